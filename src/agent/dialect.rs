@@ -1,0 +1,204 @@
+//! Reading any agent's payload as one neutral event. `docs/agents.md` describes the neutral payload.
+
+use std::path::PathBuf;
+
+use super::{
+    Agent, Hook, Meaning,
+    payload::{Fields, text_of},
+    redact,
+    tools::{self, Input},
+};
+use crate::{
+    base::text,
+    timeline::{Action, AgentEvent, Call},
+};
+
+const MAX_ID_CHARS: usize = 200;
+const MAX_CALLS_IN_BATCH: usize = 1000;
+
+/// The moments that hooks are run at, under whatever name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Moment {
+    SessionStart,
+    Prompt,
+    BeforeCall,
+    AfterCall,
+    BatchEnd,
+    TurnEnd,
+    SubagentEnd,
+    SessionEnd,
+}
+
+impl Moment {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
+            "sessionstart" => Self::SessionStart,
+            "prompt" | "userpromptsubmit" | "userpromptsubmitted" | "beforesubmitprompt" | "beforeagent" => {
+                Self::Prompt
+            }
+            "beforetool" | "pretooluse" => Self::BeforeCall,
+            "aftertool" | "posttooluse" | "posttoolusefailure" => Self::AfterCall,
+            "posttoolbatch" => Self::BatchEnd,
+            "turnend" | "stop" | "stopfailure" | "interrupt" | "afteragent" | "agentstop" => Self::TurnEnd,
+            "subagentstop" => Self::SubagentEnd,
+            "sessionend" => Self::SessionEnd,
+            _ => return None,
+        })
+    }
+}
+
+/// Reads `payload`. `named` and `event_name` are what the hook's command line said, if anything.
+pub fn interpret(payload: &str, named: Option<&str>, event_name: Option<&str>) -> Hook {
+    let Some(fields) = Fields::parse(payload) else { return Hook::default() };
+    let agent = sender(&fields, named);
+    let workspace_root = || text_of(fields.items("workspace_roots", 1)?.first()?);
+    let variable = match agent {
+        Some(Agent::Claude) => Some("CLAUDE_PROJECT_DIR"),
+        Some(Agent::Gemini) => Some("GEMINI_PROJECT_DIR"),
+        Some(Agent::Cursor) => Some("CURSOR_PROJECT_DIR"),
+        _ => None,
+    };
+    let workspace = workspace_root()
+        .or_else(|| fields.text(&["workspace_cwd"]))
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::var_os(variable?)?.into()));
+    let event_name = fields.text(&["hook_event_name", "event"]).or(event_name.map(str::to_owned));
+    let moment = event_name
+        .as_deref()
+        .and_then(Moment::named)
+        .or_else(|| unnamed_moment(&fields).filter(|_| event_name.is_none()));
+    let meaning = moment.map_or(Meaning::Flush, |moment| meaning(&fields, agent, named, moment));
+    Hook { cwd: fields.text(&["cwd"]).map(PathBuf::from), workspace, meaning }
+}
+
+/// Who sent the payload. Cursor and Copilot also run hooks that were installed for Claude Code.
+/// `None` is a harness that speaks the neutral payload.
+fn sender(fields: &Fields, named: Option<&str>) -> Option<Agent> {
+    let named = named.and_then(Agent::named);
+    let transcript = || fields.text(&["transcript_path"]).unwrap_or_default();
+    let is_gemini_event = || {
+        fields.text(&["hook_event_name"]).is_some_and(|name| name.starts_with("Before") || name.starts_with("After"))
+    };
+    Some(match named {
+        _ if fields.has("cursor_version") => Agent::Cursor,
+        Some(agent) if agent != Agent::Claude => agent,
+        None if fields.has("event") => return fields.text(&["agent"]).as_deref().and_then(Agent::named),
+        None if is_gemini_event() || transcript().contains("/.gemini/") => Agent::Gemini,
+        _ if fields.has("sessionId") || (fields.has("timestamp") && !fields.has("tool_use_id")) => Agent::Copilot,
+        None if fields.has("client_type") || fields.has("tool_call_id") => Agent::Kimi,
+        None if fields.has("turn_id") || transcript().contains("/rollout-") => Agent::Codex,
+        _ => Agent::Claude,
+    })
+}
+
+/// Copilot's own dialect does not name the event.
+fn unnamed_moment(fields: &Fields) -> Option<Moment> {
+    match fields {
+        _ if !fields.has("sessionId") => None,
+        _ if fields.has("toolResult") || (fields.has("toolName") && fields.has("error")) => Some(Moment::AfterCall),
+        _ if fields.has("toolName") => Some(Moment::BeforeCall),
+        _ if fields.has("prompt") => Some(Moment::Prompt),
+        _ => fields.has("stopReason").then_some(Moment::TurnEnd),
+    }
+}
+
+fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: Moment) -> Meaning {
+    let subagent = identifier(fields, &["agent_id", "subagent"]);
+    let mut targets = None;
+    let action = match moment {
+        // Compaction starts a "session" in the middle of a turn, and steering is no new turn.
+        Moment::SessionStart if fields.text(&["source"]).as_deref() == Some("compact") => return Meaning::Flush,
+        Moment::Prompt if fields.is_true("is_steer") => return Meaning::Flush,
+        Moment::SubagentEnd if subagent.is_none() => return Meaning::Flush,
+        Moment::SessionStart => Action::SessionStart,
+        Moment::Prompt => {
+            Action::Prompt(prompt(fields).map(|text| redact::first_line(&text)).filter(|line| !line.is_empty()))
+        }
+        Moment::BeforeCall | Moment::AfterCall => {
+            let Some((call, declared)) = call(fields, agent) else { return Meaning::Nothing };
+            targets = declared;
+            if moment == Moment::BeforeCall { Action::BeforeCall(call) } else { Action::AfterCall(call) }
+        }
+        Moment::BatchEnd => {
+            let calls = fields.items("tool_calls", MAX_CALLS_IN_BATCH).unwrap_or_default();
+            let writing: Vec<_> =
+                calls.into_iter().filter_map(|json| Some(call(&Fields::parse(json)?, agent)?.0.key)).collect();
+            if writing.is_empty() {
+                return Meaning::Nothing;
+            }
+            Action::CallsEnded(writing)
+        }
+        Moment::TurnEnd | Moment::SubagentEnd => Action::TurnEnd,
+        Moment::SessionEnd => Action::SessionEnd,
+    };
+    let agent_name = agent.map(|agent| agent.name().to_owned()).or_else(|| identifier(fields, &["agent"]));
+    let event = AgentEvent {
+        agent: agent_name.unwrap_or_else(|| text::one_line(named.unwrap_or("agent"), MAX_ID_CHARS)),
+        session: identifier(fields, &["conversation_id", "session_id", "sessionId", "session"])
+            .unwrap_or_else(|| "unknown".to_owned()),
+        // Kimi numbers its turns afresh in each session, and only on some events.
+        turn: identifier(fields, &["prompt_id", "turn_id", "generation_id", "turn"])
+            .filter(|_| agent != Some(Agent::Kimi)),
+        subagent,
+        action,
+        nonce: 0,
+        deadline: i64::MAX,
+    };
+    Meaning::Event { event: Box::new(event), targets }
+}
+
+fn prompt(fields: &Fields) -> Option<String> {
+    fields
+        .text(&["prompt"])
+        .or_else(|| fields.items("prompt", 100)?.into_iter().find_map(|part| Fields::parse(part)?.text(&["text"])))
+}
+
+/// The call and the files that it declares, or `None` if it cannot write here.
+fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathBuf>>)> {
+    let tool = identifier(fields, &["tool_name", "toolName", "tool"]).unwrap_or_else(|| "tool".to_owned());
+    if tools::is_read_only(agent, &tool)
+        || ["read_only", "review_only", "tool_target_is_remote"].iter().any(|flag| fields.is_true(flag))
+    {
+        return None;
+    }
+    let raw_input = fields.raw(&["tool_input", "toolArgs", "input"]).unwrap_or("{}");
+    // Copilot may send the input as a string, which holds either JSON or a patch.
+    let inner = text_of(raw_input);
+    let input = match Fields::parse(inner.as_deref().unwrap_or(raw_input)) {
+        Some(input) => Input::Fields(input),
+        None => Input::Text(inner.as_deref().unwrap_or_default()),
+    };
+    let declared =
+        fields.items("paths", tools::MAX_TARGETS + 1).map(|paths| paths.into_iter().filter_map(text_of).collect());
+    let targets: Option<Vec<String>> = declared.or_else(|| tools::targets(agent, &tool, &input));
+    let targets = targets.filter(|targets| {
+        (1..=tools::MAX_TARGETS).contains(&targets.len()) && targets.iter().all(|path| path.len() <= 4096)
+    });
+    let detail = fields.text(&["command"]).or_else(|| input.summary()).map(|text| redact::first_line_and_more(&text));
+    let id = identifier(fields, &["tool_use_id", "tool_call_id", "call"]);
+    let key = id.clone().unwrap_or_else(|| {
+        let parts = [
+            tool.as_str(),
+            raw_input,
+            fields.raw(&["command"]).unwrap_or_default(),
+            fields.raw(&["paths"]).unwrap_or_default(),
+        ];
+        parts.iter().fold(&mut blake3::Hasher::new(), |hasher, part| hasher.update(part.as_bytes())).finalize().to_hex()
+            [..16]
+            .to_owned()
+    });
+    let call = Call {
+        subject: detail.map_or_else(|| format!("[{tool}]"), |detail| format!("[{tool}] {detail}")),
+        runs_alone: tools::runs_alone(agent, &tool),
+        parent: identifier(fields, &["parent_tool_use_id"]).filter(|_| agent == Some(Agent::Codex)),
+        targets: None,
+        id,
+        key,
+        tool,
+    };
+    Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect())))
+}
+
+fn identifier(fields: &Fields, names: &[&str]) -> Option<String> {
+    Some(text::one_line(&fields.text(names)?, MAX_ID_CHARS)).filter(|id| !id.is_empty())
+}

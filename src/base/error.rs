@@ -1,0 +1,55 @@
+//! Errors that carry the user's next step beside their cause.
+
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+struct Hinted {
+    cause: String,
+    hint: String,
+}
+
+/// An error with a hint that says what to do about it.
+pub fn problem(cause: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
+    anyhow::Error::new(Hinted { cause: cause.into(), hint: hint.into() })
+}
+
+/// The next step for `error`: its own hint, else one that fits the system error behind it.
+pub fn hint_for(error: &anyhow::Error) -> Option<String> {
+    error.chain().find_map(|cause| {
+        if let Some(hinted) = cause.downcast_ref::<Hinted>() {
+            return Some(hinted.hint.clone());
+        }
+        let hint = match cause.downcast_ref::<io::Error>()?.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some disk space, then try again",
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                "check that you own that path and that its filesystem is writable"
+            }
+            _ => return None,
+        };
+        Some(hint.to_owned())
+    })
+}
+
+/// Cause and hint on one line, for logs.
+pub fn describe(error: &anyhow::Error) -> String {
+    match hint_for(error) {
+        Some(hint) => format!("{error:#} ({hint})"),
+        None => format!("{error:#}"),
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub trait IfPresent<T> {
+    fn if_present(self) -> io::Result<Option<T>>;
+}
+
+impl<T> IfPresent<T> for io::Result<T> {
+    fn if_present(self) -> io::Result<Option<T>> {
+        match self {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

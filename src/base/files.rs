@@ -1,0 +1,165 @@
+//! Owner-only files, atomic replacement, and the stamp that tells whether a file has changed.
+
+use std::{
+    fs::{self, DirBuilder, File, Metadata, OpenOptions},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// Starts the name of every temporary file beside wipsnap's own files, so that debris can be told.
+pub const TEMPORARY_PREFIX: &str = "tmp_";
+
+const NANOS: i64 = 1_000_000_000;
+
+/// What `stat` says about a file. An equal stamp means equal content, unless it [is racy](Self::is_racy).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    #[serde(with = "postcard::fixint::le")]
+    pub mtime: i64,
+    #[serde(with = "postcard::fixint::le")]
+    pub ctime: i64,
+    pub inode: u64,
+    pub mode: u32,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let nanos = |seconds: i64, nanos: i64| seconds.saturating_mul(NANOS).saturating_add(nanos);
+        Self {
+            size: metadata.len(),
+            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino(),
+            mode: metadata.mode(),
+        }
+    }
+
+    /// The stamp of whatever `path` leads to, if anything.
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::of)
+    }
+
+    /// Whether a write at `floor` or later could leave this stamp as it is.
+    pub fn is_racy(&self, floor: i64) -> bool {
+        // Whole seconds betray a filesystem with coarse times; FAT's steps are two seconds.
+        let granularity = if self.ctime % NANOS == 0 { 2 * NANOS } else { 0 };
+        self.ctime.saturating_add(granularity) >= floor
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.mode & 0o170_000 == 0o120_000
+    }
+}
+
+/// Files that something was derived from, as they were just before it was.
+#[derive(Clone, Default)]
+pub struct Sources(Vec<(PathBuf, Option<Stamp>)>);
+
+impl Sources {
+    /// Call this before reading `path`, so that a change in between counts as a change.
+    pub fn note(&mut self, path: &Path) {
+        self.0.push((path.to_owned(), Stamp::at(path)));
+    }
+
+    pub fn have_changed(&self) -> bool {
+        self.0.iter().any(|(path, stamp)| Stamp::at(path) != *stamp)
+    }
+}
+
+/// Opens a regular file for reading without following a final symlink or blocking on a FIFO.
+pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
+    open_regular_with(path, libc::O_NOFOLLOW)
+}
+
+/// Reads a regular file of at most `limit` bytes, following symlinks.
+pub fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, metadata) = open_regular_with(path, 0)?;
+    if metadata.len() > limit {
+        return Err(io::Error::other(format!("it is larger than {limit} bytes")));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn open_regular_with(path: &Path, flags: i32) -> io::Result<(File, Metadata)> {
+    let file = OpenOptions::new().read(true).custom_flags(flags | libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Opens an owner-only file for reading and writing in place, creating it if need be.
+pub fn open_private(path: &Path) -> Result<File> {
+    let opened = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+    opened.with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Whether a write must have reached the disk when it returns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Cached,
+    Synced,
+}
+
+/// Replaces `path` in one step with an owner-only file that holds `bytes`.
+pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let dir = path.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(dir)?;
+        file.write_all(bytes)?;
+        if durability == Durability::Synced {
+            file.as_file().sync_all()?;
+        }
+        file.persist(path)?;
+        if durability == Durability::Synced {
+            File::open(dir)?.sync_all()?;
+        }
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The JSON value in `path`, or `None` if it is missing or damaged.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    // Only the first value counts: a file rewritten in place may trail bytes of a longer one.
+    serde_json::Deserializer::from_slice(&fs::read(path).ok()?).into_iter().next()?.ok()
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
+    replace(path, &serde_json::to_vec(value)?, durability)
+}
+
+/// The paths in `dir`, sorted; none if it cannot be listed.
+pub fn children(dir: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Everything but directories beneath `dir`. Symlinks are not followed.
+pub fn descendants(dir: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
+    let walk = ignore::WalkBuilder::new(dir).standard_filters(false).build();
+    walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+}
+
+/// The bytes that the files beneath `dir` take on disk.
+pub fn disk_usage(dir: &Path) -> u64 {
+    descendants(dir).filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.blocks() * 512).sum()
+}
+
+/// The bytes that an unprivileged user can still write to the filesystem that holds `path`.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let stats = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
+    // Some network and FUSE filesystems report no size at all.
+    (stats.f_blocks > 0).then(|| stats.f_bavail.saturating_mul(stats.f_frsize))
+}

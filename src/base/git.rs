@@ -1,0 +1,143 @@
+//! Running the `git` program, for the few jobs that gix cannot do. Never on the way to a snapshot.
+
+use std::{
+    ffi::OsStr,
+    io::{self, Seek, Write},
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
+
+use super::{error::problem, lock::Lock, paths, text};
+
+/// Variables that say how to reach a remote, and cannot redirect git to another repository.
+const TRANSPORT_VARIABLES: [&str; 7] =
+    ["GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_TERMINAL_PROMPT", "GIT_EXEC_PATH"];
+
+/// One run of git, deaf to inherited `GIT_*` variables and running no hooks.
+pub struct Git {
+    command: Command,
+    limit: Option<Duration>,
+}
+
+impl Git {
+    /// For work on local files. The user's own configuration is not read.
+    pub fn local(git_dir: &Path) -> Self {
+        let mut git = Self::with_transport(git_dir);
+        git.command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_NO_LAZY_FETCH", "1");
+        git
+    }
+
+    /// For talking to a remote, which needs the user's credential helpers and URL rules.
+    pub fn with_transport(git_dir: &Path) -> Self {
+        let mut command = Command::new("git");
+        for (name, _) in std::env::vars_os() {
+            let bytes = name.as_encoded_bytes();
+            if bytes.starts_with(b"GIT_") && !TRANSPORT_VARIABLES.iter().any(|kept| bytes.starts_with(kept.as_bytes()))
+            {
+                command.env_remove(name);
+            }
+        }
+        command.env("GIT_DIR", git_dir).env("LC_ALL", "C").current_dir(git_dir).stdin(Stdio::null());
+        for setting in [
+            "core.hooksPath=/dev/null",
+            "core.fsmonitor=false",
+            "core.fsync=all",
+            "gc.auto=0",
+            "maintenance.auto=false",
+        ] {
+            command.args(["-c", setting]);
+        }
+        Self { command, limit: None }
+    }
+
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn input(mut self, bytes: &[u8], scratch_dir: &Path) -> Result<Self> {
+        let mut file = tempfile::tempfile_in(scratch_dir)?;
+        file.write_all(bytes)?;
+        file.rewind()?;
+        self.command.stdin(file);
+        Ok(self)
+    }
+
+    /// Lets git inherit `lock`, so that it stays held if git outlives a killed wipsnap.
+    pub fn holding(mut self, lock: &Lock) -> Result<Self> {
+        let file = lock.file().try_clone()?;
+        let inherit = move || Ok(rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?);
+        // SAFETY: the closure makes one `fcntl` call, which is allowed between fork and exec.
+        unsafe { self.command.pre_exec(inherit) };
+        Ok(self)
+    }
+
+    /// Runs with no terminal to prompt on, and ends git and its helpers after `limit`.
+    pub fn unattended(mut self, limit: Duration) -> Self {
+        self.command.env("GIT_TERMINAL_PROMPT", "0");
+        let leave_the_terminal = || {
+            rustix::process::setsid()?;
+            #[cfg(target_os = "linux")]
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
+            Ok(())
+        };
+        // SAFETY: the closure makes only system calls, which are allowed between fork and exec.
+        unsafe { self.command.pre_exec(leave_the_terminal) };
+        self.limit = Some(limit);
+        self
+    }
+
+    /// Runs git and returns what it printed.
+    pub fn run(mut self) -> Result<Vec<u8>> {
+        let child = match self.command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(problem(
+                    "this needs the git program, which was not found",
+                    "install git or add it to PATH",
+                ));
+            }
+            spawned => spawned.context("cannot start git")?,
+        };
+        let (finished, waiting) = mpsc::channel::<()>();
+        if let Some(limit) = self.limit {
+            let group = rustix::process::Pid::from_child(&child);
+            thread::spawn(move || {
+                if waiting.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+                }
+            });
+        }
+        let output = child.wait_with_output()?;
+        drop(finished);
+        match output.stderr.trim() {
+            _ if output.status.success() => Ok(output.stdout),
+            [] => bail!("git ended with {}", output.status),
+            message => bail!("git failed: {}", text::one_line(&message.to_str_lossy(), 600)),
+        }
+    }
+}
+
+/// `path` in the form that `GIT_ALTERNATE_OBJECT_DIRECTORIES` and patches take, whatever is in it.
+pub fn quoted(path: &Path) -> String {
+    let mut quoted = String::from('"');
+    for &byte in paths::to_bytes(path).iter() {
+        match byte {
+            b'"' | b'\\' => quoted.extend(['\\', byte as char]),
+            b' '..=b'~' => quoted.push(byte as char),
+            _ => quoted.push_str(&format!("\\{byte:03o}")),
+        }
+    }
+    quoted + "\""
+}

@@ -1,0 +1,77 @@
+//! Kernel file locks, which die with their holder and so are never stale and never stolen.
+
+use std::{
+    fs::{File, TryLockError},
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+
+use super::{error::problem, files};
+
+/// How long a command waits for another wipsnap process before it gives up.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    Shared,
+    Exclusive,
+}
+
+/// A held lock. Dropping it releases it.
+pub struct Lock(File);
+
+impl Lock {
+    /// Takes the lock, or fails after `patience`.
+    pub fn acquire(path: &Path, access: Access, patience: Duration) -> Result<Self> {
+        Self::try_for(path, access, patience)?.ok_or_else(|| {
+            problem(
+                format!("another wipsnap process has held {} for {} s", path.display(), patience.as_secs()),
+                "try again; if that process is paused, resume or end it",
+            )
+        })
+    }
+
+    /// Takes the lock, or returns `None` after `patience`.
+    pub fn try_for(path: &Path, access: Access, patience: Duration) -> Result<Option<Self>> {
+        let file = files::open_private(path)?;
+        let started = Instant::now();
+        loop {
+            let attempt = match access {
+                Access::Shared => file.try_lock_shared(),
+                Access::Exclusive => file.try_lock(),
+            };
+            let waited = started.elapsed();
+            match attempt {
+                Ok(()) => return Ok(Some(Self(file))),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+                }
+                Err(TryLockError::WouldBlock) if waited >= patience => return Ok(None),
+                // The kernel offers no timed wait for these locks.
+                Err(TryLockError::WouldBlock) => {
+                    thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(10)));
+                }
+            }
+        }
+    }
+
+    /// Whether some process holds the lock exclusively.
+    pub fn is_held(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// The locked file, whose content belongs to the holder.
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread forked still shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}

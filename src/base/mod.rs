@@ -1,0 +1,55 @@
+//! Small tools that every layer uses and that know nothing about snapshots.
+
+pub mod clock;
+pub mod error;
+pub mod files;
+pub mod git;
+pub mod lock;
+pub mod oid;
+pub mod paths;
+pub mod text;
+
+/// Enough stack for a walk, which recurses once for each level of a path.
+pub const DEEP_STACK: usize = 32 << 20;
+
+/// Hands freed memory back to the system. glibc keeps it otherwise, and a watcher lives for months.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions and touches only memory that is already free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Runs `work` with a thread for each core at its disposal.
+///
+/// Each job gets a pool of its own, so that one project's flood never queues another's hook.
+pub fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> anyhow::Result<T> {
+    Ok(rayon::ThreadPoolBuilder::new().stack_size(DEEP_STACK).build()?.install(work))
+}
+
+/// This machine's name.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn random_number() -> anyhow::Result<u64> {
+    getrandom::u64().map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))
+}
+
+/// `bytes` random bytes, as hex digits.
+pub fn random_hex(bytes: usize) -> anyhow::Result<String> {
+    let mut hex = String::new();
+    while hex.len() < 2 * bytes {
+        hex += &format!("{:016x}", random_number()?);
+    }
+    hex.truncate(2 * bytes);
+    Ok(hex)
+}
+
+/// Makes property tests quick and the same on every run.
+#[cfg(test)]
+pub fn seeded_cases() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: 512, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,154 @@
+//! From the disk to trees: the rules, the scratch index, and the scan that keeps it true.
+//!
+//! A capture walks where the [`Dirty`] set points, reads the files whose stamp changed, and rewrites
+//! the trees above them. It knows nothing of refs or of why it was asked.
+
+mod dirty;
+mod git_rules;
+mod index;
+mod names;
+mod read;
+mod rules;
+mod runaway;
+mod secrets;
+mod trees;
+mod walk;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bstr::BString;
+
+pub use self::{
+    dirty::Dirty,
+    index::{Index, Skipped},
+    names::{RESTORE_TEMPORARY_PREFIX, is_safe_to_write},
+    read::{count_lines, is_binary},
+    runaway::runaway_warning,
+    secrets::has_secret_name,
+};
+use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
+use crate::{
+    base::{clock, files::Stamp, oid::Oid, paths},
+    project::Settings,
+    store::{Layer, Sink, State},
+};
+
+/// Told what a capture is doing, by watchers that must follow it and terminals that show it.
+pub trait Observer: Sync {
+    /// Called before a directory is listed. It `is_new` unless the same directory was listed before.
+    fn entering(&self, _dir: &Path, _is_new: bool) {}
+    /// A directory that was captured is now left out.
+    fn leaving(&self, _dir: &Path) {}
+    /// `done` of `total` files have been read.
+    fn progress(&self, _done: usize, _total: usize) {}
+}
+
+pub struct Unobserved;
+
+impl Observer for Unobserved {}
+
+/// One project's scratch index, with the rules that shape it.
+pub struct Scanner {
+    root: PathBuf,
+    rules: Rules,
+    git_rules: GitRulesCache,
+    /// Until one walk has seen everything, no dirty set can be trusted to be complete.
+    has_walked_everything: bool,
+    pub index: Index,
+}
+
+pub struct Captured {
+    /// Its `ignored` tree is empty until [`Scanner::write_ignored`] fills it in.
+    pub state: State,
+    pub files_read: usize,
+    /// Whether the index differs from what it was.
+    pub changed_index: bool,
+}
+
+impl Scanner {
+    /// `own_dir` is where wipsnap keeps its stores, which are never captured.
+    pub fn new(root: &Path, own_dir: &Path, settings: &Settings, index: Index) -> Self {
+        Self {
+            root: root.to_owned(),
+            rules: Rules::new(root, own_dir, settings),
+            git_rules: GitRulesCache::default(),
+            has_walked_everything: false,
+            index,
+        }
+    }
+
+    /// Brings the index up to date with the disk. After an error, the index must be dropped: it may
+    /// name objects that were never stored.
+    pub fn capture(&mut self, mut dirty: Dirty, sink: &dyn Sink, observer: &dyn Observer) -> Result<Captured> {
+        if !self.has_walked_everything {
+            dirty = Dirty::everything();
+        }
+        self.add_unseen_changes(&mut dirty);
+        let mut files_read = 0;
+        if !dirty.is_empty() {
+            if self.walk(&dirty, observer)?.found_new_hard_link && !dirty.is_everything() {
+                // The file's other names got no event, and only a look at everything finds them.
+                self.walk(&Dirty::everything(), observer)?;
+            }
+            self.has_walked_everything = true;
+        }
+        let changed_index = self.index.root.is_touched();
+        if changed_index {
+            runaway::contain(&mut self.index.root, &self.rules, &self.git_rules)?;
+            files_read = Reader::new(&self.root, &self.rules, &self.git_rules, sink)
+                .read_stale(&mut self.index.root, observer)?;
+        }
+        let [files, marks] = [Layer::Files, Layer::Marks].map(|layer| trees::write(&mut self.index.root, layer, sink));
+        Ok(Captured {
+            state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()) },
+            files_read,
+            changed_index,
+        })
+    }
+
+    /// Completes a captured state. This waits until a snapshot is certain, so that a build that
+    /// only churns ignored files writes nothing.
+    pub fn write_ignored(&mut self, state: State, sink: &dyn Sink) -> Result<State> {
+        Ok(State { ignored: trees::write(&mut self.index.root, Layer::Ignored, sink)?, ..state })
+    }
+
+    /// Rereads files that were too new to trust when they were read, so that the next scan need not.
+    pub fn settle(&mut self) {
+        read::settle(&self.root, &mut self.index.root);
+    }
+
+    /// The project paths of the repositories nested in it.
+    pub fn nested_repositories(&self) -> Vec<BString> {
+        self.git_rules.tops().into_iter().filter(|top| !top.is_empty()).collect()
+    }
+
+    /// Adds what changes without a file event in the project: git's index and configuration, and
+    /// files that were written through another hard link.
+    pub fn add_unseen_changes(&mut self, dirty: &mut Dirty) {
+        self.git_rules.refresh(&self.root, dirty);
+        if dirty.is_everything() {
+            return;
+        }
+        for path in &self.index.hard_links {
+            let on_disk = paths::on_disk(&self.root, path).symlink_metadata().ok();
+            if !self.index.is_settled(path, on_disk.as_ref().map(Stamp::of)) {
+                dirty.insert(path);
+            }
+        }
+    }
+
+    fn walk(&mut self, dirty: &Dirty, observer: &dyn Observer) -> Result<walk::Findings> {
+        let started = clock::real_nanos();
+        let walk = Walk::new(&self.root, &self.rules, &self.git_rules, observer, self.index.walked_at);
+        let findings = walk.run(&mut self.index, dirty)?;
+        self.index.walked_at = started;
+        Ok(findings)
+    }
+}
+
+/// Whether a capture of the project at `root` would take in the directory `dir`.
+pub fn captures_dir(root: &Path, own_dir: &Path, settings: &Settings, dir: &[u8]) -> bool {
+    let (rules, git_rules) = (Rules::new(root, own_dir, settings), GitRulesCache::default());
+    Walk::new(root, &rules, &git_rules, &Unobserved, 0).reaches(dir)
+}

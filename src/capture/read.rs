@@ -1,0 +1,176 @@
+//! Reading the files that a walk marked stale, and storing what is new.
+
+use std::{
+    fs,
+    io::{self, Read},
+    os::unix::ffi::OsStringExt,
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use anyhow::Result;
+use bstr::{BStr, ByteSlice};
+use rayon::prelude::*;
+
+use super::{
+    Observer,
+    git_rules::GitRulesCache,
+    index::{Basis, Content, Dir, File, Node, Skip, Trust},
+    names,
+    rules::Rules,
+    secrets::{PrivateKey, find_private_key},
+};
+use crate::{
+    base::{
+        clock,
+        error::IfPresent,
+        files::{self, Stamp},
+        oid::ObjectKind,
+        on_all_cores, paths,
+    },
+    store::{Sink, SkipReason},
+};
+
+/// Fewer files than this are read sooner than threads are started.
+const PARALLEL_FROM: usize = 32;
+/// The longest tick of a kernel's file clock.
+const TICK: Duration = Duration::from_millis(11);
+
+pub struct Reader<'a> {
+    root: &'a Path,
+    rules: &'a Rules,
+    git_rules: &'a GitRulesCache,
+    sink: &'a dyn Sink,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(root: &'a Path, rules: &'a Rules, git_rules: &'a GitRulesCache, sink: &'a dyn Sink) -> Self {
+        Self { root, rules, git_rules, sink }
+    }
+
+    /// Reads every stale file and returns how many there were.
+    pub fn read_stale(&self, root: &mut Dir, observer: &dyn Observer) -> Result<usize> {
+        let mut stale = Vec::new();
+        root.for_each_leaf("".into(), Dir::is_touched, &mut |dir, name, node| {
+            if let Node::File(file @ File { trust: Trust::Stale, .. }) = *node {
+                stale.push((paths::join(dir, name), file, node));
+            }
+        });
+        let (total, done) = (stale.len(), AtomicUsize::new(0));
+        let read = |buffer: &mut Vec<u8>, (path, file, node): (bstr::BString, File, &mut Node)| -> Result<()> {
+            *node = self.read(path.as_bstr(), file, buffer)?;
+            observer.progress(done.fetch_add(1, Relaxed) + 1, total);
+            Ok(())
+        };
+        self.sink.expect(total);
+        if total < PARALLEL_FROM {
+            let mut buffer = Vec::new();
+            stale.into_iter().try_for_each(|job| read(&mut buffer, job))?;
+        } else {
+            on_all_cores(|| stale.into_par_iter().with_max_len(256).try_for_each_init(Vec::new, read))??;
+        }
+        Ok(total)
+    }
+
+    fn read(&self, path: &BStr, file: File, buffer: &mut Vec<u8>) -> Result<Node> {
+        let is_tracked = || self.git_rules.tracks(path, false);
+        let left_out = |reason, basis, stamp| Ok(Node::Skipped(Skip { reason, basis, stamp, tracked: is_tracked() }));
+        let limit = self.rules.settings.max_file_bytes;
+        let floor = clock::file_time_floor();
+        let stamp = match read_bytes(&paths::on_disk(self.root, path), file.stamp, limit, buffer).if_present() {
+            Ok(Some(stamp)) => stamp,
+            Ok(None) => return Ok(Node::Absent),
+            // Running out of descriptors or memory says nothing about the file.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => {
+                return Err(error.into());
+            }
+            Err(_) => return left_out(SkipReason::Unreadable, Basis::Nature, file.stamp),
+        };
+        let is_racy = stamp.is_racy(floor);
+        let by_content = if is_racy { Basis::Nature } else { Basis::Content };
+        let mut key = PrivateKey::None;
+        if !stamp.is_symlink() {
+            if buffer.len() as u64 > limit {
+                return left_out(SkipReason::TooLarge, Basis::Nature, stamp);
+            }
+            if !names::is_representable_content(path, buffer) {
+                return left_out(SkipReason::Unrepresentable, by_content, stamp);
+            }
+            key = find_private_key(buffer);
+        }
+        let is_secret = key != PrivateKey::None && !self.rules.allows_secret(path, false);
+        if is_secret && (key == PrivateKey::AtStart || !is_tracked()) {
+            return left_out(SkipReason::Secret, by_content, stamp);
+        }
+        let fingerprint = fingerprint(buffer);
+        let content = match file.content {
+            Some(known) if known.fingerprint == fingerprint => known,
+            _ => {
+                let lines = u32::try_from(count_lines(buffer)).unwrap_or(u32::MAX);
+                Content { blob: self.sink.put(ObjectKind::Blob, buffer)?, fingerprint, lines }
+            }
+        };
+        Ok(Node::File(File {
+            stamp,
+            content: Some(content),
+            trust: if is_racy { Trust::Suspect } else { Trust::Settled },
+            needs_tracking: file.needs_tracking || is_secret,
+            has_private_key: key != PrivateKey::None,
+        }))
+    }
+}
+
+/// Trusts each suspect file that still holds the same bytes once the file clock has moved on.
+pub fn settle(root: &Path, dir: &mut Dir) {
+    let mut buffer = Vec::new();
+    let give_up = std::time::Instant::now() + TICK;
+    dir.for_each_leaf("".into(), |_| true, &mut |dir, name, node| {
+        let Node::File(file @ File { trust: Trust::Suspect, content: Some(_), .. }) = node else { return };
+        while file.stamp.is_racy(clock::file_time_floor()) {
+            if std::time::Instant::now() > give_up {
+                return;
+            }
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        let stamp =
+            read_bytes(&paths::on_disk(root, &paths::join(dir, name)), file.stamp, file.stamp.size, &mut buffer);
+        if stamp.is_ok_and(|stamp| stamp == file.stamp)
+            && file.content.is_some_and(|content| content.fingerprint == fingerprint(&buffer))
+        {
+            file.trust = Trust::Settled;
+        }
+    });
+}
+
+/// Fills `buffer` with a link's target or up to `limit` + 1 bytes of a file. The stamp is from before
+/// the read, so a write during it shows as a change next time.
+fn read_bytes(path: &Path, seen: Stamp, limit: u64, buffer: &mut Vec<u8>) -> io::Result<Stamp> {
+    if seen.is_symlink() {
+        *buffer = fs::read_link(path)?.into_os_string().into_vec();
+        return Ok(seen);
+    }
+    let (file, metadata) = files::open_regular(path)?;
+    buffer.clear();
+    buffer.reserve(metadata.len().min(limit) as usize + 1);
+    file.take(limit + 1).read_to_end(buffer)?;
+    Ok(Stamp::of(&metadata))
+}
+
+fn fingerprint(content: &[u8]) -> [u8; 16] {
+    let hash = blake3::hash(content);
+    std::array::from_fn(|position| hash.as_bytes()[position])
+}
+
+/// Git's test: a zero byte near the start.
+pub fn is_binary(content: &[u8]) -> bool {
+    memchr::memchr(0, &content[..content.len().min(8000)]).is_some()
+}
+
+/// The lines that a diff would count in `content`.
+pub fn count_lines(content: &[u8]) -> usize {
+    if content.is_empty() || is_binary(content) {
+        return 0;
+    }
+    memchr::memchr_iter(b'\n', content).count() + usize::from(!content.ends_with(b"\n"))
+}

@@ -1,0 +1,486 @@
+//! Walking the dirty parts of the disk and bringing the index's entries in line, by `stat` alone.
+//! Files that need reading are marked stale and left for later.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, Metadata},
+    io,
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use bstr::{BStr, BString, ByteSlice};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::{
+    Dirty, Index, Observer,
+    git_rules::{GitRulesCache, IgnoreFile},
+    index::{Basis, Dir, Entry, File, Node, Skip, Trust},
+    names::EntryKind,
+    rules::{IgnoreChain, JUNK_MARKERS, Rules, Scope, Verdict, fingerprint},
+};
+use crate::{
+    base::{error::IfPresent, files::Stamp, on_all_cores, paths},
+    project::{PROJECT_SETTINGS_FILE, Repository},
+    store::SkipReason,
+};
+
+/// The bits of [`Dir::rule_sources`].
+mod source {
+    pub const GITIGNORE: u8 = 1;
+    pub const REPOSITORY: u8 = 1 << 1;
+    pub const EXCLUDE_FILES: [u8; 2] = [1 << 2, 1 << 3];
+    pub const SETTINGS: u8 = 1 << 4;
+    /// Apart from `REPOSITORY`, because a `.git` is there a moment before it is a repository.
+    pub const DOT_GIT: u8 = 1 << 5;
+}
+
+pub struct Walk<'a> {
+    root: &'a Path,
+    rules: &'a Rules,
+    git_rules: &'a GitRulesCache,
+    observer: &'a dyn Observer,
+    previous_walk: i64,
+    hard_links: Mutex<Vec<BString>>,
+}
+
+pub struct Findings {
+    pub found_new_hard_link: bool,
+}
+
+/// What happens to entries that no rule leaves out any more. Deleting an ignore file must not sweep
+/// everything that it ignored into the store, while editing one is a decision.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shelter {
+    /// Those that were sheltered stay so.
+    Keep,
+    /// A file of rules has been deleted, so whatever was left out by pattern is sheltered now.
+    Start,
+    /// This directory was such an entry, so everything in it is.
+    All(SkipReason),
+    /// A file of rules has appeared, and decides afresh.
+    End,
+}
+
+/// A directory that is being visited.
+struct Place<'a> {
+    path: &'a BStr,
+    scope: Scope<'a>,
+    shelter: Shelter,
+    /// The entries were judged by these very rules last time.
+    has_same_rules: bool,
+}
+
+/// A subdirectory that is waiting for its visit.
+struct Descent<'a> {
+    position: usize,
+    stamp: Stamp,
+    /// `None` to look at everything.
+    dirty: Option<&'a Dirty>,
+    inherited: Option<SkipReason>,
+    shelter: Shelter,
+    /// What it was left out as, if it was.
+    skipped_as: Option<SkipReason>,
+}
+
+/// One directory entry as found on disk. It is `Ok(None)` if there is none.
+type Found = io::Result<Option<Metadata>>;
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        root: &'a Path,
+        rules: &'a Rules,
+        git_rules: &'a GitRulesCache,
+        observer: &'a dyn Observer,
+        previous_walk: i64,
+    ) -> Self {
+        Self { root, rules, git_rules, observer, previous_walk, hard_links: Mutex::default() }
+    }
+
+    pub fn run(self, index: &mut Index, dirty: &Dirty) -> Result<Findings> {
+        let cannot_list = || format!("cannot list {}", self.root.display());
+        let stamp = Stamp::of(&fs::metadata(self.root).with_context(cannot_list)?);
+        let dirty = Some(dirty).filter(|dirty| !dirty.is_everything());
+        let descent = Descent { position: 0, stamp, dirty, inherited: None, shelter: Shelter::Keep, skipped_as: None };
+        let mut visit = || self.visit(&mut index.root, "".into(), &self.root_scope(), &descent);
+        let visited = if dirty.is_none() { on_all_cores(visit)? } else { visit() };
+        visited
+            .map_err(|reason| anyhow::anyhow!("it is {}", reason.map_or("gone", SkipReason::name)))
+            .with_context(cannot_list)?;
+
+        let hard_links = self.hard_links.into_inner();
+        let found_new_hard_link = hard_links.iter().any(|path| !index.hard_links.contains(path));
+        if dirty.is_none() {
+            index.hard_links.clear();
+        }
+        index.hard_links.extend(hard_links);
+        Ok(Findings { found_new_hard_link })
+    }
+
+    /// Whether a walk would come to the directory `target` and take in its files.
+    pub fn reaches(&self, target: &[u8]) -> bool {
+        self.reaches_from("".into(), &self.root_scope(), target)
+    }
+
+    fn reaches_from(&self, dir: &BStr, outer: &Scope, target: &[u8]) -> bool {
+        let on_disk = paths::on_disk(self.root, dir);
+        let mut chain = None;
+        let Ok((scope, _)) =
+            self.enter(dir, &on_disk, outer, outer.inherited, |name| on_disk.join(name).exists(), &mut chain)
+        else {
+            return false;
+        };
+        let Some(next) = paths::parents(target).chain([target.as_bstr()]).find(|path| path.len() > dir.len()) else {
+            return true;
+        };
+        match self.rules.judge(&scope, next, EntryKind::Dir) {
+            Verdict::Skip(_) => false,
+            Verdict::Tracked(reason) | Verdict::HoldsExceptions(reason) => {
+                self.reaches_from(next, &Scope { inherited: Some(reason), ..scope }, target)
+            }
+            Verdict::Capture | Verdict::Included => self.reaches_from(next, &scope, target),
+        }
+    }
+
+    fn root_scope(&self) -> Scope<'static> {
+        Scope {
+            git: self.git_rules.at(self.root, "".into()),
+            ignore_files: None,
+            inherited: None,
+            fingerprint: self.rules.fingerprint,
+        }
+    }
+
+    /// Works out the rules inside a directory that `has` certain names, and which files they came
+    /// from. Fails if the directory turns out to be one to leave out.
+    fn enter<'s>(
+        &self,
+        path: &BStr,
+        on_disk: &Path,
+        outer: &Scope<'s>,
+        inherited: Option<SkipReason>,
+        has: impl Fn(&str) -> bool,
+        chain: &'s mut Option<IgnoreChain<'s>>,
+    ) -> Result<(Scope<'s>, u8), SkipReason> {
+        let mut scope = Scope { inherited, ..outer.clone() };
+        let mut sources = if has(".git") { source::DOT_GIT } else { 0 };
+        let is_root = path.is_empty();
+        let nested = if !is_root && has(".git") { Repository::at(on_disk) } else { None };
+        if nested.as_ref().is_some_and(Repository::is_linked_worktree) {
+            return Err(SkipReason::Ignored);
+        }
+        if is_root || nested.is_some() {
+            // A submodule that an outer rule happens to match is still a project of its own.
+            let inherited = inherited.filter(|_| !outer.git.tracks(path, true));
+            scope = Scope { git: self.git_rules.at(self.root, path), ignore_files: None, inherited, ..scope };
+            sources |= if scope.git.repository.is_some() { source::REPOSITORY } else { 0 };
+            for (file, bit) in scope.git.exclude_files.iter().zip(source::EXCLUDE_FILES) {
+                sources |= if file.is_some() { bit } else { 0 };
+            }
+        } else if JUNK_MARKERS.into_iter().any(&has) {
+            if !self.rules.has_exceptions_within(outer, path) {
+                return Err(SkipReason::Junk);
+            }
+            scope.inherited = Some(SkipReason::Junk);
+        }
+        if is_root && has(PROJECT_SETTINGS_FILE) {
+            sources |= source::SETTINGS;
+        }
+        if let Some(file) = has(".gitignore").then(|| IgnoreFile::in_dir(on_disk, path)).flatten() {
+            sources |= source::GITIGNORE;
+            scope.fingerprint = fingerprint(&(scope.fingerprint, path, &file.text));
+            scope.ignore_files = Some(chain.insert(IgnoreChain { file, outer: scope.ignore_files }));
+        }
+        scope.fingerprint = fingerprint(&(scope.fingerprint, scope.git.fingerprint, scope.inherited, sources));
+        Ok((scope, sources))
+    }
+
+    /// Updates `dir` and says whether anything in it changed. An error means that it is not a
+    /// directory to capture after all: it is left out for that reason, or gone.
+    fn visit(&self, dir: &mut Dir, path: &BStr, outer: &Scope, descent: &Descent) -> Result<bool, Option<SkipReason>> {
+        let on_disk = paths::on_disk(self.root, path);
+        let is_same_dir = dir.inode == descent.stamp.inode;
+        if let Some(dirty) = descent.dirty.filter(|_| is_same_dir) {
+            let mut chain = None;
+            let has = |name: &str| {
+                dir.position(name.as_bytes()).is_ok() || (name == ".git" && dir.rule_sources & source::DOT_GIT != 0)
+            };
+            if let Ok((scope, _)) = self.enter(path, &on_disk, outer, descent.inherited, has, &mut chain)
+                && scope.fingerprint == dir.rules
+            {
+                let place = Place { path, scope, shelter: descent.shelter, has_same_rules: true };
+                return Ok(self.visit_dirty_entries(dir, &place, &on_disk, dirty));
+            }
+        }
+        self.observer.entering(&on_disk, !is_same_dir);
+        let listing = list(&on_disk).if_present().map_err(|_| SkipReason::Unreadable)?.ok_or(None)?;
+        let has = |name: &str| listing.binary_search_by(|(found, _)| found.as_bytes().cmp(name.as_bytes())).is_ok();
+        let mut chain = None;
+        let (scope, sources) = self.enter(path, &on_disk, outer, descent.inherited, has, &mut chain)?;
+        let shelter = match descent.shelter {
+            Shelter::All(_) | Shelter::Start => descent.shelter,
+            _ if dir.rule_sources & !sources != 0 => Shelter::Start,
+            _ if sources & !dir.rule_sources & (source::GITIGNORE | source::SETTINGS) != 0 => Shelter::End,
+            unchanged => unchanged,
+        };
+        let place = Place { path, has_same_rules: scope.fingerprint == dir.rules, scope, shelter };
+        (dir.inode, dir.rules, dir.rule_sources) = (descent.stamp.inode, place.scope.fingerprint, sources);
+        Ok(self.visit_all_entries(dir, &place, listing))
+    }
+
+    fn visit_dirty_entries(&self, dir: &mut Dir, place: &Place, on_disk: &Path, dirty: &Dirty) -> bool {
+        let known = dir.entries.len();
+        let unknown: Vec<_> = dirty.children().keys().filter(|name| dir.position(name).is_err()).cloned().collect();
+        dir.entries.extend(unknown.into_iter().map(|name| Entry { name, node: Node::Absent }));
+        if dir.entries.len() > known {
+            dir.entries.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        let found: Vec<_> =
+            dirty.children().iter().filter_map(|(name, dirty)| Some((dir.position(name).ok()?, name, dirty))).collect();
+        let look = |name: &BString| on_disk.join(paths::from_bytes(name)).symlink_metadata().if_present();
+        self.update(dir, place, found.into_iter().map(|(position, name, dirty)| (position, look(name), Some(dirty))))
+    }
+
+    fn visit_all_entries(&self, dir: &mut Dir, place: &Place, mut listing: Vec<(BString, Found)>) -> bool {
+        listing.retain(|(name, _)| name != ".git");
+        let has_same_names = dir.entries.iter().map(|entry| &entry.name).eq(listing.iter().map(|(name, _)| name));
+        if !has_same_names {
+            let mut old = std::mem::take(&mut dir.entries).into_iter().peekable();
+            dir.entries.reserve_exact(listing.len());
+            for (name, _) in &listing {
+                while old.next_if(|entry| entry.name < *name).is_some() {}
+                dir.entries.push(
+                    old.next_if(|entry| entry.name == *name)
+                        .unwrap_or_else(|| Entry { name: name.clone(), node: Node::Absent }),
+                );
+            }
+            dir.touch();
+        }
+        self.update(dir, place, listing.into_iter().enumerate().map(|(position, (_, found))| (position, found, None)))
+            || !has_same_names
+    }
+
+    /// Brings the entries at these positions in line with what was found, subdirectories included.
+    fn update<'d>(
+        &self,
+        dir: &mut Dir,
+        place: &Place,
+        found: impl Iterator<Item = (usize, Found, Option<&'d Dirty>)>,
+    ) -> bool {
+        let mut changed = false;
+        let mut descents = Vec::new();
+        for (position, found, dirty) in found {
+            let Entry { name, node } = &mut dir.entries[position];
+            let replacement = match found {
+                Ok(None) => Some(Node::Absent),
+                Err(_) => skip(node, Skip::new(SkipReason::Unreadable, Basis::Nature, Stamp::default())),
+                Ok(Some(metadata)) if metadata.is_dir() => {
+                    let path = paths::join(place.path, name);
+                    match self.plan_descent(node, place, path.as_bstr(), position, Stamp::of(&metadata), dirty) {
+                        Ok(descent) => {
+                            descents.push(descent);
+                            None
+                        }
+                        Err(left_out) => self.leave(node, &path, left_out),
+                    }
+                }
+                Ok(Some(metadata)) => self.update_file(node, place, name, &metadata, dirty.is_some()),
+            };
+            if let Some(replacement) = replacement {
+                *node = replacement;
+                changed = true;
+            }
+        }
+        changed |= self.descend(dir, place, descents);
+        if changed {
+            dir.entries.retain(|entry| !matches!(entry.node, Node::Absent));
+            dir.touch();
+        }
+        changed
+    }
+
+    fn descend(&self, dir: &mut Dir, place: &Place, descents: Vec<Descent>) -> bool {
+        let mut descents = descents.into_iter().peekable();
+        let pair = |(position, entry)| Some((entry, descents.next_if(|descent| descent.position == position)?));
+        let jobs: Vec<(&mut Entry, Descent)> = dir.entries.iter_mut().enumerate().filter_map(pair).collect();
+        let visit = |(Entry { name, node }, descent): (&mut Entry, Descent)| {
+            let path = paths::join(place.path, name);
+            let (mut inner, is_new) = match std::mem::take(node) {
+                Node::Dir(inner) => (inner, false),
+                _ => (Box::default(), true),
+            };
+            let visited = self.visit(&mut inner, path.as_bstr(), &place.scope, &descent);
+            *node = match visited {
+                Ok(_) => Node::Dir(inner),
+                Err(None) => Node::Absent,
+                Err(Some(reason)) => {
+                    // The directory itself stays watched, to notice when the reason goes away.
+                    self.unwatch_within(&inner, &path);
+                    Node::Skipped(Skip::new(reason, Basis::Nature, descent.stamp))
+                }
+            };
+            visited.map_or_else(|reason| reason.is_none() || reason != descent.skipped_as, |changed| changed || is_new)
+        };
+        if rayon::current_thread_index().is_some() {
+            jobs.into_par_iter().with_max_len(1).map(visit).reduce(|| false, |a, b| a | b)
+        } else {
+            jobs.into_iter().map(visit).fold(false, |a, b| a | b)
+        }
+    }
+
+    fn plan_descent<'d>(
+        &self,
+        node: &Node,
+        place: &Place,
+        path: &BStr,
+        position: usize,
+        stamp: Stamp,
+        dirty: Option<&'d Dirty>,
+    ) -> Result<Descent<'d>, Skip> {
+        let verdict = self.rules.judge(&place.scope, path, EntryKind::Dir);
+        let inherited = match verdict {
+            Verdict::Skip(reason) => return Err(self.skip_by_pattern(place, path, reason, stamp, true)),
+            Verdict::Tracked(reason) | Verdict::HoldsExceptions(reason) => Some(reason),
+            Verdict::Capture | Verdict::Included => None,
+        };
+        let old = if let Node::Skipped(old) = node { Some(old) } else { None };
+        let shelter = match old {
+            Some(old) if old.basis == Basis::Pattern && place.shelter == Shelter::Start => Shelter::All(old.reason),
+            _ => place.shelter,
+        };
+        let dirty = dirty.filter(|dirty| !dirty.is_everything());
+        Ok(Descent { position, stamp, dirty, inherited, shelter, skipped_as: old.map(|old| old.reason) })
+    }
+
+    /// What the entry for a file should become, or `None` if it is right as it is.
+    fn update_file(
+        &self,
+        node: &mut Node,
+        place: &Place,
+        name: &[u8],
+        metadata: &Metadata,
+        had_event: bool,
+    ) -> Option<Node> {
+        let stamp = Stamp::of(metadata);
+        let path = || paths::join(place.path, name);
+        let known = if let Node::File(file) = node { Some(*file) } else { None };
+        // An event outranks the stamp, which a second write through the same mapping leaves alone.
+        let is_unchanged = known.is_some_and(|file| file.stamp == stamp && file.trust == Trust::Settled && !had_event);
+        let fits = stamp.is_symlink() || stamp.size <= self.rules.settings.max_file_bytes;
+        let note_hard_link = || {
+            if metadata.nlink() > 1 {
+                self.hard_links.lock().push(path());
+            }
+        };
+        if is_unchanged && fits && place.has_same_rules && known.is_some_and(|file| !file.needs_tracking) {
+            note_hard_link();
+            return None;
+        }
+
+        let path = path();
+        let kind = if stamp.is_symlink() { EntryKind::Symlink } else { EntryKind::File };
+        let verdict = self.rules.judge(&place.scope, path.as_bstr(), kind);
+        let is_tracked = || place.scope.git.tracks(&path, false);
+        let left_out = |reason, basis| Skip { reason, basis, stamp, tracked: is_tracked() };
+        if let Verdict::Skip(reason) = verdict {
+            return skip(node, self.skip_by_pattern(place, path.as_bstr(), reason, stamp, false));
+        }
+        if let Some(reason) = self.sheltered_as(node, place, stamp).filter(|reason| {
+            *reason == SkipReason::Secret && !self.rules.allows_secret(path.as_bstr(), false)
+                || verdict == Verdict::Capture && !is_tracked()
+        }) {
+            return skip(node, left_out(reason, Basis::DeletedPattern));
+        }
+        if !metadata.is_file() && !stamp.is_symlink() {
+            return skip(node, left_out(SkipReason::Special, Basis::Nature));
+        }
+        note_hard_link();
+        if !fits {
+            return skip(node, left_out(SkipReason::TooLarge, Basis::Nature));
+        }
+        match node {
+            Node::Skipped(old)
+                if old.basis == Basis::Content
+                    && old.stamp == stamp
+                    && place.has_same_rules
+                    && old.tracked == is_tracked() =>
+            {
+                None
+            }
+            // Its content was let in on the strength of rules or of being tracked, and both still hold.
+            Node::File(file)
+                if is_unchanged
+                    && (place.has_same_rules || !file.has_private_key)
+                    && (!file.needs_tracking || is_tracked()) =>
+            {
+                file.needs_tracking |= matches!(verdict, Verdict::Tracked(_));
+                None
+            }
+            _ => Some(Node::File(File {
+                stamp,
+                content: known.and_then(|file| file.content),
+                trust: Trust::Stale,
+                needs_tracking: matches!(verdict, Verdict::Tracked(_)),
+                has_private_key: false,
+            })),
+        }
+    }
+
+    fn sheltered_as(&self, node: &Node, place: &Place, stamp: Stamp) -> Option<SkipReason> {
+        match (node, place.shelter) {
+            (_, Shelter::End) => None,
+            (Node::Absent, Shelter::All(reason)) => (stamp.ctime <= self.previous_walk).then_some(reason),
+            (Node::Skipped(old), shelter) if old.stamp == stamp => (old.basis == Basis::DeletedPattern
+                || (old.basis == Basis::Pattern && shelter == Shelter::Start))
+                .then_some(old.reason),
+            _ => None,
+        }
+    }
+
+    fn skip_by_pattern(&self, place: &Place, path: &BStr, reason: SkipReason, stamp: Stamp, is_dir: bool) -> Skip {
+        Skip { reason, basis: Basis::Pattern, stamp, tracked: place.scope.git.tracks(path, is_dir) }
+    }
+
+    /// What the entry for a directory that is left out by name should become.
+    fn leave(&self, node: &mut Node, path: &[u8], left_out: Skip) -> Option<Node> {
+        if let Node::Dir(dir) = node {
+            self.observer.leaving(&paths::on_disk(self.root, path));
+            self.unwatch_within(dir, path);
+        }
+        skip(node, left_out)
+    }
+
+    fn unwatch_within(&self, dir: &Dir, path: &[u8]) {
+        for entry in &dir.entries {
+            if let Node::Dir(inner) = &entry.node {
+                let path = paths::join(path, &entry.name);
+                self.observer.leaving(&paths::on_disk(self.root, &path));
+                self.unwatch_within(inner, &path);
+            }
+        }
+    }
+}
+
+/// The node for `new`, or `None` after updating in place one that no tree could tell from it.
+fn skip(node: &mut Node, new: Skip) -> Option<Node> {
+    match node {
+        Node::Skipped(old) if (old.reason, old.tracked) == (new.reason, new.tracked) => {
+            *old = new;
+            None
+        }
+        _ => Some(Node::Skipped(new)),
+    }
+}
+
+/// The entries of `dir` with their metadata, sorted by name.
+fn list(dir: &Path) -> io::Result<Vec<(BString, Found)>> {
+    let mut entries = fs::read_dir(dir)?
+        .map(|entry| entry.map(|entry| (entry.file_name(), entry)))
+        .collect::<io::Result<Vec<_>>>()?;
+    entries.sort_unstable_by(|a, b| OsStr::cmp(&a.0, &b.0));
+    // A rename while the directory is being read can list a name twice.
+    entries.dedup_by(|a, b| a.0 == b.0);
+    Ok(entries.into_iter().map(|(name, entry)| (name.into_vec().into(), entry.metadata().if_present())).collect())
+}

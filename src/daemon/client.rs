@@ -1,0 +1,121 @@
+//! Getting a snapshot taken: by the watcher if one answers, else by a scan in this process.
+
+use std::{
+    os::unix::net::UnixStream,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    WatcherInfo, aftercare, background,
+    protocol::{self, Request, Response},
+};
+use crate::{
+    base::{error, lock::PATIENCE},
+    capture::{Dirty, Observer, Skipped, Unobserved},
+    store::SkipReason,
+    timeline::{Outcome, Project, Recorder, Trigger, failures},
+};
+
+/// A watcher that takes longer is taken to be stuck.
+const WATCHER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a hook's detached remainder waits for its turn, as behind a large first snapshot.
+const DETACHED_PATIENCE: Duration = Duration::from_secs(600);
+
+pub enum Via {
+    Watcher,
+    /// With the folders that were left out as runaways.
+    Scan(Vec<Skipped>),
+}
+
+/// Records what `trigger` calls for, and returns once it is safe.
+pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
+    // A checkpoint must not be tried twice, as it would be after a slow watcher.
+    if !matches!(trigger, Trigger::Checkpoint { .. })
+        && let Some(outcome) = ask_to_record(project, trigger, WATCHER_PATIENCE)
+    {
+        return Ok((outcome, Via::Watcher));
+    }
+    record_durably(project, trigger, observer)
+}
+
+/// As [`record`], but by a scan that trusts no event, and synced before it returns.
+pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
+    let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
+    aftercare::finish(project, &mut recorder.take_unfinished(), None)?;
+    save_index(&mut recorder);
+    let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
+    Ok((outcome, Via::Scan(runaways)))
+}
+
+/// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`.
+pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, start_watcher: bool) {
+    if ask_to_record(project, trigger, deadline.saturating_duration_since(Instant::now()) / 2).is_some() {
+        return;
+    }
+    let is_in_time = background::detach(deadline, |done| {
+        let report = |error: anyhow::Error| failures::report(project, "hook", &error::describe(&error));
+        let (mut recorder, _) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
+            Ok(scanned) => scanned,
+            Err(error) => return report(error),
+        };
+        save_index(&mut recorder);
+        if start_watcher && !recorder.timeline.is_watched() {
+            background::spawn_watcher(&project.root).unwrap_or_else(report);
+        }
+        drop(done);
+        // The store may have been deleted on purpose in the meantime.
+        if let Err(error) = aftercare::finish(project, &mut recorder.take_unfinished(), None)
+            && recorder.timeline.dir.exists()
+        {
+            report(error);
+        }
+    });
+    if !is_in_time {
+        failures::report_late_hook(project);
+    }
+}
+
+/// What the project's watcher says of itself, if one answers.
+pub fn ping(project: &Project) -> Option<WatcherInfo> {
+    match ask(&project.timeline_link(), &Request::Ping, Duration::from_secs(1)) {
+        Ok(Response::Pong(info)) => Some(info),
+        _ => None,
+    }
+}
+
+pub(super) fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result<Response> {
+    let stream = protocol::with_socket_path(timeline_dir, |path| UnixStream::connect(path))?;
+    stream.set_write_timeout(Some(patience))?;
+    protocol::send(&stream, request)?;
+    stream.set_read_timeout(Some(patience))?;
+    protocol::receive(&stream)
+}
+
+fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Option<Outcome> {
+    match ask(&project.timeline_link(), &Request::Record(trigger.clone()), patience) {
+        Ok(Response::Recorded(outcome)) => Some(outcome),
+        _ => None,
+    }
+}
+
+fn scan(
+    project: &Project,
+    trigger: &Trigger,
+    patience: Duration,
+    observer: impl Observer,
+) -> Result<(Recorder, Outcome)> {
+    project.check_capturable()?;
+    let mut recorder = Recorder::open(project.clone())?;
+    let outcome = recorder.record(trigger, patience, || (Dirty::everything(), observer))?;
+    Ok((recorder, outcome))
+}
+
+/// The snapshot is safe without it, so a failure here only makes the next scan slower.
+fn save_index(recorder: &mut Recorder) {
+    if let Err(error) = recorder.save_index() {
+        failures::report(&recorder.project, "index", &error::describe(&error));
+    }
+}

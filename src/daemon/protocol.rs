@@ -1,0 +1,107 @@
+//! What is said over a watcher's socket: one line of JSON each way.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    path::Path,
+};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::timeline::{Outcome, Trigger};
+
+/// A client and a watcher that differ in this do not understand each other, and the client scans.
+const VERSION: u32 = 1;
+const MAX_MESSAGE_BYTES: u64 = 8 << 20;
+const SOCKET_NAME: &str = "socket";
+/// A socket's path has room for 104 bytes on macOS and 108 on Linux.
+const MAX_SOCKET_PATH: usize = 100;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    Ping,
+    Record(Trigger),
+    /// Asks a watcher that a hook started to make way.
+    Yield,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Response {
+    Pong(WatcherInfo),
+    Recorded(Outcome),
+    /// The client finds out why by trying for itself.
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WatcherInfo {
+    pub pid: u32,
+    /// It makes way for a watcher that the user starts.
+    pub is_background: bool,
+    /// Its first snapshot is done.
+    pub is_ready: bool,
+    pub polling_reason: Option<String>,
+}
+
+pub fn send(mut stream: impl Write, message: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_vec(&(VERSION, message))?;
+    line.push(b'\n');
+    Ok(stream.write_all(&line)?)
+}
+
+pub fn receive<T: DeserializeOwned>(stream: impl Read) -> Result<T> {
+    let mut line = Vec::new();
+    BufReader::new(stream.take(MAX_MESSAGE_BYTES)).read_until(b'\n', &mut line)?;
+    let (version, message): (u32, T) = serde_json::from_slice(&line)?;
+    ensure!(version == VERSION, "the other side speaks version {version} of the protocol");
+    Ok(message)
+}
+
+/// Calls `open` with a path for the socket in `dir` that is short enough to be an address.
+pub fn with_socket_path<T>(dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let direct = dir.join(SOCKET_NAME);
+    if direct.as_os_str().len() <= MAX_SOCKET_PATH {
+        return open(&direct);
+    }
+    if cfg!(target_os = "linux") {
+        let dir = std::fs::File::open(dir)?;
+        return open(
+            &Path::new("/proc/self/fd").join(std::os::fd::AsRawFd::as_raw_fd(&dir).to_string()).join(SOCKET_NAME),
+        );
+    }
+    let shortcut = tempfile::Builder::new().prefix("wipsnap").tempdir_in("/tmp")?;
+    std::os::unix::fs::symlink(dir, shortcut.path().join("to"))?;
+    open(&shortcut.path().join("to").join(SOCKET_NAME))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn another_version_is_not_understood() {
+        assert_eq!(receive::<Request>(br#"[1,"Ping"]"#.as_slice()).unwrap(), Request::Ping);
+        assert!(receive::<Request>(br#"[2,"Ping"]"#.as_slice()).is_err());
+    }
+
+    #[test]
+    fn an_endless_message_is_cut_off() {
+        assert!(receive::<Request>(io::repeat(b'[')).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::base::seeded_cases())]
+
+        #[test]
+        fn a_message_survives_whole_and_fails_cut(message in "(?s).*", cut: prop::sample::Index, garbage: Vec<u8>) {
+            let request = Request::Record(Trigger::Manual { message: Some(message) });
+            let mut line = Vec::new();
+            send(&mut line, &request).unwrap();
+            prop_assert_eq!(receive::<Request>(line.as_slice()).unwrap(), request);
+            prop_assert!(receive::<Request>(&line[..cut.index(line.len() - 1)]).is_err());
+            prop_assert!(receive::<Request>(garbage.as_slice()).is_err());
+        }
+    }
+}

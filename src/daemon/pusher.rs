@@ -1,0 +1,92 @@
+//! Pushing in the background. Each store has a thread of its own, so a dead remote delays nothing else.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
+
+use super::{Log, Note};
+use crate::{
+    base::error,
+    store::Store,
+    timeline::{Project, failures, transfer},
+};
+
+/// The pause before a push, in which more snapshots gather. It doubles with each failure.
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const PUSH_LIMIT: Duration = Duration::from_secs(1800);
+/// Supervisors wait only so long after SIGTERM.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(20);
+
+/// The thread for one store and remote, and the way to tell it that there is something to push.
+type Lane = (Sender<()>, JoinHandle<()>);
+
+#[derive(Clone)]
+pub struct Pusher {
+    log: Option<Log>,
+    lanes: Arc<Mutex<HashMap<(PathBuf, String), Lane>>>,
+}
+
+impl Pusher {
+    pub fn new(log: Option<Log>) -> Self {
+        Self { log, lanes: Arc::default() }
+    }
+
+    /// Has `store` pushed soon, if the project has a remote.
+    pub fn schedule(&self, project: &Project, store: &Store) {
+        let Some(remote) = project.settings().remote.clone() else { return };
+        let mut lanes = self.lanes.lock();
+        lanes.retain(|_, (_, thread)| !thread.is_finished());
+        let (wake, _) = lanes.entry((store.folder.clone(), remote.clone())).or_insert_with(|| {
+            let (wake, woken) = crossbeam_channel::bounded(1);
+            let (project, store, log) = (project.clone(), store.clone(), self.log.clone());
+            (wake, thread::spawn(move || push_when_woken(&project, &store, &remote, &woken, log.as_ref())))
+        });
+        let _ = wake.try_send(());
+    }
+
+    /// Pushes what is left, waiting a limited time.
+    pub fn finish(&self) {
+        let threads: Vec<_> = self.lanes.lock().drain().map(|(_, (_, thread))| thread).collect();
+        let give_up = Instant::now() + SHUTDOWN_LIMIT + Duration::from_secs(1);
+        while Instant::now() < give_up && !threads.iter().all(JoinHandle::is_finished) {
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+fn push_when_woken(project: &Project, store: &Store, remote: &str, woken: &Receiver<()>, log: Option<&Log>) {
+    let url = transfer::resolve_remote(project, remote, &project.root);
+    let say = |note: Note| log.into_iter().zip([note]).for_each(|(log, note)| log(&project.root, note));
+    let mut pause = FIRST_PAUSE;
+    let has_failed = |pause| pause > FIRST_PAUSE;
+    while (has_failed(pause) || woken.recv().is_ok()) && store.folder.exists() {
+        let due = Instant::now() + pause;
+        let is_last = std::iter::repeat_with(|| woken.recv_deadline(due)).find_map(Result::err)
+            == Some(RecvTimeoutError::Disconnected);
+        // The user may have taken the remote out of the settings since.
+        if Project::at(&project.dirs, &project.root).settings().remote.as_deref() != Some(remote) {
+            return;
+        }
+        match transfer::push(store, &url, Some(if is_last { SHUTDOWN_LIMIT } else { PUSH_LIMIT })) {
+            Ok(_) if has_failed(std::mem::replace(&mut pause, FIRST_PAUSE)) => say(Note::Info("pushing has caught up")),
+            Ok(_) => {}
+            Err(error) => {
+                let message = error::describe(&error);
+                failures::report(project, "push", &message);
+                say(Note::Warning(&message));
+                pause = (pause * 2).min(LONGEST_PAUSE);
+            }
+        }
+        if is_last {
+            return;
+        }
+    }
+}

@@ -1,0 +1,386 @@
+//! One project's watcher: one loop over one closed set of messages, and a few timers.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::unix::{fs::MetadataExt, net::UnixStream},
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use bstr::BString;
+use crossbeam_channel::{Receiver, Sender};
+
+use super::{
+    Note, WatcherInfo,
+    aftercare::Aftercare,
+    health::{Health, SharedHealth},
+    protocol::{self, Request, Response},
+    server::{self, Server},
+    supervisor::{Event, Shared},
+};
+use crate::{
+    base::{DEEP_STACK, error, lock::Lock, paths, release_free_memory, text},
+    capture::Dirty,
+    project::LoadedSettings,
+    store::SkipReason,
+    timeline::{Outcome, Project, Recorder, Trigger, failures},
+    watch::Watch,
+};
+
+/// How often to look for what raises no event: a replaced root, new settings, a changed git index.
+const TICK: Duration = Duration::from_secs(2);
+/// The loop must come round now and then, even while a restore or a paused process has the timeline.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+/// The index is saved once nothing has happened for this long.
+const SAVE_AFTER: Duration = Duration::from_secs(20);
+/// Aftercare also runs this often without a snapshot, for retention's sake.
+const AFTERCARE_EVERY: Duration = Duration::from_secs(600);
+
+pub enum Message {
+    Record(Trigger, UnixStream),
+    /// Files have changed, so the timers may be due sooner.
+    Wake,
+    Reload,
+    Stop,
+}
+
+/// The supervisor's end of a worker.
+pub struct Handle {
+    pub messages: Sender<Message>,
+    pub health: SharedHealth,
+    pub thread: JoinHandle<()>,
+}
+
+struct Worker {
+    recorder: Recorder,
+    watch: Watch,
+    aftercare: Aftercare,
+    shared: Arc<Shared>,
+    health: SharedHealth,
+    /// The device and inode of the root. `None` while it is missing.
+    root_identity: Option<(u64, u64)>,
+    next_tick: Instant,
+    next_sweep: Instant,
+    next_aftercare: Instant,
+    /// After a failure, timers wait until then.
+    retry_at: Instant,
+    last_failure: Option<String>,
+    runaways: BTreeSet<BString>,
+}
+
+/// Where a snapshot looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Look {
+    /// Where events have pointed so far.
+    AtEvents,
+    /// Wherever anything was written before now.
+    Completely,
+    Everywhere,
+}
+
+/// Starts watching `project`, or fails if another watcher has it.
+pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
+    project.check_capturable()?;
+    let recorder = Recorder::open(project)?;
+    let info = WatcherInfo { pid: std::process::id(), is_background: shared.is_background, ..WatcherInfo::default() };
+    let lock = server::claim(&recorder.timeline, &info)?;
+    let health = Health::shared(info, recorder.timeline.store.folder.clone());
+    let (messages, inbox) = crossbeam_channel::unbounded();
+
+    let (to_worker, supervisor) = (messages.clone(), shared.clone());
+    let server = Server::start(&recorder.timeline, health.clone(), move |request, stream| match request {
+        Request::Record(trigger) => drop(to_worker.send(Message::Record(trigger, stream))),
+        Request::Yield if supervisor.is_background => drop(supervisor.events.send(Event::Stop)),
+        Request::Yield | Request::Ping => {}
+    })?;
+    let to_worker = messages.clone();
+    let watch = Watch::start(&shared.hubs, &recorder.project.root, recorder.project.settings().poll, move || {
+        drop(to_worker.send(Message::Wake))
+    });
+    let (aftercare, shared, own_health) =
+        (Aftercare::start(shared.log.clone(), shared.pusher.clone())?, shared.clone(), health.clone());
+    let run = move || {
+        let now = Instant::now();
+        let (next_tick, next_sweep, next_aftercare, retry_at) = (now, now, now, now);
+        let root_identity = Some((0, 0));
+        Worker {
+            recorder,
+            watch,
+            aftercare,
+            shared,
+            health: own_health,
+            root_identity,
+            next_tick,
+            next_sweep,
+            next_aftercare,
+            retry_at,
+            last_failure: None,
+            runaways: BTreeSet::new(),
+        }
+        .run(&inbox, server, lock);
+    };
+    Ok(Handle {
+        messages,
+        health,
+        thread: thread::Builder::new().name("worker".into()).stack_size(DEEP_STACK).spawn(run)?,
+    })
+}
+
+impl Worker {
+    fn run(mut self, inbox: &Receiver<Message>, server: Server, lock: Lock) {
+        self.warn_about_settings(&self.recorder.project.loaded);
+        self.snapshot(&Trigger::Idle, Look::Everywhere);
+        self.health.lock().info.is_ready = true;
+        self.say(Note::Watching);
+        let _ = self.shared.events.send(Event::Ready);
+        self.save_index();
+        loop {
+            match inbox.recv_deadline(self.next_deadline()) {
+                Ok(Message::Record(trigger, stream)) => {
+                    let outcome = self.attempt(&trigger, Look::Completely);
+                    let _ = protocol::send(
+                        &stream,
+                        &outcome.as_ref().map_or(Response::Failed, |outcome| Response::Recorded(*outcome)),
+                    );
+                    self.health.lock().last_used = Instant::now();
+                    self.conclude(outcome);
+                }
+                Ok(Message::Reload) => {
+                    self.reload_settings();
+                    self.snapshot(&Trigger::Idle, Look::Everywhere);
+                }
+                Ok(Message::Stop) => break,
+                Ok(Message::Wake) | Err(_) => {}
+            }
+            if !self.tend() {
+                break;
+            }
+        }
+        // From here on clients scan for themselves, and so do those still in the queue.
+        drop(server);
+        inbox.try_iter().for_each(drop);
+        if self.recorder.timeline.dir.exists() {
+            self.snapshot(&Trigger::Idle, Look::Completely);
+            self.save_index();
+        }
+        self.aftercare.finish();
+        drop(lock);
+    }
+
+    fn next_deadline(&self) -> Instant {
+        self.idle_deadline().unwrap_or(self.next_sweep).min(self.next_sweep).max(self.retry_at).min(self.next_tick)
+    }
+
+    fn idle_deadline(&self) -> Option<Instant> {
+        let settings = self.recorder.project.settings();
+        self.watch.activity().map(|activity| (activity.last + settings.idle).min(activity.first + settings.max_wait))
+    }
+
+    /// Does what the timers call for. Returns false if this worker has to be replaced by a new one.
+    fn tend(&mut self) -> bool {
+        let now = Instant::now();
+        let mut has_unseen_changes = false;
+        if now >= self.next_tick {
+            self.next_tick = now + TICK;
+            has_unseen_changes = self.check_surroundings().is_ok() && self.watch.add(self.recorder.unseen_changes());
+            if !self.recorder.timeline.watcher_file().exists() || self.has_moved_store() {
+                return false;
+            }
+            self.tidy_up(now);
+        }
+        if now >= self.retry_at {
+            if now >= self.next_sweep {
+                self.snapshot(&Trigger::Idle, Look::Everywhere);
+            } else if has_unseen_changes || self.idle_deadline().is_some_and(|deadline| now >= deadline) {
+                self.snapshot(&Trigger::Idle, Look::AtEvents);
+            }
+        }
+        true
+    }
+
+    fn has_moved_store(&self) -> bool {
+        self.root_identity.is_some()
+            && self.recorder.project.store().is_ok_and(|store| store.folder != self.recorder.timeline.store.folder)
+    }
+
+    fn tidy_up(&mut self, now: Instant) {
+        let quiet_for = {
+            let mut health = self.health.lock();
+            health.heartbeat = now;
+            now.duration_since(health.last_used)
+        };
+        if quiet_for >= TICK {
+            self.recorder.close_packs();
+        }
+        if quiet_for >= SAVE_AFTER {
+            self.save_index();
+        }
+        if now >= self.next_aftercare {
+            self.next_aftercare = now + AFTERCARE_EVERY;
+            let unfinished = self.recorder.take_unfinished();
+            self.aftercare.take(&self.recorder.project, unfinished);
+        }
+    }
+
+    fn snapshot(&mut self, trigger: &Trigger, look: Look) {
+        let outcome = self.attempt(trigger, look);
+        self.conclude(outcome);
+    }
+
+    fn attempt(&mut self, trigger: &Trigger, look: Look) -> Result<Outcome> {
+        let started = Instant::now();
+        let outcome = self.check_surroundings().and_then(|()| {
+            let (watch, log, root) = (&self.watch, &self.shared.log, self.recorder.project.root.clone());
+            let progress = |done, total| log.iter().for_each(|log| log(&root, Note::Progress { done, total }));
+            self.recorder.record(trigger, LOCK_PATIENCE, || {
+                let (dirty, registrar) = watch.take(look == Look::Completely, &progress);
+                (if look == Look::Everywhere { Dirty::everything() } else { dirty }, registrar)
+            })
+        });
+        let (settings, elapsed) = (self.recorder.project.settings(), started.elapsed());
+        if self.watch.polling_reason().is_some() {
+            // Polling takes at most a tenth of a core, unless that would break `max_wait_ms`.
+            self.next_sweep =
+                Instant::now() + settings.idle.max(elapsed * 10).min(settings.max_wait).max(Duration::from_millis(50));
+        } else if look == Look::Everywhere {
+            self.next_sweep = Instant::now() + settings.sweep;
+        }
+        self.shared.latency.observe(elapsed.as_secs_f64());
+        outcome
+    }
+
+    /// Everything about an attempt that its client need not wait for.
+    fn conclude(&mut self, outcome: Result<Outcome>) {
+        let unfinished = self.recorder.take_unfinished();
+        let count = unfinished.snapshots.len() as u64;
+        let marks_changed =
+            unfinished.snapshots.iter().any(|snapshot| snapshot.state.marks != snapshot.base.state.marks);
+        if !unfinished.is_empty() {
+            self.aftercare.take(&self.recorder.project, unfinished);
+        }
+        let polling_reason = self.watch.polling_reason();
+        let before = {
+            let mut health = self.health.lock();
+            let before = health.info.clone();
+            health.snapshots += count;
+            health.last_snapshot = self.recorder.last_snapshot_time().or(health.last_snapshot);
+            health.last_used = if count > 0 { Instant::now() } else { health.last_used };
+            (health.overflows, health.is_suspended) = (self.watch.overflows(), outcome.is_err());
+            health.info.polling_reason.clone_from(&polling_reason);
+            before
+        };
+        if let Some(reason) = polling_reason.filter(|_| before.polling_reason.is_none()) {
+            self.say(Note::Warning(&format!("polling for changes, because {reason}")));
+        }
+        match outcome {
+            Ok(outcome) => {
+                if self.last_failure.take().is_some() {
+                    self.say(Note::Info("snapshots have resumed"));
+                }
+                if marks_changed || !before.is_ready {
+                    self.review_skips();
+                }
+                if outcome.files_read > 100 {
+                    release_free_memory();
+                }
+            }
+            Err(error) => self.note_failure(&error),
+        }
+    }
+
+    fn note_failure(&mut self, error: &anyhow::Error) {
+        // The dirty set went with the failed attempt.
+        self.watch.start_over();
+        let is_gone = !self.recorder.project.root.is_dir();
+        let message = if is_gone {
+            let root = text::shell_word(paths::to_bytes(&self.recorder.project.root));
+            format!("the directory is gone; bring it back with `wipsnap restore latest -C {root}`")
+        } else {
+            error::describe(error)
+        };
+        let pause = if self.last_failure.is_some() && !is_gone {
+            self.recorder.project.settings().max_wait.min(TICK * 2)
+        } else {
+            TICK / 4
+        };
+        self.retry_at = Instant::now() + pause;
+        // Figures in the message change from one try to the next, and that is no news.
+        let gist: String = message.chars().filter(|c| !c.is_ascii_digit()).collect();
+        if self.last_failure.as_ref() != Some(&gist) {
+            self.say(Note::Warning(&message));
+            if !is_gone {
+                failures::report(&self.recorder.project, "watcher", &message);
+            }
+            self.health.lock().failures += 1;
+        }
+        self.last_failure = Some(gist);
+    }
+
+    fn review_skips(&mut self) {
+        let skipped = self.recorder.skipped();
+        self.health.lock().skipped = skipped.len();
+        let runaways: BTreeSet<_> = skipped
+            .into_iter()
+            .filter(|skipped| skipped.reason == SkipReason::Runaway)
+            .map(|skipped| skipped.path)
+            .collect();
+        for path in runaways.difference(&self.runaways) {
+            self.say(Note::Warning(&crate::capture::runaway_warning(path)));
+        }
+        self.runaways = runaways;
+    }
+
+    /// Notices what no event reports: a root that was moved or replaced, and new settings.
+    fn check_surroundings(&mut self) -> Result<()> {
+        let root = fs::symlink_metadata(&self.recorder.project.root).ok().filter(fs::Metadata::is_dir);
+        let identity = root.map(|root| (root.dev(), root.ino()));
+        if std::mem::replace(&mut self.root_identity, identity) != identity {
+            self.watch.start_over();
+        }
+        if identity.is_none() {
+            bail!("the directory is gone");
+        }
+        if self.recorder.project.loaded.sources.have_changed() {
+            self.reload_settings();
+        }
+        Ok(())
+    }
+
+    fn reload_settings(&mut self) {
+        let project = &self.recorder.project;
+        let mut loaded = LoadedSettings::load(&project.dirs, Some(&project.root));
+        self.warn_about_settings(&loaded);
+        if !loaded.problems.is_empty() {
+            // The last good settings stay, but a secret that was named beside the mistake is one at once.
+            let mut settings = project.settings().clone();
+            settings.secrets.extend(
+                loaded.settings.secrets.into_iter().filter(|patterns| !project.settings().secrets.contains(patterns)),
+            );
+            loaded.settings = settings;
+        }
+        self.recorder.apply_settings(loaded);
+        self.watch.start_over();
+    }
+
+    fn warn_about_settings(&self, loaded: &LoadedSettings) {
+        loaded.problems.iter().chain(&loaded.overreach).for_each(|message| self.say(Note::Warning(message)));
+    }
+
+    fn save_index(&mut self) {
+        if !self.recorder.index_is_saved() {
+            if let Err(error) = self.recorder.save_index() {
+                self.say(Note::Warning(&error::describe(&error)));
+            }
+            release_free_memory();
+        }
+    }
+
+    fn say(&self, note: Note) {
+        if let Some(log) = &self.shared.log {
+            log(&self.recorder.project.root, note);
+        }
+    }
+}

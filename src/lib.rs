@@ -1,0 +1,21 @@
+//! wipsnap records a working tree as git commits, so that uncommitted work is never the only copy.
+//!
+//! The public interface is the command line, its JSON and the store's format. This library has only
+//! the entry point, so that everything behind it stays free to change. `docs/architecture.md` is the map.
+
+mod agent;
+mod base;
+mod capture;
+mod cli;
+mod daemon;
+mod project;
+mod restore;
+mod store;
+mod timeline;
+mod viewer;
+mod watch;
+
+/// Runs the `wipsnap` program with this process's arguments.
+pub fn run() -> std::process::ExitCode {
+    cli::run()
+}

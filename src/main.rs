@@ -1,0 +1,5 @@
+//! The `wipsnap` program.
+
+fn main() -> std::process::ExitCode {
+    wipsnap::run()
+}

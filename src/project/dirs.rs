@@ -1,0 +1,46 @@
+//! Where wipsnap's own files live.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use crate::base::{error::problem, paths};
+
+/// The folders that the environment assigns to wipsnap. They follow XDG on macOS too.
+#[derive(Clone)]
+pub struct Dirs {
+    /// `$WIPSNAP_HOME`: every store, canonical.
+    pub data: PathBuf,
+    pub settings_file: Option<PathBuf>,
+    /// A second place for reports of failures, for when `data` cannot be written.
+    pub state: Option<PathBuf>,
+}
+
+impl Dirs {
+    pub fn from_environment() -> Result<Self> {
+        let data = variable("WIPSNAP_HOME").or_else(|| xdg("XDG_DATA_HOME", ".local/share")).ok_or_else(|| {
+            problem("there is no home directory to keep snapshots in", "set WIPSNAP_HOME to a folder of your own")
+        })?;
+        Ok(Self {
+            data: paths::canonical(&std::path::absolute(data)?),
+            settings_file: xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("config.toml")),
+            state: xdg("XDG_STATE_HOME", ".local/state"),
+        })
+    }
+}
+
+pub fn user_home() -> Option<PathBuf> {
+    variable("HOME").or_else(env::home_dir)
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn xdg(name: &str, default: impl AsRef<Path>) -> Option<PathBuf> {
+    let base = variable(name).filter(|dir| dir.is_absolute()).or_else(|| Some(user_home()?.join(default)))?;
+    Some(base.join("wipsnap"))
+}

@@ -1,0 +1,15 @@
+//! What is known about a project without looking at its snapshots: its git repository, its
+//! settings, and where wipsnap keeps things. Nothing here writes.
+
+mod dirs;
+mod git_config;
+mod repository;
+mod settings;
+mod settings_file;
+mod tracked;
+
+pub use dirs::{Dirs, user_home};
+pub use git_config::IgnoreSettings;
+pub use repository::{Head, Repository, read_packed_refs};
+pub use settings::{LoadedSettings, PROJECT_SETTINGS_FILE, Settings, StoreKind};
+pub use tracked::Tracked;

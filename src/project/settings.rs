@@ -1,0 +1,137 @@
+//! The settings, their defaults, and the order in which their sources apply.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Dirs, settings_file};
+use crate::base::{error::problem, files::Sources};
+
+pub const PROJECT_SETTINGS_FILE: &str = ".wipsnap.toml";
+
+/// Where snapshots are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoreKind {
+    /// A repository of wipsnap's own.
+    Shadow,
+    /// The project's object store.
+    Repo,
+}
+
+impl StoreKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Shadow => "shadow",
+            Self::Repo => "repo",
+        }
+    }
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::Shadow => Self::Repo,
+            Self::Repo => Self::Shadow,
+        }
+    }
+}
+
+/// The settings that apply to one project. `docs/settings.md` explains each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub store: StoreKind,
+    pub max_file_bytes: u64,
+    pub idle: Duration,
+    pub max_wait: Duration,
+    pub hook_timeout: Duration,
+    pub sweep: Duration,
+    pub poll: bool,
+    pub exclude: Vec<String>,
+    /// From every source.
+    pub include: Vec<String>,
+    /// The part of `include` that the user wrote, which alone can override a secret.
+    pub trusted_include: Vec<String>,
+    /// One list a source, so that a `!` in one cannot lift another's pattern.
+    pub secrets: Vec<Vec<String>>,
+    pub record_prompts: bool,
+    pub keep_days: u64,
+    pub keep_last: u64,
+    pub repo_ttl_days: u64,
+    pub max_changed_files: u64,
+    pub max_changed_bytes: u64,
+    pub max_store_bytes: u64,
+    pub min_free_bytes: u64,
+    pub remote: Option<String>,
+    pub allow_home: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            store: StoreKind::Shadow,
+            max_file_bytes: 2048 << 10,
+            idle: Duration::from_secs(1),
+            max_wait: Duration::from_secs(10),
+            hook_timeout: Duration::from_secs(5),
+            sweep: Duration::from_secs(300),
+            poll: false,
+            exclude: Vec::new(),
+            include: Vec::new(),
+            trusted_include: Vec::new(),
+            secrets: Vec::new(),
+            record_prompts: true,
+            keep_days: 7,
+            keep_last: 50,
+            repo_ttl_days: 30,
+            max_changed_files: 50_000,
+            max_changed_bytes: 1024 << 20,
+            max_store_bytes: 5120 << 20,
+            min_free_bytes: 256 << 20,
+            remote: None,
+            allow_home: false,
+        }
+    }
+}
+
+/// Every value that could be read, and a message for each that could not.
+#[derive(Clone, Default)]
+pub struct LoadedSettings {
+    pub settings: Settings,
+    pub problems: Vec<String>,
+    /// Some of the problems are in the user's own file or environment.
+    has_own_problems: bool,
+    /// Keys in the project's file that only the user may set. They are passed over.
+    pub overreach: Vec<String>,
+    pub sources: Sources,
+}
+
+impl LoadedSettings {
+    /// The settings of the project at `root`, or those that apply before a project is known.
+    pub fn load(dirs: &Dirs, root: Option<&Path>) -> Self {
+        let mut loaded = Self::default();
+        if let Some(file) = &dirs.settings_file {
+            settings_file::apply_user_file(&mut loaded, file, root);
+        }
+        let own_problems = loaded.problems.len();
+        if let Some(root) = root {
+            settings_file::apply_project_file(&mut loaded, &root.join(PROJECT_SETTINGS_FILE));
+        }
+        let project_problems = loaded.problems.len() - own_problems;
+        settings_file::apply_environment(&mut loaded);
+        loaded.has_own_problems = loaded.problems.len() > project_problems;
+        loaded
+    }
+
+    /// Fails if a setting could not be read that only the user can have made.
+    pub fn check_own(&self) -> Result<()> {
+        if self.has_own_problems { self.check() } else { Ok(()) }
+    }
+
+    /// Fails if any setting could not be read.
+    pub fn check(&self) -> Result<()> {
+        if self.problems.is_empty() {
+            return Ok(());
+        }
+        Err(problem(self.problems.join("\n"), "correct the setting; `wipsnap doctor` checks them all"))
+    }
+}

@@ -1,0 +1,235 @@
+//! Carrying out a plan. Each file appears by rename, and only if what it replaces is still what the
+//! plan saw.
+
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::{self, Write as _},
+    os::fd::BorrowedFd,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use bstr::BString;
+use rayon::prelude::*;
+use rustix::{
+    fs::{AtFlags, Mode, OFlags, RenameFlags, Stat},
+    io::Errno,
+};
+
+use super::{
+    disk::{Entry, Root, permissions},
+    goal::Goal,
+    plan::{Plan, Write},
+    trash::Trash,
+};
+use crate::{
+    base::{on_all_cores, paths, random_hex, text},
+    capture::RESTORE_TEMPORARY_PREFIX,
+    project::Dirs,
+    store::{FileKind, Objects, Store, Version},
+};
+
+/// Each thread opens the store once for so many files.
+const BATCH: usize = 512;
+
+/// Where the contents come from.
+pub struct Source<'a> {
+    store: &'a Store,
+    goal: &'a Goal,
+}
+
+/// Why one file was left as it was.
+enum Stopped {
+    Changed,
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stopped {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn new(store: &'a Store, goal: &'a Goal) -> Self {
+        Self { store, goal }
+    }
+
+    /// Fails unless every object that `plan` needs is sound.
+    pub fn check(&self, plan: &Plan) -> Result<()> {
+        let check = |batch: &[Write]| {
+            let objects = self.store.objects();
+            batch.iter().try_for_each(|write| {
+                self.content(&objects, write.version)
+                    .map(drop)
+                    .with_context(|| format!("cannot restore {}, so nothing was changed", text::printable(&write.path)))
+            })
+        };
+        on_all_cores(|| plan.writes.par_chunks(BATCH).try_for_each(check))?
+    }
+
+    fn content(&self, objects: &Objects, version: Version) -> Result<Vec<u8>> {
+        self.goal.merged.get(&version.blob).cloned().map_or_else(|| objects.blob(version.blob), Ok)
+    }
+}
+
+/// Returns the plan as it was really carried out. One file's failure does not stop the rest.
+pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Result<Plan> {
+    let mut root = Root::open(root_path, source.store.hash)?;
+    let mut done = Plan { refused: plan.refused, ..Plan::default() };
+    let mut trash = Trash::new(dirs, root_path);
+    for path in plan.to_trash {
+        let result = trash.take(&path).map_err(Stopped::Failed);
+        if done.note(&path, result) {
+            done.to_trash.push(path);
+        }
+    }
+    done.trash = trash.folder();
+    for (path, version) in plan.removals {
+        if done.note(&path, remove(&mut root, &path, version)) {
+            done.removals.insert(path, version);
+        }
+        fail::fail_point!("restore-after-removal");
+    }
+    let write_batch = |batch: &[Write]| {
+        let (objects, mut root) = (source.store.objects(), Root::open(root_path, source.store.hash)?);
+        anyhow::Ok(
+            batch
+                .iter()
+                .map(|planned| write(&mut root, root_path, planned, &source.content(&objects, planned.version)?))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let results = on_all_cores(|| plan.writes.par_chunks(BATCH).map(write_batch).collect::<Result<Vec<_>>>())??;
+    for (planned, result) in plan.writes.into_iter().zip(results.into_iter().flatten()) {
+        if done.note(&planned.path, result) {
+            done.writes.push(planned);
+        }
+    }
+    remove_emptied_dirs(root_path, done.removals.keys(), &mut Root::open(root_path, source.store.hash)?);
+    Ok(done)
+}
+
+impl Plan {
+    /// Whether `result` is a success. If not, the path joins the refused.
+    fn note(&mut self, path: &BString, result: Result<(), Stopped>) -> bool {
+        match result {
+            Ok(()) => return true,
+            Err(Stopped::Changed) => {
+                self.refuse(path, "changed", "it changed during the restore; run the command again")
+            }
+            Err(Stopped::Failed(error)) => self.refuse(path, "failed", format!("{error:#}")),
+        }
+        false
+    }
+}
+
+/// The file's metadata, if it still is `expected`.
+fn confirm(root: &mut Root, path: &[u8], expected: Version) -> Result<Stat, Stopped> {
+    match root.entry(path)? {
+        Entry::File(Some(found), stat) if found == expected => Ok(stat),
+        _ => Err(Stopped::Changed),
+    }
+}
+
+fn remove(root: &mut Root, path: &[u8], expected: Version) -> Result<(), Stopped> {
+    let confirmed = confirm(root, path, expected)?;
+    let (parent, name) = paths::split(path);
+    let (dir, aside) = (root.dir(parent, false)?, temporary_name()?);
+    // Moved aside first, so that a save in the last instant can be seen and put back.
+    rustix::fs::renameat(dir, &**name, dir, &aside)?;
+    if !is_unchanged(dir, &aside, &confirmed) {
+        rustix::fs::renameat(dir, &aside, dir, &**name)?;
+        return Err(Stopped::Changed);
+    }
+    Ok(rustix::fs::unlinkat(dir, &aside, AtFlags::empty())?)
+}
+
+fn write(root: &mut Root, root_path: &Path, planned: &Write, content: &[u8]) -> Result<(), Stopped> {
+    let replaced = planned.replaces.map(|expected| confirm(root, &planned.path, expected)).transpose()?;
+    if replaced.is_none() && matches!(root.glance(&planned.path)?, Entry::Dir) {
+        remove_empty_tree(root, root_path, &planned.path)?;
+    }
+    let (parent, name) = paths::split(&planned.path);
+    let (dir, temporary) = (root.dir(parent, true)?, temporary_name()?);
+    let old_mode = replaced
+        .as_ref()
+        .map(permissions)
+        .filter(|_| planned.replaces.is_some_and(|old| old.kind != FileKind::Symlink));
+    let result = create(dir, &temporary, planned.version, old_mode, content).map_err(Stopped::from).and_then(|()| {
+        fail::fail_point!("restore-before-rename");
+        put_in_place(dir, &temporary, name, replaced.as_ref())
+    });
+    // After an exchange this is the old file, and after a failure the new one.
+    let _ = rustix::fs::unlinkat(dir, &temporary, AtFlags::empty());
+    result
+}
+
+fn create(dir: BorrowedFd, name: &str, version: Version, old_mode: Option<u32>, content: &[u8]) -> io::Result<()> {
+    if version.kind == FileKind::Symlink {
+        return Ok(rustix::fs::symlinkat(content, dir, name)?);
+    }
+    let is_executable = version.kind == FileKind::Executable;
+    let widest = if is_executable { 0o777 } else { 0o666 } & if version.private { 0o700 } else { 0o777 };
+    // A snapshot knows only "executable" and "private". The finer bits stay as the user had them.
+    let kept = old_mode.filter(|old| (old & 0o077 == 0) == version.private).map(|old| {
+        match (is_executable, old & 0o100 != 0) {
+            (true, false) => old & 0o777 | (old & 0o444) >> 2,
+            (false, true) => old & 0o666,
+            _ => old & 0o777,
+        }
+    });
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::openat(dir, name, flags, Mode::from_raw_mode(kept.unwrap_or(widest) as _))?);
+    if let Some(kept) = kept {
+        rustix::fs::fchmod(&file, Mode::from_raw_mode(kept as _))?;
+    }
+    file.write_all(content)
+}
+
+fn put_in_place(dir: BorrowedFd, temporary: &str, name: &[u8], replaced: Option<&Stat>) -> Result<(), Stopped> {
+    let flags = if replaced.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
+    match rustix::fs::renameat_with(dir, temporary, dir, name, flags) {
+        Ok(()) if replaced.is_none_or(|replaced| is_unchanged(dir, temporary, replaced)) => Ok(()),
+        Ok(()) => Err(rustix::fs::renameat_with(dir, temporary, dir, name, flags)
+            .map_or_else(Stopped::from, |()| Stopped::Changed)),
+        Err(Errno::EXIST | Errno::NOENT) => Err(Stopped::Changed),
+        // Some filesystems have only the plain rename, so the last look comes just before it.
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match replaced {
+            Some(replaced) if !is_unchanged(dir, name, replaced) => Err(Stopped::Changed),
+            None if rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok() => Err(Stopped::Changed),
+            _ => Ok(rustix::fs::renameat(dir, temporary, dir, name)?),
+        },
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn is_unchanged(dir: BorrowedFd, name: impl rustix::path::Arg, confirmed: &Stat) -> bool {
+    let identity = |stat: &Stat| (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
+    rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|now| identity(&now) == identity(confirmed))
+}
+
+fn temporary_name() -> Result<String> {
+    Ok(format!("{RESTORE_TEMPORARY_PREFIX}{}", random_hex(6)?))
+}
+
+/// Removes a directory in which only directories are left. Anything else in it makes this fail.
+fn remove_empty_tree(root: &mut Root, root_path: &Path, path: &[u8]) -> io::Result<()> {
+    for entry in std::fs::read_dir(paths::on_disk(root_path, path))? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_empty_tree(root, root_path, &paths::join(path, entry.file_name().as_encoded_bytes()))?;
+        }
+    }
+    root.remove_dir(path)
+}
+
+/// As git does, this spares the directory that the user's shell is in.
+fn remove_emptied_dirs<'a>(root_path: &Path, removed: impl Iterator<Item = &'a BString>, root: &mut Root) {
+    let current = std::env::current_dir().unwrap_or_default();
+    let dirs: BTreeSet<_> = removed.flat_map(|path| paths::parents(path)).collect();
+    for dir in dirs.into_iter().rev().filter(|dir| paths::on_disk(root_path, dir) != current) {
+        let _ = root.remove_dir(dir);
+    }
+}

@@ -1,0 +1,251 @@
+//! Putting files back: `restore`, `undo` and `recover`.
+//!
+//! Each works out a [`Goal`] from the timeline, turns it into a [`Plan`] by looking at the disk, and
+//! applies that. The invariant: no byte is overwritten or removed unless a synced snapshot holds it.
+
+mod apply;
+mod disk;
+mod goal;
+mod plan;
+mod trash;
+mod undo;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use bstr::BString;
+
+pub use self::goal::Conclusion;
+use self::{apply::Source, goal::Goal, plan::Plan};
+use crate::{
+    base::{
+        error::problem,
+        lock::PATIENCE,
+        oid::Oid,
+        paths::{self, Selection},
+    },
+    capture::{Dirty, Observer, RESTORE_TEMPORARY_PREFIX, Unobserved},
+    store::State,
+    timeline::{Details, Draft, History, Kind, Project, Recorder, Session, Snapshot, StepSet, Survey, Timeline},
+};
+
+/// A restore may use the space that snapshots leave free, since it is what they are taken for.
+const MIN_FREE_BYTES: u64 = 8 << 20;
+
+pub enum Request<'a> {
+    Restore {
+        id: &'a str,
+        /// The timeline that `id` is looked up on, if not the project's own.
+        timeline: Option<Timeline>,
+        selection: Selection,
+        exact: bool,
+    },
+    /// The step with this id, else the newest that has not been undone.
+    Undo(Option<&'a str>),
+    UndoAll(StepSet<'a>),
+    Recover(Selection),
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub dry_run: bool,
+    /// Move files that are in the way, and that no snapshot holds, to the trash.
+    pub force: bool,
+    /// Write to this directory, and leave the project alone.
+    pub to: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// The snapshot that records this restore. Undoing it takes the restore back.
+    pub recorded: Option<Oid>,
+    pub written: Vec<BString>,
+    pub removed: Vec<BString>,
+    pub refused: Vec<Refusal>,
+    pub trashed: Vec<BString>,
+    pub trash: Option<PathBuf>,
+    pub conclusion: Conclusion,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub path: BString,
+    /// A skip's reason, or `conflict`, `exists`, `changed`, `approximate`, `unsafe` or `failed`.
+    pub reason: &'static str,
+    pub detail: String,
+}
+
+/// A request whose ids have been looked up, so that no later snapshot can shift what it means.
+enum Resolved {
+    Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
+    Undo { steps: Vec<Snapshot>, by_id: bool },
+    Recover(Selection),
+}
+
+pub fn run(project: &Project, request: Request, options: &Options, observer: &dyn Observer) -> Result<Report> {
+    let to = options.to.as_deref().filter(|to| *to != project.root);
+    let own = History::of_project(project)?;
+    let history = match &request {
+        Request::Restore { timeline: Some(other), .. } if to.is_none() && other.store.git_dir != own.store.git_dir => {
+            return Err(problem(
+                "that timeline is in another project's store",
+                "add --to DIR to write its files somewhere else",
+            ));
+        }
+        Request::Restore { timeline: Some(other), .. } => History::of(other)?,
+        _ => own,
+    };
+    let resolved = resolve(request, &history)?;
+    match to {
+        None if !options.dry_run => in_place(project, &resolved, options, observer),
+        _ => without_recording(project, history, &resolved, to, options, observer),
+    }
+}
+
+fn resolve(request: Request, history: &History) -> Result<Resolved> {
+    Ok(match request {
+        Request::Restore { id, timeline, selection, exact } => {
+            let target = Box::new(history.resolve(id)?);
+            Resolved::Restore {
+                with_losses: id == "latest" && timeline.is_none() && target.kind != Kind::Foreign,
+                target,
+                selection,
+                exact,
+            }
+        }
+        Request::Undo(Some(id)) => {
+            Resolved::Undo { steps: vec![undo::check_undoable(history.resolve(id)?)?], by_id: true }
+        }
+        Request::Undo(None) => Resolved::Undo { steps: vec![undo::next_step(history)?], by_id: false },
+        Request::UndoAll(set) => Resolved::Undo { steps: undo::steps_left(history, set)?, by_id: false },
+        Request::Recover(_) if history.pins().is_empty() => {
+            return Err(problem(
+                "this project has no snapshots to recover from",
+                "`wipsnap projects` lists the projects that have some",
+            ));
+        }
+        Request::Recover(selection) => Resolved::Recover(selection),
+    })
+}
+
+/// A dry run, or a restore to another directory. Neither touches the project or its timeline.
+fn without_recording(
+    project: &Project,
+    mut history: History,
+    resolved: &Resolved,
+    to: Option<&Path>,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Report> {
+    let empty = State::empty(history.store.hash);
+    let disk = if project.root.is_dir() && to.is_none() {
+        project.check_capturable()?;
+        Some(Survey::readable_through(project, &history.objects, observer)?.state)
+    } else {
+        (!project.root.exists()).then_some(empty)
+    };
+    let root = to.unwrap_or(&project.root);
+    let held = disk.filter(|_| to.is_none()).unwrap_or(empty);
+    let goal = Goal::new(resolved, &mut history, project, disk, held)?;
+    let plan = Plan::new(&goal, root, &history.objects, &held, options.force)?;
+    let source = Source::new(&history.store, &goal);
+    source.check(&plan)?;
+    if options.dry_run {
+        return Ok(plan.report(goal));
+    }
+    create_root(root)?;
+    Ok(apply::apply(plan, root, &source, &project.dirs)?.report(goal))
+}
+
+fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer: &dyn Observer) -> Result<Report> {
+    if project.root.symlink_metadata().is_ok() {
+        project.check_capturable()?;
+    }
+    let mut project = project.clone();
+    project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(MIN_FREE_BYTES);
+    let mut recorder = Recorder::open(project.clone())?;
+    // One session from first look to last record, so that a watcher records nothing in between.
+    let report = recorder.in_session(PATIENCE, |session| restore_in(session, &project, resolved, options, observer))?;
+    recorder.take_unfinished().sync()?;
+    recorder.save_index()?;
+    Ok(report)
+}
+
+fn restore_in(
+    session: &mut Session,
+    project: &Project,
+    resolved: &Resolved,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Report> {
+    let existed = project.root.is_dir();
+    let disk = if existed {
+        session.capture(Dirty::everything(), observer)?;
+        session.complete_state()?
+    } else {
+        State::empty(session.timeline().store.hash)
+    };
+    let mut history = History::of(session.timeline())?;
+    let goal = Goal::new(resolved, &mut history, project, Some(disk), disk)?;
+    let plan = Plan::new(&goal, &project.root, &history.objects, &disk, options.force)?;
+    let source = Source::new(&history.store, &goal);
+    source.check(&plan)?;
+    remove_debris(session, &project.root);
+    if plan.is_empty() {
+        return Ok(plan.report(goal));
+    }
+    if !existed {
+        create_root(&project.root)?;
+        session.capture(Dirty::everything(), observer)?;
+    }
+    session.commit_if_changed(Draft::new(Kind::PreRestore))?;
+    session.sync()?;
+    fail::fail_point!("restore-after-pre-restore");
+
+    let done = apply::apply(plan, &project.root, &source, &project.dirs)?;
+    let recorded = record(session, &history, &disk, &goal, &done)
+        .context("the files were restored, but that could not be recorded")?;
+    Ok(Report { recorded, ..done.report(goal) })
+}
+
+fn record(session: &mut Session, history: &History, before: &State, goal: &Goal, done: &Plan) -> Result<Option<Oid>> {
+    if done.is_empty() {
+        return Ok(None);
+    }
+    let mut dirty = Dirty::default();
+    done.paths().for_each(|path| dirty.insert(path));
+    session.capture(dirty, &Unobserved)?;
+    // What it wrote belongs in the record even where the rules now ignore it, or `undo` could not see it.
+    for content in goal.merged.values() {
+        session.store_blob(content)?;
+    }
+    session.include_files(&done.writes.iter().map(|write| (write.path.clone(), write.version)).collect::<Vec<_>>())?;
+    let mut details = Details {
+        undoes: goal.undoes.clone(),
+        recovers: goal.recovers.iter().copied().collect(),
+        ..Details::default()
+    };
+    for write in done.writes.iter().filter(|write| write.replaces.is_none() && !done.to_trash.contains(&write.path)) {
+        if history.objects.slot(before, &write.path)?.skip_reason().is_some() {
+            details.created.insert(write.path.clone());
+        }
+    }
+    fail::fail_point!("restore-before-record");
+    Ok(Some(session.commit(Draft { subject: Some(goal.subject.clone()), details, ..Draft::new(Kind::Restore) })?.id))
+}
+
+fn create_root(root: &Path) -> Result<()> {
+    fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))
+}
+
+/// Removes the temporary files of a restore that was killed. Snapshots hold all that they do.
+fn remove_debris(session: &mut Session, root: &Path) {
+    for skipped in session.all_skipped() {
+        if paths::split(&skipped.path).1.starts_with(RESTORE_TEMPORARY_PREFIX.as_bytes()) {
+            let _ = fs::remove_file(paths::on_disk(root, &skipped.path));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Where `--force` puts files that no snapshot holds. Nothing ever empties it but the user.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    base::{clock, files, paths, random_hex},
+    project::Dirs,
+};
+
+pub struct Trash<'a> {
+    dirs: &'a Dirs,
+    root: &'a Path,
+    /// Made on first use.
+    folder: Option<PathBuf>,
+}
+
+impl<'a> Trash<'a> {
+    pub fn new(dirs: &'a Dirs, root: &'a Path) -> Self {
+        Self { dirs, root, folder: None }
+    }
+
+    pub fn folder(self) -> Option<PathBuf> {
+        self.folder
+    }
+
+    /// Moves the file at the project path `path` to the same path in the trash.
+    pub fn take(&mut self, path: &[u8]) -> Result<()> {
+        let name = format!("{}-{}", clock::now().strftime("%Y%m%dT%H%M%SZ"), random_hex(3)?);
+        let folder = self.folder.get_or_insert_with(|| self.dirs.data.join("trash").join(name));
+        let (from, to) = (paths::on_disk(self.root, path), paths::on_disk(folder, path));
+        files::create_private_dir(to.parent().unwrap_or(folder))?;
+        match fs::rename(&from, &to) {
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                copy(&from, &to).and_then(|()| fs::remove_file(&from))
+            }
+            // Several files may have had the same thing in their way.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && to.symlink_metadata().is_ok() => Ok(()),
+            moved => moved,
+        }
+        .context("cannot move it to the trash")
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+    } else {
+        let (mut source, metadata) = files::open_regular(from)?;
+        let mut copy = fs::File::create_new(to)?;
+        copy.set_permissions(metadata.permissions())?;
+        io::copy(&mut source, &mut copy)?;
+        copy.sync_all()?;
+    }
+    fs::File::open(to.parent().unwrap_or(to))?.sync_all()
+}

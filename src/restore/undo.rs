@@ -1,0 +1,160 @@
+//! Choosing the steps to take back, and reversing each on top of all that came after.
+
+use std::{collections::HashSet, path::Path};
+
+use anyhow::Result;
+
+use super::{
+    disk::{Entry, Root},
+    goal::{Goal, Merged},
+};
+use crate::{
+    base::{error::problem, oid::Oid, paths::Selection, text},
+    store::{Difference, Objects, Slot, State},
+    timeline::{History, Kind, Snapshot, StepSet},
+};
+
+/// The steps that are undone right now, given `later` steps from newest to oldest.
+#[derive(Default)]
+struct Undone(HashSet<Oid>);
+
+impl Undone {
+    /// Takes in the next older step, and says whether it still stands.
+    fn stands(&mut self, step: &Snapshot) -> bool {
+        let stands = !self.0.contains(&step.id);
+        if stands {
+            self.0.extend(&step.details.undoes);
+        }
+        stands
+    }
+}
+
+/// The step that a bare `undo` takes back.
+pub fn next_step(history: &History) -> Result<Snapshot> {
+    let mut undone = Undone::default();
+    for step in history.rows(false).map(|row| row.snapshot) {
+        let is_passed_over =
+            matches!(step.kind, Kind::Baseline | Kind::PreRestore | Kind::Foreign) || !step.details.undoes.is_empty();
+        if !undone.stands(step)
+            || is_passed_over
+            || !step.own_differences(&history.objects, &Selection::default())?.iter().any(is_reversible)
+        {
+            continue;
+        }
+        if step.details.approximate {
+            let id = step.id.short();
+            return Err(problem(
+                format!(
+                    "the next step, {id} {}, is approximate: it may hold changes that its call did not make",
+                    step.subject
+                ),
+                format!("look at it with `wipsnap show {id}`, then take it back with `wipsnap undo {id}`"),
+            ));
+        }
+        return Ok(step.clone());
+    }
+    Err(problem(
+        "there is nothing to undo",
+        "`wipsnap list` shows the timeline, and `wipsnap undo ID` takes back any step",
+    ))
+}
+
+/// The steps of a turn or session that have not been undone, newest first.
+pub fn steps_left(history: &History, set: StepSet) -> Result<Vec<Snapshot>> {
+    let mut undone = Undone::default();
+    let standing: HashSet<_> =
+        history.newest_first().filter(|(_, step)| undone.stands(step)).map(|(_, step)| step.id).collect();
+    let steps: Vec<_> =
+        history.steps_of(set)?.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect();
+    if steps.is_empty() {
+        return Err(problem(
+            "all of that has been undone already",
+            "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
+        ));
+    }
+    Ok(steps)
+}
+
+pub fn check_undoable(step: Snapshot) -> Result<Snapshot> {
+    if step.kind == Kind::Baseline {
+        return Err(problem(
+            "a baseline is not a step: undoing it would delete the whole project",
+            "use `wipsnap restore` to go back to it",
+        ));
+    }
+    Ok(step)
+}
+
+fn is_reversible(difference: &Difference) -> bool {
+    match (difference.before, difference.after) {
+        (Slot::Skipped(_), _) | (Slot::Absent, Slot::Skipped(_)) => false,
+        (_, after) => after.skip_reason().is_none_or(|reason| !reason.is_quiet()),
+    }
+}
+
+impl Goal {
+    /// Reverses `steps`, which come newest first, in the project at `root` whose state is `disk`.
+    pub fn undo(
+        &mut self,
+        objects: &Objects,
+        steps: &[Snapshot],
+        by_id: bool,
+        root: &Path,
+        disk: &State,
+    ) -> Result<()> {
+        let mut root = Root::open(root, objects.hash)?;
+        for step in steps {
+            let differences = step.own_differences(objects, &Selection::default())?;
+            if step.details.approximate && !by_id {
+                let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
+                differences.iter().for_each(|difference| self.refuse(&difference.path, "approximate", detail.clone()));
+                continue;
+            }
+            self.undoes.push(step.id);
+            for difference in differences {
+                self.reverse(objects, &difference, &mut root, disk)?;
+            }
+        }
+        self.is_all_or_nothing = true;
+        self.conclusion.steps_undone = self.undoes.len();
+        self.conclusion.source = steps.first().cloned();
+        self.subject = match steps {
+            [step] => format!("Undo {}: {}", step.id.short(), step.subject),
+            _ => format!("Undo {}", text::count(self.undoes.len(), "step")),
+        };
+        Ok(())
+    }
+
+    fn reverse(&mut self, objects: &Objects, difference: &Difference, root: &mut Root, disk: &State) -> Result<()> {
+        let Difference { path, before, after } = difference;
+        if !is_reversible(difference) {
+            if let Some(reason) = before.skip_reason().or(after.skip_reason()).filter(|reason| !reason.is_quiet()) {
+                self.refuse(path, reason.name(), "no snapshot holds it, so it stays as it is".to_owned());
+            }
+            return Ok(());
+        }
+        let ours = match self.present(objects, disk, path)? {
+            Slot::Skipped(reason) => match root.entry(path)? {
+                Entry::Missing | Entry::Blocked(_) => None,
+                Entry::File(Some(version), _) if Some(version) == after.file() => {
+                    self.also_held.insert(path.clone(), version);
+                    Some(version)
+                }
+                _ => {
+                    self.refuse(
+                        path,
+                        reason.name(),
+                        "no snapshot holds what is there now, so it stays as it is".to_owned(),
+                    );
+                    return Ok(());
+                }
+            },
+            slot => slot.file(),
+        };
+        if self.merge(objects, path, after.file(), ours, before.file())? == Merged::Conflict {
+            self.refused.retain(|refusal| refusal.path != *path);
+            self.refuse(path, "conflict", "a later edit overlaps the change".to_owned());
+        }
+        Ok(())
+    }
+}

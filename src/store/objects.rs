@@ -1,0 +1,190 @@
+//! Reading objects, from a store or from a project's own repository.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use bstr::BString;
+use gix::objs::{CommitRef, Exists, Find, FindHeader};
+
+use super::{
+    Mode, Preview,
+    tree::{Tree, TreeEntry},
+};
+use crate::base::{
+    error::problem,
+    oid::{HashKind, ObjectKind, Oid},
+    paths,
+};
+
+/// Decoded trees are kept until they hold this many entries, which is about a megabyte.
+const CACHED_TREE_ENTRIES: usize = 10_000;
+/// Deeper than any path that the system can open, so only a forged tree gets here.
+pub(super) const MAX_PATH_BYTES: usize = 4096;
+
+/// A reader of objects. It opens the repository when it is first used.
+pub struct Objects {
+    dir: PathBuf,
+    pub hash: HashKind,
+    database: OnceCell<gix::odb::Handle>,
+    /// Objects that a preview computed and no store has.
+    previewed: RefCell<HashMap<Oid, Vec<u8>>>,
+    trees: RefCell<(HashMap<Oid, Arc<Tree>>, usize)>,
+}
+
+/// What wipsnap needs of a commit.
+pub struct Commit {
+    pub tree: Oid,
+    pub parents: Vec<Oid>,
+    pub seconds: i64,
+    pub message: BString,
+}
+
+impl Objects {
+    pub fn at(dir: PathBuf, hash: HashKind) -> Self {
+        Self { dir, hash, database: OnceCell::new(), previewed: RefCell::default(), trees: RefCell::default() }
+    }
+
+    /// Makes the objects of `preview` readable too.
+    pub fn add(&self, preview: Preview) {
+        self.previewed.borrow_mut().extend(preview.into_objects());
+    }
+
+    /// Lets go of open packs, so that the space of deleted ones is freed.
+    pub fn close(&mut self) {
+        self.database.take();
+    }
+
+    pub fn contains(&self, id: Oid) -> bool {
+        id.hash_kind() == self.hash && self.database().is_ok_and(|database| database.exists(&id.0))
+    }
+
+    /// An object's size before compression.
+    pub fn size(&self, id: Oid) -> Option<u64> {
+        Some(self.database().ok()?.try_header(&id.0).ok()??.size)
+    }
+
+    /// An object's content, checked against its id.
+    pub fn read_checked(&self, id: Oid, kind: ObjectKind) -> Result<Vec<u8>> {
+        let data = self.read(id)?;
+        if Oid::of(self.hash, kind, &data)? == id { Ok(data) } else { Err(damaged(id, "is corrupt")) }
+    }
+
+    pub fn blob(&self, id: Oid) -> Result<Vec<u8>> {
+        self.read_checked(id, ObjectKind::Blob)
+    }
+
+    pub fn commit(&self, id: Oid) -> Result<Commit> {
+        let data = self.read(id)?;
+        let commit = CommitRef::from_bytes(&data, self.hash).map_err(|_| damaged(id, "is not a commit"))?;
+        Ok(Commit {
+            tree: Oid(commit.tree()),
+            parents: commit.parents().map(Oid).collect(),
+            seconds: commit.time().map_or(0, |time| time.seconds),
+            message: commit.message.to_owned(),
+        })
+    }
+
+    pub(super) fn tree(&self, id: Oid) -> Result<Arc<Tree>> {
+        if let Some(tree) = self.trees.borrow().0.get(&id) {
+            return Ok(tree.clone());
+        }
+        let tree = Arc::new(Tree::decode(&self.read(id)?, self.hash).map_err(|_| damaged(id, "is not a tree"))?);
+        let (cache, entries) = &mut *self.trees.borrow_mut();
+        if *entries > CACHED_TREE_ENTRIES && cache.len() > 16 {
+            cache.clear();
+            *entries = 0;
+        }
+        *entries += tree.0.len() + 1;
+        cache.insert(id, tree.clone());
+        Ok(tree)
+    }
+
+    /// The mode and id of what is at `path` in the tree `root`.
+    pub fn entry(&self, root: Oid, path: &[u8]) -> Result<Option<(Mode, Oid)>> {
+        let mut found = (Mode::Tree, root);
+        for name in paths::components(path) {
+            if found.0 != Mode::Tree {
+                return Ok(None);
+            }
+            match self.tree(found.1)?.find(name) {
+                Some(&TreeEntry { mode, id, .. }) => found = (mode, id),
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(found))
+    }
+
+    /// Calls `enter` for `root` and every object that it leads to, commits' parents included.
+    /// Where `enter` answers false, what lies beyond that object is passed over.
+    pub fn traverse(
+        &self,
+        root: (Oid, ObjectKind),
+        enter: &mut dyn FnMut(Oid, ObjectKind) -> Result<bool>,
+    ) -> Result<()> {
+        let mut pending = vec![root];
+        while let Some((id, kind)) = pending.pop() {
+            if id.is_empty_tree() || !enter(id, kind)? {
+                continue;
+            }
+            match kind {
+                ObjectKind::Commit => {
+                    let commit = self.commit(id)?;
+                    pending.extend(commit.parents.into_iter().map(|parent| (parent, ObjectKind::Commit)));
+                    pending.push((commit.tree, ObjectKind::Tree));
+                }
+                ObjectKind::Tree => pending.extend(self.tree(id)?.0.iter().filter_map(|entry| match entry.mode {
+                    Mode::Tree => Some((entry.id, ObjectKind::Tree)),
+                    Mode::Commit => None,
+                    _ => Some((entry.id, ObjectKind::Blob)),
+                })),
+                ObjectKind::Blob | ObjectKind::Tag => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, id: Oid) -> Result<Vec<u8>> {
+        if id.is_empty_tree() {
+            return Ok(Vec::new());
+        }
+        if let Some(data) = self.previewed.borrow().get(&id) {
+            return Ok(data.clone());
+        }
+        if id.hash_kind() != self.hash {
+            return Err(damaged(id, "is missing"));
+        }
+        let mut buffer = Vec::new();
+        let mut read_from = |database: &gix::odb::Handle| match database.try_find(&id.0, &mut buffer) {
+            Ok(Some(object)) => Ok(object.data.to_vec()),
+            Ok(None) => Err(damaged(id, "is missing")),
+            Err(_) => Err(damaged(id, "cannot be read")),
+        };
+        // A compaction may have moved the object while we looked, so a failure earns a fresh look.
+        read_from(self.database()?).or_else(|_| read_from(&self.open()?))
+    }
+
+    fn database(&self) -> Result<&gix::odb::Handle> {
+        if let Some(database) = self.database.get() {
+            return Ok(database);
+        }
+        let database = self.open()?;
+        Ok(self.database.get_or_init(|| database))
+    }
+
+    fn open(&self) -> Result<gix::odb::Handle> {
+        // The default asks for the current directory, which may be the project that was just deleted.
+        let options = gix::odb::store::init::Options { current_dir: Some("/".into()), ..Default::default() };
+        let database = gix::odb::at_opts(&self.dir, self.hash, [], options)
+            .with_context(|| format!("cannot open {}", self.dir.display()))?;
+        Ok(database.with_pack_cache(|| Box::new(gix::odb::pack::cache::lru::StaticLinkedList::<64>::new(8 << 20))))
+    }
+}
+
+fn damaged(id: Oid, how: &str) -> anyhow::Error {
+    problem(format!("object {id} {how}"), "run `wipsnap verify` to see which snapshots are affected")
+}

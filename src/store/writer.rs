@@ -1,0 +1,222 @@
+//! Adding objects and refs to a store, or only pretending to.
+
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Result;
+use parking_lot::{Mutex, RwLock};
+
+use super::{
+    Store, Unsynced,
+    pack::{PackEntry, PackWriter, Packs},
+};
+use crate::base::{
+    error::problem,
+    files,
+    lock::{Access, Lock},
+    oid::{HashKind, ObjectKind, Oid},
+    text,
+};
+
+/// Past this many objects, one synced pack is cheaper than a file for each.
+const LOOSE_LIMIT: usize = 100;
+
+/// Somewhere to put objects.
+pub trait Sink: Sync {
+    fn hash(&self) -> HashKind;
+
+    /// Takes an object whose id is already known.
+    fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()>;
+
+    /// Announces how many objects are about to come.
+    fn expect(&self, _count: usize) {}
+
+    fn put(&self, kind: ObjectKind, data: &[u8]) -> Result<Oid> {
+        let id = Oid::of(self.hash(), kind, data)?;
+        self.store(id, kind, data)?;
+        Ok(id)
+    }
+}
+
+/// The right to add to a store. While it exists, compaction deletes no object, so whatever was
+/// written or found through it is still there when a ref comes to pin it.
+pub struct ObjectWriter {
+    store: Store,
+    min_free_bytes: u64,
+    /// Listed on first use, since most requests find nothing to write.
+    packs: RwLock<OnceLock<Packs>>,
+    earlier_packs: Packs,
+    loose_count: AtomicUsize,
+    pack: Mutex<Option<PackWriter>>,
+    unsynced: Mutex<Unsynced>,
+    _lock: Lock,
+}
+
+/// What one writer hands to the next, so that pack indexes stay open.
+#[derive(Default)]
+pub struct WriterCache(Packs);
+
+impl ObjectWriter {
+    pub fn open(store: &Store, min_free_bytes: u64, cache: WriterCache, patience: Duration) -> Result<Self> {
+        Ok(Self {
+            _lock: store.lock_objects(Access::Shared, patience)?,
+            store: store.clone(),
+            min_free_bytes,
+            packs: RwLock::default(),
+            earlier_packs: cache.0,
+            loose_count: AtomicUsize::new(0),
+            pack: Mutex::new(None),
+            unsynced: Mutex::default(),
+        })
+    }
+
+    pub fn cache(&self) -> WriterCache {
+        let packs = self.packs.read();
+        WriterCache(packs.get().unwrap_or(&self.earlier_packs).clone())
+    }
+
+    /// Whether `id` is stored and can be built on. A loose one joins the files to sync, since
+    /// whoever wrote it may have died before syncing it.
+    pub fn holds(&self, id: Oid) -> bool {
+        if self.is_packed(id) {
+            return true;
+        }
+        let is_sound = self.store.is_sound_loose(id);
+        if is_sound {
+            self.unsynced.lock().add(self.store.loose_path(id));
+        }
+        is_sound
+    }
+
+    /// Whether `id` is stored and sound, even if it was packed a moment ago.
+    pub fn is_sound(&self, id: Oid) -> bool {
+        self.is_packed(id) || self.store.is_sound_loose(id) || self.earlier_packs.refreshed(&self.store).contains(id)
+    }
+
+    fn is_packed(&self, id: Oid) -> bool {
+        self.packs.read().get_or_init(|| self.earlier_packs.refreshed(&self.store)).contains(id)
+    }
+
+    /// Makes everything written so far readable.
+    pub fn flush(&self) -> Result<()> {
+        self.loose_count.store(0, Relaxed);
+        if let Some(pack) = self.pack.lock().take() {
+            pack.finish(&self.store)?;
+            self.packs.write().take();
+        }
+        Ok(())
+    }
+
+    /// Points the ref `name` at `id`, after every object that was written before.
+    pub fn pin(&self, name: &str, id: Oid) -> Result<()> {
+        self.flush()?;
+        fail::fail_point!("before-ref");
+        let path = self.store.git_dir.join(name);
+        self.store.publish(&self.store.objects_dir(), &path, format!("{id}\n").as_bytes())?;
+        self.adopt_ref(name);
+        fail::fail_point!("after-ref");
+        Ok(())
+    }
+
+    /// Adds a ref that another process wrote to the files to sync.
+    pub fn adopt_ref(&self, name: &str) {
+        self.unsynced.lock().add_ref(self.store.git_dir.join(name));
+    }
+
+    /// The files that were written or reused and may not have reached the disk.
+    pub fn take_unsynced(&self) -> Unsynced {
+        std::mem::take(&mut self.unsynced.lock())
+    }
+}
+
+impl Sink for ObjectWriter {
+    fn hash(&self) -> HashKind {
+        self.store.hash
+    }
+
+    fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {
+        if self.holds(id) {
+            return Ok(());
+        }
+        let count = self.loose_count.fetch_add(1, Relaxed);
+        // Looking again now and then keeps a long write from filling the disk.
+        if count.is_multiple_of(LOOSE_LIMIT) || data.len() > 1 << 18 {
+            check_free_space(&self.store.git_dir, self.min_free_bytes, data.len() as u64)?;
+        }
+        if count < LOOSE_LIMIT {
+            self.store.write_loose(id, kind, data)?;
+            self.unsynced.lock().add(self.store.loose_path(id));
+            return Ok(());
+        }
+        let entry = PackEntry::new(id, kind, data)?;
+        let mut pack = self.pack.lock();
+        match &mut *pack {
+            Some(pack) => pack.append(&entry),
+            None => pack.insert(PackWriter::create(&self.store)?).append(&entry),
+        }
+    }
+
+    fn expect(&self, count: usize) {
+        if count > LOOSE_LIMIT {
+            self.loose_count.store(LOOSE_LIMIT, Relaxed);
+        }
+    }
+}
+
+/// Fails if writing `bytes` would leave less than `floor` free on the filesystem that holds `path`.
+pub fn check_free_space(path: &Path, floor: u64, bytes: u64) -> Result<()> {
+    match files::free_space(path) {
+        Some(free) if free < floor.saturating_add(bytes) => Err(problem(
+            format!(
+                "the disk is nearly full: {} free for {}, and wipsnap leaves {}",
+                text::size(free),
+                path.display(),
+                text::size(floor)
+            ),
+            "free some space or run `wipsnap prune`; snapshots resume by themselves",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// A sink that writes nothing, for commands that only look.
+pub struct Preview {
+    hash: HashKind,
+    /// Whether file contents are kept, or only the trees.
+    keeps_blobs: bool,
+    objects: Mutex<HashMap<Oid, Vec<u8>>>,
+}
+
+impl Preview {
+    pub fn with_contents(hash: HashKind) -> Self {
+        Self { hash, keeps_blobs: true, objects: Mutex::default() }
+    }
+
+    pub fn of_names(hash: HashKind) -> Self {
+        Self { keeps_blobs: false, ..Self::with_contents(hash) }
+    }
+
+    pub(super) fn into_objects(self) -> HashMap<Oid, Vec<u8>> {
+        self.objects.into_inner()
+    }
+}
+
+impl Sink for Preview {
+    fn hash(&self) -> HashKind {
+        self.hash
+    }
+
+    fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {
+        if self.keeps_blobs || kind != ObjectKind::Blob {
+            self.objects.lock().insert(id, data.to_vec());
+        }
+        Ok(())
+    }
+}

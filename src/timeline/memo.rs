@@ -1,0 +1,50 @@
+//! Three numbers for each snapshot, remembered so that a listing need not work them out again.
+//!
+//! A record has a fixed place and a checksum, so any process may read or write one at any time, and
+//! a damaged file costs only the time to recompute it.
+
+use std::{fs::File, os::unix::fs::FileExt};
+
+use super::{Snapshot, Timeline};
+use crate::base::files;
+
+const RECORD_BYTES: usize = 16;
+
+pub struct Memo {
+    /// `None` if the store cannot be written.
+    file: Option<File>,
+    timeline: String,
+}
+
+impl Memo {
+    pub fn open(timeline: Option<&Timeline>, name: &str) -> Self {
+        let file = timeline.and_then(|timeline| files::open_private(&timeline.dir.join(name)).ok());
+        Self { file, timeline: timeline.map(|timeline| timeline.id.clone()).unwrap_or_default() }
+    }
+
+    pub fn get(&self, snapshot: &Snapshot) -> Option<[u32; 3]> {
+        let mut record = [0; RECORD_BYTES];
+        let (file, offset) = self.place(snapshot)?;
+        file.read_exact_at(&mut record, offset).ok()?;
+        let numbers = std::array::from_fn(|field| u32::from_le_bytes(record.as_chunks().0[field]));
+        (encode(snapshot, numbers) == record).then_some(numbers)
+    }
+
+    pub fn set(&self, snapshot: &Snapshot, numbers: [u32; 3]) {
+        if let Some((file, offset)) = self.place(snapshot) {
+            let _ = file.write_all_at(&encode(snapshot, numbers), offset);
+        }
+    }
+
+    fn place(&self, snapshot: &Snapshot) -> Option<(&File, u64)> {
+        let slot = u32::try_from(snapshot.sequence).ok().filter(|_| snapshot.origin.timeline == self.timeline)?;
+        Some((self.file.as_ref()?, u64::from(slot) * RECORD_BYTES as u64))
+    }
+}
+
+fn encode(snapshot: &Snapshot, numbers: [u32; 3]) -> Vec<u8> {
+    let mut record: Vec<_> = numbers.into_iter().flat_map(u32::to_le_bytes).collect();
+    let checksum = crc32fast::hash(&[snapshot.id.as_bytes(), &record].concat());
+    record.extend(checksum.to_le_bytes());
+    record
+}

@@ -1,0 +1,369 @@
+//! A timeline while its lock is held. Only through a [`Session`] is anything added to it.
+
+use std::{os::unix::fs::FileExt, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use bstr::{BString, ByteSlice};
+
+use super::{
+    Kind, Outcome, Recorder, Snapshot, Timeline,
+    calls::Ledger,
+    heal,
+    snapshot::{Base, Details, Origin},
+};
+use crate::{
+    base::{
+        clock, files, host_name,
+        lock::{Access, Lock},
+        oid::Oid,
+        paths::Selection,
+        text,
+    },
+    capture::{Dirty, Index, Observer, Scanner, Unobserved},
+    project::{Head, Repository, StoreKind},
+    store::{Mode, ObjectWriter, Objects, State, Version},
+};
+
+/// What a recorder remembers of its timeline. It is good for as long as nobody else has written.
+#[derive(Default)]
+pub(super) struct Known {
+    /// Whoever changes the timeline first puts a new random number in the lock file.
+    token: u64,
+    pub newest: Option<Snapshot>,
+    last_sequence: u64,
+    pub ledger: Ledger,
+}
+
+/// What the reason for a snapshot decides about it.
+pub struct Draft {
+    pub kind: Kind,
+    /// By default, the names of the changed files.
+    pub subject: Option<String>,
+    /// By default, the newest snapshot.
+    pub base: Option<Base>,
+    pub details: Details,
+}
+
+impl Draft {
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, subject: None, base: None, details: Details::default() }
+    }
+}
+
+pub struct Session<'a> {
+    recorder: &'a mut Recorder,
+    lock: Lock,
+    writer: ObjectWriter,
+    scanner: Scanner,
+    pub(super) known: Known,
+    repository: Option<Repository>,
+    /// The disk at the last capture. Its tree of ignored entries is filled in only for a snapshot.
+    pub(super) state: State,
+    /// The index's own tree of files, from which `state` differs if entries were laid over it.
+    captured_files: Oid,
+    has_own_token: bool,
+    created: bool,
+    files_read: usize,
+}
+
+impl Recorder {
+    /// Runs `work` with the timeline locked, after mending whatever an unclean stop has left.
+    pub fn in_session<T>(&mut self, patience: Duration, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let lock = self.timeline.lock(patience)?;
+        let store = &self.timeline.store;
+        let writer = ObjectWriter::open(
+            store,
+            self.project.settings().min_free_bytes,
+            std::mem::take(&mut self.writer_cache),
+            patience,
+        )?;
+        let token = read_token(&lock);
+        // A project's own gc or a new clone can take objects away without a word to us.
+        let is_there = |known: &Known| {
+            store.kind == StoreKind::Shadow || known.newest.as_ref().is_some_and(|newest| writer.holds(newest.id))
+        };
+        let known = self.known.take().filter(|known| known.token == token && is_there(known));
+        let needs_loading = known.is_none();
+        let state = State::empty(store.hash);
+        let mut session = Session {
+            scanner: self
+                .scanner
+                .take()
+                .unwrap_or_else(|| self.project.scanner(Index::load(&self.timeline.index_file()))),
+            known: known.unwrap_or(Known { token, ..Known::default() }),
+            repository: self.project.repository(),
+            recorder: self,
+            lock,
+            writer,
+            state,
+            captured_files: state.files,
+            has_own_token: false,
+            created: false,
+            files_read: 0,
+        };
+        let result = if needs_loading { session.load() } else { Ok(()) }.and_then(|()| work(&mut session));
+        let Session { writer, scanner, known, .. } = session;
+        self.unsynced.absorb(writer.take_unsynced());
+        let value = result?;
+        writer.flush()?;
+        (self.scanner, self.known, self.writer_cache) = (Some(scanner), Some(known), writer.cache());
+        Ok(value)
+    }
+}
+
+impl Timeline {
+    /// Takes the lock in order to delete from the timeline, and tells every recorder to read it afresh.
+    pub(super) fn lock_for_deleting(&self, patience: Duration) -> Result<Lock> {
+        files::create_private_dir(&self.dir)?;
+        let lock = self.lock(patience)?;
+        renew_token(&lock)?;
+        Ok(lock)
+    }
+
+    pub(super) fn ledger(&self) -> Ledger {
+        files::read_json(&self.ledger_file()).unwrap_or_default()
+    }
+
+    fn ledger_file(&self) -> PathBuf {
+        self.dir.join("calls")
+    }
+}
+
+impl Session<'_> {
+    pub fn timeline(&self) -> &Timeline {
+        &self.recorder.timeline
+    }
+
+    pub(super) fn objects(&self) -> &Objects {
+        &self.recorder.objects
+    }
+
+    /// Brings the index up to date and stores what is new. Nothing pins it until a commit does.
+    pub fn capture(&mut self, dirty: Dirty, observer: &dyn Observer) -> Result<()> {
+        // Worktrees that start together would each pack the same files.
+        let first_turn =
+            || Lock::try_for(&self.timeline().store.own("baseline.lock"), Access::Exclusive, Duration::from_secs(60));
+        let _one_baseline_at_a_time = if self.needs_baseline() { first_turn()? } else { None };
+        let captured = self.scanner.capture(dirty, &self.writer, observer)?;
+        self.writer.flush()?;
+        fail::fail_point!("after-objects");
+        self.files_read += captured.files_read;
+        self.recorder.index_is_saved &= !captured.changed_index;
+        self.captured_files = captured.state.files;
+        self.state = self.with_committed_stand_ins(captured.state)?;
+        Ok(())
+    }
+
+    /// The whole of the last capture.
+    pub fn complete_state(&mut self) -> Result<State> {
+        self.state = self.scanner.write_ignored(self.state, &self.writer)?;
+        self.writer.flush()?;
+        Ok(self.state)
+    }
+
+    /// Makes `files` part of the captured state, even those that the rules leave out.
+    pub fn include_files(&mut self, files: &[(BString, Version)]) -> Result<()> {
+        let mut left_out = Vec::new();
+        for (path, version) in files {
+            if self.objects().slot(&self.state, path)? == crate::store::Slot::Absent {
+                left_out.push((path.clone(), *version));
+            }
+        }
+        self.state = self.objects().with_files(self.state, &left_out, &self.writer)?;
+        Ok(())
+    }
+
+    /// Stores content that is on no disk yet.
+    pub fn store_blob(&self, content: &[u8]) -> Result<Oid> {
+        crate::store::Sink::put(&self.writer, crate::base::oid::ObjectKind::Blob, content)
+    }
+
+    /// Every entry that the last capture left out.
+    pub fn all_skipped(&mut self) -> Vec<crate::capture::Skipped> {
+        self.scanner.index.all_skipped()
+    }
+
+    pub fn commit_if_changed(&mut self, draft: Draft) -> Result<()> {
+        if self.needs_baseline() || self.newest_base()?.state.differs_from(&self.state) {
+            self.commit(draft)?;
+        } else if let Some(newest) =
+            self.known.newest.as_ref().filter(|newest| self.scanner.index.anchor != Some(newest.id))
+        {
+            // Another process recorded this very state, so its snapshot pins all that the index names.
+            self.scanner.index.anchor = Some(newest.id);
+            self.scanner.index.forget_ignored_trees();
+            self.recorder.index_is_saved = false;
+        }
+        Ok(())
+    }
+
+    /// Records the captured state as a snapshot. It survives a killed process from here on.
+    pub fn commit(&mut self, draft: Draft) -> Result<Snapshot> {
+        if self.known.newest.is_none() && !self.needs_baseline() {
+            // Nothing has pinned the index's objects so far, so git's gc may have taken some.
+            self.scanner.index.forget_missing(|id| self.writer.holds(id));
+            self.capture(Dirty::default(), &Unobserved)?;
+        }
+        self.announce_change()?;
+        let state = self.complete_state()?;
+        let kind = if self.needs_baseline() { Kind::Baseline } else { draft.kind };
+        let base = draft.base.map_or_else(|| self.newest_base(), Ok)?;
+        let checkout = self.repository.as_ref().map(Repository::head);
+        let mut snapshot = Snapshot {
+            sequence: self.known.last_sequence + 1,
+            subject: draft.subject.map_or_else(|| self.describe(kind, &base), Ok)?,
+            previous: self.known.newest.as_ref().map(|newest| newest.sequence),
+            left_tip: self.tip_of_branch_left(checkout.as_ref()),
+            checkout,
+            origin: Origin {
+                timeline: self.timeline().id.clone(),
+                project: self.recorder.project.root.clone(),
+                host: host_name(),
+            },
+            details: draft.details,
+            ..Snapshot::new(kind, clock::now(), state, base)
+        };
+        if kind == Kind::Baseline {
+            snapshot.details = Details {
+                has_message: snapshot.details.has_message,
+                totals: Some(self.scanner.index.totals()),
+                ..Details::default()
+            };
+        }
+        let first_parent = snapshot.head().filter(|_| self.timeline().store.kind == StoreKind::Repo);
+        snapshot.write(&self.writer, first_parent, Some(self.captured_files).filter(|files| *files != state.files))?;
+        self.writer.pin(&self.timeline().ref_name(kind, snapshot.sequence), snapshot.id)?;
+
+        self.scanner.index.anchor = Some(snapshot.id);
+        (self.known.newest, self.known.last_sequence) = (Some(snapshot.clone()), snapshot.sequence);
+        (self.created, self.recorder.index_is_saved) = (true, false);
+        self.recorder.recorded.push(snapshot.clone());
+        Ok(snapshot)
+    }
+
+    /// Gets every snapshot so far onto the disk before going on.
+    pub fn sync(&mut self) -> Result<()> {
+        self.recorder.unsynced.absorb(self.writer.take_unsynced());
+        self.recorder.unsynced.sync()
+    }
+
+    pub(super) fn outcome(&self) -> Outcome {
+        Outcome {
+            created: self.created,
+            newest: self.known.newest.as_ref().map(|newest| newest.id),
+            files_read: self.files_read,
+        }
+    }
+
+    pub(super) fn needs_baseline(&self) -> bool {
+        self.known.newest.is_none() && self.timeline().store.kind == StoreKind::Shadow
+    }
+
+    /// The newest snapshot's state. Before the first one, the `repo` store starts from `HEAD`.
+    pub(super) fn newest_base(&self) -> Result<Base> {
+        let state = match &self.known.newest {
+            Some(newest) => return Ok(newest.as_base()),
+            None if self.needs_baseline() => State::empty(self.objects().hash),
+            None => State { files: self.committed_tree()?, ..self.state },
+        };
+        Ok(Base { state, sequence: None })
+    }
+
+    /// Writes the ledger in place, which is quicker than a rename. A torn one only makes calls approximate.
+    pub(super) fn save_ledger(&mut self) -> Result<()> {
+        self.announce_change()?;
+        let path = self.timeline().ledger_file();
+        let written = files::open_private(&path)?.write_all_at(&serde_json::to_vec(&self.known.ledger)?, 0);
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn announce_change(&mut self) -> Result<()> {
+        if !self.has_own_token {
+            self.known.token = renew_token(&self.lock)?;
+            self.has_own_token = true;
+        }
+        Ok(())
+    }
+
+    /// Reads the timeline from the store, and makes sure of everything that will be built upon.
+    fn load(&mut self) -> Result<()> {
+        let timeline = self.timeline().clone();
+        self.recorder.objects = timeline.store.objects();
+        let mut audit = heal::audit(&timeline, &self.writer)?;
+        if audit.found_damage {
+            self.announce_change()?;
+            // The files are often still on disk, and storing them again mends the snapshots too.
+            self.scanner.index.forget_missing(|id| self.writer.holds(id));
+            if self.recorder.project.root.is_dir() {
+                self.capture(Dirty::everything(), &Unobserved)?;
+                self.complete_state()?;
+            }
+            audit = heal::salvage_unsynced(&timeline, &self.writer)?;
+            self.scanner.index.anchor = None;
+        }
+        self.known.last_sequence = audit.last_sequence;
+        self.known.ledger = timeline.ledger();
+        self.known.ledger.reconcile(&audit.pins, audit.newest.as_ref());
+        self.known.newest = audit.newest;
+        let is_anchored = audit.pins.iter().rev().any(|pin| Some(pin.id) == self.scanner.index.anchor);
+        if !is_anchored && (self.known.newest.is_some() || self.needs_baseline()) {
+            self.scanner.index.forget_missing(|id| self.writer.holds(id));
+        }
+        Ok(())
+    }
+
+    fn describe(&self, kind: Kind, base: &Base) -> Result<String> {
+        if kind == Kind::Baseline {
+            return Ok("Baseline".to_owned());
+        }
+        let differences = self.objects().differences(&base.state, &self.state, &Selection::default())?;
+        Ok(text::first_and_more(differences.iter().map(|difference| &difference.path)).unwrap_or_default())
+    }
+
+    fn tip_of_branch_left(&self, now: Option<&Head>) -> Option<Oid> {
+        let left = self
+            .known
+            .newest
+            .as_ref()?
+            .branch()
+            .filter(|branch| Some(*branch) != now.and_then(|head| head.branch.as_ref()))?;
+        self.repository.as_ref()?.resolve([b"refs/heads/", left.as_slice()].concat().as_bstr())
+    }
+
+    fn committed_tree(&self) -> Result<Oid> {
+        match self.repository.as_ref().and_then(|repository| repository.head().commit) {
+            Some(commit) => Ok(self.objects().commit(commit)?.tree),
+            None => Ok(Oid::empty_tree(self.objects().hash)),
+        }
+    }
+
+    /// In the `repo` store a skipped file keeps `HEAD`'s entry, so that git does not show it as deleted.
+    fn with_committed_stand_ins(&mut self, state: State) -> Result<State> {
+        if self.timeline().store.kind == StoreKind::Shadow || state.marks.is_empty_tree() {
+            return Ok(state);
+        }
+        let committed = self.committed_tree()?;
+        let mut stand_ins = Vec::new();
+        for skipped in self.scanner.index.marked_skipped() {
+            if let Some((mode, id)) =
+                self.objects().entry(committed, &skipped.path)?.filter(|(mode, _)| *mode != Mode::Commit)
+            {
+                stand_ins.push((skipped.path, mode, id));
+            }
+        }
+        let state = self.objects().graft(state, &stand_ins, &self.writer)?;
+        self.writer.flush()?;
+        Ok(state)
+    }
+}
+
+fn read_token(lock: &Lock) -> u64 {
+    let mut bytes = [0; 8];
+    lock.file().read_exact_at(&mut bytes, 0).map_or(0, |()| u64::from_le_bytes(bytes))
+}
+
+fn renew_token(lock: &Lock) -> Result<u64> {
+    let token = crate::base::random_number()?;
+    lock.file().write_all_at(&token.to_le_bytes(), 0).context("cannot write to the store")?;
+    Ok(token)
+}

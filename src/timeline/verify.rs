@@ -1,0 +1,144 @@
+//! Reading every snapshot in a store, naming any damage, and mending what can be mended.
+
+use std::{collections::HashSet, fs};
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::{Pin, Snapshot, Timeline, heal, is_timeline_id};
+use crate::{
+    base::{
+        error::IfPresent,
+        files::{self, Durability},
+        git::Git,
+        lock::PATIENCE,
+        oid::{ObjectKind, Oid},
+        text,
+    },
+    project::StoreKind,
+    store::{Checker, Maintenance, ObjectWriter, Objects, Preview, Store, WriterCache},
+};
+
+#[derive(Default)]
+pub struct Findings {
+    pub snapshots: usize,
+    pub damage: Vec<Damage>,
+}
+
+pub struct Damage {
+    /// The snapshot that it affects, if it is one.
+    pub snapshot: Option<Oid>,
+    pub problem: String,
+}
+
+pub fn verify(store: &Store) -> Result<Findings> {
+    let objects = store.objects();
+    let preview = Preview::of_names(store.hash);
+    let mut checker = Checker::new(&objects, &preview);
+    let mut findings = Findings::default();
+    if !store.has_whole_packed_refs()? {
+        findings.damage.push(Damage { snapshot: None, problem: "packed-refs is damaged".to_owned() });
+    }
+    for timeline in Timeline::all_in(store) {
+        let (pins, damaged_refs) = timeline.pins_and_damage()?;
+        findings.damage.extend(
+            damaged_refs.iter().map(|name| Damage { snapshot: None, problem: format!("the ref {name} is damaged") }),
+        );
+        for pin in pins {
+            findings.snapshots += 1;
+            // One that was pruned while we read is not damaged.
+            if let Some(problem) = check(&pin, &objects, &mut checker)?
+                && timeline.pins()?.iter().any(|still| still.id == pin.id)
+            {
+                findings.damage.push(Damage { snapshot: Some(pin.id), problem });
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// What is wrong with the snapshot, if anything.
+fn check(pin: &Pin, objects: &Objects, checker: &mut Checker) -> Result<Option<String>> {
+    let snapshot = match objects.read_checked(pin.id, ObjectKind::Commit).and_then(|_| Snapshot::read(objects, pin)) {
+        Ok(snapshot) => snapshot,
+        Err(error) => return Ok(Some(format!("{error:#}"))),
+    };
+    let known = checker.damaged.len();
+    let sound = [checker.sound_part(&snapshot.state)?, checker.sound_part(&snapshot.base.state)?];
+    if sound != [snapshot.state, snapshot.base.state] {
+        let name = |(id, path): &(Oid, bstr::BString)| {
+            format!("{} (object {id})", if path.is_empty() { "its top folder".into() } else { text::printable(path) })
+        };
+        let names: Vec<_> = checker.damaged[known..].iter().map(name).collect();
+        return Ok(Some(match names.as_slice() {
+            [] => "it shares a damaged object with an earlier snapshot".to_owned(),
+            names => format!("missing or corrupt: {}", names.join(", ")),
+        }));
+    }
+    let has_helpers = heal::is_whole(objects, &snapshot, &snapshot.state, &mut |id| objects.contains(id));
+    Ok((!has_helpers).then(|| "the commit that holds its base is missing".to_owned()))
+}
+
+/// Rebuilds damaged refs from the commits, and replaces each damaged snapshot with its sound part.
+pub fn repair(store: &Store) -> Result<()> {
+    store.prepare()?;
+    let maintenance = store.maintenance(PATIENCE)?;
+    let timelines = Timeline::all_in(store);
+    let _locks = timelines.iter().map(|timeline| timeline.lock_for_deleting(PATIENCE)).collect::<Result<Vec<_>>>()?;
+    let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
+    let objects = store.objects();
+    if !store.remove_truncated_files()?.is_empty() || !store.has_whole_packed_refs()? {
+        pin_orphans(store, &maintenance, &objects, &writer)?;
+    }
+    let mut checker = Checker::new(&objects, &writer);
+    let mut hopeless = Vec::new();
+    for timeline in &timelines {
+        for pin in timeline.pins()? {
+            if check(&pin, &objects, &mut checker)?.is_some() {
+                match Snapshot::read(&objects, &pin) {
+                    Ok(snapshot) => heal::salvage(snapshot, &pin, &mut checker, &objects, &writer)?,
+                    Err(_) if objects.read_checked(pin.id, ObjectKind::Commit).is_err() => hopeless.push(pin.name),
+                    // A later version wrote it.
+                    Err(_) => {}
+                }
+            }
+        }
+        // It may name objects that are gone.
+        fs::remove_file(timeline.index_file()).if_present()?;
+    }
+    writer.take_unsynced().sync()?;
+    maintenance.delete_refs(&hopeless)?;
+    maintenance.note_garbage()
+}
+
+/// Gives every snapshot that is in the store and has lost its ref a new one.
+fn pin_orphans(store: &Store, maintenance: &Maintenance, objects: &Objects, writer: &ObjectWriter) -> Result<()> {
+    let refs = store.refs(&["refs/"])?;
+    if store.kind == StoreKind::Shadow && !store.has_whole_packed_refs()? {
+        let lines: String =
+            refs.iter().filter_map(|found| Some(format!("{} {}\n", found.target?, found.name))).collect();
+        files::replace(
+            &store.git_dir.join("packed-refs"),
+            format!("# pack-refs with: sorted \n{lines}").as_bytes(),
+            Durability::Synced,
+        )?;
+    }
+    let pinned: HashSet<_> = refs.iter().filter_map(|found| found.target).collect();
+    let names: HashSet<_> = refs.iter().map(|found| &found.name).collect();
+    let listed = maintenance
+        .git(Git::local)?
+        .args(["cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)"])
+        .run()?;
+    for id in listed
+        .lines()
+        .filter_map(|line| Oid::from_hex(line.strip_prefix(b"commit ")?))
+        .filter(|id| !pinned.contains(id))
+    {
+        let Ok(snapshot) = objects.commit(id).and_then(|commit| Snapshot::decode(id, &commit)) else { continue };
+        let name = Timeline::new(store, &snapshot.origin.timeline).ref_name(snapshot.kind, snapshot.sequence);
+        if is_timeline_id(&snapshot.origin.timeline) && !names.contains(&name) {
+            writer.pin(&name, id)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! The system's watchers, shared out among projects.
+//!
+//! Raw events go straight into each project's inbox, because the debouncer can drop a path and
+//! cannot be flushed. The debouncer only times the wake-ups, so that a hook that follows an edit at
+//! once finds the project's loop asleep and not busy with the same edit.
+
+use std::{
+    cell::Cell,
+    path::Path,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use notify::{
+    Config, Event, EventHandler, EventKind, EventKindMask, PathOp, RecommendedWatcher, RecursiveMode, Watcher,
+    WatcherKind,
+    event::{DataChange, ModifyKind},
+};
+use notify_debouncer_full::{DebounceEventResult, Debouncer, NoCache, new_debouncer_opt};
+use parking_lot::{Mutex, RwLock};
+
+use super::Inbox;
+
+/// Half of Linux's default limit on inotify instances. Each has its own queue, so up to this many
+/// projects cannot overflow or delay one another.
+const MAX_HUBS: usize = 64;
+const WAKE_DELAY: Duration = Duration::from_millis(40);
+
+type Inboxes = Arc<RwLock<Vec<Arc<Inbox>>>>;
+
+/// Every hub of one process.
+#[derive(Default)]
+pub struct Hubs(Mutex<Vec<Weak<Hub>>>);
+
+impl Hubs {
+    /// Gives `inbox` a hub of its own if one can be had, else the least busy one.
+    pub(super) fn subscribe(&self, inbox: &Arc<Inbox>) -> notify::Result<Arc<Hub>> {
+        let mut hubs = self.0.lock();
+        hubs.retain(|hub| hub.strong_count() > 0);
+        let own =
+            if hubs.len() < MAX_HUBS { Hub::new() } else { Err(notify::Error::generic("too many nested projects")) };
+        let hub = match own {
+            Ok(hub) => {
+                let hub = Arc::new(hub);
+                hubs.push(Arc::downgrade(&hub));
+                hub
+            }
+            Err(error) => {
+                let shareable = hubs.iter().filter_map(Weak::upgrade).filter(|hub| !hub.overlaps(&inbox.root));
+                shareable.min_by_key(|hub| hub.inboxes.read().len()).ok_or(error)?
+            }
+        };
+        hub.inboxes.write().push(inbox.clone());
+        Ok(hub)
+    }
+}
+
+/// One of the system's watchers and the projects that it serves, none inside another.
+pub struct Hub {
+    watcher: Mutex<RecommendedWatcher>,
+    inboxes: Inboxes,
+    _debouncer: Debouncer<Relay, NoCache>,
+}
+
+impl Hub {
+    fn new() -> notify::Result<Self> {
+        let inboxes = Inboxes::default();
+        let to_wake = inboxes.clone();
+        let wake = move |events: DebounceEventResult| {
+            let events = events.unwrap_or_default();
+            let is_named = |inbox: &&Arc<Inbox>| events.iter().any(|event| event.paths.contains(&inbox.root));
+            to_wake.read().iter().filter(is_named).for_each(|inbox| (inbox.wake)());
+        };
+        let debouncer =
+            new_debouncer_opt(notify_debouncer_full::Config::default().with_timeout(WAKE_DELAY), wake, NoCache)?;
+        let mut debounce = RELAYED.take().ok_or_else(|| notify::Error::generic("the debouncer made no watcher"))?;
+
+        let to_fill = inboxes.clone();
+        let deliver = move |event: notify::Result<Event>| {
+            for inbox in to_fill.read().iter() {
+                let is_first = match &event {
+                    Ok(event) if !event.need_rescan() => {
+                        event.paths.iter().fold(false, |is_first, path| inbox.note(path) | is_first)
+                    }
+                    _ => inbox.note_overflow(),
+                };
+                if is_first {
+                    // A modification is the one kind of event that the debouncer never cancels out.
+                    debounce
+                        .handle_event(Ok(Event::new(EventKind::Modify(ModifyKind::Data(DataChange::Any)))
+                            .add_path(inbox.root.clone())));
+                }
+            }
+        };
+        // The default mask includes opens, with which one `grep -r` overflows the queue.
+        let config = Config::default()
+            .with_follow_symlinks(false)
+            .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        Ok(Self { watcher: Mutex::new(RecommendedWatcher::new(deliver, config)?), inboxes, _debouncer: debouncer })
+    }
+
+    pub fn update(&self, operation: PathOp) -> notify::Result<()> {
+        self.watcher.lock().update_paths(vec![operation]).map_err(|error| error.source)
+    }
+
+    /// Returns true once every event that inotify had queued is in its inbox.
+    ///
+    /// The first call drains the kernel's queue, but answers before it delivers. The second is
+    /// answered by the same thread, after that. notify does not document this, so its version is
+    /// pinned and a test holds it to it.
+    pub fn barrier(&self) -> bool {
+        let mut watcher = self.watcher.lock();
+        watcher.update_paths(Vec::new()).is_ok() && watcher.configure(Config::default()).is_ok()
+    }
+
+    pub fn unwatch_beneath(&self, root: &Path) {
+        let watched = self.watcher.lock().watched_paths().unwrap_or_default();
+        for watched in watched.into_iter().filter(|watched| watched.path.starts_with(root)) {
+            let _ = self.update(PathOp::unwatch(watched.path));
+        }
+    }
+
+    pub fn unsubscribe(&self, inbox: &Arc<Inbox>) {
+        self.inboxes.write().retain(|other| !Arc::ptr_eq(other, inbox));
+        if !self.inboxes.read().is_empty() {
+            self.unwatch_beneath(&inbox.root);
+        }
+    }
+
+    fn overlaps(&self, root: &Path) -> bool {
+        self.inboxes.read().iter().any(|inbox| inbox.root.starts_with(root) || root.starts_with(&inbox.root))
+    }
+}
+
+thread_local! {
+    /// Carries the debouncer's input out of [`Relay::new`], which can be given no context.
+    static RELAYED: Cell<Option<Box<dyn EventHandler>>> = const { Cell::new(None) };
+}
+
+/// Stands in for the watcher that the debouncer insists on owning, so that we can feed it ourselves.
+struct Relay;
+
+impl Watcher for Relay {
+    fn new<F: EventHandler>(handler: F, _: Config) -> notify::Result<Self> {
+        RELAYED.set(Some(Box::new(handler)));
+        Ok(Self)
+    }
+
+    fn watch(&mut self, _: &Path, _: RecursiveMode) -> notify::Result<()> {
+        Ok(())
+    }
+
+    fn unwatch(&mut self, _: &Path) -> notify::Result<()> {
+        Ok(())
+    }
+
+    fn kind() -> WatcherKind {
+        WatcherKind::NullWatcher
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::capture::Dirty;
+
+    fn watched(hubs: &Hubs, root: &Path) -> (Arc<Inbox>, Arc<Hub>) {
+        let inbox = Arc::new(Inbox::new(root, Box::new(|| {})));
+        let hub = hubs.subscribe(&inbox).unwrap();
+        hub.update(PathOp::watch_non_recursive(root)).unwrap();
+        inbox.take();
+        (inbox, hub)
+    }
+
+    fn only(name: &str) -> Dirty {
+        let mut dirty = Dirty::default();
+        dirty.insert(name.as_bytes());
+        dirty
+    }
+
+    #[test]
+    fn the_barrier_delivers_every_write_made_before_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let (inbox, hub) = watched(&Hubs::default(), dir.path());
+        for round in 0..5000 {
+            let name = format!("f{}", round % 7);
+            std::fs::write(dir.path().join(&name), "x").unwrap();
+            assert!(hub.barrier());
+            assert_eq!(inbox.take().0, only(&name), "round {round}");
+        }
+    }
+
+    #[test]
+    fn projects_past_the_limit_share_a_hub_and_get_only_their_own_events() {
+        let hubs = Hubs::default();
+        let dirs: Vec<_> = (0..MAX_HUBS + 3).map(|_| tempfile::tempdir().unwrap()).collect();
+        let projects: Vec<_> = dirs.iter().map(|dir| watched(&hubs, dir.path())).collect();
+        assert!(hubs.0.lock().len() <= MAX_HUBS);
+        for (number, dir) in dirs.iter().enumerate() {
+            std::fs::write(dir.path().join(number.to_string()), "x").unwrap();
+        }
+        for (number, (inbox, hub)) in projects.iter().enumerate() {
+            assert!(hub.barrier());
+            assert_eq!(inbox.take().0, only(&number.to_string()));
+        }
+    }
+}
