@@ -14,11 +14,27 @@ pub fn problem(cause: impl Into<String>, hint: impl Into<String>) -> anyhow::Err
     anyhow::Error::new(Hinted { cause: cause.into(), hint: hint.into() })
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Damage(String);
+
+/// An error that says that something in a store is not as it was written.
+pub fn damage(cause: impl Into<String>) -> anyhow::Error {
+    anyhow::Error::new(Damage(cause.into()))
+}
+
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<Damage>())
+}
+
 /// The next step for `error`: its own hint, else one that fits the system error behind it.
 pub fn hint_for(error: &anyhow::Error) -> Option<String> {
     error.chain().find_map(|cause| {
         if let Some(hinted) = cause.downcast_ref::<Hinted>() {
             return Some(hinted.hint.clone());
+        }
+        if cause.is::<Damage>() {
+            return Some("`wipsnap verify` names what is affected, and `--repair` mends it".to_owned());
         }
         let hint = match cause.downcast_ref::<io::Error>()?.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some disk space, then try again",
@@ -29,6 +45,11 @@ pub fn hint_for(error: &anyhow::Error) -> Option<String> {
         };
         Some(hint.to_owned())
     })
+}
+
+/// Runs `attempt`, and once more if it met damage, which a second session mends as it begins.
+pub fn retrying_after_damage<T>(mut attempt: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    attempt().or_else(|error| if is_damage(&error) { attempt() } else { Err(error) })
 }
 
 /// Cause and hint on one line, for logs.

@@ -67,12 +67,16 @@ impl Git {
         self
     }
 
-    pub fn input(mut self, bytes: &[u8], scratch_dir: &Path) -> Result<Self> {
+    pub fn input(self, bytes: &[u8], scratch_dir: &Path) -> Result<Self> {
         let mut file = tempfile::tempfile_in(scratch_dir)?;
         file.write_all(bytes)?;
         file.rewind()?;
+        Ok(self.reading(file))
+    }
+
+    pub fn reading(mut self, file: std::fs::File) -> Self {
         self.command.stdin(file);
-        Ok(self)
+        self
     }
 
     /// Lets git inherit `lock`, so that it stays held if git outlives a killed wipsnap.

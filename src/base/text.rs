@@ -53,6 +53,11 @@ pub fn shell_word(word: impl AsRef<[u8]>) -> String {
     }
 }
 
+/// The start of a command that acts on the project at `root` from anywhere.
+pub fn command_in(root: &std::path::Path) -> String {
+    format!("wipsnap -C {}", shell_word(super::paths::to_bytes(root)))
+}
+
 /// As much of an agent's id as it takes to tell it apart. Some begin with the time, so that is not little.
 pub fn short_id(id: &str) -> &str {
     if id.len() == 36 && id.as_bytes()[13] == b'-' { &id[..13] } else { id }

@@ -24,8 +24,8 @@ pub use self::{
     index::{Index, Skipped},
     names::{RESTORE_TEMPORARY_PREFIX, is_safe_to_write},
     read::{count_lines, is_binary},
-    runaway::runaway_warning,
-    secrets::has_secret_name,
+    runaway::{Leeway, runaway_warning},
+    secrets::{has_secret_name, looks_secret},
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
 use crate::{
@@ -44,6 +44,20 @@ pub trait Observer: Sync {
     fn progress(&self, _done: usize, _total: usize) {}
 }
 
+impl<O: Observer> Observer for &O {
+    fn entering(&self, dir: &Path, is_new: bool) {
+        O::entering(self, dir, is_new);
+    }
+
+    fn leaving(&self, dir: &Path) {
+        O::leaving(self, dir);
+    }
+
+    fn progress(&self, done: usize, total: usize) {
+        O::progress(self, done, total);
+    }
+}
+
 pub struct Unobserved;
 
 impl Observer for Unobserved {}
@@ -55,6 +69,7 @@ pub struct Scanner {
     git_rules: GitRulesCache,
     /// Until one walk has seen everything, no dirty set can be trusted to be complete.
     has_walked_everything: bool,
+    pub leeway: Leeway,
     pub index: Index,
 }
 
@@ -74,6 +89,7 @@ impl Scanner {
             rules: Rules::new(root, own_dir, settings),
             git_rules: GitRulesCache::default(),
             has_walked_everything: false,
+            leeway: Leeway::default(),
             index,
         }
     }
@@ -95,7 +111,7 @@ impl Scanner {
         }
         let changed_index = self.index.root.is_touched();
         if changed_index {
-            runaway::contain(&mut self.index.root, &self.rules, &self.git_rules)?;
+            runaway::contain(&mut self.index.root, &self.rules.settings, self.leeway, &self.git_rules)?;
             files_read = Reader::new(&self.root, &self.rules, &self.git_rules, sink)
                 .read_stale(&mut self.index.root, observer)?;
         }

@@ -6,10 +6,10 @@ use bstr::{BStr, ByteSlice};
 use super::{
     git_rules::GitRulesCache,
     index::{Basis, Dir, Entry, File, Node, Skip, Trust},
-    rules::Rules,
 };
 use crate::{
     base::{files::Stamp, paths, text},
+    project::Settings,
     store::SkipReason,
 };
 
@@ -32,35 +32,50 @@ pub fn runaway_warning(folder: &[u8]) -> String {
     )
 }
 
+/// How far a capture may go past the limits. Getting work back must not wait for a runaway to end.
+#[derive(Clone, Copy, Default)]
+pub struct Leeway {
+    /// Files at the top of the project are left out too, if they are the cause.
+    pub never_suspends: bool,
+    /// So many more files are expected, since a restore has just written them.
+    pub extra_files: u64,
+}
+
+/// A number of files and their size.
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    files: u64,
+    bytes: u64,
+}
+
 /// The untracked files that wait to be read in one directory and beneath it.
 #[derive(Default)]
 struct Load {
-    files: u64,
-    bytes: u64,
-    /// Leaving the directory out would take tracked files with it.
+    own: Amount,
+    total: Amount,
+    /// Leaving the whole directory out would take tracked files with it, so only `own` can go.
     holds_tracked: bool,
     /// Each subdirectory's position and load.
     inner: Vec<(usize, Load)>,
 }
 
-pub fn contain(root: &mut Dir, rules: &Rules, git_rules: &GitRulesCache) -> Result<(), Suspended> {
-    let limits = &rules.settings;
-    // The share of the nearer limit that a load takes up.
-    let weight = |load: &Load| {
-        f64::max(
-            load.files as f64 / limits.max_changed_files as f64,
-            load.bytes as f64 / limits.max_changed_bytes as f64,
-        )
-    };
+pub fn contain(root: &mut Dir, limits: &Settings, leeway: Leeway, git_rules: &GitRulesCache) -> Result<(), Suspended> {
+    let max_files = (limits.max_changed_files + leeway.extra_files) as f64;
+    let max_bytes = limits.max_changed_bytes as f64 + leeway.extra_files as f64 * limits.max_file_bytes as f64;
+    // The share of the nearer limit that an amount takes up.
+    let weight = |amount: Amount| f64::max(amount.files as f64 / max_files, amount.bytes as f64 / max_bytes);
     // Counting tracked files too is an upper bound that needs no look at git's index.
-    if weight(&measure(root, "".into(), None)) <= 1.0 {
+    if weight(measure(root, "".into(), None).total) <= 1.0 {
         return Ok(());
     }
-    let mut load = measure(root, "".into(), Some(git_rules));
-    let suspended = Suspended { files: load.files, bytes: load.bytes };
-    while weight(&load) > 1.0 {
-        let Some((_, route)) = culprit(&load, &weight) else { return Err(suspended) };
-        leave_out(root, &mut load, &route);
+    let mut load = Load { holds_tracked: true, ..measure(root, "".into(), Some(git_rules)) };
+    if weight(load.own) > 1.0 && !leeway.never_suspends {
+        return Err(Suspended { files: load.total.files, bytes: load.total.bytes });
+    }
+    while weight(load.total) > 1.0 {
+        let may_blame_top = weight(load.own) > 1.0;
+        let route = if may_blame_top { Vec::new() } else { heaviest_beneath(&load, &weight).unwrap_or_default().1 };
+        leave_out(root, "".into(), &mut load, &route, git_rules);
     }
     Ok(())
 }
@@ -72,55 +87,67 @@ fn measure(dir: &Dir, path: &BStr, git_rules: Option<&GitRulesCache>) -> Load {
         match node {
             Node::Dir(inner) if inner.is_touched() => {
                 let inner = measure(inner, paths::join(path, name).as_bstr(), git_rules);
-                load.files += inner.files;
-                load.bytes += inner.bytes;
+                load.total += inner.total;
                 load.holds_tracked |= inner.holds_tracked;
                 load.inner.push((position, inner));
             }
             Node::File(File { trust: Trust::Stale, stamp, .. })
                 if git_rules.is_none() || !is_tracked(&paths::join(path, name), false) =>
             {
-                load.files += 1;
-                load.bytes += stamp.size;
+                load.own += Amount { files: 1, bytes: stamp.size };
             }
             _ => {}
         }
     }
+    load.total += load.own;
     load
 }
 
-/// The heaviest folder beneath `load` that can be left out: its weight and the way to it.
-fn culprit(load: &Load, weight: &impl Fn(&Load) -> f64) -> Option<(f64, Vec<usize>)> {
-    let candidates =
-        load.inner.iter().enumerate().filter(|(_, (_, inner))| inner.files > 0).filter_map(|(step, (_, inner))| {
-            let (heft, route) = match culprit(inner, weight) {
-                // Blame the innermost folder that explains nearly all of it, to spare its neighbours.
-                Some(deeper) if inner.holds_tracked || deeper.0 >= 0.75 * weight(inner) => deeper,
-                _ if inner.holds_tracked => return None,
-                _ => (weight(inner), Vec::new()),
-            };
-            Some((heft, [vec![step], route].concat()))
-        });
+/// The folder beneath `load` whose leaving out saves most: that weight, and the way to it.
+fn heaviest_beneath(load: &Load, weight: &impl Fn(Amount) -> f64) -> Option<(f64, Vec<usize>)> {
+    let loaded = load.inner.iter().map(|(_, inner)| inner).enumerate().filter(|(_, inner)| inner.total.files > 0);
+    let candidates = loaded.map(|(step, inner)| {
+        let itself = weight(if inner.holds_tracked { inner.own } else { inner.total });
+        // Blame the innermost folder that explains nearly all of it, to spare its neighbours.
+        let deeper = heaviest_beneath(inner, weight).filter(|(deeper, _)| *deeper >= 0.75 * itself);
+        let (heft, route) = deeper.unwrap_or((itself, Vec::new()));
+        (heft, [vec![step], route].concat())
+    });
     candidates.max_by(|a, b| a.0.total_cmp(&b.0))
 }
 
-/// Skips the folder at the end of `route`, and returns the files and bytes that this saves.
-fn leave_out(dir: &mut Dir, load: &mut Load, route: &[usize]) -> (u64, u64) {
-    let (position, inner_load) = &mut load.inner[route[0]];
-    let node = &mut dir.entries[*position].node;
-    let saved = match node {
-        Node::Dir(inner) if route.len() > 1 => leave_out(inner, inner_load, &route[1..]),
-        _ => {
-            *node = Node::Skipped(Skip::new(
-                SkipReason::Runaway,
-                Basis::Nature,
-                Stamp { mode: 0o040_000, ..Stamp::default() },
-            ));
-            let Load { files, bytes, .. } = std::mem::take(inner_load);
-            (files, bytes)
+/// Skips the folder at the end of `route`, or just its untracked files, and returns what this saves.
+fn leave_out(dir: &mut Dir, path: &BStr, load: &mut Load, route: &[usize], git_rules: &GitRulesCache) -> Amount {
+    let runaway = |stamp| Node::Skipped(Skip::new(SkipReason::Runaway, Basis::Nature, stamp));
+    let saved = if let [step, rest @ ..] = route {
+        let (position, inner_load) = &mut load.inner[*step];
+        let Entry { name, node } = &mut dir.entries[*position];
+        match node {
+            Node::Dir(inner) if !rest.is_empty() || inner_load.holds_tracked => {
+                leave_out(inner, paths::join(path, name).as_bstr(), inner_load, rest, git_rules)
+            }
+            _ => {
+                *node = runaway(Stamp { mode: 0o040_000, ..Stamp::default() });
+                std::mem::take(inner_load).total
+            }
         }
+    } else {
+        for Entry { name, node } in &mut dir.entries {
+            if let Node::File(File { trust: Trust::Stale, stamp, .. }) = *node
+                && !git_rules.tracks(&paths::join(path, name), false)
+            {
+                *node = runaway(stamp);
+            }
+        }
+        std::mem::take(&mut load.own)
     };
-    load.files -= saved.0;
-    load.bytes -= saved.1;
+    load.total = Amount { files: load.total.files - saved.files, bytes: load.total.bytes - saved.bytes };
     saved
+}
+
+impl std::ops::AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.bytes += other.bytes;
+    }
 }

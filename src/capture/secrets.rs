@@ -20,6 +20,11 @@ pub fn has_secret_name(path: &[u8]) -> bool {
         || (name == b"credentials" && paths::split(dir).1.eq_ignore_ascii_case(b".aws"))
 }
 
+/// Whether an untracked file with this path and content would be left out by the built-in rules.
+pub fn looks_secret(path: &[u8], content: &[u8]) -> bool {
+    has_secret_name(path) || find_private_key(content) != PrivateKey::None
+}
+
 /// Where a file's content has a private key.
 #[derive(Debug, PartialEq, Eq)]
 pub enum PrivateKey {
@@ -45,8 +50,9 @@ pub fn find_private_key(content: &[u8]) -> PrivateKey {
             marker if marker.starts_with(b"BEGIN ") && dashes == 0 => return PrivateKey::AtStart,
             marker if marker.starts_with(b"BEGIN ") => body_start = Some(label),
             marker if marker.starts_with(b"END ") => {
-                if body_start.take().and_then(|start| content.get(start..dashes)).is_some_and(holds_key_material) {
-                    return PrivateKey::Embedded;
+                match body_start.take().and_then(|start| content.get(start..dashes)) {
+                    Some(body) if holds_key_material(body) => return PrivateKey::Embedded,
+                    _ => {}
                 }
             }
             _ => {}

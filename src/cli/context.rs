@@ -49,7 +49,7 @@ impl Context {
     /// The project, for a command that must work on a bad day: mistakes in its settings are only warned of.
     pub fn project(&self) -> Project {
         let project = Project::around(&self.dirs, &self.dir);
-        project.loaded.problems.iter().chain(&project.loaded.overreach).for_each(|message| warn(message));
+        project.loaded.problems.iter().chain(&project.loaded.passed_over).for_each(|message| warn(message));
         project
     }
 
@@ -57,7 +57,7 @@ impl Context {
     pub fn project_with_sound_settings(&self) -> Result<Project> {
         let project = Project::around(&self.dirs, &self.dir);
         project.loaded.check()?;
-        project.loaded.overreach.iter().for_each(|message| warn(message));
+        project.loaded.passed_over.iter().for_each(|message| warn(message));
         Ok(project)
     }
 
@@ -103,12 +103,12 @@ impl Context {
 
     /// The start of a command that the user can paste to act on the same project.
     pub fn command(&self, project: &Project) -> String {
-        if self.is_redirected || !project.root.exists() { command_in(&project.root) } else { "wipsnap".to_owned() }
+        if self.is_redirected || !project.root.exists() {
+            text::command_in(&project.root)
+        } else {
+            "wipsnap".to_owned()
+        }
     }
-}
-
-pub fn command_in(root: &Path) -> String {
-    format!("wipsnap -C {}", text::shell_word(paths::to_bytes(root)))
 }
 
 /// The current directory. If that has been deleted, the shell still knows what it was called.

@@ -92,7 +92,7 @@ impl ShowArgs {
             let row =
                 [false, true].into_iter().find_map(|all| history.rows(all).find(|row| row.snapshot.id == snapshot.id));
             let lost_files = row.map_or(Ok(0), |row| LossFinder::new(&history).count_in(&row))?;
-            let mut value = json::snapshot(&snapshot, Some(history.stats()(&snapshot)?), lost_files);
+            let mut value = json::snapshot(&snapshot, Some(history.stat(&snapshot)?), lost_files);
             value["changes"] = changes_as_json(&changes, &stats);
             print_json(&value)?;
             return Ok(Done::Fully);

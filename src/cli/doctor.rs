@@ -81,9 +81,9 @@ impl Args {
         findings.extend(
             project
                 .loaded
-                .overreach
+                .passed_over
                 .iter()
-                .map(|message| Finding::warning("settings", message, "move it to your own config.toml")),
+                .map(|message| Finding::warning("settings", message, "correct it, or move it to your own config.toml")),
         );
         findings.extend(store(&project));
         findings.extend(hooks(&project));

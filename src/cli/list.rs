@@ -69,14 +69,14 @@ impl Args {
                 && (selection.is_everything()
                     || snapshot.changes(&history.objects, &selection).is_ok_and(|changes| !changes.is_empty()))
         };
-        let (stats, mut losses) = (history.stats(), LossFinder::new(&history));
+        let mut losses = LossFinder::new(&history);
         let (mut values, mut turn, mut count) = (Vec::new(), None, 0);
         let mut newest_loss = None;
         for row in history.rows(self.all).filter(is_wanted).take(self.limit.unwrap_or(usize::MAX)) {
             count += 1;
             // A damaged snapshot must not hide the sound ones around it.
             let (snapshot, stat, lost_files) =
-                (row.snapshot, stats(row.snapshot).ok(), losses.count_in(&row).unwrap_or(0));
+                (row.snapshot, history.stat(row.snapshot).ok(), losses.count_in(&row).unwrap_or(0));
             if context.json {
                 values.push(json::snapshot(snapshot, stat, lost_files));
                 continue;
@@ -103,6 +103,9 @@ impl Args {
             } else {
                 "no snapshot matches"
             });
+        }
+        if history.pins().first().is_none_or(|oldest| oldest.sequence > 1) && !history.store.has_whole_packed_refs()? {
+            warn("some of the store's refs cannot be read; run `wipsnap verify --repair`");
         }
         if history.unreadable() > 0 {
             warn(&format!("{} cannot be read; run `wipsnap verify`", text::count(history.unreadable(), "snapshot")));

@@ -41,7 +41,7 @@ pub struct Args {
     /// Say what would go, and delete nothing
     #[arg(long)]
     dry_run: bool,
-    /// With --keep: also drop the only copy of lost work
+    /// With --keep or --path: also drop the only copy of lost work
     #[arg(long)]
     force: bool,
     #[arg(long, hide = true)]
@@ -60,10 +60,11 @@ impl Args {
         let choice = match (self.keep, self.unit.clone()) {
             (Some(count), Some(unit)) => Some(Choice::Unit { unit, count }),
             (Some(count), None) => Some(Choice::AllButNewest { count, drop_lost_work: self.force }),
-            (None, _) => (!selection.is_everything()).then(|| Choice::Holding(selection.0.clone())),
+            (None, _) => (!selection.is_everything())
+                .then(|| Choice::Holding { paths: selection.clone(), drop_lost_work: self.force }),
         };
         let report = match &choice {
-            None => prune::apply_retention(&context.dirs, if self.dry_run { Run::DryRun } else { Run::Requested }),
+            None => prune::apply_retention(&context.dirs, if self.dry_run { Run::Dry } else { Run::Requested }),
             Some(choice) => {
                 let timeline = project.find_timeline()?.ok_or_else(|| {
                     problem("this project has no snapshots", "`wipsnap projects` lists those that have some")
@@ -71,7 +72,7 @@ impl Args {
                 prune::prune_timeline(&timeline, choice, self.dry_run)?
             }
         };
-        if matches!(choice, Some(Choice::Holding(_))) && !self.dry_run && !report.deleted.is_empty() {
+        if matches!(choice, Some(Choice::Holding { .. })) && !self.dry_run && !report.deleted.is_empty() {
             protect_the_rest(&project, &selection)?;
         }
         self.print(context, &report)?;
@@ -107,6 +108,10 @@ impl Args {
             say!("This would delete {deleted}.");
         } else {
             say!("Deleted {deleted} and freed {}.", text::size(report.bytes_freed));
+        }
+        if !report.deleted_checkpoints.is_empty() {
+            let labels: Vec<_> = report.deleted_checkpoints.iter().map(|gone| text::printable(gone.label())).collect();
+            say!("Checkpoints among them: {}.", labels.join(", "));
         }
         if !report.kept.is_empty() {
             let reasons: Vec<_> = reasons.iter().map(|(reason, count)| format!("{count} {}", reason.name())).collect();

@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 
 use super::{
     Context, Done,
-    context::{command_in, mention_other_store},
+    context::mention_other_store,
     json,
     output::{BOLD, GREEN, Progress, RED, YELLOW, paint, print_json, say},
 };
 use crate::{
-    base::{error, paths, text},
-    capture::Skipped,
+    base::{
+        error, paths,
+        text::{self, command_in},
+    },
+    capture::{Leeway, Skipped},
     daemon::{self, WatcherInfo},
     store::{Preview, State, check_free_space},
     timeline::{
@@ -82,7 +85,7 @@ impl Status {
         let store = &history.store;
         let survey = project
             .check_capturable()
-            .and_then(|()| Survey::take(&project, &Preview::of_names(store.hash), &Progress::new()));
+            .and_then(|()| Survey::take(&project, Leeway::default(), &Preview::of_names(store.hash), &Progress::new()));
         let obstacle = check_free_space(&store.git_dir, project.settings().min_free_bytes, 0)
             .and_then(|()| store.check_writable())
             .err();
@@ -174,7 +177,7 @@ impl Status {
             text::size(store.disk_usage())
         );
         if let Some(reason) = &self.suspended {
-            say!("\n{} {}", paint(RED.bold(), "Suspended:"), text::printable(reason));
+            say!("\n{} {}", paint(RED.bold(), "No snapshot can be taken:"), text::printable(reason));
         }
         section(
             "Not protected",

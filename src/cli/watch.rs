@@ -11,9 +11,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    Context, Done,
-    context::command_in,
-    json, list,
+    Context, Done, json, list,
     output::{self, DIM, Progress, note, paint, print_json, warn},
 };
 use crate::{
@@ -113,8 +111,8 @@ impl Logger {
             Note::Info(message) => note(&about(message)),
             Note::Warning(message) => warn(&about(message)),
             Note::Snapshot { snapshot, history, lost_files } => {
-                let stat = history.stats()(snapshot).ok();
-                let command = if is_own && root.exists() { "wipsnap".to_owned() } else { command_in(root) };
+                let stat = history.stat(snapshot).ok();
+                let command = if is_own && root.exists() { "wipsnap".to_owned() } else { text::command_in(root) };
                 if self.json {
                     let mut line = json::snapshot(snapshot, stat, lost_files);
                     (line["event"], line["project"]) = ("snapshot".into(), json::path(root));

@@ -109,7 +109,8 @@ fn scan(
 ) -> Result<(Recorder, Outcome)> {
     project.check_capturable()?;
     let mut recorder = Recorder::open(project.clone())?;
-    let outcome = recorder.record(trigger, patience, || (Dirty::everything(), observer))?;
+    let outcome =
+        error::retrying_after_damage(|| recorder.record(trigger, patience, || (Dirty::everything(), &observer)))?;
     Ok((recorder, outcome))
 }
 

@@ -297,7 +297,7 @@ impl Worker {
         let is_gone = !self.recorder.project.root.is_dir();
         let message = if is_gone {
             let root = text::shell_word(paths::to_bytes(&self.recorder.project.root));
-            format!("the directory is gone; bring it back with `wipsnap restore latest -C {root}`")
+            format!("the directory is gone; if that was a mistake, run `wipsnap restore latest -C {root}`")
         } else {
             error::describe(error)
         };
@@ -366,7 +366,7 @@ impl Worker {
     }
 
     fn warn_about_settings(&self, loaded: &LoadedSettings) {
-        loaded.problems.iter().chain(&loaded.overreach).for_each(|message| self.say(Note::Warning(message)));
+        loaded.problems.iter().chain(&loaded.passed_over).for_each(|message| self.say(Note::Warning(message)));
     }
 
     fn save_index(&mut self) {

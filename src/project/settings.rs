@@ -100,8 +100,8 @@ pub struct LoadedSettings {
     pub problems: Vec<String>,
     /// Some of the problems are in the user's own file or environment.
     has_own_problems: bool,
-    /// Keys in the project's file that only the user may set. They are passed over.
-    pub overreach: Vec<String>,
+    /// Misspelled variables, and keys in the project's file that only the user may set.
+    pub passed_over: Vec<String>,
     pub sources: Sources,
 }
 

@@ -123,7 +123,14 @@ fn patterns(value: Option<&Value>) -> Result<Vec<String>, String> {
 pub fn apply_environment(loaded: &mut LoadedSettings) {
     for (variable, text) in std::env::vars_os() {
         let Some(name) = variable.to_str().and_then(|variable| variable.strip_prefix("WIPSNAP_")) else { continue };
-        let Some((_, _, setter)) = KEYS.iter().find(|(key, ..)| key.eq_ignore_ascii_case(name)) else { continue };
+        let Some((_, _, setter)) = KEYS.iter().find(|(key, ..)| key.eq_ignore_ascii_case(name)) else {
+            // Scripts have variables of their own with this prefix, so only a near miss is worth a word.
+            let nearest = nearest_key(name).to_uppercase();
+            if strsim::damerau_levenshtein(&nearest, name) <= 2 {
+                loaded.passed_over.push(format!("WIPSNAP_{name} is no setting; did you mean WIPSNAP_{nearest}?"));
+            }
+            continue;
+        };
         let text = text.to_string_lossy();
         if text.is_empty() {
             continue;
@@ -204,7 +211,7 @@ impl<'a> File<'a> {
                     nearest_key(key)
                 )),
                 Some((_, Author::User, _)) if self.author == Author::Project => {
-                    loaded.overreach.push(format!(
+                    loaded.passed_over.push(format!(
                         "{}: `{key}` is passed over, since only your own config.toml can set it",
                         place()
                     ));

@@ -58,15 +58,25 @@ impl<'a> Source<'a> {
 
     /// Fails unless every object that `plan` needs is sound.
     pub fn check(&self, plan: &Plan) -> Result<()> {
-        let check = |batch: &[Write]| {
+        self.check_versions("cannot restore", plan.writes.iter().map(|write| (&write.path, write.version)).collect())
+    }
+
+    /// Fails unless the store has a sound copy of everything that `plan` overwrites or removes.
+    pub fn check_copies(&self, plan: &Plan) -> Result<()> {
+        let replaced = plan.writes.iter().filter_map(|write| Some((&write.path, write.replaces?)));
+        let removed = plan.removals.iter().map(|(path, version)| (path, *version));
+        self.check_versions("there is no sound copy of", replaced.chain(removed).collect())
+    }
+
+    fn check_versions(&self, failure: &str, versions: Vec<(&BString, Version)>) -> Result<()> {
+        let check = |batch: &[(&BString, Version)]| {
             let objects = self.store.objects();
-            batch.iter().try_for_each(|write| {
-                self.content(&objects, write.version)
-                    .map(drop)
-                    .with_context(|| format!("cannot restore {}, so nothing was changed", text::printable(&write.path)))
+            batch.iter().try_for_each(|(path, version)| {
+                let checked = self.content(&objects, *version).map(drop);
+                checked.with_context(|| format!("{failure} {}, so nothing was changed", text::printable(path)))
             })
         };
-        on_all_cores(|| plan.writes.par_chunks(BATCH).try_for_each(check))?
+        on_all_cores(|| versions.par_chunks(BATCH).try_for_each(check))?
     }
 
     fn content(&self, objects: &Objects, version: Version) -> Result<Vec<u8>> {

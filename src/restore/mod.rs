@@ -22,12 +22,12 @@ pub use self::goal::Conclusion;
 use self::{apply::Source, goal::Goal, plan::Plan};
 use crate::{
     base::{
-        error::problem,
+        error::{problem, retrying_after_damage},
         lock::PATIENCE,
         oid::Oid,
         paths::{self, Selection},
     },
-    capture::{Dirty, Observer, RESTORE_TEMPORARY_PREFIX, Unobserved},
+    capture::{Dirty, Leeway, Observer, RESTORE_TEMPORARY_PREFIX, Unobserved},
     store::State,
     timeline::{Details, Draft, History, Kind, Project, Recorder, Session, Snapshot, StepSet, Survey, Timeline},
 };
@@ -87,6 +87,12 @@ enum Resolved {
 
 pub fn run(project: &Project, request: Request, options: &Options, observer: &dyn Observer) -> Result<Report> {
     let to = options.to.as_deref().filter(|to| *to != project.root);
+    if to.is_some_and(|to| to.components().any(|name| name.as_os_str().eq_ignore_ascii_case(".git"))) {
+        return Err(problem(
+            "--to names a place inside a .git, where wipsnap never writes",
+            "choose another directory",
+        ));
+    }
     let own = History::of_project(project)?;
     let history = match &request {
         Request::Restore { timeline: Some(other), .. } if to.is_none() && other.store.git_dir != own.store.git_dir => {
@@ -168,7 +174,9 @@ fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer:
     project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(MIN_FREE_BYTES);
     let mut recorder = Recorder::open(project.clone())?;
     // One session from first look to last record, so that a watcher records nothing in between.
-    let report = recorder.in_session(PATIENCE, |session| restore_in(session, &project, resolved, options, observer))?;
+    let report = retrying_after_damage(|| {
+        recorder.in_session(PATIENCE, |session| restore_in(session, &project, resolved, options, observer))
+    })?;
     recorder.take_unfinished().sync()?;
     recorder.save_index()?;
     Ok(report)
@@ -181,6 +189,7 @@ fn restore_in(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Report> {
+    session.allow(Leeway { never_suspends: true, extra_files: 0 });
     let existed = project.root.is_dir();
     let disk = if existed {
         session.capture(Dirty::everything(), observer)?;
@@ -193,6 +202,7 @@ fn restore_in(
     let plan = Plan::new(&goal, &project.root, &history.objects, &disk, options.force)?;
     let source = Source::new(&history.store, &goal);
     source.check(&plan)?;
+    source.check_copies(&plan)?;
     remove_debris(session, &project.root);
     if plan.is_empty() {
         return Ok(plan.report(goal));
@@ -217,6 +227,7 @@ fn record(session: &mut Session, history: &History, before: &State, goal: &Goal,
     }
     let mut dirty = Dirty::default();
     done.paths().for_each(|path| dirty.insert(path));
+    session.allow(Leeway { never_suspends: true, extra_files: done.writes.len() as u64 });
     session.capture(dirty, &Unobserved)?;
     // What it wrote belongs in the record even where the rules now ignore it, or `undo` could not see it.
     for content in goal.merged.values() {

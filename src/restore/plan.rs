@@ -142,7 +142,7 @@ impl Planner<'_> {
             };
             let (reason, detail) = match self.held(&obstacle)? {
                 _ if !is_safe_to_write(&obstacle) => ("unsafe", "a git repository is in its way".to_owned()),
-                Slot::File(version) if self.goal.displaces => {
+                Slot::File(version) if self.goal.displaces && !self.goal.conclusion.recovered.contains(path) => {
                     removals.push((obstacle, version));
                     continue;
                 }

@@ -37,7 +37,8 @@ pub fn next_step(history: &History) -> Result<Snapshot> {
             matches!(step.kind, Kind::Baseline | Kind::PreRestore | Kind::Foreign) || !step.details.undoes.is_empty();
         if !undone.stands(step)
             || is_passed_over
-            || !step.own_differences(&history.objects, &Selection::default())?.iter().any(is_reversible)
+            || (step.kind != Kind::Restore
+                && !step.own_differences(&history.objects, &Selection::default())?.iter().any(is_reversible))
         {
             continue;
         }
@@ -112,6 +113,10 @@ impl Goal {
             }
             self.undoes.push(step.id);
             for difference in differences {
+                if let (Kind::Restore, Slot::Skipped(reason)) = (step.kind, difference.before) {
+                    let detail = "no snapshot holds what it replaced; --force moved that to wipsnap's trash folder";
+                    self.refuse(&difference.path, reason.name(), detail.to_owned());
+                }
                 self.reverse(objects, &difference, &mut root, disk)?;
             }
         }

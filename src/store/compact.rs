@@ -13,10 +13,10 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Store, Unsynced, pack::Packs};
+use super::{Scrutiny, Store, Unsynced, pack::Packs};
 use crate::{
     base::{
-        error::{IfPresent, problem},
+        error::{IfPresent, hint_for, problem},
         files::{self, Durability, TEMPORARY_PREFIX},
         git::Git,
         lock::{Access, Lock, PATIENCE},
@@ -123,16 +123,21 @@ impl Maintenance<'_> {
             return Ok(());
         }
         self.clear_the_way_for_git()?;
+        // A pack without an index is debris only if nothing in it is needed, which a collection finds out.
+        if self.store.mend_packs(Scrutiny::Complete)? {
+            self.note_garbage()?;
+        }
         let garbage = self.store.own("garbage");
         if garbage.exists() || Packs::default().refreshed(self.store).index_paths().count() > MAX_PACKS {
-            self.collect()?;
+            self.collect().map_err(with_repair_hint)?;
             fs::remove_file(garbage).if_present()?;
         } else {
             // This deletes only loose objects that it has packed, so no writer can be harmed.
             self.git(Git::local)?
                 .args(["repack", "-d", "-n", "--no-write-bitmap-index"])
                 .args(PACKING_OPTIONS)
-                .run()?;
+                .run()
+                .map_err(with_repair_hint)?;
             let _writers_shut_out = self.store.lock_objects(Access::Exclusive, PATIENCE)?;
             self.remove_debris()?;
         }
@@ -249,6 +254,12 @@ impl Maintenance<'_> {
         }
         Ok(())
     }
+}
+
+fn with_repair_hint(error: anyhow::Error) -> anyhow::Error {
+    let hint =
+        hint_for(&error).unwrap_or_else(|| "check the free space, then run `wipsnap verify --repair`".to_owned());
+    problem(format!("cannot compact the store: {error:#}"), hint)
 }
 
 /// Hides a pack from everyone. Returns the large file, which is slow to delete and can wait.

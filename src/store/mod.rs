@@ -6,6 +6,7 @@
 mod check;
 mod compact;
 mod loose;
+mod mend;
 mod objects;
 mod pack;
 mod refs;
@@ -26,6 +27,7 @@ use bstr::ByteSlice;
 pub use self::{
     check::Checker,
     compact::Maintenance,
+    mend::Scrutiny,
     objects::{Commit, Objects},
     state::{Difference, FileKind, Layer, Mark, SkipReason, Slot, State, Version, mark_name},
     sync::Unsynced,

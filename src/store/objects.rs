@@ -16,7 +16,7 @@ use super::{
     tree::{Tree, TreeEntry},
 };
 use crate::base::{
-    error::problem,
+    error::damage,
     oid::{HashKind, ObjectKind, Oid},
     paths,
 };
@@ -148,6 +148,18 @@ impl Objects {
         Ok(())
     }
 
+    /// Calls `visit` for every file in the tree `root`, holding only one path's trees at a time.
+    pub fn for_each_blob(&self, root: Oid, visit: &mut dyn FnMut(Oid)) -> Result<()> {
+        let mut pending = vec![root];
+        while let Some(id) = pending.pop() {
+            for entry in gix::objs::TreeRefIter::from_bytes(&self.read(id)?, self.hash) {
+                let entry = entry.map_err(|_| damaged(id, "is not a tree"))?;
+                if entry.mode.is_tree() { pending.push(Oid(entry.oid.into())) } else { visit(Oid(entry.oid.into())) }
+            }
+        }
+        Ok(())
+    }
+
     fn read(&self, id: Oid) -> Result<Vec<u8>> {
         if id.is_empty_tree() {
             return Ok(Vec::new());
@@ -186,5 +198,5 @@ impl Objects {
 }
 
 fn damaged(id: Oid, how: &str) -> anyhow::Error {
-    problem(format!("object {id} {how}"), "run `wipsnap verify` to see which snapshots are affected")
+    damage(format!("object {id} {how}"))
 }

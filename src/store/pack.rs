@@ -138,7 +138,7 @@ fn temporary(store: &Store, prefix: &str) -> Result<NamedTempFile> {
     created.with_context(|| format!("cannot write to {}", dir.display()))
 }
 
-fn checksum(file: &File, length: u64, hash: HashKind) -> Result<Oid> {
+pub(super) fn checksum(file: &File, length: u64, hash: HashKind) -> Result<Oid> {
     let mut hasher = gix::hash::hasher(hash);
     let mut buffer = vec![0; 1 << 18];
     for offset in (0..length).step_by(buffer.len()) {

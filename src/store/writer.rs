@@ -104,6 +104,11 @@ impl ObjectWriter {
         self.packs.read().get_or_init(|| self.earlier_packs.refreshed(&self.store)).contains(id)
     }
 
+    /// Lists the packs afresh on next use, as after one was mended.
+    pub fn forget_packs(&mut self) {
+        (self.packs, self.earlier_packs) = Default::default();
+    }
+
     /// Makes everything written so far readable.
     pub fn flush(&self) -> Result<()> {
         self.loose_count.store(0, Relaxed);

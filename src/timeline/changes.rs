@@ -6,7 +6,7 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use similar::DiffOp;
 
-use super::{History, Snapshot, diff_lines, memo::Memo};
+use super::{History, Snapshot, diff_lines};
 use crate::{
     base::{error::problem, oid::Oid, paths::Selection, text},
     capture::{count_lines, is_binary},
@@ -148,7 +148,7 @@ impl Snapshot {
         let hint = format!("`wipsnap list -- {}` shows the snapshots in which it changed", text::shell_word(path));
         match slot {
             Slot::Skipped(reason) => problem(format!("{shown} was left out of {id} ({})", reason.name()), hint),
-            _ => problem(format!("{id} has no file {shown}"), hint),
+            _ => problem(format!("{id} has no file at {shown}"), hint),
         }
     }
 
@@ -184,26 +184,26 @@ pub fn net_differences(steps: &[&Snapshot], objects: &Objects, selection: &Selec
 }
 
 impl History {
-    /// A function that gives any snapshot's totals, and remembers them on disk.
-    pub fn stats(&self) -> impl Fn(&Snapshot) -> Result<Stat> {
-        let memo = Memo::open(self.timeline.as_ref(), "stats");
-        move |snapshot| {
-            if let Some((files, added)) = snapshot.details.totals {
-                return Ok(Stat { files, added, ..Stat::default() });
-            }
-            if let Some([files, added, removed]) =
-                memo.get(snapshot).map(|numbers| numbers.map(|number| number as usize))
-            {
-                return Ok(Stat { files, added, removed, binary: false });
-            }
-            let changes = snapshot.changes(&self.objects, &Selection::default())?;
-            let stat: Stat = changes.iter().map(|change| change.stat(&self.objects)).sum::<Result<_>>()?;
-            memo.set(
-                snapshot,
-                [stat.files, stat.added, stat.removed].map(|number| u32::try_from(number).unwrap_or(u32::MAX)),
-            );
-            Ok(stat)
+    /// A snapshot's totals, if they need not be worked out.
+    pub fn known_stat(&self, snapshot: &Snapshot) -> Option<Stat> {
+        let remembered = || Some(self.stat_memo().get(snapshot)?.map(|number| number as usize));
+        let [files, added, removed] =
+            snapshot.details.totals.map(|(files, added)| [files, added, 0]).or_else(remembered)?;
+        Some(Stat { files, added, removed, binary: false })
+    }
+
+    /// A snapshot's totals, which are remembered on disk.
+    pub fn stat(&self, snapshot: &Snapshot) -> Result<Stat> {
+        if let Some(stat) = self.known_stat(snapshot) {
+            return Ok(stat);
         }
+        let changes = snapshot.changes(&self.objects, &Selection::default())?;
+        let stat: Stat = changes.iter().map(|change| change.stat(&self.objects)).sum::<Result<_>>()?;
+        self.stat_memo().set(
+            snapshot,
+            [stat.files, stat.added, stat.removed].map(|number| u32::try_from(number).unwrap_or(u32::MAX)),
+        );
+        Ok(stat)
     }
 }
 

@@ -17,7 +17,7 @@ const MAX_LOG_BYTES: u64 = 64 << 10;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub time: Timestamp,
-    /// What was running: `hook`, `watcher`, `retention` or `push`.
+    /// What was running: `hook`, `watcher`, `index`, `retention`, `push` or `verify`.
     pub source: String,
     pub error: String,
     /// The work went on, but the agent did not wait for it.

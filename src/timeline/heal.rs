@@ -41,6 +41,16 @@ pub fn mark_synced(timeline: &Timeline, sequence: u64) -> Result<()> {
     Ok(files::open_private(&timeline.dir.join("synced"))?.write_all_at(&marker, 0)?)
 }
 
+/// Has whoever records next check everything that it builds on.
+pub fn raise_doubt(timeline: &Timeline) {
+    let _ = files::open_private(&timeline.dir.join("doubt"));
+}
+
+/// Whether a doubt was raised. Asking lays it to rest.
+pub fn take_doubt(timeline: &Timeline) -> bool {
+    fs::remove_file(timeline.dir.join("doubt")).is_ok()
+}
+
 pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
     let marker: Option<Synced> = files::read_json(&timeline.dir.join("synced"));
     let synced = marker.as_ref().map_or(0, |marker| marker.sequence);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     CHECKPOINT_REFS, Checkpoint, Kind, Pin, Project, SNAPSHOT_REFS, Snapshot, Timeline,
+    memo::Memo,
     snapshot::{Base, Details},
 };
 use crate::{
@@ -28,6 +29,7 @@ pub struct History {
     /// By position, oldest first. `None` is one that cannot be read.
     snapshots: Vec<OnceCell<Option<Box<Snapshot>>>>,
     foreign: OnceCell<Vec<Snapshot>>,
+    stat_memo: OnceCell<Memo>,
 }
 
 /// One line of `list`.
@@ -63,6 +65,7 @@ impl History {
             snapshots: pins.iter().map(|_| OnceCell::new()).collect(),
             pins,
             foreign: OnceCell::new(),
+            stat_memo: OnceCell::new(),
         }
     }
 
@@ -81,6 +84,10 @@ impl History {
             ..Snapshot::new(Kind::PreRestore, clock::now(), state, newest.as_base())
         };
         self.snapshots.push(OnceCell::from(Some(Box::new(pending))));
+    }
+
+    pub(super) fn stat_memo(&self) -> &Memo {
+        self.stat_memo.get_or_init(|| Memo::open(self.timeline.as_ref(), "stats"))
     }
 
     pub fn pins(&self) -> &[Pin] {

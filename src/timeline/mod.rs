@@ -4,7 +4,6 @@
 
 mod calls;
 mod changes;
-mod committed;
 mod event;
 pub mod failures;
 mod heal;
@@ -17,7 +16,6 @@ mod patch;
 pub mod prune;
 mod recorder;
 mod registry;
-mod retention;
 mod risks;
 mod session;
 mod snapshot;

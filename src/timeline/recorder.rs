@@ -1,6 +1,6 @@
 //! The one way that snapshots are taken, by the watcher, by hooks, by commands and by restore.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::Result;
 use bstr::BString;
@@ -10,10 +10,10 @@ use super::{
     snapshot::Details,
 };
 use crate::{
-    base::{error::problem, lock::PATIENCE, oid::Oid},
-    capture::{Dirty, Index, Observer, Scanner, Skipped},
+    base::{error::problem, lock::PATIENCE, oid::Oid, paths},
+    capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped},
     project::LoadedSettings,
-    store::{Objects, Preview, State, Unsynced, WriterCache},
+    store::{Objects, Preview, SkipReason, State, Unsynced, WriterCache},
 };
 
 /// Records one project's snapshots, and keeps what it can between them.
@@ -223,7 +223,7 @@ pub struct Survey {
 
 impl Survey {
     /// The new objects go to `preview`.
-    pub fn take(project: &Project, preview: &Preview, observer: &dyn Observer) -> Result<Self> {
+    pub fn take(project: &Project, leeway: Leeway, preview: &Preview, observer: &dyn Observer) -> Result<Self> {
         let timeline = project.find_timeline()?;
         let mut index = timeline.as_ref().map(|timeline| Index::load(&timeline.index_file())).unwrap_or_default();
         if let Some(timeline) = timeline
@@ -233,6 +233,7 @@ impl Survey {
             index.forget_missing(|id| objects.contains(id));
         }
         let mut scanner = project.scanner(index);
+        scanner.leeway = leeway;
         let captured = scanner.capture(Dirty::everything(), preview, observer)?;
         Ok(Self { state: scanner.write_ignored(captured.state, preview)?, scanner })
     }
@@ -240,7 +241,7 @@ impl Survey {
     /// As [`Self::take`], with all that it found readable through `objects`.
     pub fn readable_through(project: &Project, objects: &Objects, observer: &dyn Observer) -> Result<Self> {
         let preview = Preview::with_contents(objects.hash);
-        let survey = Self::take(project, &preview, observer)?;
+        let survey = Self::take(project, Leeway { never_suspends: true, ..Leeway::default() }, &preview, observer)?;
         objects.add(preview);
         Ok(survey)
     }
@@ -266,5 +267,14 @@ impl Project {
 }
 
 fn notable_skips(scanner: &mut Scanner) -> Vec<Skipped> {
-    scanner.index.marked_skipped().into_iter().filter(|skipped| !skipped.reason.is_quiet()).collect()
+    let mut runaway_folders = HashSet::new();
+    let notable = |skipped: Skipped| match skipped.reason {
+        // Tens of thousands of files are told of as their folder.
+        SkipReason::Runaway if !skipped.is_dir => {
+            let path = paths::split(&skipped.path).0.to_owned();
+            runaway_folders.insert(path.clone()).then_some(Skipped { path, is_dir: true, ..skipped })
+        }
+        reason => (!reason.is_quiet()).then_some(skipped),
+    };
+    scanner.index.marked_skipped().into_iter().filter_map(notable).collect()
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use bstr::{BStr, BString, ByteSlice};
 
-use super::{Project, Survey, committed::Committed};
+use super::{Project, Survey, loss::Committed, verify};
 use crate::{
     base::{files, git::Git, paths, text},
-    capture::{Skipped, Unobserved, has_secret_name},
+    capture::{Leeway, Skipped, Unobserved, has_secret_name},
     project::{Repository, StoreKind},
     store::{Preview, SkipReason},
 };
@@ -17,7 +17,7 @@ use crate::{
 const MAX_COMPARED_BYTES: u64 = 256 << 20;
 
 pub struct Risk {
-    /// `skipped`, `store`, `stash`, `commits` or `worktree`.
+    /// `snapshot`, `damage`, `skipped`, `store`, `stash`, `commits` or `worktree`.
     pub kind: &'static str,
     pub path: Option<BString>,
     pub detail: String,
@@ -29,8 +29,14 @@ pub fn risks_of_deleting(
     check_worktree: &mut dyn FnMut(&Path) -> Result<bool>,
 ) -> Result<Vec<Risk>> {
     let store = project.store()?;
-    let mut survey = Survey::take(project, &Preview::of_names(store.hash), &Unobserved)?;
+    let mut survey = Survey::take(project, Leeway::default(), &Preview::of_names(store.hash), &Unobserved)?;
     let mut risks = Vec::new();
+    if let Some(problem) =
+        project.find_timeline()?.map(|timeline| verify::check_newest(&timeline)).transpose()?.flatten()
+    {
+        let detail = format!("what the newest snapshot cannot give back ({problem}); run `wipsnap verify --repair`");
+        risks.push(Risk { kind: "damage", path: None, detail });
+    }
     let mut tops = survey.nested_repositories();
     for skipped in survey.all_skipped() {
         let on_disk = paths::on_disk(&project.root, &skipped.path);
@@ -78,7 +84,7 @@ fn unprotected(path: BString, reason: SkipReason) -> Risk {
 fn is_at_risk(project: &Project, skipped: &Skipped) -> bool {
     let holds_no_data = skipped.reason == SkipReason::Special;
     let is_unwanted = skipped.reason.is_quiet() && (!skipped.tracked || skipped.is_dir);
-    !holds_no_data && !is_unwanted && !(skipped.tracked && is_committed(project, &skipped.path))
+    !(holds_no_data || is_unwanted || (skipped.tracked && is_committed(project, &skipped.path)))
 }
 
 fn is_committed(project: &Project, path: &[u8]) -> bool {

@@ -13,15 +13,15 @@ use super::{
 };
 use crate::{
     base::{
-        clock, files, host_name,
+        clock, error, files, host_name,
         lock::{Access, Lock},
         oid::Oid,
         paths::Selection,
         text,
     },
-    capture::{Dirty, Index, Observer, Scanner, Unobserved},
+    capture::{Dirty, Index, Leeway, Observer, Scanner, Unobserved},
     project::{Head, Repository, StoreKind},
-    store::{Mode, ObjectWriter, Objects, State, Version},
+    store::{Checker, Mode, ObjectWriter, Objects, Scrutiny, State, Version},
 };
 
 /// What a recorder remembers of its timeline. It is good for as long as nobody else has written.
@@ -104,7 +104,11 @@ impl Recorder {
         let result = if needs_loading { session.load() } else { Ok(()) }.and_then(|()| work(&mut session));
         let Session { writer, scanner, known, .. } = session;
         self.unsynced.absorb(writer.take_unsynced());
-        let value = result?;
+        let value = result.inspect_err(|error| {
+            if error::is_damage(error) {
+                heal::raise_doubt(&self.timeline);
+            }
+        })?;
         writer.flush()?;
         (self.scanner, self.known, self.writer_cache) = (Some(scanner), Some(known), writer.cache());
         Ok(value)
@@ -152,6 +156,11 @@ impl Session<'_> {
         self.captured_files = captured.state.files;
         self.state = self.with_committed_stand_ins(captured.state)?;
         Ok(())
+    }
+
+    /// Lets the captures of this session go past the runaway guard.
+    pub fn allow(&mut self, leeway: Leeway) {
+        self.scanner.leeway = leeway;
     }
 
     /// The whole of the last capture.
@@ -288,9 +297,15 @@ impl Session<'_> {
     /// Reads the timeline from the store, and makes sure of everything that will be built upon.
     fn load(&mut self) -> Result<()> {
         let timeline = self.timeline().clone();
+        let mut is_in_doubt = heal::take_doubt(&timeline);
+        is_in_doubt |= timeline.store.mend_packs(if is_in_doubt { Scrutiny::Thorough } else { Scrutiny::Glance })?;
+        if is_in_doubt {
+            timeline.store.remove_truncated_files()?;
+            self.writer.forget_packs();
+        }
         self.recorder.objects = timeline.store.objects();
         let mut audit = heal::audit(&timeline, &self.writer)?;
-        if audit.found_damage {
+        if audit.found_damage || is_in_doubt {
             self.announce_change()?;
             // The files are often still on disk, and storing them again mends the snapshots too.
             self.scanner.index.forget_missing(|id| self.writer.holds(id));
@@ -301,9 +316,14 @@ impl Session<'_> {
             audit = heal::salvage_unsynced(&timeline, &self.writer)?;
             self.scanner.index.anchor = None;
         }
+        if let Some(newest) = audit.newest.as_mut().filter(|_| is_in_doubt) {
+            // What is still damaged is left for `verify`. The next snapshot starts from the rest.
+            newest.state = Checker::new(self.objects(), &self.writer).sound_part(&newest.state)?;
+            self.writer.flush()?;
+        }
         self.known.last_sequence = audit.last_sequence;
         self.known.ledger = timeline.ledger();
-        self.known.ledger.reconcile(&audit.pins, audit.newest.as_ref());
+        self.known.ledger.reconcile(if is_in_doubt { &[] } else { &audit.pins }, audit.newest.as_ref());
         self.known.newest = audit.newest;
         let is_anchored = audit.pins.iter().rev().any(|pin| Some(pin.id) == self.scanner.index.anchor);
         if !is_anchored && (self.known.newest.is_some() || self.needs_baseline()) {

@@ -1,22 +1,22 @@
 //! Reading every snapshot in a store, naming any damage, and mending what can be mended.
 
-use std::{collections::HashSet, fs};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Pin, Snapshot, Timeline, heal, is_timeline_id};
+use super::{About, Pin, Project, Snapshot, Timeline, heal, is_timeline_id};
 use crate::{
     base::{
-        error::IfPresent,
         files::{self, Durability},
         git::Git,
         lock::PATIENCE,
         oid::{ObjectKind, Oid},
         text,
     },
-    project::StoreKind,
-    store::{Checker, Maintenance, ObjectWriter, Objects, Preview, Store, WriterCache},
+    capture::{Dirty, Index, Unobserved},
+    project::{Dirs, StoreKind},
+    store::{Checker, Maintenance, ObjectWriter, Objects, Preview, Scrutiny, Store, WriterCache},
 };
 
 #[derive(Default)]
@@ -37,12 +37,14 @@ pub fn verify(store: &Store) -> Result<Findings> {
     let mut checker = Checker::new(&objects, &preview);
     let mut findings = Findings::default();
     if !store.has_whole_packed_refs()? {
-        findings.damage.push(Damage { snapshot: None, problem: "packed-refs is damaged".to_owned() });
+        findings.damage.push(Damage { snapshot: None, problem: "some refs in packed-refs cannot be read".to_owned() });
     }
     for timeline in Timeline::all_in(store) {
         let (pins, damaged_refs) = timeline.pins_and_damage()?;
         findings.damage.extend(
-            damaged_refs.iter().map(|name| Damage { snapshot: None, problem: format!("the ref {name} is damaged") }),
+            damaged_refs
+                .iter()
+                .map(|name| Damage { snapshot: None, problem: format!("the ref {name} cannot be read") }),
         );
         for pin in pins {
             findings.snapshots += 1;
@@ -79,16 +81,29 @@ fn check(pin: &Pin, objects: &Objects, checker: &mut Checker) -> Result<Option<S
     Ok((!has_helpers).then(|| "the commit that holds its base is missing".to_owned()))
 }
 
-/// Rebuilds damaged refs from the commits, and replaces each damaged snapshot with its sound part.
-pub fn repair(store: &Store) -> Result<()> {
+/// What is wrong with the timeline's newest snapshot, if anything. Every byte of it is read.
+pub fn check_newest(timeline: &Timeline) -> Result<Option<String>> {
+    let Some(pin) = timeline.pins()?.pop() else { return Ok(None) };
+    let (objects, preview) = (timeline.store.objects(), Preview::of_names(timeline.store.hash));
+    let problem = check(&pin, &objects, &mut Checker::new(&objects, &preview))?;
+    Ok(problem.inspect(|_| heal::raise_doubt(timeline)))
+}
+
+/// Mends packs and refs, and stores again what is still on disk. A snapshot that is damaged even
+/// then is replaced with its sound part.
+pub fn repair(dirs: &Dirs, store: &Store) -> Result<()> {
     store.prepare()?;
     let maintenance = store.maintenance(PATIENCE)?;
     let timelines = Timeline::all_in(store);
     let _locks = timelines.iter().map(|timeline| timeline.lock_for_deleting(PATIENCE)).collect::<Result<Vec<_>>>()?;
+    store.mend_packs(Scrutiny::Thorough)?;
     let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
     let objects = store.objects();
     if !store.remove_truncated_files()?.is_empty() || !store.has_whole_packed_refs()? {
         pin_orphans(store, &maintenance, &objects, &writer)?;
+    }
+    for timeline in &timelines {
+        store_again(dirs, timeline, &writer)?;
     }
     let mut checker = Checker::new(&objects, &writer);
     let mut hopeless = Vec::new();
@@ -103,12 +118,24 @@ pub fn repair(store: &Store) -> Result<()> {
                 }
             }
         }
-        // It may name objects that are gone.
-        fs::remove_file(timeline.index_file()).if_present()?;
+        // A watcher's index may name objects that are gone.
+        heal::raise_doubt(timeline);
     }
     writer.take_unsynced().sync()?;
     maintenance.delete_refs(&hopeless)?;
     maintenance.note_garbage()
+}
+
+/// Stores each file on disk that the store has lost, which mends every snapshot that shares it.
+fn store_again(dirs: &Dirs, timeline: &Timeline, writer: &ObjectWriter) -> Result<()> {
+    let Some(about) = timeline.about().filter(About::exists) else { return Ok(()) };
+    let mut index = Index::load(&timeline.index_file());
+    index.forget_missing(|id| writer.holds(id));
+    let mut scanner = Project::at(dirs, &about.project).scanner(index);
+    scanner.leeway.never_suspends = true;
+    let captured = scanner.capture(Dirty::everything(), writer, &Unobserved)?;
+    scanner.write_ignored(captured.state, writer)?;
+    writer.flush()
 }
 
 /// Gives every snapshot that is in the store and has lost its ref a new one.

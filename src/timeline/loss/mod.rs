@@ -4,6 +4,9 @@
 //! been answered, and remembered. Whether a dropped version is *lost* depends on the present, since a
 //! stash can be dropped and a file can come back, so that is decided each time it is asked.
 
+mod committed;
+mod dropped;
+
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     path::PathBuf,
@@ -15,10 +18,11 @@ use bstr::BString;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{History, Kind, Row, Snapshot, committed::Committed, memo::Memo};
+pub(super) use self::committed::Committed;
+use super::{History, Kind, Row, Snapshot, memo::Memo};
 use crate::{
     base::{
-        files::{self, Durability},
+        error::is_damage,
         oid::Oid,
         paths::{self, Selection},
     },
@@ -28,6 +32,9 @@ use crate::{
 
 /// Losing steps that are closer together than this are one loss.
 const SAME_LOSS: SignedDuration = SignedDuration::from_secs(30);
+
+/// A stash that is popped onto later work comes back merged, within the file's next few versions.
+const MAX_MERGES_TRIED: usize = 8;
 
 /// A run of losing steps.
 pub struct Loss {
@@ -64,8 +71,8 @@ pub struct LossFinder<'a> {
     memo: Memo,
     /// The project's repository and those nested in it, by the project path of their tops.
     repositories: BTreeMap<BString, Option<Rc<Committed>>>,
-    /// For each version that a step brought in, the newest such position.
-    arrivals: HashMap<(BString, Oid), usize>,
+    /// The versions that steps brought to each path, with their positions, newest first.
+    arrivals: HashMap<BString, Vec<(usize, Oid)>>,
     /// The holder and path of each lost file that was merged back.
     recovered: HashSet<(Oid, BString)>,
     /// Steps from this position on have been searched for arrivals.
@@ -103,7 +110,11 @@ impl<'a> LossFinder<'a> {
             if step.kind == Kind::Tool {
                 call_start = call_start.min(step.base.sequence.unwrap_or(0));
             }
-            let files = self.lost_in(position)?;
+            let files = match self.lost_in(position) {
+                // One damaged step must not hide the losses around it.
+                Err(error) if is_damage(&error) => continue,
+                files => files?,
+            };
             if files.is_empty() {
                 continue;
             }
@@ -135,33 +146,6 @@ impl<'a> LossFinder<'a> {
         Ok(paths.len())
     }
 
-    /// Works out and remembers what the step at `position` dropped, while the repository is as it was.
-    pub fn dropped_by(&mut self, position: usize) -> Result<Vec<LostFile>> {
-        let (Some(step), Some(before)) = (self.history.at(position), self.history.before(position)) else {
-            return Ok(Vec::new());
-        };
-        let file =
-            self.history.timeline.as_ref().map(|timeline| timeline.dir.join("dropped").join(step.id.to_string()));
-        match self.memo.get(step) {
-            Some([0, ..]) => return Ok(Vec::new()),
-            Some(_) => {
-                if let Some(dropped) = file.as_deref().and_then(files::read_json) {
-                    return Ok(dropped);
-                }
-            }
-            None => {}
-        }
-        let dropped = self.find_dropped(before, step)?;
-        let save = |file: &PathBuf| {
-            files::create_private_dir(file.parent().unwrap_or(file))
-                .and_then(|()| files::write_json(file, &dropped, Durability::Cached))
-        };
-        if !step.is_pending() && (dropped.is_empty() || file.as_ref().is_some_and(|file| save(file).is_ok())) {
-            self.memo.set(step, [u32::from(!dropped.is_empty()), 0, 0]);
-        }
-        Ok(dropped)
-    }
-
     fn lost_in(&mut self, position: usize) -> Result<Vec<LostFile>> {
         let (Some(step), Some(before)) = (self.history.at(position), self.history.before(position)) else {
             return Ok(Vec::new());
@@ -184,15 +168,23 @@ impl<'a> LossFinder<'a> {
         }
         if !lost.is_empty() {
             self.search_arrivals_after(position)?;
-            lost.retain(|file| {
-                let came_back = self
-                    .arrivals
-                    .get(&(file.path.clone(), file.version.blob))
-                    .is_some_and(|arrival| *arrival > position);
-                !came_back && !self.recovered.contains(&(file.holder, file.path.clone()))
-            });
+            lost.retain(|file| !self.came_back(file, position));
         }
         Ok(lost)
+    }
+
+    /// Whether a step after `position` brought the version back, or merged its changes into another.
+    fn came_back(&self, file: &LostFile, position: usize) -> bool {
+        let arrivals = self.arrivals.get(&file.path).into_iter().flatten().rev();
+        let mut later = arrivals.filter(|(arrival, _)| *arrival > position).map(|(_, blob)| *blob);
+        let holds_its_changes = |blob: Oid| {
+            let read = |blob| self.history.objects.blob(blob).ok();
+            let (base, merged, lost) = (read(file.replacement?.blob)?, read(blob)?, read(file.version.blob)?);
+            Some(diffy::merge_bytes(&base, &merged, &lost).ok()? == merged)
+        };
+        self.recovered.contains(&(file.holder, file.path.clone()))
+            || later.clone().any(|blob| blob == file.version.blob)
+            || later.by_ref().take(MAX_MERGES_TRIED).any(|blob| holds_its_changes(blob) == Some(true))
     }
 
     /// Whether the step is part of the deletion of the whole worktree, which takes its files and its
@@ -225,52 +217,6 @@ impl<'a> LossFinder<'a> {
         Ok(true)
     }
 
-    fn find_dropped(&mut self, before: &Snapshot, step: &Snapshot) -> Result<Vec<LostFile>> {
-        let objects = &self.history.objects;
-        let differences = self.differences(before, step)?;
-        let arrived: HashSet<_> =
-            differences.iter().filter_map(|difference| Some(difference.after.file()?.blob)).collect();
-        let mut step_commits = None;
-        let mut dropped = Vec::new();
-        for mut file in differences.into_iter().filter_map(|difference| LostFile::of(difference, before, step)) {
-            file.has_twin = arrived.contains(&file.version.blob);
-            // Bringing back the old name of a renamed file would help nobody.
-            if file.has_twin && file.replacement.is_none() && !file.version.blob.0.is_empty_blob() {
-                continue;
-            }
-            let Some((top, git)) =
-                self.repository_around(&file.path).filter(|(top, _)| *top > 0 || step.checkout.is_some())
-            else {
-                dropped.extend(file.replacement.is_none().then_some(file));
-                continue;
-            };
-            let nested;
-            let commits = if top == 0 {
-                &*step_commits.get_or_insert_with(|| StepCommits::between(&git, before, step))
-            } else {
-                nested = StepCommits::of_nested(&git);
-                &nested
-            };
-            let holds = |commits: &[Oid], blob| {
-                anyhow::Ok(git.holds(commits, &file.path[top..], &git.ids_of(&objects.blob(blob)?)?))
-            };
-            let is_thrown_away =
-                file.replacement.map_or(Ok(true), |replacement| holds(&commits.reverted_to, replacement.blob))?;
-            if is_thrown_away && !holds(&commits.all, file.version.blob)? {
-                dropped.push(file);
-            }
-        }
-        if dropped.iter().any(|file| !file.has_twin) {
-            let present: HashSet<_> = objects
-                .files(&step.state, &Selection::default())?
-                .into_iter()
-                .map(|(_, version)| version.blob)
-                .collect();
-            dropped.iter_mut().for_each(|file| file.has_twin = present.contains(&file.version.blob));
-        }
-        Ok(dropped)
-    }
-
     fn is_kept_by_git(&mut self, file: &LostFile) -> Result<bool> {
         let Some((top, git)) = self.repository_around(&file.path) else { return Ok(false) };
         Ok(git.holds(git.keepers(), &file.path[top..], &git.ids_of(&self.history.objects.blob(file.version.blob)?)?))
@@ -300,12 +246,11 @@ impl<'a> LossFinder<'a> {
         for (later, step) in unsearched {
             // Against its neighbour, whatever was pruned between the two.
             let before = self.history.at(later - 1).map_or(step.base.state, |before| before.state);
-            for Difference { path, after, .. } in
-                self.history.objects.differences(&before, &step.state, &Selection::default())?
-            {
+            let differences = self.history.objects.differences(&before, &step.state, &Selection::default());
+            for Difference { path, after, .. } in differences.unwrap_or_default() {
                 let Slot::File(version) = after else { continue };
                 self.recovered.extend(step.details.recovers.iter().map(|holder| (*holder, path.clone())));
-                self.arrivals.entry((path, version.blob)).or_insert(later);
+                self.arrivals.entry(path).or_default().push((later, version.blob));
             }
         }
         self.searched_from = searched_from.min(position + 1);
@@ -342,32 +287,6 @@ impl LostFile {
             holder: before.id,
             time: step.time,
         })
-    }
-}
-
-/// The commits that were in play during one step.
-struct StepCommits {
-    /// Content from one of these is old content. That of a commit made in the step is new.
-    reverted_to: Vec<Oid>,
-    all: Vec<Oid>,
-}
-
-impl StepCommits {
-    fn between(git: &Committed, before: &Snapshot, step: &Snapshot) -> Self {
-        let jumped_to = step
-            .head()
-            .filter(|head| before.head() != Some(*head) && git.jumped(before.head(), *head, before.time.as_second()));
-        let made = step.head().into_iter().chain(step.left_tip).flat_map(|tip| git.since(before.head(), tip));
-        Self {
-            reverted_to: before.head().into_iter().chain(jumped_to).collect(),
-            all: before.head().into_iter().chain(made).collect(),
-        }
-    }
-
-    /// Snapshots do not record what a nested repository had checked out, so its present stands in.
-    fn of_nested(git: &Committed) -> Self {
-        let head = git.repository.head().commit;
-        Self { reverted_to: head.into_iter().collect(), all: head.into_iter().chain(git.earlier_heads()).collect() }
     }
 }
 

@@ -1,11 +1,14 @@
 //! Walking the dirty parts of the disk and bringing the index's entries in line, by `stat` alone.
 //! Files that need reading are marked stale and left for later.
 
+mod files;
+mod scopes;
+
 use std::{
     ffi::OsStr,
     fs::{self, Metadata},
     io,
-    os::unix::{ffi::OsStringExt, fs::MetadataExt},
+    os::unix::ffi::OsStringExt,
     path::Path,
 };
 
@@ -14,28 +17,18 @@ use bstr::{BStr, BString, ByteSlice};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use self::scopes::source;
 use super::{
     Dirty, Index, Observer,
-    git_rules::{GitRulesCache, IgnoreFile},
-    index::{Basis, Dir, Entry, File, Node, Skip, Trust},
+    git_rules::GitRulesCache,
+    index::{Basis, Dir, Entry, Node, Skip},
     names::EntryKind,
-    rules::{IgnoreChain, JUNK_MARKERS, Rules, Scope, Verdict, fingerprint},
+    rules::{Rules, Scope, Verdict},
 };
 use crate::{
     base::{error::IfPresent, files::Stamp, on_all_cores, paths},
-    project::{PROJECT_SETTINGS_FILE, Repository},
     store::SkipReason,
 };
-
-/// The bits of [`Dir::rule_sources`].
-mod source {
-    pub const GITIGNORE: u8 = 1;
-    pub const REPOSITORY: u8 = 1 << 1;
-    pub const EXCLUDE_FILES: [u8; 2] = [1 << 2, 1 << 3];
-    pub const SETTINGS: u8 = 1 << 4;
-    /// Apart from `REPOSITORY`, because a `.git` is there a moment before it is a repository.
-    pub const DOT_GIT: u8 = 1 << 5;
-}
 
 pub struct Walk<'a> {
     root: &'a Path,
@@ -117,84 +110,6 @@ impl<'a> Walk<'a> {
         }
         index.hard_links.extend(hard_links);
         Ok(Findings { found_new_hard_link })
-    }
-
-    /// Whether a walk would come to the directory `target` and take in its files.
-    pub fn reaches(&self, target: &[u8]) -> bool {
-        self.reaches_from("".into(), &self.root_scope(), target)
-    }
-
-    fn reaches_from(&self, dir: &BStr, outer: &Scope, target: &[u8]) -> bool {
-        let on_disk = paths::on_disk(self.root, dir);
-        let mut chain = None;
-        let Ok((scope, _)) =
-            self.enter(dir, &on_disk, outer, outer.inherited, |name| on_disk.join(name).exists(), &mut chain)
-        else {
-            return false;
-        };
-        let Some(next) = paths::parents(target).chain([target.as_bstr()]).find(|path| path.len() > dir.len()) else {
-            return true;
-        };
-        match self.rules.judge(&scope, next, EntryKind::Dir) {
-            Verdict::Skip(_) => false,
-            Verdict::Tracked(reason) | Verdict::HoldsExceptions(reason) => {
-                self.reaches_from(next, &Scope { inherited: Some(reason), ..scope }, target)
-            }
-            Verdict::Capture | Verdict::Included => self.reaches_from(next, &scope, target),
-        }
-    }
-
-    fn root_scope(&self) -> Scope<'static> {
-        Scope {
-            git: self.git_rules.at(self.root, "".into()),
-            ignore_files: None,
-            inherited: None,
-            fingerprint: self.rules.fingerprint,
-        }
-    }
-
-    /// Works out the rules inside a directory that `has` certain names, and which files they came
-    /// from. Fails if the directory turns out to be one to leave out.
-    fn enter<'s>(
-        &self,
-        path: &BStr,
-        on_disk: &Path,
-        outer: &Scope<'s>,
-        inherited: Option<SkipReason>,
-        has: impl Fn(&str) -> bool,
-        chain: &'s mut Option<IgnoreChain<'s>>,
-    ) -> Result<(Scope<'s>, u8), SkipReason> {
-        let mut scope = Scope { inherited, ..outer.clone() };
-        let mut sources = if has(".git") { source::DOT_GIT } else { 0 };
-        let is_root = path.is_empty();
-        let nested = if !is_root && has(".git") { Repository::at(on_disk) } else { None };
-        if nested.as_ref().is_some_and(Repository::is_linked_worktree) {
-            return Err(SkipReason::Ignored);
-        }
-        if is_root || nested.is_some() {
-            // A submodule that an outer rule happens to match is still a project of its own.
-            let inherited = inherited.filter(|_| !outer.git.tracks(path, true));
-            scope = Scope { git: self.git_rules.at(self.root, path), ignore_files: None, inherited, ..scope };
-            sources |= if scope.git.repository.is_some() { source::REPOSITORY } else { 0 };
-            for (file, bit) in scope.git.exclude_files.iter().zip(source::EXCLUDE_FILES) {
-                sources |= if file.is_some() { bit } else { 0 };
-            }
-        } else if JUNK_MARKERS.into_iter().any(&has) {
-            if !self.rules.has_exceptions_within(outer, path) {
-                return Err(SkipReason::Junk);
-            }
-            scope.inherited = Some(SkipReason::Junk);
-        }
-        if is_root && has(PROJECT_SETTINGS_FILE) {
-            sources |= source::SETTINGS;
-        }
-        if let Some(file) = has(".gitignore").then(|| IgnoreFile::in_dir(on_disk, path)).flatten() {
-            sources |= source::GITIGNORE;
-            scope.fingerprint = fingerprint(&(scope.fingerprint, path, &file.text));
-            scope.ignore_files = Some(chain.insert(IgnoreChain { file, outer: scope.ignore_files }));
-        }
-        scope.fingerprint = fingerprint(&(scope.fingerprint, scope.git.fingerprint, scope.inherited, sources));
-        Ok((scope, sources))
     }
 
     /// Updates `dir` and says whether anything in it changed. An error means that it is not a
@@ -352,95 +267,6 @@ impl<'a> Walk<'a> {
         };
         let dirty = dirty.filter(|dirty| !dirty.is_everything());
         Ok(Descent { position, stamp, dirty, inherited, shelter, skipped_as: old.map(|old| old.reason) })
-    }
-
-    /// What the entry for a file should become, or `None` if it is right as it is.
-    fn update_file(
-        &self,
-        node: &mut Node,
-        place: &Place,
-        name: &[u8],
-        metadata: &Metadata,
-        had_event: bool,
-    ) -> Option<Node> {
-        let stamp = Stamp::of(metadata);
-        let path = || paths::join(place.path, name);
-        let known = if let Node::File(file) = node { Some(*file) } else { None };
-        // An event outranks the stamp, which a second write through the same mapping leaves alone.
-        let is_unchanged = known.is_some_and(|file| file.stamp == stamp && file.trust == Trust::Settled && !had_event);
-        let fits = stamp.is_symlink() || stamp.size <= self.rules.settings.max_file_bytes;
-        let note_hard_link = || {
-            if metadata.nlink() > 1 {
-                self.hard_links.lock().push(path());
-            }
-        };
-        if is_unchanged && fits && place.has_same_rules && known.is_some_and(|file| !file.needs_tracking) {
-            note_hard_link();
-            return None;
-        }
-
-        let path = path();
-        let kind = if stamp.is_symlink() { EntryKind::Symlink } else { EntryKind::File };
-        let verdict = self.rules.judge(&place.scope, path.as_bstr(), kind);
-        let is_tracked = || place.scope.git.tracks(&path, false);
-        let left_out = |reason, basis| Skip { reason, basis, stamp, tracked: is_tracked() };
-        if let Verdict::Skip(reason) = verdict {
-            return skip(node, self.skip_by_pattern(place, path.as_bstr(), reason, stamp, false));
-        }
-        if let Some(reason) = self.sheltered_as(node, place, stamp).filter(|reason| {
-            *reason == SkipReason::Secret && !self.rules.allows_secret(path.as_bstr(), false)
-                || verdict == Verdict::Capture && !is_tracked()
-        }) {
-            return skip(node, left_out(reason, Basis::DeletedPattern));
-        }
-        if !metadata.is_file() && !stamp.is_symlink() {
-            return skip(node, left_out(SkipReason::Special, Basis::Nature));
-        }
-        note_hard_link();
-        if !fits {
-            return skip(node, left_out(SkipReason::TooLarge, Basis::Nature));
-        }
-        match node {
-            Node::Skipped(old)
-                if old.basis == Basis::Content
-                    && old.stamp == stamp
-                    && place.has_same_rules
-                    && old.tracked == is_tracked() =>
-            {
-                None
-            }
-            // Its content was let in on the strength of rules or of being tracked, and both still hold.
-            Node::File(file)
-                if is_unchanged
-                    && (place.has_same_rules || !file.has_private_key)
-                    && (!file.needs_tracking || is_tracked()) =>
-            {
-                file.needs_tracking |= matches!(verdict, Verdict::Tracked(_));
-                None
-            }
-            _ => Some(Node::File(File {
-                stamp,
-                content: known.and_then(|file| file.content),
-                trust: Trust::Stale,
-                needs_tracking: matches!(verdict, Verdict::Tracked(_)),
-                has_private_key: false,
-            })),
-        }
-    }
-
-    fn sheltered_as(&self, node: &Node, place: &Place, stamp: Stamp) -> Option<SkipReason> {
-        match (node, place.shelter) {
-            (_, Shelter::End) => None,
-            (Node::Absent, Shelter::All(reason)) => (stamp.ctime <= self.previous_walk).then_some(reason),
-            (Node::Skipped(old), shelter) if old.stamp == stamp => (old.basis == Basis::DeletedPattern
-                || (old.basis == Basis::Pattern && shelter == Shelter::Start))
-                .then_some(old.reason),
-            _ => None,
-        }
-    }
-
-    fn skip_by_pattern(&self, place: &Place, path: &BStr, reason: SkipReason, stamp: Stamp, is_dir: bool) -> Skip {
-        Skip { reason, basis: Basis::Pattern, stamp, tracked: place.scope.git.tracks(path, is_dir) }
     }
 
     /// What the entry for a directory that is left out by name should become.

@@ -1,0 +1,90 @@
+//! Mending packs that the disk or another program has damaged.
+//!
+//! wipsnap syncs a pack before anyone can see it, so no crash leads here.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+use anyhow::Result;
+use gix::odb::pack::index;
+
+use super::Store;
+use crate::{
+    base::{
+        error::IfPresent,
+        files::{self, TEMPORARY_PREFIX},
+        git::Git,
+    },
+    project::StoreKind,
+};
+
+/// How hard to look for damage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    /// Each index must open, and name the checksum that its pack ends in.
+    Glance,
+    /// Each pack must also have an index, which one that is being published does not yet.
+    Complete,
+    /// Every byte is read.
+    Thorough,
+}
+
+impl Store {
+    /// Gives each damaged pack a new index, or else saves what can be read of it. Returns whether
+    /// there was any. A project's own repository is left to its owner.
+    pub fn mend_packs(&self, scrutiny: Scrutiny) -> Result<bool> {
+        if self.kind == StoreKind::Repo {
+            return Ok(false);
+        }
+        let mut packs = files::children(&self.pack_dir());
+        packs.retain(|path| is_pack(path) && !self.is_sound_pack(path, scrutiny) && path.exists());
+        for pack in &packs {
+            self.mend_pack(pack)?;
+        }
+        Ok(!packs.is_empty())
+    }
+
+    fn is_sound_pack(&self, pack: &Path, scrutiny: Scrutiny) -> bool {
+        let index_path = pack.with_extension("idx");
+        let Ok(index) = index::File::at(&index_path, self.hash) else {
+            return scrutiny == Scrutiny::Glance && !index_path.exists();
+        };
+        let ends_in = |path: &Path, expected: gix::ObjectId| -> Result<bool> {
+            let (file, mut trailer) = (File::open(path)?, vec![0; self.hash.len_in_bytes()]);
+            let length = file.metadata()?.len().saturating_sub(trailer.len() as u64);
+            file.read_exact_at(&mut trailer, length)?;
+            Ok(trailer == expected.as_slice()
+                && (scrutiny != Scrutiny::Thorough || super::pack::checksum(&file, length, self.hash)?.0 == expected))
+        };
+        [(pack, index.pack_checksum()), (&index_path, index.index_checksum())]
+            .into_iter()
+            .all(|(path, expected)| ends_in(path, expected).unwrap_or(false))
+    }
+
+    fn mend_pack(&self, pack: &Path) -> Result<()> {
+        // Without git there is no way back from the next step.
+        Git::local(&self.git_dir).args(["--version"]).run()?;
+        for suffix in ["idx", "rev"] {
+            fs::remove_file(pack.with_extension(suffix)).if_present()?;
+        }
+        if Git::local(&self.git_dir).args(["index-pack".as_ref(), pack.as_os_str()]).run().is_ok() {
+            return Ok(());
+        }
+        let Some(file) = File::open(pack).if_present()? else { return Ok(()) };
+        // It reports failure even after it has saved every object that can be read.
+        let _ = Git::local(&self.git_dir).args(["unpack-objects", "-q", "-r"]).reading(file).run();
+        // Kept, because git may have stopped for another reason, such as a full disk.
+        let kept = self.own("damaged");
+        files::create_private_dir(&kept)?;
+        fs::rename(pack, kept.join(pack.file_name().unwrap_or_default())).if_present()?;
+        Ok(())
+    }
+}
+
+fn is_pack(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.ends_with(b".pack") && !name.starts_with(TEMPORARY_PREFIX.as_bytes()) && !name.starts_with(b".")
+}

@@ -1,0 +1,166 @@
+//! A view's changed files: the tree, and one section for each.
+
+use anyhow::{Result, anyhow};
+use maud::{Markup, html};
+
+use super::{
+    location::{Location, spell},
+    request::Request,
+    rows::Table,
+    view::{Item, View},
+};
+use crate::{
+    base::{error, paths, text},
+    capture::is_binary,
+    store::Slot,
+    timeline::{ChangeStatus, Stat},
+};
+
+const PAGE_FILES: usize = 100;
+/// A file with more bytes on its two sides is fetched after the page.
+const QUICK_BYTES: u64 = 256 << 10;
+const CONCURRENT: &str = "Changed while this call ran, but not by it: by another call, a person or a background job. \
+                          Undoing the call leaves it alone.";
+
+pub fn render(request: &Request, view: &View) -> Markup {
+    let page = view.location.page.unwrap_or(1).clamp(1, view.items.len().div_ceil(PAGE_FILES).max(1));
+    let items: Vec<_> = view.items.iter().enumerate().skip((page - 1) * PAGE_FILES).take(PAGE_FILES).collect();
+    if items.is_empty() {
+        return html! { @if !view.label.is_empty() { p.aside { "No file changed." } } };
+    }
+    let turn_to = |page| Location { page: Some(page), ..view.location.clone() }.href();
+    let pager = html! { p.pager {
+        @if view.items.len() <= PAGE_FILES { (text::count(items.len(), if items[0].1.caption.is_some() { "change" } else { "file" })) } @else {
+            (items[0].0 + 1) "–" (items[0].0 + items.len()) " of " (view.items.len())
+            @if page > 1 { a rel="prev" href=(turn_to(page - 1)) { "Previous" } }
+            @if page * PAGE_FILES < view.items.len() { a rel="next" href=(turn_to(page + 1)) { "Next" } }
+        }
+    } };
+    html! { div.files {
+        aside.tree { (pager) (tree(request, &items)) }
+        div.sections {
+            @if items.iter().any(|(_, item)| item.change.concurrent) { p.aside { (dot()) " " (CONCURRENT) } }
+            @for (number, item) in &items { (section(request, view, *number, item)) }
+            @if view.items.len() > PAGE_FILES { (pager) }
+        }
+    } }
+}
+
+/// One file's section, or with `start` some of its rows.
+pub fn fragment(request: &Request, view: &View) -> Result<Markup> {
+    let Location { item: number, path, start, end, .. } = &request.location;
+    let number = number.unwrap_or(0);
+    // A turn that is still going on may have gained files since the page was made.
+    let is_meant = |item: &&Item| Some(spell(&item.change.path)) == *path;
+    let item = view.items.get(number).filter(is_meant).or_else(|| view.items.iter().find(is_meant));
+    let item = item.ok_or_else(|| anyhow!("that file is no longer part of this view"))?;
+    let Some(start) = *start else { return Ok(section(request, view, number, item)) };
+    let sides = item.change.contents(&request.history.objects)?;
+    Ok(Table::new(request, item, &sides, place(view, number, item)).rows(start, *end))
+}
+
+/// The media type of a picture that cannot hold a script. SVG can, so it is shown as text.
+pub fn image_type(content: &[u8]) -> Option<&'static str> {
+    match content {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+pub fn line_counts(stat: Stat) -> Markup {
+    html! { span.counts { @if stat.binary { "binary" } @else { ins { "+" (stat.added) } " " del { "−" (stat.removed) } } } }
+}
+
+fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
+    let mut sorted = items.to_vec();
+    sorted.sort_by_key(|(_, item)| paths::split(&item.change.path));
+    let folder = |item: &Item| paths::split(&item.change.path).0.to_owned();
+    html! { @for in_folder in sorted.chunk_by(|a, b| folder(a.1) == folder(b.1)) {
+        @let name = folder(in_folder[0].1);
+        @if !name.is_empty() { p.folder { (text::printable(&name)) "/" } }
+        @for (number, Item { change, .. }) in in_folder {
+            a.nested[!name.is_empty()] href={ "#file-" (number) } title=(text::printable(&change.path)) {
+                span.status.(change.status().name()) { (change.status().name()[..1].to_uppercase()) }
+                span.name { (text::printable(paths::split(&change.path).1)) }
+                @if change.concurrent { (dot()) }
+                // The script copies in the counts of a large file when its section arrives.
+                span data-counts-of={ "file-" (number) } {
+                    @if size_of(request, change) <= QUICK_BYTES && change.status() != ChangeStatus::Skipped {
+                        @if let Ok(stat) = change.stat(&request.history.objects) { (line_counts(stat)) }
+                    }
+                }
+            }
+        }
+    } }
+}
+
+fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup {
+    let change = &item.change;
+    let place = place(view, number, item);
+    let is_put_off = request.is_out_of_time() || (request.is_hurried && size_of(request, change) > QUICK_BYTES);
+    let body =
+        if is_put_off { Ok((None, html! { p.aside.waiting { "Loading…" } })) } else { body(request, item, &place) };
+    let (stat, body) = body.unwrap_or_else(|error| (None, html! { p.notice { (error::describe(&error)) } }));
+    // Time that ran out half way has left it without some of its colours.
+    let load = (is_put_off || request.is_out_of_time()).then(|| place.at("/file"));
+    let history = Location { history: Some(spell(&change.path)), before: None, ..view.location.home() };
+    html! { section.file id={ "file-" (number) } data-load=[load] {
+        h2 {
+            span.path {
+                @if let Some(old) = &change.old_path { (text::printable(old)) " → " }
+                (text::printable(&change.path))
+            }
+            @if change.concurrent { (dot()) }
+            @if change.status() != ChangeStatus::Modified { span.badge.(change.status().name()) { (change.status().name()) } }
+            @if let Some(remark) = change.remark() { span.badge { (remark) } }
+            @if item.is_excerpt { span.badge { "excerpt" } }
+            @if let Some(stat) = stat { (line_counts(stat)) }
+            @match &item.caption {
+                Some((caption, target)) => a href=(target.href()) { (caption) },
+                None => a href=(history.href()) { "History" },
+            }
+        }
+        (body)
+    } }
+}
+
+fn body(request: &Request, item: &Item, place: &Location) -> Result<(Option<Stat>, Markup)> {
+    let (change, objects) = (&item.change, &request.history.objects);
+    if change.status() == ChangeStatus::Skipped {
+        return Ok((None, html! { p.aside { "No snapshot holds this file's content." } }));
+    }
+    let sides = change.contents(objects)?;
+    let side = |name: &str, slot: Slot, content: &[u8]| {
+        html! { @if let Some(version) = slot.file() { figure.(name) {
+            @if image_type(content).is_some() {
+                img src=(Location { blob: Some(version.blob.to_string()), ..place.home() }.at("/image")) alt=(name);
+            }
+            figcaption { (name) ": " @if image_type(content).is_none() { "binary, " } (text::size(content.len() as u64)) }
+        } } }
+    };
+    let body = match &sides {
+        [before, after] if before == after => {
+            html! { p.aside { @if after.is_empty() { "The file is empty." } @else { "The content is the same." } } }
+        }
+        [before, after] if is_binary(before) || is_binary(after) => {
+            html! { div.pictures { (side("before", change.before, before)) (side("after", change.after, after)) } }
+        }
+        _ => Table::new(request, item, &sides, place.clone()).whole(),
+    };
+    Ok((Some(change.stat(objects)?), body))
+}
+
+fn place(view: &View, number: usize, item: &Item) -> Location {
+    Location { item: Some(number), path: Some(spell(&item.change.path)), ..view.location.clone() }
+}
+
+fn size_of(request: &Request, change: &crate::timeline::Change) -> u64 {
+    [change.before, change.after].iter().filter_map(|slot| request.history.objects.size(slot.file()?.blob)).sum()
+}
+
+fn dot() -> Markup {
+    html! { span.concurrent role="img" aria-label="concurrent" title=(CONCURRENT) {} }
+}

@@ -1,0 +1,93 @@
+//! Everything that a URL can say, so that each view has its own.
+
+use bstr::BString;
+use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Location {
+    pub token: String,
+    pub timeline: Option<String>,
+    /// Text or a part of a path that the entries must have.
+    pub q: Option<String>,
+    /// The sidebar ends before this sequence number.
+    pub before: Option<u64>,
+    pub layout: Option<Layout>,
+    pub context: Option<Context>,
+
+    // What is shown. With none of these, it is the newest turn, whichever that is by now.
+    pub step: Option<String>,
+    pub turn: Option<String>,
+    pub session: Option<String>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// The file whose history is shown, as [`spell`] writes it.
+    pub history: Option<String>,
+    /// A turn that only a transcript has, and perhaps one call of it.
+    pub rebuilt: Option<String>,
+    pub call: Option<usize>,
+    pub page: Option<usize>,
+
+    // Which part of it a fragment is.
+    pub item: Option<usize>,
+    pub path: Option<String>,
+    pub start: Option<usize>,
+    pub end: Option<usize>,
+    pub blob: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Layout {
+    Unified,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Context {
+    Full,
+}
+
+impl Location {
+    /// The same timeline and preferences, with nothing chosen.
+    pub fn home(&self) -> Self {
+        let Self { token, timeline, q, before, layout, context, .. } = self.clone();
+        Self { token, timeline, q, before, layout, context, ..Self::default() }
+    }
+
+    pub fn of_step(&self, id: impl ToString) -> Self {
+        Self { step: Some(id.to_string()), ..self.home() }
+    }
+
+    pub fn is_following(&self) -> bool {
+        *self == self.home()
+    }
+
+    /// Whether both show the same thing on the right.
+    pub fn has_subject_of(&self, other: &Self) -> bool {
+        Self { page: None, ..self.clone() } == *other
+    }
+
+    pub fn filter(&self) -> Option<String> {
+        self.q.as_ref().map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
+    }
+
+    pub fn href(&self) -> String {
+        self.at("/")
+    }
+
+    pub fn at(&self, route: &str) -> String {
+        format!("{route}?{}", serde_urlencoded::to_string(self).unwrap_or_default())
+    }
+}
+
+/// A path as text from which its bytes can be had again.
+pub fn spell(path: &[u8]) -> String {
+    const ESCAPED: &percent_encoding::AsciiSet = &CONTROLS.add(b'%');
+    percent_encode(path, ESCAPED).to_string()
+}
+
+pub fn unspell(text: &str) -> BString {
+    percent_decode_str(text).collect::<Vec<_>>().into()
+}

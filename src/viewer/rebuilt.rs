@@ -1,0 +1,114 @@
+//! Turns that no snapshot has, rebuilt from agents' transcripts.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use bstr::BString;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::request::Request;
+use crate::{
+    agent::transcript::{self, EditCall, FileEdit, Transcript, Turn},
+    base::{files::Stamp, oid::ObjectKind, paths, text},
+    capture::looks_secret,
+    store::{FileKind, Preview, Sink, SkipReason, Slot, Version},
+    timeline::Change,
+};
+
+/// Only a project's newest transcripts are read, since they stay in memory.
+const MAX_TRANSCRIPTS: usize = 50;
+/// Past either of these, a page leaves transcripts to the sidebar's own request.
+const QUICK_BYTES: u64 = 2 << 20;
+const QUICK_SNAPSHOTS: usize = 1000;
+
+/// The transcripts that have been read, for as long as their files stay unchanged.
+#[derive(Default)]
+pub struct Transcripts(Mutex<HashMap<PathBuf, (Stamp, Arc<Transcript>)>>);
+
+#[derive(Default)]
+pub struct Rebuilt {
+    transcripts: Vec<Arc<Transcript>>,
+    /// The turns that snapshots name.
+    recorded: HashSet<String>,
+    /// Some were put off, for lack of time.
+    pub is_partial: bool,
+}
+
+impl Rebuilt {
+    pub fn find(request: &Request, may_put_off: bool) -> Self {
+        let mut found = if request.is_fetched() { Vec::new() } else { transcript::find(request.root()) };
+        if may_put_off && request.history.pins().len() > QUICK_SNAPSHOTS {
+            return Self { is_partial: !found.is_empty(), ..Self::default() };
+        }
+        found.sort_by_cached_key(|(_, path)| std::cmp::Reverse(Stamp::at(path).map(|stamp| stamp.mtime)));
+        let (cache, mut rebuilt) = (&request.site.transcripts.0, Self::default());
+        for (agent, path) in found.into_iter().take(MAX_TRANSCRIPTS) {
+            let stamp = Stamp::at(&path).unwrap_or_default();
+            let known =
+                cache.lock().get(&path).filter(|(read_at, _)| *read_at == stamp).map(|(_, known)| known.clone());
+            if known.is_none() && may_put_off && (stamp.size > QUICK_BYTES || request.is_out_of_time()) {
+                rebuilt.is_partial = true;
+                continue;
+            }
+            let read = known.unwrap_or_else(|| Arc::new(transcript::read(agent, &path)));
+            cache.lock().insert(path, (stamp, read.clone()));
+            rebuilt.transcripts.push(read);
+        }
+        if !rebuilt.transcripts.is_empty() {
+            rebuilt.recorded =
+                request.history.newest_first().filter_map(|(_, step)| step.details.turn.clone()).collect();
+        }
+        rebuilt
+    }
+
+    /// The turns that edited something and have no snapshot.
+    pub fn turns(&self) -> impl Iterator<Item = (&Transcript, &Turn)> {
+        let all = self.transcripts.iter().flat_map(|read| read.turns.iter().flatten().map(|turn| (&**read, turn)));
+        all.filter(|(_, turn)| !turn.calls.is_empty() && !self.recorded.contains(&turn.id))
+    }
+
+    /// The transcripts whose format is unknown.
+    pub fn unreadable(&self) -> impl Iterator<Item = &Transcript> {
+        self.transcripts.iter().map(|read| &**read).filter(|read| read.turns.is_none())
+    }
+}
+
+pub fn time_of(turn: &Turn) -> Timestamp {
+    turn.time.unwrap_or(Timestamp::UNIX_EPOCH)
+}
+
+pub fn subject_of(call: &EditCall, root: &Path) -> String {
+    let names = text::first_and_more(call.files.iter().map(|file| shown_path(&file.path, root)));
+    format!("[{}] {}", text::printable(&call.tool), names.unwrap_or_default())
+}
+
+/// An edit as a change whose two sides can be read through the request's objects.
+pub fn change_of(edit: &FileEdit, request: &Request) -> Result<Change> {
+    let (objects, path) = (&request.history.objects, shown_path(&edit.path, request.root()));
+    let preview = Preview::with_contents(objects.hash);
+    let slot = |content: &Option<String>| match content {
+        None => anyhow::Ok(Slot::Absent),
+        // What a snapshot would have left out is not shown here either.
+        Some(content) if looks_secret(&path, content.as_bytes()) => Ok(Slot::Skipped(SkipReason::Secret)),
+        Some(content) => {
+            let blob = preview.put(ObjectKind::Blob, content.as_bytes())?;
+            Ok(Slot::File(Version { blob, kind: FileKind::Regular, private: false }))
+        }
+    };
+    let (before, after) = (slot(&edit.before)?, slot(&edit.after)?);
+    objects.add(preview);
+    let (path, old_path) = match &edit.moved_to {
+        Some(new_path) => (shown_path(new_path, request.root()), Some(path)),
+        None => (path, None),
+    };
+    Ok(Change { path, old_path, before, after, concurrent: false })
+}
+
+fn shown_path(path: &Path, root: &Path) -> BString {
+    paths::relative_to(root, &paths::normalized(path)).unwrap_or(paths::to_bytes(path)).to_owned()
+}

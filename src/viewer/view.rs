@@ -1,0 +1,258 @@
+//! What the right side of a page is about: a heading, some facts, and a list of changed files.
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::{
+    location::{Location, unspell},
+    rebuilt::{self, Rebuilt},
+    request::Request,
+};
+use crate::{
+    base::{error::problem, paths::Selection, text},
+    store::Difference,
+    timeline::{Change, Kind, Snapshot, StepSet, net_differences},
+};
+
+/// A turn is taken to be over once this many older steps are not its own.
+const MAX_GAP_IN_TURN: usize = 500;
+/// A file's history shows this many changes, and links to the rest.
+const HISTORY_PAGE: usize = 30;
+
+#[derive(Default)]
+pub struct View {
+    /// Where it stays, even if the request only asked for the newest.
+    pub location: Location,
+    /// What kind of thing it is, in a word or two.
+    pub label: String,
+    pub title: String,
+    pub facts: Vec<Fact>,
+    pub notice: Option<&'static str>,
+    /// Each with what it does.
+    pub commands: Vec<(&'static str, String)>,
+    pub links: Vec<(&'static str, Location)>,
+    pub items: Vec<Item>,
+}
+
+pub struct Fact {
+    pub name: &'static str,
+    pub value: String,
+    pub link: Option<Location>,
+}
+
+pub struct Item {
+    pub change: Change,
+    /// Its sides are only parts of the file, so line numbers would mislead.
+    pub is_excerpt: bool,
+    /// The step that made it, in a view of several.
+    pub caption: Option<(String, Location)>,
+}
+
+impl View {
+    pub fn of(request: &Request) -> Result<Self> {
+        let mut view = Self::unfiltered(request, &request.location)?;
+        let has_text = |item: &Item, text: &str| item.change.path.to_lowercase().contains_str(text);
+        if let Some(text) = request.location.filter().filter(|text| view.items.iter().any(|item| has_text(item, text)))
+        {
+            view.items.retain(|item| has_text(item, &text));
+        }
+        Ok(view)
+    }
+
+    fn unfiltered(request: &Request, location: &Location) -> Result<Self> {
+        let view = match location {
+            Location { step: Some(id), .. } => Self::step(request, &request.history.resolve(id)?),
+            Location { turn: Some(id), .. } => Self::turn(request, id),
+            Location { session: Some(id), .. } => Self::session(request, id),
+            Location { from: Some(from), to, .. } => Self::comparison(request, from, to.as_deref()),
+            Location { history: Some(path), .. } => Self::file_history(request, &unspell(path)),
+            Location { rebuilt: Some(id), call, .. } => Self::rebuilt(request, id, *call),
+            _ => return newest(request).map_or_else(|| Ok(Self::empty(location)), |at| Self::unfiltered(request, &at)),
+        };
+        Ok(Self { location: Location { item: None, path: None, start: None, end: None, ..location.clone() }, ..view? })
+    }
+
+    fn empty(location: &Location) -> Self {
+        Self {
+            location: location.clone(),
+            title: "No snapshots yet".to_owned(),
+            notice: Some("Run `wipsnap install` or `wipsnap watch` in the project. This page follows along."),
+            ..Self::default()
+        }
+    }
+
+    fn step(request: &Request, step: &Snapshot) -> Result<Self> {
+        let (home, id, details) = (request.location.home(), step.id.short(), &step.details);
+        let mut view = Self {
+            label: details.tool.clone().unwrap_or_else(|| step.kind.name().to_owned()),
+            title: step.subject.clone(),
+            notice: details.approximate.then_some(
+                "Approximate: the start or the end of this call was not seen, so it may hold changes that others made.",
+            ),
+            links: vec![("Compare with latest", Location { from: Some(id.clone()), ..home.clone() })],
+            items: step.changes(&request.history.objects, &Selection::default())?.into_iter().map(Item::of).collect(),
+            ..Self::default()
+        };
+        view.add("Snapshot", Some(&id), None);
+        view.add("Time", Some(text::local_time(step.time, "%Y-%m-%d %H:%M:%S")), None);
+        view.add("Branch", step.branch(), None);
+        view.add_agent(step, &home);
+        let turn = details.prompt.as_ref().or(details.turn.as_ref());
+        view.add("Turn", turn, Some(Location { turn: details.turn.clone(), ..home }));
+        view.add("Call", details.call.as_ref(), None);
+        if step.kind != Kind::Baseline {
+            view.offer_undo(request, &id);
+        }
+        let elsewhere = format!("wipsnap restore {id} --timeline {} --to rescued", step.origin.timeline);
+        let in_place = format!("{} restore {id}", text::command_in(request.root()));
+        view.commands.push(("Copy restore command", if request.is_fetched() { elsewhere } else { in_place }));
+        Ok(view)
+    }
+
+    fn turn(request: &Request, id: &str) -> Result<Self> {
+        let is_own = |step: &&Snapshot| step.details.turn.as_deref() == Some(id);
+        let (mut steps, mut gap) = (Vec::new(), 0);
+        for step in request.history.newest_first().map(|(_, step)| step).skip_while(|step| !is_own(step)) {
+            gap = if is_own(&step) { 0 } else { gap + 1 };
+            match gap {
+                0 => steps.push(step),
+                MAX_GAP_IN_TURN => break,
+                _ => {}
+            }
+        }
+        if steps.is_empty() {
+            steps = request.history.steps_of(StepSet::Turn(id))?;
+        }
+        let title = steps.iter().find_map(|step| step.details.prompt.clone());
+        let mut view = Self::net(request, "turn", title.unwrap_or_else(|| "(no prompt recorded)".to_owned()), &steps)?;
+        view.offer_undo(request, &format!("--turn {}", text::shell_word(id)));
+        Ok(view)
+    }
+
+    fn session(request: &Request, id: &str) -> Result<Self> {
+        let steps = request.history.steps_of(StepSet::Session(id))?;
+        let mut view = Self::net(request, "session", format!("All that session {} did", text::short_id(id)), &steps)?;
+        view.offer_undo(request, &format!("--session {}", text::shell_word(id)));
+        Ok(view)
+    }
+
+    /// What `steps`, which come newest first, did together.
+    fn net(request: &Request, label: &str, title: String, steps: &[&Snapshot]) -> Result<Self> {
+        let differences = net_differences(steps, &request.history.objects, &Selection::default())?;
+        let mut view = Self::of_differences(request, label, title, differences)?;
+        if let Some(first) = steps.last() {
+            view.add("Began", Some(text::local_time(first.time, "%Y-%m-%d %H:%M:%S")), None);
+            view.add_agent(first, &request.location.home());
+        }
+        view.add("Net change of", Some(text::count(steps.len(), "step")), None);
+        Ok(view)
+    }
+
+    fn comparison(request: &Request, from: &str, to: Option<&str>) -> Result<Self> {
+        let to = to.map(str::trim).filter(|to| !to.is_empty()).unwrap_or("latest");
+        let (from, to) = (request.history.resolve(from.trim())?, request.history.resolve(to)?);
+        let differences = request.history.objects.differences(&from.state, &to.state, &Selection::default())?;
+        let title = format!("{} → {}", from.id.short(), to.id.short());
+        let mut view = Self::of_differences(request, "comparison", title, differences)?;
+        for (name, step) in [("From", from), ("To", to)] {
+            view.add(name, Some(&step.subject), Some(request.location.of_step(step.id.short())));
+        }
+        Ok(view)
+    }
+
+    fn file_history(request: &Request, path: &bstr::BString) -> Result<Self> {
+        let Request { history, location, .. } = request;
+        let mut view = Self { label: "file history".to_owned(), title: text::printable(path), ..Self::default() };
+        let only = Selection(vec![path.clone()]);
+        let steps = history.rows(false).map(|row| row.snapshot);
+        for step in steps.filter(|step| location.before.is_none_or(|before| step.sequence < before)) {
+            if view.items.len() >= HISTORY_PAGE {
+                view.links.push(("Earlier changes", Location { before: Some(step.sequence + 1), ..location.clone() }));
+                break;
+            }
+            let caption =
+                || Some((format!("{}  {}", step.id.short(), step.subject), location.of_step(step.id.short())));
+            let changes = step.changes(&history.objects, &only)?;
+            view.items.extend(changes.into_iter().map(|change| Item { caption: caption(), ..Item::of(change) }));
+        }
+        Ok(view)
+    }
+
+    fn rebuilt(request: &Request, id: &str, only: Option<usize>) -> Result<Self> {
+        let all = Rebuilt::find(request, false);
+        let found = all.turns().find(|(_, turn)| turn.id == id);
+        let (transcript, turn) =
+            found.ok_or_else(|| problem("no transcript has that turn", "choose one on the left"))?;
+        let whole = Location { rebuilt: Some(id.to_owned()), ..request.location.home() };
+        let mut view = Self {
+            label: "reconstructed".to_owned(),
+            title: turn.prompt.clone().unwrap_or_else(|| "(no prompt recorded)".to_owned()),
+            notice: Some(
+                "Reconstructed from the agent's transcript, since this turn has no snapshots. \
+                 Changes made by shell commands are missing from it, and it cannot be restored.",
+            ),
+            ..Self::default()
+        };
+        view.add("Time", turn.time.map(|time| text::local_time(time, "%Y-%m-%d %H:%M:%S")), None);
+        view.add("Agent", Some(transcript.agent.name()), None);
+        view.add("Session", Some(text::short_id(&transcript.session)), None);
+        for (number, call) in
+            turn.calls.iter().enumerate().filter(|(number, _)| only.is_none_or(|only| only == *number))
+        {
+            let caption = (rebuilt::subject_of(call, request.root()), Location { call: Some(number), ..whole.clone() });
+            for edit in &call.files {
+                let change = rebuilt::change_of(edit, request)?;
+                view.items.push(Item { change, is_excerpt: edit.is_excerpt, caption: Some(caption.clone()) });
+            }
+        }
+        Ok(view)
+    }
+
+    fn of_differences(request: &Request, label: &str, title: String, differences: Vec<Difference>) -> Result<Self> {
+        let items = Change::all_in(differences, &request.history.objects)?.into_iter().map(Item::of).collect();
+        Ok(Self { label: label.to_owned(), title, items, ..Self::default() })
+    }
+
+    fn add(&mut self, name: &'static str, value: Option<impl AsRef<[u8]>>, link: Option<Location>) {
+        self.facts.extend(value.map(|value| Fact { name, value: text::printable(value), link }));
+    }
+
+    fn add_agent(&mut self, step: &Snapshot, home: &Location) {
+        let session = &step.details.session;
+        self.add("Agent", step.details.agent.as_ref(), None);
+        self.add(
+            "Session",
+            session.as_deref().map(text::short_id),
+            Some(Location { session: session.clone(), ..home.clone() }),
+        );
+    }
+
+    fn offer_undo(&mut self, request: &Request, arguments: &str) {
+        if !request.is_fetched() {
+            self.commands.push(("Copy undo command", format!("{} undo {arguments}", text::command_in(request.root()))));
+        }
+    }
+}
+
+impl Item {
+    fn of(change: Change) -> Self {
+        Self { change, is_excerpt: false, caption: None }
+    }
+}
+
+/// The newest turn, unless that is long past. Else the newest step, or the newest turn of a transcript.
+fn newest(request: &Request) -> Option<Location> {
+    let home = request.location.home();
+    let mut recent = request.history.newest_first().take(super::sidebar::PAGE_ROWS);
+    if let Some(turn) = recent.find_map(|(_, step)| step.details.turn.clone()) {
+        return Some(Location { turn: Some(turn), ..home });
+    }
+    let step = request.history.newest();
+    let of_transcript = || {
+        let all = Rebuilt::find(request, request.is_hurried);
+        let (_, turn) = all.turns().max_by_key(|(_, turn)| turn.time)?;
+        Some(Location { rebuilt: Some(turn.id.clone()), ..home.clone() })
+    };
+    let of_step = |step: &Snapshot| home.of_step(step.id.short());
+    step.filter(|step| step.kind != Kind::Baseline).map(of_step).or_else(of_transcript).or(step.map(of_step))
+}

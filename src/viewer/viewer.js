@@ -1,0 +1,129 @@
+// Fetches what the page put off, follows new snapshots, and answers the keyboard.
+// All markup comes from the server, which has escaped it.
+"use strict";
+
+const PULSE_MS = 1000;
+const root = document.documentElement;
+const one = (selector, within = document) => within.querySelector(selector);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// Before the first paint, so that the page does not flash.
+root.dataset.theme = localStorage.getItem("theme") ?? "";
+
+function switchTheme() {
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", root.dataset.theme);
+}
+
+const nearView = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      nearView.unobserve(target);
+      load(target, target.dataset.load);
+    }
+  },
+  { rootMargin: "600px", scrollMargin: "600px" },
+);
+
+function replace(element, ...replacements) {
+  const { scrollTop, scrollHeight, clientHeight, id } = element;
+  element.replaceWith(...replacements);
+  if (id === "timeline") {
+    const wasAtEnd = scrollTop + clientHeight >= scrollHeight - 40;
+    one("#timeline").scrollTop = wasAtEnd ? one("#timeline").scrollHeight : scrollTop;
+  }
+  for (const slot of all("[data-counts-of]:empty")) {
+    const counts = one(`#${slot.dataset.countsOf} h2 .counts`);
+    if (counts) slot.append(counts.cloneNode(true));
+  }
+  all("[data-load]").forEach((waiting) => nearView.observe(waiting));
+}
+
+async function load(element, url) {
+  delete element.dataset.load;
+  try {
+    const response = await fetch(url);
+    if (!response.ok) throw new Error(await response.text());
+    const template = document.createElement("template");
+    template.innerHTML = await response.text();
+    replace(element, template.content);
+  } catch (error) {
+    (one(".waiting, td[colspan]", element) ?? element).append(` Failed: ${error.message}`);
+  }
+}
+
+async function follow() {
+  const state = document.body.dataset;
+  try {
+    const response = await fetch(state.pulseUrl);
+    const pulse = await response.text();
+    one("#offline").hidden = response.ok;
+    if (response.ok && pulse !== state.pulse) {
+      const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+      replace(one("#timeline"), one("#timeline", page));
+      // Someone who has scrolled down is reading, and keeps what is there.
+      if ("following" in state && one("main").scrollTop + scrollY < 200) replace(one("main"), one("main", page));
+      state.pulse = page.body.dataset.pulse;
+    }
+  } catch {
+    one("#offline").hidden = false;
+  }
+  setTimeout(follow, PULSE_MS);
+}
+
+async function copy(button) {
+  const copied = await navigator.clipboard?.writeText(button.dataset.copy).then(() => true, () => false);
+  one("#copied").textContent = `${copied ? "Copied: " : ""}${button.dataset.copy}`;
+}
+
+function moveToEntry(step) {
+  const links = all("#timeline a.entry, #timeline a.prompt");
+  const current = links.findIndex((link) => link.hasAttribute("aria-current"));
+  links[current < 0 ? links.length - 1 : current + step]?.click();
+}
+
+function moveToFile(step) {
+  const top = Math.max(one("main").getBoundingClientRect().top, 0);
+  const offset = (file) => step * (file.getBoundingClientRect().top - top);
+  const ahead = all("section.file").filter((file) => offset(file) > 20);
+  ahead.at(step > 0 ? 0 : -1)?.scrollIntoView();
+}
+
+const KEYS = {
+  j: () => moveToEntry(1),
+  k: () => moveToEntry(-1),
+  n: () => moveToFile(1),
+  p: () => moveToFile(-1),
+  s: () => one(":is(#split, #unified):not([aria-current])")?.click(),
+  f: () => one(":is(#compact, #full):not([aria-current])")?.click(),
+  c: () => one("[data-copy]")?.click(),
+  t: switchTheme,
+  "/": () => one("#filter").focus(),
+  "?": () => one("#keys").toggleAttribute("open"),
+};
+
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") all("details[open]").forEach((menu) => (menu.open = false));
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input") || !KEYS[event.key]) return;
+  event.preventDefault();
+  KEYS[event.key]();
+});
+
+addEventListener("click", ({ target }) => {
+  all("details[open]").forEach((menu) => (menu.open = menu.contains(target)));
+  if (target.id === "theme") switchTheme();
+  if (target.dataset.copy) copy(target);
+  if (target.dataset.expand) load(target.closest("tr"), target.dataset.expand);
+});
+
+addEventListener("pagehide", () => sessionStorage.setItem("scroll", one("#timeline").scrollTop));
+
+addEventListener("DOMContentLoaded", () => {
+  const timeline = one("#timeline");
+  const isFollowing = "following" in document.body.dataset;
+  timeline.scrollTop = (!isFollowing && sessionStorage.getItem("scroll")) || timeline.scrollHeight;
+  one("[aria-current]", timeline)?.scrollIntoView({ block: "nearest" });
+  all("[data-load]").forEach((waiting) => nearView.observe(waiting));
+  setTimeout(follow, PULSE_MS);
+});
