@@ -1,0 +1,162 @@
+//! A scratch machine: its own home, stores and processes.
+
+use std::{
+    ffi::{CString, OsStr},
+    fs::{self, File},
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+use super::{Project, Run, disk, wait_until};
+
+const NOBODY: u32 = 65534;
+const GIT_CONFIG: &str = "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n\
+                          [gc]\nauto = 0\n[maintenance]\nauto = false\n[protocol \"file\"]\nallow = always\n";
+
+#[derive(Clone)]
+pub struct Sandbox(Arc<Inner>);
+
+struct Inner {
+    root: PathBuf,
+    /// Who runs the commands, if not the user who runs the tests.
+    user: Option<u32>,
+    _folder: TempDir,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self::run_by(None)
+    }
+
+    /// A sandbox in which permissions bind, which they do not for root.
+    pub fn unprivileged() -> Self {
+        Self::run_by(geteuid().is_root().then_some(NOBODY))
+    }
+
+    fn run_by(user: Option<u32>) -> Self {
+        let folder = tempfile::Builder::new().prefix("wipsnap-").tempdir().unwrap();
+        let sandbox = Self(Arc::new(Inner { root: folder.path().canonicalize().unwrap(), user, _folder: folder }));
+        disk::write(&sandbox.home().join(".gitconfig"), GIT_CONFIG);
+        disk::write(&sandbox.path("processes"), "");
+        fs::create_dir(sandbox.path("bin")).unwrap();
+        let (built, installed) = (env!("CARGO_BIN_EXE_wipsnap"), sandbox.path("bin/wipsnap"));
+        if let Some(user) = user {
+            // Another user may not reach the build folder. `cp`, since a file that we have open for writing
+            // is busy in every child that another test forks meanwhile.
+            Command::new("cp").arg(built).arg(installed).ok();
+            Command::new("chown").arg("-R").arg(user.to_string()).arg(&sandbox.0.root).ok();
+        } else {
+            std::os::unix::fs::symlink(built, installed).unwrap();
+        }
+        fs::set_permissions(&sandbox.0.root, fs::Permissions::from_mode(0o755)).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.0.root.join(relative)
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.path("home")
+    }
+
+    /// The default `WIPSNAP_HOME`.
+    pub fn data(&self) -> PathBuf {
+        self.0.data()
+    }
+
+    pub fn configure(&self, settings: &str) {
+        disk::write(&self.home().join(".config/wipsnap/config.toml"), settings);
+    }
+
+    /// A project that is not in git.
+    pub fn folder(&self, name: &str) -> Project {
+        self.command("mkdir").arg("-p").arg(self.path(name)).ok();
+        Project::new(self.clone(), self.path(name))
+    }
+
+    /// A repository with `files` in its first commit.
+    pub fn repository(&self, name: &str, files: &[(&str, &str)]) -> Project {
+        let project = self.folder(name);
+        project.git("init -q");
+        files.iter().for_each(|(path, content)| project.write(path, content));
+        project.commit();
+        project
+    }
+
+    /// A command that sees nothing of the real environment but `PATH`.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths([self.path("bin")].into_iter().chain(std::env::split_paths(&inherited)));
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", path.unwrap()).env("HOME", self.home()).current_dir(&self.0.root);
+        command.env("GIT_CONFIG_NOSYSTEM", "1").env("TZ", "UTC");
+        if let Some(user) = self.0.user {
+            command.uid(user).gid(user);
+        }
+        // Every descendant inherits this shared lock, which is how `settle` knows of detached ones.
+        let roll = CString::new(self.path("processes").as_os_str().as_bytes()).unwrap();
+        // SAFETY: `open` and `flock` are allowed between fork and exec, and `roll` outlives them.
+        unsafe {
+            command.pre_exec(move || {
+                libc::flock(libc::open(roll.as_ptr(), libc::O_RDONLY), libc::LOCK_SH);
+                Ok(())
+            })
+        };
+        command
+    }
+
+    pub fn wipsnap(&self, arguments: &str) -> Command {
+        let mut command = self.command(self.path("bin/wipsnap"));
+        command.args(shlex::split(arguments).expect("balanced quotes"));
+        command
+    }
+
+    /// Waits until every process that was started here has ended, detached ones too.
+    pub fn settle(&self) {
+        wait_until("detached processes to end", || self.0.is_quiet());
+    }
+
+    pub fn stores(&self) -> Vec<PathBuf> {
+        disk::children(&self.data().join("stores"))
+    }
+}
+
+impl Inner {
+    fn data(&self) -> PathBuf {
+        self.root.join("home/.local/share/wipsnap")
+    }
+
+    fn is_quiet(&self) -> bool {
+        // Unlocked by hand, as a child that another test forks would keep the descriptor's lock alive.
+        let roll = File::open(self.root.join("processes")).unwrap();
+        roll.try_lock().is_ok() && roll.unlock().is_ok()
+    }
+
+    /// Watchers that hooks have started hold a lock on a file with their pid.
+    fn stop_background_watchers(&self) {
+        for timeline in disk::children(&self.data().join("projects")) {
+            let path = timeline.join("watcher");
+            let is_held = File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());
+            let pid = fs::read_to_string(&path).ok().and_then(|pid| Pid::from_raw(pid.trim().parse().ok()?));
+            if let Some(pid) = pid.filter(|_| is_held) {
+                let _ = kill_process(pid, Signal::TERM);
+            }
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        wait_until("the sandbox's processes to end", || {
+            self.stop_background_watchers();
+            self.is_quiet() || std::thread::panicking()
+        });
+        let _ = Command::new("chmod").arg("-R").arg("u+rwX").arg(&self.root).output();
+    }
+}
