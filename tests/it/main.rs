@@ -1,8 +1,19 @@
 //! The built program, tested as its users meet it.
 
+mod agents;
 mod capture;
 mod checkpoints;
+mod commands;
+#[cfg(feature = "failpoints")]
+mod crashes;
+mod damage;
+mod fleet;
+mod hooks;
+mod install;
 mod lost;
+mod properties;
 mod restore;
+mod retention;
 mod support;
 mod undo;
+mod watching;

@@ -1,0 +1,114 @@
+//! `install` and `uninstall` edit agents' settings and leave the user's own text alone.
+
+use serde_json::Value;
+
+use crate::support::{Project, Run, assert_contains, column, disk, text, wait_until};
+
+const EVERY_AGENT: &str = "claude codex gemini cursor copilot opencode kimi";
+const CLAUDE_SETTINGS: &str = ".claude/settings.local.json";
+
+fn installed_line(project: &Project) -> String {
+    let settings: Value = serde_json::from_str(&project.read(CLAUDE_SETTINGS)).unwrap();
+    text(&settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"])
+}
+
+#[test]
+fn installing_twice_changes_nothing_and_uninstalling_leaves_nothing() {
+    for scope in ["", "--user"] {
+        let project = Project::seeded();
+        let everything = || {
+            let mut home = disk::read(&project.sandbox.home());
+            home.retain(|path, _| !path.starts_with(b".local/share/wipsnap"));
+            (project.disk(), home)
+        };
+        let before = everything();
+        project.run(&format!("install {EVERY_AGENT} {scope} --dry-run"));
+        assert_eq!(everything(), before);
+        assert_eq!(column(&project.json(&format!("install {EVERY_AGENT} {scope}")), "action"), ["created"; 7]);
+        let installed = everything();
+        assert_eq!(column(&project.json(&format!("install {EVERY_AGENT} {scope}")), "action"), ["unchanged"; 7]);
+        assert_eq!(everything(), installed);
+        project.run(&format!("uninstall {EVERY_AGENT} {scope}"));
+        assert_eq!(everything(), before);
+    }
+}
+
+#[test]
+fn the_users_own_settings_stay_byte_for_byte() {
+    let own_hook = r#"{"matcher": "Bash", "hooks": [{"type": "command", "command": "./guard.sh"}]}"#;
+    let commented = format!("// mine\n{{\n\t\"model\": \"x\", /* why */\n\t\"hooks\": {{\n\t\t\"PreToolUse\": [{own_hook},],\n\t}},\n}}\n");
+    let samples = [
+        format!("\u{feff}{}", commented.replace('\n', "\r\n")),
+        format!(r#"{{"hooks":{{"PreToolUse":[{own_hook}],"Stop":[]}}}}"#),
+        commented,
+        "{\n    \"hooks\": {}\n}".to_owned(),
+        "{}".to_owned(),
+        String::new(),
+    ];
+    for sample in samples {
+        let project = Project::seeded();
+        project.write(CLAUDE_SETTINGS, &sample);
+        project.run("install claude");
+        project.run("install claude --no-watcher");
+        let installed = project.read(CLAUDE_SETTINGS);
+        assert!(installed.contains("hook claude") && !installed.contains("--start-watcher"), "{installed}");
+        assert_eq!(installed.contains(own_hook), sample.contains(own_hook));
+        assert_eq!(installed.contains("\r\n"), sample.contains("\r\n"));
+        project.run("uninstall claude");
+        assert_eq!(project.read(CLAUDE_SETTINGS), sample);
+    }
+}
+
+#[test]
+fn toml_settings_stay_byte_for_byte() {
+    let project = Project::seeded();
+    let path = project.sandbox.home().join(".kimi-code/config.toml");
+    let sample = "\u{feff}# mine\r\nmodel = 'k'\r\n\r\n[[hooks]]\r\nevent = \"Stop\"\r\ncommand = \"notify\"";
+    disk::write(&path, sample);
+    project.run("install kimi");
+    assert_contains!(std::fs::read_to_string(&path).unwrap(), "hook kimi");
+    project.run("uninstall kimi");
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), sample);
+}
+
+#[test]
+fn malformed_settings_are_left_alone_and_the_line_is_given() {
+    let project = Project::seeded();
+    let broken = "{\n  \"model\": \"x\",\n  \"hooks\": {oops\n";
+    project.write(CLAUDE_SETTINGS, broken);
+    let refusal = project.wipsnap("install claude").finish();
+    assert_ne!(refusal.code, 0);
+    assert_contains!(refusal.stderr, "line 3");
+    assert_eq!(project.read(CLAUDE_SETTINGS), broken);
+}
+
+#[test]
+fn a_symlinked_private_settings_file_stays_so() {
+    let project = Project::seeded();
+    project.sh(&format!("mkdir .claude; echo '{{}}' > ~/dotfile; chmod 600 ~/dotfile; ln -s ~/dotfile {CLAUDE_SETTINGS}"));
+    project.run("install claude");
+    assert!(project.path(CLAUDE_SETTINGS).is_symlink());
+    assert_eq!(project.mode(CLAUDE_SETTINGS), 0o600);
+    assert_contains!(project.sh("cat ~/dotfile"), "hook claude");
+}
+
+#[test]
+fn agents_are_found_by_their_folders_and_codex_names_its_approval() {
+    let project = Project::seeded();
+    project.sh("mkdir ~/.codex .gemini");
+    let only_ours = format!("{}:/usr/bin:/bin", project.sandbox.path("bin").display());
+    let report = project.wipsnap("--json install").env("PATH", only_ours).ok().json();
+    assert_eq!(column(&report, "agent"), ["codex", "gemini"]);
+    assert_contains!(text(&report[0]["next_step"]), "/hooks");
+}
+
+#[test]
+fn the_installed_line_starts_a_watcher_and_is_harmless_without_the_binary() {
+    let project = Project::seeded();
+    project.run("install claude");
+    let line = installed_line(&project);
+    assert_eq!(line, "wipsnap hook claude --start-watcher 2>/dev/null || true");
+    assert_eq!(project.shell(&line).env("PATH", "/usr/bin:/bin").feed(b"{}").expect(0).said(), "");
+    assert_eq!(project.shell(&line).feed(b"{}").expect(0).said(), "");
+    wait_until("a watcher", || project.json("status")["watching"] == true);
+}
