@@ -95,7 +95,8 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    let _fail_points = cfg!(feature = "failpoints").then(fail::FailScenario::setup);
+    #[cfg(feature = "failpoints")]
+    arm_fail_points();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // A hook never reaches the parser, whose exit code for a mistake would block the agent.
     if let Some(invocation) = hook::Invocation::recognize(&arguments) {
@@ -114,6 +115,23 @@ pub fn run() -> ExitCode {
         Ok(Done::InPart) => ExitCode::from(3),
         Ok(Done::With(code)) => ExitCode::from(code),
         Err(error) => output::failure(&error, cli.json),
+    }
+}
+
+/// Lets a test hold the program at a fail point, and kill it there, or make it panic there.
+#[cfg(feature = "failpoints")]
+fn arm_fail_points() {
+    let pause = || {
+        eprintln!("reached");
+        loop {
+            std::thread::park();
+        }
+    };
+    if let Ok(point) = std::env::var("PAUSE_AT") {
+        let _ = fail::cfg_callback(point, pause);
+    }
+    if let Ok(point) = std::env::var("PANIC_AT") {
+        let _ = fail::cfg(point, "panic");
     }
 }
 

@@ -53,15 +53,15 @@ fn only_changed_files_are_read(via: Via) {
 
 fn the_project_and_its_git_folder_are_untouched(via: Via) {
     let project = Project::seeded();
-    project.sh(
-        "echo staged > a.txt; git add a.txt; echo new > new.txt; echo '* filter=spy' > .gitattributes
+    project.sh("echo staged > a.txt; git add a.txt; echo new > new.txt; echo '* filter=spy' > .gitattributes
          for hook in reference-transaction post-index-change; do
            printf '#!/bin/sh\\ntouch \"$HOME/spied\"' > .git/hooks/$hook; chmod +x .git/hooks/$hook
          done
-         git config filter.spy.clean 'touch $HOME/spied'; git config core.fsmonitor 'touch $HOME/spied'",
-    );
+         git config filter.spy.clean 'touch $HOME/spied'; git config core.fsmonitor 'touch $HOME/spied'");
     let stamps = || {
-        let stamp = |path: &std::path::PathBuf| path.ancestors().take(2).map(|it| it.metadata().unwrap().modified().unwrap()).collect();
+        let stamp = |path: &std::path::PathBuf| {
+            path.ancestors().take(2).map(|it| it.metadata().unwrap().modified().unwrap()).collect()
+        };
         disk::descendants(&project.root).iter().map(stamp).collect::<Vec<Vec<_>>>()
     };
     let before = (disk::read_with_git(&project.root), stamps());
@@ -230,7 +230,10 @@ fn a_file_that_becomes_skipped_is_not_shown_as_deleted(via: Via) {
     project.write("data.bin", vec![b'x'; 2048 * 1024 + 1]);
     project.write(".gitignore", "*.log\n");
     project.snapshot_via(via);
-    assert_eq!(project.changes("latest"), ["added .gitignore", "added at-limit", "skipped data.bin", "skipped out.log"]);
+    assert_eq!(
+        project.changes("latest"),
+        ["added .gitignore", "added at-limit", "skipped data.bin", "skipped out.log"]
+    );
     assert_eq!(project.skipped(), ["data.bin too-large"]);
     assert_eq!(project.lost(), [""; 0]);
 }
@@ -239,7 +242,8 @@ fn bytes_are_stored_as_they_are_on_disk(via: Via) {
     let project = Project::with(&[(".gitattributes", "* text=auto\n*.big filter=lfs\n")]);
     project.git("config filter.lfs.clean 'echo pointer'");
     let _watcher = project.begin(via);
-    let odd_names = ["new\nline", "-rf", " space ", "quo\"te\\", "ünï", "\x1b[31m", "a.b", "a/b", "a-b", "+x", &"n".repeat(255)];
+    let odd_names =
+        ["new\nline", "-rf", " space ", "quo\"te\\", "ünï", "\x1b[31m", "a.b", "a/b", "a-b", "+x", &"n".repeat(255)];
     odd_names.iter().for_each(|name| project.write(name, name));
     if cfg!(target_os = "linux") {
         project.write(disk::path_of(b"latin-\xe9"), b"\xff\x00");

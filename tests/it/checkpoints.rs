@@ -94,10 +94,8 @@ fn a_skipped_tracked_file_keeps_heads_entry_in_the_repo_store() {
 #[test]
 fn refs_that_other_tools_left_are_listed_restored_and_never_pruned() {
     let project = with_repo_store();
-    project.sh(
-        "echo auto > a.txt; git update-ref refs/wip-snapshots/1700000000 $(git stash create)
-         echo fspec > a.txt; git update-ref refs/fspec-checkpoints/AUTH-1/green $(git stash create); echo own > a.txt",
-    );
+    project.sh("echo auto > a.txt; git update-ref refs/wip-snapshots/1700000000 $(git stash create)
+         echo fspec > a.txt; git update-ref refs/fspec-checkpoints/AUTH-1/green $(git stash create); echo own > a.txt");
     project.snapshot();
     project.run("prune --keep 1 --force");
     let rows = project.json("list");

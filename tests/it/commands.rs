@@ -16,7 +16,9 @@ fn every_form_of_id_finds_its_snapshot() {
         text(&at(time, "snapshot")["id"])
     });
     assert_eq!(project.ids(), ids);
-    for (form, position) in [("latest", 3), ("latest~2", 1), ("10m", 3), ("3h", 0), ("'2030-03-01 12:59'", 0), (&ids[1][..7], 1)] {
+    for (form, position) in
+        [("latest", 3), ("latest~2", 1), ("10m", 3), ("3h", 0), ("'2030-03-01 12:59'", 0), (&ids[1][..7], 1)]
+    {
         assert_eq!(at("15:30", &format!("show {form}"))["id"], ids[position], "{form}");
     }
     assert_eq!(items(&at("15:30", "list --since 45m")).len(), 1);
@@ -29,17 +31,25 @@ fn every_form_of_id_finds_its_snapshot() {
 #[test]
 fn git_apply_accepts_every_kind_of_patch() {
     let lines = (0..40).map(|line| format!("line {line}\n")).collect::<String>();
-    let project = Project::with(&[("edited", &lines), ("renamed", &lines.repeat(2)), ("gone", "x\n"), ("tool", "t"), ("link", "l")]);
+    let project = Project::with(&[
+        ("edited", &lines),
+        ("renamed", &lines.repeat(2)),
+        ("gone", "x\n"),
+        ("tool", "t"),
+        ("link", "l"),
+    ]);
     let before = project.snapshot();
     project.write("edited", lines.replace("line 7\n", "seven\r\n").trim_end());
     project.write("binary", noise(1, 3000));
     project.write("odd \"näme\"\t", "odd\n");
-    project.sh("mv renamed 'new name'; echo more >> 'new name'; rm gone link; chmod +x tool; ln -s tool link; : > empty");
+    project
+        .sh("mv renamed 'new name'; echo more >> 'new name'; rm gone link; chmod +x tool; ln -s tool link; : > empty");
     let wanted = project.disk();
     let against_disk = project.run(&format!("diff {before}")).bytes;
     let after = project.snapshot();
     assert_contains!(project.changes(&after).join(","), "renamed new name");
-    for patch in [against_disk, project.run(&format!("diff {before} {after}")).bytes, project.run("show latest").bytes] {
+    for patch in [against_disk, project.run(&format!("diff {before} {after}")).bytes, project.run("show latest").bytes]
+    {
         project.sh("git reset -q --hard; git clean -qfd");
         project.shell("git apply").feed(&patch).expect(0);
         assert_eq!(project.disk(), wanted);
@@ -107,7 +117,10 @@ fn every_command_has_help_with_an_example_and_wrong_usage_exits_2() {
     let sandbox = Sandbox::new();
     let overview = sandbox.wipsnap("").ok().stdout;
     let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|name| !["", "help"].contains(name)).collect();
+    let commands: Vec<_> = listed
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect();
     assert_eq!(commands.len(), 24);
     for command in commands {
         assert_contains!(sandbox.wipsnap(&format!("{command} --help")).ok().stdout, format!("  wipsnap {command}"));
@@ -121,7 +134,10 @@ fn every_command_has_help_with_an_example_and_wrong_usage_exits_2() {
 #[test]
 fn reading_commands_create_nothing_where_nothing_was_recorded() {
     let project = Project::seeded();
-    assert_eq!([project.json("list"), project.json("lost"), project.json("projects")], [json!([]), json!([]), json!([])]);
+    assert_eq!(
+        [project.json("list"), project.json("lost"), project.json("projects")],
+        [json!([]), json!([]), json!([])]
+    );
     assert_eq!(project.json("status")["watching"], false);
     for command in ["show latest", "restore latest", "undo", "cat latest a.txt"] {
         assert_contains!(project.wipsnap(command).exits(1).stderr, "wipsnap ");

@@ -4,15 +4,16 @@ use rustix::process::Signal;
 
 use crate::{
     damage::Acknowledged,
-    support::{Project, Run, Running, Via, agent::hook, disk, noise},
+    support::{Project, Run, Running, Via, agent::hook, disk, noise, wait_until},
 };
 
 /// Runs a command as far as a fail point.
 fn pause_at(project: &Project, point: &str, arguments: &str) -> Running {
-    // The first `print` only reports; `pause` would not say that it was reached.
-    let mut running = project.wipsnap(arguments).env("FAILPOINTS", format!("{point}=1*print(reached)->pause")).start();
-    running.wait_for_line("reached");
-    assert!(!running.has_ended());
+    let mut running = project.wipsnap(arguments).env("PAUSE_AT", point).start();
+    wait_until(point, || {
+        assert!(!running.has_ended(), "`{arguments}` never came to {point}");
+        running.lines().contains(&"reached".to_owned())
+    });
     running
 }
 
@@ -35,7 +36,8 @@ fn debris(project: &Project) -> Vec<std::path::PathBuf> {
     found.retain(|path| {
         let name = path.file_name().unwrap().to_string_lossy();
         let is_git_lock = name.ends_with(".lock") && !path.parent().unwrap().ends_with("wipsnap");
-        let is_half_a_pack = name.starts_with("pack-") && !["idx", "pack"].iter().all(|it| path.with_extension(it).exists());
+        let is_half_a_pack =
+            name.starts_with("pack-") && !["idx", "pack"].iter().all(|it| path.with_extension(it).exists());
         name.contains("tmp") || is_git_lock || is_half_a_pack
     });
     found
@@ -92,14 +94,18 @@ fn a_killed_prune_or_compaction_costs_nothing_and_its_debris_is_removed() {
 
 #[test]
 fn an_interrupted_restore_leaves_whole_files_and_finishes_when_run_again() {
-    for point in ["restore-after-pre-restore", "restore-after-removal", "restore-before-rename", "restore-before-record"] {
+    for point in
+        ["restore-after-pre-restore", "restore-after-removal", "restore-before-rename", "restore-before-record"]
+    {
         let (project, mut acknowledged) = busy_project();
         let (id, wanted) = (project.snapshot(), project.disk());
         project.sh("echo newer > a.txt; echo newer > many/7; echo extra > extra.txt");
         let newer = project.disk();
         drop(pause_at(&project, point, &format!("restore {id} --exact")));
         let captured = project.captured(Via::Scan);
-        assert!(captured.iter().all(|(path, entry)| [&wanted, &newer].iter().any(|tree| tree.get(path) == Some(entry))));
+        assert!(
+            captured.iter().all(|(path, entry)| [&wanted, &newer].iter().any(|tree| tree.get(path) == Some(entry)))
+        );
         assert!(project.ids().iter().any(|id| project.files_of(id) == newer), "{point}");
 
         project.run(&format!("restore {id} --exact"));

@@ -57,7 +57,8 @@ fn zeroed_or_missing_bookkeeping_heals_unaided() {
     let (project, mut acknowledged) = with_history();
     project.sh("wipsnap list; wipsnap lost");
     let store = project.store();
-    let bookkeeping = [disk::descendants(&store.join("wipsnap")), vec![store.join("config"), store.join("HEAD")]].concat();
+    let bookkeeping =
+        [disk::descendants(&store.join("wipsnap")), vec![store.join("config"), store.join("HEAD")]].concat();
     for (number, path) in bookkeeping.iter().enumerate() {
         for is_removed in [false, true] {
             eprintln!("{} is {}", path.display(), if is_removed { "removed" } else { "zeroed" });

@@ -153,7 +153,10 @@ impl Remote {
     fn serve(&self) -> Running {
         // Through `git`, the daemon would be a grandchild, which killing the child leaves running.
         let options = "--verbose --reuseaddr --export-all --enable=receive-pack --base-path=.. --listen=127.0.0.1";
-        let daemon = self.repository.shell(&format!("exec $(git --exec-path)/git-daemon {options} --port={}", self.port)).start();
+        let daemon = self
+            .repository
+            .shell(&format!("exec $(git --exec-path)/git-daemon {options} --port={}", self.port))
+            .start();
         daemon.wait_for_line("Ready");
         daemon
     }
@@ -185,9 +188,14 @@ fn a_lost_hosts_work_is_restored_on_another() {
     survivor.run(&format!("fetch {}", remote.url()));
     assert_eq!(survivor.json("show latest")["id"], own);
     let projects = survivor.json("projects");
-    let timeline = text(&items(&projects).iter().find(|row| row["fetched"] != json!(null) && row["fetched"] != false).unwrap()["timeline"]);
+    let timeline = text(
+        &items(&projects).iter().find(|row| row["fetched"] != json!(null) && row["fetched"] != false).unwrap()["timeline"],
+    );
     let rows = survivor.json(&format!("list --timeline {timeline}"));
-    assert_eq!([&rows[0]["id"], &rows[0]["subject"], &rows[0]["prompt"]], [&id, "[Write] report.md", "write the report"]);
+    assert_eq!(
+        [&rows[0]["id"], &rows[0]["subject"], &rows[0]["prompt"]],
+        [&id, "[Write] report.md", "write the report"]
+    );
     survivor.run(&format!("restore {id} --to ../rescued"));
     assert_eq!(survivor.sandbox.folder("rescued").disk(), wanted);
     survivor.assert_store_is_sound();

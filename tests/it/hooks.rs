@@ -199,8 +199,8 @@ fn a_panic_is_silent_in_the_hook_and_named_by_status() {
     project.snapshot();
     for point in ["hook", "after-objects"] {
         project.write("a.txt", point);
-        assert_eq!(project.wipsnap("hook").env("FAILPOINTS", format!("{point}=panic(at {point})")).ok().said(), "");
-        assert_contains!(failures(&project).to_string(), format!("at {point}"));
+        assert_eq!(project.wipsnap("hook").env("PANIC_AT", point).ok().said(), "");
+        assert_contains!(failures(&project).to_string(), format!("failpoint {point}"));
     }
 }
 

@@ -36,7 +36,9 @@ fn installing_twice_changes_nothing_and_uninstalling_leaves_nothing() {
 #[test]
 fn the_users_own_settings_stay_byte_for_byte() {
     let own_hook = r#"{"matcher": "Bash", "hooks": [{"type": "command", "command": "./guard.sh"}]}"#;
-    let commented = format!("// mine\n{{\n\t\"model\": \"x\", /* why */\n\t\"hooks\": {{\n\t\t\"PreToolUse\": [{own_hook},],\n\t}},\n}}\n");
+    let commented = format!(
+        "// mine\n{{\n\t\"model\": \"x\", /* why */\n\t\"hooks\": {{\n\t\t\"PreToolUse\": [{own_hook},],\n\t}},\n}}\n"
+    );
     let samples = [
         format!("\u{feff}{}", commented.replace('\n', "\r\n")),
         format!(r#"{{"hooks":{{"PreToolUse":[{own_hook}],"Stop":[]}}}}"#),
@@ -85,7 +87,8 @@ fn malformed_settings_are_left_alone_and_the_line_is_given() {
 #[test]
 fn a_symlinked_private_settings_file_stays_so() {
     let project = Project::seeded();
-    project.sh(&format!("mkdir .claude; echo '{{}}' > ~/dotfile; chmod 600 ~/dotfile; ln -s ~/dotfile {CLAUDE_SETTINGS}"));
+    project
+        .sh(&format!("mkdir .claude; echo '{{}}' > ~/dotfile; chmod 600 ~/dotfile; ln -s ~/dotfile {CLAUDE_SETTINGS}"));
     project.run("install claude");
     assert!(project.path(CLAUDE_SETTINGS).is_symlink());
     assert_eq!(project.mode(CLAUDE_SETTINGS), 0o600);

@@ -2,7 +2,9 @@
 
 use crate::{
     restore::in_both_stores,
-    support::{Project, Run, Via, agent::Agent, assert_contains, column, disk, items, wait_until, with_and_without_watcher},
+    support::{
+        Project, Run, Via, agent::Agent, assert_contains, column, disk, items, wait_until, with_and_without_watcher,
+    },
 };
 
 with_and_without_watcher!(
@@ -82,7 +84,11 @@ fn a_removed_worktree_comes_back(via: Via) {
         let removed = &main.json("status")["removed_worktrees"];
         assert_eq!(column(removed, "project"), [worktree.root.to_str().unwrap()]);
         let projects = main.json("projects");
-        assert!(items(&projects).iter().any(|row| row["project"] == worktree.root.to_str().unwrap() && row["exists"] == false));
+        assert!(
+            items(&projects)
+                .iter()
+                .any(|row| row["project"] == worktree.root.to_str().unwrap() && row["exists"] == false)
+        );
         worktree.run("restore latest");
         assert_eq!(worktree.disk(), wanted);
     });
@@ -146,7 +152,8 @@ fn a_wipe_that_no_snapshot_saw_is_reversed_too() {
 #[test]
 fn an_older_loss_is_named_and_recovered_by_path() {
     let project = Project::seeded();
-    let at = |time: &str, command: &str| project.wipsnap(command).env("WIPSNAP_NOW", format!("2030-01-01T{time}Z")).ok();
+    let at =
+        |time: &str, command: &str| project.wipsnap(command).env("WIPSNAP_NOW", format!("2030-01-01T{time}Z")).ok();
     project.sh("echo old > old.txt; echo one > one.txt; echo two > two.txt");
     at("09:00:00", "snapshot");
     for (time, victim) in [("09:01:00", "old.txt"), ("11:00:00", "one.txt"), ("11:00:20", "two.txt")] {

@@ -22,7 +22,8 @@ fn seeds() -> impl Iterator<Item = Rng> {
 
 /// Does one random thing to the project. Many such things fail, as when a parent is a file, and that is fine.
 fn disturb(project: &Project, random: &mut Rng, touches_rules: bool) {
-    let mut path = || (0..random.usize(1..4)).fold(project.root.clone(), |path, _| path.join(random.choice(NAMES).unwrap()));
+    let mut path =
+        || (0..random.usize(1..4)).fold(project.root.clone(), |path, _| path.join(random.choice(NAMES).unwrap()));
     let (path, other) = (path(), path());
     let _ = fs::create_dir_all(path.parent().unwrap());
     let _ = match random.u8(..if touches_rules { 11 } else { 10 }) {
@@ -31,7 +32,9 @@ fn disturb(project: &Project, random: &mut Rng, touches_rules: bool) {
         6 => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)),
         7 => fs::remove_dir_all(&path).and_then(|()| fs::write(&path, "was a folder")),
         8 => fs::remove_file(&path).and_then(|()| symlink("/nowhere/at/all", &path)),
-        9 if path.is_file() => fs::set_permissions(&path, fs::Permissions::from_mode(random.choice([0o644, 0o755]).unwrap())),
+        9 if path.is_file() => {
+            fs::set_permissions(&path, fs::Permissions::from_mode(random.choice([0o644, 0o755]).unwrap()))
+        }
         9 => fs::create_dir(&path),
         _ => fs::write(path.with_file_name(".gitignore"), random.choose_multiple(RULES, 3).join("\n")),
     };
@@ -89,7 +92,8 @@ fn any_restore_followed_by_undo_gives_back_the_disk(via: Via) {
             (0..random.usize(..10)).for_each(|_| disturb(&project, &mut random, true));
 
             let before = project.disk();
-            let restore = format!("--json restore {} {}", random.choice(&ids).unwrap(), random.choice(["", "--exact"]).unwrap());
+            let restore =
+                format!("--json restore {} {}", random.choice(&ids).unwrap(), random.choice(["", "--exact"]).unwrap());
             let restored = crate::support::Run::finish(&mut project.wipsnap(&restore));
             assert!([0, 3].contains(&restored.code), "{}", restored.said());
             if project.disk() != before {

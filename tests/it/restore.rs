@@ -117,7 +117,10 @@ fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
         assert_eq!((&report["written"], column(&report["refused"], "reason")), (&json!(["a.txt"]), vec!["too-large"]));
         assert_eq!(fs::read(project.path("data.bin")).unwrap(), huge);
 
-        let trash = Project::new(project.sandbox.clone(), text(&project.json(&format!("restore {id} --force"))["trash"]).into());
+        let trash = Project::new(
+            project.sandbox.clone(),
+            text(&project.json(&format!("restore {id} --force"))["trash"]).into(),
+        );
         assert_eq!(project.read("data.bin"), "small\n");
         assert_eq!((fs::read(trash.path("data.bin")).unwrap(), trash.mode(".")), (huge, 0o700));
     });
@@ -144,7 +147,10 @@ fn paths_are_relative_to_the_current_directory_and_other_files_keep_their_times(
         let modified = || project.path("src/same.rs").metadata().unwrap().modified().unwrap();
         let before = modified();
         project.wipsnap(&format!("restore {id} .")).current_dir(project.path("src")).ok();
-        assert_eq!((project.read("src/lib.rs"), project.read("a.txt"), modified()), ("1\n".into(), "2\n".into(), before));
+        assert_eq!(
+            (project.read("src/lib.rs"), project.read("a.txt"), modified()),
+            ("1\n".into(), "2\n".into(), before)
+        );
         assert_contains!(project.wipsnap(&format!("restore {id} typo.txt")).exits(1).stderr, "typo.txt");
         project.wipsnap(&format!("restore {id} ../elsewhere")).exits(1);
     });
@@ -211,5 +217,8 @@ fn a_watcher_records_one_snapshot_for_a_restore() {
     project.run(&format!("restore {id}"));
     assert_eq!(project.json("snapshot")["created"], false);
     let rows = project.json("list -n 2");
-    assert_eq!((&rows[0]["kind"], &rows[0]["files_changed"], &rows[1]["id"]), (&json!("restore"), &json!(300), &json!(before)));
+    assert_eq!(
+        (&rows[0]["kind"], &rows[0]["files_changed"], &rows[1]["id"]),
+        (&json!("restore"), &json!(300), &json!(before))
+    );
 }

@@ -168,7 +168,9 @@ fn prune_path_removes_a_secret_that_slipped_in() {
 #[test]
 fn prune_path_asks_before_it_takes_other_lost_work_along() {
     let project = Project::seeded();
-    project.sh("echo slipped > token.txt; echo work > work.txt; wipsnap snapshot; rm token.txt work.txt; wipsnap snapshot");
+    project.sh(
+        "echo slipped > token.txt; echo work > work.txt; wipsnap snapshot; rm token.txt work.txt; wipsnap snapshot",
+    );
     assert_contains!(project.wipsnap("prune --path token.txt").exits(1).stderr, "--force");
     assert!(project.lost().contains(&"work.txt".to_owned()));
     project.run("prune --path token.txt --force");

@@ -73,7 +73,8 @@ fn a_burst_that_overflows_the_kernels_queue_is_complete() {
 #[cfg(target_os = "linux")]
 pub fn inotify_use(pid: u32) -> (usize, usize) {
     let descriptors = disk::children(format!("/proc/{pid}/fdinfo").as_ref());
-    let watches = descriptors.iter().map(|info| fs::read_to_string(info).unwrap_or_default().matches("inotify wd").count());
+    let watches =
+        descriptors.iter().map(|info| fs::read_to_string(info).unwrap_or_default().matches("inotify wd").count());
     let watches: Vec<_> = watches.filter(|&count| count > 0).collect();
     (watches.len(), watches.iter().sum())
 }
@@ -109,7 +110,9 @@ fn it_follows_a_root_that_is_moved_away_and_made_again() {
         project.write(format!("new{number}.txt"), "new\n");
         assert_eq!(project.files_of(&project.snapshot()), project.disk());
         project.write("later.txt", number.to_string());
-        wait_until("an idle snapshot", || project.wipsnap("cat latest later.txt").finish().stdout == number.to_string());
+        wait_until("an idle snapshot", || {
+            project.wipsnap("cat latest later.txt").finish().stdout == number.to_string()
+        });
     }
 }
 
@@ -160,7 +163,9 @@ fn it_reports_readiness_and_signs_of_life_to_systemd() {
     let watcher = command.env("NOTIFY_SOCKET", &path).env("WATCHDOG_USEC", "2000000").start();
     let wait_for_notice = |notice: &str| {
         let mut buffer = [0; 512];
-        wait_until(notice, || socket.recv(&mut buffer).is_ok_and(|length| buffer[..length].starts_with(notice.as_bytes())));
+        wait_until(notice, || {
+            socket.recv(&mut buffer).is_ok_and(|length| buffer[..length].starts_with(notice.as_bytes()))
+        });
     };
     wait_for_notice("READY=1");
     assert_eq!(column(&project.json("list"), "kind"), ["baseline"]);

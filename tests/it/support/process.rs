@@ -155,7 +155,9 @@ fn spawn(command: &mut Command) -> Child {
 }
 
 fn collect(stream: impl Read + Send + 'static, lines: Arc<Mutex<Vec<String>>>) {
-    std::thread::spawn(move || BufReader::new(stream).lines().map_while(Result::ok).for_each(|line| lines.lock().push(line)));
+    std::thread::spawn(move || {
+        BufReader::new(stream).lines().map_while(Result::ok).for_each(|line| lines.lock().push(line))
+    });
 }
 
 fn shell_code(status: ExitStatus) -> i32 {
