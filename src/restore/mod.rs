@@ -237,6 +237,7 @@ fn record(session: &mut Session, history: &History, before: &State, goal: &Goal,
     let mut details = Details {
         undoes: goal.undoes.clone(),
         recovers: goal.recovers.iter().copied().collect(),
+        trashed: done.to_trash.iter().cloned().collect(),
         ..Details::default()
     };
     for write in done.writes.iter().filter(|write| write.replaces.is_none() && !done.to_trash.contains(&write.path)) {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::{error::problem, oid::Oid, paths::Selection, text},
-    store::{Difference, Objects, Slot, State},
+    store::{Difference, Objects, SkipReason, Slot, State},
     timeline::{History, Kind, Snapshot, StepSet},
 };
 
@@ -112,12 +112,23 @@ impl Goal {
                 continue;
             }
             self.undoes.push(step.id);
+            for path in &step.details.trashed {
+                let reason = objects.slot(&step.base.state, path)?.skip_reason().map_or("exists", SkipReason::name);
+                let detail = "no snapshot holds what was there; --force moved that to wipsnap's trash folder";
+                self.refuse(path, reason, detail.to_owned());
+            }
             for difference in differences {
-                if let (Kind::Restore, Slot::Skipped(reason)) = (step.kind, difference.before) {
-                    let detail = "no snapshot holds what it replaced; --force moved that to wipsnap's trash folder";
-                    self.refuse(&difference.path, reason.name(), detail.to_owned());
+                match (step.kind, difference.before, difference.after) {
+                    // A restore that brings back other rules uncovers files without touching them.
+                    (Kind::Restore, Slot::Skipped(_), _) => {}
+                    // Those rules may also hide that it removed a file, or put a folder in its place.
+                    (Kind::Restore, Slot::File(before), Slot::Skipped(_))
+                        if !matches!(root.glance(&difference.path)?, Entry::File(..)) =>
+                    {
+                        self.merge(objects, &difference.path, None, None, Some(before))?;
+                    }
+                    _ => self.reverse(objects, &difference, &mut root, disk)?,
                 }
-                self.reverse(objects, &difference, &mut root, disk)?;
             }
         }
         self.is_all_or_nothing = true;

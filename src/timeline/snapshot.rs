@@ -77,6 +77,8 @@ pub struct Details {
     pub recovers: Vec<Oid>,
     /// Files that this restore created in a directory that its base had left out whole.
     pub created: BTreeSet<BString>,
+    /// Files that this restore moved to the trash, since no snapshot held them.
+    pub trashed: BTreeSet<BString>,
     /// A baseline's files and lines, which would take seconds to count from the store.
     pub totals: Option<(usize, usize)>,
 }
@@ -226,6 +228,7 @@ impl Snapshot {
                 undoes: trailers.all("Undoes").filter_map(|id| Oid::from_hex(&id)).collect(),
                 recovers: trailers.all("Recovers").filter_map(|id| Oid::from_hex(&id)).collect(),
                 created: trailers.all("Created").collect(),
+                trashed: trailers.all("Trashed").collect(),
                 totals: Option::zip(trailers.value("Files"), trailers.value("Lines")),
             },
         })
@@ -291,6 +294,7 @@ impl Snapshot {
             .add("Undoes", &details.undoes)
             .add("Recovers", &details.recovers);
         out.add_bytes("Created", &details.created);
+        out.add_bytes("Trashed", &details.trashed);
         if let Some(Checkpoint { unit, name, auto }) = &details.checkpoint {
             out.add("Unit", [unit]).add("Name", [name]).add("Auto", flag(*auto));
         }

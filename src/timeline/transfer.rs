@@ -32,6 +32,8 @@ use crate::{
 };
 
 const REMOTE_REFS: &str = "refs/wipsnap/";
+/// Where a chain that starts afresh waits for a moment; see [`push`].
+const STAGED_REFS: &str = "refs/wipsnap-staged/";
 const FETCHED_REFS: &str = "refs/wipsnap-fetched/";
 const CARRIER_MESSAGE: &[u8] = b"wipsnap carrier\n";
 /// A chain starts afresh after this many pushes, so that old carriers can be deleted.
@@ -64,12 +66,11 @@ pub fn push(store: &Store, remote: &str, limit: Option<Duration>) -> Result<Tran
     let _one_at_a_time = Lock::acquire(&outbox.own("push.lock"), Access::Exclusive, limit.unwrap_or(PATIENCE))?;
     let record = outbox.own("pushed.json");
     let mut before: BTreeMap<String, Pushed> = files::read_json(&record).unwrap_or_default();
-    let (mut after, mut refspecs, mut transferred) = (BTreeMap::new(), Vec::new(), Transferred::default());
+    let known_to_remote = carriers_in(&before);
+    let (mut after, mut transferred) = (BTreeMap::new(), Transferred::default());
+    let (mut refspecs, mut moves) = (Vec::new(), Vec::new());
     let writer = ObjectWriter::open(&outbox, 0, WriterCache::default(), PATIENCE)?;
-    for timeline in Timeline::all_in(store)
-        .into_iter()
-        .filter(|timeline| timeline.about().is_some_and(|about| about.fetched.is_none()))
-    {
+    for timeline in Timeline::all_in(store).into_iter().filter(is_own) {
         let snapshots: Vec<_> = timeline.pins()?.iter().map(|pin| pin.id).collect();
         if snapshots.is_empty() {
             continue;
@@ -77,41 +78,58 @@ pub fn push(store: &Store, remote: &str, limit: Option<Duration>) -> Result<Tran
         let earlier = before.remove(&timeline.id).unwrap_or_default();
         let known: HashSet<_> = earlier.snapshots.iter().collect();
         transferred.new_snapshots += snapshots.iter().filter(|id| !known.contains(id)).count();
+        let old_start = earlier.carriers.first().copied();
         let pushed = extend_chain(earlier, snapshots, &writer)?;
-        refspecs.extend(pushed.carriers.last().map(|carrier| format!("+{carrier}:{REMOTE_REFS}{}", timeline.id)));
-        after.insert(timeline.id.clone(), pushed);
+        let (id, tip) = (&timeline.id, pushed.carriers[pushed.carriers.len() - 1]);
+        // Git needs the old chain to tell what the remote has. But before it replaces a ref, even by force, it
+        // walks that ref's history and fails at a pruned snapshot. So a new chain travels under another name,
+        // and takes the ref once the old chain is forgotten here.
+        if old_start.is_some_and(|start| start != pushed.carriers[0]) {
+            refspecs.push(format!("+{tip}:{STAGED_REFS}{id}"));
+            moves.extend([format!("+{tip}:{REMOTE_REFS}{id}"), format!(":{STAGED_REFS}{id}")]);
+        } else {
+            refspecs.push(format!("+{tip}:{REMOTE_REFS}{id}"));
+        }
+        after.insert(id.clone(), pushed);
         transferred.timelines.push(timeline);
     }
     // What is left has been removed here.
     refspecs.extend(before.keys().map(|timeline| format!(":{REMOTE_REFS}{timeline}")));
-    if refspecs.is_empty() {
-        return Ok(transferred);
-    }
     writer.flush()?;
-    let git = Git::with_transport(&store.git_dir).env("GIT_OBJECT_DIRECTORY", outbox.objects_dir());
-    let git = git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", git::quoted(&store.objects_dir()));
-    // Sparse packing goes by paths that changed, and sends again what a new chain's parents already hold.
-    let git = git.args([
-        "-c",
-        "pack.useSparse=false",
-        "push",
-        "--quiet",
-        "--no-verify",
-        "--no-follow-tags",
-        "--no-signed",
-        "--recurse-submodules=no",
-    ]);
-    let git = git.args(["--", remote]).args(&refspecs);
-    match limit {
+    if !moves.is_empty() {
+        outbox.keep_only_loose(&(&known_to_remote | &carriers_in(&after)))?;
+    }
+    send(store, &outbox, remote, &refspecs, limit)?;
+    files::write_json(&record, &after, Durability::Synced)?;
+    outbox.keep_only_loose(&carriers_in(&after))?;
+    send(store, &outbox, remote, &moves, limit)?;
+    Ok(transferred)
+}
+
+fn is_own(timeline: &Timeline) -> bool {
+    timeline.about().is_some_and(|about| about.fetched.is_none())
+}
+
+fn carriers_in(record: &BTreeMap<String, Pushed>) -> HashSet<Oid> {
+    record.values().flat_map(|pushed| pushed.carriers.iter().copied()).collect()
+}
+
+fn send(store: &Store, outbox: &Store, remote: &str, refspecs: &[String], limit: Option<Duration>) -> Result<()> {
+    if refspecs.is_empty() {
+        return Ok(());
+    }
+    let git = Git::with_transport(&store.git_dir)
+        .env("GIT_OBJECT_DIRECTORY", outbox.objects_dir())
+        .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", git::quoted(&store.objects_dir()))
+        // Sparse packing goes by paths that changed, and sends again what a new chain's parents already hold.
+        .args(["-c", "pack.useSparse=false", "push", "--quiet", "--no-verify", "--no-follow-tags", "--no-signed"])
+        .args(["--recurse-submodules=no", "--", remote])
+        .args(refspecs);
+    let git = match limit {
         Some(limit) => git.unattended(limit),
         None => git,
-    }
-    .run()
-    .map_err(|error| unreachable_remote("push to", remote, &error))?;
-
-    files::write_json(&record, &after, Durability::Synced)?;
-    outbox.keep_only_loose(&after.values().flat_map(|pushed| pushed.carriers.iter().copied()).collect())?;
-    Ok(transferred)
+    };
+    git.run().map(drop).map_err(|error| unreachable_remote("push to", remote, &error))
 }
 
 fn extend_chain(mut earlier: Pushed, snapshots: Vec<Oid>, writer: &ObjectWriter) -> Result<Pushed> {
@@ -139,23 +157,15 @@ pub fn fetch(dirs: &Dirs, store: &Store, remote: &str) -> Result<Transferred> {
     registry::lock(dirs).and_then(|_registry| store.prepare())?;
     // No compaction may run while objects are here and their refs are not.
     let maintenance = store.maintenance(PATIENCE)?;
-    let is_own = |timeline: &Timeline| timeline.about().is_some_and(|about| about.fetched.is_none());
+
     let own: Vec<_> = Timeline::all_in(store)
         .into_iter()
         .filter(is_own)
         .map(|timeline| format!("^{REMOTE_REFS}{}", timeline.id))
         .collect();
     let git = maintenance.git(Git::with_transport)?.args(["-c", "fetch.fsckObjects=true", "-c", "fetch.unpackLimit=1"]);
-    let git = git.args([
-        "fetch",
-        "--quiet",
-        "--prune",
-        "--no-tags",
-        "--no-write-fetch-head",
-        "--no-recurse-submodules",
-        "--",
-        remote,
-    ]);
+    let git = git.args(["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head"]);
+    let git = git.args(["--no-recurse-submodules", "--", remote]);
     git.args([format!("+{REMOTE_REFS}*:{FETCHED_REFS}*")])
         .args(own)
         .run()

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::{
     Project, Run, Sandbox, Via, assert_contains, column,
     disk::{self, names},
-    text, with_and_without_watcher,
+    text, wait_until, with_and_without_watcher,
 };
 
 with_and_without_watcher!(
@@ -40,7 +40,7 @@ fn only_changed_files_are_read(via: Via) {
     project.sh("for n in $(seq 50); do echo $n > file$n; done");
     let _watcher = project.begin(via);
     // A file that is as young as the scan that read it is read again, since it may have changed unseen.
-    crate::support::wait_until("the files to age", || project.json("snapshot")["files_hashed"] == 0);
+    wait_until("the files to age", || project.json("snapshot")["files_hashed"] == 0);
     project.write("src/lib.rs", "edited\n");
     let taken = project.json("snapshot");
     assert_eq!((&taken["created"], &taken["files_hashed"]), (&json!(true), &json!(1)));
@@ -66,7 +66,9 @@ fn the_project_and_its_git_folder_are_untouched(via: Via) {
     };
     let before = (disk::read_with_git(&project.root), stamps());
     let _watcher = project.begin(via);
-    ["checkpoint mark", "hook", "list", "status", "diff latest", "lost", "prune"].map(|command| project.run(command));
+    for command in ["checkpoint mark", "hook", "list", "status", "diff latest", "lost", "prune"] {
+        project.run(command);
+    }
     assert_eq!((disk::read_with_git(&project.root), stamps()), before);
     assert!(!project.sandbox.home().join("spied").exists());
 }

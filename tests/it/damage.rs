@@ -150,11 +150,10 @@ fn a_store_of_a_newer_format_is_refused_and_left_alone() {
 
 /// The store lies on a 4 MB filesystem, which exists only in a mount namespace of its own.
 #[test]
-#[cfg(target_os = "linux")]
 fn a_really_full_filesystem_does_no_damage_and_snapshots_resume() {
     let project = Sandbox::new().folder("project");
-    if project.shell("unshare -rm mount -t tmpfs tmpfs .").finish().code != 0 {
-        return eprintln!("skipped: mount namespaces are not allowed here");
+    if !project.sandbox.can_mount() {
+        return;
     }
     project.write("../random", noise(1, 1 << 20));
     project.write(

@@ -8,7 +8,7 @@ use std::{
 
 use fastrand::Rng;
 
-use crate::support::{Project, Via, disk, text, with_and_without_watcher};
+use crate::support::{Project, Run, Via, disk, text, with_and_without_watcher};
 
 with_and_without_watcher!(a_snapshot_equals_the_disk, any_restore_followed_by_undo_gives_back_the_disk);
 
@@ -68,12 +68,7 @@ fn a_snapshot_equals_the_disk(via: Via) {
             });
             (0..random.usize(1..25)).for_each(|_| disturb(&project, &mut random, true));
 
-            // Deleting an ignore file exposes nothing until it changes, so a snapshot may hold less than git
-            // would. Rewriting what it lacks takes that difference away.
-            let (captured, expected) = (project.captured(via), unignored(&project));
-            assert!(captured.iter().all(|(path, entry)| expected.get(path) == Some(entry)), "round {round}");
-            let hidden: Vec<_> = expected.keys().filter(|path| !captured.contains_key(*path)).collect();
-            assert_eq!(hidden, [""; 0].iter().collect::<Vec<_>>(), "round {round}");
+            assert_eq!(project.captured(via), unignored(&project), "round {round}");
         }
         project.assert_store_is_sound();
     }
@@ -94,7 +89,7 @@ fn any_restore_followed_by_undo_gives_back_the_disk(via: Via) {
             let before = project.disk();
             let restore =
                 format!("--json restore {} {}", random.choice(&ids).unwrap(), random.choice(["", "--exact"]).unwrap());
-            let restored = crate::support::Run::finish(&mut project.wipsnap(&restore));
+            let restored = project.wipsnap(&restore).finish();
             assert!([0, 3].contains(&restored.code), "{}", restored.said());
             if project.disk() != before {
                 let undo = if random.bool() { text(&restored.json()["id"]) } else { String::new() };

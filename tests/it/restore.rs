@@ -123,6 +123,7 @@ fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
         );
         assert_eq!(project.read("data.bin"), "small\n");
         assert_eq!((fs::read(trash.path("data.bin")).unwrap(), trash.mode(".")), (huge, 0o700));
+        assert_contains!(project.wipsnap("undo").exits(3).stderr, "trash");
     });
 }
 

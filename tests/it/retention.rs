@@ -53,7 +53,7 @@ fn old_snapshots_go_but_not_the_newest_nor_checkpoints_nor_lost_work() {
     let project = Project::seeded();
     project.sandbox.configure("keep_last = 2");
     project.write("lost.txt", "the only copy\n");
-    let holds_lost_work = project.snapshot();
+    project.snapshot();
     project.sh("rm lost.txt");
     edit(&project, "2");
     let named = text(&project.json("checkpoint named")["id"]);
@@ -69,7 +69,7 @@ fn old_snapshots_go_but_not_the_newest_nor_checkpoints_nor_lost_work() {
     assert_eq!(project.lost(), ["lost.txt"]);
     project.wipsnap("prune --keep 1").finish();
     project.run("recover");
-    assert_eq!(project.read("lost.txt"), "the only copy\n", "held by {holds_lost_work}");
+    assert_eq!(project.read("lost.txt"), "the only copy\n");
 }
 
 #[test]
@@ -77,7 +77,9 @@ fn an_open_calls_base_survives_pruning() {
     let project = Project::seeded();
     let agent = Agent::new(&project, "s");
     let call = agent.begin(shell_call("long"));
-    ["2", "3", "4"].map(|content| edit(&project, content));
+    for content in ["2", "3", "4"] {
+        edit(&project, content);
+    }
     project.run("prune --keep 1 --force");
     agent.end(&call);
     assert_contains!(project.run("show latest").stdout, "-one\n+4");
@@ -114,15 +116,20 @@ fn a_vanished_project_gets_a_week_from_when_that_is_noticed() {
 
 #[test]
 fn nothing_is_deleted_for_an_unmounted_drive_or_a_damaged_record() {
-    let sandbox = Sandbox::new();
-    let [unmounted, damaged] = ["drive/work/a", "b"].map(|name| sandbox.repository(name, &[("a", "a")]));
-    let ids = [unmounted.snapshot(), damaged.snapshot()];
+    let damaged = Project::seeded();
+    let (sandbox, id) = (&damaged.sandbox, damaged.snapshot());
+    if sandbox.can_mount() {
+        let on_a_drive =
+            "mount -t tmpfs tmpfs $PWD; mkdir $PWD/work; echo a > $PWD/work/a; wipsnap -C $PWD/work snapshot";
+        sandbox.folder("drive").sh(&format!("unshare -rm sh -ec '{on_a_drive}'"));
+    }
     sandbox.settle();
-    fs::rename(sandbox.path("drive/work"), sandbox.path("offline")).unwrap();
+    let stores = sandbox.stores();
     fs::write(damaged.timeline_dir().join("about.json"), [0; 40]).unwrap();
-    [1, 10].map(|day| in_days(&damaged, day, "prune"));
-    fs::rename(sandbox.path("offline"), sandbox.path("drive/work")).unwrap();
-    assert_eq!([unmounted.snapshot(), damaged.snapshot()], ids);
+    for day in [1, 10] {
+        in_days(&damaged, day, "prune");
+    }
+    assert_eq!((sandbox.stores(), damaged.snapshot()), (stores, id));
 }
 
 #[test]
@@ -140,7 +147,9 @@ fn past_the_budget_the_oldest_go_first() {
 fn retention_runs_by_itself_after_a_hook() {
     let project = Project::seeded();
     project.sandbox.configure("keep_last = 1");
-    ["1", "2", "3"].map(|content| edit(&project, content));
+    for content in ["1", "2", "3"] {
+        edit(&project, content);
+    }
     project.sandbox.settle();
     project.write("a.txt", "4");
     let later = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * 10);

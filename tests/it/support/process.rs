@@ -114,10 +114,6 @@ impl Running {
         })
     }
 
-    pub fn send_input(&mut self, input: &[u8]) {
-        self.child.stdin.take().unwrap().write_all(input).unwrap();
-    }
-
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

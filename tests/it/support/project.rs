@@ -211,7 +211,7 @@ impl Project {
     #[track_caller]
     pub fn assert_store_is_sound(&self) {
         let fsck = self.store_git("fsck --strict --no-dangling").said();
-        assert!(fsck.lines().all(|line| line.starts_with("notice:")), "{fsck}");
+        assert!(fsck.lines().all(|line| line.starts_with("notice:") || line.starts_with("hint:")), "{fsck}");
         self.run("verify");
     }
 }

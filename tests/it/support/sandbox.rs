@@ -10,6 +10,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Project, Run, disk, wait_until};
@@ -122,6 +123,15 @@ impl Sandbox {
         wait_until("detached processes to end", || self.0.is_quiet());
     }
 
+    /// Whether `unshare -rm` gives a script mounts of its own.
+    pub fn can_mount(&self) -> bool {
+        let can = self.command("sh").args(["-c", "unshare -rm mount -t tmpfs tmpfs ."]).finish().code == 0;
+        if !can {
+            eprintln!("skipped: mount namespaces are not allowed here");
+        }
+        can
+    }
+
     pub fn stores(&self) -> Vec<PathBuf> {
         disk::children(&self.data().join("stores"))
     }
@@ -143,7 +153,8 @@ impl Inner {
         for timeline in disk::children(&self.data().join("projects")) {
             let path = timeline.join("watcher");
             let is_held = File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());
-            let pid = fs::read_to_string(&path).ok().and_then(|pid| Pid::from_raw(pid.trim().parse().ok()?));
+            let holder = serde_json::from_slice::<Value>(&fs::read(&path).unwrap_or_default()).unwrap_or_default();
+            let pid = holder["pid"].as_i64().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
             if let Some(pid) = pid.filter(|_| is_held) {
                 let _ = kill_process(pid, Signal::TERM);
             }
