@@ -35,7 +35,8 @@ enum Setter {
 
 /// Every key, with the least trusted author who may set it.
 const KEYS: [(&str, Author, Setter); 20] = {
-    use {Author::*, Setter::*};
+    use Author::*;
+    use Setter::*;
     [
         ("store", User, Store),
         ("max_file_kb", Project, Positive(|s, kb| s.max_file_bytes = kb.min(MAX_FILE_KB) << 10)),

@@ -29,7 +29,7 @@ use crate::{
     },
     capture::{Dirty, Leeway, Observer, RESTORE_TEMPORARY_PREFIX, Unobserved},
     store::State,
-    timeline::{Details, Draft, History, Kind, Project, Recorder, Session, Snapshot, StepSet, Survey, Timeline},
+    timeline::{Base, Details, Draft, History, Kind, Project, Recorder, Session, Snapshot, StepSet, Survey, Timeline},
 };
 
 /// A restore may use the space that snapshots leave free, since it is what they are taken for.
@@ -213,15 +213,16 @@ fn restore_in(
     }
     session.commit_if_changed(Draft::new(Kind::PreRestore))?;
     session.sync()?;
+    let base = session.captured_base()?;
     fail::fail_point!("restore-after-pre-restore");
 
     let done = apply::apply(plan, &project.root, &source, &project.dirs)?;
-    let recorded = record(session, &history, &disk, &goal, &done)
+    let recorded = record(session, &history, base, &goal, &done)
         .context("the files were restored, but that could not be recorded")?;
     Ok(Report { recorded, ..done.report(goal) })
 }
 
-fn record(session: &mut Session, history: &History, before: &State, goal: &Goal, done: &Plan) -> Result<Option<Oid>> {
+fn record(session: &mut Session, history: &History, base: Base, goal: &Goal, done: &Plan) -> Result<Option<Oid>> {
     if done.is_empty() {
         return Ok(None);
     }
@@ -241,12 +242,13 @@ fn record(session: &mut Session, history: &History, before: &State, goal: &Goal,
         ..Details::default()
     };
     for write in done.writes.iter().filter(|write| write.replaces.is_none() && !done.to_trash.contains(&write.path)) {
-        if history.objects.slot(before, &write.path)?.skip_reason().is_some() {
+        if history.objects.slot(&base.state, &write.path)?.skip_reason().is_some() {
             details.created.insert(write.path.clone());
         }
     }
     fail::fail_point!("restore-before-record");
-    Ok(Some(session.commit(Draft { subject: Some(goal.subject.clone()), details, ..Draft::new(Kind::Restore) })?.id))
+    let draft = Draft { kind: Kind::Restore, subject: Some(goal.subject.clone()), base: Some(base), details };
+    Ok(Some(session.commit(draft)?.id))
 }
 
 fn create_root(root: &Path) -> Result<()> {

@@ -43,7 +43,7 @@ pub use self::{
     recorder::{Outcome, Recorder, Survey, Unfinished},
     risks::{Risk, risks_of_deleting},
     session::{Draft, Session},
-    snapshot::{Checkpoint, DEFAULT_UNIT, Details, Kind, Snapshot},
+    snapshot::{Base, Checkpoint, DEFAULT_UNIT, Details, Kind, Snapshot},
 };
 use crate::{
     base::{

@@ -15,13 +15,13 @@ use crate::{
     base::{
         clock, error, files, host_name,
         lock::{Access, Lock},
-        oid::Oid,
+        oid::{ObjectKind, Oid},
         paths::Selection,
-        text,
+        random_number, text,
     },
-    capture::{Dirty, Index, Leeway, Observer, Scanner, Unobserved},
+    capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped, Unobserved},
     project::{Head, Repository, StoreKind},
-    store::{Checker, Mode, ObjectWriter, Objects, Scrutiny, State, Version},
+    store::{Checker, Mode, ObjectWriter, Objects, Scrutiny, Sink, Slot, State, Version},
 };
 
 /// What a recorder remembers of its timeline. It is good for as long as nobody else has written.
@@ -170,11 +170,16 @@ impl Session<'_> {
         Ok(self.state)
     }
 
+    /// The last capture as a base. Unlike the newest snapshot, it knows of ignored files that came since.
+    pub fn captured_base(&mut self) -> Result<Base> {
+        Ok(Base { state: self.complete_state()?, ..self.newest_base()? })
+    }
+
     /// Makes `files` part of the captured state, even those that the rules leave out.
     pub fn include_files(&mut self, files: &[(BString, Version)]) -> Result<()> {
         let mut left_out = Vec::new();
         for (path, version) in files {
-            if self.objects().slot(&self.state, path)? == crate::store::Slot::Absent {
+            if self.objects().slot(&self.state, path)? == Slot::Absent {
                 left_out.push((path.clone(), *version));
             }
         }
@@ -184,11 +189,11 @@ impl Session<'_> {
 
     /// Stores content that is on no disk yet.
     pub fn store_blob(&self, content: &[u8]) -> Result<Oid> {
-        crate::store::Sink::put(&self.writer, crate::base::oid::ObjectKind::Blob, content)
+        self.writer.put(ObjectKind::Blob, content)
     }
 
     /// Every entry that the last capture left out.
-    pub fn all_skipped(&mut self) -> Vec<crate::capture::Skipped> {
+    pub fn all_skipped(&mut self) -> Vec<Skipped> {
         self.scanner.index.all_skipped()
     }
 
@@ -383,7 +388,7 @@ fn read_token(lock: &Lock) -> u64 {
 }
 
 fn renew_token(lock: &Lock) -> Result<u64> {
-    let token = crate::base::random_number()?;
+    let token = random_number()?;
     lock.file().write_all_at(&token.to_le_bytes(), 0).context("cannot write to the store")?;
     Ok(token)
 }
