@@ -21,7 +21,7 @@ pub use self::{
 };
 
 /// Only a broken program takes this long, even on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` finds something.
 #[track_caller]

@@ -1,0 +1,60 @@
+//! Whole-process benchmarks. `cargo bench -- --help` lists them, and docs/performance.md has the figures.
+
+mod chart;
+mod fleet;
+mod history;
+mod lab;
+mod peers;
+mod rivals;
+mod samples;
+mod stress;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::lab::Source;
+
+#[derive(Parser)]
+struct Args {
+    /// What to measure
+    #[arg(default_value = "peers")]
+    benchmarks: Vec<Benchmark>,
+    /// For `peers`: a folder, which is copied, or a number of files to generate
+    #[arg(long = "tree", value_name = "DIR|FILES", default_value = "17000")]
+    trees: Vec<Source>,
+    /// For `peers`: leave out the rivals whose names contain this
+    #[arg(long, value_name = "NAME")]
+    without: Vec<String>,
+    /// For `peers`: draw the last tree's figures
+    #[arg(long, value_name = "SVG")]
+    chart: Option<PathBuf>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// Snapshots and restores beside git, Watchman and jj
+    Peers,
+    /// Hooks, `list`, memory, size and the viewer, up to 10,000 snapshots
+    History,
+    /// One watcher over 50 worktrees
+    Fleet,
+    /// Writers, hooks, a watcher and prune at once, with 1,000 SIGKILLs
+    Stress,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    args.benchmarks.iter().try_for_each(|benchmark| match benchmark {
+        Benchmark::Peers => {
+            args.trees.iter().try_for_each(|tree| peers::run(tree, &args.without, args.chart.as_deref()))
+        }
+        Benchmark::History => history::run(),
+        Benchmark::Fleet => fleet::run(),
+        Benchmark::Stress => stress::run(),
+    })
+}
