@@ -4,7 +4,8 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let is = |variable: &str, value: &str| env::var(variable).is_ok_and(|found| found.split(',').any(|part| part == value));
+    let is =
+        |variable: &str, value: &str| env::var(variable).is_ok_and(|found| found.split(',').any(|part| part == value));
     let is_dynamic_glibc = is("CARGO_CFG_TARGET_OS", "linux")
         && is("CARGO_CFG_TARGET_ENV", "gnu")
         && !is("CARGO_CFG_TARGET_FEATURE", "crt-static");

@@ -3,6 +3,7 @@
 mod agents;
 mod capture;
 mod checkpoints;
+mod clients;
 mod commands;
 #[cfg(feature = "failpoints")]
 mod crashes;
@@ -16,4 +17,5 @@ mod restore;
 mod retention;
 mod support;
 mod undo;
+mod viewer;
 mod watching;

@@ -1,6 +1,7 @@
 //! Real files, real git and real processes, in scratch folders with their own `HOME`.
 
 pub mod agent;
+pub mod browser;
 pub mod disk;
 pub mod http;
 mod process;
