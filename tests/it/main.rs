@@ -9,6 +9,7 @@ mod commands;
 mod crashes;
 mod damage;
 mod fleet;
+mod formats;
 mod hooks;
 mod install;
 mod lost;
