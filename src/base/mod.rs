@@ -7,19 +7,11 @@ pub mod git;
 pub mod lock;
 pub mod oid;
 pub mod paths;
+pub mod system;
 pub mod text;
 
 /// Enough stack for a walk, which recurses once for each level of a path.
 pub const DEEP_STACK: usize = 32 << 20;
-
-/// Hands freed memory back to the system. glibc keeps it otherwise, and a watcher lives for months.
-pub fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `malloc_trim` has no preconditions and touches only memory that is already free.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
 
 /// Runs `work` with a thread for each core at its disposal.
 ///

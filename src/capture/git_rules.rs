@@ -16,6 +16,7 @@ use crate::{
     base::{
         files::{self, Sources},
         paths,
+        system::release_free_memory,
     },
     project::{IgnoreSettings, Repository, Tracked},
 };
@@ -130,7 +131,7 @@ impl GitRules {
                 (None, None) => {}
                 _ => dirty.insert(&self.top),
             }
-            crate::base::release_free_memory();
+            release_free_memory();
         }
         Some(fresh)
     }

@@ -11,25 +11,40 @@ use crossbeam_channel::Sender;
 
 use super::{Log, Note, background, pusher::Pusher};
 use crate::{
-    base::error,
-    timeline::{History, LossFinder, Project, Row, Unfinished, failures, prune},
+    base::{
+        error,
+        system::{release_free_memory, yield_to_other_threads},
+    },
+    timeline::{History, LossFinder, Project, Row, Snapshot, Timeline, Unfinished, failures, prune},
 };
 
 /// Snapshots that come within this time of the first share one sync.
 const BATCH_WINDOW: Duration = Duration::from_millis(300);
+/// A review that takes longer has used enough memory for it to be worth giving back.
+const LARGE_REVIEW: Duration = Duration::from_millis(100);
 
-pub fn finish(project: &Project, unfinished: &mut Unfinished, log: Option<&Log>) -> Result<()> {
+pub fn finish(project: &Project, unfinished: &mut Unfinished) -> Result<()> {
+    let snapshots = secure(project, unfinished)?;
+    review(project, &unfinished.timeline, &snapshots, None)
+}
+
+/// Syncs, starts retention if that is due, and returns the snapshots that are now on the disk.
+fn secure(project: &Project, unfinished: &mut Unfinished) -> Result<Vec<Snapshot>> {
     unfinished.sync()?;
-    let snapshots = std::mem::take(&mut unfinished.snapshots);
-    if prune::is_due(&project.dirs, &snapshots) {
+    if prune::is_due(&project.dirs, &unfinished.snapshots) {
         background::spawn_maintenance()?;
     }
+    Ok(std::mem::take(&mut unfinished.snapshots))
+}
+
+/// Notes what each snapshot dropped while the repository is still as it was then, and logs it.
+fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: Option<&Log>) -> Result<()> {
     if snapshots.is_empty() {
         return Ok(());
     }
-    let history = History::of(&unfinished.timeline)?;
+    let history = History::of(timeline)?;
     let mut losses = LossFinder::new(&history);
-    for snapshot in &snapshots {
+    for snapshot in snapshots {
         let Ok(position) = history.pins().binary_search_by_key(&snapshot.sequence, |pin| pin.sequence) else {
             continue;
         };
@@ -43,16 +58,19 @@ pub fn finish(project: &Project, unfinished: &mut Unfinished, log: Option<&Log>)
     Ok(())
 }
 
-/// Does a watcher's aftercare on a thread of its own, so that the next request never waits for it.
+/// Does a watcher's aftercare on two threads, so that no request waits for a sync, and no sync waits
+/// for the review of a large step.
 pub struct Aftercare {
     queue: Sender<(Project, Unfinished)>,
-    thread: JoinHandle<()>,
+    threads: [JoinHandle<()>; 2],
 }
 
 impl Aftercare {
     pub fn start(log: Option<Log>, pusher: Pusher) -> Result<Self> {
         let (queue, batches) = crossbeam_channel::unbounded::<(Project, Unfinished)>();
-        let work = move || {
+        let (to_review, secured) = crossbeam_channel::unbounded::<(Project, Timeline, Vec<Snapshot>)>();
+        let sync_log = log.clone();
+        let keep_syncing = move || {
             // What could not be synced stays in the batch, so that nothing later is marked as synced before it.
             let mut unsynced: Option<Unfinished> = None;
             while let Ok((project, mut batch)) = batches.recv() {
@@ -64,28 +82,49 @@ impl Aftercare {
                 while let Ok((_, later)) = batches.recv_deadline(window_end) {
                     batch.absorb(later);
                 }
-                let result = finish(&project, &mut batch, log.as_ref());
                 pusher.schedule(&project, &batch.timeline.store);
-                if let Err(error) = result
-                    && batch.timeline.dir.exists()
-                {
-                    let message = error::describe(&error);
-                    failures::report(&project, "watcher", &message);
-                    log.iter().for_each(|log| log(&project.root, Note::Warning(&message)));
-                    unsynced = Some(batch);
+                match secure(&project, &mut batch) {
+                    Ok(snapshots) => drop(to_review.send((project, batch.timeline, snapshots))),
+                    Err(error) => {
+                        report(&project, &batch.timeline, &error, sync_log.as_ref());
+                        unsynced = Some(batch);
+                    }
                 }
             }
         };
-        Ok(Self { queue, thread: thread::Builder::new().name("aftercare".into()).spawn(work)? })
+        let keep_reviewing = move || {
+            yield_to_other_threads();
+            while let Ok((project, timeline, mut snapshots)) = secured.recv() {
+                snapshots.extend(secured.try_iter().flat_map(|(_, _, later)| later));
+                let started = Instant::now();
+                if let Err(error) = review(&project, &timeline, &snapshots, log.as_ref()) {
+                    report(&project, &timeline, &error, log.as_ref());
+                }
+                if started.elapsed() > LARGE_REVIEW {
+                    release_free_memory();
+                }
+            }
+        };
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        Ok(Self { queue, threads: [named("sync").spawn(keep_syncing)?, named("review").spawn(keep_reviewing)?] })
     }
 
     pub fn take(&self, project: &Project, unfinished: Unfinished) {
         let _ = self.queue.send((project.clone(), unfinished));
     }
 
-    /// Returns when everything has been synced.
+    /// Returns when everything has been synced and logged.
     pub fn finish(self) {
         drop(self.queue);
-        let _ = self.thread.join();
+        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn report(project: &Project, timeline: &Timeline, error: &anyhow::Error, log: Option<&Log>) {
+    // The store may have been deleted on purpose.
+    if timeline.dir.exists() {
+        let message = error::describe(error);
+        failures::report(project, "watcher", &message);
+        log.iter().for_each(|log| log(&project.root, Note::Warning(&message)));
     }
 }

@@ -44,7 +44,7 @@ pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> 
 /// As [`record`], but by a scan that trusts no event, and synced before it returns.
 pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
     let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
-    aftercare::finish(project, &mut recorder.take_unfinished(), None)?;
+    aftercare::finish(project, &mut recorder.take_unfinished())?;
     save_index(&mut recorder);
     let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
     Ok((outcome, Via::Scan(runaways)))
@@ -67,7 +67,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         }
         drop(done);
         // The store may have been deleted on purpose in the meantime.
-        if let Err(error) = aftercare::finish(project, &mut recorder.take_unfinished(), None)
+        if let Err(error) = aftercare::finish(project, &mut recorder.take_unfinished())
             && recorder.timeline.dir.exists()
         {
             report(error);

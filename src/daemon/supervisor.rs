@@ -24,7 +24,15 @@ use super::{
     server,
     worker::{self, Handle, Message},
 };
-use crate::{base::error, project::Dirs, timeline::Project, watch::Hubs};
+use crate::{
+    base::{
+        error,
+        system::{keep_heaps_small, raise_descriptor_limit},
+    },
+    project::Dirs,
+    timeline::Project,
+    watch::Hubs,
+};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A watcher that a hook started exits after this long without a request or a change.
@@ -87,6 +95,7 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
         })?;
     }
     raise_descriptor_limit();
+    keep_heaps_small();
     let is_background = options.role != Role::Foreground;
     let log = (!is_background).then_some(log);
     let pusher = Pusher::new(log.clone());
@@ -223,16 +232,6 @@ fn forward_signals(events: Sender<Event>) -> Result<()> {
         }
     })?;
     Ok(())
-}
-
-/// Each project needs about ten descriptors, and the usual soft limit is 256 or 1,024.
-fn raise_descriptor_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = Some(maximum.unwrap_or(u64::MAX).min(10_240));
-    if current.is_some() && current < wanted {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum });
-    }
 }
 
 /// Without systemd this does nothing.

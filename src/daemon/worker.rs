@@ -22,7 +22,7 @@ use super::{
     supervisor::{Event, Shared},
 };
 use crate::{
-    base::{DEEP_STACK, error, lock::Lock, paths, release_free_memory, text},
+    base::{DEEP_STACK, error, lock::Lock, paths, system::release_free_memory, text},
     capture::Dirty,
     project::LoadedSettings,
     store::SkipReason,

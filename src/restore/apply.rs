@@ -2,7 +2,7 @@
 //! plan saw.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     fs::File,
     io::{self, Write as _},
     os::fd::BorrowedFd,
@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bstr::BString;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustix::{
     fs::{AtFlags, Mode, OFlags, RenameFlags, Stat},
@@ -24,19 +25,23 @@ use super::{
     trash::Trash,
 };
 use crate::{
-    base::{on_all_cores, paths, random_hex, text},
+    base::{oid::Oid, on_all_cores, paths, random_hex, text},
     capture::RESTORE_TEMPORARY_PREFIX,
     project::Dirs,
     store::{FileKind, Objects, Store, Version},
 };
 
 /// Each thread opens the store once for so many files.
-const BATCH: usize = 512;
+const BATCH: usize = 256;
+/// Beyond this, contents are read from the store a second time.
+const MAX_KEPT_BYTES: usize = 128 << 20;
 
 /// Where the contents come from.
 pub struct Source<'a> {
     store: &'a Store,
     goal: &'a Goal,
+    /// Contents that the check has read, kept for the writing, and their total size.
+    checked: Mutex<(HashMap<Oid, Vec<u8>>, usize)>,
 }
 
 /// Why one file was left as it was.
@@ -53,26 +58,38 @@ impl<E: Into<anyhow::Error>> From<E> for Stopped {
 
 impl<'a> Source<'a> {
     pub fn new(store: &'a Store, goal: &'a Goal) -> Self {
-        Self { store, goal }
+        Self { store, goal, checked: Mutex::default() }
     }
 
     /// Fails unless every object that `plan` needs is sound.
     pub fn check(&self, plan: &Plan) -> Result<()> {
-        self.check_versions("cannot restore", plan.writes.iter().map(|write| (&write.path, write.version)).collect())
+        let wanted = plan.writes.iter().map(|write| (&write.path, write.version)).collect();
+        self.read_all("cannot restore", wanted, |blob, content| {
+            let (kept, bytes) = &mut *self.checked.lock();
+            *bytes += content.len();
+            if *bytes <= MAX_KEPT_BYTES {
+                kept.insert(blob, content);
+            }
+        })
     }
 
     /// Fails unless the store has a sound copy of everything that `plan` overwrites or removes.
     pub fn check_copies(&self, plan: &Plan) -> Result<()> {
         let replaced = plan.writes.iter().filter_map(|write| Some((&write.path, write.replaces?)));
         let removed = plan.removals.iter().map(|(path, version)| (path, *version));
-        self.check_versions("there is no sound copy of", replaced.chain(removed).collect())
+        self.read_all("there is no sound copy of", replaced.chain(removed).collect(), |_, _| {})
     }
 
-    fn check_versions(&self, failure: &str, versions: Vec<(&BString, Version)>) -> Result<()> {
+    fn read_all(
+        &self,
+        failure: &str,
+        versions: Vec<(&BString, Version)>,
+        take: impl Fn(Oid, Vec<u8>) + Sync,
+    ) -> Result<()> {
         let check = |batch: &[(&BString, Version)]| {
             let objects = self.store.objects();
             batch.iter().try_for_each(|(path, version)| {
-                let checked = self.content(&objects, *version).map(drop);
+                let checked = self.read(&objects, *version).map(|content| take(version.blob, content));
                 checked.with_context(|| format!("{failure} {}, so nothing was changed", text::printable(path)))
             })
         };
@@ -80,6 +97,11 @@ impl<'a> Source<'a> {
     }
 
     fn content(&self, objects: &Objects, version: Version) -> Result<Vec<u8>> {
+        let kept = self.checked.lock().0.remove(&version.blob);
+        kept.map_or_else(|| self.read(objects, version), Ok)
+    }
+
+    fn read(&self, objects: &Objects, version: Version) -> Result<Vec<u8>> {
         self.goal.merged.get(&version.blob).cloned().map_or_else(|| objects.blob(version.blob), Ok)
     }
 }

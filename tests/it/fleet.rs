@@ -81,7 +81,8 @@ fn under_supervisord_a_killed_watcher_comes_back_and_misses_nothing() {
     disk::write(&sandbox.path("supervisord.conf"), daemon);
     let supervisor = sandbox.command("supervisord").args(["-c", "supervisord.conf"]).start();
 
-    let first = worktrees.iter().map(wait_until_watched).last().unwrap();
+    let first = wait_until_watched(&main);
+    assert!(worktrees.iter().all(|worktree| wait_until_watched(worktree) == first));
     kill_process(Pid::from_raw(first.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
     worktrees.iter().for_each(|worktree| worktree.write("a.txt", "while it was down\n"));
     for worktree in &worktrees {

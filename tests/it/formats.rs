@@ -30,7 +30,8 @@ fn every_format_version_lists_and_restores_as_it_did() {
         assert_eq!(items(&projects).len(), 2);
         for project in items(&projects) {
             let (kind, timeline) = (text(&project["project"]).replace("/mnt/", ""), text(&project["timeline"]));
-            let expected: Value = serde_json::from_slice(&fs::read(sandbox.path(format!("expected/{kind}.json"))).unwrap()).unwrap();
+            let expected: Value =
+                serde_json::from_slice(&fs::read(sandbox.path(format!("expected/{kind}.json"))).unwrap()).unwrap();
             let listed = here.json(&format!("list --all --timeline {timeline}"));
             assert_eq!(items(&listed).len(), items(&expected).len());
             for (row, expected) in items(&listed).iter().zip(items(&expected)) {

@@ -148,7 +148,7 @@ fn hostile_text_stays_text() {
         .write("image.svg", format!("<svg xmlns='http://www.w3.org/2000/svg' onload='window.hit=1'>{hostile}</svg>"));
     agent.end(&call);
     browse(&project, |browser| {
-        for link in ["a.prompt", "a.session", "a.entry[href*=step]:last-child", ".file h2 a"] {
+        for link in ["a.prompt", "a.session", ".turn a.entry", ".file h2 a"] {
             browser.click(link, "");
             browser.see("td.added", "<");
             browser.see("a.prompt", hostile);
