@@ -207,6 +207,7 @@ impl Sidebar<'_> {
         html! { span.figures {
             @if lost > 0 { span.badge.loss title=(recover) { "lost " (text::count(lost, "file")) } }
             @match self.request.history.stat(row.snapshot) {
+                Ok(stat) if stat.files == 0 => {},
                 Ok(stat) => span title=(text::count(stat.files, "file")) { (line_counts(stat)) },
                 Err(_) => span.badge.loss { "damaged" },
             }

@@ -84,7 +84,7 @@ impl View {
     fn step(request: &Request, step: &Snapshot) -> Result<Self> {
         let (home, id, details) = (request.location.home(), step.id.short(), &step.details);
         let mut view = Self {
-            label: details.tool.clone().unwrap_or_else(|| step.kind.name().to_owned()),
+            label: if step.kind == Kind::Tool { "tool call" } else { step.kind.name() }.to_owned(),
             title: step.subject.clone(),
             notice: details.approximate.then_some(
                 "Approximate: the start or the end of this call was not seen, so it may hold changes that others made.",
@@ -93,6 +93,7 @@ impl View {
             items: step.changes(&request.history.objects, &Selection::default())?.into_iter().map(Item::of).collect(),
             ..Self::default()
         };
+        view.items.sort_by_key(|item| item.change.concurrent);
         view.add("Snapshot", Some(&id), None);
         view.add("Time", Some(text::local_time(step.time, "%Y-%m-%d %H:%M:%S")), None);
         view.add("Branch", step.branch(), None);
