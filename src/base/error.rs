@@ -60,6 +60,11 @@ pub fn describe(error: &anyhow::Error) -> String {
     }
 }
 
+/// Running out of descriptors or memory, which says nothing about the file that was asked for.
+pub fn is_exhaustion(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+}
+
 /// Turns "no such file" into `None`.
 pub trait IfPresent<T> {
     fn if_present(self) -> io::Result<Option<T>>;

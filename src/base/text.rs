@@ -1,5 +1,8 @@
 //! Making other people's text safe to show, and numbers easy to read.
 
+use std::path::Path;
+
+use super::paths;
 use std::fmt::Write;
 
 use bstr::ByteSlice;
@@ -13,6 +16,11 @@ fn is_unsafe(c: char) -> bool {
 /// `bytes` with control characters and invalid UTF-8 spelled out.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     escape_except(bytes.as_ref(), &[])
+}
+
+/// A path as [`printable`] text.
+pub fn path(path: &Path) -> String {
+    printable(paths::to_bytes(path))
 }
 
 /// As [`printable`], but tabs and line feeds stay.
@@ -54,8 +62,8 @@ pub fn shell_word(word: impl AsRef<[u8]>) -> String {
 }
 
 /// The start of a command that acts on the project at `root` from anywhere.
-pub fn command_in(root: &std::path::Path) -> String {
-    format!("wipsnap -C {}", shell_word(super::paths::to_bytes(root)))
+pub fn command_in(root: &Path) -> String {
+    format!("wipsnap -C {}", shell_word(paths::to_bytes(root)))
 }
 
 /// As much of an agent's id as it takes to tell it apart. Some begin with the time, so that is not little.

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     base::{
         clock,
-        error::IfPresent,
+        error::{IfPresent, is_exhaustion},
         files::{self, Stamp},
         oid::ObjectKind,
         on_all_cores, paths,
@@ -81,10 +81,7 @@ impl<'a> Reader<'a> {
         let stamp = match read_bytes(&paths::on_disk(self.root, path), file.stamp, limit, buffer).if_present() {
             Ok(Some(stamp)) => stamp,
             Ok(None) => return Ok(Node::Absent),
-            // Running out of descriptors or memory says nothing about the file.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => {
-                return Err(error.into());
-            }
+            Err(error) if is_exhaustion(&error) => return Err(error.into()),
             Err(_) => return left_out(SkipReason::Unreadable, Basis::Nature, file.stamp),
         };
         let is_racy = stamp.is_racy(floor);

@@ -68,7 +68,7 @@ impl Context {
         }
         let history = History::of_project(project)?;
         if history.timeline.is_none() && !self.dir.exists() && !project.root.exists() {
-            let shown = text::printable(paths::to_bytes(&self.dir));
+            let shown = text::path(&self.dir);
             return Err(problem(
                 format!("there is no directory at {shown}, and no snapshot of one"),
                 "`wipsnap projects` lists the projects that have some",
@@ -93,7 +93,7 @@ impl Context {
             })
         };
         paths::relative_to(&project.root, &spelled).map(ToOwned::to_owned).or_else(resolved).ok_or_else(|| {
-            let [argument, root] = [argument, &project.root].map(|path| text::printable(paths::to_bytes(path)));
+            let [argument, root] = [argument, &project.root].map(|path| text::path(path));
             problem(
                 format!("{argument} is outside the project at {root}"),
                 "paths are relative to the current directory",

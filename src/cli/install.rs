@@ -12,7 +12,7 @@ use crate::{
         Agent,
         install::{self, Edit, HookCommand, Scope},
     },
-    base::{error::problem, paths, text},
+    base::{error::problem, text},
     timeline::Project,
 };
 
@@ -139,11 +139,7 @@ impl Common {
                         } else {
                             edit.action().to_owned()
                         };
-                        say!(
-                            "{}: {} {action}",
-                            paint(BOLD, edit.agent.name()),
-                            text::printable(paths::to_bytes(&edit.path))
-                        );
+                        say!("{}: {} {action}", paint(BOLD, edit.agent.name()), text::path(&edit.path));
                         next_step(edit.agent).map_or(Ok(()), |step| super::output::line(&format!("  {step}")))?;
                     }
                 }

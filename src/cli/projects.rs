@@ -66,7 +66,7 @@ impl Args {
                 "{}  {}  {}{remark}",
                 paint(YELLOW, &timeline.id[..8]),
                 paint(DIM, figures),
-                text::printable(paths::to_bytes(&about.project))
+                text::path(&about.project)
             );
         }
         if rows.is_empty() {

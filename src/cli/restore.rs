@@ -179,8 +179,7 @@ fn print_report(report: &Report, options: &Options, command: &str) -> Result<()>
         .as_ref()
         .map(|source| format!("{} ({}, {})", paint(YELLOW, source.id.short()), source.subject, text::age(source.time)));
     let changed = text::count(report.written.len() + report.removed.len(), "file");
-    let place =
-        options.to.as_ref().map(|to| format!(" into {}", text::printable(paths::to_bytes(to)))).unwrap_or_default();
+    let place = options.to.as_ref().map(|to| format!(" into {}", text::path(to))).unwrap_or_default();
     match source {
         _ if report.written.is_empty() && report.removed.is_empty() && !report.refused.is_empty() => {
             say!("Nothing was changed.")
@@ -199,7 +198,7 @@ fn print_report(report: &Report, options: &Options, command: &str) -> Result<()>
         None => say!("Recovered {changed}."),
     }
     if let Some(trash) = &report.trash {
-        say!("What was in the way is in {}", text::printable(paths::to_bytes(trash)));
+        say!("What was in the way is in {}", text::path(trash));
     }
     if let Some(recorded) = report.recorded {
         say!("To take this back: {command} undo {}", recorded.short());

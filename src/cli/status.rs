@@ -116,10 +116,14 @@ impl Status {
         let skipped =
             |skipped: &Skipped| json::with_path("path", &skipped.path, json!({"reason": skipped.reason.name()}));
         let risk = |risk: &Risk| {
-            let fields = json!({"reason": risk.kind, "detail": risk.detail});
-            risk.path.as_ref().map_or(json!({"path": null, "reason": risk.kind, "detail": risk.detail}), |path| {
-                json::with_path("path", path, fields)
-            })
+            let mut fields = json!({"reason": risk.kind, "detail": risk.detail});
+            match &risk.path {
+                Some(path) => json::with_path("path", path, fields),
+                None => {
+                    fields["path"] = Value::Null;
+                    fields
+                }
+            }
         };
         let (store, newest) = (&self.history.store, self.history.newest());
         json::with_path(
@@ -149,7 +153,7 @@ impl Status {
     }
 
     fn print(&self) -> Result<()> {
-        let shown = |path: &Path| text::printable(paths::to_bytes(path));
+        let shown = |path: &Path| text::path(path);
         let (store, root) = (&self.history.store, &self.project.root);
         let gone = format!(" (gone; bring it back with `{} restore latest`)", command_in(root));
         say!(

@@ -8,7 +8,7 @@ use super::{
     output::{YELLOW, paint, print_json, say},
 };
 use crate::{
-    base::{error::problem, paths, text},
+    base::{error::problem, text},
     project::StoreKind,
     timeline::{
         Project,
@@ -78,12 +78,7 @@ fn report(context: &Context, verb: &str, remote: &str, transferred: &Transferred
         return Ok(Done::Fully);
     }
     for (timeline, about) in transferred.timelines.iter().filter_map(|timeline| Some((timeline, timeline.about()?))) {
-        say!(
-            "{}  {}:{}",
-            paint(YELLOW, &timeline.id[..8]),
-            text::printable(&about.host),
-            text::printable(paths::to_bytes(&about.project))
-        );
+        say!("{}  {}:{}", paint(YELLOW, &timeline.id[..8]), text::printable(&about.host), text::path(&about.project));
     }
     say!("{verb} {} ({}).", text::count(transferred.new_snapshots, "new snapshot"), text::printable(remote));
     Ok(Done::Fully)

@@ -51,7 +51,7 @@ impl Args {
         }
         let existing = |dir: &PathBuf| {
             let dir = paths::canonical(&context.dir.join(dir));
-            let shown = text::printable(paths::to_bytes(&dir));
+            let shown = text::path(&dir);
             if dir.is_dir() {
                 Ok(dir)
             } else {
@@ -94,7 +94,7 @@ struct Logger {
 
 impl Logger {
     fn log(&self, root: &Path, note_to_log: Note) -> Result<()> {
-        let shown = text::printable(paths::to_bytes(root));
+        let shown = text::path(root);
         let is_own = root == self.own_root || shown.is_empty();
         let about = |message: &str| if is_own { message.to_owned() } else { format!("{shown}: {message}") };
         let to_stderr = |event: &str, message: &str| {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::PipeWriter,
+    io::{PipeWriter, Read, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -16,18 +16,34 @@ use rustix::event::{PollFd, PollFlags, poll};
 /// The hidden flag of `watch` that makes it stop when its standard input closes.
 pub const LEASH_FLAG: &str = "leashed";
 
+/// Dropping this tells the waiting process that it may go on.
+pub struct Waiter(Option<PipeWriter>);
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        // A killed process closes the pipe too, but says nothing.
+        let _ = self.0.as_mut().map(|pipe| pipe.write_all(b"."));
+    }
+}
+
+pub enum Detached {
+    InTime,
+    Late,
+    Killed,
+}
+
 /// Runs `work` in a process of its own, and waits until it drops its argument or `deadline` comes.
-/// Returns whether it was in time. The caller must have no other threads.
-pub fn detach(deadline: Instant, work: impl FnOnce(Option<PipeWriter>)) -> bool {
-    let Ok((waiting, done)) = std::io::pipe() else {
-        work(None);
-        return true;
+/// The caller must have no other threads.
+pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
+    let Ok((mut waiting, done)) = std::io::pipe() else {
+        work(Waiter(None));
+        return Detached::InTime;
     };
     // SAFETY: the process has one thread, so the child can do whatever the parent could.
     match unsafe { libc::fork() } {
         -1 => {
-            work(None);
-            true
+            work(Waiter(None));
+            Detached::InTime
         }
         0 => {
             // The agent waits for our output to close, and may kill our process group when it has.
@@ -39,7 +55,7 @@ pub fn detach(deadline: Instant, work: impl FnOnce(Option<PipeWriter>)) -> bool 
                     rustix::stdio::dup2_stderr(&null),
                 ];
             }
-            work(Some(done));
+            work(Waiter(Some(done)));
             std::process::exit(0)
         }
         _ => {
@@ -48,7 +64,8 @@ pub fn detach(deadline: Instant, work: impl FnOnce(Option<PipeWriter>)) -> bool 
                 let timeout = deadline.saturating_duration_since(Instant::now()).try_into().ok();
                 match poll(&mut [PollFd::new(&waiting, PollFlags::IN)], timeout.as_ref()) {
                     Err(rustix::io::Errno::INTR) => {}
-                    ready => return ready.is_ok_and(|ready| ready > 0),
+                    Ok(0) | Err(_) => return Detached::Late,
+                    Ok(_) => return waiting.read_exact(&mut [0]).map_or(Detached::Killed, |()| Detached::InTime),
                 }
             }
         }

@@ -9,7 +9,8 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    WatcherInfo, aftercare, background,
+    WatcherInfo, aftercare,
+    background::{self, Detached},
     protocol::{self, Request, Response},
 };
 use crate::{
@@ -55,7 +56,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
     if ask_to_record(project, trigger, deadline.saturating_duration_since(Instant::now()) / 2).is_some() {
         return;
     }
-    let is_in_time = background::detach(deadline, |done| {
+    let detached = background::detach(deadline, |waiter| {
         let report = |error: anyhow::Error| failures::report(project, "hook", &error::describe(&error));
         let (mut recorder, _) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
             Ok(scanned) => scanned,
@@ -65,7 +66,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         if start_watcher && !recorder.timeline.is_watched() {
             background::spawn_watcher(&project.root).unwrap_or_else(report);
         }
-        drop(done);
+        drop(waiter);
         // The store may have been deleted on purpose in the meantime.
         if let Err(error) = aftercare::finish(project, &mut recorder.take_unfinished())
             && recorder.timeline.dir.exists()
@@ -73,8 +74,10 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
             report(error);
         }
     });
-    if !is_in_time {
-        failures::report_late_hook(project);
+    match detached {
+        Detached::InTime => {}
+        Detached::Late => failures::report_late_hook(project),
+        Detached::Killed => failures::report(project, "hook", "its snapshot was killed, perhaps for lack of memory"),
     }
 }
 

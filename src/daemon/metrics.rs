@@ -22,7 +22,7 @@ use prometheus_client::{
 };
 
 use super::health::{Health, SharedHealth};
-use crate::base::{clock, error::problem, files, paths, text};
+use crate::base::{clock, error::problem, files, text};
 
 /// The projects that are being watched, by root.
 pub type Watched = Arc<Mutex<BTreeMap<PathBuf, SharedHealth>>>;
@@ -119,5 +119,5 @@ fn render(watched: &Watched, latency: &Histogram) -> Result<String> {
 
 fn label(name: &'static str, path: &Path) -> Labels {
     // Nothing in a value may need escaping, whether or not the encoder would do it.
-    [(name, text::printable(paths::to_bytes(path)).replace(['\\', '"'], "_"))]
+    [(name, text::path(path).replace(['\\', '"'], "_"))]
 }

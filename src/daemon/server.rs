@@ -2,20 +2,18 @@
 
 use std::{
     fs::{self, Permissions},
+    io::PipeWriter,
     os::unix::{
         fs::{FileExt, PermissionsExt},
         net::{UnixListener, UnixStream},
     },
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
     thread,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{
     WatcherInfo, client,
@@ -64,7 +62,8 @@ pub fn is_taken(timeline: &Timeline, by_background: bool) -> bool {
 /// Listens on a timeline's socket until it is dropped.
 pub struct Server {
     dir: PathBuf,
-    is_closing: Arc<AtomicBool>,
+    /// Closing this ends the thread, even if the socket's file has been deleted.
+    _leash: PipeWriter,
 }
 
 impl Server {
@@ -83,11 +82,16 @@ impl Server {
             Ok(listener)
         });
         let listener = listener.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
-        let is_closing = Arc::new(AtomicBool::new(false));
-        let server = Self { dir: timeline.dir.clone(), is_closing: is_closing.clone() };
+        let (leash, _leash) = std::io::pipe()?;
         thread::Builder::new().name("socket".into()).spawn(move || {
-            for stream in listener.incoming().take_while(|_| !is_closing.load(Ordering::SeqCst)) {
-                let Ok(stream) = stream else {
+            loop {
+                let mut awaited = [PollFd::new(&listener, PollFlags::IN), PollFd::new(&leash, PollFlags::IN)];
+                match poll(&mut awaited, None) {
+                    Ok(_) if !awaited[1].revents().is_empty() => break,
+                    Err(rustix::io::Errno::INTR) => continue,
+                    _ => {}
+                }
+                let Ok((stream, _)) = listener.accept() else {
                     // Out of descriptors, most likely. Clients scan meanwhile.
                     thread::sleep(CLIENT_PATIENCE);
                     continue;
@@ -100,15 +104,12 @@ impl Server {
                 }
             }
         })?;
-        Ok(server)
+        Ok(Self { dir: timeline.dir.clone(), _leash })
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.is_closing.store(true, Ordering::SeqCst);
-        // Only a connection wakes the thread from `accept`.
-        let _ =
-            protocol::with_socket_path(&self.dir, |path| UnixStream::connect(path).and_then(|_| fs::remove_file(path)));
+        let _ = protocol::with_socket_path(&self.dir, |path| fs::remove_file(path));
     }
 }

@@ -42,37 +42,6 @@ impl Store {
         let lock = Lock::acquire(&self.own("maintenance.lock"), Access::Exclusive, patience)?;
         Ok(Maintenance { store: self, lock })
     }
-
-    /// Removes loose objects and refs that a power cut left truncated. They hold nothing, and git
-    /// refuses to work around them. Returns the refs' names.
-    pub fn remove_truncated_files(&self) -> Result<Vec<String>> {
-        if self.kind == StoreKind::Shadow {
-            for id in self.loose_objects() {
-                self.remove_if_unsound(id)?;
-            }
-        }
-        let mut removed = Vec::new();
-        for damaged in self
-            .refs(&["refs/wip-snapshots/", "refs/wip-checkpoints/"])?
-            .into_iter()
-            .filter(|found| found.target.is_none())
-        {
-            fs::remove_file(self.git_dir.join(&damaged.name)).if_present()?;
-            removed.push(damaged.name);
-        }
-        Ok(removed)
-    }
-
-    /// Removes the loose object `id` if it can be read and is not what its name says.
-    pub fn remove_if_unsound(&self, id: Oid) -> Result<()> {
-        let path = self.loose_path(id);
-        let before = files::Stamp::at(&path);
-        // The stamp guards against removing a sound copy that a writer has just put in its place.
-        if !self.is_sound_loose(id) && fs::read(&path).is_ok() && files::Stamp::at(&path) == before {
-            fs::remove_file(path).if_present()?;
-        }
-        Ok(())
-    }
 }
 
 impl Maintenance<'_> {

@@ -1,6 +1,4 @@
-//! Mending packs that the disk or another program has damaged.
-//!
-//! wipsnap syncs a pack before anyone can see it, so no crash leads here.
+//! Mending what a crash, the disk or another program has done to objects, refs and packs.
 
 use std::{
     fs::{self, File},
@@ -11,12 +9,13 @@ use std::{
 use anyhow::Result;
 use gix::odb::pack::index;
 
-use super::Store;
+use super::{CHECKPOINT_REFS, SNAPSHOT_REFS, Store};
 use crate::{
     base::{
         error::IfPresent,
         files::{self, TEMPORARY_PREFIX},
         git::Git,
+        oid::Oid,
     },
     project::StoreKind,
 };
@@ -42,9 +41,37 @@ impl Store {
         let mut packs = files::children(&self.pack_dir());
         packs.retain(|path| is_pack(path) && !self.is_sound_pack(path, scrutiny) && path.exists());
         for pack in &packs {
-            self.mend_pack(pack)?;
+            self.mend_pack(pack, scrutiny)?;
         }
         Ok(!packs.is_empty())
+    }
+
+    /// Removes loose objects and refs that a power cut left truncated. They hold nothing, and git
+    /// refuses to work around them. Returns the refs' names.
+    pub fn remove_truncated_files(&self) -> Result<Vec<String>> {
+        if self.kind == StoreKind::Shadow {
+            for id in self.loose_objects() {
+                self.remove_if_unsound(id)?;
+            }
+        }
+        let mut removed = Vec::new();
+        for damaged in self.refs(&[SNAPSHOT_REFS, CHECKPOINT_REFS])?.into_iter().filter(|found| found.target.is_none())
+        {
+            fs::remove_file(self.git_dir.join(&damaged.name)).if_present()?;
+            removed.push(damaged.name);
+        }
+        Ok(removed)
+    }
+
+    /// Removes the loose object `id` if it can be read and is not what its name says.
+    fn remove_if_unsound(&self, id: Oid) -> Result<()> {
+        let path = self.loose_path(id);
+        let before = files::Stamp::at(&path);
+        // The stamp guards against removing a sound copy that a writer has just put in its place.
+        if !self.is_sound_loose(id) && fs::read(&path).is_ok() && files::Stamp::at(&path) == before {
+            fs::remove_file(path).if_present()?;
+        }
+        Ok(())
     }
 
     fn is_sound_pack(&self, pack: &Path, scrutiny: Scrutiny) -> bool {
@@ -64,11 +91,17 @@ impl Store {
             .all(|(path, expected)| ends_in(path, expected).unwrap_or(false))
     }
 
-    fn mend_pack(&self, pack: &Path) -> Result<()> {
+    fn mend_pack(&self, pack: &Path, scrutiny: Scrutiny) -> Result<()> {
         // Without git there is no way back from the next step.
         Git::local(&self.git_dir).args(["--version"]).run()?;
-        for suffix in ["idx", "rev"] {
-            fs::remove_file(pack.with_extension(suffix)).if_present()?;
+        if pack.with_extension("idx").exists() {
+            // A live writer may have published the index just now, and a snapshot may already rely on it.
+            if self.is_sound_pack(pack, scrutiny) {
+                return Ok(());
+            }
+            for suffix in ["idx", "rev"] {
+                fs::remove_file(pack.with_extension(suffix)).if_present()?;
+            }
         }
         if Git::local(&self.git_dir).args(["index-pack".as_ref(), pack.as_os_str()]).run().is_ok() {
             return Ok(());

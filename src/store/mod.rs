@@ -29,6 +29,7 @@ pub use self::{
     compact::Maintenance,
     mend::Scrutiny,
     objects::{Commit, Objects},
+    refs::{CHECKPOINT_REFS, SNAPSHOT_REFS},
     state::{Difference, FileKind, Layer, Mark, SkipReason, Slot, State, Version, mark_name},
     sync::Unsynced,
     tree::{Mode, TreeBuilder},
@@ -173,6 +174,11 @@ impl Store {
     /// The bytes that wipsnap's own folder takes. A project's object store is not counted.
     pub fn disk_usage(&self) -> u64 {
         files::disk_usage(&self.folder)
+    }
+
+    /// The bytes that pruning can act on. Damaged packs are kept aside for good, as they may hold work.
+    pub fn prunable_usage(&self) -> u64 {
+        self.disk_usage().saturating_sub(files::disk_usage(&self.own("damaged")))
     }
 
     /// Writers share this lock. Compaction takes it alone, briefly, to delete what nothing pins.

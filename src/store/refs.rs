@@ -11,6 +11,9 @@ use crate::{
     project::read_packed_refs,
 };
 
+pub const SNAPSHOT_REFS: &str = "refs/wip-snapshots/";
+pub const CHECKPOINT_REFS: &str = "refs/wip-checkpoints/";
+
 #[derive(Clone, Debug)]
 pub struct Ref {
     pub name: String,

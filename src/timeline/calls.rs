@@ -1,142 +1,28 @@
-//! Tool calls and turns: which are open, and which changes belong to which.
+//! What each agent event records, and which changes belong to which call.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use anyhow::Result;
 use bstr::BString;
-use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
+use jiff::SignedDuration;
 
 use super::{
-    Action, AgentEvent, Call, Draft, Kind, Pin, Session, Snapshot,
+    Action, AgentEvent, Call, Draft, Kind, Session, Snapshot,
+    ledger::{Actor, Ledger, OpenCall, RecordedCall, Turn},
     snapshot::{Base, Details},
 };
 use crate::{
-    base::{
-        clock,
-        oid::Oid,
-        paths::{self, Selection},
-        random_hex,
-    },
+    base::{clock, paths::Selection, random_hex},
     store::Slot,
 };
 
 /// A file edit that has been open for longer belongs to an agent that died, and claims nothing.
 const CLAIM_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
-/// A call whose session never comes back is forgotten after this.
-const CALL_LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// These keep the ledger small, since every hook rewrites it.
 const MAX_OPEN_CALLS: usize = 128;
 const MAX_RECORDED_CALLS: usize = 2048;
 const MAX_TURNS: usize = 32;
 const MAX_NONCES: usize = 32;
-
-/// What hooks have to remember between one event and the next.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Ledger {
-    open: VecDeque<OpenCall>,
-    /// Calls that were recorded while another was open.
-    recorded: VecDeque<RecordedCall>,
-    /// Recent turns, newest last.
-    turns: VecDeque<Turn>,
-    nonces: VecDeque<u64>,
-}
-
-/// Who a call or turn belongs to.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Actor {
-    agent: String,
-    session: String,
-    subagent: Option<String>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Turn {
-    actor: Actor,
-    id: String,
-    prompt: Option<String>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct OpenCall {
-    actor: Actor,
-    turn: Option<String>,
-    prompt: Option<String>,
-    call: Call,
-    base: Base,
-    began: Timestamp,
-    approximate: bool,
-    /// A later call showed it to be over. It is kept only in case its after-event comes after all.
-    superseded: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct RecordedCall {
-    sequence: u64,
-    id: Oid,
-    declared_targets: bool,
-}
-
-impl Ledger {
-    /// The snapshots that open calls are measured from.
-    pub fn open_bases(&self) -> impl Iterator<Item = u64> {
-        self.open.iter().filter(|open| open.is_alive()).filter_map(|open| open.base.sequence)
-    }
-
-    /// Moves calls whose base has been deleted onto the newest snapshot.
-    pub fn reconcile(&mut self, pins: &[Pin], newest: Option<&Snapshot>) {
-        let is_pinned = |sequence: u64| pins.binary_search_by_key(&sequence, |pin| pin.sequence).is_ok();
-        self.recorded.retain(|recorded| is_pinned(recorded.sequence));
-        self.open.retain_mut(|open| {
-            if open.base.sequence.is_some_and(|sequence| !is_pinned(sequence)) {
-                let Some(newest) = newest else { return false };
-                (open.base, open.approximate) = (newest.as_base(), true);
-            }
-            open.is_alive()
-        });
-    }
-
-    /// The turn that an event belongs to.
-    fn turn(&self, actor: &Actor, id: Option<&String>) -> (Option<String>, Option<String>) {
-        let is_meant = |turn: &&Turn| {
-            turn.actor.is_same_session(actor) && id.map_or(turn.actor.subagent.is_none(), |id| *id == turn.id)
-        };
-        self.turns
-            .iter()
-            .rfind(is_meant)
-            .map_or((id.cloned(), None), |turn| (Some(turn.id.clone()), turn.prompt.clone()))
-    }
-
-    fn take_open(&mut self, is_meant: impl Fn(&OpenCall) -> bool) -> Option<OpenCall> {
-        self.open.remove(self.open.iter().position(is_meant)?)
-    }
-}
-
-impl Actor {
-    fn is_same_session(&self, other: &Self) -> bool {
-        (&self.agent, &self.session) == (&other.agent, &other.session)
-    }
-
-    fn details(&self, turn: Option<String>, prompt: Option<String>) -> Details {
-        Details {
-            agent: Some(self.agent.clone()),
-            session: Some(self.session.clone()),
-            turn,
-            prompt,
-            ..Details::default()
-        }
-    }
-}
-
-impl OpenCall {
-    fn is_alive(&self) -> bool {
-        clock::now().duration_since(self.began) < CALL_LIFETIME
-    }
-
-    fn declares(&self, path: &[u8]) -> bool {
-        self.call.targets.iter().flatten().any(|target| paths::is_within(path, target))
-    }
-}
 
 impl Session<'_> {
     /// Records what `event` calls for. The disk has just been captured.

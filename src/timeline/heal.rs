@@ -7,11 +7,12 @@
 use std::{fs, os::unix::fs::FileExt};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Pin, Snapshot, Timeline};
 use crate::{
-    base::{error::IfPresent, files, oid::Oid},
+    base::{clock, error::IfPresent, files, oid::Oid},
     store::{Checker, ObjectWriter, Objects, State},
 };
 
@@ -23,6 +24,8 @@ struct Synced {
     sequence: u64,
     /// Differs after a restart of the machine, which may have been a power cut.
     boot: String,
+    /// When a recorder last relied on the timeline, even if it found nothing new to record.
+    used: Timestamp,
 }
 
 pub struct Audit {
@@ -37,8 +40,12 @@ pub struct Audit {
 }
 
 pub fn mark_synced(timeline: &Timeline, sequence: u64) -> Result<()> {
-    let marker = serde_json::to_vec(&Synced { sequence, boot: boot_id() })?;
+    let marker = serde_json::to_vec(&Synced { sequence, boot: boot_id(), used: clock::now() })?;
     Ok(files::open_private(&timeline.dir.join("synced"))?.write_all_at(&marker, 0)?)
+}
+
+pub fn last_used(timeline: &Timeline) -> Option<Timestamp> {
+    files::read_json(&timeline.dir.join("synced")).map(|marker: Synced| marker.used)
 }
 
 /// Has whoever records next check everything that it builds on.
@@ -84,8 +91,8 @@ pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
     found_damage |= !cut_short.is_empty();
     if found_damage || marker.is_none_or(|marker| marker.boot != boot_id()) {
         timeline.store.remove_truncated_files()?;
-        mark_synced(timeline, synced)?;
     }
+    mark_synced(timeline, synced)?;
     let last_sequence = pins.last().map_or(0, |pin| pin.sequence).max(synced);
     Ok(Audit { pins, newest, last_sequence, found_damage, cut_short })
 }

@@ -73,13 +73,12 @@ impl History {
     pub fn add_pending(&mut self, state: State, repository: Option<&Repository>) {
         let Some(newest) = self.newest() else { return };
         let checkout = repository.map(Repository::head);
-        let left_branch =
-            newest.branch().filter(|branch| checkout.as_ref().is_some_and(|now| now.branch.as_ref() != Some(branch)));
         let pending = Snapshot {
             sequence: newest.sequence + 1,
             previous: Some(newest.sequence),
-            left_tip: left_branch
-                .and_then(|branch| repository?.resolve([b"refs/heads/", branch.as_slice()].concat().as_bstr())),
+            left_tip: repository
+                .zip(checkout.as_ref())
+                .and_then(|(repository, now)| newest.tip_if_left(repository, now)),
             checkout,
             ..Snapshot::new(Kind::PreRestore, clock::now(), state, newest.as_base())
         };

@@ -68,7 +68,7 @@ impl Project {
 
     /// Fails unless the directory is there and is one that may be captured.
     pub fn check_capturable(&self) -> Result<()> {
-        let shown = text::printable(paths::to_bytes(&self.root));
+        let shown = text::path(&self.root);
         if !self.root.is_dir() {
             let hint = if self.has_timeline() {
                 "bring it back with `wipsnap restore latest -C` and that path"

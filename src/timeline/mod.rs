@@ -4,11 +4,13 @@
 
 mod calls;
 mod changes;
+mod checkpoint;
 mod event;
 pub mod failures;
 mod heal;
 mod history;
 mod id;
+mod ledger;
 mod locate;
 mod loss;
 mod memo;
@@ -19,6 +21,7 @@ mod registry;
 mod risks;
 mod session;
 mod snapshot;
+mod survey;
 pub mod transfer;
 pub mod verify;
 
@@ -40,10 +43,11 @@ pub use self::{
     locate::Project,
     loss::{Loss, LossFinder, LostFile},
     patch::{diff_lines, write_patch},
-    recorder::{Outcome, Recorder, Survey, Unfinished},
+    recorder::{Outcome, Recorder, Unfinished},
     risks::{Risk, risks_of_deleting},
     session::{Draft, Session},
     snapshot::{Base, Checkpoint, DEFAULT_UNIT, Details, Kind, Snapshot},
+    survey::Survey,
 };
 use crate::{
     base::{
@@ -52,11 +56,8 @@ use crate::{
         oid::Oid,
         paths,
     },
-    store::Store,
+    store::{CHECKPOINT_REFS, SNAPSHOT_REFS, Store},
 };
-
-const SNAPSHOT_REFS: &str = "refs/wip-snapshots/";
-const CHECKPOINT_REFS: &str = "refs/wip-checkpoints/";
 
 /// Where one directory's snapshots and working files are.
 #[derive(Clone, Debug)]

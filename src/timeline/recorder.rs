@@ -1,19 +1,15 @@
 //! The one way that snapshots are taken, by the watcher, by hooks, by commands and by restore.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
-use bstr::BString;
 
-use super::{
-    Checkpoint, Draft, History, Kind, Project, Session, Snapshot, Timeline, Trigger, heal, session::Known,
-    snapshot::Details,
-};
+use super::{Details, Draft, Kind, Project, Snapshot, Timeline, Trigger, heal, session::Known, survey::notable_skips};
 use crate::{
-    base::{error::problem, lock::PATIENCE, oid::Oid, paths},
-    capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped},
+    base::oid::Oid,
+    capture::{Dirty, Observer, Scanner, Skipped},
     project::LoadedSettings,
-    store::{Objects, Preview, SkipReason, State, Unsynced, WriterCache},
+    store::{Objects, Unsynced, WriterCache},
 };
 
 /// Records one project's snapshots, and keeps what it can between them.
@@ -152,50 +148,6 @@ impl Recorder {
     }
 }
 
-impl Session<'_> {
-    /// Records a checkpoint, and returns the one that had its name.
-    fn checkpoint(&mut self, checkpoint: &Checkpoint, replace: bool) -> Result<Option<Snapshot>> {
-        let Checkpoint { unit, name, .. } = checkpoint;
-        let old = History::of(self.timeline())?.checkpoint(unit, name);
-        if old.is_some() && !replace {
-            return Err(problem(
-                format!("the checkpoint {unit}/{name} exists already"),
-                "choose another name, or add --force to move it here",
-            ));
-        }
-        if self.needs_baseline() {
-            self.commit(Draft::new(Kind::Baseline))?;
-        }
-        let details = Details { checkpoint: Some(checkpoint.clone()), ..Details::default() };
-        self.commit(Draft {
-            subject: Some(format!("Checkpoint {}", checkpoint.label())),
-            details,
-            ..Draft::new(Kind::Checkpoint)
-        })?;
-        self.sync()?;
-        Ok(old)
-    }
-}
-
-impl Checkpoint {
-    /// How it is named on the command line.
-    pub fn label(&self) -> String {
-        if self.unit == super::DEFAULT_UNIT { self.name.clone() } else { format!("{}/{}", self.unit, self.name) }
-    }
-}
-
-impl Timeline {
-    /// Takes a checkpoint's name and protection away. It may be the only copy of its state, so it
-    /// stays as an ordinary snapshot until retention removes it.
-    pub fn release_checkpoint(&self, checkpoint: &Snapshot) -> Result<()> {
-        let maintenance = self.store.maintenance(PATIENCE)?;
-        let writer = crate::store::ObjectWriter::open(&self.store, 0, WriterCache::default(), PATIENCE)?;
-        writer.pin(&self.ref_name(Kind::Manual, checkpoint.sequence), checkpoint.id)?;
-        writer.take_unsynced().sync()?;
-        maintenance.delete_refs(&[self.ref_name(Kind::Checkpoint, checkpoint.sequence)])
-    }
-}
-
 impl Unfinished {
     pub fn is_empty(&self) -> bool {
         self.snapshots.is_empty() && self.unsynced.is_empty()
@@ -213,68 +165,4 @@ impl Unfinished {
         self.unsynced = Unsynced::default();
         self.sequence.map_or(Ok(()), |sequence| heal::mark_synced(&self.timeline, sequence))
     }
-}
-
-/// The disk as a snapshot would find it, with nothing written anywhere.
-pub struct Survey {
-    pub state: State,
-    scanner: Scanner,
-}
-
-impl Survey {
-    /// The new objects go to `preview`.
-    pub fn take(project: &Project, leeway: Leeway, preview: &Preview, observer: &dyn Observer) -> Result<Self> {
-        let timeline = project.find_timeline()?;
-        let mut index = timeline.as_ref().map(|timeline| Index::load(&timeline.index_file())).unwrap_or_default();
-        if let Some(timeline) = timeline
-            && !timeline.pins()?.iter().any(|pin| Some(pin.id) == index.anchor)
-        {
-            let objects = timeline.store.objects();
-            index.forget_missing(|id| objects.contains(id));
-        }
-        let mut scanner = project.scanner(index);
-        scanner.leeway = leeway;
-        let captured = scanner.capture(Dirty::everything(), preview, observer)?;
-        Ok(Self { state: scanner.write_ignored(captured.state, preview)?, scanner })
-    }
-
-    /// As [`Self::take`], with all that it found readable through `objects`.
-    pub fn readable_through(project: &Project, objects: &Objects, observer: &dyn Observer) -> Result<Self> {
-        let preview = Preview::with_contents(objects.hash);
-        let survey = Self::take(project, Leeway { never_suspends: true, ..Leeway::default() }, &preview, observer)?;
-        objects.add(preview);
-        Ok(survey)
-    }
-
-    /// The skips that the user should hear of.
-    pub fn skipped(&mut self) -> Vec<Skipped> {
-        notable_skips(&mut self.scanner)
-    }
-
-    pub(super) fn all_skipped(&mut self) -> Vec<Skipped> {
-        self.scanner.index.all_skipped()
-    }
-
-    pub(super) fn nested_repositories(&self) -> Vec<BString> {
-        self.scanner.nested_repositories()
-    }
-}
-
-impl Project {
-    pub(super) fn scanner(&self, index: Index) -> Scanner {
-        Scanner::new(&self.root, &self.dirs.data, self.settings(), index)
-    }
-}
-
-fn notable_skips(scanner: &mut Scanner) -> Vec<Skipped> {
-    let mut runaway_folders = HashSet::new();
-    let notable = |skipped: Skipped| match skipped.reason {
-        // Tens of thousands of files are told of as their folder.
-        SkipReason::Runaway if !skipped.is_dir => {
-            let path = paths::split(&skipped.path).0.to_owned();
-            runaway_folders.insert(path.clone()).then_some(Skipped { path, is_dir: true, ..skipped })
-        }
-        reason => (!reason.is_quiet()).then_some(skipped),
-    };
-    scanner.index.marked_skipped().into_iter().filter_map(notable).collect()
 }

@@ -60,7 +60,7 @@ impl Project {
         self.find_timeline_of_kind(self.settings().store)
     }
 
-    pub fn find_timeline_of_kind(&self, kind: StoreKind) -> Result<Option<Timeline>> {
+    fn find_timeline_of_kind(&self, kind: StoreKind) -> Result<Option<Timeline>> {
         if let Some(timeline) = self.linked_timeline(kind)? {
             return Ok(Some(timeline));
         }
@@ -116,7 +116,11 @@ impl Project {
         let (true, Some(id), Some(folder)) = (dir.is_dir(), dir.file_name(), dir.ancestors().nth(3)) else {
             return Ok(None);
         };
-        let store = Store::open(folder)?;
+        let store = match Store::open(folder) {
+            // Its link to the repository is missing, and is made again when the timeline is opened.
+            Err(_) if kind == StoreKind::Repo => return Ok(None),
+            store => store?,
+        };
         // The path may since have become a worktree of another repository, or lost its own.
         let is_usable = kind == StoreKind::Shadow
             || self

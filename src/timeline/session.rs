@@ -1,14 +1,13 @@
 //! A timeline while its lock is held. Only through a [`Session`] is anything added to it.
 
-use std::{os::unix::fs::FileExt, path::PathBuf, time::Duration};
+use std::{os::unix::fs::FileExt, time::Duration};
 
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 use super::{
-    Kind, Outcome, Recorder, Snapshot, Timeline,
-    calls::Ledger,
-    heal,
+    Kind, Outcome, Recorder, Snapshot, Timeline, heal,
+    ledger::Ledger,
     snapshot::{Base, Details, Origin},
 };
 use crate::{
@@ -20,7 +19,7 @@ use crate::{
         random_number, text,
     },
     capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped, Unobserved},
-    project::{Head, Repository, StoreKind},
+    project::{Repository, StoreKind},
     store::{Checker, Mode, ObjectWriter, Objects, Scrutiny, Sink, Slot, State, Version},
 };
 
@@ -60,7 +59,7 @@ pub struct Session<'a> {
     /// The disk at the last capture. Its tree of ignored entries is filled in only for a snapshot.
     pub(super) state: State,
     /// The index's own tree of files, from which `state` differs if entries were laid over it.
-    captured_files: Oid,
+    captured_files: Option<Oid>,
     has_own_token: bool,
     created: bool,
     files_read: usize,
@@ -96,12 +95,13 @@ impl Recorder {
             lock,
             writer,
             state,
-            captured_files: state.files,
+            captured_files: None,
             has_own_token: false,
             created: false,
             files_read: 0,
         };
         let result = if needs_loading { session.load() } else { Ok(()) }.and_then(|()| work(&mut session));
+        let is_anchored = session.anchor_index();
         let Session { writer, scanner, known, .. } = session;
         self.unsynced.absorb(writer.take_unsynced());
         let value = result.inspect_err(|error| {
@@ -110,7 +110,8 @@ impl Recorder {
             }
         })?;
         writer.flush()?;
-        (self.scanner, self.known, self.writer_cache) = (Some(scanner), Some(known), writer.cache());
+        // Without what is known, the next session loads, and so looks up what an unanchored index names.
+        (self.scanner, self.known, self.writer_cache) = (Some(scanner), is_anchored.then_some(known), writer.cache());
         Ok(value)
     }
 }
@@ -122,14 +123,6 @@ impl Timeline {
         let lock = self.lock(patience)?;
         renew_token(&lock)?;
         Ok(lock)
-    }
-
-    pub(super) fn ledger(&self) -> Ledger {
-        files::read_json(&self.ledger_file()).unwrap_or_default()
-    }
-
-    fn ledger_file(&self) -> PathBuf {
-        self.dir.join("calls")
     }
 }
 
@@ -153,7 +146,7 @@ impl Session<'_> {
         fail::fail_point!("after-objects");
         self.files_read += captured.files_read;
         self.recorder.index_is_saved &= !captured.changed_index;
-        self.captured_files = captured.state.files;
+        self.captured_files = Some(captured.state.files);
         self.state = self.with_committed_stand_ins(captured.state)?;
         Ok(())
     }
@@ -200,13 +193,6 @@ impl Session<'_> {
     pub fn commit_if_changed(&mut self, draft: Draft) -> Result<()> {
         if self.needs_baseline() || self.newest_base()?.state.differs_from(&self.state) {
             self.commit(draft)?;
-        } else if let Some(newest) =
-            self.known.newest.as_ref().filter(|newest| self.scanner.index.anchor != Some(newest.id))
-        {
-            // Another process recorded this very state, so its snapshot pins all that the index names.
-            self.scanner.index.anchor = Some(newest.id);
-            self.scanner.index.forget_ignored_trees();
-            self.recorder.index_is_saved = false;
         }
         Ok(())
     }
@@ -227,7 +213,11 @@ impl Session<'_> {
             sequence: self.known.last_sequence + 1,
             subject: draft.subject.map_or_else(|| self.describe(kind, &base), Ok)?,
             previous: self.known.newest.as_ref().map(|newest| newest.sequence),
-            left_tip: self.tip_of_branch_left(checkout.as_ref()),
+            left_tip: self
+                .known
+                .newest
+                .as_ref()
+                .and_then(|newest| newest.tip_if_left(self.repository.as_ref()?, checkout.as_ref()?)),
             checkout,
             origin: Origin {
                 timeline: self.timeline().id.clone(),
@@ -245,7 +235,7 @@ impl Session<'_> {
             };
         }
         let first_parent = snapshot.head().filter(|_| self.timeline().store.kind == StoreKind::Repo);
-        snapshot.write(&self.writer, first_parent, Some(self.captured_files).filter(|files| *files != state.files))?;
+        snapshot.write(&self.writer, first_parent, self.captured_files.filter(|files| *files != state.files))?;
         self.writer.pin(&self.timeline().ref_name(kind, snapshot.sequence), snapshot.id)?;
 
         self.scanner.index.anchor = Some(snapshot.id);
@@ -289,6 +279,23 @@ impl Session<'_> {
         let path = self.timeline().ledger_file();
         let written = files::open_private(&path)?.write_all_at(&serde_json::to_vec(&self.known.ledger)?, 0);
         written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Makes the index name a snapshot that pins its objects, or none, and says which it is.
+    fn anchor_index(&mut self) -> bool {
+        let (index, state) = (&mut self.scanner.index, &self.state);
+        if self.captured_files.is_none() {
+            return index.anchor.is_some();
+        }
+        let anchor = self.known.newest.as_ref().filter(|newest| !newest.state.differs_from(state));
+        let has_own_ignored =
+            anchor.is_some_and(|it| !state.ignored.is_empty_tree() && state.ignored != it.state.ignored);
+        if index.anchor != anchor.map(|newest| newest.id) || has_own_ignored {
+            index.anchor = anchor.map(|newest| newest.id);
+            index.forget_ignored_trees();
+            self.recorder.index_is_saved = false;
+        }
+        index.anchor.is_some()
     }
 
     fn announce_change(&mut self) -> Result<()> {
@@ -343,16 +350,6 @@ impl Session<'_> {
         }
         let differences = self.objects().differences(&base.state, &self.state, &Selection::default())?;
         Ok(text::first_and_more(differences.iter().map(|difference| &difference.path)).unwrap_or_default())
-    }
-
-    fn tip_of_branch_left(&self, now: Option<&Head>) -> Option<Oid> {
-        let left = self
-            .known
-            .newest
-            .as_ref()?
-            .branch()
-            .filter(|branch| Some(*branch) != now.and_then(|head| head.branch.as_ref()))?;
-        self.repository.as_ref()?.resolve([b"refs/heads/", left.as_slice()].concat().as_bstr())
     }
 
     fn committed_tree(&self) -> Result<Oid> {

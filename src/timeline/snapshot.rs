@@ -14,7 +14,7 @@ use crate::{
         oid::{ObjectKind, Oid},
         paths, text,
     },
-    project::Head,
+    project::{Head, Repository},
     store::{Commit, FORMAT_VERSION, Mode, Objects, Sink, State, TreeBuilder},
 };
 
@@ -156,6 +156,12 @@ impl Snapshot {
 
     pub fn branch(&self) -> Option<&BString> {
         self.checkout.as_ref()?.branch.as_ref()
+    }
+
+    /// The present tip of this snapshot's branch, if another is checked out `now`.
+    pub(super) fn tip_if_left(&self, repository: &Repository, now: &Head) -> Option<Oid> {
+        let left = self.branch().filter(|branch| now.branch.as_ref() != Some(branch))?;
+        repository.resolve([b"refs/heads/", left.as_slice()].concat().as_bstr())
     }
 
     /// Whether this stands for changes on disk that have not been recorded.

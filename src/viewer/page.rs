@@ -11,7 +11,7 @@ use super::{
     view::View,
 };
 use crate::{
-    base::{error, paths, text},
+    base::{error, text},
     timeline::Timeline,
 };
 
@@ -63,7 +63,7 @@ fn top_bar(request: &Request) -> Markup {
     html! { header {
         a.brand href=(start.href()) title="Follow the newest turn" { "wipsnap" }
         details.menu #projects {
-            summary { (text::printable(paths::to_bytes(request.root().file_name().unwrap_or_default().as_ref()))) }
+            summary { (text::path(request.root().file_name().unwrap_or_default().as_ref())) }
             div { (projects(request, &start)) }
         }
         form role="search" action="/" {
@@ -94,7 +94,7 @@ fn projects(request: &Request, start: &Location) -> Markup {
     all.sort_by(|a, b| a.0.project.cmp(&b.0.project));
     html! { @for (about, id) in all {
         a href=(Location { timeline: Some(id), ..start.clone() }.href()) {
-            (text::printable(paths::to_bytes(&about.project))) " "
+            (text::path(&about.project)) " "
             @if about.fetched.is_some() { span.badge { "from " (text::printable(&about.host)) } }
             @else if !about.exists() { span.badge.loss { "deleted" } }
         }

@@ -100,7 +100,7 @@ impl Drop for Watch {
 /// Adds a watch to each directory before it is listed, so that nothing falls between the two.
 struct Registrar<'a> {
     watch: &'a Watch,
-    /// A directory was created, moved or removed, so even one that looks the same may be unwatched.
+    /// A directory may have been created, moved or removed, so even one that looks the same may be unwatched.
     renew: bool,
     progress: &'a (dyn Fn(usize, usize) + Sync),
 }

@@ -363,3 +363,20 @@ fn the_home_directory_is_refused_unless_allowed() {
     }
     sandbox.wipsnap("snapshot").current_dir(sandbox.home()).env("WIPSNAP_ALLOW_HOME", "true").ok();
 }
+
+#[test]
+fn running_out_of_descriptors_fails_a_snapshot_and_never_thins_it() {
+    let project = Project::seeded();
+    project.snapshot();
+    let mut failures = 0;
+    for limit in 5..24 {
+        project.write("src/lib.rs", limit.to_string());
+        let attempt = project.shell(&format!("ulimit -n {limit}; exec wipsnap --json snapshot")).finish();
+        match attempt.code {
+            0 => assert_eq!(project.files_of(&text(&attempt.json()["id"])), project.disk(), "with {limit}"),
+            _ => failures += 1,
+        }
+    }
+    assert!((1..19).contains(&failures));
+    assert!(project.ids().iter().all(|id| project.files_of(id).len() == 2));
+}

@@ -115,3 +115,12 @@ fn reading_says_when_the_other_store_holds_snapshots_too() {
     project.wipsnap("snapshot").env("WIPSNAP_STORE", "shadow").ok();
     assert_contains!(project.run("list").stderr, "shadow");
 }
+
+#[test]
+fn the_repo_store_finds_its_repository_again_without_its_link() {
+    let project = with_repo_store();
+    project.write("a.txt", "two\n");
+    let id = project.snapshot();
+    std::fs::remove_file(project.sandbox.stores()[0].join("wipsnap/repository")).unwrap();
+    assert_eq!(project.snapshot(), id);
+}

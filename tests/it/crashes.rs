@@ -1,10 +1,10 @@
 //! A process is killed at each of its write steps. Needs `--features failpoints`.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     damage::Acknowledged,
-    support::{Project, Run, Running, Via, agent::hook, disk, noise, wait_until},
+    support::{Project, Run, Running, Via, agent::hook, assert_contains, disk, noise, wait_for, wait_until},
 };
 
 /// Runs a command as far as a fail point.
@@ -160,4 +160,17 @@ fn a_power_cut_costs_only_what_was_not_synced() {
         acknowledged.snapshot(&project);
         acknowledged.check(&project);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hook_whose_snapshot_is_killed_says_so_in_status() {
+    let (project, _) = busy_project();
+    let mut hook = project.shell("exec wipsnap hook </dev/null");
+    let mut hook = hook.env("PAUSE_AT", "after-objects").env("WIPSNAP_HOOK_TIMEOUT_MS", "600000").start();
+    let children = format!("/proc/{0}/task/{0}/children", hook.pid());
+    let child = wait_for("the hook's child", || std::fs::read_to_string(&children).ok()?.trim().parse().ok());
+    kill_process(Pid::from_raw(child).unwrap(), Signal::KILL).unwrap();
+    assert_eq!(hook.wait(), 0);
+    assert_contains!(project.run("status").stdout, "was killed");
 }

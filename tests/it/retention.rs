@@ -262,3 +262,40 @@ fn the_free_space_floor_stops_writing_and_says_so(via: Via) {
     assert_eq!(project.captured(via), project.disk());
     assert_eq!(project.json("status")["suspended"], false);
 }
+
+#[test]
+fn a_restore_that_changes_nothing_leaves_no_cache_pointing_at_unpinned_objects() {
+    let project = Project::seeded();
+    project.snapshot();
+    edit(&project, "2");
+    project.write("a.txt", "stored by the restore, and pinned by nothing");
+    project.sh("wipsnap restore latest src; wipsnap prune --keep 1");
+    assert_eq!(project.captured(Via::Scan), project.disk());
+    project.assert_store_is_sound();
+}
+
+#[test]
+fn a_timeline_that_was_just_found_up_to_date_does_not_expire() {
+    let project = Project::seeded();
+    let id = project.snapshot();
+    assert_eq!(in_days(&project, 40, "status --check")["safe_to_delete"], true);
+    project.sandbox.settle();
+    in_days(&project, 41, "prune");
+    assert_eq!(project.ids(), [id]);
+}
+
+#[test]
+fn a_project_that_came_back_and_vanished_again_gets_a_new_week() {
+    let project = Project::seeded();
+    project.snapshot();
+    project.sandbox.settle();
+    fs::rename(&project.root, project.sandbox.path("away")).unwrap();
+    in_days(&project, 1, "prune");
+    fs::rename(project.sandbox.path("away"), &project.root).unwrap();
+    // Without its marker, retention does not start by itself and notice the return.
+    fs::remove_file(project.sandbox.data().join("maintained")).unwrap();
+    in_days(&project, 9, "snapshot");
+    fs::remove_dir_all(&project.root).unwrap();
+    in_days(&project, 10, "prune");
+    assert_eq!(project.ids().len(), 1);
+}

@@ -10,6 +10,7 @@ use std::{
     io,
     os::unix::ffi::OsStringExt,
     path::Path,
+    sync::OnceLock,
 };
 
 use anyhow::{Context, Result};
@@ -26,7 +27,11 @@ use super::{
     rules::{Rules, Scope, Verdict},
 };
 use crate::{
-    base::{error::IfPresent, files::Stamp, on_all_cores, paths},
+    base::{
+        error::{IfPresent, is_exhaustion},
+        files::Stamp,
+        on_all_cores, paths,
+    },
     store::SkipReason,
 };
 
@@ -37,6 +42,7 @@ pub struct Walk<'a> {
     observer: &'a dyn Observer,
     previous_walk: i64,
     hard_links: Mutex<Vec<BString>>,
+    exhaustion: OnceLock<io::Error>,
 }
 
 pub struct Findings {
@@ -89,7 +95,15 @@ impl<'a> Walk<'a> {
         observer: &'a dyn Observer,
         previous_walk: i64,
     ) -> Self {
-        Self { root, rules, git_rules, observer, previous_walk, hard_links: Mutex::default() }
+        Self {
+            root,
+            rules,
+            git_rules,
+            observer,
+            previous_walk,
+            hard_links: Mutex::default(),
+            exhaustion: OnceLock::new(),
+        }
     }
 
     pub fn run(self, index: &mut Index, dirty: &Dirty) -> Result<Findings> {
@@ -99,6 +113,9 @@ impl<'a> Walk<'a> {
         let descent = Descent { position: 0, stamp, dirty, inherited: None, shelter: Shelter::Keep, skipped_as: None };
         let mut visit = || self.visit(&mut index.root, "".into(), &self.root_scope(), &descent);
         let visited = if dirty.is_none() { on_all_cores(visit)? } else { visit() };
+        if let Some(error) = self.exhaustion.into_inner() {
+            return Err(error).with_context(cannot_list);
+        }
         visited
             .map_err(|reason| anyhow::anyhow!("it is {}", reason.map_or("gone", SkipReason::name)))
             .with_context(cannot_list)?;
@@ -130,7 +147,7 @@ impl<'a> Walk<'a> {
             }
         }
         self.observer.entering(&on_disk, !is_same_dir);
-        let listing = list(&on_disk).if_present().map_err(|_| SkipReason::Unreadable)?.ok_or(None)?;
+        let listing = list(&on_disk).if_present().map_err(|error| self.unreadable(error))?.ok_or(None)?;
         let has = |name: &str| listing.binary_search_by(|(found, _)| found.as_bytes().cmp(name.as_bytes())).is_ok();
         let mut chain = None;
         let (scope, sources) = self.enter(path, &on_disk, outer, descent.inherited, has, &mut chain)?;
@@ -143,6 +160,14 @@ impl<'a> Walk<'a> {
         let place = Place { path, has_same_rules: scope.fingerprint == dir.rules, scope, shelter };
         (dir.inode, dir.rules, dir.rule_sources) = (descent.stamp.inode, place.scope.fingerprint, sources);
         Ok(self.visit_all_entries(dir, &place, listing))
+    }
+
+    /// An error that is the machine's, and not the entry's, also fails the walk.
+    fn unreadable(&self, error: io::Error) -> SkipReason {
+        if is_exhaustion(&error) {
+            let _ = self.exhaustion.set(error);
+        }
+        SkipReason::Unreadable
     }
 
     fn visit_dirty_entries(&self, dir: &mut Dir, place: &Place, on_disk: &Path, dirty: &Dirty) -> bool {
@@ -190,7 +215,7 @@ impl<'a> Walk<'a> {
             let Entry { name, node } = &mut dir.entries[position];
             let replacement = match found {
                 Ok(None) => Some(Node::Absent),
-                Err(_) => skip(node, Skip::new(SkipReason::Unreadable, Basis::Nature, Stamp::default())),
+                Err(error) => skip(node, Skip::new(self.unreadable(error), Basis::Nature, Stamp::default())),
                 Ok(Some(metadata)) if metadata.is_dir() => {
                     let path = paths::join(place.path, name);
                     match self.plan_descent(node, place, path.as_bstr(), position, Stamp::of(&metadata), dirty) {

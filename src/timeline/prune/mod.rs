@@ -102,7 +102,7 @@ pub fn apply_retention(dirs: &Dirs, run: Run) -> Report {
 pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Result<Report> {
     let store = &timeline.store;
     let maintenance = if dry_run { None } else { Some(store.maintenance(MAINTENANCE_PATIENCE)?) };
-    let size_before = store.disk_usage();
+    let size_before = store.prunable_usage();
     // Held throughout, so that no snapshot can slip in that holds what is to be erased.
     let lock = if dry_run { None } else { Some(timeline.lock_for_deleting(PATIENCE)?) };
     let mut plan = Plan::new(timeline)?;
@@ -119,7 +119,7 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
         plan.delete(&maintenance)?;
         drop(lock);
         maintenance.compact()?;
-        report.bytes_freed = size_before.saturating_sub(store.disk_usage());
+        report.bytes_freed = size_before.saturating_sub(store.prunable_usage());
     }
     plan.add_to(&mut report);
     Ok(report)
@@ -134,7 +134,7 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, report: &mut Report) -> Re
             Err(_) => return Ok(()),
         },
     };
-    let size_before = store.disk_usage();
+    let size_before = store.prunable_usage();
     let (mut plans, mut expired, mut budget) = (Vec::new(), Vec::new(), 0);
     for timeline in Timeline::all_in(store) {
         let about = timeline.about();
@@ -152,21 +152,22 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, report: &mut Report) -> Re
         plans.push(plan);
     }
     if let Some(maintenance) = &maintenance {
-        let delete = |plans: &mut [Plan]| plans.iter_mut().try_for_each(|plan| plan.delete_if_unchanged(maintenance));
+        let delete =
+            |plans: &mut [Plan]| plans.iter_mut().try_for_each(|plan| plan.delete_sparing_dependents(maintenance));
         delete(&mut plans)?;
         if run == Run::Requested || size_before > budget || maintenance.is_worth_compacting() {
             maintenance.compact()?;
         }
         // What a deletion frees is known only afterwards, so this closes in on the budget.
         for round in 0..12 {
-            if !give_way_to_budget(&mut plans, store.disk_usage().saturating_sub(budget) << round) {
+            if !give_way_to_budget(&mut plans, store.prunable_usage().saturating_sub(budget) << round) {
                 break;
             }
             delete(&mut plans)?;
             maintenance.compact()?;
         }
         expired.iter().try_for_each(|timeline| timeline.remove_if_empty(dirs))?;
-        report.bytes_freed += size_before.saturating_sub(store.disk_usage());
+        report.bytes_freed += size_before.saturating_sub(store.prunable_usage());
     } else {
         give_way_to_budget(&mut plans, size_before.saturating_sub(budget));
     }

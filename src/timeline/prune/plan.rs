@@ -22,7 +22,7 @@ use crate::{
     },
     project::{Settings, StoreKind},
     store::{Maintenance, State},
-    timeline::{About, History, Kind, LossFinder, Pin, Snapshot, Timeline, transfer},
+    timeline::{About, History, Kind, LossFinder, Pin, Snapshot, Timeline, heal, transfer},
 };
 
 /// One timeline's snapshots, newest first, and what is to become of each.
@@ -33,13 +33,22 @@ pub struct Plan {
     positions: Vec<usize>,
     pub verdicts: Vec<Option<Reason>>,
     deleted: HashSet<usize>,
+    last_used: Option<Timestamp>,
 }
 
 impl Plan {
     pub fn new(timeline: &Timeline) -> Result<Self> {
+        let last_used = heal::last_used(timeline);
         let history = History::of(timeline)?;
         let positions = history.newest_first().map(|(position, _)| position).collect();
-        Ok(Self { timeline: timeline.clone(), history, positions, verdicts: Vec::new(), deleted: HashSet::new() })
+        Ok(Self {
+            timeline: timeline.clone(),
+            history,
+            positions,
+            verdicts: Vec::new(),
+            deleted: HashSet::new(),
+            last_used,
+        })
     }
 
     fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
@@ -72,7 +81,9 @@ impl Plan {
         let fetched = about.as_ref().and_then(|about| about.fetched);
         let mut presence = Presence::InUse;
         if let Some(about) = about.filter(|_| self.history.unreadable() == 0) {
-            let gone_since = about.is_gone().then(|| about.gone_since.unwrap_or(now));
+            // It may have come back and gone again since it was last looked for.
+            let noticed = about.gone_since.filter(|since| self.last_used <= Some(*since));
+            let gone_since = about.is_gone().then(|| noticed.unwrap_or(now));
             if gone_since != about.gone_since && may_write {
                 self.timeline.set_about(&About { gone_since, ..about })?;
             }
@@ -90,7 +101,13 @@ impl Plan {
         }
         let created =
             || Timestamp::try_from(fs::metadata(self.timeline.dir.join("about.json")).ok()?.modified().ok()?).ok();
-        let last_activity = facts.iter().map(|facts| facts.time).max().or_else(created).unwrap_or(now);
+        let last_activity = facts
+            .iter()
+            .map(|facts| facts.time)
+            .chain(self.last_used.filter(|_| fetched.is_none()))
+            .max()
+            .or_else(created)
+            .unwrap_or(now);
         let is_expired = retention::has_expired(presence, last_activity, settings, now);
         self.verdicts = retention::by_age(&facts, is_expired, settings, now);
         Ok(is_expired)
@@ -155,7 +172,7 @@ impl Plan {
     }
 
     /// Deletes what the plan gives up, sparing what a hook has come to depend on since it was made.
-    pub fn delete_if_unchanged(&mut self, maintenance: &Maintenance) -> Result<()> {
+    pub fn delete_sparing_dependents(&mut self, maintenance: &Maintenance) -> Result<()> {
         if self.doomed().is_empty() {
             return Ok(());
         }
@@ -169,10 +186,11 @@ impl Plan {
             }
             // A recorder builds on the newest snapshot, so that goes only while none can run.
             if self.verdicts[0].is_none() {
-                let has_woken =
+                let has_grown =
                     self.timeline.pins()?.last().map(|pin| pin.id) != self.history.pins().last().map(|pin| pin.id);
-                if has_woken {
-                    self.verdicts.fill(Some(Reason::Young));
+                if has_grown || heal::last_used(&self.timeline) != self.last_used {
+                    self.verdicts[0] = Some(Reason::Newest);
+                    self.verdicts.iter_mut().for_each(|verdict| _ = verdict.get_or_insert(Reason::Young));
                 }
                 return self.delete(maintenance);
             }

@@ -1,0 +1,129 @@
+//! The calls and turns that are open, as they are kept on disk between hooks.
+
+use std::{collections::VecDeque, path::PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Base, Call, Details, Pin, Snapshot, Timeline};
+use crate::base::{clock, files, oid::Oid, paths};
+
+/// A call whose session never comes back is forgotten after this.
+const CALL_LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// What hooks have to remember between one event and the next.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    pub open: VecDeque<OpenCall>,
+    /// Calls that were recorded while another was open.
+    pub recorded: VecDeque<RecordedCall>,
+    /// Recent turns, newest last.
+    pub turns: VecDeque<Turn>,
+    pub nonces: VecDeque<u64>,
+}
+
+/// Who a call or turn belongs to.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Actor {
+    pub agent: String,
+    pub session: String,
+    pub subagent: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Turn {
+    pub actor: Actor,
+    pub id: String,
+    pub prompt: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OpenCall {
+    pub actor: Actor,
+    pub turn: Option<String>,
+    pub prompt: Option<String>,
+    pub call: Call,
+    pub base: Base,
+    pub began: Timestamp,
+    pub approximate: bool,
+    /// A later call showed it to be over. It is kept only in case its after-event comes after all.
+    pub superseded: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RecordedCall {
+    pub sequence: u64,
+    pub id: Oid,
+    pub declared_targets: bool,
+}
+
+impl Ledger {
+    /// The snapshots that open calls are measured from.
+    pub fn open_bases(&self) -> impl Iterator<Item = u64> {
+        self.open.iter().filter(|open| open.is_alive()).filter_map(|open| open.base.sequence)
+    }
+
+    /// Moves calls whose base has been deleted onto the newest snapshot.
+    pub fn reconcile(&mut self, pins: &[Pin], newest: Option<&Snapshot>) {
+        let is_pinned = |sequence: u64| pins.binary_search_by_key(&sequence, |pin| pin.sequence).is_ok();
+        self.recorded.retain(|recorded| is_pinned(recorded.sequence));
+        self.open.retain_mut(|open| {
+            if open.base.sequence.is_some_and(|sequence| !is_pinned(sequence)) {
+                let Some(newest) = newest else { return false };
+                (open.base, open.approximate) = (newest.as_base(), true);
+            }
+            open.is_alive()
+        });
+    }
+
+    /// The turn that an event belongs to.
+    pub fn turn(&self, actor: &Actor, id: Option<&String>) -> (Option<String>, Option<String>) {
+        let is_meant = |turn: &&Turn| {
+            turn.actor.is_same_session(actor) && id.map_or(turn.actor.subagent.is_none(), |id| *id == turn.id)
+        };
+        self.turns
+            .iter()
+            .rfind(is_meant)
+            .map_or((id.cloned(), None), |turn| (Some(turn.id.clone()), turn.prompt.clone()))
+    }
+
+    pub fn take_open(&mut self, is_meant: impl Fn(&OpenCall) -> bool) -> Option<OpenCall> {
+        self.open.remove(self.open.iter().position(is_meant)?)
+    }
+}
+
+impl Actor {
+    pub fn is_same_session(&self, other: &Self) -> bool {
+        (&self.agent, &self.session) == (&other.agent, &other.session)
+    }
+
+    pub fn details(&self, turn: Option<String>, prompt: Option<String>) -> Details {
+        Details {
+            agent: Some(self.agent.clone()),
+            session: Some(self.session.clone()),
+            turn,
+            prompt,
+            ..Details::default()
+        }
+    }
+}
+
+impl OpenCall {
+    pub fn is_alive(&self) -> bool {
+        clock::now().duration_since(self.began) < CALL_LIFETIME
+    }
+
+    pub fn declares(&self, path: &[u8]) -> bool {
+        self.call.targets.iter().flatten().any(|target| paths::is_within(path, target))
+    }
+}
+
+impl Timeline {
+    pub(super) fn ledger(&self) -> Ledger {
+        files::read_json(&self.ledger_file()).unwrap_or_default()
+    }
+
+    pub(super) fn ledger_file(&self) -> PathBuf {
+        self.dir.join("calls")
+    }
+}
