@@ -1,6 +1,6 @@
 //! The other ways to take a snapshot.
 
-use std::{fs, process::Stdio, time::Duration};
+use std::{fs, os::unix::fs::PermissionsExt, process::Stdio, time::Duration};
 
 use anyhow::{Result, ensure};
 
@@ -40,7 +40,11 @@ pub fn gather(
         missing.inspect(|program| println!("\nSkipped \"{name}\": {program} is not installed."));
         missing.is_none() && !without.iter().any(|part| name.contains(part))
     };
-    let use_watchman = format!("export WATCHMAN_SOCK='{}';", lab.path("watchman.sock").display());
+    let use_watchman = format!(
+        "export WATCHMAN_SOCK='{}' PATH='{}':$PATH;",
+        lab.path("watchman.sock").display(),
+        lab.path("bin").display()
+    );
     let recipe = |name, index: &str, preparation: &str, options: &str| Rival {
         name,
         tree: repository.clone(),
@@ -76,11 +80,23 @@ pub fn gather(
     if is_wanted("jj with Watchman", &["jj", "watchman"]) {
         rivals.push(jj("jj with Watchman", "jj-watchman", "watchman")?);
     }
-    rivals.iter().try_for_each(|rival| rival.snapshot().map(drop))?;
+    for rival in &rivals {
+        // A rival that cannot reach Watchman says so, and scans.
+        let said = output(&mut rival.tree.shell(&format!("exec 2>&1; {}", rival.snapshot)))?;
+        ensure!(!said.to_lowercase().contains("watchman") && !said.contains("fsmonitor"), "{}: {said}", rival.name);
+    }
     Ok((rivals, watchman))
 }
 
 fn start_watchman(lab: &Lab, tree: &Tree) -> Result<Daemon> {
+    // Older clients ignore `WATCHMAN_SOCK`, and would start the user's own server.
+    let (real, client) = (tree.find("watchman").unwrap_or_default(), lab.path("bin/watchman"));
+    fs::create_dir(lab.path("bin"))?;
+    fs::write(
+        &client,
+        format!("#!/bin/sh\nexec '{}' --no-spawn --sockname=\"$WATCHMAN_SOCK\" \"$@\"\n", real.display()),
+    )?;
+    fs::set_permissions(client, fs::Permissions::from_mode(0o755))?;
     let mut command = tree.command("watchman");
     command.args(["--foreground", "--no-save-state"]).stdout(Stdio::null()).stderr(Stdio::null());
     for (option, file) in [("sockname", "sock"), ("logfile", "log"), ("pidfile", "pid"), ("statefile", "state")] {

@@ -7,7 +7,7 @@ use crate::base::text;
 const MAX_CHARS: usize = 160;
 /// Redaction sees more than is kept, so that a cut cannot hide a credential's shape from it.
 const MAX_SCANNED_CHARS: usize = 2000;
-const VALUE: &str = r#"(?:"[^"]*"?|'[^']*'?|[^\s"'&;]+)"#;
+const VALUE: &str = r#"(?:\\?"[^"]*"?|'[^']*'?|[^\s"'&;]+)"#;
 
 /// A pattern whose first group stays while the rest of the match goes.
 struct Rule {
@@ -16,23 +16,28 @@ struct Rule {
     pattern: &'static str,
 }
 
-const RULES: [Rule; 9] = [
+const RULES: [Rule; 11] = [
     Rule { cues: &["private key"], pattern: r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----).+" },
-    Rule { cues: &["://"], pattern: r"(://)[^\s/]+(@)" },
+    Rule { cues: &["://"], pattern: r"(://)(?:[^\s/:]+:[^\s/\d][^\s@]*|[^\s/]+)(?:@[^\s/]*)?(@)" },
     Rule { cues: &["authorization", "cookie"], pattern: r#"(?i)((?:authorization|cookie)["']?\s*:\s*["']?)[^"']+"# },
+    Rule { cues: &["password"], pattern: r"(?i)(\bpassword\s+)'[^']*'?" },
+    Rule { cues: &["secret set"], pattern: r"(\bsecret set\b[^|;]*?\s(?:--body|-b)[\s=]+)VALUE" },
     Rule { cues: &["bearer"], pattern: r"(?i)(\bbearer\s+)[\w.~+/=-]{8,}" },
     Rule {
-        cues: &["token", "secret", "pass", "pwd", "key", "credential", "auth"],
-        pattern: r#"(?i)((?:(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access|private)[_-]?key)[\w.-]*|[_-](?:key|pass|pwd|auth)|\bpass)["']?\s*(?:=|:\s*|\sis\s)\s*)VALUE"#,
+        cues: &["token", "secret", "pass", "pw", "key", "credential", "auth"],
+        pattern: r#"(?i)((?:(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access|private)[_-]?key)[\w.-]*|[_-](?:key|pass|pwd?|auth)|\bpass|\b(?-i:KEY))\\?["']?\s*(?:=|:\s*|\sis\s)\s*)VALUE"#,
     },
     Rule {
         cues: &["token", "secret", "pass", "key"],
-        pattern: r"(?i)((?:--?[\w-]*(?:token|secret|password|passwd|passphrase|pass|api-?key|access-key)|\w+_(?:access_key|token|password))\s+)VALUE",
+        pattern: r"(?i)((?:--?[\w-]*(?:token|secret|password|passwd|passphrase|pass|api-?key|access-key)|\w*_(?:access_key|authtoken|token|password))\s+)VALUE",
     },
-    Rule { cues: &["--password-stdin", "--with-token"], pattern: r"((?:echo|printf)\s+)[^|]+(\|)" },
     Rule {
-        cues: &["curl", "mysql", "mariadb", "sshpass", "login", "redis-cli"],
-        pattern: r"(\bcurl\b[^|;]*?\s(?:-u|--user)[\s=]*|\b(?:mysql|mariadb)\w*[^|;]*?\s-p|\b(?:sshpass|login)\b[^|;]*?\s-p\s*|\bredis-cli\b[^|;]*?\s-a\s+)VALUE",
+        cues: &["--password-stdin", "--with-token", "sudo -s", "secret set"],
+        pattern: r"((?:echo|printf)\s+)[^|]+(\|)",
+    },
+    Rule {
+        cues: &["curl", "mysql", "mariadb", "sshpass", "login", "mongosh", "redis-cli"],
+        pattern: r"(\bcurl\b[^|;]*?\s(?:-[a-zA-Z]*u|--user)[\s=]*|\b(?:mysql|mariadb)\w*[^|;]*?\s-p|\b(?:sshpass|login|mongosh)\b[^|;]*?\s-p\s*|\bredis-cli\b[^|;]*?\s-a\s+)VALUE",
     },
     Rule {
         cues: &[
@@ -98,6 +103,15 @@ mod tests {
             ("echo hunter2 | docker login --password-stdin", "echo [redacted]| docker login --password-stdin"),
             ("the password is hunter2 ok", "the password is [redacted] ok"),
             ("echo -----BEGIN PRIVATE KEY-----MIIE", "echo -----BEGIN PRIVATE KEY-----[redacted]"),
+            (r#"curl -d "{\"password\": \"hunter2\"}""#, r#"curl -d "{\"password\": [redacted]}""#),
+            ("curl -su me:hunter2 x", "curl -su [redacted] x"),
+            ("KEY=hunter2 DATABASE_PW=hunter2 ./x", "KEY=[redacted] DATABASE_PW=[redacted] ./x"),
+            ("psql postgres://u:hun/ter2@h", "psql postgres://[redacted]@h"),
+            ("echo hunter2 | sudo -S ls", "echo [redacted]| sudo -S ls"),
+            ("gh secret set NAME --body hunter2", "gh secret set NAME --body [redacted]"),
+            ("npm config set //r/:_authToken hunter2", "npm config set //r/:_authToken [redacted]"),
+            ("alter user a password 'hunter2'", "alter user a password [redacted]"),
+            ("mongosh -p hunter2", "mongosh -p [redacted]"),
             (&format!("use {token} please"), "use [redacted] please"),
         ] {
             assert_eq!(first_line(given), expected);
@@ -110,6 +124,8 @@ mod tests {
             "mkdir -p src/auth",
             "cargo test tokenizer",
             "git log --author=me",
+            "curl http://localhost:8080/@scope/name",
+            "sorted(rows, key=len)",
             "sed -i s/key/value/ task-runner-config.txt",
         ] {
             assert_eq!(first_line(command), command);

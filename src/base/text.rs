@@ -1,12 +1,11 @@
 //! Making other people's text safe to show, and numbers easy to read.
 
-use std::path::Path;
-
-use super::paths;
-use std::fmt::Write;
+use std::{fmt::Write, path::Path};
 
 use bstr::ByteSlice;
 use jiff::{Timestamp, tz::TimeZone};
+
+use super::paths;
 
 /// Whether `c` could steer a terminal or reorder the text around it.
 fn is_unsafe(c: char) -> bool {

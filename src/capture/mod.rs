@@ -17,7 +17,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bstr::BString;
+use bstr::{BStr, BString};
 
 pub use self::{
     dirty::Dirty,
@@ -25,7 +25,7 @@ pub use self::{
     names::{RESTORE_TEMPORARY_PREFIX, is_safe_to_write},
     read::{count_lines, is_binary},
     runaway::{Leeway, runaway_warning},
-    secrets::{has_secret_name, looks_secret},
+    secrets::looks_secret,
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
 use crate::{
@@ -161,6 +161,12 @@ impl Scanner {
         self.index.walked_at = started;
         Ok(findings)
     }
+}
+
+/// Says whether a file's path makes it a secret in the project at `root`.
+pub fn secret_paths(root: &Path, own_dir: &Path, settings: &Settings) -> impl Fn(&BStr) -> bool + use<> {
+    let rules = Rules::new(root, own_dir, settings);
+    move |path| rules.is_secret(path, false) || paths::parents(path).any(|dir| rules.is_secret(dir, true))
 }
 
 /// Whether a capture of the project at `root` would take in the directory `dir`.

@@ -144,7 +144,7 @@ impl Rules {
         self.include.matches(path, is_dir)
     }
 
-    fn is_secret(&self, path: &BStr, is_dir: bool) -> bool {
+    pub fn is_secret(&self, path: &BStr, is_dir: bool) -> bool {
         let by_name = !is_dir && secrets::has_secret_name(path);
         (by_name || self.secrets.iter().any(|patterns| patterns.matches(path, is_dir)))
             && !self.allows_secret(path, is_dir)

@@ -61,6 +61,14 @@ impl Context {
         Ok(project)
     }
 
+    /// Fails if `-C` names nothing, for a command that would otherwise answer for the project around it.
+    pub fn check_dir_exists(&self) -> Result<()> {
+        if self.dir.is_dir() || Project::at(&self.dirs, &self.dir).has_timeline() {
+            return Ok(());
+        }
+        Err(problem(format!("there is no directory at {}", text::path(&self.dir)), "check the path"))
+    }
+
     /// The snapshots that a reading command is about.
     pub fn history(&self, project: &Project, chosen: &TimelineArg) -> Result<History> {
         if let Some(timeline) = chosen.find(&self.dirs)? {
@@ -93,7 +101,7 @@ impl Context {
             })
         };
         paths::relative_to(&project.root, &spelled).map(ToOwned::to_owned).or_else(resolved).ok_or_else(|| {
-            let [argument, root] = [argument, &project.root].map(|path| text::path(path));
+            let [argument, root] = [argument, &project.root].map(text::path);
             problem(
                 format!("{argument} is outside the project at {root}"),
                 "paths are relative to the current directory",

@@ -159,6 +159,15 @@ fn hooks(project: &Project) -> Vec<Finding> {
                     "add it to PATH, or run `wipsnap install` again",
                 ));
             }
+            Some(path)
+                if fs::read(&path).is_ok_and(|text| text.replace(" ", "").contains_str("\"disableAllHooks\":true")) =>
+            {
+                findings.push(Finding::warning(
+                    "hooks",
+                    format!("{}: all hooks are switched off", agent.name()),
+                    format!("remove disableAllHooks from {}", path.display()),
+                ));
+            }
             Some(path) => {
                 let hint = install::next_step(agent, &Scope::User).map(str::to_owned);
                 findings

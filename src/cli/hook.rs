@@ -103,6 +103,9 @@ impl Invocation {
             fail::fail_point!("hook");
             let trigger = trigger(&hook, project, &cwd, started_nanos.saturating_add(timeout.as_nanos() as i64))?;
             daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
+            for worktree in worktrees_in_danger(&hook, project) {
+                daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
+            }
         }
         Ok(())
     }
@@ -136,6 +139,16 @@ impl Invocation {
             _ => vec![here],
         }
     }
+}
+
+/// The repository's other worktrees that a command which is about to run may delete.
+fn worktrees_in_danger(hook: &Hook, project: &Project) -> Vec<PathBuf> {
+    let Some(Action::BeforeCall(call)) = hook.action() else { return Vec::new() };
+    let deletes = ["worktree remove", "rm -"].iter().any(|words| call.subject.contains(words));
+    let mut worktrees = deletes.then(|| project.repository()).flatten().map(|it| it.worktrees()).unwrap_or_default();
+    let is_named = |top: &Path| top.file_name().is_some_and(|name| call.subject.contains(&*name.to_string_lossy()));
+    worktrees.retain(|top| *top != project.root && is_named(top));
+    worktrees
 }
 
 fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<Trigger> {

@@ -80,7 +80,7 @@ impl InstallArgs {
                 command.program
             ));
         }
-        if !self.common.user && !context.json {
+        if !self.common.user && self.common.agents != [Agent::Kimi] && !context.json {
             note("`git clean` deletes untracked settings files; commit or ignore them, or use --user");
         }
         Ok(done)

@@ -14,8 +14,8 @@ use crate::{
     base::{error::problem, paths::Selection, text},
     project::StoreKind,
     timeline::{
-        History, Project, Trigger,
-        prune::{self, Choice, Reason, Report, Run},
+        History, Project, Timeline, Trigger,
+        prune::{self, Choice, Chore, Reason, Report, Run},
     },
 };
 
@@ -46,13 +46,16 @@ pub struct Args {
     force: bool,
     #[arg(long, hide = true)]
     background: bool,
+    #[arg(long, hide = true)]
+    only_pack: bool,
 }
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         if self.background {
             let _ = rustix::process::nice(10);
-            prune::apply_retention(&context.dirs, Run::Background);
+            let chore = if self.only_pack { Chore::Packing } else { Chore::Retention };
+            prune::apply_retention(&context.dirs, Run::Background(chore));
             return Ok(Done::Fully);
         }
         let project = context.project_with_sound_settings()?;
@@ -126,6 +129,12 @@ fn protect_the_rest(project: &Project, erased: &Selection) -> Result<()> {
     let history = History::of_project(project)?;
     if history.store.kind == StoreKind::Repo {
         note("the bytes stay in this repository until `git gc --prune=now`");
+    }
+    if project.settings().remote.is_some() {
+        warn("the remote keeps those snapshots until you run `wipsnap push`");
+    }
+    if Timeline::all_in(&history.store).len() > 1 {
+        note("the repository's other worktrees have timelines of their own; prune each that had the file");
     }
     if !history.objects.files(&super::context::state_on_disk(project, &history)?, erased)?.is_empty() {
         warn(

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    fs::File,
     io,
     os::unix::process::ExitStatusExt,
     process::{Command, ExitStatus},
@@ -42,18 +43,17 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
+        context.check_dir_exists()?;
         let project = context.project();
         project.check_capturable()?;
         protect(&project, &Trigger::Idle);
-        let watcher =
-            if daemon::ping(&project).is_none() { Some(daemon::spawn_leashed_watcher(&project.root)?) } else { None };
+        // Beside another watcher, it stands by in case that one ends first.
+        let mut watcher = daemon::spawn_leashed_watcher(&project.root)?;
         let status = self.run_forwarding_signals(context);
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         protect(&project, &Trigger::Manual { message: Some(format!("[run] {}", redacted_line(&words.join(" ")))) });
-        if let Some(mut watcher) = watcher {
-            // Waiting closes its standard input, which is what stops it.
-            watcher.wait()?;
-        }
+        // Waiting closes its standard input, which is what stops it.
+        watcher.wait()?;
         match status {
             Ok(status) => {
                 if let Some(signal) = status.signal() {
@@ -75,8 +75,9 @@ impl Args {
     }
 
     fn run_forwarding_signals(&self, context: &Context) -> io::Result<ExitStatus> {
-        let mut signals =
-            SignalsInfo::<WithRawSiginfo>::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        // One that is ignored, as under `nohup`, has to stay so for the command.
+        let forwarded = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter().filter(|it| !is_ignored(*it));
+        let mut signals = SignalsInfo::<WithRawSiginfo>::new(forwarded.chain([SIGCHLD]))?;
         let mut child = Command::new(&self.command[0]).args(&self.command[1..]).current_dir(&context.dir).spawn()?;
         loop {
             if let Some(status) = child.try_wait()? {
@@ -86,13 +87,21 @@ impl Args {
                 // SAFETY: the kernel fills in the sender for every one of these signals.
                 let is_from_terminal = unsafe { info.si_pid() } == 0
                     && matches!(info.si_signo, SIGINT | SIGQUIT)
-                    && io::IsTerminal::is_terminal(&io::stdin());
+                    && File::open("/dev/tty").is_ok();
                 // The terminal sends its signals to the command too, and twice would mean "quit now" to many.
                 if let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|_| !is_from_terminal) {
                     let _ = kill_process(Pid::from_child(&child), signal);
                 }
             }
         }
+    }
+}
+
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -24,6 +24,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
+        context.check_dir_exists()?;
         let project = context.project_with_sound_settings()?;
         let (outcome, via) = record(&project, &Trigger::Manual { message: self.message })?;
         if context.json {

@@ -53,6 +53,9 @@ struct Status {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
+        if self.check {
+            context.check_dir_exists()?;
+        }
         let project = context.project();
         let risks = if self.check { Some(check(&project)?) } else { None };
         let status = Status::gather(project, risks)?;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 
 use super::{Log, Note, background, pusher::Pusher};
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
 
 /// Snapshots that come within this time of the first share one sync.
 const BATCH_WINDOW: Duration = Duration::from_millis(300);
+const LAST_REVIEW_PATIENCE: Duration = Duration::from_secs(5);
 /// A review that takes longer has used enough memory for it to be worth giving back.
 const LARGE_REVIEW: Duration = Duration::from_millis(100);
 
@@ -31,8 +32,8 @@ pub fn finish(project: &Project, unfinished: &mut Unfinished) -> Result<()> {
 /// Syncs, starts retention if that is due, and returns the snapshots that are now on the disk.
 fn secure(project: &Project, unfinished: &mut Unfinished) -> Result<Vec<Snapshot>> {
     unfinished.sync()?;
-    if prune::is_due(&project.dirs, &unfinished.snapshots) {
-        background::spawn_maintenance()?;
+    if let Some(chore) = prune::chore_due(&project.dirs, &unfinished.snapshots) {
+        background::spawn_maintenance(chore)?;
     }
     Ok(std::mem::take(&mut unfinished.snapshots))
 }
@@ -42,7 +43,7 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
     if snapshots.is_empty() {
         return Ok(());
     }
-    let history = History::of(timeline)?;
+    let history = History::around(timeline, snapshots)?;
     let mut losses = LossFinder::new(&history);
     for snapshot in snapshots {
         let Ok(position) = history.pins().binary_search_by_key(&snapshot.sequence, |pin| pin.sequence) else {
@@ -62,7 +63,9 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
 /// for the review of a large step.
 pub struct Aftercare {
     queue: Sender<(Project, Unfinished)>,
-    threads: [JoinHandle<()>; 2],
+    syncing: JoinHandle<()>,
+    /// Disconnects when the last review is done.
+    reviewing: Receiver<()>,
 }
 
 impl Aftercare {
@@ -92,7 +95,9 @@ impl Aftercare {
                 }
             }
         };
+        let (alive, reviewing) = crossbeam_channel::bounded(0);
         let keep_reviewing = move || {
+            let _alive: Sender<()> = alive;
             yield_to_other_threads();
             while let Ok((project, timeline, mut snapshots)) = secured.recv() {
                 snapshots.extend(secured.try_iter().flat_map(|(_, _, later)| later));
@@ -106,17 +111,19 @@ impl Aftercare {
             }
         };
         let named = |name: &str| thread::Builder::new().name(name.into());
-        Ok(Self { queue, threads: [named("sync").spawn(keep_syncing)?, named("review").spawn(keep_reviewing)?] })
+        named("review").spawn(keep_reviewing)?;
+        Ok(Self { queue, syncing: named("sync").spawn(keep_syncing)?, reviewing })
     }
 
     pub fn take(&self, project: &Project, unfinished: Unfinished) {
         let _ = self.queue.send((project.clone(), unfinished));
     }
 
-    /// Returns when everything has been synced and logged.
+    /// Returns when everything has been synced, and logged unless nobody reads the log.
     pub fn finish(self) {
         drop(self.queue);
-        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+        let _ = self.syncing.join();
+        let _ = self.reviewing.recv_timeout(LAST_REVIEW_PATIENCE);
     }
 }
 

@@ -13,6 +13,8 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 
+use crate::timeline::prune::Chore;
+
 /// The hidden flag of `watch` that makes it stop when its standard input closes.
 pub const LEASH_FLAG: &str = "leashed";
 
@@ -87,9 +89,8 @@ pub fn spawn_leashed_watcher(root: &Path) -> Result<Child> {
         .context("cannot start a watcher")
 }
 
-/// Starts retention and compaction.
-pub fn spawn_maintenance() -> Result<()> {
-    spawn(wipsnap().args(["prune", "--background"]))
+pub fn spawn_maintenance(chore: Chore) -> Result<()> {
+    spawn(wipsnap().args(["prune", "--background"]).args((chore == Chore::Packing).then_some("--only-pack")))
 }
 
 fn spawn(command: &mut Command) -> Result<()> {

@@ -20,11 +20,20 @@ pub struct Coverage {
     next_search: Instant,
     /// Remembered, so that a repository's worktrees stay covered when the one that was named goes.
     repositories: Vec<Repository>,
+    /// Remembered too, since a worktree whose repository is deleted holds the only copy of its files.
+    worktrees: BTreeSet<PathBuf>,
 }
 
 impl Coverage {
     pub fn new(named: Vec<PathBuf>, discover: Vec<PathBuf>) -> Self {
-        Self { named, discover, discovered: Vec::new(), next_search: Instant::now(), repositories: Vec::new() }
+        Self {
+            named,
+            discover,
+            discovered: Vec::new(),
+            next_search: Instant::now(),
+            repositories: Vec::new(),
+            worktrees: BTreeSet::new(),
+        }
     }
 
     pub fn wanted(&mut self) -> BTreeSet<PathBuf> {
@@ -41,13 +50,10 @@ impl Coverage {
                 self.repositories.push(repository);
             }
         }
-        let found = self
-            .discovered
-            .iter()
-            .filter(|top| top.is_dir())
-            .cloned()
-            .chain(self.repositories.iter().flat_map(Repository::worktrees));
-        self.named.iter().cloned().chain(found).collect()
+        self.worktrees.retain(|top| top.join(".git").is_file());
+        self.worktrees.extend(self.repositories.iter().flat_map(Repository::worktrees));
+        let discovered = self.discovered.iter().filter(|top| top.is_dir());
+        self.named.iter().chain(discovered).chain(&self.worktrees).cloned().collect()
     }
 }
 

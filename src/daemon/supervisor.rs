@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io::Read,
+    io::{IsTerminal, Read},
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -122,7 +122,9 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
         supervisor.say(Path::new(""), Note::Info(&format!("metrics are at http://{address}/metrics")));
     }
 
-    let started = options.projects.into_iter().try_for_each(|project| supervisor.start(project));
+    // A leashed watcher starts on each project only once no other has it.
+    let mut at_once = options.projects.into_iter().filter(|_| options.role != Role::Leashed);
+    let started = at_once.try_for_each(|project| supervisor.start(project));
     let tick = sd_notify::watchdog_enabled().map_or(TICK, |interval| TICK.min(interval / 3));
     let mut has_said_ready = false;
     while started.is_ok() && supervisor.reconcile() && !(options.role == Role::Background && supervisor.is_idle()) {
@@ -221,14 +223,15 @@ impl Supervisor {
 fn forward_signals(events: Sender<Event>) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     thread::Builder::new().name("signals".into()).spawn(move || {
-        let mut is_stopping = false;
+        let (mut is_stopping, had_terminal) = (false, std::io::stderr().is_terminal());
         for signal in &mut signals {
             // A second Ctrl-C means now. Every write is atomic, so that damages nothing.
             if signal == SIGINT && is_stopping {
                 std::process::exit(130);
             }
-            is_stopping |= signal != SIGHUP;
-            let _ = events.send(if signal == SIGHUP { Event::Reload } else { Event::Stop });
+            let has_hung_up = had_terminal && !std::io::stderr().is_terminal();
+            is_stopping |= signal != SIGHUP || has_hung_up;
+            let _ = events.send(if is_stopping { Event::Stop } else { Event::Reload });
         }
     })?;
     Ok(())

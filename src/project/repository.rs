@@ -158,10 +158,11 @@ impl Repository {
 
 /// The refs beneath `prefix` in a `packed-refs` file. A damaged line costs only its own ref.
 pub fn read_packed_refs<'a>(packed: &'a [u8], prefix: &'a str) -> impl Iterator<Item = (&'a BStr, Oid)> {
-    packed.lines().filter_map(|line| {
-        let space = line.find_byte(b' ')?;
-        let name = &line[space + 1..];
-        if name.starts_with(prefix.as_bytes()) { Some((name.as_bstr(), Oid::from_hex(&line[..space])?)) } else { None }
+    // A store that many worktrees share has far more refs than any one of them asks for.
+    packed.find_iter(prefix).filter_map(|start| {
+        let id = packed[..start].strip_suffix(b" ")?;
+        let id = &id[id.rfind_byte(b'\n').map_or(0, |end| end + 1)..];
+        Some((packed[start..].lines().next()?.as_bstr(), Oid::from_hex(id)?))
     })
 }
 

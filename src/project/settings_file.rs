@@ -6,7 +6,7 @@ use std::{path::Path, time::Duration};
 use bstr::ByteSlice;
 use toml_edit::{Document, Item, TableLike, Value};
 
-use super::{LoadedSettings, Settings, StoreKind, user_home};
+use super::{LoadedSettings, Repository, Settings, StoreKind, user_home};
 use crate::base::{error::IfPresent, files, paths};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -160,13 +160,20 @@ pub fn apply_user_file(loaded: &mut LoadedSettings, path: &Path, root: Option<&P
         )
     };
     let Some(projects) = projects.as_table_like() else { return loaded.problems.push(misshapen()) };
+    let repository = root.and_then(Repository::at);
+    let mut own = None;
     for (dir, table) in projects.iter() {
         let Some(table) = table.as_table_like() else { return loaded.problems.push(misshapen()) };
         let dir = dir.strip_prefix("~/").and_then(|rest| Some(user_home()?.join(rest))).unwrap_or_else(|| dir.into());
-        if root == Some(&paths::canonical(&dir)) {
+        let dir = paths::canonical(&dir);
+        if root == Some(&dir) {
+            own = Some(table);
+        } else if repository.as_ref().is_some_and(|repository| repository.anchor() == dir) {
             file.apply(loaded, table, None);
         }
     }
+    // A worktree's own table overrides its repository's.
+    own.into_iter().for_each(|table| file.apply(loaded, table, None));
 }
 
 struct File<'a> {

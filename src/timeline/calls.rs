@@ -71,10 +71,13 @@ impl Session<'_> {
                 self.close_calls(|open| {
                     open.actor == actor || (event.action == Action::SessionEnd && open.actor.is_same_session(&actor))
                 })?;
-                self.commit_if_changed(Draft {
-                    details: actor.details(turn.clone(), prompt.clone()),
-                    ..Draft::new(Kind::Turn)
-                })?;
+                // What changed between a turn's end and the session's is not the agent's doing.
+                if !self.known.ledger.end_turn(&actor) || event.action == Action::TurnEnd {
+                    self.commit_if_changed(Draft {
+                        details: actor.details(turn.clone(), prompt.clone()),
+                        ..Draft::new(Kind::Turn)
+                    })?;
+                }
             }
         }
         self.record_pending()?;
@@ -94,7 +97,7 @@ impl Session<'_> {
             return Ok(());
         }
         self.close_calls(|open| open.actor == *actor)?;
-        let turn = Turn { actor: actor.clone(), id: id.map_or_else(|| random_hex(6), Ok)?, prompt };
+        let turn = Turn { actor: actor.clone(), id: id.map_or_else(|| random_hex(6), Ok)?, prompt, has_ended: false };
         self.known.ledger.turns.retain(|turn| turn.actor != *actor);
         push_bounded(&mut self.known.ledger.turns, turn, MAX_TURNS);
         Ok(())

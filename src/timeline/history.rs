@@ -1,6 +1,6 @@
 //! Reading a timeline: its snapshots in order, and the rows that `list` makes of them.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, collections::BTreeSet};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -55,6 +55,21 @@ impl History {
         project
             .find_timeline()?
             .map_or_else(|| Ok(Self::new(project.store()?, None, Vec::new())), |timeline| Self::of(&timeline))
+    }
+
+    /// At least `recent`, each with the snapshot before it. Unless their refs have
+    /// been packed, this costs the same however long the timeline is.
+    pub fn around(timeline: &Timeline, recent: &[Snapshot]) -> Result<Self> {
+        let pin = |sequence| {
+            let mut names = [Kind::Manual, Kind::Checkpoint].map(|kind| timeline.ref_name(kind, sequence)).into_iter();
+            names.find_map(|name| Some(Pin { sequence, id: timeline.store.loose_ref(&name)?, name }))
+        };
+        let sequences: BTreeSet<_> =
+            recent.iter().flat_map(|step| [step.previous, Some(step.sequence)]).flatten().collect();
+        match sequences.into_iter().map(pin).collect() {
+            Some(pins) => Ok(Self::new(timeline.store.clone(), Some(timeline.clone()), pins)),
+            None => Self::of(timeline),
+        }
     }
 
     fn new(store: Store, timeline: Option<Timeline>, pins: Vec<Pin>) -> Self {

@@ -35,6 +35,7 @@ pub struct Turn {
     pub actor: Actor,
     pub id: String,
     pub prompt: Option<String>,
+    pub has_ended: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,8 +88,15 @@ impl Ledger {
             .map_or((id.cloned(), None), |turn| (Some(turn.id.clone()), turn.prompt.clone()))
     }
 
+    /// Marks the actor's turn as ended, and says whether it had been already.
+    pub fn end_turn(&mut self, actor: &Actor) -> bool {
+        let turn = self.turns.iter_mut().rfind(|turn| turn.actor == *actor);
+        turn.is_some_and(|turn| std::mem::replace(&mut turn.has_ended, true))
+    }
+
+    /// The newest match: of two calls without ids that look alike, the older was most likely refused.
     pub fn take_open(&mut self, is_meant: impl Fn(&OpenCall) -> bool) -> Option<OpenCall> {
-        self.open.remove(self.open.iter().position(is_meant)?)
+        self.open.remove(self.open.iter().rposition(is_meant)?)
     }
 }
 

@@ -1,13 +1,16 @@
 //! Copying snapshots to and from a git remote, over git's own transport.
 //!
 //! Git sends only what is new when a pushed commit has a parent that the remote knows, and snapshots
-//! have no such parent. So each timeline travels under one *carrier* commit, whose parents are the
-//! previous carrier and the snapshots since. After a prune the chain starts afresh, which lets go of
-//! the pruned snapshots on the remote. Carriers live outside the store's objects, so that they pin
-//! nothing here.
+//! have no such parent. So each timeline travels under a chain of *carrier* commits, whose parents are
+//! the previous carrier and the snapshots since. After a prune a new chain takes the old one's place,
+//! which lets go of the pruned snapshots on the remote. Carriers live in an *outbox* beside the store's
+//! objects, so that they pin nothing here.
+//!
+//! Each chain has a ref of its own, and nothing is forced. A ref whose tip is not in the outbox was
+//! written by a clone of this machine, or before a backup was put back, and is left alone.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -25,15 +28,13 @@ use crate::{
         git::{self, Git},
         lock::{Access, Lock, PATIENCE},
         oid::Oid,
-        paths,
+        paths, random_hex,
     },
     project::Dirs,
     store::{ObjectWriter, Store, WriterCache},
 };
 
 const REMOTE_REFS: &str = "refs/wipsnap/";
-/// Where a chain that starts afresh waits for a moment; see [`push`].
-const STAGED_REFS: &str = "refs/wipsnap-staged/";
 const FETCHED_REFS: &str = "refs/wipsnap-fetched/";
 const CARRIER_MESSAGE: &[u8] = b"wipsnap carrier\n";
 /// A chain starts afresh after this many pushes, so that old carriers can be deleted.
@@ -46,63 +47,125 @@ pub struct Transferred {
     pub new_snapshots: usize,
 }
 
-/// What one remote is known to hold of one timeline.
+/// What has been pushed of one timeline.
 #[derive(Default, Serialize, Deserialize)]
-struct Pushed {
+struct Chain {
     /// Oldest first.
     carriers: Vec<Oid>,
     snapshots: Vec<Oid>,
 }
 
-/// Keeps the carrier of a fetched timeline, so that the next fetch can say what it already has.
-pub(super) fn fetched_ref(timeline: &str) -> String {
-    format!("{FETCHED_REFS}{timeline}")
+impl Chain {
+    fn ref_name(&self, timeline: &str) -> Option<String> {
+        Some(format!("{REMOTE_REFS}{timeline}/{}", self.carriers.first()?.short()))
+    }
+
+    /// This chain continued to `snapshots`, or a new one if it cannot be.
+    fn leading_to(mut self, snapshots: Vec<Oid>, outbox: &ObjectWriter) -> Result<Self> {
+        let can_extend = snapshots.starts_with(&self.snapshots)
+            && self.carriers.len() < MAX_CHAIN
+            && self.carriers.iter().all(|carrier| outbox.holds(*carrier));
+        let (parents, message) = match self.carriers.last().filter(|_| can_extend) {
+            Some(_) if snapshots == self.snapshots => return Ok(self),
+            // The last snapshot that the remote has is a parent again, for git to compare trees with.
+            Some(carrier) => {
+                ([&[*carrier], &snapshots[self.snapshots.len().saturating_sub(1)..]].concat(), String::new())
+            }
+            None => {
+                self.carriers.clear();
+                // The first carrier names the chain, so no two may be alike.
+                (snapshots.clone(), format!("\n{}\n", random_hex(8)?))
+            }
+        };
+        let (tree, message) = (Oid::empty_tree(parents[0].hash_kind()), [CARRIER_MESSAGE, message.as_bytes()].concat());
+        self.carriers.push(write_commit(outbox, tree, &parents, clock::now().as_second(), &message)?);
+        Ok(Self { carriers: self.carriers, snapshots })
+    }
 }
 
-/// Makes the remote hold exactly this machine's snapshots of `store`. With a `limit`, git gets no
-/// terminal to ask on and is ended after that time.
+/// One store's dealings with one remote.
+struct Connection<'a> {
+    store: &'a Store,
+    outbox: Store,
+    remote: &'a str,
+    /// With a limit, git gets no terminal to ask on, and is ended after that time.
+    limit: Option<Duration>,
+}
+
+impl<'a> Connection<'a> {
+    fn new(store: &'a Store, remote: &'a str, limit: Option<Duration>) -> Result<Self> {
+        Ok(Self { store, outbox: store.outbox(&paths::key(Path::new(remote)))?, remote, limit })
+    }
+
+    fn git(&self) -> Git {
+        let git = Git::with_transport(&self.store.git_dir)
+            .env("GIT_OBJECT_DIRECTORY", self.outbox.objects_dir())
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", git::quoted(&self.store.objects_dir()));
+        match self.limit {
+            Some(limit) => git.unattended(limit),
+            None => git,
+        }
+    }
+
+    /// The ref and tip of each chain on the remote that this store was the last to write.
+    fn own_chains(&self) -> Result<BTreeMap<String, Oid>> {
+        let listing = self.git().args(["ls-remote", "--", self.remote, &format!("{REMOTE_REFS}*")]).run()?;
+        let carriers = self.outbox.objects();
+        let own = |(tip, name): (&[u8], &[u8])| {
+            let name = name.to_str().ok().filter(|name| name.starts_with(REMOTE_REFS))?;
+            Some((name.to_owned(), Oid::from_hex(tip).filter(|tip| carriers.contains(*tip))?))
+        };
+        Ok(listing.lines().filter_map(|line| own(line.split_once_str("\t")?)).collect())
+    }
+
+    fn send(&self, refspecs: &[String]) -> Result<()> {
+        // Sparse packing goes by paths that changed, and sends again what a new chain's parents already hold.
+        let git = self.git().args(["-c", "pack.useSparse=false", "push", "--quiet", "--no-verify", "--no-follow-tags"]);
+        git.args(["--no-signed", "--recurse-submodules=no", "--", self.remote]).args(refspecs).run().map(drop)
+    }
+}
+
+/// Makes the remote hold this machine's snapshots of `store`, and none that it has pruned.
 pub fn push(store: &Store, remote: &str, limit: Option<Duration>) -> Result<Transferred> {
-    let outbox = store.outbox(&paths::key(Path::new(remote)))?;
+    let (connection, unreachable) =
+        (Connection::new(store, remote, limit)?, |error| unreachable_remote("push to", remote, &error));
+    let outbox = &connection.outbox;
     let _one_at_a_time = Lock::acquire(&outbox.own("push.lock"), Access::Exclusive, limit.unwrap_or(PATIENCE))?;
-    let record = outbox.own("pushed.json");
-    let mut before: BTreeMap<String, Pushed> = files::read_json(&record).unwrap_or_default();
-    let known_to_remote = carriers_in(&before);
-    let (mut after, mut transferred) = (BTreeMap::new(), Transferred::default());
-    let (mut refspecs, mut moves) = (Vec::new(), Vec::new());
-    let writer = ObjectWriter::open(&outbox, 0, WriterCache::default(), PATIENCE)?;
+    let tips = connection.own_chains().map_err(unreachable)?;
+    let mut outdated: BTreeSet<_> = tips.keys().collect();
+    let mut before: BTreeMap<String, Chain> = files::read_json(&outbox.own("pushed.json")).unwrap_or_default();
+    let (mut after, mut refspecs, mut transferred) = (BTreeMap::new(), Vec::new(), Transferred::default());
+    let writer = ObjectWriter::open(outbox, 0, WriterCache::default(), PATIENCE)?;
     for timeline in Timeline::all_in(store).into_iter().filter(is_own) {
         let snapshots: Vec<_> = timeline.pins()?.iter().map(|pin| pin.id).collect();
         if snapshots.is_empty() {
             continue;
         }
-        let earlier = before.remove(&timeline.id).unwrap_or_default();
+        let is_as_left = |chain: &Chain| {
+            let tip = chain.ref_name(&timeline.id).and_then(|name| tips.get(&name));
+            tip.is_some() && tip == chain.carriers.last()
+        };
+        let earlier = before.remove(&timeline.id).filter(is_as_left).unwrap_or_default();
         let known: HashSet<_> = earlier.snapshots.iter().collect();
         transferred.new_snapshots += snapshots.iter().filter(|id| !known.contains(id)).count();
-        let old_start = earlier.carriers.first().copied();
-        let pushed = extend_chain(earlier, snapshots, &writer)?;
-        let (id, tip) = (&timeline.id, pushed.carriers[pushed.carriers.len() - 1]);
-        // Git needs the old chain to tell what the remote has. But before it replaces a ref, even by force, it
-        // walks that ref's history and fails at a pruned snapshot. So a new chain travels under another name,
-        // and takes the ref once the old chain is forgotten here.
-        if old_start.is_some_and(|start| start != pushed.carriers[0]) {
-            refspecs.push(format!("+{tip}:{STAGED_REFS}{id}"));
-            moves.extend([format!("+{tip}:{REMOTE_REFS}{id}"), format!(":{STAGED_REFS}{id}")]);
-        } else {
-            refspecs.push(format!("+{tip}:{REMOTE_REFS}{id}"));
+        let chain = earlier.leading_to(snapshots, &writer)?;
+        if let Some((tip, name)) = chain.carriers.last().zip(chain.ref_name(&timeline.id)) {
+            refspecs.push(format!("{tip}:{name}"));
+            outdated.remove(&name);
         }
-        after.insert(id.clone(), pushed);
+        after.insert(timeline.id.clone(), chain);
         transferred.timelines.push(timeline);
     }
-    // What is left has been removed here.
-    refspecs.extend(before.keys().map(|timeline| format!(":{REMOTE_REFS}{timeline}")));
     writer.flush()?;
-    if !moves.is_empty() {
-        outbox.keep_only_loose(&(&known_to_remote | &carriers_in(&after)))?;
+    writer.take_unsynced().sync()?;
+    // An old chain goes only once the new one has arrived.
+    for refspecs in [refspecs, outdated.iter().map(|name| format!(":{name}")).collect()] {
+        if !refspecs.is_empty() {
+            connection.send(&refspecs).map_err(unreachable)?;
+        }
     }
-    send(store, &outbox, remote, &refspecs, limit)?;
-    files::write_json(&record, &after, Durability::Synced)?;
-    outbox.keep_only_loose(&carriers_in(&after))?;
-    send(store, &outbox, remote, &moves, limit)?;
+    files::write_json(&outbox.own("pushed.json"), &after, Durability::Synced)?;
+    outbox.keep_only_loose(&after.into_values().flat_map(|chain| chain.carriers).collect())?;
     Ok(transferred)
 }
 
@@ -110,92 +173,40 @@ fn is_own(timeline: &Timeline) -> bool {
     timeline.about().is_some_and(|about| about.fetched.is_none())
 }
 
-fn carriers_in(record: &BTreeMap<String, Pushed>) -> HashSet<Oid> {
-    record.values().flat_map(|pushed| pushed.carriers.iter().copied()).collect()
+/// The refs that keep a fetched timeline's carriers, so that the next fetch can say what it already has.
+pub(super) fn fetched_refs(store: &Store, timeline: &str) -> Result<Vec<String>> {
+    Ok(store.refs(&[&format!("{FETCHED_REFS}{timeline}/")])?.into_iter().map(|found| found.name).collect())
 }
 
-fn send(store: &Store, outbox: &Store, remote: &str, refspecs: &[String], limit: Option<Duration>) -> Result<()> {
-    if refspecs.is_empty() {
-        return Ok(());
-    }
-    let git = Git::with_transport(&store.git_dir)
-        .env("GIT_OBJECT_DIRECTORY", outbox.objects_dir())
-        .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", git::quoted(&store.objects_dir()))
-        // Sparse packing goes by paths that changed, and sends again what a new chain's parents already hold.
-        .args(["-c", "pack.useSparse=false", "push", "--quiet", "--no-verify", "--no-follow-tags", "--no-signed"])
-        .args(["--recurse-submodules=no", "--", remote])
-        .args(refspecs);
-    let git = match limit {
-        Some(limit) => git.unattended(limit),
-        None => git,
-    };
-    git.run().map(drop).map_err(|error| unreachable_remote("push to", remote, &error))
-}
-
-fn extend_chain(mut earlier: Pushed, snapshots: Vec<Oid>, writer: &ObjectWriter) -> Result<Pushed> {
-    let can_extend = snapshots.starts_with(&earlier.snapshots) && earlier.carriers.len() < MAX_CHAIN;
-    let parents = match earlier
-        .carriers
-        .last()
-        .filter(|_| can_extend && earlier.carriers.iter().all(|carrier| writer.holds(*carrier)))
-    {
-        Some(_) if snapshots == earlier.snapshots => return Ok(earlier),
-        // The last snapshot that the remote has is a parent again, for git to compare trees with.
-        Some(carrier) => [&[*carrier], &snapshots[earlier.snapshots.len().saturating_sub(1)..]].concat(),
-        None => {
-            earlier.carriers.clear();
-            snapshots.clone()
-        }
-    };
-    let tree = Oid::empty_tree(parents[0].hash_kind());
-    earlier.carriers.push(write_commit(writer, tree, &parents, clock::now().as_second(), CARRIER_MESSAGE)?);
-    Ok(Pushed { carriers: earlier.carriers, snapshots })
-}
-
-/// Copies every other machine's timelines from the remote into `store`.
+/// Copies every chain that `store` did not write from the remote into it.
 pub fn fetch(dirs: &Dirs, store: &Store, remote: &str) -> Result<Transferred> {
     registry::lock(dirs).and_then(|_registry| store.prepare())?;
+    let unreachable = |error| unreachable_remote("fetch from", remote, &error);
+    let own = Connection::new(store, remote, None)?.own_chains().map_err(unreachable)?;
     // No compaction may run while objects are here and their refs are not.
     let maintenance = store.maintenance(PATIENCE)?;
-
-    let own: Vec<_> = Timeline::all_in(store)
-        .into_iter()
-        .filter(is_own)
-        .map(|timeline| format!("^{REMOTE_REFS}{}", timeline.id))
-        .collect();
-    let git = maintenance.git(Git::with_transport)?.args(["-c", "fetch.fsckObjects=true", "-c", "fetch.unpackLimit=1"]);
-    let git = git.args(["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head"]);
-    let git = git.args(["--no-recurse-submodules", "--", remote]);
-    git.args([format!("+{REMOTE_REFS}*:{FETCHED_REFS}*")])
-        .args(own)
+    maintenance
+        .git(Git::with_transport)?
+        .args(["-c", "fetch.fsckObjects=true", "-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--prune", "--no-tags"])
+        .args(["--no-write-fetch-head", "--no-recurse-submodules", "--", remote])
+        .args([format!("+{REMOTE_REFS}*:{FETCHED_REFS}*")])
+        .args(own.keys().map(|name| format!("^{name}")))
         .run()
-        .map_err(|error| unreachable_remote("fetch from", remote, &error))?;
+        .map_err(unreachable)?;
 
     let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
     let mut transferred = Transferred::default();
     for carrier in store.refs(&[FETCHED_REFS])? {
-        let (Some(id), Some(tip)) =
-            (carrier.name.strip_prefix(FETCHED_REFS).filter(|id| is_timeline_id(id)), carrier.target)
-        else {
+        let Some((id, tip)) = carrier.name.split('/').nth(2).filter(|id| is_timeline_id(id)).zip(carrier.target) else {
             continue;
         };
-        let timeline = Timeline::new(store, id);
         let snapshots = carried(store, tip, id).with_context(|| format!("cannot read the remote's timeline {id}"))?;
-        let Some(newest) = snapshots.iter().max_by_key(|snapshot| snapshot.sequence).filter(|_| !is_own(&timeline))
-        else {
-            continue;
-        };
+        let Some(Snapshot { origin, .. }) = snapshots.iter().max_by_key(|snapshot| snapshot.sequence) else { continue };
+        let (timeline, known) = place_for(store, id, &snapshots)?;
         // Marked as fetched first, so that it can never pass for this machine's own.
-        let (project, host) = (newest.origin.project.clone(), newest.origin.host.clone());
-        timeline.set_about(&About {
-            project,
-            host,
-            mount_point: PathBuf::new(),
-            gone_since: None,
-            fetched: Some(clock::now()),
-        })?;
-        let known: HashSet<_> = timeline.pins()?.iter().map(|pin| pin.id).collect();
-        for snapshot in snapshots.iter().filter(|snapshot| !known.contains(&snapshot.id)) {
+        let (project, host, fetched) = (origin.project.clone(), origin.host.clone(), Some(clock::now()));
+        timeline.set_about(&About { project, host, mount_point: PathBuf::new(), gone_since: None, fetched })?;
+        for snapshot in snapshots.iter().filter(|snapshot| !known.contains_key(&snapshot.sequence)) {
             writer.pin(&timeline.ref_name(snapshot.kind, snapshot.sequence), snapshot.id)?;
             transferred.new_snapshots += 1;
         }
@@ -205,6 +216,17 @@ pub fn fetch(dirs: &Dirs, store: &Store, remote: &str) -> Result<Transferred> {
     Ok(transferred)
 }
 
+/// The timeline to put `snapshots` on, with what it holds. If another history has `id`, that is a stand-in.
+fn place_for(store: &Store, id: &str, snapshots: &[Snapshot]) -> Result<(Timeline, HashMap<u64, Oid>)> {
+    let timeline = Timeline::new(store, id);
+    let known: HashMap<_, _> = timeline.pins()?.iter().map(|pin| (pin.sequence, pin.id)).collect();
+    let agrees = |snapshot: &Snapshot| known.get(&snapshot.sequence).is_none_or(|known| *known == snapshot.id);
+    if !is_own(&timeline) && snapshots.iter().all(agrees) {
+        return Ok((timeline, known));
+    }
+    place_for(store, &blake3::hash(id.as_bytes()).to_hex()[..id.len()], snapshots)
+}
+
 /// The snapshots of `timeline` that the chain from `tip` leads to.
 fn carried(store: &Store, tip: Oid, timeline: &str) -> Result<Vec<Snapshot>> {
     let objects = store.objects();
@@ -212,10 +234,9 @@ fn carried(store: &Store, tip: Oid, timeline: &str) -> Result<Vec<Snapshot>> {
     while let Some(id) = pending.pop() {
         if seen.insert(id) {
             let commit = objects.commit(id)?;
-            if commit.message == CARRIER_MESSAGE {
-                pending.extend(commit.parents);
-            } else {
-                snapshots.push(Snapshot::decode(id, &commit)?);
+            match Snapshot::decode(id, &commit) {
+                Err(_) if commit.message.starts_with(CARRIER_MESSAGE) => pending.extend(commit.parents),
+                snapshot => snapshots.push(snapshot?),
             }
         }
     }

@@ -266,3 +266,72 @@ fn nothing_goes_to_origin_unless_it_is_named() {
     project.run("push origin");
     assert_contains!(project.git("ls-remote origin"), "refs/wipsnap/");
 }
+
+#[test]
+fn check_looks_into_ignored_places_and_the_index() {
+    let key = concat!("-----BEGIN PRIVATE", " KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7\n");
+    for (change, reason) in [
+        ("echo harmless > local/out; echo staged > a.txt; git add a.txt", ""),
+        ("echo edited > data/tracked", "skipped"),
+        ("cp ../key deploy", "skipped"),
+        ("echo x > local/team.vault", "skipped"),
+        ("git clone -q ../project local/clone", ""),
+        ("git clone -q ../project local/clone; echo edited > local/clone/a.txt", "skipped"),
+        ("echo staged > a.txt; git add a.txt; echo later > a.txt", "staged"),
+        ("git tag only-here $(git commit-tree -m x HEAD^{tree})", "commits"),
+        ("git worktree add -q --detach ../tree; git -C ../tree commit -q --allow-empty -m x", "commits"),
+    ] {
+        let origin = Project::with(&[("a.txt", "a"), ("data/tracked", "t"), (".gitignore", "local/\ndeploy\n")]);
+        origin.write("../key", key);
+        origin.sandbox.configure("exclude = ['data/']\nsecrets = ['*.vault']");
+        let clone = origin.sandbox.folder("clone");
+        clone.sh(&format!("git clone -q ../project .; mkdir local; {change}"));
+        let check = clone.wipsnap("--json status --check").finish().json();
+        assert_eq!(column(&check["at_risk"], "reason").join(" "), reason, "{change}");
+        clone.wipsnap("status --check -C typo").exits(1);
+    }
+}
+
+#[test]
+fn a_store_that_was_put_back_from_a_backup_overwrites_nothing_and_fetches_the_newer_work() {
+    let project = Project::seeded();
+    project
+        .sh("git init -q --bare ../remote.git; wipsnap snapshot; wipsnap push ../remote.git; cp -a ~/.local ../backup");
+    project.write("a.txt", "after the backup\n");
+    let newer = project.snapshot();
+    project.sh("wipsnap push ../remote.git; rm -rf ~/.local; mv ../backup ~/.local; echo diverged > a.txt");
+    let diverged = project.snapshot();
+    project.sh("wipsnap push ../remote.git; wipsnap fetch ../remote.git");
+    assert_eq!(project.run(&format!("cat {newer} a.txt")).stdout, "after the backup\n");
+
+    let elsewhere = Project::seeded();
+    elsewhere.run(&format!("fetch {}", project.sandbox.path("remote.git").display()));
+    for (id, content) in [(newer, "after the backup\n"), (diverged, "diverged\n")] {
+        assert_eq!(elsewhere.run(&format!("cat {id} a.txt")).stdout, content);
+    }
+}
+
+#[test]
+fn a_worktree_stays_watched_when_its_repository_is_deleted() {
+    let main = Project::seeded();
+    let worktree = main.add_worktree("feature");
+    let watcher = main.watch();
+    wait_until_watched(&worktree);
+    fs::remove_dir_all(&main.root).unwrap();
+    // Between two reloads, the supervisor looks again at what it should cover.
+    for reloads in 1..=2 {
+        watcher.signal(Signal::HUP);
+        watcher.wait_for_lines("reloading the settings", reloads);
+    }
+    worktree.write("a.txt", "the only copy\n");
+    assert_eq!(worktree.captured(Via::Watcher), worktree.disk());
+}
+
+#[test]
+fn a_repositorys_settings_apply_to_its_worktrees() {
+    let main = Project::seeded();
+    main.sandbox.configure(&format!("[project.'{}']\nsecrets = ['*.vault']", main.root.display()));
+    let worktree = main.add_worktree("feature");
+    worktree.write("team.vault", "hidden");
+    assert_eq!(disk::names(&worktree.captured(Via::Scan)), ["a.txt", "src/lib.rs"]);
+}

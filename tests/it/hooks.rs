@@ -273,3 +273,42 @@ fn run_passes_on_a_signal_and_still_records() {
     assert_eq!(running.stop(), 143);
     assert_eq!(project.run("cat latest a.txt").stdout, "begun\n");
 }
+
+#[test]
+fn run_takes_over_when_the_watcher_that_it_found_ends_and_keeps_an_ignored_signal_ignored() {
+    let project = Project::seeded();
+    let watcher = project.watch();
+    let running = project.shell("trap '' HUP; exec wipsnap run -- sh -c 'kill -HUP $$; echo alive; exec cat'").start();
+    running.wait_for_line("alive");
+    assert_eq!(watcher.stop(), 0);
+    wait_until("run's own watcher", || project.json("status")["watching"] == true);
+    assert_eq!(running.stop(), 143);
+}
+
+#[test]
+fn edits_by_hand_are_charged_neither_to_an_ended_turn_nor_to_a_retried_call() {
+    let project = Project::seeded();
+    let (agent, without_id) = (Agent::new(&project, "s"), shell_call("make"));
+    agent.prompt("build");
+    agent.send("before-tool", &without_id);
+    project.write("a.txt", "by hand, while the call was refused\n");
+    agent.send("before-tool", &without_id);
+    project.write("built.txt", "built\n");
+    agent.end(&without_id);
+    assert_eq!(project.changes("latest"), ["added built.txt"]);
+
+    agent.send("turn-end", &json!({}));
+    project.write("a.txt", "by hand, afterwards\n");
+    agent.send("session-end", &json!({}));
+    assert_eq!(project.json("list")[0]["kind"], "idle");
+}
+
+#[test]
+fn a_worktree_is_recorded_before_a_call_elsewhere_removes_it() {
+    let project = Project::seeded();
+    let worktree = project.add_worktree("feature");
+    worktree.write("notes.txt", "unrecorded\n");
+    Agent::new(&project, "s").shell("git worktree remove --force ../feature");
+    worktree.run("restore latest");
+    assert_eq!(worktree.read("notes.txt"), "unrecorded\n");
+}

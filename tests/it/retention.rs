@@ -276,7 +276,8 @@ fn a_restore_that_changes_nothing_leaves_no_cache_pointing_at_unpinned_objects()
 
 #[test]
 fn a_timeline_that_was_just_found_up_to_date_does_not_expire() {
-    let project = Project::seeded();
+    let project = Sandbox::new().folder("project");
+    project.write("a.txt", "the only copy");
     let id = project.snapshot();
     assert_eq!(in_days(&project, 40, "status --check")["safe_to_delete"], true);
     project.sandbox.settle();

@@ -23,6 +23,12 @@ pub struct Committed {
 /// The ids that git may have given to one content: as it is, and with its line endings converted.
 pub struct BlobIds(Vec<Oid>);
 
+impl BlobIds {
+    pub fn contains(&self, id: Oid) -> bool {
+        self.0.contains(&id)
+    }
+}
+
 impl Committed {
     pub fn open(repository: Repository) -> Self {
         Self {
@@ -54,7 +60,7 @@ impl Committed {
     pub fn holds(&self, commits: &[Oid], path: &[u8], ids: &BlobIds) -> bool {
         // Git has never seen most uncommitted content, which saves looking through its trees.
         ids.0.iter().any(|id| self.objects.contains(*id))
-            && commits.iter().any(|commit| self.blob_at(*commit, path).is_some_and(|id| ids.0.contains(&id)))
+            && commits.iter().any(|commit| self.blob_at(*commit, path).is_some_and(|id| ids.contains(id)))
     }
 
     /// The commits that keep content safe right now: `HEAD`, the branches and the stashes.

@@ -11,7 +11,7 @@ use crate::{
         files::{self, Durability},
         oid::Oid,
     },
-    timeline::{Change, Snapshot},
+    timeline::{Change, History, Snapshot},
 };
 
 /// How far back the version before a conflict is looked for.
@@ -108,7 +108,13 @@ impl LossFinder<'_> {
         if file.replacement.is_none() || !has_markers(file.version.blob)? {
             return Ok(false);
         }
-        let earlier = self.history.newest_first().skip_while(|(_, step)| step.sequence >= holder.sequence);
+        // The finder may have been given only the last few steps.
+        let whole = self.history.timeline.as_ref().map(History::of).transpose()?;
+        let earlier = whole
+            .as_ref()
+            .unwrap_or(self.history)
+            .newest_first()
+            .skip_while(|(_, step)| step.sequence >= holder.sequence);
         for (_, step) in earlier.take(MAX_STEPS_IN_CONFLICT) {
             match objects.slot(&step.state, &file.path)?.file() {
                 Some(version) if version.blob == file.version.blob => {}

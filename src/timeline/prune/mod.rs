@@ -25,7 +25,7 @@ use crate::{
 
 /// How often retention runs by itself.
 const INTERVAL: SignedDuration = SignedDuration::from_hours(1);
-/// It also runs whenever a timeline has grown by this many snapshots, to pack them.
+/// A store is packed whenever a timeline has grown by this many snapshots.
 const SNAPSHOTS_PER_COMPACTION: u64 = 256;
 /// A command waits this long for a compaction that is already running.
 const MAINTENANCE_PATIENCE: Duration = Duration::from_secs(600);
@@ -58,23 +58,31 @@ pub struct Report {
     pub problems: Vec<String>,
 }
 
-/// Whether retention should run now that `recorded` have been added. Saying yes books the run.
-pub fn is_due(dirs: &Dirs, recorded: &[Snapshot]) -> bool {
+/// Work that starts by itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Chore {
+    Retention,
+    /// Judging every snapshot is slow, so this does it only in a store that is over its budget.
+    Packing,
+}
+
+/// What should start now that `recorded` have been added. Asking books the run.
+pub fn chore_due(dirs: &Dirs, recorded: &[Snapshot]) -> Option<Chore> {
     let (marker, now) = (dirs.data.join("maintained"), clock::now());
     let last: Option<Timestamp> = files::read_json(&marker);
-    let has_grown = recorded.iter().any(|snapshot| snapshot.sequence.is_multiple_of(SNAPSHOTS_PER_COMPACTION));
-    let is_due = has_grown || last.map_or_else(|| marker.exists(), |last| now.duration_since(last).abs() >= INTERVAL);
+    let is_due = last.map_or_else(|| marker.exists(), |last| now.duration_since(last).abs() >= INTERVAL);
     if is_due || last.is_none() {
         let _ = files::write_json(&marker, &now, Durability::Cached);
     }
-    is_due
+    let has_grown = recorded.iter().any(|snapshot| snapshot.sequence.is_multiple_of(SNAPSHOTS_PER_COMPACTION));
+    is_due.then_some(Chore::Retention).or(has_grown.then_some(Chore::Packing))
 }
 
 /// How [`apply_retention`] was started.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Run {
-    /// By itself: it leaves a busy store for next time, and packs only when that is worth it.
-    Background,
+    /// By itself: it packs only when that is worth it, and a busy store is no failure.
+    Background(Chore),
     Requested,
     Dry,
 }
@@ -86,7 +94,7 @@ pub fn apply_retention(dirs: &Dirs, run: Run) -> Report {
         if let Err(error) = Store::open(&folder).and_then(|store| retain_store(dirs, &store, run, &mut report)) {
             report.problems.push(format!("{}: {}", folder.display(), error::describe(&error)));
             let timelines = Store::open(&folder).map(|store| Timeline::all_in(&store)).unwrap_or_default();
-            for about in timelines.iter().filter(|_| run == Run::Background).filter_map(Timeline::about) {
+            for about in timelines.iter().filter(|_| matches!(run, Run::Background(_))).filter_map(Timeline::about) {
                 failures::report(&Project::at(dirs, &about.project), "retention", &error::describe(&error));
             }
         }
@@ -129,16 +137,25 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, report: &mut Report) -> Re
     let maintenance = match run {
         Run::Dry => None,
         Run::Requested => Some(store.maintenance(MAINTENANCE_PATIENCE)?),
-        Run::Background => match store.maintenance(Duration::ZERO) {
-            Ok(maintenance) => Some(maintenance),
-            Err(_) => return Ok(()),
-        },
+        // The hourly run must not always lose to a packing that is under way.
+        Run::Background(chore) => {
+            match store.maintenance(if chore == Chore::Packing { Duration::ZERO } else { MAINTENANCE_PATIENCE }) {
+                Ok(maintenance) => Some(maintenance),
+                Err(_) => return Ok(()),
+            }
+        }
     };
     let size_before = store.prunable_usage();
-    let (mut plans, mut expired, mut budget) = (Vec::new(), Vec::new(), 0);
-    for timeline in Timeline::all_in(store) {
+    let with_settings = |timeline: Timeline| {
         let about = timeline.about();
         let loaded = LoadedSettings::load(dirs, about.as_ref().map(|about| about.project.as_path()));
+        (timeline, about, loaded)
+    };
+    let timelines: Vec<_> = Timeline::all_in(store).into_iter().map(with_settings).collect();
+    let budget = timelines.iter().map(|(.., loaded)| loaded.settings.max_store_bytes).max().unwrap_or(0);
+    let only_packs = run == Run::Background(Chore::Packing) && size_before <= budget;
+    let (mut plans, mut expired) = (Vec::new(), Vec::new());
+    for (timeline, about, loaded) in timelines.into_iter().filter(|_| !only_packs) {
         // A typo in `keep_days` must not bring back the default and delete what the user meant to keep.
         loaded.check_own()?;
         if run != Run::Dry {
@@ -148,7 +165,7 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, report: &mut Report) -> Re
         if plan.judge_by_age(about, &loaded.settings, run != Run::Dry)? {
             expired.push(timeline);
         }
-        budget = budget.max(loaded.settings.max_store_bytes);
+
         plans.push(plan);
     }
     if let Some(maintenance) = &maintenance {

@@ -206,8 +206,8 @@ impl Plan {
         let both_refs =
             |pin: &&Pin| [Kind::Manual, Kind::Checkpoint].map(|kind| self.timeline.ref_name(kind, pin.sequence));
         let mut names: Vec<_> = pins.iter().flat_map(both_refs).collect();
-        if !names.is_empty() {
-            names.push(transfer::fetched_ref(&self.timeline.id));
+        if let Some(snapshot) = doomed.first().and_then(|position| self.history.at(*position)) {
+            names.extend(transfer::fetched_refs(&self.history.store, &snapshot.origin.timeline)?);
         }
         maintenance.delete_refs(&names)?;
         for pin in pins {
