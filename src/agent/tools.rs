@@ -30,7 +30,8 @@ impl Input<'_> {
 }
 
 pub fn is_read_only(agent: Option<Agent>, tool: &str) -> bool {
-    const CLAUDE: &str = "Read Glob Grep WebFetch WebSearch ToolSearch TodoWrite TaskCreate TaskGet TaskUpdate TaskList AskUserQuestion EnterPlanMode ExitPlanMode";
+    const CLAUDE: &str = "Read Glob Grep WebFetch WebSearch ToolSearch TodoWrite TaskCreate TaskGet TaskUpdate \
+                          TaskList AskUserQuestion EnterPlanMode ExitPlanMode";
     let lists: &[&str] = match agent {
         None => &[],
         Some(Agent::Claude) => &[CLAUDE],
@@ -38,7 +39,8 @@ pub fn is_read_only(agent: Option<Agent>, tool: &str) -> bool {
             &["view_image list_mcp_resources list_mcp_resource_templates read_mcp_resource tool_search web_search"]
         }
         Some(Agent::Gemini) => &[
-            "read_file read_many_files list_directory glob grep_search web_fetch google_web_search write_todos update_topic",
+            "read_file read_many_files list_directory glob grep_search web_fetch google_web_search write_todos \
+             update_topic",
             "activate_skill enter_plan_mode list_background_processes read_background_output complete_task",
         ],
         Some(Agent::Cursor) => &["Read Grep List ReadLints Fetch WebFetch WebSearch ListMcpResources"],

@@ -55,7 +55,8 @@ fn spells(name: &BStr, is_guarded: impl Fn(&str) -> bool) -> bool {
     if name.is_ascii() && !name.contains(&b'~') && !name.windows(4).any(|part| part.eq_ignore_ascii_case(b".git")) {
         return false;
     }
-    let is_invisible_to_hfs = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
+    let is_invisible_to_hfs =
+        |c: &char| matches!(u32::from(*c), 0x200c..=0x200f | 0x202a..=0x202e | 0x206a..=0x206f | 0xfeff);
     let visible: String = name.chars().filter(|c| !is_invisible_to_hfs(c)).map(|c| c.to_ascii_lowercase()).collect();
     // Git stops reading a name at its first invalid UTF-8, and NTFS at a colon.
     visible

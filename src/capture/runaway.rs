@@ -16,7 +16,8 @@ use crate::{
 /// A runaway change set that no folder can be blamed for.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "snapshots are suspended: {files} new or changed files ({}) are over the limit, and no folder can be left out in their place; \
+    "snapshots are suspended: {files} new or changed files ({}) are over the limit, and no folder \
+             can be left out in their place; \
      delete or ignore them, or raise max_changed_files or max_changed_mb",
     text::size(*.bytes)
 )]
@@ -28,7 +29,8 @@ pub struct Suspended {
 pub fn runaway_warning(folder: &[u8]) -> String {
     let folder = text::printable(folder);
     format!(
-        "{folder}/ is left out as a runaway: too much changed there at once; ignore it, or raise max_changed_files or max_changed_mb"
+        "{folder}/ is left out as a runaway: too much changed there at once; ignore it, or raise max_changed_files \
+         or max_changed_mb"
     )
 }
 

@@ -61,9 +61,14 @@ impl Args {
             record(&project, &Trigger::Checkpoint { checkpoint: checkpoint.clone(), replace: self.force })?.0.newest
         };
         if context.json {
-            print_json(
-                &json!({"id": id, "unit": checkpoint.unit, "name": checkpoint.name, "auto": checkpoint.auto, "created": !self.delete, "deleted": self.delete}),
-            )?;
+            print_json(&json!({
+                "id": id,
+                "unit": checkpoint.unit,
+                "name": checkpoint.name,
+                "auto": checkpoint.auto,
+                "created": !self.delete,
+                "deleted": self.delete,
+            }))?;
         } else {
             let id = paint(YELLOW, id.map(|id| id.short()).unwrap_or_default());
             say!(

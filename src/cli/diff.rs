@@ -24,7 +24,8 @@ use crate::{
 /// Show what one snapshot changed
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  wipsnap show latest\n  wipsnap show 10m --stat\n  wipsnap show 1a2b3c4d -- src/ | git apply"
+    after_help = "Examples:\n  wipsnap show latest\n  wipsnap show 10m --stat\n  wipsnap show 1a2b3c4d -- src/ | \
+                  git apply"
 )]
 pub struct ShowArgs {
     /// An id, latest, latest~N, a time like 10m, or a checkpoint's name
@@ -36,9 +37,8 @@ pub struct ShowArgs {
 
 /// Compare two snapshots, or one with the disk, or show a turn's or session's net change
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  wipsnap diff 1h                 from an hour ago to the disk\n  wipsnap diff latest~3 latest --stat\n  wipsnap diff --turn 5007d005"
-)]
+#[command(after_help = "Examples:\n  wipsnap diff 1h                 from an hour ago to the disk\n  wipsnap diff \
+                  latest~3 latest --stat\n  wipsnap diff --turn 5007d005")]
 pub struct DiffArgs {
     /// The earlier snapshot
     #[arg(value_name = "A", required_unless_present_any = ["turn", "session"], conflicts_with_all = ["turn", "session"])]

@@ -24,7 +24,8 @@ use crate::{
 /// This always exits 0, prints nothing, and returns within hook_timeout_ms. Failures show in `status`.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  wipsnap hook claude --start-watcher\n  wipsnap hook </dev/null    a plain snapshot that can never fail a script"
+    after_help = "Examples:\n  wipsnap hook claude --start-watcher\n  wipsnap hook </dev/null    a plain snapshot \
+                  that can never fail a script"
 )]
 pub struct Args {
     /// claude, codex, gemini, cursor, copilot, opencode or kimi; detected if left out

@@ -18,9 +18,8 @@ use crate::{
 
 /// Add wipsnap's hooks to your coding agents' settings
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  wipsnap install                 every agent that is found, for this project\n  wipsnap install claude --user   Claude Code, for all projects"
-)]
+#[command(after_help = "Examples:\n  wipsnap install                 every agent that is found, for this project\n  \
+                  wipsnap install claude --user   Claude Code, for all projects")]
 pub struct InstallArgs {
     #[command(flatten)]
     common: Common,
@@ -132,7 +131,12 @@ impl Common {
         for edit in edits {
             match edit.and_then(|edit| if self.dry_run { Ok(edit) } else { edit.apply(&context.dirs).map(|()| edit) }) {
                 Ok(edit) => {
-                    rows.push(json!({"agent": edit.agent.name(), "path": json::path(&edit.path), "action": edit.action(), "next_step": next_step(edit.agent)}));
+                    rows.push(json!({
+                        "agent": edit.agent.name(),
+                        "path": json::path(&edit.path),
+                        "action": edit.action(),
+                        "next_step": next_step(edit.agent),
+                    }));
                     if !context.json {
                         let action = if self.dry_run && edit.action() != "unchanged" {
                             format!("would be {}", edit.action())

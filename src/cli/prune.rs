@@ -101,9 +101,12 @@ impl Args {
         if context.json {
             let reasons: Map<_, _> =
                 reasons.iter().map(|(reason, count)| (reason.name().to_owned(), Value::from(*count))).collect();
-            return print_json(
-                &json!({"deleted": report.deleted, "kept": report.kept.len(), "bytes_freed": report.bytes_freed, "kept_because": reasons}),
-            );
+            return print_json(&json!({
+                "deleted": report.deleted,
+                "kept": report.kept.len(),
+                "bytes_freed": report.bytes_freed,
+                "kept_because": reasons,
+            }));
         }
         let deleted = text::count(report.deleted.len(), "snapshot");
         if self.dry_run {
@@ -138,7 +141,8 @@ fn protect_the_rest(project: &Project, erased: &Selection) -> Result<()> {
     }
     if !history.objects.files(&super::context::state_on_disk(project, &history)?, erased)?.is_empty() {
         warn(
-            "that path is still on disk, and the next snapshot will hold it again: add it to the `secrets` setting, then run `wipsnap snapshot`",
+            "that path is still on disk, and the next snapshot will hold it again: add it to the `secrets` setting, \
+             then run `wipsnap snapshot`",
         );
     } else if project.root.is_dir() {
         record(project, &Trigger::Idle)?;

@@ -28,9 +28,12 @@ impl Args {
         let project = context.project_with_sound_settings()?;
         let (outcome, via) = record(&project, &Trigger::Manual { message: self.message })?;
         if context.json {
-            print_json(
-                &json!({"created": outcome.created, "id": outcome.newest, "files_hashed": outcome.files_read, "via": via}),
-            )?;
+            print_json(&json!({
+                "created": outcome.created,
+                "id": outcome.newest,
+                "files_hashed": outcome.files_read,
+                "via": via,
+            }))?;
             return Ok(Done::Fully);
         }
         match outcome.newest.map(|id| paint(YELLOW, id.short())) {

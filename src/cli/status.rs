@@ -28,9 +28,10 @@ use crate::{
 
 /// Show what is protected, and what is not
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  wipsnap status\n  wipsnap status --check -C \"$tree\" && git worktree remove --force \"$tree\""
-)]
+#[command(after_help = "\
+Examples:
+  wipsnap status
+  wipsnap status --check -C \"$tree\" && git worktree remove --force \"$tree\"")]
 pub struct Args {
     /// Take a snapshot, and exit 3 if deleting this directory would lose anything
     #[arg(long)]
@@ -128,6 +129,7 @@ impl Status {
                 }
             }
         };
+        let removed = |(root, files): &(PathBuf, usize)| json!({"project": json::path(root), "lost_files": files});
         let (store, newest) = (&self.history.store, self.history.newest());
         json::with_path(
             "project",
@@ -148,7 +150,7 @@ impl Status {
                 "bytes": store.disk_usage(),
                 "failures": self.failures,
                 "settings_problems": self.project.loaded.problems,
-                "removed_worktrees": self.removed_worktrees.iter().map(|(root, files)| json!({"project": json::path(root), "lost_files": files})).collect::<Value>(),
+                "removed_worktrees": self.removed_worktrees.iter().map(removed).collect::<Value>(),
                 "safe_to_delete": self.risks.as_ref().map(Vec::is_empty),
                 "at_risk": self.risks.as_ref().map(|risks| risks.iter().map(risk).collect::<Value>()),
             }),

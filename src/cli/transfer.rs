@@ -26,9 +26,8 @@ pub struct PushArgs {
 
 /// Copy other machines' snapshots from a git remote
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  wipsnap fetch git@git.example.com:team/snapshots.git\n  wipsnap list --timeline 9f31c2aa\n  wipsnap restore 1a2b3c4d --to rescued"
-)]
+#[command(after_help = "Examples:\n  wipsnap fetch git@git.example.com:team/snapshots.git\n  wipsnap list --timeline \
+                  9f31c2aa\n  wipsnap restore 1a2b3c4d --to rescued")]
 pub struct FetchArgs {
     /// A URL, a path, or one of the project's remotes; by default, the `remote` setting
     remote: Option<String>,

@@ -37,9 +37,13 @@ impl Args {
                 .iter()
                 .map(|damage| json!({"id": damage.snapshot, "problem": damage.problem}))
                 .collect::<Value>();
-            print_json(
-                &json!({"store": json::path(&store.git_dir), "ok": findings.damage.is_empty(), "snapshots": findings.snapshots, "damage": damage, "repaired": repaired.len()}),
-            )?;
+            print_json(&json!({
+                "store": json::path(&store.git_dir),
+                "ok": findings.damage.is_empty(),
+                "snapshots": findings.snapshots,
+                "damage": damage,
+                "repaired": repaired.len(),
+            }))?;
         } else {
             for (label, damage) in
                 [(paint(YELLOW, "was damaged"), &repaired), (paint(RED, "damaged"), &findings.damage)]

@@ -98,7 +98,12 @@ impl Logger {
         let is_own = root == self.own_root || shown.is_empty();
         let about = |message: &str| if is_own { message.to_owned() } else { format!("{shown}: {message}") };
         let to_stderr = |event: &str, message: &str| {
-            let line = json!({"event": event, "time": clock::now(), "project": (!shown.is_empty()).then(|| json::path(root)), "message": message});
+            let line = json!({
+                "event": event,
+                "time": clock::now(),
+                "project": (!shown.is_empty()).then(|| json::path(root)),
+                "message": message,
+            });
             std::io::stderr().write_all(format!("{line}\n").as_bytes())
         };
         match note_to_log {

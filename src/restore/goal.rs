@@ -159,7 +159,8 @@ impl Goal {
         let losses = LossFinder::new(history).losses()?;
         for path in &selection.0 {
             if !losses.iter().flat_map(|loss| &loss.files).any(|file| crate::base::paths::is_within(&file.path, path)) {
-                let hint = "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes a file from any snapshot";
+                let hint =
+                    "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes any snapshot's file";
                 return Err(problem(format!("{} is not among the lost files", text::printable(path)), hint));
             }
         }

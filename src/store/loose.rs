@@ -4,7 +4,7 @@
 //! content has been checked, because a power cut leaves exactly such files.
 
 use std::{
-    cell::RefCell,
+    collections::HashSet,
     fs::{self, DirBuilder, OpenOptions},
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
@@ -13,6 +13,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use flate2::{Compress, Compression, FlushCompress, Status, read::ZlibDecoder};
+use parking_lot::Mutex;
 
 use super::Store;
 use crate::base::{
@@ -80,7 +81,7 @@ impl Store {
     }
 
     /// Deletes every loose object but `kept`. Only for a store that has a single user.
-    pub fn keep_only_loose(&self, kept: &std::collections::HashSet<Oid>) -> Result<()> {
+    pub fn keep_only_loose(&self, kept: &HashSet<Oid>) -> Result<()> {
         let unwanted = self.loose_objects().into_iter().filter(|id| !kept.contains(id));
         Ok(unwanted.map(|id| self.loose_path(id)).try_for_each(fs::remove_file)?)
     }
@@ -103,31 +104,25 @@ pub(super) enum Level {
 
 /// Appends `parts` to `out` as one zlib stream.
 pub(super) fn deflate(parts: &[&[u8]], level: Level, out: &mut Vec<u8>) -> Result<()> {
-    thread_local! {
-        /// Setting up a compressor costs more than compressing a source file.
-        static COMPRESSORS: RefCell<[Option<Compress>; 2]> = const { RefCell::new([None, None]) };
-    }
-    COMPRESSORS.with_borrow_mut(|compressors| {
-        let compressor =
-            compressors[level as usize].get_or_insert_with(|| Compress::new(Compression::new(level as u32), true));
-        compressor.reset();
-        for (position, part) in parts.iter().enumerate() {
-            let is_last = position + 1 == parts.len();
-            let mut rest = *part;
-            loop {
-                out.reserve(rest.len() / 2 + 1024);
-                let consumed = compressor.total_in();
-                let status = compressor.compress_vec(
-                    rest,
-                    out,
-                    if is_last { FlushCompress::Finish } else { FlushCompress::None },
-                )?;
-                rest = &rest[(compressor.total_in() - consumed) as usize..];
-                if status == Status::StreamEnd || (!is_last && rest.is_empty()) {
-                    break;
-                }
+    /// Setting up a compressor costs more than compressing a source file, and each takes 400 KB.
+    /// So they are kept, and shared by all of a watcher's projects.
+    static IDLE: [Mutex<Vec<Compress>>; 2] = [const { Mutex::new(Vec::new()) }; 2];
+    let idle = IDLE[level as usize].lock().pop();
+    let mut compressor = idle.unwrap_or_else(|| Compress::new(Compression::new(level as u32), true));
+    compressor.reset();
+    for (position, part) in parts.iter().enumerate() {
+        let is_last = position + 1 == parts.len();
+        let (mut rest, flush) = (*part, if is_last { FlushCompress::Finish } else { FlushCompress::None });
+        loop {
+            out.reserve(rest.len() / 2 + 1024);
+            let consumed = compressor.total_in();
+            let status = compressor.compress_vec(rest, out, flush)?;
+            rest = &rest[(compressor.total_in() - consumed) as usize..];
+            if status == Status::StreamEnd || (!is_last && rest.is_empty()) {
+                break;
             }
         }
-        Ok(())
-    })
+    }
+    IDLE[level as usize].lock().push(compressor);
+    Ok(())
 }

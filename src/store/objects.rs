@@ -54,6 +54,11 @@ impl Objects {
         self.previewed.borrow_mut().extend(preview.into_objects());
     }
 
+    /// Empties the cache of trees, which a watcher would otherwise keep full for each of its projects.
+    pub fn forget_trees(&self) {
+        self.trees.take();
+    }
+
     /// Lets go of open packs, so that the space of deleted ones is freed.
     pub fn close(&mut self) {
         self.database.take();

@@ -7,7 +7,8 @@ use super::{DEFAULT_UNIT, History, Snapshot, Timeline};
 use crate::base::{clock, error::problem, text};
 
 const MIN_HEX_DIGITS: usize = 7;
-const FORMS: &str = "name a snapshot by an id from `wipsnap list`, as latest or latest~2, by a time like 10m or \"2026-03-01 14:05\", or by a checkpoint's name";
+const FORMS: &str = "name a snapshot by an id from `wipsnap list`, as latest or latest~2, \
+                     by a time like 10m or \"2026-03-01 14:05\", or by a checkpoint's name";
 
 #[derive(Debug, PartialEq)]
 enum Id<'a> {

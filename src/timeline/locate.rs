@@ -80,7 +80,8 @@ impl Project {
         if self.is_refused() {
             return Err(problem(
                 format!(
-                    "{shown} is your home directory or the root of the system, which is too much to take for one project"
+                    "{shown} is your home directory or the root of the system, which is too much to take for one \
+                     project"
                 ),
                 "go into a project first, or set allow_home = true (WIPSNAP_ALLOW_HOME=true)",
             ));

@@ -104,6 +104,7 @@ impl Recorder {
         let is_anchored = session.anchor_index();
         let Session { writer, scanner, known, .. } = session;
         self.unsynced.absorb(writer.take_unsynced());
+        self.objects.forget_trees();
         let value = result.inspect_err(|error| {
             if error::is_damage(error) {
                 heal::raise_doubt(&self.timeline);

@@ -118,9 +118,19 @@ fn codex() {
     let write = json!({"type": "custom_tool_call", "call_id": "patch", "name": "apply_patch", "input": patch});
     let shell = |(number, command): (usize, &str)| {
         let arguments = json!({"cmd": command}).to_string();
-        json!({"type": "function_call", "call_id": format!("c{number}"), "name": "exec_command", "arguments": arguments})
+        json!({
+            "type": "function_call",
+            "call_id": format!("c{number}"),
+            "name": "exec_command",
+            "arguments": arguments,
+        })
     };
-    let done = json!({"type": "message", "role": "assistant", "id": "m", "content": [{"type": "output_text", "text": "Done."}]});
+    let done = json!({
+        "type": "message",
+        "role": "assistant",
+        "id": "m",
+        "content": [{"type": "output_text", "text": "Done."}],
+    });
     let reply = |item: Value| {
         let usage = json!({"input_tokens": 1, "output_tokens": 1, "total_tokens": 2});
         vec![
@@ -154,9 +164,9 @@ fn gemini_cli() {
     let read = call("read_file", json!({"file_path": "a.txt"}));
     let shell = COMMANDS.map(|command| call("run_shell_command", json!({"command": command})));
     let reply = |part: Value| {
-        vec![
-            json!({"candidates": [{"index": 0, "finishReason": "STOP", "content": {"role": "model", "parts": [part]}}]}),
-        ]
+        vec![json!({
+            "candidates": [{"index": 0, "finishReason": "STOP", "content": {"role": "model", "parts": [part]}}],
+        })]
     };
     let parts = [write, read].into_iter().chain(shell).chain([json!({"text": "Done."})]);
     check("gemini", &project, parts.map(reply).collect(), ["write_file", "run_shell_command"], |url| {

@@ -1,10 +1,10 @@
 //! A process is killed at each of its write steps. Needs `--features failpoints`.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
 use crate::{
     damage::Acknowledged,
-    support::{Project, Run, Running, Via, agent::hook, assert_contains, disk, noise, wait_for, wait_until},
+    support::{Project, Run, Running, Via, agent::hook, disk, noise, wait_until},
 };
 
 /// Runs a command as far as a fail point.
@@ -165,6 +165,10 @@ fn a_power_cut_costs_only_what_was_not_synced() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_hook_whose_snapshot_is_killed_says_so_in_status() {
+    use rustix::process::{Pid, kill_process};
+
+    use crate::support::{assert_contains, wait_for};
+
     let (project, _) = busy_project();
     let mut hook = project.shell("exec wipsnap hook </dev/null");
     let mut hook = hook.env("PAUSE_AT", "after-objects").env("WIPSNAP_HOOK_TIMEOUT_MS", "600000").start();

@@ -90,7 +90,8 @@ pub fn is_in_use(agent: Agent, root: &Path) -> bool {
 pub fn next_step(agent: Agent, scope: &Scope) -> Option<&'static str> {
     match (agent, scope) {
         (Agent::Codex, _) => Some(
-            "Codex skips hooks until you approve them: start it in a trusted project, run /hooks, and approve wipsnap's.",
+            "Codex skips hooks until you approve them: start it in a trusted project, run /hooks, and approve \
+             wipsnap's.",
         ),
         (Agent::Gemini, Scope::Project(_)) => {
             Some("Gemini reads this file only when it is started at the top of the project, in a trusted folder.")
@@ -106,7 +107,8 @@ pub fn next_step(agent: Agent, scope: &Scope) -> Option<&'static str> {
 pub(super) fn events(agent: Agent) -> Vec<&'static str> {
     let names = match agent {
         Agent::Claude => {
-            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure PostToolBatch SubagentStop Stop StopFailure Interrupt SessionEnd"
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure PostToolBatch SubagentStop \
+             Stop StopFailure Interrupt SessionEnd"
         }
         Agent::Codex => "SessionStart UserPromptSubmit PreToolUse PostToolUse SubagentStop Stop Interrupt SessionEnd",
         Agent::Gemini => "SessionStart BeforeAgent BeforeTool AfterTool AfterAgent SessionEnd",
@@ -115,7 +117,8 @@ pub(super) fn events(agent: Agent) -> Vec<&'static str> {
             "sessionStart userPromptSubmitted preToolUse postToolUse postToolUseFailure agentStop sessionEnd"
         }
         Agent::Kimi => {
-            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop StopFailure Interrupt SessionEnd"
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop StopFailure Interrupt \
+             SessionEnd"
         }
         Agent::Opencode => "",
     };
@@ -128,7 +131,8 @@ pub(super) fn json_entries(agent: Agent, command: &HookCommand) -> Vec<(&'static
         let line = command.line(agent, event);
         match agent {
             Agent::Gemini => {
-                json!({"hooks": [{"name": "wipsnap", "type": "command", "command": line, "timeout": TIMEOUT_SECONDS * 1000}]})
+                let milliseconds = TIMEOUT_SECONDS * 1000;
+                json!({"hooks": [{"name": "wipsnap", "type": "command", "command": line, "timeout": milliseconds}]})
             }
             Agent::Cursor => json!({"command": line, "timeout": TIMEOUT_SECONDS}),
             Agent::Copilot => json!({"type": "command", "bash": line, "timeoutSec": TIMEOUT_SECONDS}),
