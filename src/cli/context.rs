@@ -127,6 +127,10 @@ pub fn shell_dir() -> Option<PathBuf> {
 }
 
 impl TimelineArg {
+    pub fn is_given(&self) -> bool {
+        self.timeline.is_some()
+    }
+
     pub fn find(&self, dirs: &Dirs) -> Result<Option<Timeline>> {
         let Some(wanted) = &self.timeline else { return Ok(None) };
         let mut found: Vec<_> =

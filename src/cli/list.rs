@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::{
     Context, Done,
-    context::TimelineArg,
+    context::{TimelineArg, mention_other_store},
     json,
     output::{BOLD, CYAN, DIM, RED, YELLOW, diffstat, note, paint, print_json, say, warn},
 };
 use crate::{
     base::text,
-    timeline::{Kind, LossFinder, Row, Snapshot, Stat, parse_time},
+    timeline::{History, Kind, LossFinder, Project, Row, Snapshot, Stat, parse_time},
 };
 
 /// Show the timeline, newest first
@@ -47,9 +47,21 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 impl Args {
+    /// A plain `list -n` costs the same however long the timeline is.
+    fn end_of_timeline(&self, project: &Project) -> Option<History> {
+        let is_filtered =
+            self.since.is_some() || self.session.is_some() || self.unit.is_some() || !self.paths.is_empty();
+        let count = self.limit.filter(|_| !is_filtered && !self.timeline.is_given())?;
+        let end = History::with_rows(&project.find_timeline().ok()??, count, self.all)?;
+        mention_other_store(project, end.store.kind);
+        Some(end)
+    }
+
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let project = context.project();
-        let history = context.history(&project, &self.timeline)?;
+        let end = self.end_of_timeline(&project);
+        let is_whole = end.is_none();
+        let history = end.map_or_else(|| context.history(&project, &self.timeline), Ok)?;
         let selection = context.selection(&project, &self.paths)?;
         let has_exact_session = self.session.is_some()
             && history.newest_first().any(|(_, snapshot)| snapshot.details.session == self.session);
@@ -104,7 +116,10 @@ impl Args {
                 "no snapshot matches"
             });
         }
-        if history.pins().first().is_none_or(|oldest| oldest.sequence > 1) && !history.store.has_whole_packed_refs()? {
+        if is_whole
+            && history.pins().first().is_none_or(|oldest| oldest.sequence > 1)
+            && !history.store.has_whole_packed_refs()?
+        {
             warn("some of the store's refs cannot be read; run `wipsnap verify --repair`");
         }
         if history.unreadable() > 0 {

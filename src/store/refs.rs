@@ -26,10 +26,15 @@ impl Store {
     ///
     /// Unlike a project's refs, these decide what is deleted, so one that cannot be read is an error.
     pub fn refs(&self, prefixes: &[&str]) -> Result<Vec<Ref>> {
+        self.refs_where(prefixes, &|_| true)
+    }
+
+    /// As [`Self::refs`], without reading those whose names are not wanted.
+    pub fn refs_where(&self, prefixes: &[&str], is_wanted: &dyn Fn(&[u8]) -> bool) -> Result<Vec<Ref>> {
         // Loose refs come first: packing writes `packed-refs` before it removes them.
         let mut refs = Vec::new();
         for prefix in prefixes {
-            self.loose_refs(prefix, &mut refs)
+            self.loose_refs(prefix, is_wanted, &mut refs)
                 .with_context(|| format!("cannot list the refs in {}", self.git_dir.display()))?;
         }
         let path = self.git_dir.join("packed-refs");
@@ -40,6 +45,7 @@ impl Store {
         for prefix in prefixes {
             refs.extend(
                 read_packed_refs(&packed, prefix)
+                    .filter(|(name, _)| is_wanted(name))
                     .map(|(name, id)| Ref { name: name.to_str_lossy().into_owned(), target: Some(id) }),
             );
         }
@@ -66,13 +72,14 @@ impl Store {
         Ok(packed.ends_with(b"\n") && ref_lines.count() == read_packed_refs(&packed, "refs/").count())
     }
 
-    fn loose_refs(&self, prefix: &str, refs: &mut Vec<Ref>) -> std::io::Result<()> {
+    fn loose_refs(&self, prefix: &str, is_wanted: &dyn Fn(&[u8]) -> bool, refs: &mut Vec<Ref>) -> std::io::Result<()> {
         for entry in fs::read_dir(self.git_dir.join(prefix)).if_present()?.into_iter().flatten() {
             let entry = entry?;
             let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
             if entry.file_type()?.is_dir() {
-                self.loose_refs(&format!("{name}/"), refs)?;
+                self.loose_refs(&format!("{name}/"), is_wanted, refs)?;
             } else if !name.ends_with(".lock")
+                && is_wanted(name.as_bytes())
                 && let Some(content) = fs::read(entry.path()).if_present()?
             {
                 refs.push(Ref { name, target: Oid::from_hex(content.trim_end()) });

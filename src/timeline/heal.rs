@@ -44,6 +44,10 @@ pub fn mark_synced(timeline: &Timeline, sequence: u64) -> Result<()> {
     Ok(files::open_private(&timeline.dir.join("synced"))?.write_all_at(&marker, 0)?)
 }
 
+pub fn last_synced(timeline: &Timeline) -> u64 {
+    files::read_json(&timeline.dir.join("synced")).map_or(0, |marker: Synced| marker.sequence)
+}
+
 pub fn last_used(timeline: &Timeline) -> Option<Timestamp> {
     files::read_json(&timeline.dir.join("synced")).map(|marker: Synced| marker.used)
 }
@@ -61,7 +65,7 @@ pub fn take_doubt(timeline: &Timeline) -> bool {
 pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
     let marker: Option<Synced> = files::read_json(&timeline.dir.join("synced"));
     let synced = marker.as_ref().map_or(0, |marker| marker.sequence);
-    let (pins, damaged_refs) = timeline.pins_and_damage()?;
+    let (pins, damaged_refs) = timeline.pins_and_damage(0)?;
     let objects = timeline.store.objects();
     let first_unsynced = pins.partition_point(|pin| pin.sequence <= synced);
     let (mut newest, mut found_damage) = (None, !damaged_refs.is_empty());

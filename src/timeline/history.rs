@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use jiff::Timestamp;
 
 use super::{
-    CHECKPOINT_REFS, Checkpoint, Kind, Pin, Project, SNAPSHOT_REFS, Snapshot, Timeline,
+    CHECKPOINT_REFS, Checkpoint, Kind, Pin, Project, SNAPSHOT_REFS, Snapshot, Timeline, heal,
     memo::Memo,
     snapshot::{Base, Details},
 };
@@ -70,6 +70,15 @@ impl History {
             Some(pins) => Ok(Self::new(timeline.store.clone(), Some(timeline.clone()), pins)),
             None => Self::of(timeline),
         }
+    }
+
+    /// The end of a long timeline, if that holds the newest `count` rows and all that they refer to.
+    pub fn with_rows(timeline: &Timeline, count: usize, all: bool) -> Option<Self> {
+        let from = heal::last_synced(timeline).checked_sub((count as u64).saturating_mul(2).saturating_add(16))?;
+        let (pins, _) = timeline.pins_and_damage(from).ok()?;
+        let end = Self::new(timeline.store.clone(), Some(timeline.clone()), pins);
+        let is_whole = |row: &Row| row.snapshot.base.sequence.is_some_and(|base| base >= from);
+        (end.rows(all).take(count).filter(is_whole).count() == count).then_some(end)
     }
 
     fn new(store: Store, timeline: Option<Timeline>, pins: Vec<Pin>) -> Self {

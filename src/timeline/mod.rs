@@ -128,14 +128,16 @@ impl Timeline {
 
     /// The refs of its snapshots and checkpoints, oldest first.
     pub fn pins(&self) -> Result<Vec<Pin>> {
-        Ok(self.pins_and_damage()?.0)
+        Ok(self.pins_and_damage(0)?.0)
     }
 
-    /// Also returns the names of the refs that are damaged.
-    fn pins_and_damage(&self) -> Result<(Vec<Pin>, Vec<String>)> {
+    /// Those from sequence number `from` on, and the names of the refs that are damaged.
+    fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
         let prefixes = [SNAPSHOT_REFS, CHECKPOINT_REFS].map(|namespace| format!("{namespace}{}/", self.id));
         let (mut pins, mut damaged) = (Vec::new(), Vec::new());
-        for found in self.store.refs(&[&prefixes[0], &prefixes[1]])? {
+        let first = format!("{from:010}");
+        let is_wanted = |name: &[u8]| from == 0 || name.rsplit(|byte| *byte == b'/').next() >= Some(first.as_bytes());
+        for found in self.store.refs_where(&[&prefixes[0], &prefixes[1]], &is_wanted)? {
             let sequence = found.name.rsplit('/').next().and_then(|digits| digits.parse().ok());
             match (sequence, found.target) {
                 (Some(sequence), Some(id)) => pins.push(Pin { sequence, id, name: found.name }),

@@ -40,7 +40,7 @@ pub fn verify(store: &Store) -> Result<Findings> {
         findings.damage.push(Damage { snapshot: None, problem: "some refs in packed-refs cannot be read".to_owned() });
     }
     for timeline in Timeline::all_in(store) {
-        let (pins, damaged_refs) = timeline.pins_and_damage()?;
+        let (pins, damaged_refs) = timeline.pins_and_damage(0)?;
         findings.damage.extend(
             damaged_refs
                 .iter()

@@ -2,7 +2,11 @@
 
 use serde_json::json;
 
-use crate::support::{Project, Run, Sandbox, assert_contains, column, disk, items, noise, text};
+use crate::support::{
+    Project, Run, Sandbox,
+    agent::{Agent, shell_call},
+    assert_contains, column, disk, items, noise, text,
+};
 
 #[test]
 fn every_form_of_id_finds_its_snapshot() {
@@ -149,4 +153,24 @@ fn reading_commands_create_nothing_where_nothing_was_recorded() {
 fn the_command_reference_is_what_the_program_prints() {
     let printed = Sandbox::new().wipsnap("manual").ok().stdout;
     assert!(printed == include_str!("../../docs/commands.md"), "run `cargo run -- manual > docs/commands.md`");
+}
+
+#[test]
+fn list_with_a_limit_shows_the_same_rows_as_the_whole_list() {
+    let project = Project::seeded();
+    let _watcher = project.watch();
+    let agent = Agent::new(&project, "s");
+    let edit = |number: usize| project.sh(&format!("echo {number} > a.txt; wipsnap snapshot"));
+    (0..25).for_each(|number| drop(edit(number)));
+    let long_call = agent.begin(shell_call("make"));
+    project.sh("git checkout -q a.txt; wipsnap snapshot");
+    (25..55).for_each(|number| drop(edit(number)));
+    agent.end(&long_call);
+    project.sh("echo x > doomed; wipsnap snapshot; rm doomed; wipsnap checkpoint end");
+    for flags in ["", "--all"] {
+        let whole = project.json(&format!("list {flags}"));
+        for count in 1..6 {
+            assert_eq!(items(&project.json(&format!("list {flags} -n {count}"))), &items(&whole)[..count]);
+        }
+    }
 }
