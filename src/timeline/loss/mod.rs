@@ -226,9 +226,9 @@ impl<'a> LossFinder<'a> {
     fn repository_around(&mut self, path: &[u8]) -> Option<(usize, Rc<Committed>)> {
         let tops: Vec<_> = std::iter::once("".into()).chain(paths::parents(path)).collect();
         tops.into_iter().rev().find_map(|top| {
-            let open = || {
-                Repository::at(&paths::on_disk(&self.root, top))
-                    .or_else(|| self.history.sibling_repository().filter(|_| top.is_empty()))
+            let open = || match Repository::at(&paths::on_disk(&self.root, top)) {
+                None if top.is_empty() => self.history.sibling_repository(),
+                found => found,
             };
             let git =
                 self.repositories.entry(top.to_owned()).or_insert_with(|| open().map(Committed::open).map(Rc::new));
