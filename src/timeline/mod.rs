@@ -135,9 +135,8 @@ impl Timeline {
     fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
         let prefixes = [SNAPSHOT_REFS, CHECKPOINT_REFS].map(|namespace| format!("{namespace}{}/", self.id));
         let (mut pins, mut damaged) = (Vec::new(), Vec::new());
-        let first = format!("{from:010}");
-        let is_wanted = |name: &[u8]| from == 0 || name.rsplit(|byte| *byte == b'/').next() >= Some(first.as_bytes());
-        for found in self.store.refs_where(&[&prefixes[0], &prefixes[1]], &is_wanted)? {
+        let first = (from > 0).then(|| format!("{from:010}"));
+        for found in self.store.refs_from(&[&prefixes[0], &prefixes[1]], first.as_deref())? {
             let sequence = found.name.rsplit('/').next().and_then(|digits| digits.parse().ok());
             match (sequence, found.target) {
                 (Some(sequence), Some(id)) => pins.push(Pin { sequence, id, name: found.name }),
