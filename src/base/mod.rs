@@ -17,7 +17,12 @@ pub const DEEP_STACK: usize = 32 << 20;
 ///
 /// Each job gets a pool of its own, so that one project's flood never queues another's hook.
 pub fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> anyhow::Result<T> {
-    Ok(rayon::ThreadPoolBuilder::new().stack_size(DEEP_STACK).build()?.install(work))
+    on_threads(0, work)
+}
+
+/// As [`on_all_cores`], for work that waits on the disk. A `count` of 0 means one for each core.
+pub fn on_threads<T: Send>(count: usize, work: impl FnOnce() -> T + Send) -> anyhow::Result<T> {
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(DEEP_STACK).build()?.install(work))
 }
 
 /// This machine's name.

@@ -25,7 +25,7 @@ use super::{
     trash::Trash,
 };
 use crate::{
-    base::{oid::Oid, on_all_cores, paths, random_hex, text},
+    base::{oid::Oid, on_all_cores, on_threads, paths, random_hex, text},
     capture::RESTORE_TEMPORARY_PREFIX,
     project::Dirs,
     store::{FileKind, Objects, Store, Version},
@@ -33,6 +33,8 @@ use crate::{
 
 /// Each thread opens the store once for so many files.
 const BATCH: usize = 256;
+/// Freeing a replaced file can wait for the disk, so writers may outnumber the cores.
+const MAX_WRITERS: usize = 12;
 /// Beyond this, contents are read from the store a second time.
 const MAX_KEPT_BYTES: usize = 128 << 20;
 
@@ -133,7 +135,8 @@ pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Resu
                 .collect::<Vec<_>>(),
         )
     };
-    let results = on_all_cores(|| plan.writes.par_chunks(BATCH).map(write_batch).collect::<Result<Vec<_>>>())??;
+    let writers = plan.writes.len().div_ceil(BATCH).clamp(1, MAX_WRITERS);
+    let results = on_threads(writers, || plan.writes.par_chunks(BATCH).map(write_batch).collect::<Result<Vec<_>>>())??;
     for (planned, result) in plan.writes.into_iter().zip(results.into_iter().flatten()) {
         if done.note(&planned.path, result) {
             done.writes.push(planned);
