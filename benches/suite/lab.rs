@@ -114,8 +114,9 @@ impl Tree {
     }
 
     pub fn commit_all(&self) -> Result<()> {
-        // One pack is quicker to make than loose objects, and more like a clone.
-        self.sh("git init -q; git -c core.bigFileThreshold=1 add -A; git commit -qm all").map(drop)
+        // Packs are quicker to make than loose objects, and more like a clone. Filling one takes git quadratic time.
+        self.sh("git init -q; git -c core.bigFileThreshold=1 -c pack.packSizeLimit=4m add -A")?;
+        self.sh("git -c gc.auto=0 commit -qm all; git repack -adq --window=0").map(drop)
     }
 
     /// The tracked regular files that are small enough to be edited and captured.

@@ -56,7 +56,9 @@ pub fn gather(
     };
     let jj = |name, folder: &str, monitor: &str| -> Result<Rival> {
         let tree = lab.plant(folder, source)?;
-        let snapshot = format!("{use_watchman} exec jj --config fsmonitor.backend={monitor} util snapshot");
+        // While jj leaves a large file untracked, it gains nothing from Watchman.
+        let options = format!("--config fsmonitor.backend={monitor} --config snapshot.max-new-file-size=0");
+        let snapshot = format!("{use_watchman} exec jj {options} util snapshot");
         tree.sh("jj git init --no-colocate")?;
         Ok(Rival { name, tree, snapshot, cat: "jj --ignore-working-copy file show \"file:'$0'\"".to_owned() })
     };
