@@ -155,8 +155,7 @@ impl Tree {
         input.write_all(payload.to_string().as_bytes())?;
         input.rewind()?;
         let mut command = self.wipsnap(&["hook", "claude"]);
-        // Past its deadline a hook leaves the work to a child, and it is the work that is timed.
-        command.stdin(input).env("WIPSNAP_HOOK_TIMEOUT_MS", "300000");
+        command.stdin(input);
         Ok(command)
     }
 

@@ -35,6 +35,8 @@ pub fn run(source: &Source, without: &[String], chart: Option<&Path>) -> Result<
     println!("\n## {} files, {}", shared.sh("git ls-files")?.lines().count(), megabytes(lab::size(&shared.root).0));
 
     first_snapshot(&lab, &shared)?;
+    // With no watcher, a hook on a huge tree can outlast its deadline, and it is the work that is timed.
+    fs::write(shared.root.join(".wipsnap.toml"), "hook_timeout_ms = 300000\n")?;
     shared.json(&["snapshot"])?;
     let (rivals, _watchman) = rivals::gather(&lab, source, &shared, without)?;
     let watcher = watched.watch()?;
