@@ -11,6 +11,7 @@ mod daemon;
 mod project;
 mod restore;
 mod store;
+mod sys;
 mod timeline;
 mod viewer;
 mod watch;

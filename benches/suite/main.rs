@@ -1,5 +1,7 @@
 //! Whole-process benchmarks. `cargo bench -- --help` lists them, and docs/performance.md has the figures.
 
+#![expect(clippy::disallowed_methods, reason = "benchmarks clear their own scratch folders")]
+
 mod chart;
 mod fleet;
 mod history;

@@ -104,7 +104,7 @@ fn unnamed_moment(fields: &Fields) -> Option<Moment> {
 
 fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: Moment) -> Meaning {
     let subagent = identifier(fields, &["agent_id", "subagent"]);
-    let mut targets = None;
+    let (mut targets, mut command) = (None, None);
     let action = match moment {
         // Compaction starts a "session" in the middle of a turn, and steering is no new turn.
         Moment::SessionStart if fields.text(&["source"]).as_deref() == Some("compact") => return Meaning::Flush,
@@ -115,8 +115,8 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
             Action::Prompt(prompt(fields).map(|text| redact::first_line(&text)).filter(|line| !line.is_empty()))
         }
         Moment::BeforeCall | Moment::AfterCall => {
-            let Some((call, declared)) = call(fields, agent) else { return Meaning::Nothing };
-            targets = declared;
+            let Some((call, declared, whole)) = call(fields, agent) else { return Meaning::Nothing };
+            (targets, command) = (declared, whole);
             if moment == Moment::BeforeCall { Action::BeforeCall(call) } else { Action::AfterCall(call) }
         }
         Moment::BatchEnd => {
@@ -144,7 +144,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         nonce: 0,
         deadline: i64::MAX,
     };
-    Meaning::Event { event: Box::new(event), targets }
+    Meaning::Event { event: Box::new(event), targets, command }
 }
 
 fn prompt(fields: &Fields) -> Option<String> {
@@ -153,8 +153,8 @@ fn prompt(fields: &Fields) -> Option<String> {
         .or_else(|| fields.items("prompt", 100)?.into_iter().find_map(|part| Fields::parse(part)?.text(&["text"])))
 }
 
-/// The call and the files that it declares, or `None` if it cannot write here.
-fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathBuf>>)> {
+/// The call, the files that it declares and its command, or `None` if it cannot write here.
+fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathBuf>>, Option<String>)> {
     let tool = identifier(fields, &["tool_name", "toolName", "tool"]).unwrap_or_else(|| "tool".to_owned());
     if tools::is_read_only(agent, &tool)
         || ["read_only", "review_only", "tool_target_is_remote"].iter().any(|flag| fields.is_true(flag))
@@ -174,7 +174,8 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
     let targets = targets.filter(|targets| {
         (1..=tools::MAX_TARGETS).contains(&targets.len()) && targets.iter().all(|path| path.len() <= 4096)
     });
-    let detail = fields.text(&["command"]).or_else(|| input.summary()).map(|text| redact::first_line_and_more(&text));
+    let command = fields.text(&["command"]).or_else(|| input.summary());
+    let detail = command.as_deref().map(redact::first_line_and_more);
     let id = identifier(fields, &["tool_use_id", "tool_call_id", "call"]);
     let key = id.clone().unwrap_or_else(|| {
         let parts = [
@@ -196,7 +197,7 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         key,
         tool,
     };
-    Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect())))
+    Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect()), command))
 }
 
 fn identifier(fields: &Fields, names: &[&str]) -> Option<String> {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about the store.
 
+mod command;
 mod dialect;
 pub mod install;
 mod payload;
@@ -11,7 +12,12 @@ pub mod transcript;
 
 use std::path::PathBuf;
 
-pub use self::{dialect::interpret, payload::read_payload, redact::first_line_and_more as redacted_line};
+pub use self::{
+    command::{Mention, mentions},
+    dialect::interpret,
+    payload::read_payload,
+    redact::first_line_and_more as redacted_line,
+};
 use crate::timeline::{Action, AgentEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -67,6 +73,8 @@ pub enum Meaning {
         event: Box<AgentEvent>,
         /// The files that a call declares, as the agent spelled them.
         targets: Option<Vec<PathBuf>>,
+        /// A shell call's whole command. It may hold secrets, and is never stored.
+        command: Option<String>,
     },
 }
 

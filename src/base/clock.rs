@@ -5,6 +5,9 @@ use jiff::Timestamp;
 
 use super::error::problem;
 
+/// By how many nanoseconds file times may trail the real time: the longest tick of a kernel's clock.
+pub const FILE_TIME_LAG: i64 = 10_000_000;
+
 /// The time to stamp snapshots with and to measure ages from.
 pub fn now() -> Timestamp {
     replacement().ok().flatten().unwrap_or_else(Timestamp::now)
@@ -39,6 +42,6 @@ pub fn file_time_floor() -> i64 {
     }
     #[cfg(not(target_os = "linux"))]
     {
-        real_nanos() - 10_000_000
+        real_nanos() - FILE_TIME_LAG
     }
 }

@@ -47,9 +47,16 @@ pub fn hint_for(error: &anyhow::Error) -> Option<String> {
     })
 }
 
-/// Runs `attempt`, and once more if it met damage, which a second session mends as it begins.
+/// Runs `attempt`, and again if it met damage, which the next attempt mends as it begins.
 pub fn retrying_after_damage<T>(mut attempt: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    attempt().or_else(|error| if is_damage(&error) { attempt() } else { Err(error) })
+    const RETRIES: usize = 3;
+    for _ in 0..RETRIES {
+        match attempt() {
+            Err(error) if is_damage(&error) => {}
+            result => return result,
+        }
+    }
+    attempt()
 }
 
 /// Cause and hint on one line, for logs.

@@ -1,17 +1,17 @@
 //! Owner-only files, atomic replacement, and the stamp that tells whether a file has changed.
 
 use std::{
-    fs::{self, DirBuilder, File, Metadata, OpenOptions},
+    fs::{self, File, Metadata, OpenOptions},
     io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-/// Starts the name of every temporary file beside wipsnap's own files, so that debris can be told.
-pub const TEMPORARY_PREFIX: &str = "tmp_";
+use super::{error::IfPresent, scratch};
+use crate::sys::owner;
 
 const NANOS: i64 = 1_000_000_000;
 
@@ -94,13 +94,37 @@ fn open_regular_with(path: &Path, flags: i32) -> io::Result<(File, Metadata)> {
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.with_context(|| format!("cannot create {}", path.display()))
+    owner::create_dirs(path, 0o700, &owner::inherit).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Keeps `git add` and `git clean`, unless it has `-x`, out of `dir` if that lies in a worktree.
+pub fn hide_from_git(dir: &Path) -> Result<()> {
+    let ignore_file = dir.join(".gitignore");
+    if ignore_file.exists() { Ok(()) } else { replace(&ignore_file, b"*\n", Durability::Cached) }
+}
+
+/// Makes `link` a symlink to `target`, in one step.
+pub fn point_link(link: &Path, target: &Path) -> Result<()> {
+    if fs::read_link(link).is_ok_and(|present| present == target) {
+        return Ok(());
+    }
+    let name = super::random_hex(8)?;
+    let point = || {
+        let temporary = scratch::folder_in(link.parent().unwrap_or(link))?.join(name);
+        std::os::unix::fs::symlink(target, &temporary)?;
+        owner::inherit(&temporary)?;
+        fs::rename(temporary, link)
+    };
+    point().with_context(|| format!("cannot create {}", link.display()))
 }
 
 /// Opens an owner-only file for reading and writing in place, creating it if need be.
 pub fn open_private(path: &Path) -> Result<File> {
-    let opened = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+    let open = |create| OpenOptions::new().read(true).write(true).create(create).mode(0o600).open(path);
+    let opened = open(false).if_present().and_then(|present| match present {
+        Some(file) => Ok(file),
+        None => open(true).and_then(|file| owner::inherit(path).map(|()| file)),
+    });
     opened.with_context(|| format!("cannot open {}", path.display()))
 }
 
@@ -115,7 +139,7 @@ pub enum Durability {
 pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
     let write = || -> io::Result<()> {
         let dir = path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(dir)?;
+        let mut file = scratch::file_for(dir)?;
         file.write_all(bytes)?;
         if durability == Durability::Synced {
             file.as_file().sync_all()?;
@@ -144,6 +168,13 @@ pub fn children(dir: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// As [`children`], for deciding what to delete: only a folder that is missing counts as empty.
+pub fn children_for_certain(dir: &Path) -> Result<Vec<PathBuf>> {
+    let list = || fs::read_dir(dir).if_present()?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect();
+    let listed: io::Result<Vec<_>> = list();
+    listed.with_context(|| format!("cannot list {}", dir.display()))
 }
 
 /// Everything but directories beneath `dir`. Symlinks are not followed.

@@ -12,13 +12,24 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::{error::problem, lock::Lock, paths, text};
+use crate::sys::owner::Owner;
 
 /// Variables that say how to reach a remote, and cannot redirect git to another repository.
-const TRANSPORT_VARIABLES: [&str; 7] =
-    ["GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_TERMINAL_PROMPT", "GIT_EXEC_PATH"];
+const TRANSPORT_VARIABLES: [&str; 10] = [
+    "GIT_SSH",
+    "GIT_ASKPASS",
+    "GIT_SSL_",
+    "GIT_PROXY_",
+    "GIT_HTTP_",
+    "GIT_TERMINAL_PROMPT",
+    "GIT_EXEC_PATH",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+];
 
 /// One run of git, deaf to inherited `GIT_*` variables and running no hooks.
 pub struct Git {
@@ -27,15 +38,23 @@ pub struct Git {
 }
 
 impl Git {
-    /// For work on local files. The user's own configuration is not read.
+    /// For work on local files. The user's own configuration is not read, and root acts as their owner.
     pub fn local(git_dir: &Path) -> Self {
         let mut git = Self::with_transport(git_dir);
         git.command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_NO_LAZY_FETCH", "1");
+        if let Some(owner) = Owner::served_at(git_dir) {
+            git.command.uid(owner.user).gid(owner.group);
+        }
         git
     }
 
     /// For talking to a remote, which needs the user's credential helpers and URL rules.
     pub fn with_transport(git_dir: &Path) -> Self {
+        Self::in_dir(git_dir).env("GIT_DIR", git_dir)
+    }
+
+    /// Git as the user would run it in `dir`, where it finds the repository and decides whether to trust it.
+    pub fn in_dir(dir: &Path) -> Self {
         let mut command = Command::new("git");
         for (name, _) in std::env::vars_os() {
             let bytes = name.as_encoded_bytes();
@@ -44,7 +63,7 @@ impl Git {
                 command.env_remove(name);
             }
         }
-        command.env("GIT_DIR", git_dir).env("LC_ALL", "C").current_dir(git_dir).stdin(Stdio::null());
+        command.env("LC_ALL", "C").current_dir(dir).stdin(Stdio::null());
         for setting in [
             "core.hooksPath=/dev/null",
             "core.fsmonitor=false",
@@ -65,6 +84,20 @@ impl Git {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    pub fn current_dir(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self
+    }
+
+    /// Adds settings through the environment, where other users cannot see a token among them.
+    pub fn configured(mut self, settings: &[(BString, BString)]) -> Self {
+        for (number, (key, value)) in settings.iter().enumerate() {
+            self.command.env(format!("GIT_CONFIG_KEY_{number}"), paths::from_bytes(key));
+            self.command.env(format!("GIT_CONFIG_VALUE_{number}"), paths::from_bytes(value));
+        }
+        self.env("GIT_CONFIG_COUNT", settings.len().to_string())
     }
 
     pub fn input(self, bytes: &[u8], scratch_dir: &Path) -> Result<Self> {

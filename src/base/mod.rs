@@ -4,9 +4,11 @@ pub mod clock;
 pub mod error;
 pub mod files;
 pub mod git;
+pub mod lines;
 pub mod lock;
 pub mod oid;
 pub mod paths;
+pub mod scratch;
 pub mod system;
 pub mod text;
 

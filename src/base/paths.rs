@@ -7,6 +7,9 @@ use std::{
 };
 
 use bstr::{BStr, BString, ByteSlice};
+use unicode_normalization::UnicodeNormalization;
+
+const KEY_DIGITS: usize = 24;
 
 /// `name` inside the directory `parent`, which is empty for the project's root.
 pub fn join(parent: &[u8], name: &[u8]) -> BString {
@@ -24,13 +27,25 @@ pub fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The directories above `path`, outermost first, without the root.
-pub fn parents(path: &[u8]) -> impl Iterator<Item = &BStr> {
+pub fn parents(path: &[u8]) -> impl DoubleEndedIterator<Item = &BStr> {
     memchr::memchr_iter(b'/', path).map(|slash| path[..slash].as_bstr())
 }
 
 /// Whether `path` is `dir` or lies beneath it.
 pub fn is_within(path: &[u8], dir: &[u8]) -> bool {
     dir.is_empty() || path.strip_prefix(dir).is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
+}
+
+/// Whether some filesystem takes the two for one name, by ignoring letter case or Unicode form.
+pub fn may_be_one_name(a: &[u8], b: &[u8]) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    // Through both cases, so that the two lower-case sigmas meet.
+    fn folded(name: &[u8]) -> impl Iterator<Item = char> {
+        name.chars().nfd().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd()
+    }
+    folded(a).eq(folded(b))
 }
 
 pub fn from_bytes(bytes: &[u8]) -> &Path {
@@ -76,7 +91,11 @@ pub fn normalized(path: &Path) -> PathBuf {
 
 /// A short name that stands for `path` in a file name.
 pub fn key(path: &Path) -> String {
-    blake3::hash(to_bytes(path)).to_hex()[..24].to_owned()
+    blake3::hash(to_bytes(path)).to_hex()[..KEY_DIGITS].to_owned()
+}
+
+pub fn is_key(name: &[u8]) -> bool {
+    name.len() == KEY_DIGITS && name.iter().all(u8::is_ascii_hexdigit)
 }
 
 /// The paths that a command was limited to. None at all means everything.
@@ -112,5 +131,19 @@ pub mod serde_path {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
         Ok(super::from_bytes(&BString::deserialize(deserializer)?).to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_differ_only_in_case_or_unicode_form_may_be_one() {
+        for (a, b) in [("Notes.md", "NOTES.md"), ("caf\u{e9}", "CAFE\u{301}"), ("οδος", "ΟΔΟΣ"), ("\u{212a}", "k")]
+        {
+            assert!(may_be_one_name(a.as_bytes(), b.as_bytes()), "{a} and {b}");
+        }
+        assert!(!may_be_one_name("caf\u{e9}".as_bytes(), b"cafe"));
     }
 }

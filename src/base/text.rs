@@ -60,6 +60,11 @@ pub fn shell_word(word: impl AsRef<[u8]>) -> String {
     }
 }
 
+/// A relative path as a command's argument, which cannot be taken for an option.
+pub fn path_argument(path: &[u8]) -> String {
+    if path.starts_with(b"-") { shell_word([b"./", path].concat()) } else { shell_word(path) }
+}
+
 /// The start of a command that acts on the project at `root` from anywhere.
 pub fn command_in(root: &Path) -> String {
     format!("wipsnap -C {}", shell_word(paths::to_bytes(root)))

@@ -150,7 +150,7 @@ impl GitRulesCache {
     pub fn tracks(&self, path: &[u8], is_dir: bool) -> bool {
         let rules = {
             let all = self.0.lock();
-            paths::parents(path).filter_map(|top| all.get(top)).last().or(all.get(BStr::new(""))).cloned()
+            paths::parents(path).rev().find_map(|top| all.get(top)).or(all.get(BStr::new(""))).cloned()
         };
         rules.is_some_and(|rules| rules.tracks(path, is_dir))
     }

@@ -242,6 +242,25 @@ impl Index {
         (files, lines)
     }
 
+    /// Whether most of the newest files are at `root` too, with the same size and time to the nanosecond.
+    /// A move to another filesystem keeps those, and no checkout does.
+    pub fn has_times_of(&mut self, root: &Path) -> bool {
+        const SAMPLE: usize = 16;
+        let mut files = Vec::new();
+        self.root.for_each_leaf("".into(), |_| true, &mut |dir, name, node| {
+            if let Node::File(file) = node {
+                files.push((file.stamp, paths::join(dir, name)));
+            }
+        });
+        files.sort_by_key(|(stamp, _)| std::cmp::Reverse(stamp.mtime));
+        files.truncate(SAMPLE);
+        let is_there = |(then, path): &&(Stamp, BString)| {
+            let now = Stamp::at(&paths::on_disk(root, path));
+            then.mtime % 1_000_000_000 != 0 && now.is_some_and(|now| (now.size, now.mtime) == (then.size, then.mtime))
+        };
+        2 * files.iter().filter(is_there).count() > files.len()
+    }
+
     /// Every entry that is left out, ignored ones included.
     pub fn all_skipped(&mut self) -> Vec<Skipped> {
         self.skipped_within(|_| true)

@@ -3,6 +3,7 @@
 //! A capture walks where the [`Dirty`] set points, reads the files whose stamp changed, and rewrites
 //! the trees above them. It knows nothing of refs or of why it was asked.
 
+mod arrivals;
 mod dirty;
 mod git_rules;
 mod index;
@@ -20,9 +21,10 @@ use anyhow::Result;
 use bstr::{BStr, BString};
 
 pub use self::{
+    arrivals::Arrival,
     dirty::Dirty,
     index::{Index, Skipped},
-    names::{RESTORE_TEMPORARY_PREFIX, is_safe_to_write},
+    names::{is_restore_temporary, is_safe_to_write, restore_temporary_name},
     read::{count_lines, is_binary},
     runaway::{Leeway, runaway_warning},
     secrets::looks_secret,
@@ -79,6 +81,9 @@ pub struct Captured {
     pub files_read: usize,
     /// Whether the index differs from what it was.
     pub changed_index: bool,
+    pub arrivals: Vec<Arrival>,
+    /// When the disk was last looked at before this capture, on the clock of file times.
+    pub previous_look: i64,
 }
 
 impl Scanner {
@@ -101,11 +106,14 @@ impl Scanner {
             dirty = Dirty::everything();
         }
         self.add_unseen_changes(&mut dirty);
-        let mut files_read = 0;
+        let (mut files_read, mut arrivals) = (0, Vec::new());
+        let previous_look = self.index.walked_at - clock::FILE_TIME_LAG;
         if !dirty.is_empty() {
-            if self.walk(&dirty, observer)?.found_new_hard_link && !dirty.is_everything() {
+            let findings = self.walk(&dirty, observer)?;
+            arrivals = findings.arrivals;
+            if findings.found_new_hard_link && !dirty.is_everything() {
                 // The file's other names got no event, and only a look at everything finds them.
-                self.walk(&Dirty::everything(), observer)?;
+                arrivals.extend(self.walk(&Dirty::everything(), observer)?.arrivals);
             }
             self.has_walked_everything = true;
         }
@@ -120,6 +128,8 @@ impl Scanner {
             state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()) },
             files_read,
             changed_index,
+            arrivals,
+            previous_look,
         })
     }
 

@@ -5,10 +5,20 @@
 
 use bstr::{BStr, ByteSlice};
 
-use crate::base::paths;
+use crate::base::{paths, random_hex};
 
-/// Starts the name of a file that a restore is about to rename into place.
-pub const RESTORE_TEMPORARY_PREFIX: &str = ".wipsnap-restore-";
+/// A restore writes each file beside its place under such a name, since a rename cannot leave a filesystem.
+const RESTORE_TEMPORARY_PREFIX: &str = ".wipsnap-restore-";
+const RESTORE_TEMPORARY_BYTES: usize = 6;
+
+pub fn restore_temporary_name() -> anyhow::Result<String> {
+    Ok(format!("{RESTORE_TEMPORARY_PREFIX}{}", random_hex(RESTORE_TEMPORARY_BYTES)?))
+}
+
+pub fn is_restore_temporary(name: &[u8]) -> bool {
+    let digits = name.strip_prefix(RESTORE_TEMPORARY_PREFIX.as_bytes());
+    digits.is_some_and(|digits| digits.len() == 2 * RESTORE_TEMPORARY_BYTES && digits.iter().all(u8::is_ascii_hexdigit))
+}
 
 const MAX_ATTRIBUTES_LINE: usize = 2048;
 

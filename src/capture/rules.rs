@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     base::paths,
-    project::{PROJECT_SETTINGS_FILE, Settings},
+    project::{OWN_ENTRIES, PROJECT_SETTINGS_FILE, Settings},
     store::SkipReason,
 };
 
@@ -77,9 +77,7 @@ pub enum Verdict {
 impl Rules {
     pub fn new(root: &Path, own_dir: &Path, settings: &Settings) -> Self {
         let own_dirs = match paths::relative_to(root, own_dir) {
-            Some(path) if path.is_empty() => {
-                ["stores", "projects", "failures", "trash", "installed", "lock", "maintained"].map(BString::from).into()
-            }
+            Some(path) if path.is_empty() => OWN_ENTRIES.map(BString::from).into(),
             path => Vec::from_iter(path.map(BStr::to_owned)),
         };
         let Settings { exclude, include, trusted_include, secrets, .. } = settings;
@@ -104,7 +102,7 @@ impl Rules {
     pub fn judge(&self, scope: &Scope, path: &BStr, kind: names::EntryKind) -> Verdict {
         let is_dir = kind == names::EntryKind::Dir;
         let name = paths::split(path).1;
-        if self.own_dirs.iter().any(|own| own == path) || name.starts_with(names::RESTORE_TEMPORARY_PREFIX.as_bytes()) {
+        if self.own_dirs.iter().any(|own| own == path) || names::is_restore_temporary(name) {
             return Verdict::Skip(SkipReason::Junk);
         }
         let left_out = if self.is_secret(path, is_dir) {
@@ -177,24 +175,18 @@ fn is_junk(name: &BStr, is_dir: bool) -> bool {
 
 /// A setting's list of patterns, in gitignore syntax.
 struct Patterns {
-    matcher: Option<Gitignore>,
+    /// In the order of their patterns.
+    matchers: Vec<Gitignore>,
     /// The components of each pattern that names a directory to start from.
     anchored: Vec<Vec<BString>>,
 }
 
 impl Patterns {
     fn new(patterns: &[String], any_case: bool) -> Self {
-        let build = || {
-            let mut builder = GitignoreBuilder::new("");
-            builder.case_insensitive(any_case).ok()?;
-            // The settings loader has already rejected patterns that do not parse.
-            patterns.iter().for_each(|pattern| drop(builder.add_line(None, pattern)));
-            builder.build().ok()
-        };
         let anchored =
             patterns.iter().filter(|pattern| !pattern.starts_with('!') && pattern.trim_end_matches('/').contains('/'));
         Self {
-            matcher: if patterns.is_empty() { None } else { build() },
+            matchers: if patterns.is_empty() { Vec::new() } else { compile(patterns, any_case) },
             anchored: anchored
                 .map(|pattern| paths::components(pattern.as_bytes()).map(BString::from).collect())
                 .collect(),
@@ -202,9 +194,12 @@ impl Patterns {
     }
 
     fn matches(&self, path: &BStr, is_dir: bool) -> bool {
-        self.matcher
-            .as_ref()
-            .is_some_and(|matcher| matcher.matched_path_or_any_parents(paths::from_bytes(path), is_dir).is_ignore())
+        let verdict = |path: &[u8], is_dir| {
+            let mut last_first = self.matchers.iter().rev().map(|it| it.matched(paths::from_bytes(path), is_dir));
+            last_first.find(|found| !found.is_none()).map(|found| found.is_ignore())
+        };
+        let of_parents = || paths::parents(path).rev().find_map(|dir| verdict(dir, true));
+        !self.matchers.is_empty() && verdict(path, is_dir).or_else(of_parents) == Some(true)
     }
 
     /// Whether a pattern spells a way into `dir`. A bare name does not, or `*.log` would send every
@@ -226,5 +221,23 @@ impl Patterns {
             }
             true
         })
+    }
+}
+
+/// A matcher has a limit on its size, so a list that is too long for one is halved until its parts fit.
+fn compile(patterns: &[String], any_case: bool) -> Vec<Gitignore> {
+    const MAX_IN_ONE: usize = 1000;
+    let build = || {
+        let mut builder = GitignoreBuilder::new("");
+        builder.case_insensitive(any_case).ok()?;
+        // The settings loader has already rejected patterns that do not parse or could not fit alone.
+        patterns.iter().for_each(|pattern| drop(builder.add_line(None, pattern)));
+        builder.build().ok()
+    };
+    match (patterns.len() <= MAX_IN_ONE).then(build).flatten() {
+        None if patterns.len() > 1 => {
+            patterns.chunks(patterns.len().div_ceil(2)).flat_map(|half| compile(half, any_case)).collect()
+        }
+        matcher => Vec::from_iter(matcher),
     }
 }

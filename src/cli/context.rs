@@ -9,7 +9,7 @@ use super::output::{note, warn};
 use crate::{
     base::{
         clock,
-        error::problem,
+        error::{hint_for, problem},
         paths::{self, Selection},
         text,
     },
@@ -109,6 +109,29 @@ impl Context {
         })
     }
 
+    /// `text` with each command in it made to run from the user's shell. They are written for the project's top.
+    pub fn pasteable(&self, text: &str) -> String {
+        let root = Project::around(&self.dirs, &self.dir).root;
+        if root == self.shell_dir && root.exists() {
+            return text.to_owned();
+        }
+        let start = format!("`{} ", text::command_in(&root));
+        let mut parts = text.split("`wipsnap ");
+        let before = parts.next().unwrap_or_default().to_owned();
+        let needs_no_project = |command: &str| command.starts_with("projects") || command.contains("-C");
+        parts.fold(before, |text, part| {
+            let command = part.split('`').next().unwrap_or_default();
+            text + if needs_no_project(command) { "`wipsnap " } else { &start } + part
+        })
+    }
+
+    pub fn with_pasteable_hint(&self, error: anyhow::Error) -> anyhow::Error {
+        match hint_for(&error) {
+            Some(hint) => problem(format!("{error:#}"), self.pasteable(&hint)),
+            None => error,
+        }
+    }
+
     /// The start of a command that the user can paste to act on the same project.
     pub fn command(&self, project: &Project) -> String {
         if self.is_redirected || !project.root.exists() {
@@ -133,6 +156,9 @@ impl TimelineArg {
 
     pub fn find(&self, dirs: &Dirs) -> Result<Option<Timeline>> {
         let Some(wanted) = &self.timeline else { return Ok(None) };
+        if wanted.is_empty() {
+            return Err(problem("the timeline's id is empty", "`wipsnap projects` lists them"));
+        }
         let mut found: Vec<_> =
             Timeline::all(dirs).into_iter().filter(|timeline| timeline.id.starts_with(wanted)).collect();
         // The same one may have been fetched into several stores.
@@ -156,6 +182,13 @@ pub fn state_on_disk(project: &Project, history: &History) -> Result<State> {
     }
     project.check_capturable()?;
     Ok(Survey::readable_through(project, &history.objects, &super::output::Progress::new())?.state)
+}
+
+/// Says so if another directory's snapshots were taken at this path, as in an earlier container.
+pub fn mention_predecessor(project: &Project, own: Option<&Timeline>) {
+    if let Some(other) = project.predecessor(own) {
+        note(&format!("another directory was recorded at this path; see `wipsnap list --timeline {}`", &other.id[..8]));
+    }
 }
 
 pub fn mention_other_store(project: &Project, kind: StoreKind) {

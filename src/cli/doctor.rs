@@ -19,7 +19,7 @@ use crate::{
     daemon,
     project::StoreKind,
     store::check_free_space,
-    timeline::{Project, failures},
+    timeline::{Project, failures, prune::Overrun},
     watch::eventless_filesystem,
 };
 
@@ -135,9 +135,17 @@ fn store(project: &Project) -> Vec<Finding> {
     } else if store.git_dir.starts_with(&project.root) {
         findings.push(Finding::warning(
             "store",
-            "it lies inside the project, and would be deleted with it",
+            "it lies inside the project, so `git clean -x` or deleting the project takes it too",
             "set WIPSNAP_HOME to a folder outside",
         ));
+    }
+    match Overrun::of(&project.dirs, &store) {
+        Ok(None) => {}
+        Ok(Some(overrun)) => {
+            let hint = "run `wipsnap prune`; if that is not enough, ignore those paths or raise max_store_mb";
+            findings.push(Finding::warning("budget", overrun.describe(), hint));
+        }
+        Err(error) => findings.push(Finding::warning("budget", format!("{error:#}"), "nothing is pruned until then")),
     }
     findings
 }
@@ -202,7 +210,11 @@ fn watcher(project: &Project) -> Finding {
         ),
         Some(watcher) => Finding::ok("watcher", format!("running (pid {})", watcher.pid)),
         None if project.find_timeline().ok().flatten().is_some_and(|timeline| timeline.is_watched()) => {
-            Finding::warning("watcher", "it does not answer, so it is paused or of another version", "restart it")
+            Finding::warning(
+                "watcher",
+                "it does not answer, so it is paused, of another version, or denied its socket",
+                "restart it",
+            )
         }
         None => {
             Finding::warning("watcher", "none runs, so changes between hooks are not recorded", "run `wipsnap watch`")

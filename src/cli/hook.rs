@@ -1,6 +1,7 @@
 //! `wipsnap hook`. Whatever happens, it exits 0, prints nothing, and returns by its deadline.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -12,7 +13,7 @@ use anyhow::Result;
 
 use super::context::shell_dir;
 use crate::{
-    agent::{self, Hook, Meaning},
+    agent::{self, Hook, Meaning, Mention},
     base::{clock, paths, random_number, text},
     daemon,
     project::{Dirs, LoadedSettings},
@@ -45,6 +46,9 @@ pub struct Invocation {
     words: Vec<String>,
     start_watcher: bool,
 }
+
+/// Of a call that writes in more folders, only so many are looked up.
+const MAX_FOLDERS: usize = 32;
 
 /// Where to report a panic, once that is known.
 static PROJECT: OnceLock<Project> = OnceLock::new();
@@ -126,12 +130,18 @@ impl Invocation {
             Project::claiming(dirs, cwd).or_else(workspace).or_else(earlier).unwrap_or_else(|| Project::at(dirs, cwd));
         match &hook.meaning {
             Meaning::Event { targets: Some(targets), .. } => {
-                let target_dir = paths::canonical(cwd.join(&targets[0]).parent().unwrap_or(cwd));
-                let is_protected = |other: &Project| {
-                    other.has_timeline() || other.repository().is_some_and(|repository| repository.is_linked_worktree())
-                };
-                let elsewhere = (target_dir != here.root).then(|| Project::claiming(dirs, &target_dir)).flatten();
-                vec![elsewhere.filter(|other| other.root.is_dir() && is_protected(other)).unwrap_or(here)]
+                let folders: BTreeSet<_> =
+                    targets.iter().filter_map(|it| Some(cwd.join(it).parent()?.to_owned())).collect();
+                let owner = |folder: &PathBuf| other_project(&here, folder, true).unwrap_or_else(|| here.clone());
+                distinct(folders.iter().take(MAX_FOLDERS).map(owner))
+            }
+            Meaning::Event { command: Some(command), .. } => {
+                let others = agent::mentions(command, cwd).into_iter().filter_map(|mention| match mention {
+                    Mention::Enters(dir) => other_project(&here, &dir, true),
+                    Mention::Names(path) if !path.starts_with(&here.root) => other_project(&here, &path, false),
+                    Mention::Names(_) => None,
+                });
+                distinct([here.clone()].into_iter().chain(others))
             }
             _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SessionEnd)) => {
                 let started_in = workspace().filter(|other| other.root != here.root && other.has_timeline());
@@ -140,6 +150,20 @@ impl Invocation {
             _ => vec![here],
         }
     }
+}
+
+/// The project other than `here` that holds `path`, if it is one to record. A repository that has no
+/// timeline yet gets one only if the call `works_there`.
+fn other_project(here: &Project, path: &Path, works_there: bool) -> Option<Project> {
+    let path = paths::canonical(path);
+    let other = (path != here.root).then(|| Project::claiming(&here.dirs, &path))??;
+    let is_wanted = other.has_timeline() || other.repository().is_some_and(|it| works_there || it.is_linked_worktree());
+    (other.root != here.root && other.root.is_dir() && !other.is_refused() && is_wanted).then_some(other)
+}
+
+fn distinct(projects: impl Iterator<Item = Project>) -> Vec<Project> {
+    let mut roots = BTreeSet::new();
+    projects.filter(|project| roots.insert(project.root.clone())).collect()
 }
 
 /// The repository's other worktrees that a command which is about to run may delete.
@@ -153,7 +177,7 @@ fn worktrees_in_danger(hook: &Hook, project: &Project) -> Vec<PathBuf> {
 }
 
 fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<Trigger> {
-    let Meaning::Event { event, targets } = &hook.meaning else { return Ok(Trigger::Idle) };
+    let Meaning::Event { event, targets, .. } = &hook.meaning else { return Ok(Trigger::Idle) };
     let mut event = event.clone();
     (event.nonce, event.deadline) = (random_number()?, deadline);
     match (&mut event.action, targets) {
@@ -167,7 +191,7 @@ fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<
             let names =
                 targets.iter().map(|target| itself(target).unwrap_or_else(|| paths::to_bytes(target).to_owned()));
             call.subject = format!("[{}] {}", call.tool, text::first_and_more(names).unwrap_or_default());
-            let declared: std::collections::BTreeSet<_> =
+            let declared: BTreeSet<_> =
                 targets.iter().flat_map(|target| [itself(target), followed(target)]).flatten().collect();
             call.targets = Some(declared.into_iter().collect());
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Context, Done,
-    context::{TimelineArg, state_on_disk},
+    context::{TimelineArg, mention_predecessor, state_on_disk},
     json,
     output::{BOLD, DIM, YELLOW, paint, print_json, say},
 };
@@ -28,6 +28,7 @@ impl Args {
         if history.newest().is_some() && self.timeline.find(&context.dirs)?.is_none() {
             history.add_pending(state_on_disk(&project, &history)?, project.repository().as_ref());
         }
+        mention_predecessor(&project, history.timeline.as_ref());
         let mut losses = LossFinder::new(&history).losses()?;
         let mut seen = HashSet::new();
         for loss in &mut losses {

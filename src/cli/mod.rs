@@ -17,6 +17,7 @@ mod prune;
 mod restore;
 mod run;
 mod snapshot;
+mod spool;
 mod status;
 mod transfer;
 mod ui;
@@ -110,7 +111,9 @@ pub fn run() -> ExitCode {
         let _ = Cli::command().print_help();
         return ExitCode::SUCCESS;
     };
-    match Context::new(cli.directory, cli.json).and_then(|context| command.run(&context)) {
+    match Context::new(cli.directory, cli.json)
+        .and_then(|context| command.run(&context).map_err(|error| context.with_pasteable_hint(error)))
+    {
         Ok(Done::Fully) => ExitCode::SUCCESS,
         Ok(Done::InPart) => ExitCode::from(3),
         Ok(Done::With(code)) => ExitCode::from(code),

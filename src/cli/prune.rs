@@ -13,6 +13,7 @@ use super::{
 use crate::{
     base::{error::problem, paths::Selection, text},
     project::StoreKind,
+    sys::descriptors::{Inherited, close_inherited},
     timeline::{
         History, Project, Timeline, Trigger,
         prune::{self, Choice, Chore, Reason, Report, Run},
@@ -53,9 +54,10 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         if self.background {
+            close_inherited(Inherited::Streams);
             let _ = rustix::process::nice(10);
             let chore = if self.only_pack { Chore::Packing } else { Chore::Retention };
-            prune::apply_retention(&context.dirs, Run::Background(chore));
+            prune::apply_retention(&context.dirs, Run::Background(chore), None);
             return Ok(Done::Fully);
         }
         let project = context.project_with_sound_settings()?;
@@ -67,7 +69,11 @@ impl Args {
                 .then(|| Choice::Holding { paths: selection.clone(), drop_lost_work: self.force }),
         };
         let report = match &choice {
-            None => prune::apply_retention(&context.dirs, if self.dry_run { Run::Dry } else { Run::Requested }),
+            None => {
+                let run = if self.dry_run { Run::Dry } else { Run::Requested };
+                // A store that cannot be read is reported with the others.
+                prune::apply_retention(&context.dirs, run, project.find_timeline().unwrap_or_default().as_ref())
+            }
             Some(choice) => {
                 let timeline = project.find_timeline()?.ok_or_else(|| {
                     problem("this project has no snapshots", "`wipsnap projects` lists those that have some")
@@ -80,6 +86,13 @@ impl Args {
         }
         self.print(context, &report)?;
         report.problems.iter().for_each(|problem| warn(problem));
+        for overrun in &report.overruns {
+            warn(&format!(
+                "{}: {}; no more may go, or it would free too little",
+                text::path(&overrun.store),
+                overrun.describe()
+            ));
+        }
         let spared = report
             .kept
             .iter()
@@ -136,7 +149,7 @@ fn protect_the_rest(project: &Project, erased: &Selection) -> Result<()> {
     if project.settings().remote.is_some() {
         warn("the remote keeps those snapshots until you run `wipsnap push`");
     }
-    if Timeline::all_in(&history.store).len() > 1 {
+    if Timeline::all_in(&history.store)?.len() > 1 {
         note("the repository's other worktrees have timelines of their own; prune each that had the file");
     }
     if !history.objects.files(&super::context::state_on_disk(project, &history)?, erased)?.is_empty() {

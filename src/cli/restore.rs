@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Context, Done,
-    context::{TimelineArg, mention_other_store},
+    context::{TimelineArg, mention_other_store, mention_predecessor},
     diff::StepSetArg,
     json,
     output::{DIM, GREEN, Progress, RED, YELLOW, note, paint, print_json, say, warn},
@@ -107,6 +107,7 @@ impl UndoArgs {
 impl RecoverArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let project = context.project();
+        mention_predecessor(&project, project.find_timeline()?.as_ref());
         let request = Request::Recover(context.selection(&project, &self.paths)?);
         carry_out(context, &project, request, &Options { dry_run: self.dry_run, ..Options::default() })
     }
@@ -122,7 +123,12 @@ fn carry_out(context: &Context, project: &Project, request: Request, options: &O
         print_report(&report, options, &command)?;
     }
     for refusal in &report.refused {
-        warn(&format!("{} was left as it is ({}): {}", text::printable(&refusal.path), refusal.reason, refusal.detail));
+        warn(&format!(
+            "{} was left as it is ({}): {}",
+            text::printable(&refusal.path),
+            refusal.reason,
+            context.pasteable(&refusal.detail)
+        ));
     }
     if can_force && report.refused.iter().any(|refusal| refusal.detail.starts_with("no snapshot holds")) {
         note("--force moves what is in the way to a trash folder first");

@@ -53,7 +53,9 @@ impl Args {
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         protect(&project, &Trigger::Manual { message: Some(format!("[run] {}", redacted_line(&words.join(" ")))) });
         // Waiting closes its standard input, which is what stops it.
-        watcher.wait()?;
+        if !watcher.wait()?.success() {
+            warn("no watcher ran, so there are snapshots only from before and after the command; see `wipsnap status`");
+        }
         match status {
             Ok(status) => {
                 if let Some(signal) = status.signal() {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Context, Done,
-    context::mention_other_store,
+    context::{mention_other_store, mention_predecessor},
     json,
     output::{BOLD, GREEN, Progress, RED, YELLOW, paint, print_json, say},
 };
@@ -18,10 +18,11 @@ use crate::{
     },
     capture::{Leeway, Skipped},
     daemon::{self, WatcherInfo},
-    store::{Preview, State, check_free_space},
+    store::{Deletion, Grounds, Preview, State, check_free_space},
     timeline::{
-        History, LossFinder, Project, Risk, Survey, Timeline, Trigger,
+        History, LossFinder, Project, Risk, Survey, Timeline, Trigger, Whereabouts,
         failures::{self, Failure},
+        prune::{self, Overrun},
         risks_of_deleting,
     },
 };
@@ -50,6 +51,8 @@ struct Status {
     /// Removed worktrees of this repository, each with the number of its files that are lost.
     removed_worktrees: Vec<(PathBuf, usize)>,
     risks: Option<Vec<Risk>>,
+    overrun: Option<Overrun>,
+    last_removed: Option<Deletion>,
 }
 
 impl Args {
@@ -61,6 +64,7 @@ impl Args {
         let risks = if self.check { Some(check(&project)?) } else { None };
         let status = Status::gather(project, risks)?;
         mention_other_store(&status.project, status.history.store.kind);
+        mention_predecessor(&status.project, status.history.timeline.as_ref());
         if context.json {
             print_json(&status.as_json())?;
         } else {
@@ -110,6 +114,8 @@ impl Status {
             skipped: survey.as_mut().map(Survey::skipped).unwrap_or_default(),
             failures: failures::recent(&project),
             removed_worktrees: removed_worktrees(&project, &history),
+            overrun: Overrun::of(&project.dirs, store).unwrap_or_default(),
+            last_removed: history.timeline.as_ref().and_then(prune::last_removed),
             risks,
             project,
             history,
@@ -148,6 +154,13 @@ impl Status {
                 "last_snapshot": newest.map(|newest| newest.time),
                 "last_snapshot_id": newest.map(|newest| newest.id),
                 "bytes": store.disk_usage(),
+                "over_budget": self.overrun.as_ref().map(|overrun| {
+                    let path = |(path, bytes): &(bstr::BString, u64)| json::with_path("path", path, json!({"bytes": bytes}));
+                    json!({"budget": overrun.budget, "paths": overrun.paths.iter().map(path).collect::<Value>()})
+                }),
+                "last_removed": self.last_removed.as_ref().map(|last| {
+                    json!({"time": last.time, "snapshots": last.count, "reason": last.reason, "paths": last.paths})
+                }),
                 "failures": self.failures,
                 "settings_problems": self.project.loaded.problems,
                 "removed_worktrees": self.removed_worktrees.iter().map(removed).collect::<Value>(),
@@ -185,6 +198,16 @@ impl Status {
             text::count(self.history.pins().len(), "snapshot"),
             text::size(store.disk_usage())
         );
+        if let Some(overrun) = &self.overrun {
+            say!("          {}", paint(RED, overrun.describe()));
+        }
+        if self.project.dirs.data.starts_with(root) {
+            let danger = "it lies inside the project, so `git clean -x` or deleting the project takes it too";
+            say!("          {}", paint(RED, danger));
+        }
+        if let Some(last) = &self.last_removed {
+            say!("Removed   {}, {}, {}", text::count(last.count, "snapshot"), text::age(last.time), why(last));
+        }
         if let Some(reason) = &self.suspended {
             say!("\n{} {}", paint(RED.bold(), "No snapshot can be taken:"), text::printable(reason));
         }
@@ -250,6 +273,17 @@ impl Status {
     }
 }
 
+fn why(deletion: &Deletion) -> String {
+    match deletion.reason {
+        Grounds::Budget => {
+            format!("for the budget, which was filled by {}", text::printable(deletion.paths.join(", ")))
+        }
+        Grounds::Expired => "for their age".to_owned(),
+        Grounds::Requested => "by `wipsnap prune`".to_owned(),
+        Grounds::Damaged | Grounds::Superseded | Grounds::Empty => "as damaged".to_owned(),
+    }
+}
+
 fn section(heading: &str, lines: impl Iterator<Item = String>) -> Result<()> {
     for (number, line) in lines.enumerate() {
         if number == 0 {
@@ -264,11 +298,11 @@ fn removed_worktrees(project: &Project, own: &History) -> Vec<(PathBuf, usize)> 
     let with_lost_work = |timeline: Timeline| {
         let about = timeline
             .about()
-            .filter(|about| about.fetched.is_none() && !about.project.exists() && about.project != project.root)?;
+            .filter(|about| about.whereabouts() == Whereabouts::Gone && about.project != project.root)?;
         let mut history = History::of(&timeline).ok()?;
         history.add_pending(State::empty(history.store.hash), None);
         let files = LossFinder::new(&history).count_uncommitted().ok()?;
         (files > 0).then_some((about.project, files))
     };
-    Timeline::all_in(&own.store).into_iter().filter_map(with_lost_work).collect()
+    Timeline::all_in(&own.store).unwrap_or_default().into_iter().filter_map(with_lost_work).collect()
 }

@@ -5,14 +5,14 @@ use serde_json::json;
 
 use super::{
     Context, Done,
-    output::{YELLOW, paint, print_json, say},
+    output::{YELLOW, paint, print_json, say, warn},
 };
 use crate::{
     base::{error::problem, text},
     project::StoreKind,
     timeline::{
         Project,
-        transfer::{self, Transferred},
+        transfer::{self, Direction, Remote, Transferred},
     },
 };
 
@@ -36,7 +36,7 @@ pub struct FetchArgs {
 impl PushArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let project = context.project_with_sound_settings()?;
-        let remote = remote(context, &project, self.remote)?;
+        let remote = remote(context, &project, self.remote, Direction::Push)?;
         let timeline = project
             .find_timeline()?
             .ok_or_else(|| problem("this project has no snapshots to push", "take one with `wipsnap snapshot`"))?;
@@ -47,9 +47,9 @@ impl PushArgs {
 impl FetchArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let project = context.project_with_sound_settings()?;
-        let remote = remote(context, &project, self.remote)?;
+        let remote = remote(context, &project, self.remote, Direction::Fetch)?;
         // Other people's work never goes into the project's own repository.
-        let fetched = transfer::fetch(&context.dirs, &project.store_of_kind(StoreKind::Shadow)?, &remote)?;
+        let fetched = transfer::fetch(&project, &project.store_of_kind(StoreKind::Shadow)?, &remote)?;
         report(context, "Fetched", &remote, &fetched)?;
         if !context.json && !fetched.timelines.is_empty() {
             say!("See one with `wipsnap list --timeline ID`.");
@@ -58,10 +58,10 @@ impl FetchArgs {
     }
 }
 
-fn remote(context: &Context, project: &Project, given: Option<String>) -> Result<String> {
+fn remote(context: &Context, project: &Project, given: Option<String>, direction: Direction) -> Result<Remote> {
     match (given, &project.settings().remote) {
-        (Some(given), _) => Ok(transfer::resolve_remote(project, &given, &context.dir)),
-        (None, Some(configured)) => Ok(transfer::resolve_remote(project, configured, &project.root)),
+        (Some(given), _) => Ok(Remote::named(project, &given, &context.dir, direction)),
+        (None, Some(configured)) => Ok(Remote::named(project, configured, &project.root, direction)),
         (None, None) => Err(problem(
             "no remote was named",
             "give a git URL, or set `remote` in your config.toml; `origin` is never used unless you name it",
@@ -69,16 +69,20 @@ fn remote(context: &Context, project: &Project, given: Option<String>) -> Result
     }
 }
 
-fn report(context: &Context, verb: &str, remote: &str, transferred: &Transferred) -> Result<Done> {
-    let remote = transfer::without_credentials(remote);
+fn report(context: &Context, verb: &str, remote: &Remote, transferred: &Transferred) -> Result<Done> {
+    let remote = remote.shown();
+    transferred.problems.iter().for_each(|problem| warn(&context.pasteable(problem)));
+    let done = if transferred.problems.is_empty() { Done::Fully } else { Done::InPart };
     if context.json {
         let timelines: Vec<_> = transferred.timelines.iter().map(|timeline| &timeline.id).collect();
-        print_json(&json!({"remote": remote, "snapshots": transferred.new_snapshots, "timelines": timelines}))?;
-        return Ok(Done::Fully);
+        print_json(
+            &json!({"remote": remote, "snapshots": transferred.new_snapshots, "timelines": timelines, "problems": transferred.problems}),
+        )?;
+        return Ok(done);
     }
     for (timeline, about) in transferred.timelines.iter().filter_map(|timeline| Some((timeline, timeline.about()?))) {
         say!("{}  {}:{}", paint(YELLOW, &timeline.id[..8]), text::printable(&about.host), text::path(&about.project));
     }
     say!("{verb} {} ({}).", text::count(transferred.new_snapshots, "new snapshot"), text::printable(remote));
-    Ok(Done::Fully)
+    Ok(done)
 }

@@ -12,11 +12,13 @@ use serde_json::json;
 
 use super::{
     Context, Done, json, list,
-    output::{self, DIM, Progress, note, paint, print_json, warn},
+    output::{self, DIM, Progress, paint, print_json},
+    spool::Spool,
 };
 use crate::{
     base::{clock, error::problem, paths, text},
     daemon::{self, LEASH_FLAG, Note, Options, Role},
+    sys::descriptors::{Inherited, close_inherited},
     timeline::Project,
 };
 
@@ -46,6 +48,9 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(mut self, context: &Context) -> Result<Done> {
+        if self.background {
+            close_inherited(Inherited::All);
+        }
         if self.directories.is_empty() && self.discover.is_empty() {
             self.directories.push(PathBuf::new());
         }
@@ -68,20 +73,22 @@ impl Args {
             (_, true) => Role::Background,
             _ => Role::Foreground,
         };
-        let logger = Logger {
+        let logger = Arc::new(Logger {
             json: context.json,
             own_root: Project::around(&context.dirs, &context.shell_dir).root,
-            progress: Progress::new(),
-        };
+            progress: Arc::new(Progress::new()),
+            spool: Spool::start()?,
+        });
         let options = Options {
             projects,
             discover: self.discover.iter().map(existing).collect::<Result<_>>()?,
             role,
             metrics: self.metrics,
         };
-        // A closed log is no reason to stop protecting.
-        daemon::watch(&context.dirs, options, Arc::new(move |root, note| drop(logger.log(root, note))))?;
-        Ok(Done::Fully)
+        let log = logger.clone();
+        let watched = daemon::watch(&context.dirs, options, Arc::new(move |root, note| log.log(root, note)));
+        logger.spool.drain();
+        watched.map(|()| Done::Fully)
     }
 }
 
@@ -89,48 +96,66 @@ struct Logger {
     json: bool,
     /// Lines about this project need not name it.
     own_root: PathBuf,
-    progress: Progress,
+    progress: Arc<Progress>,
+    spool: Spool,
 }
 
 impl Logger {
-    fn log(&self, root: &Path, note_to_log: Note) -> Result<()> {
-        let shown = text::path(root);
-        let is_own = root == self.own_root || shown.is_empty();
-        let about = |message: &str| if is_own { message.to_owned() } else { format!("{shown}: {message}") };
-        let to_stderr = |event: &str, message: &str| {
-            let line = json!({
-                "event": event,
-                "time": clock::now(),
-                "project": (!shown.is_empty()).then(|| json::path(root)),
-                "message": message,
-            });
-            std::io::stderr().write_all(format!("{line}\n").as_bytes())
-        };
-        match note_to_log {
-            Note::Progress { done, total } if is_own && !self.json => self.progress.show(done, total),
-            Note::Progress { .. } => {}
-            Note::Watching if self.json => to_stderr("watching", "ready")?,
-            Note::Info(message) if self.json => to_stderr("info", message)?,
-            Note::Warning(message) if self.json => to_stderr("warning", message)?,
-            Note::Watching => note(&format!("watching {shown}")),
-            Note::Info(message) => note(&about(message)),
-            Note::Warning(message) => warn(&about(message)),
+    fn log(&self, root: &Path, note: Note) {
+        if let dropped @ 1.. = self.spool.take_dropped() {
+            let message = format!("{} of this log were dropped, since nothing read it", text::count(dropped, "line"));
+            self.log(Path::new(""), Note::Warning(&message));
+        }
+        match note {
+            Note::Progress { done, total } => {
+                if self.is_own(root)
+                    && !self.json
+                    && (done == total || (done.is_multiple_of(64) && self.spool.is_idle()))
+                {
+                    let progress = self.progress.clone();
+                    self.spool.add(move || progress.show(done, total));
+                }
+            }
+            Note::Watching if self.json => self.event(root, "watching", "ready"),
+            Note::Info(message) if self.json => self.event(root, "info", message),
+            Note::Warning(message) if self.json => self.event(root, "warning", message),
+            Note::Watching => self.print(output::note, format!("watching {}", text::path(root))),
+            Note::Info(message) => self.print(output::note, self.about(root, message)),
+            Note::Warning(message) => self.print(output::warn, self.about(root, message)),
             Note::Snapshot { snapshot, history, lost_files } => {
                 let stat = history.stat(snapshot).ok();
-                let command = if is_own && root.exists() { "wipsnap".to_owned() } else { text::command_in(root) };
+                let is_here = self.is_own(root) && root.exists();
+                let recover =
+                    format!("{} recover", if is_here { "wipsnap".to_owned() } else { text::command_in(root) });
+                // A closed log is no reason to stop protecting.
                 if self.json {
                     let mut line = json::snapshot(snapshot, stat, lost_files);
                     (line["event"], line["project"]) = ("snapshot".into(), json::path(root));
-                    line["recover"] = (lost_files > 0).then(|| format!("{command} recover")).into();
-                    return print_json(&line);
+                    line["recover"] = (lost_files > 0).then_some(recover).into();
+                    return self.spool.add(move || drop(print_json(&line)));
                 }
                 let time = paint(DIM, text::local_time(snapshot.time, "%H:%M:%S"));
-                output::line(&format!(
-                    "{time}  {}",
-                    about(&list::describe(snapshot, stat, lost_files, &format!("{command} recover")))
-                ))?;
+                let row = self.about(root, &list::describe(snapshot, stat, lost_files, &recover));
+                self.print(|line| drop(output::line(line)), format!("{time}  {row}"));
             }
         }
-        Ok(())
+    }
+
+    fn is_own(&self, root: &Path) -> bool {
+        root == self.own_root || root.as_os_str().is_empty()
+    }
+
+    fn about(&self, root: &Path, message: &str) -> String {
+        if self.is_own(root) { message.to_owned() } else { format!("{}: {message}", text::path(root)) }
+    }
+
+    fn event(&self, root: &Path, event: &str, message: &str) {
+        let project = (!root.as_os_str().is_empty()).then(|| json::path(root));
+        let line = json!({"event": event, "time": clock::now(), "project": project, "message": message});
+        self.print(|line| drop(std::io::stderr().write_all(line.as_bytes())), format!("{line}\n"));
+    }
+
+    fn print(&self, how: fn(&str), text: String) {
+        self.spool.add(move || how(&text));
     }
 }

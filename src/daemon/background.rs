@@ -13,7 +13,10 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::timeline::prune::Chore;
+use crate::{
+    sys::descriptors::{Inherited, close_inherited},
+    timeline::prune::Chore,
+};
 
 /// The hidden flag of `watch` that makes it stop when its standard input closes.
 pub const LEASH_FLAG: &str = "leashed";
@@ -57,6 +60,7 @@ pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
                     rustix::stdio::dup2_stderr(&null),
                 ];
             }
+            close_inherited(Inherited::Streams);
             work(Waiter(Some(done)));
             std::process::exit(0)
         }

@@ -17,6 +17,7 @@ use crate::{
     base::{error, lock::PATIENCE},
     capture::{Dirty, Observer, Skipped, Unobserved},
     store::SkipReason,
+    sys::identity::DirId,
     timeline::{Outcome, Project, Recorder, Trigger, failures},
 };
 
@@ -83,7 +84,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
 
 /// What the project's watcher says of itself, if one answers.
 pub fn ping(project: &Project) -> Option<WatcherInfo> {
-    match ask(&project.timeline_link(), &Request::Ping, Duration::from_secs(1)) {
+    match ask(&project.find_timeline().ok()??.dir, &Request::Ping, Duration::from_secs(1)) {
         Ok(Response::Pong(info)) => Some(info),
         _ => None,
     }
@@ -92,13 +93,15 @@ pub fn ping(project: &Project) -> Option<WatcherInfo> {
 pub(super) fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result<Response> {
     let stream = protocol::with_socket_path(timeline_dir, |path| UnixStream::connect(path))?;
     stream.set_write_timeout(Some(patience))?;
-    protocol::send(&stream, request)?;
+    // macOS refuses this once the other side has answered and closed.
     stream.set_read_timeout(Some(patience))?;
+    protocol::send(&stream, request)?;
     protocol::receive(&stream)
 }
 
 fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Option<Outcome> {
-    match ask(&project.timeline_link(), &Request::Record(trigger.clone()), patience) {
+    let dir = DirId::of(&project.root)?;
+    match ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), patience) {
         Ok(Response::Recorded(outcome)) => Some(outcome),
         _ => None,
     }
@@ -112,6 +115,10 @@ fn scan(
 ) -> Result<(Recorder, Outcome)> {
     project.check_capturable()?;
     let mut recorder = Recorder::open(project.clone())?;
+    // Beside a watcher, this process is only a guest on the timeline.
+    if !recorder.timeline.is_watched() {
+        recorder.timeline.note_environment(project)?;
+    }
     let outcome =
         error::retrying_after_damage(|| recorder.record(trigger, patience, || (Dirty::everything(), &observer)))?;
     Ok((recorder, outcome))

@@ -36,6 +36,10 @@ impl Coverage {
         }
     }
 
+    pub fn add(&mut self, root: PathBuf) {
+        self.named.push(root);
+    }
+
     pub fn wanted(&mut self) -> BTreeSet<PathBuf> {
         if !self.discover.is_empty() && Instant::now() >= self.next_search {
             let started = Instant::now();

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::timeline::{Outcome, Trigger};
+use crate::{
+    sys::identity::DirId,
+    timeline::{Outcome, Trigger},
+};
 
 /// A client and a watcher that differ in this do not understand each other, and the client scans.
 const VERSION: u32 = 1;
@@ -20,7 +23,8 @@ const MAX_SOCKET_PATH: usize = 100;
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     Ping,
-    Record(Trigger),
+    /// The client's directory, which another at the same path must not answer for.
+    RecordIn(DirId, Trigger),
     /// Asks a watcher that a hook started to make way.
     Yield,
 }
@@ -96,7 +100,7 @@ mod tests {
 
         #[test]
         fn a_message_survives_whole_and_fails_cut(message in "(?s).*", cut: prop::sample::Index, garbage: Vec<u8>) {
-            let request = Request::Record(Trigger::Manual { message: Some(message) });
+            let request = Request::RecordIn(DirId { device: 1, inode: 2, born: None }, Trigger::Manual { message: Some(message) });
             let mut line = Vec::new();
             send(&mut line, &request).unwrap();
             prop_assert_eq!(receive::<Request>(line.as_slice()).unwrap(), request);

@@ -15,7 +15,10 @@ use super::{Log, Note};
 use crate::{
     base::error,
     store::Store,
-    timeline::{Project, failures, transfer},
+    timeline::{
+        Project, failures,
+        transfer::{self, Direction, Remote},
+    },
 };
 
 /// The pause before a push, in which more snapshots gather. It doubles with each failure.
@@ -63,7 +66,6 @@ impl Pusher {
 }
 
 fn push_when_woken(project: &Project, store: &Store, remote: &str, woken: &Receiver<()>, log: Option<&Log>) {
-    let url = transfer::resolve_remote(project, remote, &project.root);
     let say = |note: Note| log.into_iter().zip([note]).for_each(|(log, note)| log(&project.root, note));
     let mut pause = FIRST_PAUSE;
     let has_failed = |pause| pause > FIRST_PAUSE;
@@ -75,7 +77,13 @@ fn push_when_woken(project: &Project, store: &Store, remote: &str, woken: &Recei
         if Project::at(&project.dirs, &project.root).settings().remote.as_deref() != Some(remote) {
             return;
         }
-        match transfer::push(store, &url, Some(if is_last { SHUTDOWN_LIMIT } else { PUSH_LIMIT })) {
+        let remote = Remote::named(project, remote, &project.root, Direction::Push);
+        let pushed = transfer::push(store, &remote, Some(if is_last { SHUTDOWN_LIMIT } else { PUSH_LIMIT }));
+        for problem in pushed.iter().flat_map(|pushed| &pushed.problems) {
+            failures::report(project, "push", problem);
+            say(Note::Warning(problem));
+        }
+        match pushed {
             Ok(_) if has_failed(std::mem::replace(&mut pause, FIRST_PAUSE)) => say(Note::Info("pushing has caught up")),
             Ok(_) => {}
             Err(error) => {

@@ -22,10 +22,12 @@ use super::{
 };
 use crate::{
     base::{
-        error::{IfPresent, problem},
+        error::problem,
         files,
         lock::{Access, Lock, PATIENCE},
+        scratch,
     },
+    sys::owner,
     timeline::Timeline,
 };
 
@@ -76,9 +78,10 @@ impl Server {
     ) -> Result<Self> {
         let listener = protocol::with_socket_path(&timeline.dir, |path| {
             // We hold the watcher's lock, so a socket that is there was left by a killed one.
-            fs::remove_file(path).if_present()?;
+            scratch::discard(path)?;
             let listener = UnixListener::bind(path)?;
             fs::set_permissions(path, Permissions::from_mode(0o600))?;
+            owner::inherit(path)?;
             Ok(listener)
         });
         let listener = listener.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
@@ -110,6 +113,6 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = protocol::with_socket_path(&self.dir, |path| fs::remove_file(path));
+        let _ = protocol::with_socket_path(&self.dir, scratch::discard);
     }
 }

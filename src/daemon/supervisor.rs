@@ -30,7 +30,7 @@ use crate::{
         system::{keep_heaps_small, raise_descriptor_limit},
     },
     project::Dirs,
-    timeline::Project,
+    timeline::{Project, failures},
     watch::Hubs,
 };
 
@@ -61,6 +61,8 @@ pub enum Event {
     Reload,
     /// A worker has taken its first snapshot.
     Ready,
+    /// A directory that was watched has turned up at this path.
+    Moved(PathBuf),
 }
 
 /// What all workers of one process use.
@@ -124,7 +126,9 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
 
     // A leashed watcher starts on each project only once no other has it.
     let mut at_once = options.projects.into_iter().filter(|_| options.role != Role::Leashed);
-    let started = at_once.try_for_each(|project| supervisor.start(project));
+    let started = at_once.try_for_each(|project| {
+        supervisor.start(project.clone()).inspect_err(|error| supervisor.report_unheard(&project, error))
+    });
     let tick = sd_notify::watchdog_enabled().map_or(TICK, |interval| TICK.min(interval / 3));
     let mut has_said_ready = false;
     while started.is_ok() && supervisor.reconcile() && !(options.role == Role::Background && supervisor.is_idle()) {
@@ -142,6 +146,7 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
                 supervisor.say(Path::new(""), Note::Info("reloading the settings"));
                 supervisor.workers.values().for_each(|worker| drop(worker.messages.send(Message::Reload)));
             }
+            Ok(Event::Moved(root)) => supervisor.coverage.add(root),
             Ok(Event::Ready) | Err(_) => {}
         }
     }
@@ -169,7 +174,7 @@ impl Supervisor {
         for (root, _) in &ended {
             self.watched.lock().remove(root);
             // Its store was deleted or its settings changed. The next hook starts a new watcher if one is wanted.
-            if self.shared.is_background && wanted.contains(root) {
+            if self.shared.is_background && wanted.contains(root) && root.exists() {
                 return false;
             }
         }
@@ -182,23 +187,30 @@ impl Supervisor {
                 continue;
             }
             let project = Project::at(&self.dirs, &root);
-            if project.has_timeline()
-                && project
-                    .find_timeline()
-                    .ok()
-                    .flatten()
-                    .is_some_and(|timeline| server::is_taken(&timeline, self.shared.is_background))
-            {
+            if self.is_taken(&project) {
                 continue;
             }
-            if let Err(error) = self.start(project) {
+            if let Err(error) = self.start(project.clone()) {
                 let message = error::describe(&error);
                 if self.refusals.insert(root.clone(), message.clone()).as_ref() != Some(&message) {
                     self.say(&root, Note::Warning(&message));
+                    self.report_unheard(&project, &error);
                 }
             }
         }
         true
+    }
+
+    fn is_taken(&self, project: &Project) -> bool {
+        let is_taken = |timeline| server::is_taken(&timeline, self.shared.is_background);
+        project.has_timeline() && project.find_timeline().ok().flatten().is_some_and(is_taken)
+    }
+
+    /// A watcher in the background has no log, so `status` has to say why it does not watch.
+    fn report_unheard(&self, project: &Project, error: &anyhow::Error) {
+        if self.shared.is_background && !self.is_taken(project) {
+            failures::report(project, "watcher", &error::describe(error));
+        }
     }
 
     fn is_idle(&self) -> bool {

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    os::unix::{fs::MetadataExt, net::UnixStream},
+    os::unix::net::UnixStream,
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -26,6 +25,7 @@ use crate::{
     capture::Dirty,
     project::LoadedSettings,
     store::SkipReason,
+    sys::identity::DirId,
     timeline::{Outcome, Project, Recorder, Trigger, failures},
     watch::Watch,
 };
@@ -40,7 +40,7 @@ const SAVE_AFTER: Duration = Duration::from_secs(20);
 const AFTERCARE_EVERY: Duration = Duration::from_secs(600);
 
 pub enum Message {
-    Record(Trigger, UnixStream),
+    Record(DirId, Trigger, UnixStream),
     /// Files have changed, so the timers may be due sooner.
     Wake,
     Reload,
@@ -60,8 +60,11 @@ struct Worker {
     aftercare: Aftercare,
     shared: Arc<Shared>,
     health: SharedHealth,
-    /// The device and inode of the root. `None` while it is missing.
-    root_identity: Option<(u64, u64)>,
+    /// `None` while the root is missing.
+    root_identity: Option<DirId>,
+    /// The directory now has another timeline, or the timeline another directory.
+    is_outdated: bool,
+    next_poll: Instant,
     next_tick: Instant,
     next_sweep: Instant,
     next_aftercare: Instant,
@@ -92,10 +95,10 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
 
     let (to_worker, supervisor) = (messages.clone(), shared.clone());
     let server = Server::start(&recorder.timeline, health.clone(), move |request, stream| match request {
-        Request::Record(trigger) => drop(to_worker.send(Message::Record(trigger, stream))),
+        Request::RecordIn(dir, trigger) => drop(to_worker.send(Message::Record(dir, trigger, stream))),
         Request::Yield if supervisor.is_background => drop(supervisor.events.send(Event::Stop)),
         Request::Yield | Request::Ping => {}
-    })?;
+    });
     let to_worker = messages.clone();
     let watch = Watch::start(&shared.hubs, &recorder.project.root, recorder.project.settings().poll, move || {
         drop(to_worker.send(Message::Wake))
@@ -105,7 +108,7 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
     let run = move || {
         let now = Instant::now();
         let (next_tick, next_sweep, next_aftercare, retry_at) = (now, now, now, now);
-        let root_identity = Some((0, 0));
+        let root_identity = None;
         Worker {
             recorder,
             watch,
@@ -113,6 +116,8 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
             shared,
             health: own_health,
             root_identity,
+            is_outdated: false,
+            next_poll: now,
             next_tick,
             next_sweep,
             next_aftercare,
@@ -130,7 +135,12 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
 }
 
 impl Worker {
-    fn run(mut self, inbox: &Receiver<Message>, server: Server, lock: Lock) {
+    fn run(mut self, inbox: &Receiver<Message>, server: Result<Server>, lock: Lock) {
+        // A sandbox may deny sockets. Hooks then scan for themselves, and the rest works as ever.
+        if let Err(error) = &server {
+            self.complain(&format!("{error:#}; it still records when idle, and hooks scan the project"));
+        }
+        self.note_environment();
         self.warn_about_settings(&self.recorder.project.loaded);
         self.snapshot(&Trigger::Idle, Look::Everywhere);
         self.health.lock().info.is_ready = true;
@@ -139,7 +149,9 @@ impl Worker {
         self.save_index();
         loop {
             match inbox.recv_deadline(self.next_deadline()) {
-                Ok(Message::Record(trigger, stream)) => {
+                // Closing the stream has the client scan for itself.
+                Ok(Message::Record(dir, ..)) if DirId::of(&self.recorder.project.root) != Some(dir) => {}
+                Ok(Message::Record(_, trigger, stream)) => {
                     let outcome = self.attempt(&trigger, Look::Completely);
                     let _ = protocol::send(
                         &stream,
@@ -162,7 +174,7 @@ impl Worker {
         // From here on clients scan for themselves, and so do those still in the queue.
         drop(server);
         inbox.try_iter().for_each(drop);
-        if self.recorder.timeline.dir.exists() {
+        if self.recorder.timeline.dir.exists() && !self.is_outdated {
             self.snapshot(&Trigger::Idle, Look::Completely);
             self.save_index();
         }
@@ -171,7 +183,13 @@ impl Worker {
     }
 
     fn next_deadline(&self) -> Instant {
-        self.idle_deadline().unwrap_or(self.next_sweep).min(self.next_sweep).max(self.retry_at).min(self.next_tick)
+        let timers = [self.idle_deadline(), self.poll_deadline()].into_iter().flatten();
+        timers.fold(self.next_sweep, Instant::min).max(self.retry_at).min(self.next_tick)
+    }
+
+    /// When to look again into mounts that raise no events.
+    fn poll_deadline(&self) -> Option<Instant> {
+        self.watch.has_blind_spots().then_some(self.next_poll)
     }
 
     fn idle_deadline(&self) -> Option<Instant> {
@@ -186,24 +204,37 @@ impl Worker {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             has_unseen_changes = self.check_surroundings().is_ok() && self.watch.add(self.recorder.unseen_changes());
-            if !self.recorder.timeline.watcher_file().exists() || self.has_moved_store() {
-                return false;
-            }
+            self.is_outdated |= !self.recorder.timeline.watcher_file().exists() || !self.has_its_timeline();
             self.tidy_up(now);
+        }
+        if self.is_outdated {
+            return false;
         }
         if now >= self.retry_at {
             if now >= self.next_sweep {
                 self.snapshot(&Trigger::Idle, Look::Everywhere);
-            } else if has_unseen_changes || self.idle_deadline().is_some_and(|deadline| now >= deadline) {
+            } else if has_unseen_changes
+                || [self.idle_deadline(), self.poll_deadline()].iter().flatten().any(|due| now >= *due)
+            {
                 self.snapshot(&Trigger::Idle, Look::AtEvents);
             }
         }
         true
     }
 
-    fn has_moved_store(&self) -> bool {
-        self.root_identity.is_some()
-            && self.recorder.project.store().is_ok_and(|store| store.folder != self.recorder.timeline.store.folder)
+    /// Whether the timeline is still that of the root. If it has followed a move, so does the watcher.
+    fn has_its_timeline(&self) -> bool {
+        let Recorder { project, timeline, .. } = &self.recorder;
+        let moved_to = timeline.about().filter(|about| about.project != project.root && about.exists());
+        let is_kept = match self.root_identity {
+            Some(_) => project.find_timeline().map_or(true, |found| found.is_some_and(|it| it.dir == timeline.dir)),
+            None => moved_to.is_none(),
+        };
+        if let Some(about) = moved_to.filter(|_| !is_kept) {
+            self.say(Note::Info(&format!("the directory has moved to {}", text::path(&about.project))));
+            let _ = self.shared.events.send(Event::Moved(about.project));
+        }
+        is_kept
     }
 
     fn tidy_up(&mut self, now: Instant) {
@@ -241,10 +272,11 @@ impl Worker {
             })
         });
         let (settings, elapsed) = (self.recorder.project.settings(), started.elapsed());
+        // Polling takes at most a tenth of a core, unless that would break `max_wait_ms`.
+        self.next_poll =
+            Instant::now() + settings.idle.max(elapsed * 10).min(settings.max_wait).max(Duration::from_millis(50));
         if self.watch.polling_reason().is_some() {
-            // Polling takes at most a tenth of a core, unless that would break `max_wait_ms`.
-            self.next_sweep =
-                Instant::now() + settings.idle.max(elapsed * 10).min(settings.max_wait).max(Duration::from_millis(50));
+            self.next_sweep = self.next_poll;
         } else if look == Look::Everywhere {
             self.next_sweep = Instant::now() + settings.sweep;
         }
@@ -287,6 +319,7 @@ impl Worker {
                     release_free_memory();
                 }
             }
+            Err(_) if self.is_outdated => {}
             Err(error) => self.note_failure(&error),
         }
     }
@@ -335,10 +368,14 @@ impl Worker {
 
     /// Notices what no event reports: a root that was moved or replaced, and new settings.
     fn check_surroundings(&mut self) -> Result<()> {
-        let root = fs::symlink_metadata(&self.recorder.project.root).ok().filter(fs::Metadata::is_dir);
-        let identity = root.map(|root| (root.dev(), root.ino()));
+        let identity = DirId::of(&self.recorder.project.root);
         if std::mem::replace(&mut self.root_identity, identity) != identity {
             self.watch.start_over();
+            self.is_outdated |= !self.has_its_timeline();
+        }
+        self.watch.check_mounts();
+        if self.is_outdated {
+            bail!("another directory has taken its place");
         }
         if identity.is_none() {
             bail!("the directory is gone");
@@ -351,7 +388,7 @@ impl Worker {
 
     fn reload_settings(&mut self) {
         let project = &self.recorder.project;
-        let mut loaded = LoadedSettings::load(&project.dirs, Some(&project.root));
+        let mut loaded = Project::at(&project.dirs, &project.root).loaded;
         self.warn_about_settings(&loaded);
         if !loaded.problems.is_empty() {
             // The last good settings stay, but a secret that was named beside the mistake is one at once.
@@ -362,7 +399,20 @@ impl Worker {
             loaded.settings = settings;
         }
         self.recorder.apply_settings(loaded);
+        self.note_environment();
         self.watch.start_over();
+    }
+
+    fn note_environment(&self) {
+        if let Err(error) = self.recorder.timeline.note_environment(&self.recorder.project) {
+            self.complain(&error::describe(&error));
+        }
+    }
+
+    /// Warns in the log, and in `status` for those who cannot see the log.
+    fn complain(&self, message: &str) {
+        self.say(Note::Warning(message));
+        failures::report(&self.recorder.project, "watcher", message);
     }
 
     fn warn_about_settings(&self, loaded: &LoadedSettings) {

@@ -7,7 +7,22 @@ use std::{
 
 use anyhow::Result;
 
-use crate::base::{error::problem, paths};
+use crate::base::{error::problem, files, paths, scratch};
+
+/// All that wipsnap keeps at the top of `$WIPSNAP_HOME`.
+pub const OWN_ENTRIES: [&str; 11] = [
+    "stores",
+    "projects",
+    "failures",
+    "trash",
+    "installed",
+    "logs",
+    "lock",
+    "maintained",
+    "deletions",
+    "deletions.old",
+    scratch::FOLDER,
+];
 
 /// The folders that the environment assigns to wipsnap. They follow XDG on macOS too.
 #[derive(Clone)]
@@ -29,6 +44,16 @@ impl Dirs {
             settings_file: xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("config.toml")),
             state: xdg("XDG_STATE_HOME", ".local/state"),
         })
+    }
+
+    /// Creates the folder `name` in `$WIPSNAP_HOME`, where `git clean` without `-x` leaves it alone.
+    pub fn create(&self, name: &str) -> Result<PathBuf> {
+        let dir = self.data.join(name);
+        files::create_private_dir(&dir)?;
+        let is_own = |path: &PathBuf| OWN_ENTRIES.iter().any(|own| path.ends_with(own));
+        // A folder that the user shares with us is not ours to hide.
+        files::hide_from_git(if files::children(&self.data).iter().all(is_own) { &self.data } else { &dir })?;
+        Ok(dir)
     }
 }
 

@@ -39,36 +39,44 @@ impl IgnoreSettings {
         let options =
             init::Options { includes: includes::Options::follow(interpolation, conditions), ..Default::default() };
 
-        let mut excludes_file = xdg.as_ref().map(|dir| dir.join("ignore"));
-        let mut ignore_case = false;
-        let layers = [
-            (Some(PathBuf::from("/etc/gitconfig")), Source::System),
-            (xdg.map(|dir| dir.join("config")), Source::Git),
-            (home.as_ref().map(|home| home.join(".gitconfig")), Source::User),
-            (repository.map(|repository| repository.common_dir.join("config")), Source::Local),
-            (repository.map(|repository| repository.git_dir.join("config.worktree")), Source::Worktree),
-        ];
-        for (path, source) in layers {
-            let Some(path) = path else { continue };
-            sources.note(&path);
-            if !path.is_file() {
-                continue;
-            }
-            let Ok(Some(config)) = Config::from_paths_metadata([Metadata::from(source).at(&path)], options) else {
-                continue;
-            };
-            let mut included: Vec<_> = config.sections().filter_map(|section| section.meta().path.clone()).collect();
-            included.dedup();
-            included.iter().filter(|included| **included != path).for_each(|included| sources.note(included));
-            if let Some(file) = config.path("core.excludesFile") {
-                excludes_file = file.interpolate(interpolation).ok().map(|file| top.join(file));
-            }
-            if let Ok(Some(value)) = config.boolean("core.ignoreCase") {
-                ignore_case = value;
-            }
+        let layers: Vec<_> = layers(xdg.as_deref(), home.as_deref(), repository)
+            .into_iter()
+            .inspect(|(path, _)| sources.note(path))
+            .filter(|(path, _)| path.is_file())
+            .filter_map(|(path, source)| Config::from_path_no_includes(path, source).ok())
+            .collect();
+        // `includeIf "hasconfig:…"` looks at every layer, so includes are followed once they are joined.
+        let mut config = Config::new(Metadata::api());
+        for layer in layers {
+            let _ = config.append(layer);
         }
+        let _ = config.resolve_includes_with_observer(options, |included| sources.note(included));
+        if let Ok(Some(overrides)) = Config::from_env(options) {
+            let _ = config.append(overrides);
+        }
+        let excludes_file = match config.path("core.excludesFile") {
+            Some(file) => file.interpolate(interpolation).ok().map(|file| top.join(file)),
+            None => xdg.map(|dir| dir.join("ignore")),
+        };
+        let ignore_case = config.boolean("core.ignoreCase").ok().flatten().unwrap_or(false);
         let exclude_files = [repository.map(|repository| repository.common_dir.join("info/exclude")), excludes_file];
         exclude_files.iter().flatten().for_each(|file| sources.note(file));
         Self { exclude_files, ignore_case }
     }
+}
+
+/// The files that git reads, weakest first.
+fn layers(xdg: Option<&Path>, home: Option<&Path>, repository: Option<&Repository>) -> Vec<(PathBuf, Source)> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let is_on = |value: std::ffi::OsString| gix::config::Boolean::try_from(value).is_ok_and(|flag| flag.0);
+    let reads_system = !std::env::var_os("GIT_CONFIG_NOSYSTEM").is_some_and(is_on);
+    let global = variable("GIT_CONFIG_GLOBAL");
+    let layers = [
+        (reads_system.then(|| variable("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into())), Source::System),
+        (xdg.filter(|_| global.is_none()).map(|dir| dir.join("config")), Source::Git),
+        (global.or(home.map(|home| home.join(".gitconfig"))), Source::User),
+        (repository.map(|repository| repository.common_dir.join("config")), Source::Local),
+        (repository.map(|repository| repository.git_dir.join("config.worktree")), Source::Worktree),
+    ];
+    layers.into_iter().filter_map(|(path, source)| Some((path?, source))).collect()
 }

@@ -6,12 +6,15 @@ use std::{
 };
 
 use bstr::{BStr, BString, ByteSlice};
-use gix::config::{File as Config, Source};
+use gix::{
+    config::{File as Config, Source},
+    objs::Exists,
+};
 
 use crate::base::{
-    files,
+    files::{self, Stamp},
     git::Git,
-    oid::{HashKind, Oid},
+    oid::{HashKind, ObjectKind, Oid},
     paths,
 };
 
@@ -51,10 +54,25 @@ impl Repository {
 
     /// The repository in `common_dir`, as its main worktree sees it, if it is still there.
     pub fn in_git_dir(common_dir: &Path) -> Option<Self> {
-        common_dir
-            .join("HEAD")
-            .exists()
-            .then(|| Self { git_dir: common_dir.to_owned(), common_dir: common_dir.to_owned() })
+        common_dir.join("HEAD").exists().then(|| Self::with_git_dir(common_dir.to_owned()))
+    }
+
+    /// As [`Self::in_git_dir`], whether or not it is there.
+    pub fn with_git_dir(common_dir: PathBuf) -> Self {
+        Self { git_dir: common_dir.clone(), common_dir }
+    }
+
+    /// Whether a git command wrote `content` to the file with this stamp, and not a person: git had the
+    /// content before, and has written its index since.
+    pub fn checked_out(&self, content: &[u8], file: Stamp) -> bool {
+        let Ok(id) = Oid::of(self.hash_kind(), ObjectKind::Blob, content) else { return false };
+        let is_not_older = |path: PathBuf| Stamp::at(&path).is_some_and(|stamp| stamp.mtime >= file.mtime);
+        let (objects, hex) = (self.common_dir.join("objects"), id.to_string());
+        let was_added_since = is_not_older(objects.join(&hex[..2]).join(&hex[2..]));
+        let options = gix::odb::store::init::Options { current_dir: Some("/".into()), ..Default::default() };
+        let is_stored = || gix::odb::at_opts(&objects, id.hash_kind(), [], options).is_ok_and(|it| it.exists(&id.0));
+        let has_run = is_not_older(self.git_dir.join("index")) || self.git_dir.join("index.lock").exists();
+        has_run && !was_added_since && is_stored()
     }
 
     pub fn is_linked_worktree(&self) -> bool {

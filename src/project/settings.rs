@@ -1,11 +1,14 @@
 //! The settings, their defaults, and the order in which their sources apply.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Dirs, settings_file};
+use super::{Dirs, Environment, settings_file};
 use crate::base::{error::problem, files::Sources};
 
 pub const PROJECT_SETTINGS_FILE: &str = ".wipsnap.toml";
@@ -21,6 +24,8 @@ pub enum StoreKind {
 }
 
 impl StoreKind {
+    pub const ALL: [Self; 2] = [Self::Shadow, Self::Repo];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Shadow => "shadow",
@@ -54,15 +59,39 @@ pub struct Settings {
     /// One list a source, so that a `!` in one cannot lift another's pattern.
     pub secrets: Vec<Vec<String>>,
     pub record_prompts: bool,
-    pub keep_days: u64,
-    pub keep_last: u64,
-    pub repo_ttl_days: u64,
+    pub retention: Retention,
     pub max_changed_files: u64,
     pub max_changed_bytes: u64,
-    pub max_store_bytes: u64,
     pub min_free_bytes: u64,
     pub remote: Option<String>,
     pub allow_home: bool,
+}
+
+/// The settings that decide what is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    pub keep_days: u64,
+    pub keep_last: u64,
+    pub repo_ttl_days: u64,
+    pub max_store_bytes: u64,
+}
+
+impl Retention {
+    /// Keeps whatever either would, for when it is not known which applies.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            keep_days: self.keep_days.max(other.keep_days),
+            keep_last: self.keep_last.max(other.keep_last),
+            repo_ttl_days: self.repo_ttl_days.max(other.repo_ttl_days),
+            max_store_bytes: self.max_store_bytes.max(other.max_store_bytes),
+        }
+    }
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { keep_days: 7, keep_last: 50, repo_ttl_days: 30, max_store_bytes: 5120 << 20 }
+    }
 }
 
 impl Default for Settings {
@@ -80,12 +109,9 @@ impl Default for Settings {
             trusted_include: Vec::new(),
             secrets: Vec::new(),
             record_prompts: true,
-            keep_days: 7,
-            keep_last: 50,
-            repo_ttl_days: 30,
+            retention: Retention::default(),
             max_changed_files: 50_000,
             max_changed_bytes: 1024 << 20,
-            max_store_bytes: 5120 << 20,
             min_free_bytes: 256 << 20,
             remote: None,
             allow_home: false,
@@ -102,22 +128,27 @@ pub struct LoadedSettings {
     has_own_problems: bool,
     /// Misspelled variables, and keys in the project's file that only the user may set.
     pub passed_over: Vec<String>,
+    /// The user's file has a table for some other directory, which may be where this project was.
+    pub has_other_projects: bool,
     pub sources: Sources,
 }
 
 impl LoadedSettings {
     /// The settings of the project at `root`, or those that apply before a project is known.
     pub fn load(dirs: &Dirs, root: Option<&Path>) -> Self {
+        Self::load_in(&Environment::of_this_process(dirs), root, &[])
+    }
+
+    /// The settings as a process with `environment` finds them. Tables for `former_roots` apply too.
+    pub fn load_in(environment: &Environment, root: Option<&Path>, former_roots: &[PathBuf]) -> Self {
         let mut loaded = Self::default();
-        if let Some(file) = &dirs.settings_file {
-            settings_file::apply_user_file(&mut loaded, file, root);
-        }
+        settings_file::apply_user_file(&mut loaded, environment, root, former_roots);
         let own_problems = loaded.problems.len();
         if let Some(root) = root {
             settings_file::apply_project_file(&mut loaded, &root.join(PROJECT_SETTINGS_FILE));
         }
         let project_problems = loaded.problems.len() - own_problems;
-        settings_file::apply_environment(&mut loaded);
+        settings_file::apply_variables(&mut loaded, environment);
         loaded.has_own_problems = loaded.problems.len() > project_problems;
         loaded
     }

@@ -1,18 +1,23 @@
 //! Reading settings from TOML files and the environment, one key at a time, so that a bad key
 //! costs only itself.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bstr::ByteSlice;
 use toml_edit::{Document, Item, TableLike, Value};
 
-use super::{LoadedSettings, Repository, Settings, StoreKind, user_home};
+use super::{Environment, LoadedSettings, Repository, Settings, StoreKind};
 use crate::base::{error::IfPresent, files, paths};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Far beyond any sensible value, and small enough that no unit conversion overflows.
 const MAX_NUMBER: i64 = 1 << 32;
 const MAX_FILE_KB: u64 = 1 << 20;
+/// A longer pattern might not compile, and would then match nothing.
+const MAX_PATTERN_BYTES: usize = 1024;
 
 /// Who wrote a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,12 +54,12 @@ const KEYS: [(&str, Author, Setter); 20] = {
         ("include", Project, Patterns(add_includes)),
         ("secrets", Project, Patterns(|s, patterns, _| s.secrets.push(patterns))),
         ("record_prompts", User, Flag(|s, on| s.record_prompts = on)),
-        ("keep_days", User, Number(|s, days| s.keep_days = days)),
-        ("keep_last", User, Number(|s, count| s.keep_last = count)),
-        ("repo_ttl_days", User, Positive(|s, days| s.repo_ttl_days = days)),
+        ("keep_days", User, Number(|s, days| s.retention.keep_days = days)),
+        ("keep_last", User, Number(|s, count| s.retention.keep_last = count)),
+        ("repo_ttl_days", User, Positive(|s, days| s.retention.repo_ttl_days = days)),
         ("max_changed_files", User, Positive(|s, count| s.max_changed_files = count)),
         ("max_changed_mb", User, Positive(|s, mb| s.max_changed_bytes = mb << 20)),
-        ("max_store_mb", User, Positive(|s, mb| s.max_store_bytes = mb << 20)),
+        ("max_store_mb", User, Positive(|s, mb| s.retention.max_store_bytes = mb << 20)),
         ("min_free_mb", User, Number(|s, mb| s.min_free_bytes = mb << 20)),
         ("remote", User, Remote),
         ("allow_home", User, Flag(|s, on| s.allow_home = on)),
@@ -79,7 +84,12 @@ impl Setter {
             Self::Number(set) => set(settings, number(0)?),
             Self::Positive(set) => set(settings, number(1)?),
             Self::Flag(set) => set(settings, value.and_then(Value::as_bool).ok_or("true or false")?),
-            Self::Patterns(set) => set(settings, patterns(value)?, author),
+            // One bad pattern must not let in the secrets that the others name.
+            Self::Patterns(set) => {
+                let read = patterns(value);
+                set(settings, read.iter().flatten().cloned().collect(), author);
+                read.into_iter().try_for_each(|pattern| pattern.map(drop))?;
+            }
             Self::Remote => {
                 let remote = value.and_then(Value::as_str).ok_or("a git URL in quotes")?;
                 settings.remote = (!remote.is_empty()).then(|| remote.to_owned());
@@ -109,21 +119,27 @@ impl Setter {
     }
 }
 
-fn patterns(value: Option<&Value>) -> Result<Vec<String>, String> {
+/// Each pattern in a list, or what the list should have been.
+fn patterns(value: Option<&Value>) -> Vec<Result<String, String>> {
     const EXPECTED: &str = r#"a list of patterns, like ["*.log", "data/"]"#;
     let read = |item: &Value| {
         let pattern = item.as_str().ok_or(EXPECTED)?;
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(format!("a list of patterns of at most {MAX_PATTERN_BYTES} bytes each"));
+        }
         match ignore::gitignore::GitignoreBuilder::new("").add_line(None, pattern) {
             Ok(_) => Ok(pattern.to_owned()),
             Err(error) => Err(format!("a list of valid patterns: {error}")),
         }
     };
-    value.and_then(Value::as_array).ok_or(EXPECTED)?.iter().map(read).collect()
+    match value.and_then(Value::as_array) {
+        Some(items) => items.iter().map(read).collect(),
+        None => vec![Err(EXPECTED.to_owned())],
+    }
 }
 
-pub fn apply_environment(loaded: &mut LoadedSettings) {
-    for (variable, text) in std::env::vars_os() {
-        let Some(name) = variable.to_str().and_then(|variable| variable.strip_prefix("WIPSNAP_")) else { continue };
+pub fn apply_variables(loaded: &mut LoadedSettings, environment: &Environment) {
+    for (name, text) in &environment.variables {
         let Some((_, _, setter)) = KEYS.iter().find(|(key, ..)| key.eq_ignore_ascii_case(name)) else {
             // Scripts have variables of their own with this prefix, so only a near miss is worth a word.
             let nearest = nearest_key(name).to_uppercase();
@@ -132,12 +148,7 @@ pub fn apply_environment(loaded: &mut LoadedSettings) {
             }
             continue;
         };
-        let text = text.to_string_lossy();
-        if text.is_empty() {
-            continue;
-        }
-        if let Err(expected) = setter.apply(&mut loaded.settings, Some(&setter.value_of_variable(&text)), Author::User)
-        {
+        if let Err(expected) = setter.apply(&mut loaded.settings, Some(&setter.value_of_variable(text)), Author::User) {
             loaded.problems.push(format!("WIPSNAP_{name} is `{text}`, but must be {expected}"));
         }
     }
@@ -149,8 +160,13 @@ pub fn apply_project_file(loaded: &mut LoadedSettings, path: &Path) {
     }
 }
 
-pub fn apply_user_file(loaded: &mut LoadedSettings, path: &Path, root: Option<&Path>) {
-    let Some(file) = File::read(loaded, path, Author::User) else { return };
+pub fn apply_user_file(
+    loaded: &mut LoadedSettings,
+    environment: &Environment,
+    root: Option<&Path>,
+    former_roots: &[PathBuf],
+) {
+    let Some(file) = File::read(loaded, &environment.settings_file, Author::User) else { return };
     file.apply(loaded, file.document.as_table(), Some("project"));
     let Some(projects) = file.document.get("project") else { return };
     let misshapen = || {
@@ -164,12 +180,14 @@ pub fn apply_user_file(loaded: &mut LoadedSettings, path: &Path, root: Option<&P
     let mut own = None;
     for (dir, table) in projects.iter() {
         let Some(table) = table.as_table_like() else { return loaded.problems.push(misshapen()) };
-        let dir = dir.strip_prefix("~/").and_then(|rest| Some(user_home()?.join(rest))).unwrap_or_else(|| dir.into());
+        let dir = dir.strip_prefix("~/").map_or_else(|| dir.into(), |rest| environment.home.join(rest));
         let dir = paths::canonical(&dir);
         if root == Some(&dir) {
             own = Some(table);
-        } else if repository.as_ref().is_some_and(|repository| repository.anchor() == dir) {
+        } else if former_roots.contains(&dir) || repository.as_ref().is_some_and(|it| it.anchor() == dir) {
             file.apply(loaded, table, None);
+        } else {
+            loaded.has_other_projects = true;
         }
     }
     // A worktree's own table overrides its repository's.

@@ -1,6 +1,8 @@
 //! Carrying out a plan. Each file appears by rename, and only if what it replaces is still what the
 //! plan saw.
 
+#![expect(clippy::disallowed_methods, reason = "a synced snapshot holds each file that is removed here")]
+
 use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
@@ -19,14 +21,14 @@ use rustix::{
 };
 
 use super::{
-    disk::{Entry, Root, permissions},
+    disk::{Entry, Root, hand_over, permissions},
     goal::Goal,
     plan::{Plan, Write},
     trash::Trash,
 };
 use crate::{
-    base::{oid::Oid, on_all_cores, on_threads, paths, random_hex, text},
-    capture::RESTORE_TEMPORARY_PREFIX,
+    base::{oid::Oid, on_all_cores, on_threads, paths, text},
+    capture::restore_temporary_name,
     project::Dirs,
     store::{FileKind, Objects, Store, Version},
 };
@@ -112,6 +114,12 @@ impl<'a> Source<'a> {
 pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Result<Plan> {
     let mut root = Root::open(root_path, source.store.hash)?;
     let mut done = Plan { refused: plan.refused, ..Plan::default() };
+    for (path, name) in &plan.respellings {
+        let result = root.respell(path, name).map_err(Stopped::from);
+        done.note(path, result);
+    }
+    let was_refused = |path: &BString| done.refused.iter().any(|refusal| paths::is_within(path, &refusal.path));
+    done.renamed = plan.renamed.into_iter().filter(|(from, _)| !was_refused(from)).collect();
     let mut trash = Trash::new(dirs, root_path);
     for path in plan.to_trash {
         let result = trash.take(&path).map_err(Stopped::Failed);
@@ -171,11 +179,11 @@ fn confirm(root: &mut Root, path: &[u8], expected: Version) -> Result<Stat, Stop
 fn remove(root: &mut Root, path: &[u8], expected: Version) -> Result<(), Stopped> {
     let confirmed = confirm(root, path, expected)?;
     let (parent, name) = paths::split(path);
-    let (dir, aside) = (root.dir(parent, false)?, temporary_name()?);
+    let (dir, aside) = (root.dir(parent, false)?, restore_temporary_name()?);
     // Moved aside first, so that a save in the last instant can be seen and put back.
     rustix::fs::renameat(dir, &**name, dir, &aside)?;
     if !is_unchanged(dir, &aside, &confirmed) {
-        rustix::fs::renameat(dir, &aside, dir, &**name)?;
+        put_in_place(dir, &aside, name, None)?;
         return Err(Stopped::Changed);
     }
     Ok(rustix::fs::unlinkat(dir, &aside, AtFlags::empty())?)
@@ -187,17 +195,22 @@ fn write(root: &mut Root, root_path: &Path, planned: &Write, content: &[u8]) -> 
         remove_empty_tree(root, root_path, &planned.path)?;
     }
     let (parent, name) = paths::split(&planned.path);
-    let (dir, temporary) = (root.dir(parent, true)?, temporary_name()?);
+    let (dir, temporary) = (root.dir(parent, true)?, restore_temporary_name()?);
     let old_mode = replaced
         .as_ref()
         .map(permissions)
         .filter(|_| planned.replaces.is_some_and(|old| old.kind != FileKind::Symlink));
-    let result = create(dir, &temporary, planned.version, old_mode, content).map_err(Stopped::from).and_then(|()| {
+    let created = create(dir, &temporary, planned.version, old_mode, content)
+        .and_then(|()| hand_over(dir, temporary.as_bytes(), replaced.as_ref()));
+    let written = rustix::fs::statat(dir, &temporary, AtFlags::SYMLINK_NOFOLLOW).ok();
+    let result = created.map_err(Stopped::from).and_then(|()| {
         fail::fail_point!("restore-before-rename");
         put_in_place(dir, &temporary, name, replaced.as_ref())
     });
-    // After an exchange this is the old file, and after a failure the new one.
-    let _ = rustix::fs::unlinkat(dir, &temporary, AtFlags::empty());
+    // After an exchange this is the old file, and after a failure the new one. Anything else was saved just now.
+    if [written, replaced].iter().flatten().any(|known| is_unchanged(dir, &temporary, known)) {
+        let _ = rustix::fs::unlinkat(dir, &temporary, AtFlags::empty());
+    }
     result
 }
 
@@ -243,10 +256,6 @@ fn put_in_place(dir: BorrowedFd, temporary: &str, name: &[u8], replaced: Option<
 fn is_unchanged(dir: BorrowedFd, name: impl rustix::path::Arg, confirmed: &Stat) -> bool {
     let identity = |stat: &Stat| (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
     rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|now| identity(&now) == identity(confirmed))
-}
-
-fn temporary_name() -> Result<String> {
-    Ok(format!("{RESTORE_TEMPORARY_PREFIX}{}", random_hex(6)?))
 }
 
 /// Removes a directory in which only directories are left. Anything else in it makes this fail.

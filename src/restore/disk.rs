@@ -1,6 +1,7 @@
 //! Reaching into a directory one component at a time, so that no symlink is ever followed.
 
 use std::{
+    collections::{BTreeSet, HashMap},
     fs::File,
     io::{self, Read},
     os::fd::{AsFd, BorrowedFd, OwnedFd},
@@ -8,9 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use rustix::{
-    fs::{AtFlags, FileType, Mode, OFlags, Stat},
+    fs::{AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid},
     io::Errno,
 };
 
@@ -21,6 +22,7 @@ use crate::{
         paths,
     },
     store::Version,
+    sys::owner::{self, Owner},
 };
 
 /// No snapshot holds a larger file, so it is not worth reading.
@@ -34,6 +36,7 @@ pub struct Root {
     hash: HashKind,
     /// Paths come sorted, so the last directory is usually the next one too.
     last: Option<(BString, OwnedFd)>,
+    listings: HashMap<BString, BTreeSet<BString>>,
 }
 
 /// What is at a path.
@@ -49,7 +52,7 @@ pub enum Entry {
 impl Root {
     pub fn open(path: &Path, hash: HashKind) -> Result<Self> {
         let top = File::open(path).if_present().with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(Self { top: top.map(OwnedFd::from), hash, last: None })
+        Ok(Self { top: top.map(OwnedFd::from), hash, last: None, listings: HashMap::new() })
     }
 
     pub fn entry(&mut self, path: &[u8]) -> io::Result<Entry> {
@@ -90,6 +93,9 @@ impl Root {
                 if create && matches!(opened, Err(Errno::NOENT)) {
                     // Another thread may make it first, so only the second look counts.
                     let made = rustix::fs::mkdirat(&dir, name, Mode::from_raw_mode(0o777));
+                    if made.is_ok() {
+                        hand_over(dir.as_fd(), name, None)?;
+                    }
                     opened = rustix::fs::openat(&dir, name, DIRECTORY, Mode::empty())
                         .map_err(|error| made.err().unwrap_or(error));
                 }
@@ -105,11 +111,90 @@ impl Root {
         Ok(self.last.as_ref().map(|(_, dir)| dir.as_fd()).ok_or(Entry::Missing))
     }
 
+    /// `path` with each name that is on the disk spelled as it is there. Where the filesystem ignores case
+    /// or Unicode form, that may differ.
+    pub fn spelling(&mut self, path: &[u8]) -> io::Result<BString> {
+        let mut spelled = BString::default();
+        for name in paths::components(path) {
+            let asked = paths::join(&spelled, name);
+            if matches!(self.glance(&asked)?, Entry::Missing | Entry::Blocked(_)) {
+                spelled = asked;
+                continue;
+            }
+            let names = self.names_in(&spelled)?;
+            let other = || names.iter().find(|found| paths::may_be_one_name(found, name));
+            spelled = if names.contains(name.as_bstr()) {
+                asked
+            } else {
+                other().map_or(asked, |it| paths::join(&spelled, it))
+            };
+        }
+        Ok(spelled)
+    }
+
+    fn names_in(&mut self, dir: &BString) -> io::Result<&BTreeSet<BString>> {
+        if !self.listings.contains_key(dir) {
+            let entries = rustix::fs::Dir::read_from(self.dir(dir, false)?)?;
+            let names = entries.map(|entry| Ok(entry?.file_name().to_bytes().into())).collect::<io::Result<_>>()?;
+            self.listings.insert(dir.clone(), names);
+        }
+        Ok(&self.listings[dir])
+    }
+
+    /// Gives the file or folder at `path` another spelling of its name.
+    pub fn respell(&mut self, path: &[u8], new_name: &[u8]) -> io::Result<()> {
+        let (parent, name) = paths::split(path);
+        let new_path = paths::join(parent, new_name);
+        self.listings.clear();
+        // Two names that are both listed are two files, and a rename would destroy one.
+        if self.spelling(&new_path)? != self.spelling(path)? {
+            return Err(io::Error::other("another file has taken its name"));
+        }
+        let dir = self.dir(parent, false)?;
+        rustix::fs::renameat(dir, &**name, dir, new_name)?;
+        self.listings.clear();
+        // To some filesystems, renaming a file onto itself means doing nothing.
+        if paths::split(&self.spelling(&new_path)?).1 != new_name {
+            let (dir, detour) = (self.dir(parent, false)?, [new_name, b".renamed-by-wipsnap"].concat());
+            if rustix::fs::statat(dir, &*detour, AtFlags::SYMLINK_NOFOLLOW).is_ok() {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            rustix::fs::renameat(dir, &**name, dir, &*detour)?;
+            rustix::fs::renameat(dir, &*detour, dir, new_name)?;
+        }
+        Ok(())
+    }
+
     /// Removes the directory at `path` if it is empty.
+    #[expect(clippy::disallowed_methods, reason = "an empty directory holds no work")]
     pub fn remove_dir(&mut self, path: &[u8]) -> io::Result<()> {
         let (parent, name) = paths::split(path);
         Ok(rustix::fs::unlinkat(self.dir(parent, false)?, &**name, AtFlags::REMOVEDIR)?)
     }
+}
+
+/// Gives the new entry `name` the owner of the file that it replaces, or else that of `dir`.
+pub fn hand_over(dir: BorrowedFd, name: &[u8], replaced: Option<&Stat>) -> io::Result<()> {
+    let model = match replaced {
+        Some(replaced) => *replaced,
+        None if owner::is_root() => rustix::fs::fstat(dir)?,
+        None => return Ok(()),
+    };
+    let owner = Owner { user: model.st_uid, group: model.st_gid };
+    let new = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+    if new.st_uid == owner.user && (new.st_gid == owner.group || replaced.is_none()) {
+        return Ok(());
+    }
+    let change =
+        |user| rustix::fs::chownat(dir, name, user, Some(Gid::from_raw(owner.group)), AtFlags::SYMLINK_NOFOLLOW);
+    let changed = change(Some(Uid::from_raw(owner.user)));
+    // Only root can give a file away, but its owner can go on using one that its group may write.
+    let stays_usable =
+        || permissions(&model) & 0o002 != 0 || (change(None).is_ok() && permissions(&model) & 0o020 != 0);
+    if changed.is_err() && (new.st_uid == owner.user || stays_usable()) {
+        return Ok(());
+    }
+    owner.explain(changed.map_err(io::Error::from))
 }
 
 fn version_of(dir: BorrowedFd, name: &[u8], stat: &Stat, hash: HashKind) -> Option<Version> {

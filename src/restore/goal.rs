@@ -12,7 +12,7 @@ use crate::{
         clock,
         error::problem,
         oid::{ObjectKind, Oid},
-        paths::Selection,
+        paths::{self, Selection},
         text,
     },
     capture::is_binary,
@@ -33,6 +33,8 @@ pub struct Goal {
     pub also_held: HashMap<BString, Version>,
     /// Captured files that stand where a directory is wanted, or the reverse, may be removed.
     pub displaces: bool,
+    /// The state that is being restored, of which no file may give way to another spelling of its name.
+    pub target: Option<State>,
     /// Any refusal cancels every edit.
     pub is_all_or_nothing: bool,
     pub refused: Vec<Refusal>,
@@ -110,10 +112,39 @@ impl Goal {
                 _ => {}
             }
         }
-        self.displaces = true;
+        (self.displaces, self.target) = (true, Some(target.state));
         self.subject = format!("Restore {}: {}", target.id.short(), target.subject);
         self.conclusion.source = Some(target.clone());
         Ok(())
+    }
+
+    /// Leaves each file that is to be removed if it was moved in from where no snapshot saw it, since the
+    /// snapshot being restored says nothing of that place. `unrecorded` are those moved in just now.
+    pub fn spare_moved_in(&mut self, history: &History, unrecorded: &BTreeSet<BString>) {
+        let Some(target) = self.conclusion.source.as_ref().filter(|_| self.target.is_some()).map(|it| it.sequence)
+        else {
+            return;
+        };
+        if self.edits.values().all(Option::is_some) {
+            return;
+        }
+        let later = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > target);
+        for path in later.flat_map(|step| &step.details.moved_in).chain(unrecorded) {
+            let is_renamed =
+                || self.edits.iter().any(|(new, edit)| edit.is_some() && paths::may_be_one_name(new, path));
+            if self.edits.get(path) == Some(&None) && !is_renamed() {
+                self.edits.remove(path);
+                self.refuse_as_moved_in(path);
+            }
+        }
+    }
+
+    pub fn refuse_as_moved_in(&mut self, path: &BString) {
+        self.refuse(
+            path,
+            "moved-in",
+            "it came from a place that no snapshot holds, and would then be in neither".to_owned(),
+        );
     }
 
     /// Fails for a path that the user named and that would silently get nothing.
@@ -158,7 +189,7 @@ impl Goal {
     fn recover(&mut self, history: &History, disk: &State, selection: &Selection) -> Result<()> {
         let losses = LossFinder::new(history).losses()?;
         for path in &selection.0 {
-            if !losses.iter().flat_map(|loss| &loss.files).any(|file| crate::base::paths::is_within(&file.path, path)) {
+            if !losses.iter().flat_map(|loss| &loss.files).any(|file| paths::is_within(&file.path, path)) {
                 let hint =
                     "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes any snapshot's file";
                 return Err(problem(format!("{} is not among the lost files", text::printable(path)), hint));
@@ -199,7 +230,7 @@ impl Goal {
                 // An older version of a file that is already on its way back.
                 Merged::Conflict if file.has_twin || self.conclusion.recovered.contains(&file.path) => {}
                 Merged::Conflict => {
-                    let command = format!("wipsnap cat {} {}", file.holder.short(), text::shell_word(&file.path));
+                    let command = format!("wipsnap cat {} {}", file.holder.short(), text::path_argument(&file.path));
                     self.refuse(
                         &file.path,
                         "conflict",

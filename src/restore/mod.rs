@@ -11,7 +11,7 @@ mod trash;
 mod undo;
 
 use std::{
-    fs,
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
@@ -19,16 +19,24 @@ use anyhow::{Context, Result};
 use bstr::BString;
 
 pub use self::goal::Conclusion;
-use self::{apply::Source, goal::Goal, plan::Plan};
+use self::{
+    apply::Source,
+    disk::{Entry, Root},
+    goal::Goal,
+    plan::Plan,
+    trash::Trash,
+};
 use crate::{
     base::{
         error::{problem, retrying_after_damage},
         lock::PATIENCE,
         oid::Oid,
         paths::{self, Selection},
+        scratch,
     },
-    capture::{Dirty, Leeway, Observer, RESTORE_TEMPORARY_PREFIX, Unobserved},
+    capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
     store::State,
+    sys::owner::{self, Owner},
     timeline::{Base, Details, Draft, History, Kind, Project, Recorder, Session, Snapshot, StepSet, Survey, Timeline},
 };
 
@@ -155,14 +163,17 @@ fn without_recording(
     };
     let root = to.unwrap_or(&project.root);
     let held = disk.filter(|_| to.is_none()).unwrap_or(empty);
-    let goal = Goal::new(resolved, &mut history, project, disk, held)?;
+    let mut goal = Goal::new(resolved, &mut history, project, disk, held)?;
+    if !options.force {
+        goal.spare_moved_in(&history, &BTreeSet::new());
+    }
     let plan = Plan::new(&goal, root, &history.objects, &held, options.force)?;
     let source = Source::new(&history.store, &goal);
     source.check(&plan)?;
     if options.dry_run {
         return Ok(plan.report(goal));
     }
-    create_root(root)?;
+    create_root(root, None)?;
     Ok(apply::apply(plan, root, &source, &project.dirs)?.report(goal))
 }
 
@@ -198,17 +209,21 @@ fn restore_in(
         State::empty(session.timeline().store.hash)
     };
     let mut history = History::of(session.timeline())?;
-    let goal = Goal::new(resolved, &mut history, project, Some(disk), disk)?;
+    let mut goal = Goal::new(resolved, &mut history, project, Some(disk), disk)?;
+    if !options.force {
+        goal.spare_moved_in(&history, session.moved_in());
+    }
     let plan = Plan::new(&goal, &project.root, &history.objects, &disk, options.force)?;
     let source = Source::new(&history.store, &goal);
     source.check(&plan)?;
     source.check_copies(&plan)?;
-    remove_debris(session, &project.root);
+    remove_debris(session, project, &history)?;
     if plan.is_empty() {
         return Ok(plan.report(goal));
     }
     if !existed {
-        create_root(&project.root)?;
+        create_root(&project.root, session.timeline().about().and_then(|about| Some(about.identity?.owner)))?;
+        project.take_over(session.timeline())?;
         session.capture(Dirty::everything(), observer)?;
     }
     session.commit_if_changed(Draft::new(Kind::PreRestore))?;
@@ -217,12 +232,19 @@ fn restore_in(
     fail::fail_point!("restore-after-pre-restore");
 
     let done = apply::apply(plan, &project.root, &source, &project.dirs)?;
-    let recorded = record(session, &history, base, &goal, &done)
+    let recorded = record(session, &history, base, &goal, &done, &project.root)
         .context("the files were restored, but that could not be recorded")?;
     Ok(Report { recorded, ..done.report(goal) })
 }
 
-fn record(session: &mut Session, history: &History, base: Base, goal: &Goal, done: &Plan) -> Result<Option<Oid>> {
+fn record(
+    session: &mut Session,
+    history: &History,
+    base: Base,
+    goal: &Goal,
+    done: &Plan,
+    root: &Path,
+) -> Result<Option<Oid>> {
     if done.is_empty() {
         return Ok(None);
     }
@@ -234,7 +256,9 @@ fn record(session: &mut Session, history: &History, base: Base, goal: &Goal, don
     for content in goal.merged.values() {
         session.store_blob(content)?;
     }
-    session.include_files(&done.writes.iter().map(|write| (write.path.clone(), write.version)).collect::<Vec<_>>())?;
+    let mut root = Root::open(root, history.store.hash)?;
+    let written = done.writes.iter().map(|write| (write.path.clone(), write.version));
+    session.include_files(written, |path| root.spelling(path).ok())?;
     let mut details = Details {
         undoes: goal.undoes.clone(),
         recovers: goal.recovers.iter().copied().collect(),
@@ -251,15 +275,30 @@ fn record(session: &mut Session, history: &History, base: Base, goal: &Goal, don
     Ok(Some(session.commit(draft)?.id))
 }
 
-fn create_root(root: &Path) -> Result<()> {
-    fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))
+/// Root gives it back to `former_owner`, who need not own the folder above.
+fn create_root(root: &Path, former_owner: Option<Owner>) -> Result<()> {
+    let hand_over = |dir: &Path| match former_owner.filter(|_| dir == root && owner::is_root()) {
+        Some(owner) => owner.give(dir),
+        None => owner::inherit(dir),
+    };
+    owner::create_dirs(root, 0o777, &hand_over).with_context(|| format!("cannot create {}", root.display()))
 }
 
-/// Removes the temporary files of a restore that was killed. Snapshots hold all that they do.
-fn remove_debris(session: &mut Session, root: &Path) {
-    for skipped in session.all_skipped() {
-        if paths::split(&skipped.path).1.starts_with(RESTORE_TEMPORARY_PREFIX.as_bytes()) {
-            let _ = fs::remove_file(paths::on_disk(root, &skipped.path));
+/// Clears away the temporary files of a restore that was killed. One may be what somebody saved at that
+/// very moment, so whatever the store does not have goes to the trash.
+fn remove_debris(session: &mut Session, project: &Project, history: &History) -> Result<()> {
+    let (mut root, mut trash) =
+        (Root::open(&project.root, history.store.hash)?, Trash::new(&project.dirs, &project.root));
+    for debris in
+        session.all_skipped().into_iter().filter(|it| !it.is_dir && is_restore_temporary(paths::split(&it.path).1))
+    {
+        // What cannot be cleared away now does no harm where it is.
+        match root.entry(&debris.path) {
+            Ok(Entry::File(Some(version), _)) if history.objects.blob(version.blob).is_ok() => {
+                let _ = scratch::discard(&paths::on_disk(&project.root, &debris.path));
+            }
+            _ => _ = trash.take(&debris.path),
         }
     }
+    Ok(())
 }

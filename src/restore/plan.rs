@@ -1,7 +1,10 @@
 //! Holding a goal against the disk: what has to be written, what is in the way, and whether a
 //! snapshot holds it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
@@ -20,6 +23,10 @@ use crate::{
 /// In the order in which it is carried out.
 #[derive(Default)]
 pub struct Plan {
+    /// Files and folders that get another spelling of their name, each with that name.
+    pub respellings: BTreeMap<BString, BString>,
+    /// The paths of the files that this moves: each as it is, and as it will be.
+    pub renamed: Vec<(BString, BString)>,
     pub to_trash: Vec<BString>,
     /// Each with the version that has to be there still.
     pub removals: BTreeMap<BString, Version>,
@@ -72,17 +79,20 @@ impl Plan {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &BString> {
-        self.to_trash.iter().chain(self.removals.keys()).chain(self.writes.iter().map(|write| &write.path))
+        let renamed = self.renamed.iter().flat_map(|(from, to)| [from, to]);
+        renamed.chain(&self.to_trash).chain(self.removals.keys()).chain(self.writes.iter().map(|write| &write.path))
     }
 
     pub fn report(self, goal: Goal) -> Report {
         let mut conclusion = goal.conclusion;
-        let written: Vec<_> = self.writes.into_iter().map(|write| write.path).collect();
+        let (old_names, new_names): (Vec<_>, Vec<_>) = self.renamed.into_iter().unzip();
+        let written: BTreeSet<_> = self.writes.into_iter().map(|write| write.path).chain(new_names).collect();
+        let written = Vec::from_iter(written);
         conclusion.recovered.retain(|path| written.binary_search(path).is_ok());
         Report {
             recorded: None,
             written,
-            removed: self.removals.into_keys().collect(),
+            removed: self.removals.into_keys().chain(old_names).collect(),
             refused: self.refused,
             trashed: self.to_trash,
             trash: self.trash,
@@ -106,18 +116,27 @@ impl Planner<'_> {
             self.plan.writes.extend((held != version).then(|| write(Some(held))));
             return Ok(());
         }
+        // What is found under this name may be a file that the snapshots know by another.
+        let spelled = self.root.spelling(path).unwrap_or_else(|_| path.clone());
+        if spelled != *path
+            && let Slot::File(held) = self.held(&spelled)?
+        {
+            return self.plan_respelling(&spelled, held, write(Some(held)));
+        }
         let obstacles = match self.root.entry(path) {
-            Ok(Entry::Missing) => Vec::new(),
-            Ok(Entry::File(_, stat)) if self.is_removed_under_another_case(path, &stat) => Vec::new(),
+            Ok(Entry::Missing) => {
+                self.respell_emptied_folders(&spelled, path);
+                Vec::new()
+            }
             Ok(Entry::File(found, _))
                 if found.is_some_and(|found| (found.blob, found.kind) == (version.blob, version.kind)) =>
             {
                 return Ok(());
             }
-            Ok(Entry::File(..)) => vec![path.clone()],
-            Ok(Entry::Blocked(above)) => vec![above],
+            Ok(Entry::File(..)) => vec![spelled],
+            Ok(Entry::Blocked(above)) => vec![self.root.spelling(&above).unwrap_or(above)],
             Ok(Entry::Dir) => {
-                let inside = files::descendants(&paths::on_disk(self.root_path, path));
+                let inside = files::descendants(&paths::on_disk(self.root_path, &spelled));
                 inside.filter_map(|entry| Some(paths::relative_to(self.root_path, entry.path())?.to_owned())).collect()
             }
             Err(error) => {
@@ -171,16 +190,41 @@ impl Planner<'_> {
             .map_or_else(|| self.objects.slot(self.held, path), |version| Ok(Slot::File(*version)))
     }
 
-    /// On a filesystem that ignores case, the file that seems to be in the way may be one that goes.
-    fn is_removed_under_another_case(&mut self, path: &BString, stat: &rustix::fs::Stat) -> bool {
-        let lowercase = path.to_lowercase();
-        let mut namesakes = self
-            .plan
-            .removals
-            .keys()
-            .filter(|removed| removed.len() == path.len() && removed.to_lowercase() == lowercase);
-        namesakes.any(
-            |removed| matches!(self.root.glance(removed), Ok(Entry::File(_, other)) if other.st_ino == stat.st_ino),
-        )
+    /// Plans `write`, whose path the filesystem takes for that of the captured file at `spelled`.
+    fn plan_respelling(&mut self, spelled: &BString, held: Version, write: Write) -> Result<()> {
+        let is_wanted_too = match (self.goal.edits.get(spelled), self.goal.target) {
+            (Some(edit), _) => edit.is_some(),
+            (None, Some(target)) => self.objects.slot(&target, spelled)?.file().is_some(),
+            (None, None) => false,
+        };
+        let is_spoken_for = is_wanted_too || self.plan.renamed.iter().any(|(from, _)| from == spelled);
+        let may_go = self.plan.removals.contains_key(spelled)
+            || (self.goal.displaces && !self.goal.conclusion.recovered.contains(&write.path));
+        if is_spoken_for || !may_go {
+            if held != write.version {
+                let detail = format!("this filesystem takes it for {}, which stays", text::printable(spelled));
+                self.plan.refuse(&write.path, if is_spoken_for { "exists" } else { "conflict" }, detail);
+            }
+            return Ok(());
+        }
+        self.plan.removals.remove(spelled);
+        self.plan.respellings.extend(respellings(spelled, &write.path));
+        self.plan.renamed.push((spelled.clone(), write.path.clone()));
+        self.plan.writes.extend((held != write.version).then_some(write));
+        Ok(())
     }
+
+    /// Has a folder above `path` take its spelling, if the goal is taking files out of the other one.
+    fn respell_emptied_folders(&mut self, spelled: &BString, path: &BString) {
+        let is_emptied =
+            |(folder, _): &(BString, BString)| self.plan.removals.keys().any(|it| paths::is_within(it, folder));
+        let emptied: Vec<_> = respellings(spelled, path).filter(is_emptied).collect();
+        self.plan.respellings.extend(emptied);
+    }
+}
+
+/// Each part of `from` whose last name `to` spells otherwise, with that spelling.
+fn respellings<'a>(from: &'a BString, to: &'a BString) -> impl Iterator<Item = (BString, BString)> + 'a {
+    let parts = paths::parents(from).chain([from.as_bstr()]).zip(paths::components(to));
+    parts.filter(|(part, name)| paths::split(part).1 != *name).map(|(part, name)| (part.to_owned(), name.into()))
 }

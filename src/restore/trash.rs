@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use crate::{
     base::{clock, files, paths, random_hex},
     project::Dirs,
+    sys::owner,
 };
 
 pub struct Trash<'a> {
@@ -33,17 +34,25 @@ impl<'a> Trash<'a> {
         let name = format!("{}-{}", clock::now().strftime("%Y%m%dT%H%M%SZ"), random_hex(3)?);
         let folder = self.folder.get_or_insert_with(|| self.dirs.data.join("trash").join(name));
         let (from, to) = (paths::on_disk(self.root, path), paths::on_disk(folder, path));
+        self.dirs.create("trash")?;
         files::create_private_dir(to.parent().unwrap_or(folder))?;
         match fs::rename(&from, &to) {
-            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-                copy(&from, &to).and_then(|()| fs::remove_file(&from))
-            }
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => move_by_copying(&from, &to),
             // Several files may have had the same thing in their way.
             Err(error) if error.kind() == io::ErrorKind::NotFound && to.symlink_metadata().is_ok() => Ok(()),
             moved => moved,
         }
         .context("cannot move it to the trash")
     }
+}
+
+#[expect(clippy::disallowed_methods, reason = "the copy has been synced, and the original has not changed since")]
+fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
+    let stamp = || from.symlink_metadata().map(|metadata| files::Stamp::of(&metadata));
+    let before = stamp()?;
+    copy(from, to)?;
+    owner::inherit(to)?;
+    if stamp()? == before { fs::remove_file(from) } else { Err(io::Error::other("it changed while it was copied")) }
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {

@@ -117,7 +117,19 @@ impl Goal {
                 let detail = "no snapshot holds what was there; --force moved that to wipsnap's trash folder";
                 self.refuse(path, reason, detail.to_owned());
             }
+            // Some filesystems renumber a file that is renamed, so content has to tell that it is no stranger.
+            let departed: HashSet<_> = differences.iter().filter_map(|it| Some(it.before.file()?.blob)).collect();
             for difference in differences {
+                let is_stranger = difference.after.file().is_some_and(|after| !departed.contains(&after.blob));
+                let is_still_there = self.present(objects, disk, &difference.path)? != Slot::Absent;
+                if is_stranger
+                    && is_still_there
+                    && is_reversible(&difference)
+                    && step.details.moved_in.contains(&difference.path)
+                {
+                    self.refuse_as_moved_in(&difference.path);
+                    continue;
+                }
                 match (step.kind, difference.before, difference.after) {
                     // A restore that brings back other rules uncovers files without touching them.
                     (Kind::Restore, Slot::Skipped(_), _) => {}
@@ -143,6 +155,10 @@ impl Goal {
 
     fn reverse(&mut self, objects: &Objects, difference: &Difference, root: &mut Root, disk: &State) -> Result<()> {
         let Difference { path, before, after } = difference;
+        // Earlier steps were about the file that a stranger has replaced.
+        if self.refused.iter().any(|refusal| refusal.path == *path && refusal.reason == "moved-in") {
+            return Ok(());
+        }
         if !is_reversible(difference) {
             if let Some(reason) = before.skip_reason().or(after.skip_reason()).filter(|reason| !reason.is_quiet()) {
                 self.refuse(path, reason.name(), "no snapshot holds it, so it stays as it is".to_owned());

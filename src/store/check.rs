@@ -38,7 +38,7 @@ impl<'a> Checker<'a> {
         let kind = if mode == Mode::Tree { gix::objs::Kind::Tree } else { gix::objs::Kind::Blob };
         let sound = if mode == Mode::Commit {
             Some(id)
-        } else if self.objects.read_checked(id, kind).is_err() {
+        } else if self.objects.is_lost(id, kind)? {
             self.damaged.push((id, path.into()));
             None
         } else if mode == Mode::Tree {

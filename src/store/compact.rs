@@ -13,14 +13,15 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Scrutiny, Store, Unsynced, pack::Packs};
+use super::{Deleted, Grounds, Scrutiny, Store, Unsynced, Warrant, pack::Packs};
 use crate::{
     base::{
-        error::{IfPresent, hint_for, problem},
-        files::{self, Durability, TEMPORARY_PREFIX},
+        error::{hint_for, problem},
+        files::{self, Durability},
         git::Git,
         lock::{Access, Lock, PATIENCE},
         oid::{ObjectKind, Oid},
+        scratch,
     },
     project::StoreKind,
 };
@@ -50,7 +51,7 @@ impl Maintenance<'_> {
         git(&self.store.git_dir).holding(&self.lock)
     }
 
-    pub fn delete_refs(&self, names: &[String]) -> Result<()> {
+    pub fn delete_refs(&self, names: &[String], _: &Warrant) -> Result<()> {
         if names.is_empty() {
             return Ok(());
         }
@@ -73,23 +74,30 @@ impl Maintenance<'_> {
     }
 
     pub fn is_worth_compacting(&self) -> bool {
-        let files = || {
-            files::descendants(&self.store.objects_dir()).map(|entry| entry.file_name().to_owned()).collect::<Vec<_>>()
+        let needs_tidying = || {
+            let files: Vec<_> =
+                files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path).collect();
+            files.len() > MAX_LOOSE_OBJECTS || self.pack_count() > MAX_PACKS || files.iter().any(|it| is_temporary(it))
         };
-        let needs_tidying = |names: Vec<std::ffi::OsString>| {
-            let packs = names.iter().filter(|name| name.as_encoded_bytes().ends_with(b".pack")).count();
-            names.len() > MAX_LOOSE_OBJECTS
-                || packs > MAX_PACKS
-                || names.iter().any(|name| is_temporary(name.as_encoded_bytes()))
-        };
-        self.store.kind == StoreKind::Shadow && (self.store.own("garbage").exists() || needs_tidying(files()))
+        self.store.kind == StoreKind::Shadow && (self.store.own("garbage").exists() || needs_tidying())
+    }
+
+    /// Has the next compaction look for objects that killed snapshots left, unless there can be none.
+    pub fn suspect_orphans(&self) -> Result<()> {
+        let is_as_collected = || self.pack_count() <= 1 && self.store.loose_objects().is_empty();
+        if self.store.kind == StoreKind::Repo || is_as_collected() { Ok(()) } else { self.note_garbage() }
+    }
+
+    fn pack_count(&self) -> usize {
+        Packs::default().refreshed(self.store).index_paths().count()
     }
 
     /// Packs loose objects and refs, and frees the space of whatever was pruned.
     /// A project's own repository is left to git's gc.
     pub fn compact(&self) -> Result<()> {
         if self.store.kind == StoreKind::Repo {
-            return Ok(());
+            scratch::sweep(&self.store.objects_dir(), scratch::ABANDONED_AFTER);
+            return self.store.release_kept_packs();
         }
         self.clear_the_way_for_git()?;
         // A pack without an index is debris only if nothing in it is needed, which a collection finds out.
@@ -97,9 +105,9 @@ impl Maintenance<'_> {
             self.note_garbage()?;
         }
         let garbage = self.store.own("garbage");
-        if garbage.exists() || Packs::default().refreshed(self.store).index_paths().count() > MAX_PACKS {
+        if garbage.exists() || self.pack_count() > MAX_PACKS {
             self.collect().map_err(with_repair_hint)?;
-            fs::remove_file(garbage).if_present()?;
+            scratch::discard(&garbage)?;
         } else {
             // This deletes only loose objects that it has packed, so no writer can be harmed.
             self.git(Git::local)?
@@ -109,6 +117,10 @@ impl Maintenance<'_> {
                 .map_err(with_repair_hint)?;
             let _writers_shut_out = self.store.lock_objects(Access::Exclusive, PATIENCE)?;
             self.remove_debris()?;
+            // With no writer at work, what git left loose is mostly what killed snapshots stored.
+            if self.store.loose_objects().len() > MAX_LOOSE_OBJECTS / 2 {
+                self.note_garbage()?;
+            }
         }
         fail::fail_point!("compact-before-refs");
         self.git(Git::local)?.args(["pack-refs", "--all"]).run()?;
@@ -144,18 +156,20 @@ impl Maintenance<'_> {
         let mut rescued = HashSet::new();
         self.rescue(&new_pack, &old_packs, &mut rescued)?;
         let (packed, unpacked): (Vec<_>, Vec<_>) = old_loose.into_iter().partition(|id| new_pack.contains(*id));
+        let replaced = packed.len() + unpacked.len() + old_packs.index_paths().count();
+        let warrant = store.journal.warrant(&store.deletion(Deleted::Objects, replaced, Grounds::Superseded))?;
         let retired = {
             let _writers_shut_out = store.lock_objects(Access::Exclusive, PATIENCE)?;
             self.rescue(&new_pack, &old_packs, &mut rescued)?;
             self.remove_debris()?;
             for id in unpacked.into_iter().filter(|id| !rescued.contains(id)) {
-                fs::remove_file(store.loose_path(id)).if_present()?;
+                warrant.remove_file(&store.loose_path(id))?;
                 fail::fail_point!("compact-while-deleting");
             }
-            old_packs.index_paths().map(retire_pack).collect::<Result<Vec<_>>>()?
+            old_packs.index_paths().map(|index| self.retire_pack(index, &warrant)).collect::<Result<Vec<_>>>()?
         };
         for path in retired.into_iter().chain(packed.into_iter().map(|id| store.loose_path(id))) {
-            fs::remove_file(path).if_present()?;
+            warrant.remove_file(&path)?;
         }
         files::children(&store.objects_dir())
             .iter()
@@ -184,7 +198,33 @@ impl Maintenance<'_> {
     }
 
     fn tips(&self) -> Result<Vec<Oid>> {
-        Ok(self.store.refs(&["refs/"])?.into_iter().filter_map(|found| found.target).collect())
+        let refs = self.store.refs(&["refs/"])?;
+        let tips: Option<Vec<_>> = refs.into_iter().map(|found| found.target).collect();
+        match tips {
+            Some(tips) if self.store.has_whole_packed_refs()? => Ok(tips),
+            _ => Err(problem(
+                format!("some refs in {} are damaged, so nothing is deleted from it", self.store.git_dir.display()),
+                "run `wipsnap verify --repair` in the project",
+            )),
+        }
+    }
+
+    /// Fails if a listing of the store's refs may lack some.
+    pub fn check_refs(&self) -> Result<()> {
+        // The other refs of a project's repository are its owner's business.
+        if self.store.kind == StoreKind::Repo { Ok(()) } else { self.tips().map(drop) }
+    }
+
+    /// Hides a pack from everyone. Returns the large file, which is slow to delete and can wait.
+    fn retire_pack(&self, index: &Path, warrant: &Warrant) -> Result<PathBuf> {
+        for suffix in ["idx", "rev", "bitmap", "keep", "mtimes"] {
+            warrant.remove_file(&index.with_extension(suffix))?;
+        }
+        fail::fail_point!("compact-while-retiring");
+        let pack = index.with_extension("pack");
+        let retired = scratch::folder_in(&self.store.objects_dir())?.join(pack.file_name().unwrap_or_default());
+        fs::rename(pack, &retired)?;
+        Ok(retired)
     }
 
     /// Removes the lock files of a killed git, and stops if refs may be missing from the listing.
@@ -198,27 +238,18 @@ impl Maintenance<'_> {
         let ref_locks = files::descendants(&git_dir.join("refs")).map(ignore::DirEntry::into_path);
         let ref_locks = ref_locks.filter(|path| path.extension().is_some_and(|suffix| suffix == "lock"));
         for stale in ref_locks.chain(["packed-refs.lock", "packed-refs.new"].map(|name| git_dir.join(name))) {
-            fs::remove_file(stale).if_present()?;
+            scratch::discard(&stale)?;
         }
-        if !self.store.has_whole_packed_refs()?
-            || self.store.refs(&["refs/"])?.iter().any(|found| found.target.is_none())
-        {
-            return Err(problem(
-                format!("some refs in {} are damaged, so nothing is deleted from it", git_dir.display()),
-                "run `wipsnap verify --repair` in the project",
-            ));
-        }
-        Ok(())
+        self.check_refs()
     }
 
     /// Removes what killed writers and compactions left. No writer may be running.
     fn remove_debris(&self) -> Result<()> {
-        for entry in files::descendants(&self.store.objects_dir()) {
-            let (path, name) = (entry.path(), entry.file_name().as_encoded_bytes());
-            let lacks = |suffix| !path.with_extension(suffix).exists();
-            let is_half_a_pack = name.starts_with(b"pack-") && (lacks("idx") || lacks("pack"));
-            if is_temporary(name) || is_half_a_pack {
-                fs::remove_file(path).if_present()?;
+        for path in files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path) {
+            // A pack that has only lost its index still holds its objects, and is mended.
+            let is_about_a_pack = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"pack-"));
+            if is_temporary(&path) || (is_about_a_pack && !path.with_extension("pack").try_exists()?) {
+                scratch::discard(&path)?;
             }
         }
         Ok(())
@@ -231,18 +262,10 @@ fn with_repair_hint(error: anyhow::Error) -> anyhow::Error {
     problem(format!("cannot compact the store: {error:#}"), hint)
 }
 
-/// Hides a pack from everyone. Returns the large file, which is slow to delete and can wait.
-fn retire_pack(index: &Path) -> Result<PathBuf> {
-    for suffix in ["idx", "rev", "bitmap", "keep", "mtimes"] {
-        fs::remove_file(index.with_extension(suffix)).if_present()?;
-    }
-    fail::fail_point!("compact-while-retiring");
-    let pack = index.with_extension("pack");
-    let retired = pack.with_file_name(format!("{TEMPORARY_PREFIX}{}", pack.file_name().unwrap_or_default().display()));
-    fs::rename(pack, &retired)?;
-    Ok(retired)
-}
-
-fn is_temporary(name: &[u8]) -> bool {
-    name.starts_with(TEMPORARY_PREFIX.as_bytes()) || name.starts_with(b".tmp-")
+/// Whether a file among the objects is in the scratch folder, or is one of git's own temporary files.
+/// Every other name there is a hash.
+fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_ours = path.parent().is_some_and(|dir| dir.ends_with(scratch::FOLDER));
+    is_ours || name.starts_with(b"tmp_") || name.starts_with(b".tmp-")
 }

@@ -5,25 +5,26 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, DirBuilder, OpenOptions},
+    fs::{self, File},
     io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use flate2::{Compress, Compression, FlushCompress, Status, read::ZlibDecoder};
 use parking_lot::Mutex;
+use tempfile::TempPath;
 
-use super::Store;
+use super::{Store, Warrant};
 use crate::base::{
+    error::IfPresent,
     files,
     oid::{ObjectKind, Oid},
-    random_hex,
+    random_hex, scratch,
 };
 
-/// The prefix that `git fsck` and `git gc` know as an unfinished object.
-const UNFINISHED: &str = "tmp_obj_";
+/// Git removes empty directories as it packs, so one may vanish again just after it is made.
+const TRIES_TO_MAKE_DIR: usize = 4;
 
 impl Store {
     pub(super) fn loose_path(&self, id: Oid) -> PathBuf {
@@ -33,10 +34,12 @@ impl Store {
 
     /// Whether the loose object `id` exists and has the content that its name promises.
     pub(super) fn is_sound_loose(&self, id: Oid) -> bool {
+        File::open(self.loose_path(id)).is_ok_and(|file| self.is_loose_form_of(id, file))
+    }
+
+    pub(super) fn is_loose_form_of(&self, id: Oid, compressed: impl Read) -> bool {
         let mut content = Vec::new();
-        let read =
-            fs::File::open(self.loose_path(id)).and_then(|file| ZlibDecoder::new(file).read_to_end(&mut content));
-        read.is_ok() && {
+        ZlibDecoder::new(compressed).read_to_end(&mut content).is_ok() && {
             let mut hasher = gix::hash::hasher(self.hash);
             hasher.update(&content);
             hasher.try_finalize().is_ok_and(|actual| actual == id.0)
@@ -48,42 +51,46 @@ impl Store {
         // Trees are mostly hashes, and commits are tiny: compressing them only costs time.
         let level = if kind == ObjectKind::Blob { Level::Fast } else { Level::Stored };
         deflate(&[&gix::objs::encode::loose_header(kind, data.len() as u64), data], level, &mut compressed)?;
-        let path = self.loose_path(id);
-        self.publish(path.parent().unwrap_or(&path), &path, &compressed)
+        self.publish(&self.loose_path(id), &compressed)
     }
 
-    /// Writes a file in `staging` and renames it to `path`, so that nobody sees half of it.
-    pub(super) fn publish(&self, staging: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
-        let (file_mode, dir_mode) = self.modes();
-        // Git removes empty directories as it packs, so one may vanish again just after it is made.
-        let in_dir = |path: &Path, action: &dyn Fn() -> io::Result<()>| {
-            for _ in 0..4 {
-                match action() {
-                    Err(error) if error.kind() == io::ErrorKind::NotFound && self.objects_dir().is_dir() => {
-                        let _ = DirBuilder::new().recursive(true).mode(dir_mode).create(path.parent().unwrap_or(path));
-                    }
-                    result => return result,
-                }
-            }
-            action()
-        };
-        let unfinished = staging.join(format!("{UNFINISHED}{}", random_hex(6)?));
-        let create =
-            || OpenOptions::new().write(true).create_new(true).mode(file_mode).open(&unfinished)?.write_all(bytes);
-        let published = in_dir(&unfinished, &create).and_then(|()| {
+    /// Writes a temporary file and renames it to `path`, so that nobody sees half of it.
+    pub(super) fn publish(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let write = || {
+            let (mut file, unfinished) = self.temporary_file()?;
+            file.write_all(bytes)?;
             fail::fail_point!("store-before-rename");
-            in_dir(path, &|| fs::rename(&unfinished, path))
-        });
-        if published.is_err() {
-            let _ = fs::remove_file(&unfinished);
+            self.making_dir_for(path, || fs::rename(&unfinished, path))?;
+            anyhow::Ok(unfinished.keep()?)
+        };
+        write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// A new file in the store's scratch folder, where git's gc leaves it alone. It goes with its path.
+    pub(super) fn temporary_file(&self) -> Result<(File, TempPath)> {
+        let path = self.objects_dir().join(scratch::FOLDER).join(random_hex(8)?);
+        let (modes, removed_on_drop) = (self.modes()?, TempPath::try_from_path(&path)?);
+        Ok((self.making_dir_for(&path, || modes.create_file(&path))?, removed_on_drop))
+    }
+
+    /// Runs `action`, and again after making the folder of `path` if that is missing.
+    fn making_dir_for<T>(&self, path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        for _ in 0..TRIES_TO_MAKE_DIR {
+            match action() {
+                // A store that was deleted must not come back in part.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && self.objects_dir().is_dir() => {
+                    self.modes()?.create_dirs(path.parent().unwrap_or(path)).if_present()?;
+                }
+                result => return result,
+            }
         }
-        published.with_context(|| format!("cannot write {}", path.display()))
+        action()
     }
 
     /// Deletes every loose object but `kept`. Only for a store that has a single user.
-    pub fn keep_only_loose(&self, kept: &HashSet<Oid>) -> Result<()> {
-        let unwanted = self.loose_objects().into_iter().filter(|id| !kept.contains(id));
-        Ok(unwanted.map(|id| self.loose_path(id)).try_for_each(fs::remove_file)?)
+    pub fn keep_only_loose(&self, kept: &HashSet<Oid>, warrant: &Warrant) -> Result<()> {
+        let mut unwanted = self.loose_objects().into_iter().filter(|id| !kept.contains(id));
+        unwanted.try_for_each(|id| warrant.remove_file(&self.loose_path(id)))
     }
 
     /// Every loose object, sound or not.

@@ -6,17 +6,12 @@ use std::{
     path::Path,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gix::odb::pack::index;
 
-use super::{CHECKPOINT_REFS, SNAPSHOT_REFS, Store};
+use super::{CHECKPOINT_REFS, Deleted, Grounds, SNAPSHOT_REFS, Store};
 use crate::{
-    base::{
-        error::IfPresent,
-        files::{self, TEMPORARY_PREFIX},
-        git::Git,
-        oid::Oid,
-    },
+    base::{error::IfPresent, files, git::Git, oid::Oid, scratch},
     project::StoreKind,
 };
 
@@ -57,7 +52,7 @@ impl Store {
         let mut removed = Vec::new();
         for damaged in self.refs(&[SNAPSHOT_REFS, CHECKPOINT_REFS])?.into_iter().filter(|found| found.target.is_none())
         {
-            fs::remove_file(self.git_dir.join(&damaged.name)).if_present()?;
+            self.remove_damaged(Deleted::Refs, &self.git_dir.join(&damaged.name))?;
             removed.push(damaged.name);
         }
         Ok(removed)
@@ -68,10 +63,16 @@ impl Store {
         let path = self.loose_path(id);
         let before = files::Stamp::at(&path);
         // The stamp guards against removing a sound copy that a writer has just put in its place.
-        if !self.is_sound_loose(id) && fs::read(&path).is_ok() && files::Stamp::at(&path) == before {
-            fs::remove_file(path).if_present()?;
+        let is_unsound = fs::read(&path).is_ok_and(|compressed| !self.is_loose_form_of(id, compressed.as_slice()));
+        if is_unsound && files::Stamp::at(&path) == before {
+            self.remove_damaged(Deleted::Objects, &path)?;
         }
         Ok(())
+    }
+
+    /// Removes a file that has been read and found to hold nothing.
+    pub fn remove_damaged(&self, what: Deleted, path: &Path) -> Result<()> {
+        self.journal.warrant(&self.deletion(what, 1, Grounds::Damaged))?.remove_file(path)
     }
 
     fn is_sound_pack(&self, pack: &Path, scrutiny: Scrutiny) -> bool {
@@ -94,13 +95,17 @@ impl Store {
     fn mend_pack(&self, pack: &Path, scrutiny: Scrutiny) -> Result<()> {
         // Without git there is no way back from the next step.
         Git::local(&self.git_dir).args(["--version"]).run()?;
+        // A pack that is merely out of reach is not damaged.
+        for path in [pack, &pack.with_extension("idx")] {
+            File::open(path).if_present().with_context(|| format!("cannot open {}", path.display()))?;
+        }
         if pack.with_extension("idx").exists() {
             // A live writer may have published the index just now, and a snapshot may already rely on it.
             if self.is_sound_pack(pack, scrutiny) {
                 return Ok(());
             }
             for suffix in ["idx", "rev"] {
-                fs::remove_file(pack.with_extension(suffix)).if_present()?;
+                scratch::discard(&pack.with_extension(suffix))?;
             }
         }
         if Git::local(&self.git_dir).args(["index-pack".as_ref(), pack.as_os_str()]).run().is_ok() {
@@ -119,5 +124,5 @@ impl Store {
 
 fn is_pack(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    name.ends_with(b".pack") && !name.starts_with(TEMPORARY_PREFIX.as_bytes()) && !name.starts_with(b".")
+    name.starts_with(b"pack-") && name.ends_with(b".pack")
 }

@@ -3,13 +3,17 @@
 //! It knows nothing of the working tree. Its one rule is the write order: objects first, then the
 //! ref that pins them, and all of it while an [`ObjectWriter`] is alive.
 
+mod access;
 mod check;
 mod compact;
+mod foreign_gc;
+mod journal;
 mod loose;
 mod mend;
 mod objects;
 mod pack;
 mod refs;
+mod space;
 mod state;
 mod sync;
 mod tree;
@@ -27,9 +31,11 @@ use bstr::ByteSlice;
 pub use self::{
     check::Checker,
     compact::Maintenance,
+    journal::{Deleted, Deletion, Grounds, Journal, Warrant},
     mend::Scrutiny,
     objects::{Commit, Objects},
     refs::{CHECKPOINT_REFS, SNAPSHOT_REFS},
+    space::Space,
     state::{Difference, FileKind, Layer, Mark, SkipReason, Slot, State, Version, mark_name},
     sync::Unsynced,
     tree::{Mode, TreeBuilder},
@@ -43,7 +49,7 @@ use crate::{
         oid::HashKind,
         paths,
     },
-    project::{Dirs, Repository, StoreKind},
+    project::{Dirs, Place, Repository, StoreKind},
 };
 
 /// The layout that this version writes; see `docs/store-format.md`.
@@ -62,6 +68,7 @@ pub struct Store {
     pub git_dir: PathBuf,
     /// The store's folder under `$WIPSNAP_HOME`. For a shadow store this is `git_dir`.
     pub folder: PathBuf,
+    pub journal: Journal,
 }
 
 impl Store {
@@ -70,26 +77,56 @@ impl Store {
         let anchor = repository.map_or(root, Repository::anchor);
         let name = anchor.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(24).collect();
-        let folder = |suffix| dirs.data.join("stores").join(format!("{name}-{}.{suffix}", &paths::key(anchor)[..12]));
-        let store = match (kind, repository) {
-            (StoreKind::Repo, Some(repository)) => Self::in_repository(folder("repo"), repository)?,
-            _ => Self::shadow(folder("git")),
-        };
-        store.check_format()?;
-        Ok(store)
+        let repository = repository.filter(|_| kind == StoreKind::Repo);
+        let suffix = if repository.is_some() { "repo" } else { "git" };
+        let folder_for =
+            |path: &Path| dirs.data.join("stores").join(format!("{name}-{}.{suffix}", &paths::key(path)[..12]));
+
+        // The usual name may be that of a project that has moved away, or that a container has at this path.
+        let (place, mut folder) = (Place::of(anchor), folder_for(anchor));
+        while place_of(&folder).is_some_and(|taken_by| taken_by != place) {
+            folder = folder_for(Path::new(folder.file_name().unwrap_or_default()));
+        }
+        match repository {
+            Some(repository) => Self::in_repository(folder, repository),
+            None => Self::shadow(folder).checked(),
+        }
     }
 
     /// The store in `folder`, one of [`Self::folders`].
     pub fn open(folder: &Path) -> Result<Self> {
-        let store = if folder.extension().is_some_and(|suffix| suffix == "repo") {
-            let link = folder.join("wipsnap/repository");
-            let git_dir = fs::read_link(&link).with_context(|| format!("cannot read {}", link.display()))?;
-            Self::in_repository(folder.to_owned(), &Repository { git_dir: git_dir.clone(), common_dir: git_dir })?
-        } else {
-            Self::shadow(folder.to_owned())
-        };
-        store.check_format()?;
-        Ok(store)
+        if Self::kind_in(folder) == StoreKind::Shadow {
+            return Self::shadow(folder.to_owned()).checked();
+        }
+        let link = folder.join("wipsnap/repository");
+        let git_dir = fs::read_link(&link).with_context(|| format!("cannot read {}", link.display()))?;
+        Self::in_repository(folder.to_owned(), &Repository::with_git_dir(git_dir))
+    }
+
+    pub fn kind_in(folder: &Path) -> StoreKind {
+        if folder.extension().is_some_and(|suffix| suffix == "repo") { StoreKind::Repo } else { StoreKind::Shadow }
+    }
+
+    /// Whether `git_dir` is the store's here. In another container, its path may lead to another repository.
+    pub fn is_within_reach(&self) -> bool {
+        let here = || Place::of(Repository::with_git_dir(self.git_dir.clone()).anchor());
+        self.kind == StoreKind::Shadow || self.place().is_none_or(|place| place == here())
+    }
+
+    /// Where the repository or folder is that the store belongs to.
+    pub fn place(&self) -> Option<Place> {
+        place_of(&self.folder)
+    }
+
+    /// Records where the repository is now.
+    pub fn belong_to(&self, place: &Place) -> Result<()> {
+        if self.kind == StoreKind::Repo {
+            files::point_link(&self.own("repository"), &self.git_dir)?;
+        }
+        if self.place().as_ref() == Some(place) {
+            return Ok(());
+        }
+        files::write_json(&self.own("place"), place, Durability::Cached)
     }
 
     /// The folder of every store on this machine.
@@ -100,17 +137,25 @@ impl Store {
     }
 
     fn shadow(folder: PathBuf) -> Self {
-        Self { kind: StoreKind::Shadow, hash: HashKind::Sha1, git_dir: folder.clone(), folder }
+        let journal = Journal::in_data_dir(folder.ancestors().nth(2).unwrap_or(&folder));
+        Self { kind: StoreKind::Shadow, hash: HashKind::Sha1, git_dir: folder.clone(), folder, journal }
     }
 
-    fn in_repository(folder: PathBuf, repository: &Repository) -> Result<Self> {
+    /// The `repo` store in `folder`, with its objects and refs in `repository`.
+    pub fn in_repository(folder: PathBuf, repository: &Repository) -> Result<Self> {
         if repository.uses_reftable() {
             return Err(problem(
                 "this repository keeps its refs in a reftable, which `store = \"repo\"` cannot write safely",
                 "use `store = \"shadow\"` for this project",
             ));
         }
-        Ok(Self { kind: StoreKind::Repo, hash: repository.hash_kind(), git_dir: repository.common_dir.clone(), folder })
+        let git_dir = repository.common_dir.clone();
+        Self { kind: StoreKind::Repo, hash: repository.hash_kind(), git_dir, ..Self::shadow(folder) }.checked()
+    }
+
+    /// A deletion from this store, for the journal.
+    pub fn deletion(&self, what: Deleted, count: usize, reason: Grounds) -> Deletion {
+        Deletion::new(&self.folder, what, count, reason)
     }
 
     /// A file or folder of wipsnap's own, as opposed to git's.
@@ -132,13 +177,10 @@ impl Store {
             files::create_private_dir(&self.own("timelines"))?;
             files::replace(&self.own("format"), format!("{FORMAT_VERSION}\n").as_bytes(), Durability::Synced)?;
         }
+        files::hide_from_git(&self.folder)?;
         if self.kind == StoreKind::Repo {
             let link = self.own("repository");
-            if fs::read_link(&link).is_err() {
-                std::os::unix::fs::symlink(&self.git_dir, &link)
-                    .with_context(|| format!("cannot create {}", link.display()))?;
-            }
-            return Ok(());
+            return if link.is_symlink() { Ok(()) } else { files::point_link(&link, &self.git_dir) };
         }
         for dir in ["objects/pack", "refs"] {
             files::create_private_dir(&self.git_dir.join(dir))?;
@@ -156,7 +198,8 @@ impl Store {
 
     /// A side store for the commits that carry snapshots to the remote with this key.
     pub fn outbox(&self, remote_key: &str) -> Result<Self> {
-        let outbox = Self { hash: self.hash, ..Self::shadow(self.own("outboxes").join(remote_key)) };
+        let folder = self.own("outboxes").join(remote_key);
+        let outbox = Self { hash: self.hash, journal: self.journal.clone(), ..Self::shadow(folder) };
         outbox.prepare()?;
         Ok(outbox)
     }
@@ -186,19 +229,12 @@ impl Store {
         Lock::acquire(&self.own("objects.lock"), access, patience)
     }
 
-    /// Permission bits for new files and directories. A project's repository keeps git's own.
-    fn modes(&self) -> (u32, u32) {
-        match self.kind {
-            StoreKind::Shadow => (0o600, 0o700),
-            StoreKind::Repo => (0o644, 0o777),
-        }
-    }
-
     fn stored_format(&self) -> Option<u32> {
         fs::read_to_string(self.own("format")).ok()?.trim().parse().ok()
     }
 
-    fn check_format(&self) -> Result<()> {
+    /// Fails if the store has a newer format.
+    fn checked(self) -> Result<Self> {
         match self.stored_format() {
             Some(version) if version > FORMAT_VERSION => Err(problem(
                 format!(
@@ -207,7 +243,11 @@ impl Store {
                 ),
                 "upgrade wipsnap; the store has not been touched",
             )),
-            _ => Ok(()),
+            _ => Ok(self),
         }
     }
+}
+
+fn place_of(folder: &Path) -> Option<Place> {
+    files::read_json(&folder.join("wipsnap/place"))
 }

@@ -3,6 +3,7 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::HashMap,
+    fs::File,
     path::PathBuf,
     sync::Arc,
 };
@@ -16,7 +17,8 @@ use super::{
     tree::{Tree, TreeEntry},
 };
 use crate::base::{
-    error::damage,
+    error::{IfPresent, damage, is_damage},
+    files,
     oid::{HashKind, ObjectKind, Oid},
     paths,
 };
@@ -136,19 +138,60 @@ impl Objects {
             if id.is_empty_tree() || !enter(id, kind)? {
                 continue;
             }
-            match kind {
-                ObjectKind::Commit => {
-                    let commit = self.commit(id)?;
-                    pending.extend(commit.parents.into_iter().map(|parent| (parent, ObjectKind::Commit)));
-                    pending.push((commit.tree, ObjectKind::Tree));
-                }
-                ObjectKind::Tree => pending.extend(self.tree(id)?.0.iter().filter_map(|entry| match entry.mode {
-                    Mode::Tree => Some((entry.id, ObjectKind::Tree)),
-                    Mode::Commit => None,
-                    _ => Some((entry.id, ObjectKind::Blob)),
-                })),
-                ObjectKind::Blob | ObjectKind::Tag => {}
+            pending.extend(self.referred_to_by(id, kind)?);
+        }
+        Ok(())
+    }
+
+    /// A commit's tree and parents, or a tree's entries.
+    pub(super) fn referred_to_by(&self, id: Oid, kind: ObjectKind) -> Result<Vec<(Oid, ObjectKind)>> {
+        let of_entry = |entry: &TreeEntry| match entry.mode {
+            Mode::Tree => Some((entry.id, ObjectKind::Tree)),
+            Mode::Commit => None,
+            _ => Some((entry.id, ObjectKind::Blob)),
+        };
+        Ok(match kind {
+            ObjectKind::Commit => {
+                let commit = self.commit(id)?;
+                let parents = commit.parents.into_iter().map(|parent| (parent, ObjectKind::Commit));
+                parents.chain([(commit.tree, ObjectKind::Tree)]).collect()
             }
+            ObjectKind::Tree => self.tree(id)?.0.iter().filter_map(of_entry).collect(),
+            ObjectKind::Blob | ObjectKind::Tag => Vec::new(),
+        })
+    }
+
+    /// Every commit that is stored, whether or not a ref pins it.
+    pub fn all_commits(&self) -> Result<Vec<Oid>> {
+        self.check_access(None)?;
+        let (database, mut commits) = (self.database()?, Vec::new());
+        for id in database.store_ref().iter()? {
+            let id = id?;
+            match database.try_header(&id) {
+                Ok(Some(header)) if header.kind == ObjectKind::Commit => commits.push(Oid(id)),
+                Ok(_) => {}
+                Err(_) => self.check_access(Some(Oid(id)))?,
+            }
+        }
+        Ok(commits)
+    }
+
+    /// Whether the object is missing or corrupt. One that is merely out of reach is an error.
+    pub fn is_lost(&self, id: Oid, kind: ObjectKind) -> Result<bool> {
+        match self.read_checked(id, kind) {
+            Ok(_) => Ok(false),
+            Err(error) if is_damage(&error) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Fails if a pack, or the loose file of `id`, is there and cannot be opened.
+    fn check_access(&self, id: Option<Oid>) -> Result<()> {
+        let loose = id.map(|id| id.to_string()).map(|hex| self.dir.join(&hex[..2]).join(&hex[2..]));
+        let mut packs = files::children_for_certain(&self.dir.join("pack"))?;
+        packs.retain(|path| path.extension().is_some_and(|suffix| suffix == "pack" || suffix == "idx"));
+        for path in packs.into_iter().chain(loose) {
+            File::open(&path).if_present().with_context(|| format!("cannot open {}", path.display()))?;
         }
         Ok(())
     }
@@ -179,10 +222,12 @@ impl Objects {
         let mut read_from = |database: &gix::odb::Handle| match database.try_find(&id.0, &mut buffer) {
             Ok(Some(object)) => Ok(object.data.to_vec()),
             Ok(None) => Err(damaged(id, "is missing")),
-            Err(_) => Err(damaged(id, "cannot be read")),
+            Err(cause) => Err(damaged(id, &format!("cannot be read: {cause}"))),
         };
         // A compaction may have moved the object while we looked, so a failure earns a fresh look.
-        read_from(self.database()?).or_else(|_| read_from(&self.open()?))
+        let read = read_from(self.database()?).or_else(|_| read_from(&self.open()?));
+        // Damage is acted on, so a lack of permission or of descriptors must not pass for it.
+        read.or_else(|error| self.check_access(Some(id)).and(Err(error)))
     }
 
     fn database(&self) -> Result<&gix::odb::Handle> {

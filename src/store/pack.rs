@@ -5,9 +5,9 @@
 
 use std::{
     collections::HashMap,
-    fs::{File, Permissions},
+    fs::File,
     io::{BufWriter, Write},
-    os::unix::fs::{FileExt, PermissionsExt},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -18,11 +18,15 @@ use tempfile::NamedTempFile;
 
 use super::{
     Store,
+    foreign_gc::KEEP_NOTE,
     loose::{Level, deflate},
 };
-use crate::base::{
-    files,
-    oid::{HashKind, ObjectKind, Oid},
+use crate::{
+    base::{
+        files,
+        oid::{HashKind, ObjectKind, Oid},
+    },
+    project::StoreKind,
 };
 
 /// The indexes of the packs that a store had at one moment.
@@ -94,7 +98,7 @@ pub(super) struct PackWriter {
 
 impl PackWriter {
     pub fn create(store: &Store) -> Result<Self> {
-        let mut file = BufWriter::with_capacity(1 << 18, temporary(store, "tmp_pack_")?);
+        let mut file = BufWriter::with_capacity(1 << 18, temporary(store)?);
         let header = b"PACK\0\0\0\x02\0\0\0\0";
         file.write_all(header)?;
         Ok(Self { file, length: header.len() as u64, entries: HashMap::new() })
@@ -118,9 +122,12 @@ impl PackWriter {
         let checksum = checksum(file, self.length, store.hash)?;
         file.write_all_at(checksum.as_bytes(), self.length)?;
 
-        let mut index = temporary(store, "tmp_idx_")?;
+        let mut index = temporary(store)?;
         index.write_all(&encode_index(self.entries, checksum)?)?;
         let name = store.pack_dir().join(format!("pack-{checksum}"));
+        if store.kind == StoreKind::Repo {
+            store.publish(&name.with_extension("keep"), KEEP_NOTE)?;
+        }
         // Git finds a pack by its index, so that comes last.
         for (temporary, suffix) in [(pack, "pack"), (index, "idx")] {
             temporary.as_file().sync_all()?;
@@ -131,11 +138,10 @@ impl PackWriter {
     }
 }
 
-fn temporary(store: &Store, prefix: &str) -> Result<NamedTempFile> {
-    let dir = store.pack_dir();
-    let created =
-        tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(store.modes().0)).tempfile_in(&dir);
-    created.with_context(|| format!("cannot write to {}", dir.display()))
+fn temporary(store: &Store) -> Result<NamedTempFile> {
+    let (file, path) =
+        store.temporary_file().with_context(|| format!("cannot write to {}", store.git_dir.display()))?;
+    Ok(NamedTempFile::from_parts(file, path))
 }
 
 pub(super) fn checksum(file: &File, length: u64, hash: HashKind) -> Result<Oid> {

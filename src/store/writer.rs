@@ -14,15 +14,18 @@ use anyhow::Result;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Store, Unsynced,
+    Deleted, Grounds, Store, Unsynced,
     pack::{PackEntry, PackWriter, Packs},
 };
-use crate::base::{
-    error::problem,
-    files,
-    lock::{Access, Lock},
-    oid::{HashKind, ObjectKind, Oid},
-    text,
+use crate::{
+    base::{
+        error::{damage, problem},
+        files,
+        lock::{Access, Lock},
+        oid::{HashKind, ObjectKind, Oid},
+        text,
+    },
+    project::StoreKind,
 };
 
 /// Past this many objects, one synced pack is cheaper than a file for each.
@@ -56,6 +59,10 @@ pub struct ObjectWriter {
     loose_count: AtomicUsize,
     pack: Mutex<Option<PackWriter>>,
     unsynced: Mutex<Unsynced>,
+    /// Whether the project's `git gc` was running at the first write.
+    is_beside_gc: OnceLock<bool>,
+    /// What a gc that has started since could take from under the next ref.
+    exposed_to_gc: Mutex<Vec<(Oid, ObjectKind)>>,
     _lock: Lock,
 }
 
@@ -74,7 +81,13 @@ impl ObjectWriter {
             loose_count: AtomicUsize::new(0),
             pack: Mutex::new(None),
             unsynced: Mutex::default(),
+            is_beside_gc: OnceLock::new(),
+            exposed_to_gc: Mutex::default(),
         })
+    }
+
+    pub fn destination(&self) -> &Store {
+        &self.store
     }
 
     pub fn cache(&self) -> WriterCache {
@@ -122,12 +135,40 @@ impl ObjectWriter {
     /// Points the ref `name` at `id`, after every object that was written before.
     pub fn pin(&self, name: &str, id: Oid) -> Result<()> {
         self.flush()?;
+        self.shield_from_gc()?;
         fail::fail_point!("before-ref");
         let path = self.store.git_dir.join(name);
-        self.store.publish(&self.store.objects_dir(), &path, format!("{id}\n").as_bytes())?;
+        self.store.publish(&path, format!("{id}\n").as_bytes())?;
+        if let Err(error) = self.shield_from_gc() {
+            // A ref that leads nowhere would break the user's own `git fetch`.
+            let deletion = self.store.deletion(Deleted::Refs, 1, Grounds::Damaged);
+            self.store.journal.warrant(&deletion)?.remove_file(&path)?;
+            return Err(error);
+        }
+        self.exposed_to_gc.lock().clear();
         self.adopt_ref(name);
         fail::fail_point!("after-ref");
         Ok(())
+    }
+
+    /// Makes sure that the project's gc has taken none of the new objects, and that it will not.
+    fn shield_from_gc(&self) -> Result<()> {
+        let mut exposed = self.exposed_to_gc.lock();
+        if exposed.is_empty() {
+            return Ok(());
+        }
+        if self.store.is_being_collected() {
+            let (objects, mut pack) = (self.store.objects(), PackWriter::create(&self.store)?);
+            for (id, kind) in exposed.drain(..) {
+                pack.append(&PackEntry::new(id, kind, &objects.read_checked(id, kind)?)?)?;
+            }
+            return pack.finish(&self.store);
+        }
+        let packs = self.cache().0.refreshed(&self.store);
+        match exposed.iter().find(|(id, _)| !self.store.loose_path(*id).exists() && !packs.contains(*id)) {
+            Some((id, _)) => Err(damage(format!("git's gc has removed object {id}"))),
+            None => Ok(()),
+        }
     }
 
     /// Adds a ref that another process wrote to the files to sync.
@@ -147,7 +188,13 @@ impl Sink for ObjectWriter {
     }
 
     fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {
-        if self.holds(id) {
+        let is_small_write = self.loose_count.load(Relaxed) < LOOSE_LIMIT;
+        let is_beside_gc = *self.is_beside_gc.get_or_init(|| self.store.is_being_collected());
+        if self.store.kind == StoreKind::Repo && is_small_write && !is_beside_gc {
+            self.exposed_to_gc.lock().push((id, kind));
+        }
+        // Beside a gc, an object that is there now may be one that it is about to delete.
+        if !(is_beside_gc && is_small_write) && self.holds(id) {
             return Ok(());
         }
         let count = self.loose_count.fetch_add(1, Relaxed);
@@ -155,7 +202,7 @@ impl Sink for ObjectWriter {
         if count.is_multiple_of(LOOSE_LIMIT) || data.len() > 1 << 18 {
             check_free_space(&self.store.git_dir, self.min_free_bytes, data.len() as u64)?;
         }
-        if count < LOOSE_LIMIT {
+        if count < LOOSE_LIMIT && !is_beside_gc {
             self.store.write_loose(id, kind, data)?;
             self.unsynced.lock().add(self.store.loose_path(id));
             return Ok(());

@@ -41,6 +41,8 @@ impl Session<'_> {
             call: call.clone(),
             base,
             began: clock::now(),
+            began_on_disk: clock::file_time_floor(),
+            moved_in: BTreeSet::new(),
             approximate,
             superseded: false,
         };
@@ -173,6 +175,7 @@ impl Session<'_> {
             call: open.call.id.clone(),
             approximate: open.approximate,
             concurrent,
+            moved_in: open.moved_in.clone(),
             ..open.actor.details(open.turn.clone(), open.prompt.clone())
         };
         let snapshot = self.commit(Draft {

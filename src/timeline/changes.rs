@@ -145,7 +145,7 @@ impl Snapshot {
     /// The error for a file that was asked of it, of which it has only `slot`.
     pub fn lacks(&self, path: &BString, slot: Slot) -> anyhow::Error {
         let (id, shown) = (self.id.short(), text::printable(path));
-        let hint = format!("`wipsnap list -- {}` shows the snapshots in which it changed", text::shell_word(path));
+        let hint = format!("`wipsnap list -- {}` shows the snapshots in which it changed", text::path_argument(path));
         match slot {
             Slot::Skipped(reason) => problem(format!("{shown} was left out of {id} ({})", reason.name()), hint),
             _ => problem(format!("{id} has no file at {shown}"), hint),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Checkpoint, DEFAULT_UNIT, Details, Draft, History, Kind, Session, Snapshot, Timeline};
 use crate::{
     base::{error::problem, lock::PATIENCE},
-    store::{ObjectWriter, WriterCache},
+    store::{Deleted, Grounds, ObjectWriter, WriterCache},
 };
 
 impl Session<'_> {
@@ -48,6 +48,8 @@ impl Timeline {
         let writer = ObjectWriter::open(&self.store, 0, WriterCache::default(), PATIENCE)?;
         writer.pin(&self.ref_name(Kind::Manual, checkpoint.sequence), checkpoint.id)?;
         writer.take_unsynced().sync()?;
-        maintenance.delete_refs(&[self.ref_name(Kind::Checkpoint, checkpoint.sequence)])
+        let deletion = self.store.deletion(Deleted::Refs, 1, Grounds::Superseded).in_timeline(&self.id);
+        let name = self.ref_name(Kind::Checkpoint, checkpoint.sequence);
+        maintenance.delete_refs(&[name], &self.store.journal.warrant(&deletion)?)
     }
 }

@@ -1,14 +1,15 @@
 //! What went wrong where nobody could be told: in hooks, and in work in the background.
 
-use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt, path::PathBuf};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
-use bstr::ByteSlice;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
-use crate::base::{clock, files, paths, text};
+use crate::{
+    base::{clock, files, lines, paths, scratch, text},
+    project::Dirs,
+};
 
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
 const MAX_SHOWN: usize = 10;
@@ -42,12 +43,7 @@ pub fn report_late_hook(project: &Project) {
 
 /// The last day's failures, newest first.
 pub fn recent(project: &Project) -> Vec<Failure> {
-    let logs: Vec<_> = logs(project)
-        .flat_map(|log| [log.with_extension("old"), log])
-        .filter_map(|log| std::fs::read(log).ok())
-        .collect();
-    let mut failures: Vec<Failure> =
-        logs.iter().flat_map(|log| log.lines()).filter_map(|line| serde_json::from_slice(line).ok()).collect();
+    let mut failures: Vec<Failure> = logs(project).flat_map(|log| lines::read(&log)).collect();
     failures.retain(|failure| clock::now().duration_since(failure.time) < RECENT);
     failures.reverse();
     failures.sort_by_key(|failure| std::cmp::Reverse(failure.time));
@@ -55,16 +51,18 @@ pub fn recent(project: &Project) -> Vec<Failure> {
     failures
 }
 
-fn append(project: &Project, failure: &Failure) {
-    let write = |log: PathBuf| -> Result<()> {
-        files::create_private_dir(log.parent().unwrap_or(&log))?;
-        if log.metadata().is_ok_and(|metadata| metadata.len() > MAX_LOG_BYTES) {
-            std::fs::rename(&log, log.with_extension("old"))?;
+/// Removes the logs that nothing has been added to for a week.
+pub fn forget_old(dirs: &Dirs) {
+    let is_log = |path: &PathBuf| path.file_stem().is_some_and(|name| paths::is_key(name.as_encoded_bytes()));
+    for log in files::children(&dirs.data.join("failures")).into_iter().filter(is_log) {
+        if scratch::is_older(&log, Duration::from_secs(7 * 86_400)) {
+            let _ = scratch::discard(&log);
         }
-        let line = serde_json::to_string(failure)? + "\n";
-        Ok(OpenOptions::new().append(true).create(true).mode(0o600).open(log)?.write_all(line.as_bytes())?)
-    };
-    let _ = logs(project).map(write).find(Result::is_ok);
+    }
+}
+
+fn append(project: &Project, failure: &Failure) {
+    let _ = logs(project).map(|log| lines::append(&log, MAX_LOG_BYTES, failure)).find(Result::is_ok);
 }
 
 /// The second place is for when the first one is the problem.

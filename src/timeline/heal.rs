@@ -4,7 +4,7 @@
 //! and never synced itself, so it can only understate. Whatever is newer is checked before anything
 //! builds on it, and is synced by whoever checked it.
 
-use std::{fs, os::unix::fs::FileExt};
+use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -12,8 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Pin, Snapshot, Timeline};
 use crate::{
-    base::{clock, error::IfPresent, files, oid::Oid},
-    store::{Checker, ObjectWriter, Objects, State},
+    base::{
+        clock, files,
+        oid::{ObjectKind, Oid},
+        scratch,
+    },
+    project::StoreKind,
+    store::{Checker, Deleted, Grounds, ObjectWriter, Objects, State},
+    sys::identity::boot_id,
 };
 
 /// The newest snapshot is looked at even if it was synced, up to this many objects.
@@ -52,6 +58,15 @@ pub fn last_used(timeline: &Timeline) -> Option<Timestamp> {
     files::read_json(&timeline.dir.join("synced")).map(|marker: Synced| marker.used)
 }
 
+pub fn has_sync_marker(timeline: &Timeline) -> bool {
+    last_boot(timeline).is_some()
+}
+
+/// Which start of the machine the timeline was last used in.
+pub fn last_boot(timeline: &Timeline) -> Option<String> {
+    files::read_json(&timeline.dir.join("synced")).map(|marker: Synced| marker.boot)
+}
+
 /// Has whoever records next check everything that it builds on.
 pub fn raise_doubt(timeline: &Timeline) {
     let _ = files::open_private(&timeline.dir.join("doubt"));
@@ -59,7 +74,8 @@ pub fn raise_doubt(timeline: &Timeline) {
 
 /// Whether a doubt was raised. Asking lays it to rest.
 pub fn take_doubt(timeline: &Timeline) -> bool {
-    fs::remove_file(timeline.dir.join("doubt")).is_ok()
+    let doubt = timeline.dir.join("doubt");
+    doubt.exists() && scratch::discard(&doubt).is_ok()
 }
 
 pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
@@ -68,7 +84,8 @@ pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
     let (pins, damaged_refs) = timeline.pins_and_damage(0)?;
     let objects = timeline.store.objects();
     let first_unsynced = pins.partition_point(|pin| pin.sequence <= synced);
-    let (mut newest, mut found_damage) = (None, !damaged_refs.is_empty());
+    let mut found_damage = !damaged_refs.is_empty() || !timeline.gaps(synced, &pins).is_empty();
+    let (mut newest, mut cut_short) = (None, Vec::new());
 
     // Step back to a synced snapshot that passes a spot check. Nearly always, that is the first tried.
     for position in (0..first_unsynced).rev() {
@@ -79,8 +96,9 @@ pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
             break;
         }
         found_damage = true;
+        // The project's own git stumbles over a ref whose objects its gc has taken.
+        cut_short.extend((timeline.store.kind == StoreKind::Repo).then(|| pins[position].clone()));
     }
-    let mut cut_short = Vec::new();
     for pin in &pins[first_unsynced..] {
         let before = newest.as_ref().map_or(State::empty(objects.hash), |newest: &Snapshot| newest.state);
         match Snapshot::read(&objects, pin)
@@ -97,12 +115,13 @@ pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
         timeline.store.remove_truncated_files()?;
     }
     mark_synced(timeline, synced)?;
-    let last_sequence = pins.last().map_or(0, |pin| pin.sequence).max(synced);
+    let last_sequence = timeline.last_sequence(&pins);
     Ok(Audit { pins, newest, last_sequence, found_damage, cut_short })
 }
 
 /// Replaces each snapshot that a power cut left incomplete with what is sound in it.
 pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
+    timeline.mend_gaps(writer)?;
     let found = audit(timeline, writer)?;
     let objects = timeline.store.objects();
     let mut checker = Checker::new(&objects, writer);
@@ -113,7 +132,13 @@ pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Au
     }
     // A ref whose commit is gone holds nothing, synced or not.
     for pin in found.pins.iter().rev().filter(|pin| !writer.is_sound(pin.id)) {
-        fs::remove_file(timeline.store.git_dir.join(&pin.name)).if_present()?;
+        if objects.is_lost(pin.id, ObjectKind::Commit)? {
+            let store = &timeline.store;
+            let deletion = store.deletion(Deleted::Snapshots, 1, Grounds::Damaged).in_timeline(&timeline.id);
+            let warrant = store.journal.warrant(&deletion)?;
+            timeline.write_off([pin.sequence..=pin.sequence].into())?;
+            warrant.remove_file(&store.git_dir.join(&pin.name))?;
+        }
     }
     Ok(Audit { last_sequence: found.last_sequence, ..audit(timeline, writer)? })
 }
@@ -127,8 +152,10 @@ pub fn salvage(
     objects: &Objects,
     writer: &ObjectWriter,
 ) -> Result<()> {
-    let state = checker.sound_part(&snapshot.state)?;
+    let (store, state) = (writer.destination(), checker.sound_part(&snapshot.state)?);
     if state.files != snapshot.state.files {
+        let deletion = store.deletion(Deleted::Snapshots, 1, Grounds::Damaged).in_timeline(&snapshot.origin.timeline);
+        store.journal.warrant(&deletion)?;
         snapshot.subject = format!("(incomplete) {}", snapshot.subject);
         snapshot.details.totals = None;
     }
@@ -164,8 +191,4 @@ fn passes_spot_check(objects: &Objects, snapshot: &Snapshot, writer: &ObjectWrit
         budget > 0 && writer.is_sound(id)
     });
     is_whole || budget == 0
-}
-
-fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }

@@ -188,6 +188,10 @@ impl History {
             StepSet::Turn(id) => ("turn", id, |snapshot| snapshot.details.turn.as_deref()),
             StepSet::Session(id) => ("session", id, |snapshot| snapshot.details.session.as_deref()),
         };
+        // An unset variable in a script must not pass for the start of every id.
+        if wanted.is_empty() {
+            return Err(problem(format!("the {noun}'s id is empty"), format!("`wipsnap list` shows each {noun}'s id")));
+        }
         let mut steps: Vec<_> = self
             .newest_first()
             .map(|(_, snapshot)| snapshot)

@@ -138,7 +138,7 @@ impl History {
         };
         let mut pins = matching(self.pins());
         if pins.is_empty() {
-            for timeline in Timeline::all_in(&self.store) {
+            for timeline in Timeline::all_in(&self.store)? {
                 pins.extend(matching(&timeline.pins()?));
             }
         }

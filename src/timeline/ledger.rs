@@ -1,7 +1,11 @@
 //! The calls and turns that are open, as they are kept on disk between hooks.
 
-use std::{collections::VecDeque, path::PathBuf};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    path::PathBuf,
+};
 
+use bstr::BString;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +50,12 @@ pub struct OpenCall {
     pub call: Call,
     pub base: Base,
     pub began: Timestamp,
+    /// The same on the clock of file times.
+    #[serde(default)]
+    pub began_on_disk: i64,
+    /// The files that it has brought into view, and that are older than it.
+    #[serde(default)]
+    pub moved_in: BTreeSet<BString>,
     pub approximate: bool,
     /// A later call showed it to be over. It is kept only in case its after-event comes after all.
     pub superseded: bool,

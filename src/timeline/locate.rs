@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::registry::{former_roots, has_timeline};
 use crate::{
     base::{error::problem, paths, text},
     capture,
-    project::{Dirs, LoadedSettings, Repository, Settings, StoreKind, user_home},
+    project::{Dirs, Environment, LoadedSettings, Repository, Settings, user_home},
 };
 
 /// A directory whose work is protected as one, and the settings that apply to it.
@@ -51,7 +52,14 @@ impl Project {
     }
 
     pub fn at(dirs: &Dirs, root: &Path) -> Self {
-        Self { dirs: dirs.clone(), root: root.to_owned(), loaded: LoadedSettings::load(dirs, Some(root)) }
+        let environment = Environment::of_this_process(dirs);
+        let mut loaded = LoadedSettings::load_in(&environment, Some(root), &[]);
+        // What the user set for a project moves with it.
+        let former = if loaded.has_other_projects { former_roots(dirs, root) } else { Vec::new() };
+        if !former.is_empty() {
+            loaded = LoadedSettings::load_in(&environment, Some(root), &former);
+        }
+        Self { dirs: dirs.clone(), root: root.to_owned(), loaded }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -89,7 +97,8 @@ impl Project {
         Ok(())
     }
 
-    fn is_refused(&self) -> bool {
+    /// Whether it is the home directory or `/`, and the settings do not allow that.
+    pub fn is_refused(&self) -> bool {
         let is_home =
             || self.root.parent().is_none() || user_home().is_some_and(|home| paths::canonical(&home) == self.root);
         !self.settings().allow_home && is_home()
@@ -114,8 +123,4 @@ impl Project {
         self.root.ancestors().skip(1).any(|outer| Repository::at(outer).is_some())
             && oldest().is_some_and(|oldest| oldest.checkout.is_some())
     }
-}
-
-fn has_timeline(dirs: &Dirs, root: &Path) -> bool {
-    [StoreKind::Shadow, StoreKind::Repo].into_iter().any(|kind| super::registry::link(dirs, root, kind).exists())
 }

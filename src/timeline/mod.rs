@@ -2,40 +2,40 @@
 //!
 //! Nothing here knows about sockets or about any one agent.
 
+mod about;
 mod calls;
 mod changes;
 mod checkpoint;
+mod delete;
 mod event;
 pub mod failures;
 mod heal;
 mod history;
 mod id;
 mod ledger;
+mod links;
 mod locate;
 mod loss;
 mod memo;
 mod patch;
+mod policy;
 pub mod prune;
 mod recorder;
 mod registry;
 mod risks;
 mod session;
 mod snapshot;
+mod strays;
 mod survey;
 pub mod transfer;
 pub mod verify;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 pub use self::{
+    about::{About, Whereabouts},
     changes::{Change, ChangeStatus, Stat, net_differences},
     event::{Action, AgentEvent, Call, Trigger},
     history::{History, Row, StepSet},
@@ -43,6 +43,7 @@ pub use self::{
     locate::Project,
     loss::{Loss, LossFinder, LostFile},
     patch::{diff_lines, write_patch},
+    policy::Variables,
     recorder::{Outcome, Recorder, Unfinished},
     risks::{Risk, risks_of_deleting},
     session::{Draft, Session},
@@ -54,7 +55,6 @@ use crate::{
         files::{self, Durability},
         lock::{Access, Lock},
         oid::Oid,
-        paths,
     },
     store::{CHECKPOINT_REFS, SNAPSHOT_REFS, Store},
 };
@@ -65,21 +65,6 @@ pub struct Timeline {
     pub store: Store,
     pub id: String,
     pub dir: PathBuf,
-}
-
-/// What a timeline is of.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct About {
-    #[serde(with = "paths::serde_path")]
-    pub project: PathBuf,
-    pub host: String,
-    /// The top of the filesystem that the project is on, to tell an unmounted drive from a deletion.
-    #[serde(default, with = "paths::serde_path")]
-    pub mount_point: PathBuf,
-    /// When the directory was first found to be missing.
-    pub gone_since: Option<Timestamp>,
-    /// When it was last fetched, if it is another machine's.
-    pub fetched: Option<Timestamp>,
 }
 
 /// A ref that pins a snapshot.
@@ -96,34 +81,31 @@ impl Timeline {
     }
 
     /// Every timeline in `store`, even one of which only the refs are left.
-    pub fn all_in(store: &Store) -> Vec<Self> {
-        let with_files = files::children(&store.own("timelines"))
-            .into_iter()
-            .filter_map(|dir| Some(dir.file_name()?.to_str()?.to_owned()));
-        let refs = store.refs(&[SNAPSHOT_REFS, CHECKPOINT_REFS]).unwrap_or_default();
-        let with_refs = refs.iter().filter_map(|found| Some(found.name.split('/').nth(2)?.to_owned()));
-        let ids: std::collections::BTreeSet<_> = with_files.chain(with_refs).filter(|id| is_timeline_id(id)).collect();
-        ids.iter().map(|id| Self::new(store, id)).collect()
+    pub fn all_in(store: &Store) -> Result<Vec<Self>> {
+        let dirs = files::children_for_certain(&store.own("timelines"))?;
+        let with_files = dirs.iter().filter_map(|dir| dir.file_name()?.to_str());
+        let refs = store.refs(&[SNAPSHOT_REFS, CHECKPOINT_REFS])?;
+        let with_refs = refs.iter().filter_map(|found| found.name.split('/').nth(2));
+        let ids: BTreeSet<_> = with_files.chain(with_refs).filter(|id| is_timeline_id(id)).collect();
+        Ok(ids.iter().map(|id| Self::new(store, id)).collect())
     }
 
     /// What the timeline is of. If that record is damaged, the newest snapshot still says.
     pub fn about(&self) -> Option<About> {
-        files::read_json(&self.dir.join("about.json")).or_else(|| {
+        files::read_json(&self.about_file()).or_else(|| {
             let objects = self.store.objects();
             let origin = self.pins().ok()?.iter().rev().find_map(|pin| Snapshot::read(&objects, pin).ok())?.origin;
-            Some(About {
-                project: origin.project,
-                host: origin.host,
-                mount_point: PathBuf::new(),
-                gone_since: None,
-                fetched: None,
-            })
+            Some(About { project: origin.project, host: origin.host, ..About::default() })
         })
     }
 
     fn set_about(&self, about: &About) -> Result<()> {
         files::create_private_dir(&self.dir)?;
-        files::write_json(&self.dir.join("about.json"), about, Durability::Synced)
+        files::write_json(&self.about_file(), about, Durability::Synced)
+    }
+
+    fn about_file(&self) -> PathBuf {
+        self.dir.join("about.json")
     }
 
     /// The refs of its snapshots and checkpoints, oldest first.
@@ -160,6 +142,11 @@ impl Timeline {
         Lock::acquire(&self.dir.join("lock"), Access::Exclusive, patience)
     }
 
+    fn try_lock(&self, patience: Duration) -> Result<Option<Lock>> {
+        files::create_private_dir(&self.dir)?;
+        Lock::try_for(&self.dir.join("lock"), Access::Exclusive, patience)
+    }
+
     /// A watcher holds the lock on this file for as long as it runs.
     pub fn watcher_file(&self) -> PathBuf {
         self.dir.join("watcher")
@@ -172,30 +159,6 @@ impl Timeline {
     fn index_file(&self) -> PathBuf {
         self.dir.join("index")
     }
-}
-
-impl About {
-    fn of_project(root: &Path) -> Self {
-        let mount_point = root.ancestors().find(|dir| is_mount_point(dir)).unwrap_or(root).to_owned();
-        Self { project: root.to_owned(), host: crate::base::host_name(), mount_point, gone_since: None, fetched: None }
-    }
-
-    /// Whether the directory is on this machine and there to be seen.
-    pub fn exists(&self) -> bool {
-        self.fetched.is_none() && self.project.is_dir()
-    }
-
-    /// Whether the directory has been deleted or moved, as opposed to being out of reach.
-    fn is_gone(&self) -> bool {
-        let is_missing =
-            self.project.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
-        self.fetched.is_none() && is_missing && is_mount_point(&self.mount_point)
-    }
-}
-
-fn is_mount_point(dir: &Path) -> bool {
-    let device = |dir: &Path| fs::metadata(dir).ok().map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata));
-    device(dir).is_some_and(|own| dir.parent().and_then(device) != Some(own))
 }
 
 fn is_timeline_id(text: &str) -> bool {

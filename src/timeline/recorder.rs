@@ -163,6 +163,7 @@ impl Unfinished {
     pub fn sync(&mut self) -> Result<()> {
         self.unsynced.sync()?;
         self.unsynced = Unsynced::default();
-        self.sequence.map_or(Ok(()), |sequence| heal::mark_synced(&self.timeline, sequence))
+        self.sequence.map_or(Ok(()), |sequence| heal::mark_synced(&self.timeline, sequence))?;
+        self.timeline.store.release_kept_packs()
     }
 }

@@ -1,46 +1,63 @@
-//! Finding a project's timeline by its path, and creating and removing timelines.
+//! Which timeline is a directory's.
 //!
-//! `projects/` holds a symlink for each, named after a hash of the path, so that a hook reaches its
-//! watcher without opening anything else. The stores are the truth; a lost link is made again.
+//! In this order: the one of this very directory, wherever it was; the one of the place that it is in,
+//! if it was made again there; the one of a directory that is gone, if this is that one's copy.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{
+    About, Project, Timeline, Whereabouts,
+    about::Identity,
+    heal,
+    links::{Key, Link},
 };
-
-use anyhow::{Context, Result};
-
-use super::{About, Project, Timeline, heal};
 use crate::{
     base::{
-        error::IfPresent,
-        files::{self, TEMPORARY_PREFIX},
+        files::{self, Stamp},
         lock::{Access, Lock, PATIENCE},
-        paths, random_hex,
+        random_hex,
     },
-    project::{Dirs, StoreKind},
-    store::Store,
+    capture::Index,
+    project::{Dirs, Place, Repository, StoreKind},
+    store::{SNAPSHOT_REFS, Store},
+    sys::identity::{DirId, boot_id},
 };
 
-pub(super) fn link(dirs: &Dirs, root: &Path, kind: StoreKind) -> PathBuf {
-    dirs.data.join("projects").join(format!("{}.{}", paths::key(root), kind.name()))
-}
+/// Each of these costs reading an index.
+const MAX_ORIGINALS_TRIED: usize = 8;
 
-/// Creating and removing timelines and stores exclude each other.
+/// Creating, moving and removing timelines and stores exclude each other.
 pub(super) fn lock(dirs: &Dirs) -> Result<Lock> {
-    files::create_private_dir(&dirs.data.join("projects"))?;
+    dirs.create("projects")?;
     Lock::acquire(&dirs.data.join("lock"), Access::Exclusive, PATIENCE)
 }
 
+/// Whether some timeline is, or was, of the directory at `root`. It costs next to nothing.
+pub(super) fn has_timeline(dirs: &Dirs, root: &Path) -> bool {
+    let is_linked = |key| StoreKind::ALL.into_iter().any(|kind| Link::new(dirs, key, kind).0.exists());
+    is_linked(Key::Path(root)) || DirId::of(root).is_some_and(|dir| is_linked(Key::Dir(dir, root)))
+}
+
+/// The paths that the directory at `root` had before it was moved.
+pub(super) fn former_roots(dirs: &Dirs, root: &Path) -> Vec<PathBuf> {
+    let key = DirId::of(root).map_or(Key::Path(root), |dir| Key::Dir(dir, root));
+    let record = |kind| files::read_json::<About>(&Link::new(dirs, key, kind).0.join("about.json"));
+    let mut roots: Vec<_> = StoreKind::ALL.into_iter().filter_map(record).flat_map(About::into_paths).collect();
+    roots.retain(|former| former != root);
+    roots
+}
+
 impl Project {
-    /// A path that leads into the timeline's folder if there is one. It costs next to nothing.
-    pub fn timeline_link(&self) -> PathBuf {
-        let preferred = link(&self.dirs, &self.root, self.settings().store);
+    /// A path that leads into the timeline's folder, if that is known to be the one of `dir`.
+    pub fn timeline_link(&self, dir: DirId) -> PathBuf {
+        let link = |kind| Link::new(&self.dirs, Key::Dir(dir, &self.root), kind).0;
+        let preferred = link(self.settings().store);
         if self.settings().store == StoreKind::Shadow || preferred.exists() {
             preferred
         } else {
-            link(&self.dirs, &self.root, StoreKind::Shadow)
+            link(StoreKind::Shadow)
         }
     }
 
@@ -50,14 +67,65 @@ impl Project {
     }
 
     pub fn store_of_kind(&self, kind: StoreKind) -> Result<Store> {
-        match self.linked_timeline(kind)? {
-            Some(timeline) => Ok(timeline.store),
-            None => Store::for_project(&self.dirs, &self.root, self.repository().as_ref(), kind),
+        if let Some(timeline) = self.linked_timeline(kind)? {
+            return Ok(timeline.store);
         }
+        let repository = self.repository();
+        // A repository that has been moved keeps its store, and its new worktrees join it there.
+        if let Some(linked) = repository.as_ref().filter(|repository| repository.is_linked_worktree())
+            && let Some(main) = (Self { root: linked.anchor().to_owned(), ..self.clone() }).linked_timeline(kind)?
+        {
+            return Ok(main.store);
+        }
+        Store::for_project(&self.dirs, &self.root, repository.as_ref(), kind)
     }
 
     pub fn find_timeline(&self) -> Result<Option<Timeline>> {
-        self.find_timeline_of_kind(self.settings().store)
+        let Some(timeline) = self.find_timeline_of_kind(self.settings().store)? else { return Ok(None) };
+        if self.is_settled_in(&timeline) {
+            return Ok(Some(timeline));
+        }
+        // Reading must work in a store that cannot be written. Recording tries again, and says why not.
+        Ok(Some(self.open_timeline().unwrap_or(timeline)))
+    }
+
+    /// The project's timeline, made or mended if need be.
+    pub fn open_timeline(&self) -> Result<Timeline> {
+        let kind = self.settings().store;
+        if let Some(timeline) = self.linked_timeline(kind)?.filter(|timeline| self.is_settled_in(timeline)) {
+            return Ok(timeline);
+        }
+        // A store that is refused must leave nothing behind.
+        self.store()?;
+        let _registry = lock(&self.dirs)?;
+        let timeline = match self.find_timeline_of_kind(kind)? {
+            Some(timeline) => timeline,
+            None => Timeline::new(&self.store()?, &random_hex(8)?),
+        };
+        self.settle(&timeline)?;
+        Ok(timeline)
+    }
+
+    /// Makes `timeline` that of the directory, which has just been made again from it.
+    pub fn take_over(&self, timeline: &Timeline) -> Result<()> {
+        let _registry = lock(&self.dirs)?;
+        self.settle(timeline)
+    }
+
+    /// The timeline of another directory that has, or had, this project's path.
+    pub fn predecessor(&self, own: Option<&Timeline>) -> Option<Timeline> {
+        let id = match own {
+            Some(own) => own.about()?.predecessor?,
+            None => self.last_at_path(self.settings().store)?,
+        };
+        Timeline::all(&self.dirs).into_iter().find(|timeline| timeline.id == id)
+    }
+
+    /// How many snapshots of the project the store of this kind has, other tools' included.
+    pub fn snapshots_in(&self, kind: StoreKind) -> Option<usize> {
+        let store = self.store_of_kind(kind).ok().filter(|store| store.kind == kind)?;
+        let own = self.linked_timeline(kind).ok()?.map_or(0, |timeline| timeline.pins().map_or(0, |pins| pins.len()));
+        Some(own + super::History::foreign_in(store))
     }
 
     fn find_timeline_of_kind(&self, kind: StoreKind) -> Result<Option<Timeline>> {
@@ -68,96 +136,140 @@ impl Project {
         if store.kind != kind {
             return self.find_timeline_of_kind(store.kind);
         }
-        let is_ours = |timeline: &Timeline| {
-            timeline.about().is_some_and(|about| about.project == self.root && about.fetched.is_none())
-        };
         // A deleted worktree no longer says which repository it belonged to.
-        let candidates = if self.root.exists() { Timeline::all_in(&store) } else { Timeline::all(&self.dirs) };
-        Ok(candidates.into_iter().filter(|timeline| timeline.store.kind == kind).find(is_ours))
-    }
-
-    /// How many snapshots of the project the store of this kind has, other tools' included.
-    pub fn snapshots_in(&self, kind: StoreKind) -> Option<usize> {
-        let store = self.store_of_kind(kind).ok().filter(|store| store.kind == kind)?;
-        let own = self.linked_timeline(kind).ok()?.map_or(0, |timeline| timeline.pins().map_or(0, |pins| pins.len()));
-        Some(own + super::History::foreign_in(store))
-    }
-
-    /// The project's timeline, made or mended if need be.
-    pub fn open_timeline(&self) -> Result<Timeline> {
-        if let Some(timeline) = self.linked_timeline(self.settings().store)? {
-            return Ok(timeline);
-        }
-        // A store that is refused must leave nothing behind.
-        let store = self.store()?;
-        let _registry = lock(&self.dirs)?;
-        let timeline = match self.find_timeline()? {
-            Some(timeline) => timeline,
-            None => Timeline::new(&store, &random_hex(8)?),
-        };
-        timeline.store.prepare()?;
-        if !timeline.dir.join("about.json").exists() {
-            timeline.set_about(&About::of_project(&self.root))?;
-            heal::mark_synced(&timeline, timeline.pins()?.last().map_or(0, |pin| pin.sequence))?;
-        }
-        let link = link(&self.dirs, &self.root, timeline.store.kind);
-        // Relative, so that the whole data folder can be moved or mounted elsewhere.
-        let target = Path::new("..").join(timeline.dir.strip_prefix(&self.dirs.data)?);
-        if fs::read_link(&link).ok().as_ref() != Some(&target) {
-            fs::remove_file(&link).if_present()?;
-            std::os::unix::fs::symlink(target, &link).with_context(|| format!("cannot create {}", link.display()))?;
-        }
-        Ok(timeline)
+        let candidates = if self.root.exists() { Timeline::all_in(&store)? } else { Timeline::all(&self.dirs) };
+        let is_ours = |timeline: &Timeline| timeline.about().is_some_and(|about| self.continues(timeline, &about));
+        let unlinked = candidates.into_iter().filter(|timeline| timeline.store.kind == kind).find(is_ours);
+        Ok(unlinked.or_else(|| self.original(kind)))
     }
 
     fn linked_timeline(&self, kind: StoreKind) -> Result<Option<Timeline>> {
-        let Ok(target) = fs::read_link(link(&self.dirs, &self.root, kind)) else { return Ok(None) };
-        let dir = paths::normalized(&self.dirs.data.join("projects").join(target));
-        let (true, Some(id), Some(folder)) = (dir.is_dir(), dir.file_name(), dir.ancestors().nth(3)) else {
+        let follow =
+            |key| Link::new(&self.dirs, key, kind).target().map_or(Ok(None), |dir| self.timeline_in(&dir, kind));
+        if let Some(dir) = DirId::of(&self.root)
+            && let Some(timeline) = follow(Key::Dir(dir, &self.root))?
+        {
+            return Ok(Some(timeline));
+        }
+        let place = Place::of(&self.root);
+        for key in [Key::Place(&place), Key::Path(&self.root)] {
+            let is_ours = |timeline: &Timeline| timeline.about().is_none_or(|about| self.continues(timeline, &about));
+            if let Some(timeline) = follow(key)?.filter(is_ours) {
+                return Ok(Some(timeline));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The timeline whose folder is `dir`, if this project can go on with it.
+    fn timeline_in(&self, dir: &Path, kind: StoreKind) -> Result<Option<Timeline>> {
+        let (Some(id), Some(folder)) = (dir.file_name().and_then(|id| id.to_str()), dir.ancestors().nth(3)) else {
             return Ok(None);
         };
-        let store = match Store::open(folder) {
-            // Its link to the repository is missing, and is made again when the timeline is opened.
-            Err(_) if kind == StoreKind::Repo => return Ok(None),
-            store => store?,
+        if kind == StoreKind::Shadow {
+            return Ok(Some(Timeline::new(&Store::open(folder)?, id)));
+        }
+        // The repository may have been moved or lost, or the path may now be a worktree of another.
+        let recorded = Store::open(folder).ok();
+        let store = match self.repository() {
+            None => recorded.filter(|store| store.objects_dir().is_dir() && store.is_within_reach()),
+            Some(repository) if recorded.as_ref().is_some_and(|store| store.git_dir == repository.common_dir) => {
+                recorded
+            }
+            Some(repository) if repository.refs(&format!("{SNAPSHOT_REFS}{id}/")).is_empty() => None,
+            Some(repository) => Some(Store::in_repository(folder.to_owned(), &repository)?),
         };
-        // The path may since have become a worktree of another repository, or lost its own.
-        let is_usable = kind == StoreKind::Shadow
-            || self
-                .repository()
-                .map_or_else(|| store.objects_dir().is_dir(), |repository| repository.common_dir == store.git_dir);
-        Ok(is_usable.then(|| Timeline::new(&store, &id.to_string_lossy())))
+        Ok(store.map(|store| Timeline::new(&store, id)))
+    }
+
+    /// Whether this directory goes on with a timeline that may not have been recorded in it.
+    fn continues(&self, timeline: &Timeline, about: &About) -> bool {
+        let has_same_path = about.project == self.root && about.fetched.is_none();
+        let Some(then) = &about.identity else { return has_same_path };
+        let Some(dir) = DirId::of(&self.root) else { return has_same_path || then.place == Place::of(&self.root) };
+        // A restart may renumber the drives, and a new disk or machine has copies. No container survives one.
+        let has_outlived_restart = || {
+            heal::last_boot(timeline).is_some_and(|boot| boot != boot_id())
+                && (dir.is_same_but_for_device(then.dir) || self.is_copy_of(timeline))
+        };
+        then.dir == dir && dir.born.is_some()
+            || then.place == Place::of(&self.root)
+            || (has_same_path && has_outlived_restart())
+    }
+
+    /// The timeline of a directory that was moved here from another filesystem, which copies it.
+    fn original(&self, kind: StoreKind) -> Option<Timeline> {
+        let born = DirId::of(&self.root)?.born?;
+        let is_older = |entry: &PathBuf| Stamp::at(entry).is_some_and(|stamp| stamp.mtime < born);
+        if !files::children(&self.root).iter().any(is_older) {
+            return None;
+        }
+        let timeline_dirs = |folder: &PathBuf| files::children(&folder.join("wipsnap/timelines"));
+        let is_gone = |dir: &PathBuf| {
+            let about = files::read_json::<About>(&dir.join("about.json"));
+            about.is_some_and(|about| !about.project.exists() && about.whereabouts() == Whereabouts::Gone)
+        };
+        let mut folders = Store::folders(&self.dirs);
+        folders.retain(|folder| Store::kind_in(folder) == kind);
+        let mut gone: Vec<_> = folders.iter().flat_map(timeline_dirs).filter(is_gone).collect();
+        gone.sort_by_cached_key(|dir| std::cmp::Reverse(Stamp::at(&dir.join("index")).map(|stamp| stamp.mtime)));
+        let usable = gone.iter().take(MAX_ORIGINALS_TRIED).filter_map(|dir| self.timeline_in(dir, kind).ok()?);
+        usable.into_iter().find(|timeline| self.is_copy_of(timeline))
+    }
+
+    fn is_copy_of(&self, timeline: &Timeline) -> bool {
+        Index::load(&timeline.index_file()).has_times_of(&self.root)
+    }
+
+    /// Whether the timeline's records are true of the directory. For one that is gone, they stay as they are.
+    fn is_settled_in(&self, timeline: &Timeline) -> bool {
+        let Some(dir) = DirId::of(&self.root) else { return timeline.dir.exists() };
+        let about = files::read_json::<About>(&timeline.about_file());
+        about.is_some_and(|about| about.project == self.root && about.identity.is_some_and(|then| then.dir == dir))
+            && Link::new(&self.dirs, Key::Dir(dir, &self.root), timeline.store.kind).0.exists()
+            && (timeline.store.kind == StoreKind::Shadow
+                || Store::open(&timeline.store.folder).is_ok_and(|recorded| recorded.git_dir == timeline.store.git_dir))
+    }
+
+    /// Records that `timeline` is of the directory as it is now. The caller holds the registry's lock.
+    fn settle(&self, timeline: &Timeline) -> Result<()> {
+        let (store, is_new) = (&timeline.store, !timeline.about_file().exists());
+        store.prepare()?;
+        let mut old = timeline.about().unwrap_or_default();
+        let Some(identity) = Identity::of(&self.root) else { return timeline.set_about(&old) };
+        old.predecessor = self.last_at_path(store.kind).filter(|id| *id != timeline.id).or(old.predecessor);
+
+        let was_anchor = |place: &Place| old.identity.as_ref().is_some_and(|then| then.place == *place);
+        let place = match store.place().filter(|place| store.kind == StoreKind::Shadow && !was_anchor(place)) {
+            Some(unchanged) => unchanged,
+            None => Place::of(self.repository().as_ref().map_or(&*self.root, Repository::anchor)),
+        };
+        store.belong_to(&place)?;
+
+        let link = |key| Link::new(&self.dirs, key, store.kind);
+        let links = [Key::Dir(identity.dir, &self.root), Key::Place(&identity.place), Key::Path(&self.root)].map(link);
+        timeline.set_about(&old.clone().settled_at(&self.root, identity.clone()))?;
+        if is_new && !heal::has_sync_marker(timeline) {
+            heal::mark_synced(timeline, timeline.pins()?.last().map_or(0, |pin| pin.sequence))?;
+        }
+        links.iter().try_for_each(|link| link.point_at(&self.dirs, &timeline.dir))?;
+
+        let Some(then) = &old.identity else { return Ok(()) };
+        let mut outdated = vec![link(Key::Dir(then.dir, &old.project)), link(Key::Place(&then.place))];
+        // One place may go by several paths, as on a host and in its container.
+        outdated.extend((then.place != identity.place).then(|| link(Key::Path(&old.project))));
+        outdated.iter().filter(|link| !links.contains(link)).try_for_each(|link| link.remove_if_at(&timeline.dir))
+    }
+
+    fn last_at_path(&self, kind: StoreKind) -> Option<String> {
+        Some(Link::new(&self.dirs, Key::Path(&self.root), kind).target()?.file_name()?.to_str()?.to_owned())
     }
 }
 
 impl Timeline {
-    /// Every timeline in every store that can be opened.
+    /// Every timeline in every store that can be read from here.
     pub fn all(dirs: &Dirs) -> Vec<Self> {
-        Store::folders(dirs)
-            .iter()
-            .filter_map(|folder| Store::open(folder).ok())
-            .flat_map(|store| Self::all_in(&store))
-            .collect()
-    }
-
-    /// Removes the timeline's files if it has no snapshot left and nobody is using it, and its store
-    /// if it was the last one there.
-    pub(super) fn remove_if_empty(&self, dirs: &Dirs) -> Result<()> {
-        let _registry = lock(dirs)?;
-        let Ok(_unused) = self.lock(Duration::ZERO) else { return Ok(()) };
-        if self.is_watched() || !self.pins()?.is_empty() {
-            return Ok(());
-        }
-        let is_last = Self::all_in(&self.store).len() == 1
-            && (self.store.kind == StoreKind::Repo || self.store.refs(&["refs/"])?.is_empty());
-        let doomed = if is_last { &self.store.folder } else { &self.dir };
-        // Renamed first, so that nobody ever finds half of it.
-        let aside = dirs.data.join("stores").join(format!("{TEMPORARY_PREFIX}{}", self.id));
-        fs::rename(doomed, &aside)?;
-        fs::remove_dir_all(aside)?;
-        for dangling in files::children(&dirs.data.join("projects")).into_iter().filter(|link| !link.exists()) {
-            fs::remove_file(dangling).if_present()?;
-        }
-        Ok(())
+        let stores = Store::folders(dirs).into_iter().filter_map(|folder| Store::open(&folder).ok());
+        stores.filter(Store::is_within_reach).flat_map(|store| Self::all_in(&store).unwrap_or_default()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! A timeline while its lock is held. Only through a [`Session`] is anything added to it.
 
-use std::{os::unix::fs::FileExt, time::Duration};
+use std::{collections::BTreeSet, os::unix::fs::FileExt, time::Duration};
 
 use anyhow::{Context, Result};
 use bstr::BString;
@@ -18,7 +18,7 @@ use crate::{
         paths::Selection,
         random_number, text,
     },
-    capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped, Unobserved},
+    capture::{Arrival, Dirty, Index, Leeway, Observer, Scanner, Skipped, Unobserved},
     project::{Repository, StoreKind},
     store::{Checker, Mode, ObjectWriter, Objects, Scrutiny, Sink, Slot, State, Version},
 };
@@ -60,6 +60,8 @@ pub struct Session<'a> {
     pub(super) state: State,
     /// The index's own tree of files, from which `state` differs if entries were laid over it.
     captured_files: Option<Oid>,
+    /// Files that have come into view since the last snapshot, and are older than the look before.
+    moved_in: BTreeSet<BString>,
     has_own_token: bool,
     created: bool,
     files_read: usize,
@@ -96,6 +98,7 @@ impl Recorder {
             writer,
             state,
             captured_files: None,
+            moved_in: BTreeSet::new(),
             has_own_token: false,
             created: false,
             files_read: 0,
@@ -149,7 +152,22 @@ impl Session<'_> {
         self.recorder.index_is_saved &= !captured.changed_index;
         self.captured_files = Some(captured.state.files);
         self.state = self.with_committed_stand_ins(captured.state)?;
-        Ok(())
+        self.note_arrivals(&captured.arrivals, captured.previous_look)
+    }
+
+    fn note_arrivals(&mut self, arrivals: &[Arrival], previous_look: i64) -> Result<()> {
+        let older_than = |time| arrivals.iter().filter(move |it| it.existed_by < time).map(|it| it.path.clone());
+        self.moved_in.extend(older_than(previous_look));
+        let mut has_news = false;
+        for open in &mut self.known.ledger.open {
+            older_than(open.began_on_disk).for_each(|path| has_news |= open.moved_in.insert(path));
+        }
+        if has_news { self.save_ledger() } else { Ok(()) }
+    }
+
+    /// The files that have been moved into view since the last snapshot.
+    pub fn moved_in(&self) -> &BTreeSet<BString> {
+        &self.moved_in
     }
 
     /// Lets the captures of this session go past the runaway guard.
@@ -169,12 +187,17 @@ impl Session<'_> {
         Ok(Base { state: self.complete_state()?, ..self.newest_base()? })
     }
 
-    /// Makes `files` part of the captured state, even those that the rules leave out.
-    pub fn include_files(&mut self, files: &[(BString, Version)]) -> Result<()> {
+    /// Makes `files` part of the captured state, even those that the rules leave out. `spelling` says how a
+    /// path is spelled on the disk.
+    pub fn include_files(
+        &mut self,
+        files: impl Iterator<Item = (BString, Version)>,
+        mut spelling: impl FnMut(&BString) -> Option<BString>,
+    ) -> Result<()> {
         let mut left_out = Vec::new();
         for (path, version) in files {
-            if self.objects().slot(&self.state, path)? == Slot::Absent {
-                left_out.push((path.clone(), *version));
+            if self.objects().slot(&self.state, &path)? == Slot::Absent {
+                left_out.push((spelling(&path).unwrap_or(path), version));
             }
         }
         self.state = self.objects().with_files(self.state, &left_out, &self.writer)?;
@@ -228,6 +251,9 @@ impl Session<'_> {
             details: draft.details,
             ..Snapshot::new(kind, clock::now(), state, base)
         };
+        // A call knows better what is older than itself.
+        let moved_in = std::mem::take(&mut self.moved_in);
+        snapshot.details.moved_in.extend(moved_in.into_iter().filter(|_| kind != Kind::Tool));
         if kind == Kind::Baseline {
             snapshot.details = Details {
                 has_message: snapshot.details.has_message,

@@ -79,6 +79,8 @@ pub struct Details {
     pub created: BTreeSet<BString>,
     /// Files that this restore moved to the trash, since no snapshot held them.
     pub trashed: BTreeSet<BString>,
+    /// Files that were on the disk before this step, somewhere that no snapshot saw.
+    pub moved_in: BTreeSet<BString>,
     /// A baseline's files and lines, which would take seconds to count from the store.
     pub totals: Option<(usize, usize)>,
 }
@@ -235,6 +237,7 @@ impl Snapshot {
                 recovers: trailers.all("Recovers").filter_map(|id| Oid::from_hex(&id)).collect(),
                 created: trailers.all("Created").collect(),
                 trashed: trailers.all("Trashed").collect(),
+                moved_in: trailers.all("Moved-In").collect(),
                 totals: Option::zip(trailers.value("Files"), trailers.value("Lines")),
             },
         })
@@ -300,7 +303,7 @@ impl Snapshot {
             .add("Undoes", &details.undoes)
             .add("Recovers", &details.recovers);
         out.add_bytes("Created", &details.created);
-        out.add_bytes("Trashed", &details.trashed);
+        out.add_bytes("Trashed", &details.trashed).add_bytes("Moved-In", &details.moved_in);
         if let Some(Checkpoint { unit, name, auto }) = &details.checkpoint {
             out.add("Unit", [unit]).add("Name", [name]).add("Auto", flag(*auto));
         }

@@ -1,22 +1,18 @@
 //! Reading every snapshot in a store, naming any damage, and mending what can be mended.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
-use bstr::ByteSlice;
 
-use super::{About, Pin, Project, Snapshot, Timeline, heal, is_timeline_id};
+use super::{About, Pin, Project, Snapshot, Timeline, heal, strays};
 use crate::{
     base::{
         files::{self, Durability},
-        git::Git,
         lock::PATIENCE,
         oid::{ObjectKind, Oid},
         text,
     },
     capture::{Dirty, Index, Unobserved},
     project::{Dirs, StoreKind},
-    store::{Checker, Maintenance, ObjectWriter, Objects, Preview, Scrutiny, Store, WriterCache},
+    store::{Checker, Deleted, Grounds, ObjectWriter, Objects, Preview, Scrutiny, Store, WriterCache},
 };
 
 #[derive(Default)]
@@ -39,7 +35,10 @@ pub fn verify(store: &Store) -> Result<Findings> {
     if !store.has_whole_packed_refs()? {
         findings.damage.push(Damage { snapshot: None, problem: "some refs in packed-refs cannot be read".to_owned() });
     }
-    for timeline in Timeline::all_in(store) {
+    for stray in lost_refs(store)? {
+        findings.damage.push(Damage { snapshot: Some(stray.id), problem: "its ref is missing".to_owned() });
+    }
+    for timeline in Timeline::all_in(store)? {
         let (pins, damaged_refs) = timeline.pins_and_damage(0)?;
         findings.damage.extend(
             damaged_refs
@@ -57,6 +56,20 @@ pub fn verify(store: &Store) -> Result<Findings> {
         }
     }
     Ok(findings)
+}
+
+/// The snapshots that were recorded in full, and have lost their refs since.
+pub fn lost_refs(store: &Store) -> Result<Vec<Snapshot>> {
+    if store.kind == StoreKind::Repo || !strays::are_likely(store)? {
+        return Ok(Vec::new());
+    }
+    let mut found = strays::find(store)?;
+    // One beyond the last sync is being recorded right now, or was killed before it was acknowledged.
+    found.retain(|stray| {
+        let timeline = Timeline::new(store, &stray.origin.timeline);
+        !heal::has_sync_marker(&timeline) || stray.sequence <= heal::last_synced(&timeline)
+    });
+    Ok(found)
 }
 
 /// What is wrong with the snapshot, if anything.
@@ -94,35 +107,43 @@ pub fn check_newest(timeline: &Timeline) -> Result<Option<String>> {
 pub fn repair(dirs: &Dirs, store: &Store) -> Result<()> {
     store.prepare()?;
     let maintenance = store.maintenance(PATIENCE)?;
-    let timelines = Timeline::all_in(store);
+    let timelines = Timeline::all_in(store)?;
     let _locks = timelines.iter().map(|timeline| timeline.lock_for_deleting(PATIENCE)).collect::<Result<Vec<_>>>()?;
     store.mend_packs(Scrutiny::Thorough)?;
     let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
     let objects = store.objects();
-    if !store.remove_truncated_files()?.is_empty() || !store.has_whole_packed_refs()? {
-        pin_orphans(store, &maintenance, &objects, &writer)?;
+    let had_damaged_refs = !store.remove_truncated_files()?.is_empty() || !store.has_whole_packed_refs()?;
+    if store.kind == StoreKind::Shadow || had_damaged_refs {
+        rewrite_packed_refs(store)?;
+        strays::reattach(store, &strays::find(store)?, &writer)?;
     }
     for timeline in &timelines {
         store_again(dirs, timeline, &writer)?;
     }
     let mut checker = Checker::new(&objects, &writer);
-    let mut hopeless = Vec::new();
     for timeline in &timelines {
+        let mut hopeless = Vec::new();
         for pin in timeline.pins()? {
             if check(&pin, &objects, &mut checker)?.is_some() {
                 match Snapshot::read(&objects, &pin) {
                     Ok(snapshot) => heal::salvage(snapshot, &pin, &mut checker, &objects, &writer)?,
-                    Err(_) if objects.read_checked(pin.id, ObjectKind::Commit).is_err() => hopeless.push(pin.name),
+                    Err(_) if objects.is_lost(pin.id, ObjectKind::Commit)? => hopeless.push(pin),
                     // A later version wrote it.
                     Err(_) => {}
                 }
             }
         }
+        if !hopeless.is_empty() {
+            let deletion =
+                store.deletion(Deleted::Snapshots, hopeless.len(), Grounds::Damaged).in_timeline(&timeline.id);
+            let warrant = store.journal.warrant(&deletion)?;
+            timeline.write_off(hopeless.iter().map(|pin| pin.sequence..=pin.sequence).collect())?;
+            maintenance.delete_refs(&hopeless.into_iter().map(|pin| pin.name).collect::<Vec<_>>(), &warrant)?;
+        }
         // A watcher's index may name objects that are gone.
         heal::raise_doubt(timeline);
     }
     writer.take_unsynced().sync()?;
-    maintenance.delete_refs(&hopeless)?;
     maintenance.note_garbage()
 }
 
@@ -138,34 +159,13 @@ fn store_again(dirs: &Dirs, timeline: &Timeline, writer: &ObjectWriter) -> Resul
     writer.flush()
 }
 
-/// Gives every snapshot that is in the store and has lost its ref a new one.
-fn pin_orphans(store: &Store, maintenance: &Maintenance, objects: &Objects, writer: &ObjectWriter) -> Result<()> {
+/// Replaces a damaged `packed-refs` with the refs that can be read.
+fn rewrite_packed_refs(store: &Store) -> Result<()> {
+    if store.kind == StoreKind::Repo || store.has_whole_packed_refs()? {
+        return Ok(());
+    }
     let refs = store.refs(&["refs/"])?;
-    if store.kind == StoreKind::Shadow && !store.has_whole_packed_refs()? {
-        let lines: String =
-            refs.iter().filter_map(|found| Some(format!("{} {}\n", found.target?, found.name))).collect();
-        files::replace(
-            &store.git_dir.join("packed-refs"),
-            format!("# pack-refs with: sorted \n{lines}").as_bytes(),
-            Durability::Synced,
-        )?;
-    }
-    let pinned: HashSet<_> = refs.iter().filter_map(|found| found.target).collect();
-    let names: HashSet<_> = refs.iter().map(|found| &found.name).collect();
-    let listed = maintenance
-        .git(Git::local)?
-        .args(["cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)"])
-        .run()?;
-    for id in listed
-        .lines()
-        .filter_map(|line| Oid::from_hex(line.strip_prefix(b"commit ")?))
-        .filter(|id| !pinned.contains(id))
-    {
-        let Ok(snapshot) = objects.commit(id).and_then(|commit| Snapshot::decode(id, &commit)) else { continue };
-        let name = Timeline::new(store, &snapshot.origin.timeline).ref_name(snapshot.kind, snapshot.sequence);
-        if is_timeline_id(&snapshot.origin.timeline) && !names.contains(&name) {
-            writer.pin(&name, id)?;
-        }
-    }
-    Ok(())
+    let lines: String = refs.iter().filter_map(|found| Some(format!("{} {}\n", found.target?, found.name))).collect();
+    let content = format!("# pack-refs with: sorted \n{lines}");
+    files::replace(&store.git_dir.join("packed-refs"), content.as_bytes(), Durability::Synced)
 }

@@ -4,6 +4,7 @@
 
 mod hub;
 mod inbox;
+mod mounts;
 
 use std::{
     path::{Path, PathBuf},
@@ -14,7 +15,7 @@ use std::{
 use notify::{PathOp, RecursiveMode, WatchPathConfig};
 
 pub use self::hub::Hubs;
-use self::{hub::Hub, inbox::Inbox};
+use self::{hub::Hub, inbox::Inbox, mounts::InnerMounts};
 use crate::capture::{Dirty, Observer};
 
 /// inotify has a barrier and a watch for each directory. FSEvents has neither.
@@ -26,6 +27,7 @@ pub struct Watch {
     inbox: Arc<Inbox>,
     /// `None` while polling from the start.
     hub: Option<Arc<Hub>>,
+    mounts: InnerMounts,
 }
 
 /// What has happened since the dirty set was last taken.
@@ -45,7 +47,19 @@ impl Watch {
             None => hubs.subscribe(&inbox).map_err(|error| format!("file events are unavailable: {error}")),
         };
         let hub = hub.map_err(|reason| inbox.start_polling(reason)).ok();
-        Self { root: root.to_owned(), inbox, hub }
+        Self { root: root.to_owned(), inbox, hub, mounts: InnerMounts::of(root) }
+    }
+
+    /// Starts over if something has been mounted or unmounted in the project.
+    pub fn check_mounts(&mut self) {
+        if self.mounts.have_changed(&self.root) {
+            self.start_over();
+        }
+    }
+
+    /// Whether some mounts in the project raise no events. Every [`Self::take`] names them.
+    pub fn has_blind_spots(&self) -> bool {
+        self.mounts.has_blind_spots()
     }
 
     /// Why events cannot be relied on, if they cannot.
@@ -84,7 +98,8 @@ impl Watch {
     ) -> (Dirty, impl Observer + use<'a>) {
         let can_trust_events = self.polling_reason().is_none()
             && (!is_complete || (IS_INOTIFY && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
-        let (dirty, renew) = self.inbox.take();
+        let (mut dirty, renew) = self.inbox.take();
+        self.mounts.add_blind_spots(&self.root, &mut dirty);
         (if can_trust_events { dirty } else { Dirty::everything() }, Registrar { watch: self, renew, progress })
     }
 }
@@ -107,7 +122,7 @@ struct Registrar<'a> {
 
 impl Observer for Registrar<'_> {
     fn entering(&self, dir: &Path, is_new: bool) {
-        let Watch { root, inbox, hub: Some(hub) } = self.watch else { return };
+        let Watch { root, inbox, hub: Some(hub), .. } = self.watch else { return };
         let mode = if IS_INOTIFY { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive };
         let is_due = if IS_INOTIFY { is_new || self.renew } else { dir == root && (is_new || self.renew) };
         if !is_due || inbox.polling_reason().is_some() {

@@ -75,12 +75,12 @@ fn zeroed_or_missing_bookkeeping_heals_unaided() {
 }
 
 #[test]
-fn a_damaged_ref_costs_only_its_snapshot() {
-    let (project, acknowledged) = with_history();
+fn a_damaged_ref_is_written_again() {
+    let (project, mut acknowledged) = with_history();
     overwrite(&disk::descendants(&project.store().join("refs"))[1], |bytes| bytes.fill(0));
     project.write("a.txt", "five\n");
-    let newest = project.snapshot();
-    assert_eq!(project.ids(), [acknowledged.0[0].0.clone(), acknowledged.0[2].0.clone(), newest]);
+    acknowledged.snapshot(&project);
+    acknowledged.check(&project);
 }
 
 #[test]

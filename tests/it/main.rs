@@ -1,5 +1,7 @@
 //! The built program, tested as its users meet it.
 
+#![expect(clippy::disallowed_methods, reason = "tests destroy things on purpose")]
+
 mod agents;
 mod capture;
 mod checkpoints;

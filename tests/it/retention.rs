@@ -133,13 +133,13 @@ fn nothing_is_deleted_for_an_unmounted_drive_or_a_damaged_record() {
 }
 
 #[test]
-fn past_the_budget_the_oldest_go_first() {
+fn past_the_budget_history_is_thinned() {
     let project = Project::seeded();
     let ids: Vec<_> = (0..10).map(|version| edit(&project, noise(version, 1 << 20))).collect();
     project.sandbox.configure("max_store_mb = 5");
     project.run("prune");
     let left = project.ids();
-    assert!(ids.ends_with(&left) && (2..5).contains(&left.len()), "{} are left", left.len());
+    assert_eq!((left.first(), left.last()), (ids.first(), ids.last()));
     assert!(disk::usage(&project.store()) <= 5 << 20);
 }
 
@@ -152,10 +152,13 @@ fn retention_runs_by_itself_after_a_hook() {
     }
     project.sandbox.settle();
     project.write("a.txt", "4");
-    let later = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * 10);
-    project.wipsnap("hook").env("WIPSNAP_NOW", later.to_string()).ok();
-    project.sandbox.settle();
-    assert_eq!(project.ids().len(), 1);
+    for (day, left) in [(10, 4), (11, 1)] {
+        let later = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * day);
+        project.wipsnap("hook").env("WIPSNAP_NOW", later.to_string()).ok();
+        project.sandbox.settle();
+        assert_eq!(project.ids().len(), left, "on day {day}");
+    }
+    assert_contains!(project.run("status").stdout, "Removed   3 snapshots");
 }
 
 #[test]

@@ -21,12 +21,14 @@ pub use self::{
 };
 use super::Agent;
 use crate::{
+    base::scratch,
     base::{
         error::{IfPresent, problem},
         files::{self, Durability},
         paths,
     },
     project::Dirs,
+    sys::owner::{self, Owner},
 };
 
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
@@ -104,10 +106,11 @@ impl Edit {
             files::create_private_dir(keepsake_file.parent().unwrap_or(&dirs.data))?;
             files::write_json(&keepsake_file, keepsake, Durability::Cached)?;
         } else if self.before.is_none() || self.after.as_ref().is_none_or(|after| !after.contains("wipsnap")) {
-            fs::remove_file(keepsake_file).if_present()?;
+            scratch::discard(&keepsake_file)?;
         }
         let Some(text) = &self.after else {
-            fs::remove_file(&self.path)?;
+            // Nothing of the user's is in it, or there would be a text to write.
+            scratch::discard(&self.path)?;
             // Only the folders that this leaves empty, up to the agent's own.
             let own_dirs = self
                 .path
@@ -168,9 +171,12 @@ fn read(path: &Path) -> Result<Option<String>> {
 fn replace_keeping_mode(path: &Path, text: &str) -> std::io::Result<()> {
     let path = paths::canonical(path);
     let dir = path.parent().unwrap_or(&path);
-    fs::create_dir_all(dir)?;
+    owner::create_dirs(dir, 0o777, &owner::inherit)?;
     let mut file =
         tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666)).tempfile_in(dir)?;
+    if let Some(owner) = Owner::served_at(if path.exists() { &path } else { dir }) {
+        owner.give(file.path())?;
+    }
     if let Some(old) = fs::metadata(&path).if_present()? {
         file.as_file().set_permissions(old.permissions())?;
     }

@@ -80,13 +80,19 @@ impl Walk<'_> {
                 file.needs_tracking |= matches!(verdict, Verdict::Tracked(_));
                 None
             }
-            _ => Some(Node::File(File {
-                stamp,
-                content: known.and_then(|file| file.content),
-                trust: Trust::Stale,
-                needs_tracking: matches!(verdict, Verdict::Tracked(_)),
-                has_private_key: false,
-            })),
+            _ => {
+                // To an empty index, every file is new.
+                if self.previous_walk > 0 && known.is_none_or(|file| file.stamp.inode != stamp.inode) {
+                    self.traffic.note_arrival(path, metadata);
+                }
+                Some(Node::File(File {
+                    stamp,
+                    content: known.and_then(|file| file.content),
+                    trust: Trust::Stale,
+                    needs_tracking: matches!(verdict, Verdict::Tracked(_)),
+                    has_private_key: false,
+                }))
+            }
         }
     }
 

@@ -20,7 +20,8 @@ use rayon::prelude::*;
 
 use self::scopes::source;
 use super::{
-    Dirty, Index, Observer,
+    Arrival, Dirty, Index, Observer,
+    arrivals::Traffic,
     git_rules::GitRulesCache,
     index::{Basis, Dir, Entry, Node, Skip},
     names::EntryKind,
@@ -42,15 +43,17 @@ pub struct Walk<'a> {
     observer: &'a dyn Observer,
     previous_walk: i64,
     hard_links: Mutex<Vec<BString>>,
+    traffic: Traffic,
     exhaustion: OnceLock<io::Error>,
 }
 
 pub struct Findings {
     pub found_new_hard_link: bool,
+    pub arrivals: Vec<Arrival>,
 }
 
-/// What happens to entries that no rule leaves out any more. Deleting an ignore file must not sweep
-/// everything that it ignored into the store, while editing one is a decision.
+/// What happens to entries that no rule leaves out any more. Deleting an ignore file, or having git put
+/// another in its place, must not sweep all that it ignored into the store. Editing one is a decision.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shelter {
     /// Those that were sheltered stay so.
@@ -102,6 +105,7 @@ impl<'a> Walk<'a> {
             observer,
             previous_walk,
             hard_links: Mutex::default(),
+            traffic: Traffic::default(),
             exhaustion: OnceLock::new(),
         }
     }
@@ -126,7 +130,7 @@ impl<'a> Walk<'a> {
             index.hard_links.clear();
         }
         index.hard_links.extend(hard_links);
-        Ok(Findings { found_new_hard_link })
+        Ok(Findings { found_new_hard_link, arrivals: self.traffic.into_arrivals() })
     }
 
     /// Updates `dir` and says whether anything in it changed. An error means that it is not a
@@ -134,7 +138,7 @@ impl<'a> Walk<'a> {
     fn visit(&self, dir: &mut Dir, path: &BStr, outer: &Scope, descent: &Descent) -> Result<bool, Option<SkipReason>> {
         let on_disk = paths::on_disk(self.root, path);
         let is_same_dir = dir.inode == descent.stamp.inode;
-        if let Some(dirty) = descent.dirty.filter(|_| is_same_dir) {
+        if let Some(dirty) = descent.dirty.filter(|dirty| is_same_dir && !has_doubtful_spelling(dir, dirty)) {
             let mut chain = None;
             let has = |name: &str| {
                 dir.position(name.as_bytes()).is_ok() || (name == ".git" && dir.rule_sources & source::DOT_GIT != 0)
@@ -154,12 +158,28 @@ impl<'a> Walk<'a> {
         let shelter = match descent.shelter {
             Shelter::All(_) | Shelter::Start => descent.shelter,
             _ if dir.rule_sources & !sources != 0 => Shelter::Start,
+            _ if scope.fingerprint != dir.rules && self.has_ignore_file_from_git(dir, &scope, &listing) => {
+                Shelter::Start
+            }
             _ if sources & !dir.rule_sources & (source::GITIGNORE | source::SETTINGS) != 0 => Shelter::End,
             unchanged => unchanged,
         };
         let place = Place { path, has_same_rules: scope.fingerprint == dir.rules, scope, shelter };
         (dir.inode, dir.rules, dir.rule_sources) = (descent.stamp.inode, place.scope.fingerprint, sources);
         Ok(self.visit_all_entries(dir, &place, listing))
+    }
+
+    /// Whether a git command has just replaced the directory's `.gitignore`, as a switch of branch does.
+    fn has_ignore_file_from_git(&self, dir: &Dir, scope: &Scope, listing: &[(BString, Found)]) -> bool {
+        let (Ok(position), Some(chain), Some(repository)) =
+            (dir.position(b".gitignore"), scope.ignore_files, &scope.git.repository)
+        else {
+            return false;
+        };
+        let now =
+            listing.iter().find(|(name, _)| name == ".gitignore").and_then(|(_, found)| found.as_ref().ok()?.as_ref());
+        let is_new = |now: &Stamp| !matches!(dir.entries[position].node, Node::File(then) if then.stamp == *now);
+        now.map(Stamp::of).filter(is_new).is_some_and(|now| repository.checked_out(&chain.file.text, now))
     }
 
     /// An error that is the machine's, and not the entry's, also fails the walk.
@@ -190,12 +210,15 @@ impl<'a> Walk<'a> {
             let mut old = std::mem::take(&mut dir.entries).into_iter().peekable();
             dir.entries.reserve_exact(listing.len());
             for (name, _) in &listing {
-                while old.next_if(|entry| entry.name < *name).is_some() {}
+                while let Some(gone) = old.next_if(|entry| entry.name < *name) {
+                    self.traffic.note_departure(&gone.node);
+                }
                 dir.entries.push(
                     old.next_if(|entry| entry.name == *name)
                         .unwrap_or_else(|| Entry { name: name.clone(), node: Node::Absent }),
                 );
             }
+            old.for_each(|gone| self.traffic.note_departure(&gone.node));
             dir.touch();
         }
         self.update(dir, place, listing.into_iter().enumerate().map(|(position, (_, found))| (position, found, None)))
@@ -229,7 +252,7 @@ impl<'a> Walk<'a> {
                 Ok(Some(metadata)) => self.update_file(node, place, name, &metadata, dirty.is_some()),
             };
             if let Some(replacement) = replacement {
-                *node = replacement;
+                self.traffic.note_departure(&std::mem::replace(node, replacement));
                 changed = true;
             }
         }
@@ -249,7 +272,10 @@ impl<'a> Walk<'a> {
             let path = paths::join(place.path, name);
             let (mut inner, is_new) = match std::mem::take(node) {
                 Node::Dir(inner) => (inner, false),
-                _ => (Box::default(), true),
+                other => {
+                    self.traffic.note_departure(&other);
+                    (Box::default(), true)
+                }
             };
             let visited = self.visit(&mut inner, path.as_bstr(), &place.scope, &descent);
             *node = match visited {
@@ -312,6 +338,16 @@ impl<'a> Walk<'a> {
             }
         }
     }
+}
+
+/// Whether a new name may be another spelling of a known or new one. Where a filesystem ignores case or
+/// Unicode form, both would be found by name, and only a listing says which is there.
+fn has_doubtful_spelling(dir: &Dir, dirty: &Dirty) -> bool {
+    const MAX_COMPARISONS: usize = 200_000;
+    let new: Vec<_> = dirty.children().keys().filter(|name| dir.position(name).is_err()).collect();
+    let all = || dir.entries.iter().map(|entry| &entry.name).chain(new.iter().copied());
+    new.len() * (dir.entries.len() + new.len()) > MAX_COMPARISONS
+        || new.iter().any(|name| all().any(|other| other != *name && paths::may_be_one_name(name, other)))
 }
 
 /// The node for `new`, or `None` after updating in place one that no tree could tell from it.

@@ -82,7 +82,7 @@ pub struct LossFinder<'a> {
 impl<'a> LossFinder<'a> {
     pub fn new(history: &'a History) -> Self {
         Self {
-            root: history.newest().map(|newest| newest.origin.project.clone()).unwrap_or_default(),
+            root: history.timeline.as_ref().and_then(super::Timeline::about).unwrap_or_default().project,
             memo: Memo::open(history.timeline.as_ref(), "drops"),
             history,
             repositories: BTreeMap::new(),
@@ -103,6 +103,16 @@ impl<'a> LossFinder<'a> {
 
     /// Every loss of which something is still missing, newest first.
     pub fn losses(&mut self) -> Result<Vec<Loss>> {
+        // One damaged step must not hide the losses around it.
+        self.find_losses(is_damage)
+    }
+
+    /// As [`Self::losses`], for deciding what to delete: a step that cannot be judged is an error.
+    pub fn losses_for_certain(&mut self) -> Result<Vec<Loss>> {
+        self.find_losses(|_| false)
+    }
+
+    fn find_losses(&mut self, may_pass_over: fn(&anyhow::Error) -> bool) -> Result<Vec<Loss>> {
         let mut losses: Vec<Loss> = Vec::new();
         // The start of the earliest call seen so far, and the same as of the last losing step.
         let (mut call_start, mut last) = (u64::MAX, None);
@@ -111,8 +121,7 @@ impl<'a> LossFinder<'a> {
                 call_start = call_start.min(step.base.sequence.unwrap_or(0));
             }
             let files = match self.lost_in(position) {
-                // One damaged step must not hide the losses around it.
-                Err(error) if is_damage(&error) => continue,
+                Err(error) if may_pass_over(&error) => continue,
                 files => files?,
             };
             if files.is_empty() {
@@ -249,7 +258,10 @@ impl<'a> LossFinder<'a> {
             let differences = self.history.objects.differences(&before, &step.state, &Selection::default());
             for Difference { path, after, .. } in differences.unwrap_or_default() {
                 let Slot::File(version) = after else { continue };
-                self.recovered.extend(step.details.recovers.iter().map(|holder| (*holder, path.clone())));
+                // With its neighbour pruned, a recovery seems to have written what others did before it.
+                if !step.details.recovers.is_empty() && self.history.objects.slot(&step.base.state, &path)? != after {
+                    self.recovered.extend(step.details.recovers.iter().map(|holder| (*holder, path.clone())));
+                }
                 self.arrivals.entry(path).or_default().push((later, version.blob));
             }
         }
@@ -265,7 +277,7 @@ impl<'a> LossFinder<'a> {
 impl History {
     /// The repository of a worktree that has been removed, found through one that is left.
     fn sibling_repository(&self) -> Option<Repository> {
-        let siblings = super::Timeline::all_in(&self.store).into_iter().filter_map(|timeline| timeline.about());
+        let siblings = super::Timeline::all_in(&self.store).ok()?.into_iter().filter_map(|timeline| timeline.about());
         let found = siblings.filter(super::About::exists).find_map(|about| Repository::at(&about.project));
         found.or_else(|| {
             Repository::in_git_dir(&self.store.git_dir).filter(|_| self.store.kind == crate::project::StoreKind::Repo)

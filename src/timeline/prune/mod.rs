@@ -1,28 +1,34 @@
 //! Carrying out retention: when it runs, and in which order it deletes refs and frees space.
 
+mod budget;
+mod notice;
 mod plan;
 mod retention;
 
-use std::{fs, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::Result;
+use bstr::BString;
 use jiff::{SignedDuration, Timestamp};
 
-use self::plan::{Plan, give_way_to_budget};
+use self::plan::{Plan, Reach};
 pub use self::retention::Reason;
-use super::{Checkpoint, Project, Snapshot, Timeline, failures};
+use super::{Checkpoint, Project, Snapshot, Timeline, Variables, delete::Deleter, failures, transfer};
 use crate::{
     base::{
         clock, error,
-        files::{self, Durability, TEMPORARY_PREFIX},
+        files::{self, Durability},
         lock::PATIENCE,
         oid::Oid,
         paths::Selection,
+        scratch, text,
     },
-    project::{Dirs, LoadedSettings},
-    store::Store,
+    project::{Dirs, StoreKind},
+    store::{Deleted, Deletion, Grounds, Space, Store},
 };
 
+/// What a deletion frees is known only afterwards, so the budget is closed in on in rounds.
+const MAX_BUDGET_ROUNDS: usize = 12;
 /// How often retention runs by itself.
 const INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 /// A store is packed whenever a timeline has grown by this many snapshots.
@@ -56,6 +62,50 @@ pub struct Report {
     pub bytes_freed: u64,
     /// One message for each store that could not be pruned.
     pub problems: Vec<String>,
+    /// The stores that are over their budget all the same.
+    pub overruns: Vec<Overrun>,
+}
+
+/// A store that takes more space than it may.
+pub struct Overrun {
+    pub store: std::path::PathBuf,
+    pub bytes: u64,
+    pub budget: u64,
+    /// The project paths that take most of it.
+    pub paths: Vec<(BString, u64)>,
+}
+
+impl Overrun {
+    /// `None` if the store is within its budget.
+    pub fn of(dirs: &Dirs, store: &Store) -> Result<Option<Self>> {
+        let own_budget = |timeline: &Timeline| {
+            anyhow::Ok(timeline.retention(dirs, timeline.about().as_ref(), Variables::Recorded)?.max_store_bytes)
+        };
+        let budgets = Timeline::all_in(store)?.iter().map(own_budget).collect::<Result<Vec<_>>>()?;
+        Self::over(store, budgets.into_iter().max().unwrap_or(u64::MAX))
+    }
+
+    fn over(store: &Store, budget: u64) -> Result<Option<Self>> {
+        let bytes = store.prunable_usage();
+        if store.kind == StoreKind::Repo || bytes <= budget {
+            return Ok(None);
+        }
+        Ok(Some(Self { store: store.folder.clone(), bytes, budget, paths: store.heaviest_paths()? }))
+    }
+
+    pub fn describe(&self) -> String {
+        let name = |(path, bytes): &(BString, u64)| format!("{} ({})", text::printable(path), text::size(*bytes));
+        let paths: Vec<_> = self.paths.iter().map(name).collect();
+        let (bytes, budget) = (text::size(self.bytes), text::size(self.budget));
+        format!("it takes {bytes}, over its budget of {budget}, and most of that is {}", paths.join(", "))
+    }
+}
+
+/// What retention last took from `timeline`.
+pub fn last_removed(timeline: &Timeline) -> Option<Deletion> {
+    let is_meant =
+        |deletion: &Deletion| deletion.what == Deleted::Snapshots && deletion.timeline.as_ref() == Some(&timeline.id);
+    timeline.store.journal.entries().into_iter().rfind(is_meant)
 }
 
 /// Work that starts by itself.
@@ -87,29 +137,37 @@ pub enum Run {
     Dry,
 }
 
-/// Applies retention in every store.
-pub fn apply_retention(dirs: &Dirs, run: Run) -> Report {
+/// Applies retention in every store. This process's variables apply only to `own`, if the user is there.
+pub fn apply_retention(dirs: &Dirs, run: Run, own: Option<&Timeline>) -> Report {
     let mut report = Report::default();
     for folder in Store::folders(dirs) {
-        if let Err(error) = Store::open(&folder).and_then(|store| retain_store(dirs, &store, run, &mut report)) {
+        let retained = Store::open(&folder).and_then(|store| retain_store(dirs, &store, run, own, &mut report));
+        if let Err(error) = retained {
             report.problems.push(format!("{}: {}", folder.display(), error::describe(&error)));
-            let timelines = Store::open(&folder).map(|store| Timeline::all_in(&store)).unwrap_or_default();
-            for about in timelines.iter().filter(|_| matches!(run, Run::Background(_))).filter_map(Timeline::about) {
-                failures::report(&Project::at(dirs, &about.project), "retention", &error::describe(&error));
+            if let (Run::Background(_), Ok(store)) = (run, Store::open(&folder)) {
+                tell_projects(dirs, &store, &error::describe(&error));
             }
         }
     }
     if run != Run::Dry {
-        remove_old_debris(&dirs.data.join("stores"), TEMPORARY_PREFIX, Duration::from_secs(3600));
-        remove_old_debris(&dirs.data.join("failures"), "", Duration::from_secs(7 * 86_400));
+        for dir in [dirs.data.clone(), dirs.data.join("projects"), dirs.data.join("installed")] {
+            scratch::sweep(&dir, scratch::ABANDONED_AFTER);
+        }
+        failures::forget_old(dirs);
     }
     report
+}
+
+fn tell_projects(dirs: &Dirs, store: &Store, message: &str) {
+    for about in Timeline::all_in(store).unwrap_or_default().iter().filter_map(Timeline::about) {
+        failures::report(&Project::at(dirs, &about.project), "retention", message);
+    }
 }
 
 /// Prunes one timeline as the user chose.
 pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Result<Report> {
     let store = &timeline.store;
-    let maintenance = if dry_run { None } else { Some(store.maintenance(MAINTENANCE_PATIENCE)?) };
+    let deleter = if dry_run { None } else { Some(Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?) };
     let size_before = store.prunable_usage();
     // Held throughout, so that no snapshot can slip in that holds what is to be erased.
     let lock = if dry_run { None } else { Some(timeline.lock_for_deleting(PATIENCE)?) };
@@ -123,17 +181,20 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
         plan.refuse_to_drop_lost_work(paths)?;
     }
     let mut report = Report::default();
-    if let Some(maintenance) = maintenance {
-        plan.delete(&maintenance)?;
+    if let Some(deleter) = deleter {
+        plan.delete(&deleter, Grounds::Requested, &[])?;
         drop(lock);
-        maintenance.compact()?;
+        deleter.compact_thoroughly()?;
         report.bytes_freed = size_before.saturating_sub(store.prunable_usage());
     }
     plan.add_to(&mut report);
     Ok(report)
 }
 
-fn retain_store(dirs: &Dirs, store: &Store, run: Run, report: &mut Report) -> Result<()> {
+fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, report: &mut Report) -> Result<()> {
+    if !store.is_within_reach() {
+        return Ok(());
+    }
     let maintenance = match run {
         Run::Dry => None,
         Run::Requested => Some(store.maintenance(MAINTENANCE_PATIENCE)?),
@@ -145,62 +206,85 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, report: &mut Report) -> Re
             }
         }
     };
+    let deleter = maintenance.map(|maintenance| Deleter::new(store, maintenance)).transpose()?;
+    if let Some(count @ 1..) = deleter.as_ref().map(|deleter| deleter.reattached) {
+        tell_projects(dirs, store, &format!("{} had no ref, and got it back", text::count(count, "snapshot")));
+    }
     let size_before = store.prunable_usage();
-    let with_settings = |timeline: Timeline| {
-        let about = timeline.about();
-        let loaded = LoadedSettings::load(dirs, about.as_ref().map(|about| about.project.as_path()));
-        (timeline, about, loaded)
-    };
-    let timelines: Vec<_> = Timeline::all_in(store).into_iter().map(with_settings).collect();
-    let budget = timelines.iter().map(|(.., loaded)| loaded.settings.max_store_bytes).max().unwrap_or(0);
+    let mut timelines = Vec::new();
+    for timeline in Timeline::all_in(store)? {
+        let is_own = own.is_some_and(|own| own.dir == timeline.dir);
+        let (about, variables) = (timeline.about(), if is_own { Variables::AlsoOurs } else { Variables::Recorded });
+        timelines.push((timeline.retention(dirs, about.as_ref(), variables)?, about, timeline));
+    }
+    // A store is shared, and no timeline may be pruned for the sake of another's smaller budget.
+    let budget = timelines.iter().map(|(settings, ..)| settings.max_store_bytes).max().unwrap_or(u64::MAX);
     let only_packs = run == Run::Background(Chore::Packing) && size_before <= budget;
-    let (mut plans, mut expired) = (Vec::new(), Vec::new());
-    for (timeline, about, loaded) in timelines.into_iter().filter(|_| !only_packs) {
-        // A typo in `keep_days` must not bring back the default and delete what the user meant to keep.
-        loaded.check_own()?;
-        if run != Run::Dry {
-            remove_old_debris(&timeline.dir, TEMPORARY_PREFIX, Duration::from_secs(3600));
-        }
+    let mut plans = Vec::new();
+    for (settings, about, timeline) in timelines.into_iter().filter(|_| !only_packs) {
         let mut plan = Plan::new(&timeline)?;
-        if plan.judge_by_age(about, &loaded.settings, run != Run::Dry)? {
-            expired.push(timeline);
+        plan.judge_by_age(about, &settings, run != Run::Dry)?;
+        if matches!(run, Run::Background(_)) {
+            plan.give_notice()?;
         }
-
         plans.push(plan);
     }
-    if let Some(maintenance) = &maintenance {
-        let delete =
-            |plans: &mut [Plan]| plans.iter_mut().try_for_each(|plan| plan.delete_sparing_dependents(maintenance));
-        delete(&mut plans)?;
-        if run == Run::Requested || size_before > budget || maintenance.is_worth_compacting() {
-            maintenance.compact()?;
+    if let Some(deleter) = &deleter {
+        sweep_scratch(store, &plans);
+        plans.iter_mut().try_for_each(|plan| plan.delete_sparing_dependents(deleter, Grounds::Expired, &[]))?;
+        if run == Run::Requested || size_before > budget {
+            deleter.compact_thoroughly()?;
+        } else if deleter.is_worth_compacting() {
+            deleter.compact()?;
         }
-        // What a deletion frees is known only afterwards, so this closes in on the budget.
-        for round in 0..12 {
-            if !give_way_to_budget(&mut plans, store.prunable_usage().saturating_sub(budget) << round) {
-                break;
-            }
-            delete(&mut plans)?;
-            maintenance.compact()?;
+        report.overruns.extend(meet_budget(store, budget, deleter, &mut plans)?);
+        for plan in plans.iter().filter(|plan| plan.is_expired) {
+            deleter.delete_if_empty(dirs, &plan.timeline)?;
         }
-        expired.iter().try_for_each(|timeline| timeline.remove_if_empty(dirs))?;
         report.bytes_freed += size_before.saturating_sub(store.prunable_usage());
-    } else {
-        give_way_to_budget(&mut plans, size_before.saturating_sub(budget));
+    } else if store.kind == StoreKind::Shadow && size_before > budget {
+        give_way(store, size_before - budget, &mut plans)?;
     }
     plans.iter().for_each(|plan| plan.add_to(report));
     Ok(())
 }
 
-fn remove_old_debris(dir: &std::path::Path, prefix: &str, age: Duration) {
-    for path in files::children(dir) {
-        let is_old = path
-            .symlink_metadata()
-            .ok()
-            .and_then(|metadata| metadata.modified().ok()?.elapsed().ok())
-            .is_some_and(|elapsed| elapsed > age);
-        if is_old && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
-            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+/// Deletes until the store is within `budget`, or says by how much it is not.
+fn meet_budget(store: &Store, budget: u64, deleter: &Deleter, plans: &mut [Plan]) -> Result<Option<Overrun>> {
+    for _ in 0..MAX_BUDGET_ROUNDS {
+        let Some(overrun) = Overrun::over(store, budget)? else { return Ok(None) };
+        if !give_way(store, overrun.bytes - budget, plans)? {
+            return Ok(Some(overrun));
         }
+        let paths: Vec<_> = overrun.paths.iter().map(|(path, _)| text::printable(path)).collect();
+        plans.iter_mut().try_for_each(|plan| plan.delete_sparing_dependents(deleter, Grounds::Budget, &paths))?;
+        deleter.compact()?;
+    }
+    Overrun::over(store, budget)
+}
+
+/// Gives up the snapshots whose deletion frees `excess` bytes, and says whether there were any.
+fn give_way(store: &Store, excess: u64, plans: &mut [Plan]) -> Result<bool> {
+    let doomed: Vec<_> = plans.iter().flat_map(Plan::doomed).collect();
+    for reach in [Reach::History, Reach::OldLostWork] {
+        let candidates = plans.iter().map(|plan| plan.candidates(reach)).collect::<Result<Vec<_>>>()?;
+        let movable: HashSet<_> = candidates.iter().flatten().map(|it| it.id).chain(doomed.iter().copied()).collect();
+        let pinned = store.refs(&["refs/"])?.into_iter().filter(|found| !transfer::is_carrier_ref(&found.name));
+        let fixed: Vec<_> = pinned.filter_map(|found| found.target).filter(|id| !movable.contains(id)).collect();
+        let mut space = Space::measure(store, &fixed, &Vec::from_iter(movable))?;
+        let still_over = excess.saturating_sub(doomed.iter().map(|id| space.release(*id)).sum());
+        let chosen: HashSet<_> = budget::choose(&mut space, &candidates, still_over).into_iter().collect();
+        if !chosen.is_empty() {
+            plans.iter_mut().for_each(|plan| plan.give_up(&chosen));
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn sweep_scratch(store: &Store, plans: &[Plan]) {
+    let of_timelines = plans.iter().flat_map(|plan| [plan.timeline.dir.clone(), plan.timeline.dir.join("dropped")]);
+    for dir in of_timelines.chain([store.folder.clone(), store.own("")]) {
+        scratch::sweep(&dir, scratch::ABANDONED_AFTER);
     }
 }

@@ -1,4 +1,4 @@
-//! Holding one timeline against a policy, and deleting the refs that it gives up.
+//! Holding one timeline against a policy, and deleting the snapshots that it gives up.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -7,57 +7,86 @@ use std::{
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Report,
+    budget::Candidate,
+    notice::Notices,
     retention::{self, Facts, Presence, Reason},
 };
 use crate::{
     base::{
         clock,
-        error::{self, IfPresent},
+        error::{damage, problem},
+        files::{self, Durability},
         lock::PATIENCE,
+        oid::Oid,
         paths::Selection,
-        text,
+        scratch, text,
     },
-    project::{Settings, StoreKind},
-    store::{Maintenance, State},
-    timeline::{About, History, Kind, LossFinder, Pin, Snapshot, Timeline, heal, transfer},
+    project::Retention,
+    store::{Grounds, State},
+    timeline::{About, History, LossFinder, Snapshot, Timeline, Whereabouts, delete::Deleter, heal},
 };
+
+/// In a list of sequence numbers, this stands for the timeline itself.
+const WHOLE_TIMELINE: u64 = 0;
 
 /// One timeline's snapshots, newest first, and what is to become of each.
 pub struct Plan {
-    timeline: Timeline,
+    pub timeline: Timeline,
     history: History,
-    /// The positions of those that can be read. The others are left for `verify`.
-    positions: Vec<usize>,
+    /// Why each stays. `None` if it goes.
     pub verdicts: Vec<Option<Reason>>,
-    deleted: HashSet<usize>,
+    /// The timeline as a whole has had its time.
+    pub is_expired: bool,
+    /// The sequence numbers of lost work that is old enough for the budget to take.
+    overdue: BTreeSet<u64>,
+    deleted: HashSet<Oid>,
     last_used: Option<Timestamp>,
 }
 
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct GivenNotices {
+    expired: Notices,
+    overdue: Notices,
+}
+
+/// How far the budget may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    History,
+    OldLostWork,
+}
+
 impl Plan {
+    /// Fails unless every snapshot can be read, since one that cannot may be what shows a loss.
     pub fn new(timeline: &Timeline) -> Result<Self> {
         let last_used = heal::last_used(timeline);
         let history = History::of(timeline)?;
-        let positions = history.newest_first().map(|(position, _)| position).collect();
+        if history.newest_first().count() < history.pins().len() {
+            let unreadable = text::count(history.unreadable(), "snapshot");
+            return Err(damage(format!("{unreadable} cannot be read, so nothing is deleted")));
+        }
         Ok(Self {
             timeline: timeline.clone(),
             history,
-            positions,
             verdicts: Vec::new(),
+            is_expired: false,
+            overdue: BTreeSet::new(),
             deleted: HashSet::new(),
             last_used,
         })
     }
 
     fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
-        self.positions.iter().filter_map(|position| self.history.at(*position))
+        self.history.newest_first().map(|(_, snapshot)| snapshot).filter(|snapshot| !snapshot.is_pending())
     }
 
     pub fn facts(&self) -> Result<Vec<Facts>> {
         let open_bases: HashSet<_> = self.timeline.ledger().open_bases().collect();
-        let losses = LossFinder::new(&self.history).losses()?;
+        let losses = LossFinder::new(&self.history).losses_for_certain()?;
         let holders: HashSet<_> = losses.iter().flat_map(|loss| &loss.files).map(|file| file.holder).collect();
         // The losing step stays with the holder, since it is what shows the loss.
         let holder_sequences: HashSet<_> = self
@@ -75,42 +104,68 @@ impl Plan {
         Ok(self.snapshots().map(facts).collect())
     }
 
-    /// Applies the ordinary policy, and says whether the whole timeline has expired.
-    pub fn judge_by_age(&mut self, about: Option<About>, settings: &Settings, may_write: bool) -> Result<bool> {
+    /// Applies the ordinary policy.
+    pub fn judge_by_age(&mut self, about: Option<About>, settings: &Retention, may_write: bool) -> Result<()> {
         let now = clock::now();
         let fetched = about.as_ref().and_then(|about| about.fetched);
-        let mut presence = Presence::InUse;
-        if let Some(about) = about.filter(|_| self.history.unreadable() == 0) {
-            // It may have come back and gone again since it was last looked for.
-            let noticed = about.gone_since.filter(|since| self.last_used <= Some(*since));
-            let gone_since = about.is_gone().then(|| noticed.unwrap_or(now));
-            if gone_since != about.gone_since && may_write {
-                self.timeline.set_about(&About { gone_since, ..about })?;
-            }
-            if gone_since.is_some() {
-                self.history.add_pending(State::empty(self.history.store.hash), None);
-            }
-            if !self.timeline.is_watched() {
-                presence = gone_since.map_or(Presence::Unwatched, Presence::GoneSince);
-            }
-        }
+        let presence = about.map_or(Ok(Presence::InUse), |about| self.look_for_directory(about, now, may_write))?;
         let mut facts = self.facts()?;
         for facts in facts.iter_mut() {
             facts.time = fetched.unwrap_or(facts.time);
             facts.is_manual_checkpoint &= fetched.is_none();
         }
-        let created =
-            || Timestamp::try_from(fs::metadata(self.timeline.dir.join("about.json")).ok()?.modified().ok()?).ok();
-        let last_activity = facts
-            .iter()
-            .map(|facts| facts.time)
-            .chain(self.last_used.filter(|_| fetched.is_none()))
-            .max()
-            .or_else(created)
-            .unwrap_or(now);
-        let is_expired = retention::has_expired(presence, last_activity, settings, now);
-        self.verdicts = retention::by_age(&facts, is_expired, settings, now);
-        Ok(is_expired)
+        retention::correct_times(&mut facts, now);
+        let created = || Timestamp::try_from(fs::metadata(self.timeline.about_file()).ok()?.modified().ok()?).ok();
+        let last_used = self.last_used.filter(|_| fetched.is_none());
+        let last_activity = facts.iter().map(|facts| facts.time).chain(last_used).max().or_else(created).unwrap_or(now);
+        self.is_expired = retention::has_expired(presence, last_activity, settings, now);
+        self.verdicts = retention::by_age(&facts, self.is_expired, settings, now);
+        // A holder is as old as the loss, which the snapshot after it shows.
+        let is_overdue = |rank: &usize| retention::is_overdue(facts[rank.saturating_sub(1)].time, settings, now);
+        let sequences: Vec<_> = self.snapshots().map(|snapshot| snapshot.sequence).collect();
+        let lost_work = (0..facts.len()).filter(|rank| self.verdicts[*rank] == Some(Reason::LostWork));
+        self.overdue = lost_work.filter(is_overdue).map(|rank| sequences[rank]).collect();
+        Ok(())
+    }
+
+    fn look_for_directory(&mut self, about: About, now: Timestamp, may_write: bool) -> Result<Presence> {
+        let whereabouts = about.whereabouts();
+        // It may have come back and gone again since it was last looked for.
+        let noticed = about.gone_since.filter(|since| self.last_used <= Some(*since) && *since <= now);
+        let gone_since = (whereabouts == Whereabouts::Gone).then(|| noticed.unwrap_or(now));
+        if gone_since != about.gone_since && may_write {
+            self.timeline.set_about(&About { gone_since, ..about })?;
+        }
+        if gone_since.is_some() {
+            self.history.add_pending(State::empty(self.history.store.hash), None);
+        }
+        if self.timeline.is_watched() || whereabouts == Whereabouts::OutOfReach {
+            return Ok(Presence::InUse);
+        }
+        Ok(gone_since.map_or(Presence::Unwatched, Presence::GoneSince))
+    }
+
+    /// Spares whatever a run a day earlier did not find past its time too.
+    pub fn give_notice(&mut self) -> Result<()> {
+        let (file, now) = (self.timeline.dir.join("notices"), clock::now());
+        let before: GivenNotices = files::read_json(&file).unwrap_or_default();
+        let mut notices = before.clone();
+        let sequences: Vec<_> = self.snapshots().map(|snapshot| snapshot.sequence).collect();
+        let doomed = sequences.iter().zip(&self.verdicts).filter(|(_, verdict)| verdict.is_none());
+        let found = doomed.map(|(sequence, _)| *sequence).chain(self.is_expired.then_some(WHOLE_TIMELINE));
+        let confirmed = notices.expired.confirm(found.collect(), now);
+        self.overdue = notices.overdue.confirm(std::mem::take(&mut self.overdue), now);
+        if notices != before {
+            files::create_private_dir(&self.timeline.dir)?;
+            files::write_json(&file, &notices, Durability::Cached)?;
+        }
+        self.is_expired = confirmed.contains(&WHOLE_TIMELINE);
+        for (sequence, verdict) in sequences.iter().zip(&mut self.verdicts) {
+            if verdict.is_none() && !confirmed.contains(sequence) {
+                *verdict = Some(Reason::OnNotice);
+            }
+        }
+        Ok(())
     }
 
     pub fn by_unit(&self, unit: &str, count: u64) -> Vec<Option<Reason>> {
@@ -139,48 +194,58 @@ impl Plan {
 
     /// Fails if the only copy of lost work would go, other than that of the `erased` paths.
     pub fn refuse_to_drop_lost_work(&self, erased: &Selection) -> Result<()> {
-        let doomed: HashSet<_> = self.doomed().into_iter().map(|position| self.history.pins()[position].id).collect();
-        let lost = LossFinder::new(&self.history).losses()?.into_iter().flat_map(|loss| loss.files);
+        let doomed: HashSet<_> = self.doomed().collect();
+        let lost = LossFinder::new(&self.history).losses_for_certain()?.into_iter().flat_map(|loss| loss.files);
         let at_stake =
             lost.filter(|file| !file.has_twin && doomed.contains(&file.holder) && !erased.contains(&file.path));
         match text::first_and_more(at_stake.map(|file| file.path).collect::<BTreeSet<_>>().into_iter()) {
             None => Ok(()),
-            Some(names) => Err(error::problem(
+            Some(names) => Err(problem(
                 format!("those snapshots also hold the only copy of lost work ({names}), so nothing was deleted"),
                 "bring it back first (`wipsnap lost`, `wipsnap recover PATH`), or add --force",
             )),
         }
     }
 
-    /// About how many bytes go with the snapshot: those of the versions that it replaced.
-    fn weight(&self, rank: usize) -> u64 {
-        let objects = &self.history.objects;
-        let differences = self
-            .history
-            .at(self.positions[rank])
-            .and_then(|snapshot| snapshot.own_differences(objects, &Selection::default()).ok());
-        1024 + differences
-            .iter()
-            .flatten()
-            .filter_map(|difference| objects.size(difference.before.file()?.blob))
-            .sum::<u64>()
+    /// The snapshots that the budget may take, oldest first.
+    pub fn candidates(&self, reach: Reach) -> Result<Vec<Candidate>> {
+        // A timeline that is on notice as a whole still needs its newest snapshot and its lost work.
+        let has_notice = self.verdicts.contains(&Some(Reason::OnNotice));
+        let unexpired = if has_notice { retention::by_count(&self.facts()?, 0, false) } else { Vec::new() };
+        let may_go = |(rank, (snapshot, verdict)): &(usize, (&Snapshot, &Option<Reason>))| match verdict {
+            Some(Reason::OnNotice) => unexpired[*rank].is_none(),
+            Some(Reason::LostWork) => reach == Reach::OldLostWork && self.overdue.contains(&snapshot.sequence),
+            verdict => verdict.is_some_and(Reason::yields_to_budget),
+        };
+        let yielding = self.snapshots().zip(&self.verdicts).enumerate().filter(may_go);
+        let mut candidates: Vec<_> =
+            yielding.map(|(_, (it, _))| Candidate { sequence: it.sequence, id: it.id }).collect();
+        candidates.reverse();
+        Ok(candidates)
     }
 
-    fn doomed(&self) -> Vec<usize> {
-        let unkept = self.positions.iter().zip(&self.verdicts).filter(|(_, verdict)| verdict.is_none());
-        unkept.map(|(position, _)| *position).filter(|position| !self.deleted.contains(position)).collect()
+    pub fn give_up(&mut self, chosen: &HashSet<Oid>) {
+        for (pin, verdict) in self.history.pins().iter().rev().zip(&mut self.verdicts) {
+            verdict.take_if(|_| chosen.contains(&pin.id));
+        }
+    }
+
+    /// The snapshots that are to go and are still there.
+    pub fn doomed(&self) -> impl Iterator<Item = Oid> {
+        let unkept = self.history.pins().iter().rev().zip(&self.verdicts).filter(|(_, verdict)| verdict.is_none());
+        unkept.map(|(pin, _)| pin.id).filter(|id| !self.deleted.contains(id))
     }
 
     /// Deletes what the plan gives up, sparing what a hook has come to depend on since it was made.
-    pub fn delete_sparing_dependents(&mut self, maintenance: &Maintenance) -> Result<()> {
-        if self.doomed().is_empty() {
+    pub fn delete_sparing_dependents(&mut self, deleter: &Deleter, reason: Grounds, paths: &[String]) -> Result<()> {
+        if self.doomed().next().is_none() {
             return Ok(());
         }
         {
             let _lock = self.timeline.lock_for_deleting(PATIENCE)?;
             let open_bases: HashSet<_> = self.timeline.ledger().open_bases().collect();
-            for (position, verdict) in self.positions.iter().zip(&mut self.verdicts) {
-                if open_bases.contains(&self.history.pins()[*position].sequence) {
+            for (pin, verdict) in self.history.pins().iter().rev().zip(&mut self.verdicts) {
+                if open_bases.contains(&pin.sequence) {
                     verdict.get_or_insert(Reason::OpenCall);
                 }
             }
@@ -192,26 +257,20 @@ impl Plan {
                     self.verdicts[0] = Some(Reason::Newest);
                     self.verdicts.iter_mut().for_each(|verdict| _ = verdict.get_or_insert(Reason::Young));
                 }
-                return self.delete(maintenance);
+                return self.delete(deleter, reason, paths);
             }
         }
         // Git takes its time over thousands of refs, and no hook should wait for that.
-        self.delete(maintenance)?;
+        self.delete(deleter, reason, paths)?;
         self.timeline.lock_for_deleting(PATIENCE).map(drop)
     }
 
-    pub fn delete(&mut self, maintenance: &Maintenance) -> Result<()> {
-        let doomed = self.doomed();
-        let pins: Vec<&Pin> = doomed.iter().map(|position| &self.history.pins()[*position]).collect();
-        let both_refs =
-            |pin: &&Pin| [Kind::Manual, Kind::Checkpoint].map(|kind| self.timeline.ref_name(kind, pin.sequence));
-        let mut names: Vec<_> = pins.iter().flat_map(both_refs).collect();
-        if let Some(snapshot) = doomed.first().and_then(|position| self.history.at(*position)) {
-            names.extend(transfer::fetched_refs(&self.history.store, &snapshot.origin.timeline)?);
-        }
-        maintenance.delete_refs(&names)?;
+    pub fn delete(&mut self, deleter: &Deleter, reason: Grounds, paths: &[String]) -> Result<()> {
+        let doomed: HashSet<_> = self.doomed().collect();
+        let pins: Vec<_> = self.history.pins().iter().filter(|pin| doomed.contains(&pin.id)).collect();
+        deleter.delete_snapshots(&self.timeline, &pins, reason, paths)?;
         for pin in pins {
-            fs::remove_file(self.timeline.dir.join("dropped").join(pin.id.to_string())).if_present()?;
+            scratch::discard(&self.timeline.dir.join("dropped").join(pin.id.to_string()))?;
         }
         self.deleted.extend(doomed);
         Ok(())
@@ -228,30 +287,4 @@ impl Plan {
             }
         }
     }
-}
-
-/// Gives up the oldest snapshots that may go, until they seem to account for `excess` bytes.
-/// Returns whether there were any.
-pub fn give_way_to_budget(plans: &mut [Plan], excess: u64) -> bool {
-    let mut candidates = Vec::new();
-    for (number, plan) in
-        plans.iter().enumerate().filter(|(_, plan)| excess > 0 && plan.history.store.kind == StoreKind::Shadow)
-    {
-        let yielding = plan
-            .snapshots()
-            .zip(&plan.verdicts)
-            .enumerate()
-            .filter(|(_, (_, verdict))| verdict.is_some_and(Reason::yields_to_budget));
-        candidates.extend(yielding.map(|(rank, (snapshot, _))| (snapshot.time, std::cmp::Reverse(rank), number)));
-    }
-    candidates.sort();
-    let mut freed = 0;
-    for (_, std::cmp::Reverse(rank), number) in &candidates {
-        if freed >= excess {
-            break;
-        }
-        freed += plans[*number].weight(*rank);
-        plans[*number].verdicts[*rank] = None;
-    }
-    !candidates.is_empty()
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::project::Settings;
+use crate::project::Retention;
 
 /// Why a snapshot stays. Earlier reasons outrank later ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +13,8 @@ pub enum Reason {
     LostWork,
     AmongNewest,
     Young,
+    /// It has expired, and goes if a run a day later agrees.
+    OnNotice,
     /// The command was about other snapshots.
     NotSelected,
 }
@@ -26,6 +28,7 @@ impl Reason {
             Self::LostWork => "lost-work",
             Self::AmongNewest => "keep-last",
             Self::Young => "keep-days",
+            Self::OnNotice => "on-notice",
             Self::NotSelected => "not-selected",
         }
     }
@@ -48,14 +51,14 @@ pub struct Facts {
 /// What the policy needs to know of the timeline's directory.
 #[derive(Clone, Copy, Debug)]
 pub enum Presence {
-    /// Watched, or its records leave room for doubt.
+    /// Watched, out of reach, or its records leave room for doubt.
     InUse,
     Unwatched,
     GoneSince(Timestamp),
 }
 
 /// Whether the timeline as a whole has had its time.
-pub fn has_expired(presence: Presence, last_activity: Timestamp, settings: &Settings, now: Timestamp) -> bool {
+pub fn has_expired(presence: Presence, last_activity: Timestamp, settings: &Retention, now: Timestamp) -> bool {
     match presence {
         Presence::InUse => false,
         Presence::Unwatched => now.duration_since(last_activity) > days(settings.repo_ttl_days),
@@ -65,7 +68,7 @@ pub fn has_expired(presence: Presence, last_activity: Timestamp, settings: &Sett
 }
 
 /// For each of `snapshots`, which come newest first, the reason to keep it or `None`.
-pub fn by_age(snapshots: &[Facts], is_expired: bool, settings: &Settings, now: Timestamp) -> Vec<Option<Reason>> {
+pub fn by_age(snapshots: &[Facts], is_expired: bool, settings: &Retention, now: Timestamp) -> Vec<Option<Reason>> {
     let judge = |(rank, facts): (usize, &Facts)| {
         let is_young = now.duration_since(facts.time) <= days(settings.keep_days);
         let while_timeline_lives =
@@ -73,6 +76,21 @@ pub fn by_age(snapshots: &[Facts], is_expired: bool, settings: &Settings, now: T
         always(facts).or_else(|| if is_expired { None } else { while_timeline_lives() })
     };
     snapshots.iter().enumerate().map(judge).collect()
+}
+
+/// Whether lost work from `time` has been kept for so long that the budget may take it.
+pub fn is_overdue(time: Timestamp, settings: &Retention, now: Timestamp) -> bool {
+    now.duration_since(time) > days(settings.repo_ttl_days)
+}
+
+/// Makes each of `snapshots`, which come newest first, at least as young as those before it. One that was
+/// taken while the clock was behind would otherwise look old at once.
+pub fn correct_times(snapshots: &mut [Facts], now: Timestamp) {
+    let mut latest = Timestamp::MIN;
+    for facts in snapshots.iter_mut().rev().filter(|facts| facts.time <= now) {
+        latest = latest.max(facts.time);
+        facts.time = latest;
+    }
 }
 
 /// As [`by_age`], for `prune --keep`.
@@ -123,7 +141,7 @@ mod tests {
 
     #[test]
     fn each_kept_snapshot_has_its_strongest_reason() {
-        let settings = Settings { keep_last: 2, ..Settings::default() };
+        let settings = Retention { keep_last: 2, ..Retention::default() };
         let expected =
             [Some(Newest), Some(AmongNewest), Some(Young), None, Some(LostWork), Some(OpenCall), Some(Checkpoint)];
         assert_eq!(by_age(&timeline(), false, &settings, day(100)), expected);
@@ -131,7 +149,7 @@ mod tests {
 
     #[test]
     fn an_expired_timeline_keeps_only_checkpoints_and_open_calls() {
-        let kept: Vec<_> = by_age(&timeline(), true, &Settings::default(), day(200)).into_iter().flatten().collect();
+        let kept: Vec<_> = by_age(&timeline(), true, &Retention::default(), day(200)).into_iter().flatten().collect();
         assert_eq!(kept, [OpenCall, Checkpoint]);
     }
 
@@ -143,7 +161,7 @@ mod tests {
 
     #[test]
     fn a_vanished_directory_gets_its_week_however_old_it_is() {
-        let expired = |presence, now| has_expired(presence, day(0), &Settings::default(), day(now));
+        let expired = |presence, now| has_expired(presence, day(0), &Retention::default(), day(now));
         assert!(!expired(Presence::Unwatched, 30) && expired(Presence::Unwatched, 31));
         assert!(!expired(Presence::GoneSince(day(40)), 47) && expired(Presence::GoneSince(day(40)), 48));
         assert!(!expired(Presence::InUse, 1000));

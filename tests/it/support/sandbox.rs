@@ -9,6 +9,7 @@ use std::{
     sync::Arc,
 };
 
+use bstr::ByteSlice;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -148,6 +149,13 @@ impl Inner {
         roll.try_lock().is_ok() && roll.unlock().is_ok()
     }
 
+    /// Whether a process still has this home. A watcher closes what it inherits, and so is not on the roll.
+    fn is_inhabited(&self) -> bool {
+        let home = [b"HOME=", self.root.as_os_str().as_bytes()].concat();
+        let lives_here = |process: &PathBuf| fs::read(process.join("environ")).is_ok_and(|all| all.contains_str(&home));
+        disk::children(Path::new("/proc")).iter().any(lives_here)
+    }
+
     /// Watchers that hooks have started hold a lock on a file with their pid.
     fn stop_background_watchers(&self) {
         for timeline in disk::children(&self.data().join("projects")) {
@@ -166,7 +174,7 @@ impl Drop for Inner {
     fn drop(&mut self) {
         wait_until("the sandbox's processes to end", || {
             self.stop_background_watchers();
-            self.is_quiet() || std::thread::panicking()
+            (self.is_quiet() && !self.is_inhabited()) || std::thread::panicking()
         });
         let _ = Command::new("chmod").arg("-R").arg("u+rwX").arg(&self.root).output();
     }

@@ -1,0 +1,63 @@
+//! Noticing files that are new to the snapshots but not to the disk, as after `mv ignored/notes.md .`.
+//!
+//! Taking such a file away again would not bring back the state before: it would leave it nowhere.
+
+use std::{collections::HashSet, fs::Metadata, os::unix::fs::MetadataExt};
+
+use bstr::BString;
+use parking_lot::Mutex;
+
+use super::index::Node;
+use crate::{base::files::Stamp, sys::identity::birth};
+
+/// A file that a capture has found for the first time.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub path: BString,
+    /// It existed by this time, on the clock of file times.
+    pub existed_by: i64,
+    inode: u64,
+}
+
+/// The files that came and went in one walk.
+#[derive(Default)]
+pub(super) struct Traffic {
+    arrivals: Mutex<Vec<Arrival>>,
+    departed_inodes: Mutex<HashSet<u64>>,
+}
+
+impl Traffic {
+    pub fn note_arrival(&self, path: BString, metadata: &Metadata) {
+        // A file with another name stays somewhere without this one.
+        if metadata.nlink() == 1 {
+            let created = birth(metadata).unwrap_or_else(|| Stamp::of(metadata).mtime);
+            let existed_by = created.saturating_add(coarseness(created));
+            self.arrivals.lock().push(Arrival { path, existed_by, inode: metadata.ino() });
+        }
+    }
+
+    pub fn note_departure(&self, node: &Node) {
+        match node {
+            Node::File(file) => _ = self.departed_inodes.lock().insert(file.stamp.inode),
+            Node::Dir(dir) => dir.entries.iter().for_each(|entry| self.note_departure(&entry.node)),
+            Node::Absent | Node::Skipped(_) => {}
+        }
+    }
+
+    /// The arrivals that are not captured files under a new name.
+    pub fn into_arrivals(self) -> Vec<Arrival> {
+        let (mut arrivals, departed) = (self.arrivals.into_inner(), self.departed_inodes.into_inner());
+        arrivals.retain(|arrival| !departed.contains(&arrival.inode));
+        arrivals
+    }
+}
+
+/// By how much a filesystem may have rounded `time` down, to judge by its last digits.
+fn coarseness(time: i64) -> i64 {
+    const SECOND: i64 = 1_000_000_000;
+    match time {
+        _ if time % SECOND == 0 => 2 * SECOND,
+        _ if time % (SECOND / 100) == 0 => SECOND / 100,
+        _ => 0,
+    }
+}

@@ -1,0 +1,98 @@
+//! What is mounted where, as this process sees it. Only Linux says; elsewhere nothing seems mounted.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+const TABLE: &str = "/proc/self/mountinfo";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    /// Where it appears.
+    pub point: PathBuf,
+    /// Which folder of its filesystem appears there. It is `/` unless this is a bind mount.
+    pub inner: PathBuf,
+    device: String,
+    kind: String,
+    source: String,
+    options: String,
+}
+
+impl Mount {
+    /// Every mount, oldest first.
+    pub fn all() -> Vec<Self> {
+        fs::read(TABLE).unwrap_or_default().lines().filter_map(Self::parse).collect()
+    }
+
+    /// The mount that `path` is on, or would be if it existed.
+    pub fn holding(path: &Path) -> Option<Self> {
+        let above = Self::all().into_iter().filter(|mount| path.starts_with(&mount.point));
+        above.max_by_key(|mount| mount.point.as_os_str().len())
+    }
+
+    /// A name for its filesystem that no other has, and that outlasts a restart where it can.
+    pub fn volume(&self) -> String {
+        let filesystem_id = || rustix::fs::statvfs(&self.point).map_or(0, |stats| stats.f_fsid);
+        let upper_layer = self.options.split(',').find(|option| option.starts_with("upperdir="));
+        let name = match (upper_layer, filesystem_id()) {
+            (Some(upper_layer), _) => upper_layer.to_owned(),
+            (None, id) if self.is_transient() => format!("{id:x} {}", self.device),
+            (None, 0) => self.source.clone(),
+            (None, id) => format!("{id:x}"),
+        };
+        format!("{} {name}", self.kind)
+    }
+
+    /// Whether its files go when it is unmounted or its container is removed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind.as_str(), "tmpfs" | "ramfs" | "overlay")
+    }
+
+    /// Parsed here because the crates for this file take its paths for UTF-8, and leave them escaped.
+    fn parse(line: &[u8]) -> Option<Self> {
+        let (mount, filesystem) = line.split_once_str(" - ")?;
+        let [_, _, device, inner, point, ..] = mount.split_str(" ").collect::<Vec<_>>()[..] else { return None };
+        let [kind, source, options, ..] = filesystem.split_str(" ").collect::<Vec<_>>()[..] else { return None };
+        let [device, kind, source, options] = [device, kind, source, options].map(|it| it.to_str_lossy().into_owned());
+        Some(Self { point: unescaped(point), inner: unescaped(inner), device, kind, source, options })
+    }
+}
+
+fn unescaped(field: &[u8]) -> PathBuf {
+    let path = field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\");
+    OsString::from_vec(path).into()
+}
+
+/// Notices that something was mounted or unmounted, for the price of one system call.
+pub struct MountAlarm(Option<File>);
+
+impl MountAlarm {
+    pub fn new() -> Self {
+        Self(File::open(TABLE).ok())
+    }
+
+    /// Whether that has happened since the last call.
+    pub fn has_rung(&self) -> bool {
+        let Some(table) = &self.0 else { return false };
+        poll(&mut [PollFd::new(table, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bind_mount_with_odd_names_is_read_exactly() {
+        let line = b"36 35 98:0 /a\\040b/\xff /work\\134040 rw master:1 - ext4 /dev/root rw,errors=continue";
+        let mount = Mount::parse(line).unwrap();
+        assert_eq!(mount.inner.as_os_str().as_encoded_bytes(), b"/a b/\xff");
+        assert_eq!((mount.point, mount.kind.as_str()), (PathBuf::from("/work\\040"), "ext4"));
+    }
+}

@@ -1,0 +1,131 @@
+//! What a timeline is of, and whether that directory is still there.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{files, host_name, paths},
+    project::Place,
+    sys::{identity::DirId, owner::Owner},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct About {
+    #[serde(with = "paths::serde_path")]
+    pub project: PathBuf,
+    pub host: String,
+    /// The top of the filesystem that the project is on. Without an `identity`, only this tells an
+    /// unmounted drive from a deletion.
+    #[serde(default, with = "paths::serde_path")]
+    pub mount_point: PathBuf,
+    /// When the directory was first found to be missing.
+    pub gone_since: Option<Timestamp>,
+    /// When it was last fetched, if it is another machine's.
+    pub fetched: Option<Timestamp>,
+    /// `None` if it was fetched, or has not been used since its record was lost or lacked one.
+    pub identity: Option<Identity>,
+    /// Where the directory was before it was moved, oldest first.
+    #[serde(default)]
+    pub former_paths: Vec<StoredPath>,
+    /// The timeline of another directory that had this path before.
+    pub predecessor: Option<String>,
+}
+
+/// What sets a directory apart from another that has, or had, the same path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub dir: DirId,
+    pub place: Place,
+    pub owner: Owner,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredPath(#[serde(with = "paths::serde_path")] pub PathBuf);
+
+/// What can be said of a timeline's directory from here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Whereabouts {
+    Present,
+    /// The place where it was can be seen, and nothing is there.
+    Gone,
+    /// It is on a drive that is not mounted here, or that cannot be read.
+    OutOfReach,
+    /// It is on another machine, in a container that may be gone, or under another name.
+    Elsewhere,
+}
+
+impl Identity {
+    /// `None` if there is no directory at `root`.
+    pub fn of(root: &Path) -> Option<Self> {
+        Some(Self { dir: DirId::of(root)?, place: Place::of(root), owner: Owner::of(&fs::metadata(root).ok()?) })
+    }
+}
+
+impl About {
+    /// This record, for a directory that is now at `root`.
+    pub fn settled_at(mut self, root: &Path, identity: Identity) -> Self {
+        if self.project != root && !self.project.as_os_str().is_empty() {
+            self.former_paths.push(StoredPath(self.project));
+            self.former_paths.retain(|former| former.0 != root);
+        }
+        let mount_point = root.ancestors().find(|dir| is_mount_point(dir)).unwrap_or(root).to_owned();
+        Self {
+            project: root.to_owned(),
+            host: host_name(),
+            mount_point,
+            identity: Some(identity),
+            gone_since: None,
+            ..self
+        }
+    }
+
+    /// Every path that the directory has had.
+    pub fn into_paths(self) -> Vec<PathBuf> {
+        self.former_paths.into_iter().map(|former| former.0).chain([self.project]).collect()
+    }
+
+    /// Whether the directory is on this machine and there to be seen.
+    pub fn exists(&self) -> bool {
+        self.whereabouts() == Whereabouts::Present
+    }
+
+    pub fn whereabouts(&self) -> Whereabouts {
+        if self.fetched.is_some() {
+            return Whereabouts::Elsewhere;
+        }
+        let found = self.project.symlink_metadata();
+        let is_missing = found.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        match &self.identity {
+            Some(identity) if DirId::of(&self.project) == Some(identity.dir) => Whereabouts::Present,
+            Some(Identity { place, .. }) if *place != Place::of(&self.project) => {
+                if place.is_transient {
+                    Whereabouts::Elsewhere
+                } else {
+                    Whereabouts::OutOfReach
+                }
+            }
+            _ if self.project.is_dir() => Whereabouts::Present,
+            Some(identity) if is_missing && self.has_sibling(identity.dir) => Whereabouts::Elsewhere,
+            None if !is_mount_point(&self.mount_point) => Whereabouts::OutOfReach,
+            _ if is_missing => Whereabouts::Gone,
+            _ => Whereabouts::OutOfReach,
+        }
+    }
+
+    /// Whether the directory was only renamed, and wipsnap has not run in it since.
+    fn has_sibling(&self, dir: DirId) -> bool {
+        let siblings = || files::children(self.project.parent().unwrap_or(&self.project));
+        dir.born.is_some() && siblings().iter().any(|sibling| DirId::of(sibling) == Some(dir))
+    }
+}
+
+fn is_mount_point(dir: &Path) -> bool {
+    let device = |dir: &Path| fs::metadata(dir).ok().map(|metadata| metadata.dev());
+    device(dir).is_some_and(|own| dir.parent().and_then(device) != Some(own))
+}
