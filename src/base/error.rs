@@ -41,6 +41,7 @@ pub fn hint_for(error: &anyhow::Error) -> Option<String> {
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
                 "check that you own that path and that its filesystem is writable"
             }
+            io::ErrorKind::Unsupported => "set WIPSNAP_HOME to a folder on a filesystem that has symlinks and locks",
             _ => return None,
         };
         Some(hint.to_owned())

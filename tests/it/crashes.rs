@@ -70,6 +70,18 @@ fn a_killed_first_snapshot_costs_nothing() {
 }
 
 #[test]
+fn prune_frees_what_killed_snapshots_left() {
+    let (project, acknowledged) = busy_project();
+    for (round, point) in ["after-objects", "before-ref", "pack-before-rename"].into_iter().enumerate() {
+        (0..120).for_each(|file| project.write(format!("big/{file}"), noise(round as u64 * 1000 + file, 20_000)));
+        drop(pause_at(&project, point, "snapshot"));
+    }
+    project.sh("rm -r big; wipsnap prune");
+    assert!(disk::usage(&project.store()) < 500_000);
+    acknowledged.check(&project);
+}
+
+#[test]
 fn a_killed_prune_or_compaction_costs_nothing_and_its_debris_is_removed() {
     for point in [
         "prune-before-refs",

@@ -4,17 +4,22 @@
 
 mod agents;
 mod capture;
+mod case_blind;
 mod checkpoints;
 mod clients;
 mod commands;
 #[cfg(feature = "failpoints")]
 mod crashes;
 mod damage;
+mod deleting;
 mod fleet;
 mod formats;
 mod hooks;
+mod identity;
 mod install;
 mod lost;
+mod model;
+mod never_off;
 mod properties;
 mod restore;
 mod retention;

@@ -8,17 +8,12 @@ use std::{
 
 use fastrand::Rng;
 
-use crate::support::{Project, Run, Via, disk, text, with_and_without_watcher};
+use crate::support::{Project, Run, Via, disk, seeds, text, with_and_without_watcher};
 
 with_and_without_watcher!(a_snapshot_equals_the_disk, any_restore_followed_by_undo_gives_back_the_disk);
 
 const NAMES: [&str; 6] = ["a", "b", "c.log", "d", "a.b", "e f"];
 const RULES: [&str; 9] = ["*.log", "!c.log", "/a", "b/", "!b/", "d/*", "!a", "**/d/a", "e f"];
-
-fn seeds() -> impl Iterator<Item = Rng> {
-    let count = std::env::var("SEEDS").map_or(4, |count| count.parse().unwrap());
-    (0..count).inspect(|seed| eprintln!("seed {seed}")).map(Rng::with_seed)
-}
 
 /// Does one random thing to the project. Many such things fail, as when a parent is a file, and that is fine.
 fn disturb(project: &Project, random: &mut Rng, touches_rules: bool) {

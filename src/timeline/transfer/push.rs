@@ -26,6 +26,8 @@ use crate::{
 
 /// A chain starts afresh after this many pushes, so that old carriers can be deleted.
 const MAX_CHAIN: usize = 512;
+const DAMAGED_REFS: &str =
+    "some refs here are damaged or missing, so the remote loses nothing; run `wipsnap verify --repair`";
 
 /// What has been pushed of one timeline.
 #[derive(Default, Serialize, Deserialize)]
@@ -65,6 +67,10 @@ impl Chain {
 
 /// Makes the remote hold this machine's snapshots of `store`, and none that it has pruned.
 pub fn push(store: &Store, remote: &Remote, limit: Option<Duration>) -> Result<Transferred> {
+    // Git refuses to work beside a line that it cannot read.
+    if !store.has_whole_packed_refs()? {
+        return Ok(Transferred { problems: vec![DAMAGED_REFS.to_owned()], ..Transferred::default() });
+    }
     let outbox = Outbox::open(store, remote, limit)?;
     let record = outbox.carriers.own("pushed.json");
     let _one_at_a_time =
@@ -109,10 +115,8 @@ pub fn push(store: &Store, remote: &Remote, limit: Option<Duration>) -> Result<T
 
 /// Deletes each outdated chain whose snapshots have all been sent again or pruned. Says why others stay.
 fn retire(store: &Store, outbox: &Outbox, outdated: BTreeMap<String, Oid>, sent: Load) -> Result<Vec<String>> {
-    let is_damaged = !store.has_whole_packed_refs()? || !verify::lost_refs(store)?.is_empty();
-    let damage = "some refs here are damaged or missing, so the remote loses nothing; run `wipsnap verify --repair`";
-    if is_damaged {
-        return Ok(vec![damage.to_owned()]);
+    if !verify::lost_refs(store)?.is_empty() {
+        return Ok(vec![DAMAGED_REFS.to_owned()]);
     }
     let (pruned, mut doomed, mut problems) = (outbox.pruned(), Vec::new(), Vec::new());
     for (name, tip) in &outdated {

@@ -45,12 +45,14 @@ pub fn usage(dir: &Path) -> u64 {
 
 /// The files and links below `root`, outside any `.git`.
 pub fn read(root: &Path) -> Tree {
-    let mut tree = read_with_git(root);
-    tree.retain(|path, _| !path.split_str("/").any(|name| name == b".git"));
-    tree
+    read_where(root, |path| !path.iter().any(|name| name == ".git"))
 }
 
 pub fn read_with_git(root: &Path) -> Tree {
+    read_where(root, |_| true)
+}
+
+fn read_where(root: &Path, is_wanted: impl Fn(&Path) -> bool) -> Tree {
     let entry = |path: &Path| match path.symlink_metadata().unwrap() {
         found if found.is_symlink() => Some(Entry::Link(fs::read_link(path).unwrap().as_os_str().as_bytes().into())),
         found if !found.is_file() => None,
@@ -58,7 +60,8 @@ pub fn read_with_git(root: &Path) -> Tree {
         _ => Some(Entry::File(fs::read(path).unwrap().into())),
     };
     let name = |path: &Path| BString::from(path.strip_prefix(root).unwrap().as_os_str().as_bytes());
-    descendants(root).iter().filter_map(|path| Some((name(path), entry(path)?))).collect()
+    let wanted = descendants(root).into_iter().filter(|path| is_wanted(path.strip_prefix(root).unwrap()));
+    wanted.filter_map(|path| Some((name(&path), entry(&path)?))).collect()
 }
 
 /// A commit's files, as stock git reads them.

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod browser;
 pub mod disk;
+mod exfat;
 pub mod http;
 mod process;
 mod project;
@@ -68,6 +69,21 @@ pub fn items(array: &Value) -> &[Value] {
 #[track_caller]
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}")).to_owned()
+}
+
+/// A generator for each seed. `SEEDS=200` tries more, and `SEEDS=17..18` just one.
+pub fn seeds() -> impl Iterator<Item = fastrand::Rng> {
+    let wanted = std::env::var("SEEDS").unwrap_or_else(|_| "4".to_owned());
+    let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
+    (first.parse().unwrap()..end.parse().unwrap())
+        .inspect(|seed| eprintln!("seed {seed}"))
+        .map(fastrand::Rng::with_seed)
+}
+
+/// Whether `PROJECTS_ON_EXFAT` has put each test's project on a disk that ignores case. It has no modes or
+/// links, and cannot be removed.
+pub fn is_on_exfat() -> bool {
+    std::env::var_os("PROJECTS_ON_EXFAT").is_some()
 }
 
 /// Bytes that do not compress.

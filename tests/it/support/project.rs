@@ -34,7 +34,11 @@ impl Project {
     }
 
     pub fn with(files: &[(&str, &str)]) -> Self {
-        Sandbox::new().repository("project", files)
+        let sandbox = Sandbox::new();
+        if super::is_on_exfat() {
+            sandbox.mount_exfat("project");
+        }
+        sandbox.repository("project", files)
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {

@@ -10,11 +10,13 @@ use std::{
 };
 
 use bstr::ByteSlice;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Project, Run, disk, wait_until};
+use super::{Project, Run, disk, exfat::Exfat, wait_until};
 
 const NOBODY: u32 = 65534;
 const GIT_CONFIG: &str = "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n\
@@ -27,6 +29,9 @@ struct Inner {
     root: PathBuf,
     /// Who runs the commands, if not the user who runs the tests.
     user: Option<u32>,
+    /// How far the commands' clock is ahead of the real one.
+    clock_offset: Mutex<SignedDuration>,
+    disks: Mutex<Vec<Exfat>>,
     _folder: TempDir,
 }
 
@@ -42,11 +47,18 @@ impl Sandbox {
 
     fn run_by(user: Option<u32>) -> Self {
         let folder = tempfile::Builder::new().prefix("wipsnap-").tempdir().unwrap();
-        let sandbox = Self(Arc::new(Inner { root: folder.path().canonicalize().unwrap(), user, _folder: folder }));
+        let sandbox = Self(Arc::new(Inner {
+            root: folder.path().canonicalize().unwrap(),
+            user,
+            clock_offset: Mutex::default(),
+            disks: Mutex::default(),
+            _folder: folder,
+        }));
         disk::write(&sandbox.home().join(".gitconfig"), GIT_CONFIG);
         disk::write(&sandbox.path("processes"), "");
         fs::create_dir(sandbox.path("bin")).unwrap();
-        let (built, installed) = (env!("CARGO_BIN_EXE_wipsnap"), sandbox.path("bin/wipsnap"));
+        let built = std::env::var_os("TESTED_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_wipsnap").into());
+        let installed = sandbox.path("bin/wipsnap");
         if let Some(user) = user {
             // Another user may not reach the build folder. `cp`, since a file that we have open for writing
             // is busy in every child that another test forks meanwhile.
@@ -76,6 +88,26 @@ impl Sandbox {
         disk::write(&self.home().join(".config/wipsnap/config.toml"), settings);
     }
 
+    /// Moves the clock of every later command.
+    pub fn skip_hours(&self, hours: i64) {
+        *self.0.clock_offset.lock() += SignedDuration::from_hours(hours);
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + *self.0.clock_offset.lock()
+    }
+
+    /// Has the next snapshot start the hourly retention.
+    pub fn make_retention_due(&self) {
+        self.settle();
+        disk::write(&self.data().join("maintained"), r#""2001-01-01T00:00:00Z""#);
+    }
+
+    /// Puts a disk that ignores case at `name`, if that is possible here.
+    pub fn mount_exfat(&self, name: &str) -> bool {
+        Exfat::mount(&self.folder(name).root).map(|disk| self.0.disks.lock().push(disk)).is_some()
+    }
+
     /// A project that is not in git.
     pub fn folder(&self, name: &str) -> Project {
         self.command("mkdir").arg("-p").arg(self.path(name)).ok();
@@ -98,6 +130,9 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path.unwrap()).env("HOME", self.home()).current_dir(&self.0.root);
         command.env("GIT_CONFIG_NOSYSTEM", "1").env("TZ", "UTC");
+        if !self.0.clock_offset.lock().is_zero() {
+            command.env("WIPSNAP_NOW", self.now().to_string());
+        }
         if let Some(user) = self.0.user {
             command.uid(user).gid(user);
         }
@@ -122,6 +157,19 @@ impl Sandbox {
     /// Waits until every process that was started here has ended, detached ones too.
     pub fn settle(&self) {
         wait_until("detached processes to end", || self.0.is_quiet());
+    }
+
+    /// Ends the watchers that hooks have started, and waits for all else.
+    pub fn stop_watchers(&self) {
+        wait_until("the watchers to end", || {
+            self.0.stop_background_watchers();
+            self.0.is_quiet() && !self.0.is_inhabited()
+        });
+    }
+
+    /// Whether the tests run as root, and the commands as somebody else.
+    pub fn has_other_user(&self) -> bool {
+        self.0.user.is_some()
     }
 
     /// Whether `unshare -rm` gives a script mounts of its own.

@@ -1,0 +1,125 @@
+//! A timeline belongs to a directory, not to a path or a user.
+
+use std::os::unix::process::CommandExt;
+
+use crate::support::{
+    Project, Run, Sandbox, Via, agent::Agent, assert_contains, disk, wait_until, with_and_without_watcher,
+};
+
+with_and_without_watcher!(a_moved_project_keeps_its_timeline, two_repositories_at_one_path_get_two_timelines);
+
+fn beside(project: &Project, name: &str) -> Project {
+    Project::new(project.sandbox.clone(), project.sandbox.path(name))
+}
+
+fn a_moved_project_keeps_its_timeline(via: Via) {
+    for store in ["shadow", "repo"] {
+        let project = Project::seeded();
+        project.sandbox.configure(&format!("store = '{store}'"));
+        project.write("work.txt", "work\n");
+        let _watcher = project.begin(via);
+        let ids = project.ids();
+        project.sh("cd ..; mv project renamed");
+
+        let moved = beside(&project, "renamed");
+        assert_eq!((moved.ids(), moved.lost()), (ids.clone(), vec![]));
+        moved.write("work.txt", "more\n");
+        moved.snapshot();
+        assert!(moved.ids().starts_with(&ids));
+        if via == Via::Watcher {
+            wait_until("the watcher to follow", || moved.json("snapshot")["via"] == "watcher");
+        }
+        moved.assert_store_is_sound();
+    }
+}
+
+#[test]
+fn a_copy_and_a_newcomer_at_the_old_path_get_their_own() {
+    let project = Project::seeded();
+    let id = project.snapshot();
+    project.sh("cd ..; cp -a project copy; mv project renamed; wipsnap -C renamed snapshot; mkdir project");
+    assert_eq!(
+        [beside(&project, "copy").ids(), project.ids(), beside(&project, "renamed").ids()],
+        [vec![], vec![], vec![id]]
+    );
+}
+
+#[test]
+fn a_fresh_clone_in_place_goes_on_with_the_timeline() {
+    let project = Project::seeded();
+    project.write("work.txt", "work\n");
+    project.snapshot();
+    project.sh("cd ..; git clone -q project upstream; rm -rf project; git clone -q upstream project");
+    project.run("recover");
+    assert_eq!(project.read("work.txt"), "work\n");
+}
+
+fn two_repositories_at_one_path_get_two_timelines(via: Via) {
+    let sandbox = Sandbox::new();
+    if !sandbox.can_mount() {
+        return;
+    }
+    let [a, b] = ["a", "b"].map(|name| sandbox.repository(name, &[("whose", name)]));
+    let workspace = sandbox.folder("workspace").root;
+    let in_container = |project: &Project, script: &str| {
+        let script = format!("mount --bind . {0}; cd {0}; {script}", workspace.display());
+        let mut command = sandbox.command("unshare");
+        command.args(["-rm", "sh", "-ec", &script]).current_dir(&project.root);
+        command
+    };
+    let _watcher = (via == Via::Watcher).then(|| {
+        let watcher = in_container(&a, "exec wipsnap watch").start();
+        watcher.wait_for_line("watching");
+        watcher
+    });
+    in_container(&a, "wipsnap snapshot").ok();
+    in_container(&b, "wipsnap snapshot; wipsnap restore latest --exact").ok();
+    for (project, name) in [(&a, "a"), (&b, "b")] {
+        assert_eq!(in_container(project, "wipsnap cat latest whose").ok().stdout, name);
+        assert_eq!(project.read("whose"), name);
+    }
+}
+
+#[test]
+fn root_leaves_everything_to_its_owner() {
+    for store in ["shadow", "repo"] {
+        let sandbox = Sandbox::unprivileged();
+        if !sandbox.has_other_user() {
+            return eprintln!("skipped: the tests do not run as root");
+        }
+        let project = sandbox.folder("project");
+        project.sh(
+            "git init -q; mkdir src; echo one > src/a; git add .; git commit -qm first; git init -q --bare ../remote",
+        );
+        let as_root = |script: &str| {
+            project.shell(script).env("WIPSNAP_STORE", store).uid(0).gid(0).ok();
+            sandbox.settle();
+        };
+        as_root("wipsnap hook </dev/null");
+        project.sh("echo two > src/a");
+        as_root("wipsnap snapshot; rm -r src; wipsnap snapshot; wipsnap undo; wipsnap list; wipsnap prune --keep 2");
+        assert_eq!(project.sh("find ~ . -user root"), "", "{store}");
+        project.sh(&format!("echo three > src/a; git commit -qam more; WIPSNAP_STORE={store} wipsnap snapshot"));
+    }
+}
+
+#[test]
+fn a_write_in_another_repository_is_recorded_there() {
+    let outer = Project::with(&[(".gitignore", "vendor/\n")]);
+    let inner = outer.sandbox.repository("project/vendor/inner", &[("f", "one\n")]);
+    let home = Project::new(outer.sandbox.clone(), outer.sandbox.home());
+    for (start, content) in [(&outer, "from the outer project\n"), (&home, "from the home directory\n")] {
+        Agent::new(start, content).write(inner.path("f").to_str().unwrap(), content);
+        assert_eq!(inner.run("cat latest f").stdout, content);
+    }
+}
+
+#[test]
+fn a_command_that_enters_another_worktree_is_recorded_there() {
+    let main = Project::seeded();
+    let other = main.add_worktree("other");
+    Agent::new(&main, "s").shell("cd ../other && echo a >f");
+    assert_eq!(other.changes("latest"), ["added f"]);
+    assert_contains!(other.subjects().pop().unwrap(), "cd ../other");
+    assert!(!disk::names(&main.files_of(&main.snapshot())).contains(&"f".to_owned()));
+}
