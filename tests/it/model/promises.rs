@@ -56,6 +56,8 @@ impl Promises {
         if self.all.iter().all(|promise| promise.id != id) {
             self.all.push(Promise { project: project.clone(), store, id, files, time, is_pushed: false });
         }
+        // With nothing new to record, the answer is a snapshot that may be old already.
+        self.allow_expiry();
     }
 
     /// Lets go of what the user allows `prune --keep COUNT` to take.
