@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::{base::paths, project::user_home};
+use crate::base::paths::{self, user_home};
 
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 const MAX_PLACES: usize = 32;

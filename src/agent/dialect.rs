@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::text,
-    timeline::{Action, AgentEvent, Call},
+    model::{Action, AgentEvent, Call, CallId, SessionId, TurnId},
 };
 
 const MAX_ID_CHARS: usize = 200;
@@ -132,13 +132,14 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         Moment::SessionEnd => Action::SessionEnd,
     };
     let agent_name = agent.map(|agent| agent.name().to_owned()).or_else(|| identifier(fields, &["agent"]));
+    let session = identifier(fields, &["conversation_id", "session_id", "sessionId", "session"]);
     let event = AgentEvent {
         agent: agent_name.unwrap_or_else(|| text::one_line(named.unwrap_or("agent"), MAX_ID_CHARS)),
-        session: identifier(fields, &["conversation_id", "session_id", "sessionId", "session"])
-            .unwrap_or_else(|| "unknown".to_owned()),
+        session: SessionId(session.unwrap_or_else(|| "unknown".to_owned())),
         // Kimi numbers its turns afresh in each session, and only on some events.
         turn: identifier(fields, &["prompt_id", "turn_id", "generation_id", "turn"])
-            .filter(|_| agent != Some(Agent::Kimi)),
+            .filter(|_| agent != Some(Agent::Kimi))
+            .map(TurnId),
         subagent,
         action,
         nonce: 0,
@@ -175,7 +176,7 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         (1..=tools::MAX_TARGETS).contains(&targets.len()) && targets.iter().all(|path| path.len() <= 4096)
     });
     let command = fields.text(&["command"]).or_else(|| input.summary());
-    let detail = command.as_deref().map(redact::first_line_and_more);
+    let detail = command.as_deref().map(redact::redacted_line);
     let id = identifier(fields, &["tool_use_id", "tool_call_id", "call"]);
     let key = id.clone().unwrap_or_else(|| {
         let parts = [
@@ -193,7 +194,7 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         runs_alone: tools::runs_alone(agent, &tool),
         parent: identifier(fields, &["parent_tool_use_id"]).filter(|_| agent == Some(Agent::Codex)),
         targets: None,
-        id,
+        id: id.map(CallId),
         key,
         tool,
     };

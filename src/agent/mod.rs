@@ -16,11 +16,12 @@ pub use self::{
     command::{Mention, mentions},
     dialect::interpret,
     payload::read_payload,
-    redact::first_line_and_more as redacted_line,
+    redact::redacted_line,
 };
-use crate::timeline::{Action, AgentEvent};
+use crate::model::{Action, AgentEvent};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Agent {
     Claude,
     Codex,

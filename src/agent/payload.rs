@@ -6,9 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::Result;
 use bstr::{BString, ByteSlice};
-use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::value::RawValue;
+
+use crate::sys::descriptors;
 
 /// 64 MB of content, with room for the JSON around it.
 const MAX_PAYLOAD_BYTES: usize = 68 << 20;
@@ -22,22 +24,16 @@ pub fn read_payload(deadline: Instant) -> String {
     let stdin = io::stdin();
     let (mut bytes, mut total) = (Vec::new(), 0);
     while !stdin.is_terminal() {
-        let timeout = deadline.saturating_duration_since(Instant::now()).min(SILENCE);
-        if timeout.is_zero()
-            || poll(&mut [PollFd::new(&stdin, PollFlags::IN)], timeout.try_into().ok().as_ref()) == Ok(0)
-        {
+        let now = Instant::now();
+        if now >= deadline || !descriptors::wait_for_input(&stdin, deadline.min(now + SILENCE)) {
             break;
         }
         // The excess is read too, so that the agent does not write into a closed pipe.
         if total > MAX_PAYLOAD_BYTES {
             bytes.clear();
         }
-        bytes.reserve(8192);
-        match rustix::io::read(&stdin, rustix::buffer::spare_capacity(&mut bytes)) {
-            Ok(count @ 1..) => total += count,
-            Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => {}
-            Ok(0) | Err(_) => break,
-        }
+        let Some(count) = descriptors::read_stdin_into(&mut bytes) else { break };
+        total += count;
     }
     if total > MAX_PAYLOAD_BYTES {
         return String::new();

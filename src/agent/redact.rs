@@ -78,7 +78,7 @@ pub fn first_line(text: &str) -> String {
 }
 
 /// As [`first_line`], with a sign that more lines followed.
-pub fn first_line_and_more(text: &str) -> String {
+pub fn redacted_line(text: &str) -> String {
     let line = first_line(text);
     if text.trim().contains('\n') && !line.ends_with('…') { line + " …" } else { line }
 }

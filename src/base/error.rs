@@ -2,25 +2,50 @@
 
 use std::io;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
+/// An error with the next step for the user. It reads as the error itself, and has the same causes.
+#[derive(Debug)]
 struct Hinted {
-    cause: String,
+    error: anyhow::Error,
     hint: String,
 }
 
-/// An error with a hint that says what to do about it.
+impl std::fmt::Display for Hinted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.error)
+    }
+}
+
+impl std::error::Error for Hinted {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.error.source()
+    }
+}
+
+/// A new error with a hint that says what to do about it.
 pub fn problem(cause: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    anyhow::Error::new(Hinted { cause: cause.into(), hint: hint.into() })
+    with_hint(anyhow::Error::msg(cause.into()), hint)
+}
+
+/// `error` with this hint in place of any other.
+pub fn with_hint(error: anyhow::Error, hint: impl Into<String>) -> anyhow::Error {
+    anyhow::Error::new(Hinted { error, hint: hint.into() })
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Damage(String);
+#[error("{what}")]
+struct Damage {
+    what: String,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
 
 /// An error that says that something in a store is not as it was written.
-pub fn damage(cause: impl Into<String>) -> anyhow::Error {
-    anyhow::Error::new(Damage(cause.into()))
+pub fn damage(what: impl Into<String>) -> anyhow::Error {
+    anyhow::Error::new(Damage { what: what.into(), source: None })
+}
+
+/// As [`damage`], with the error that showed it.
+pub fn damage_shown_by(source: impl Into<anyhow::Error>, what: impl Into<String>) -> anyhow::Error {
+    anyhow::Error::new(Damage { what: what.into(), source: Some(source.into().into()) })
 }
 
 pub fn is_damage(error: &anyhow::Error) -> bool {
@@ -66,11 +91,6 @@ pub fn describe(error: &anyhow::Error) -> String {
         Some(hint) => format!("{error:#} ({hint})"),
         None => format!("{error:#}"),
     }
-}
-
-/// Running out of descriptors or memory, which says nothing about the file that was asked for.
-pub fn is_exhaustion(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 /// Turns "no such file" into `None`.

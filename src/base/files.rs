@@ -1,60 +1,20 @@
-//! Owner-only files, atomic replacement, and the stamp that tells whether a file has changed.
+//! Owner-only files, atomic replacement, and listing folders.
 
 use std::{
-    fs::{self, File, Metadata, OpenOptions},
+    fs::{self, File},
     io::{self, Read, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{error::IfPresent, scratch};
-use crate::sys::owner;
-
-const NANOS: i64 = 1_000_000_000;
-
-/// What `stat` says about a file. An equal stamp means equal content, unless it [is racy](Self::is_racy).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub size: u64,
-    #[serde(with = "postcard::fixint::le")]
-    pub mtime: i64,
-    #[serde(with = "postcard::fixint::le")]
-    pub ctime: i64,
-    pub inode: u64,
-    pub mode: u32,
-}
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        let nanos = |seconds: i64, nanos: i64| seconds.saturating_mul(NANOS).saturating_add(nanos);
-        Self {
-            size: metadata.len(),
-            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
-            inode: metadata.ino(),
-            mode: metadata.mode(),
-        }
-    }
-
-    /// The stamp of whatever `path` leads to, if anything.
-    pub fn at(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::of)
-    }
-
-    /// Whether a write at `floor` or later could leave this stamp as it is.
-    pub fn is_racy(&self, floor: i64) -> bool {
-        // Whole seconds betray a filesystem with coarse times; FAT's steps are two seconds.
-        let granularity = if self.ctime % NANOS == 0 { 2 * NANOS } else { 0 };
-        self.ctime.saturating_add(granularity) >= floor
-    }
-
-    pub fn is_symlink(&self) -> bool {
-        self.mode & 0o170_000 == 0o120_000
-    }
-}
+use crate::sys::{
+    file::{self, open_regular_target, options_with_mode},
+    owner,
+    stamp::Stamp,
+};
 
 /// Files that something was derived from, as they were just before it was.
 #[derive(Clone, Default)]
@@ -71,26 +31,15 @@ impl Sources {
     }
 }
 
-/// Opens a regular file for reading without following a final symlink or blocking on a FIFO.
-pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
-    open_regular_with(path, libc::O_NOFOLLOW)
-}
-
 /// Reads a regular file of at most `limit` bytes, following symlinks.
 pub fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let (file, metadata) = open_regular_with(path, 0)?;
+    let (file, metadata) = open_regular_target(path)?;
     if metadata.len() > limit {
         return Err(io::Error::other(format!("it is larger than {limit} bytes")));
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-fn open_regular_with(path: &Path, flags: i32) -> io::Result<(File, Metadata)> {
-    let file = OpenOptions::new().read(true).custom_flags(flags | libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
@@ -111,7 +60,7 @@ pub fn point_link(link: &Path, target: &Path) -> Result<()> {
     let name = super::random_hex(8)?;
     let point = || {
         let temporary = scratch::folder_in(link.parent().unwrap_or(link))?.join(name);
-        std::os::unix::fs::symlink(target, &temporary)?;
+        file::symlink(target, &temporary)?;
         owner::inherit(&temporary)?;
         fs::rename(temporary, link)
     };
@@ -120,7 +69,7 @@ pub fn point_link(link: &Path, target: &Path) -> Result<()> {
 
 /// Opens an owner-only file for reading and writing in place, creating it if need be.
 pub fn open_private(path: &Path) -> Result<File> {
-    let open = |create| OpenOptions::new().read(true).write(true).create(create).mode(0o600).open(path);
+    let open = |create| options_with_mode(0o600).read(true).write(true).create(create).open(path);
     let opened = open(false).if_present().and_then(|present| match present {
         Some(file) => Ok(file),
         None => open(true).and_then(|file| owner::inherit(path).map(|()| file)),
@@ -185,12 +134,5 @@ pub fn descendants(dir: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<>
 
 /// The bytes that the files beneath `dir` take on disk.
 pub fn disk_usage(dir: &Path) -> u64 {
-    descendants(dir).filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.blocks() * 512).sum()
-}
-
-/// The bytes that an unprivileged user can still write to the filesystem that holds `path`.
-pub fn free_space(path: &Path) -> Option<u64> {
-    let stats = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
-    // Some network and FUSE filesystems report no size at all.
-    (stats.f_blocks > 0).then(|| stats.f_bavail.saturating_mul(stats.f_frsize))
+    descendants(dir).filter_map(|entry| entry.metadata().ok()).map(|metadata| file::bytes_on_disk(&metadata)).sum()
 }

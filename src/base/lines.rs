@@ -1,18 +1,13 @@
 //! Small logs of JSON lines, which any process may add to and which never outgrow a limit.
 
-use std::{
-    fs::{self, OpenOptions},
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-};
+use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{error::IfPresent, files};
-use crate::sys::owner;
+use crate::sys::{file::options_with_mode, owner};
 
 /// Adds `entry` to `log`. Past `max_bytes`, the log becomes the `.old` file beside it.
 pub fn append(log: &Path, max_bytes: u64, entry: &impl Serialize) -> Result<()> {
@@ -25,7 +20,7 @@ pub fn append_bytes(log: &Path, max_bytes: u64, bytes: &[u8]) -> Result<()> {
         if log.metadata().is_ok_and(|metadata| metadata.len() > max_bytes) {
             fs::rename(log, log.with_extension("old")).if_present()?;
         }
-        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(log)?;
+        let mut file = options_with_mode(0o600).append(true).create(true).open(log)?;
         owner::inherit(log)?;
         file.write_all(bytes)
     };

@@ -2,14 +2,15 @@
 
 pub mod clock;
 pub mod error;
+pub mod fail;
 pub mod files;
-pub mod git;
+pub mod http;
 pub mod lines;
 pub mod lock;
-pub mod oid;
+pub mod log;
 pub mod paths;
+pub mod place;
 pub mod scratch;
-pub mod system;
 pub mod text;
 
 /// Enough stack for a walk, which recurses once for each level of a path.
@@ -25,11 +26,6 @@ pub fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> anyhow::Result<
 /// As [`on_all_cores`], for work that waits on the disk. A `count` of 0 means one for each core.
 pub fn on_threads<T: Send>(count: usize, work: impl FnOnce() -> T + Send) -> anyhow::Result<T> {
     Ok(rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(DEEP_STACK).build()?.install(work))
-}
-
-/// This machine's name.
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub fn random_number() -> anyhow::Result<u64> {

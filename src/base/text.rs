@@ -5,7 +5,7 @@ use std::{fmt::Write, path::Path};
 use bstr::ByteSlice;
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::paths;
+use crate::sys::bytes;
 
 /// Whether `c` could steer a terminal or reorder the text around it.
 fn is_unsafe(c: char) -> bool {
@@ -19,7 +19,7 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
 
 /// A path as [`printable`] text.
 pub fn path(path: &Path) -> String {
-    printable(paths::to_bytes(path))
+    printable(bytes::of_path(path))
 }
 
 /// As [`printable`], but tabs and line feeds stay.
@@ -67,7 +67,7 @@ pub fn path_argument(path: &[u8]) -> String {
 
 /// The start of a command that acts on the project at `root` from anywhere.
 pub fn command_in(root: &Path) -> String {
-    format!("wipsnap -C {}", shell_word(paths::to_bytes(root)))
+    format!("wipsnap -C {}", shell_word(bytes::of_path(root)))
 }
 
 /// As much of an agent's id as it takes to tell it apart. Some begin with the time, so that is not little.

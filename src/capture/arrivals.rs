@@ -2,18 +2,20 @@
 //!
 //! Taking such a file away again would not bring back the state before: it would leave it nowhere.
 
-use std::{collections::HashSet, fs::Metadata, os::unix::fs::MetadataExt};
+use std::{collections::HashSet, fs::Metadata};
 
-use bstr::BString;
 use parking_lot::Mutex;
 
 use super::index::Node;
-use crate::{base::files::Stamp, sys::identity::birth};
+use crate::{
+    model::RepoPathBuf,
+    sys::{file, identity::birth, stamp::Stamp},
+};
 
 /// A file that a capture has found for the first time.
 #[derive(Clone, Debug)]
 pub struct Arrival {
-    pub path: BString,
+    pub path: RepoPathBuf,
     /// It existed by this time, on the clock of file times.
     pub existed_by: i64,
     inode: u64,
@@ -27,12 +29,12 @@ pub(super) struct Traffic {
 }
 
 impl Traffic {
-    pub fn note_arrival(&self, path: BString, metadata: &Metadata) {
+    pub fn note_arrival(&self, path: RepoPathBuf, metadata: &Metadata) {
         // A file with another name stays somewhere without this one.
-        if metadata.nlink() == 1 {
+        if file::link_count(metadata) == 1 {
             let created = birth(metadata).unwrap_or_else(|| Stamp::of(metadata).mtime);
             let existed_by = created.saturating_add(coarseness(created));
-            self.arrivals.lock().push(Arrival { path, existed_by, inode: metadata.ino() });
+            self.arrivals.lock().push(Arrival { path, existed_by, inode: Stamp::of(metadata).inode });
         }
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bstr::BString;
 
-use super::rules::shapes_its_directory;
-use crate::base::paths;
+use super::names::shapes_its_directory;
+use crate::model::RepoPath;
 
 /// A tree of dirty paths. A dirty directory absorbs everything beneath it.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -19,11 +19,11 @@ impl Dirty {
         Self { everything: true, children: BTreeMap::new() }
     }
 
-    pub fn insert(&mut self, path: &[u8]) {
-        let (parent, name) = paths::split(path);
-        let path = if shapes_its_directory(name) { parent.as_ref() } else { path };
+    pub fn insert(&mut self, path: &RepoPath) {
+        let (parent, name) = (path.parent(), path.name());
+        let path = if shapes_its_directory(name) { parent } else { path };
         let mut node = self;
-        for name in paths::components(path) {
+        for name in path.components() {
             if node.everything {
                 return;
             }
@@ -59,7 +59,7 @@ mod tests {
 
     fn dirty(paths: &[&str]) -> Dirty {
         let mut dirty = Dirty::default();
-        paths.iter().for_each(|path| dirty.insert(path.as_bytes()));
+        paths.iter().for_each(|path| dirty.insert(RepoPath::new(path)));
         dirty
     }
 

@@ -2,23 +2,22 @@
 
 use std::{
     collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
     io::Read,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
-use bstr::{BStr, BString, ByteSlice};
+use bstr::ByteSlice;
 use gix::glob::{Pattern, pattern::Case, wildmatch};
 use parking_lot::Mutex;
 
-use super::{Dirty, rules::fingerprint};
+use super::dirty::Dirty;
 use crate::{
-    base::{
-        files::{self, Sources},
-        paths,
-        system::release_free_memory,
-    },
-    project::{IgnoreSettings, Repository, Tracked},
+    base::files::{self, Sources},
+    git::{IgnoreSettings, Repository, Tracked},
+    model::{RepoPath, RepoPathBuf},
+    sys::{file, resources::release_free_memory},
 };
 
 /// Git passes over larger ignore files too.
@@ -27,32 +26,42 @@ const MAX_IGNORE_FILE_BYTES: u64 = 100 << 20;
 /// One file of ignore patterns.
 pub struct IgnoreFile {
     /// The project path of the directory that its patterns start from.
-    base: BString,
+    base: RepoPathBuf,
+    location: PathBuf,
     pub text: Vec<u8>,
     /// Parsed on first use, since an unchanged directory needs only the text's fingerprint.
-    patterns: OnceLock<Vec<Pattern>>,
+    patterns: OnceLock<Vec<(Pattern, usize)>>,
+}
+
+/// The line of an ignore file that decides about a path.
+#[derive(Clone, Copy)]
+pub struct IgnoreLine<'a> {
+    pub file: &'a Path,
+    pub number: usize,
+    /// It starts with `!`.
+    pub takes_back: bool,
 }
 
 impl IgnoreFile {
     /// The `.gitignore` in `dir`. Like git, this does not follow a symlink.
-    pub fn in_dir(dir: &Path, base: &BStr) -> Option<Self> {
-        let (file, _) = files::open_regular(&dir.join(".gitignore")).ok()?;
+    pub fn in_dir(dir: &Path, base: &RepoPath) -> Option<Self> {
+        let location = dir.join(".gitignore");
+        let (opened, _) = file::open_regular(&location).ok()?;
         let mut text = Vec::with_capacity(4096);
-        file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut text).ok()?;
-        Some(Self::new(base, text))
+        opened.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut text).ok()?;
+        Some(Self::new(base, location, text))
     }
 
-    fn new(base: &BStr, text: Vec<u8>) -> Self {
-        Self { base: base.to_owned(), text, patterns: OnceLock::new() }
+    fn new(base: &RepoPath, location: PathBuf, text: Vec<u8>) -> Self {
+        Self { base: base.to_owned(), location, text, patterns: OnceLock::new() }
     }
 
-    /// Whether the last pattern that matches `path` ignores it. `None` if none matches.
-    pub fn ignores(&self, path: &[u8], is_dir: bool, case: Case) -> Option<bool> {
-        let patterns =
-            self.patterns.get_or_init(|| gix::ignore::parse(&self.text, false).map(|(pattern, ..)| pattern).collect());
-        let path = below(&self.base, path).as_bstr();
+    /// The last line that matches `path`.
+    pub fn last_match(&self, path: &RepoPath, is_dir: bool, case: Case) -> Option<IgnoreLine<'_>> {
+        let parse = || gix::ignore::parse(&self.text, false).map(|(pattern, number, _)| (pattern, number)).collect();
+        let path = path.below(&self.base);
         let name_start = path.rfind_byte(b'/').map(|slash| slash + 1);
-        let matches = |pattern: &&Pattern| {
+        let matches = |(pattern, _): &&(Pattern, usize)| {
             pattern.matches_repo_relative_path(
                 path,
                 name_start,
@@ -61,13 +70,14 @@ impl IgnoreFile {
                 wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
             )
         };
-        patterns.iter().rev().find(matches).map(|pattern| !pattern.is_negative())
+        let (pattern, number) = self.patterns.get_or_init(parse).iter().rev().find(matches)?;
+        Some(IgnoreLine { file: &self.location, number: *number, takes_back: pattern.is_negative() })
     }
 }
 
 /// The rules that come with one worktree's repository, or with a plain folder's user.
 pub struct GitRules {
-    top: BString,
+    top: RepoPathBuf,
     pub repository: Option<Repository>,
     /// `info/exclude` and `core.excludesFile`, where they exist.
     pub exclude_files: [Option<IgnoreFile>; 2],
@@ -79,12 +89,14 @@ pub struct GitRules {
 }
 
 impl GitRules {
-    fn read(root: &Path, top: &BStr) -> Self {
-        let dir = paths::on_disk(root, top);
+    fn read(root: &Path, top: &RepoPath) -> Self {
+        let dir = top.on_disk(root);
         let repository = Repository::at(&dir);
         let mut sources = Sources::default();
         let settings = IgnoreSettings::read(&dir, repository.as_ref(), &mut sources);
-        let read = |path: &Path| Some(IgnoreFile::new(top, files::read_limited(path, MAX_IGNORE_FILE_BYTES).ok()?));
+        let read = |path: &Path| {
+            Some(IgnoreFile::new(top, path.to_owned(), files::read_limited(path, MAX_IGNORE_FILE_BYTES).ok()?))
+        };
         let exclude_files = settings.exclude_files.map(|path| read(&path?));
         let texts = exclude_files.each_ref().map(|file| file.as_ref().map(|file| &file.text));
         Self {
@@ -99,8 +111,8 @@ impl GitRules {
     }
 
     /// Whether git tracks the file at `path`, or any file in the directory there.
-    pub fn tracks(&self, path: &[u8], is_dir: bool) -> bool {
-        let path = below(&self.top, path);
+    pub fn tracks(&self, path: &RepoPath, is_dir: bool) -> bool {
+        let path = path.below(&self.top);
         let tracked = self.tracked.get_or_init(|| self.read_tracked()).0.as_ref();
         tracked.is_some_and(|tracked| if is_dir { tracked.contains_within(path) } else { tracked.contains(path) })
     }
@@ -115,18 +127,18 @@ impl GitRules {
     /// The rules as they are now if they have changed, marking what the change may affect as dirty.
     fn refreshed(&self, root: &Path, dirty: &mut Dirty) -> Option<Self> {
         let index_changed = self.tracked.get().is_some_and(|(_, sources)| sources.have_changed());
-        let repository = Repository::at(&paths::on_disk(root, &self.top));
+        let repository = Repository::at(&self.top.on_disk(root));
         if !index_changed && !self.sources.have_changed() && repository == self.repository {
             return None;
         }
-        let fresh = Self::read(root, self.top.as_bstr());
+        let fresh = Self::read(root, &self.top);
         if fresh.fingerprint != self.fingerprint {
             dirty.insert(&self.top);
         }
         if let Some((before, _)) = self.tracked.get() {
             match (before, &fresh.tracked.get_or_init(|| fresh.read_tracked()).0) {
                 (Some(before), Some(now)) => {
-                    before.differences(now).into_iter().for_each(|path| dirty.insert(&paths::join(&self.top, path)))
+                    before.differences(now).into_iter().for_each(|path| dirty.insert(&self.top.join(path)))
                 }
                 (None, None) => {}
                 _ => dirty.insert(&self.top),
@@ -139,23 +151,23 @@ impl GitRules {
 
 /// The rules of every worktree that a walk has come to, by the project path of its top.
 #[derive(Default)]
-pub struct GitRulesCache(Mutex<BTreeMap<BString, Arc<GitRules>>>);
+pub struct GitRulesCache(Mutex<BTreeMap<RepoPathBuf, Arc<GitRules>>>);
 
 impl GitRulesCache {
-    pub fn at(&self, root: &Path, top: &BStr) -> Arc<GitRules> {
+    pub fn at(&self, root: &Path, top: &RepoPath) -> Arc<GitRules> {
         self.0.lock().entry(top.to_owned()).or_insert_with(|| Arc::new(GitRules::read(root, top))).clone()
     }
 
     /// Whether the innermost repository around `path` tracks it.
-    pub fn tracks(&self, path: &[u8], is_dir: bool) -> bool {
+    pub fn tracks(&self, path: &RepoPath, is_dir: bool) -> bool {
         let rules = {
             let all = self.0.lock();
-            paths::parents(path).rev().find_map(|top| all.get(top)).or(all.get(BStr::new(""))).cloned()
+            path.parents().rev().find_map(|top| all.get(top)).or(all.get(RepoPath::root())).cloned()
         };
         rules.is_some_and(|rules| rules.tracks(path, is_dir))
     }
 
-    pub fn tops(&self) -> Vec<BString> {
+    pub fn tops(&self) -> Vec<RepoPathBuf> {
         self.0.lock().keys().cloned().collect()
     }
 
@@ -169,7 +181,9 @@ impl GitRulesCache {
     }
 }
 
-/// `path`, which lies beneath `dir`, as seen from there.
-fn below<'a>(dir: &[u8], path: &'a [u8]) -> &'a [u8] {
-    if dir.is_empty() { path } else { path.get(dir.len() + 1..).unwrap_or_default() }
+/// A short hash, to notice that rules have changed. It need not be stable between versions.
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

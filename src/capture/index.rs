@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::{
-        files::{self, Durability, Stamp},
-        oid::Oid,
-        paths,
+        fail,
+        files::{self, Durability},
     },
-    store::{Layer, SkipReason},
+    model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, Totals},
+    sys::stamp::Stamp,
 };
 
 /// Changes whenever the layout or the meaning of the file does.
@@ -26,7 +26,7 @@ pub struct Index {
     pub anchor: Option<Oid>,
     pub(super) root: Dir,
     /// Captured files with several names, since a write through one raises no event for the others.
-    pub(super) hard_links: BTreeSet<BString>,
+    pub(super) hard_links: BTreeSet<RepoPathBuf>,
     /// When the last walk began, in nanoseconds.
     pub(super) walked_at: i64,
 }
@@ -119,7 +119,7 @@ pub(super) enum Basis {
 
 /// An entry that is left out of the snapshot.
 pub struct Skipped {
-    pub path: BString,
+    pub path: RepoPathBuf,
     pub reason: SkipReason,
     pub is_dir: bool,
     pub tracked: bool,
@@ -157,19 +157,25 @@ impl Dir {
     /// that `descend` allows.
     pub fn for_each_leaf<'a>(
         &'a mut self,
-        path: &BStr,
+        path: &RepoPath,
         descend: fn(&Self) -> bool,
-        visit: &mut impl FnMut(&BStr, &BStr, &'a mut Node),
+        visit: &mut impl FnMut(&RepoPath, &BStr, &'a mut Node),
     ) {
         if !descend(self) {
             return;
         }
         for Entry { name, node } in &mut self.entries {
             match node {
-                Node::Dir(dir) => dir.for_each_leaf(paths::join(path, name).as_bstr(), descend, visit),
+                Node::Dir(dir) => dir.for_each_leaf(&path.join(name), descend, visit),
                 leaf => visit(path, name.as_bstr(), leaf),
             }
         }
+    }
+
+    fn subdirectories(&mut self) -> impl Iterator<Item = &mut Self> {
+        self.entries
+            .iter_mut()
+            .filter_map(|entry| if let Node::Dir(dir) = &mut entry.node { Some(&mut **dir) } else { None })
     }
 
     fn forget_objects(&mut self, is_gone: &impl Fn(Layer, Oid) -> bool) {
@@ -196,7 +202,7 @@ impl Index {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        fail::fail_point!("before-index");
+        fail::point("before-index");
         files::replace(path, &self.encode()?, Durability::Cached)
     }
 
@@ -215,31 +221,38 @@ impl Index {
         self.root.forget_objects(&|layer, id| layer != Layer::Files || !holds(id));
     }
 
+    /// Forgets the trees of each directory that has marks, which a commit of the user's does not pin.
+    pub fn forget_marked_trees(&mut self) {
+        fn forget(dir: &mut Dir) {
+            if dir.tree(Layer::Marks).id.is_some() {
+                dir.trees = Default::default();
+                dir.subdirectories().for_each(forget);
+            }
+        }
+        forget(&mut self.root);
+    }
+
     /// Forgets the trees of ignored entries, which only a snapshot made from this index pins.
     pub fn forget_ignored_trees(&mut self) {
         fn forget(dir: &mut Dir) {
             if dir.tree(Layer::Ignored).id.is_some() {
                 *dir.tree(Layer::Ignored) = CachedTree::default();
-                dir.entries.iter_mut().for_each(|entry| {
-                    if let Node::Dir(dir) = &mut entry.node {
-                        forget(dir);
-                    }
-                });
+                dir.subdirectories().for_each(forget);
             }
         }
         forget(&mut self.root);
     }
 
     /// How many files are captured, and how many lines they hold.
-    pub fn totals(&mut self) -> (usize, usize) {
+    pub fn totals(&mut self) -> Totals {
         let (mut files, mut lines) = (0, 0);
-        self.root.for_each_leaf("".into(), |_| true, &mut |_, _, node| {
+        self.root.for_each_leaf(RepoPath::root(), |_| true, &mut |_, _, node| {
             if let Node::File(File { content: Some(content), .. }) = node {
                 files += 1;
                 lines += content.lines as usize;
             }
         });
-        (files, lines)
+        Totals { files, lines }
     }
 
     /// Whether most of the newest files are at `root` too, with the same size and time to the nanosecond.
@@ -247,15 +260,15 @@ impl Index {
     pub fn has_times_of(&mut self, root: &Path) -> bool {
         const SAMPLE: usize = 16;
         let mut files = Vec::new();
-        self.root.for_each_leaf("".into(), |_| true, &mut |dir, name, node| {
+        self.root.for_each_leaf(RepoPath::root(), |_| true, &mut |dir, name, node| {
             if let Node::File(file) = node {
-                files.push((file.stamp, paths::join(dir, name)));
+                files.push((file.stamp, dir.join(name)));
             }
         });
         files.sort_by_key(|(stamp, _)| std::cmp::Reverse(stamp.mtime));
         files.truncate(SAMPLE);
-        let is_there = |(then, path): &&(Stamp, BString)| {
-            let now = Stamp::at(&paths::on_disk(root, path));
+        let is_there = |(then, path): &&(Stamp, RepoPathBuf)| {
+            let now = Stamp::at(&path.on_disk(root));
             then.mtime % 1_000_000_000 != 0 && now.is_some_and(|now| (now.size, now.mtime) == (then.size, then.mtime))
         };
         2 * files.iter().filter(is_there).count() > files.len()
@@ -275,17 +288,17 @@ impl Index {
 
     fn skipped_within(&mut self, descend: fn(&Dir) -> bool) -> Vec<Skipped> {
         let mut all = Vec::new();
-        self.root.for_each_leaf("".into(), descend, &mut |dir, name, node| {
+        self.root.for_each_leaf(RepoPath::root(), descend, &mut |dir, name, node| {
             if let Node::Skipped(skip) = node {
-                let is_dir = skip.stamp.mode & 0o170_000 == 0o040_000;
-                all.push(Skipped { path: paths::join(dir, name), reason: skip.reason, is_dir, tracked: skip.tracked });
+                let is_dir = skip.stamp.is_dir();
+                all.push(Skipped { path: dir.join(name), reason: skip.reason, is_dir, tracked: skip.tracked });
             }
         });
         all
     }
 
     /// Whether the entry at `path` is known to be what a file with this stamp holds.
-    pub(super) fn is_settled(&self, path: &[u8], on_disk: Option<Stamp>) -> bool {
+    pub(super) fn is_settled(&self, path: &RepoPath, on_disk: Option<Stamp>) -> bool {
         match self.node(path) {
             Some(Node::File(file)) => file.trust == Trust::Settled && Some(file.stamp) == on_disk,
             Some(Node::Skipped(skip)) => Some(skip.stamp) == on_disk,
@@ -293,9 +306,9 @@ impl Index {
         }
     }
 
-    fn node(&self, path: &[u8]) -> Option<&Node> {
+    fn node(&self, path: &RepoPath) -> Option<&Node> {
         let mut dir = &self.root;
-        for name in paths::components(path) {
+        for name in path.components() {
             match &dir.entries[dir.position(name).ok()?].node {
                 Node::Dir(inner) => dir = inner,
                 leaf => return Some(leaf),
@@ -326,7 +339,7 @@ mod tests {
 
     #[test]
     fn an_index_survives_its_file() {
-        assert_eq!(Index::decode(&sample()).unwrap().all_skipped()[0].path, ".env");
+        assert_eq!(Index::decode(&sample()).unwrap().all_skipped()[0].path.name(), ".env");
     }
 
     proptest! {

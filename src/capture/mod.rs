@@ -8,6 +8,8 @@ mod dirty;
 mod git_rules;
 mod index;
 mod names;
+mod observer;
+mod patterns;
 mod read;
 mod rules;
 mod runaway;
@@ -15,54 +17,29 @@ mod secrets;
 mod trees;
 mod walk;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
-use bstr::{BStr, BString};
 
 pub use self::{
     arrivals::Arrival,
     dirty::Dirty,
     index::{Index, Skipped},
     names::{is_restore_temporary, is_safe_to_write, restore_temporary_name},
-    read::{count_lines, is_binary},
+    observer::{Observer, Unobserved},
     runaway::{Leeway, runaway_warning},
     secrets::looks_secret,
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
 use crate::{
-    base::{clock, files::Stamp, oid::Oid, paths},
-    project::Settings,
-    store::{Layer, Sink, State},
+    model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
+    objects::Sink,
+    settings::Settings,
+    sys::{file_clock, stamp::Stamp},
 };
-
-/// Told what a capture is doing, by watchers that must follow it and terminals that show it.
-pub trait Observer: Sync {
-    /// Called before a directory is listed. It `is_new` unless the same directory was listed before.
-    fn entering(&self, _dir: &Path, _is_new: bool) {}
-    /// A directory that was captured is now left out.
-    fn leaving(&self, _dir: &Path) {}
-    /// `done` of `total` files have been read.
-    fn progress(&self, _done: usize, _total: usize) {}
-}
-
-impl<O: Observer> Observer for &O {
-    fn entering(&self, dir: &Path, is_new: bool) {
-        O::entering(self, dir, is_new);
-    }
-
-    fn leaving(&self, dir: &Path) {
-        O::leaving(self, dir);
-    }
-
-    fn progress(&self, done: usize, total: usize) {
-        O::progress(self, done, total);
-    }
-}
-
-pub struct Unobserved;
-
-impl Observer for Unobserved {}
 
 /// One project's scratch index, with the rules that shape it.
 pub struct Scanner {
@@ -72,6 +49,8 @@ pub struct Scanner {
     /// Until one walk has seen everything, no dirty set can be trusted to be complete.
     has_walked_everything: bool,
     pub leeway: Leeway,
+    /// The index is not as it was loaded or saved.
+    pub has_unsaved_changes: bool,
     pub index: Index,
 }
 
@@ -79,8 +58,6 @@ pub struct Captured {
     /// Its `ignored` tree is empty until [`Scanner::write_ignored`] fills it in.
     pub state: State,
     pub files_read: usize,
-    /// Whether the index differs from what it was.
-    pub changed_index: bool,
     pub arrivals: Vec<Arrival>,
     /// When the disk was last looked at before this capture, on the clock of file times.
     pub previous_look: i64,
@@ -95,6 +72,7 @@ impl Scanner {
             git_rules: GitRulesCache::default(),
             has_walked_everything: false,
             leeway: Leeway::default(),
+            has_unsaved_changes: false,
             index,
         }
     }
@@ -107,7 +85,7 @@ impl Scanner {
         }
         self.add_unseen_changes(&mut dirty);
         let (mut files_read, mut arrivals) = (0, Vec::new());
-        let previous_look = self.index.walked_at - clock::FILE_TIME_LAG;
+        let previous_look = self.index.walked_at - file_clock::FILE_TIME_LAG;
         if !dirty.is_empty() {
             let findings = self.walk(&dirty, observer)?;
             arrivals = findings.arrivals;
@@ -117,8 +95,8 @@ impl Scanner {
             }
             self.has_walked_everything = true;
         }
-        let changed_index = self.index.root.is_touched();
-        if changed_index {
+        if self.index.root.is_touched() {
+            self.has_unsaved_changes = true;
             runaway::contain(&mut self.index.root, &self.rules.settings, self.leeway, &self.git_rules)?;
             files_read = Reader::new(&self.root, &self.rules, &self.git_rules, sink)
                 .read_stale(&mut self.index.root, observer)?;
@@ -127,7 +105,6 @@ impl Scanner {
         Ok(Captured {
             state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()) },
             files_read,
-            changed_index,
             arrivals,
             previous_look,
         })
@@ -139,13 +116,31 @@ impl Scanner {
         Ok(State { ignored: trees::write(&mut self.index.root, Layer::Ignored, sink)?, ..state })
     }
 
-    /// Rereads files that were too new to trust when they were read, so that the next scan need not.
-    pub fn settle(&mut self) {
-        read::settle(&self.root, &mut self.index.root);
+    /// Saves the index at `path` for the next process, if it has changed.
+    pub fn save_index(&mut self, path: &Path) -> Result<()> {
+        if !std::mem::take(&mut self.has_unsaved_changes) {
+            return Ok(());
+        }
+        read::trust_unchanged(&self.root, &mut self.index.root);
+        self.index.save(path)
+    }
+
+    /// The skips in the last capture that the user should hear of.
+    pub fn notable_skips(&mut self) -> Vec<Skipped> {
+        let mut runaway_folders = HashSet::new();
+        let notable = |skipped: Skipped| match skipped.reason {
+            // Tens of thousands of files are told of as their folder.
+            SkipReason::Runaway if !skipped.is_dir => {
+                let path = skipped.path.parent().to_owned();
+                runaway_folders.insert(path.clone()).then_some(Skipped { path, is_dir: true, ..skipped })
+            }
+            reason => (!reason.is_quiet()).then_some(skipped),
+        };
+        self.index.marked_skipped().into_iter().filter_map(notable).collect()
     }
 
     /// The project paths of the repositories nested in it.
-    pub fn nested_repositories(&self) -> Vec<BString> {
+    pub fn nested_repositories(&self) -> Vec<RepoPathBuf> {
         self.git_rules.tops().into_iter().filter(|top| !top.is_empty()).collect()
     }
 
@@ -157,7 +152,7 @@ impl Scanner {
             return;
         }
         for path in &self.index.hard_links {
-            let on_disk = paths::on_disk(&self.root, path).symlink_metadata().ok();
+            let on_disk = path.on_disk(&self.root).symlink_metadata().ok();
             if !self.index.is_settled(path, on_disk.as_ref().map(Stamp::of)) {
                 dirty.insert(path);
             }
@@ -165,7 +160,7 @@ impl Scanner {
     }
 
     fn walk(&mut self, dirty: &Dirty, observer: &dyn Observer) -> Result<walk::Findings> {
-        let started = clock::real_nanos();
+        let started = file_clock::real_nanos();
         let walk = Walk::new(&self.root, &self.rules, &self.git_rules, observer, self.index.walked_at);
         let findings = walk.run(&mut self.index, dirty)?;
         self.index.walked_at = started;
@@ -174,13 +169,13 @@ impl Scanner {
 }
 
 /// Says whether a file's path makes it a secret in the project at `root`.
-pub fn secret_paths(root: &Path, own_dir: &Path, settings: &Settings) -> impl Fn(&BStr) -> bool + use<> {
+pub fn secret_paths(root: &Path, own_dir: &Path, settings: &Settings) -> impl Fn(&RepoPath) -> bool + use<> {
     let rules = Rules::new(root, own_dir, settings);
-    move |path| rules.is_secret(path, false) || paths::parents(path).any(|dir| rules.is_secret(dir, true))
+    move |path| rules.is_secret(path, false) || path.parents().any(|dir| rules.is_secret(dir, true))
 }
 
 /// Whether a capture of the project at `root` would take in the directory `dir`.
-pub fn captures_dir(root: &Path, own_dir: &Path, settings: &Settings, dir: &[u8]) -> bool {
+pub fn captures_dir(root: &Path, own_dir: &Path, settings: &Settings, dir: &RepoPath) -> bool {
     let (rules, git_rules) = (Rules::new(root, own_dir, settings), GitRulesCache::default());
     Walk::new(root, &rules, &git_rules, &Unobserved, 0).reaches(dir)
 }

@@ -1,11 +1,12 @@
-//! What `git fsck --strict` rejects in a tree.
+//! Names that mean something: to a walk, to a restore, or to `git fsck --strict`.
 //!
 //! Git guards a few names against every spelling that HFS+ or NTFS would take for them, and checks
-//! the content of two.
+//! the content of two. `gix-validate` knows only what a checkout refuses: it lets through a folder called
+//! `.gitmodules` or `.gitattributes`, and any content, which fsck rejects.
 
 use bstr::{BStr, ByteSlice};
 
-use crate::base::{paths, random_hex};
+use crate::{base::random_hex, model::RepoPath, settings::PROJECT_SETTINGS_FILE};
 
 /// A restore writes each file beside its place under such a name, since a rename cannot leave a filesystem.
 const RESTORE_TEMPORARY_PREFIX: &str = ".wipsnap-restore-";
@@ -36,12 +37,12 @@ pub fn is_representable(name: &BStr, kind: EntryKind) -> bool {
 }
 
 /// Whether a path from a tree that anyone may have made stays inside the project and out of `.git`.
-pub fn is_safe_to_write(path: &[u8]) -> bool {
+pub fn is_safe_to_write(path: &RepoPath) -> bool {
     path.split_str("/").all(|name| !matches!(name, b"" | b"." | b"..") && !is_dot_git(name.as_bstr()))
 }
 
-pub fn is_representable_content(path: &BStr, content: &[u8]) -> bool {
-    let name = paths::split(path).1;
+pub fn is_representable_content(path: &RepoPath, content: &[u8]) -> bool {
+    let name = path.name();
     if is_gitattributes(name) {
         return content.len() <= 100 << 20 && content.split_str("\n").all(|line| line.len() < MAX_ATTRIBUTES_LINE);
     }
@@ -112,4 +113,12 @@ fn is_harmless_url(url: &str) -> bool {
     };
     let has_newline = url.contains("\\n") || url.to_ascii_lowercase().contains("%0a");
     !url.starts_with('-') && !has_newline && !escapes_its_base && (!is_web || has_host())
+}
+
+/// Files that mark the directory they are in as junk.
+pub const JUNK_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// Whether an entry of this name can change what else is captured in its directory.
+pub fn shapes_its_directory(name: &BStr) -> bool {
+    [".gitignore", ".git", PROJECT_SETTINGS_FILE].iter().chain(&JUNK_MARKERS).any(|special| name == special)
 }

@@ -3,33 +3,27 @@
 use std::{
     fs,
     io::{self, Read},
-    os::unix::ffi::OsStringExt,
     path::Path,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
 use anyhow::Result;
-use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
 
 use super::{
-    Observer,
     git_rules::GitRulesCache,
     index::{Basis, Content, Dir, File, Node, Skip, Trust},
     names,
-    rules::Rules,
+    observer::Observer,
+    rules::{Rules, log_left_out},
     secrets::{PrivateKey, find_private_key},
 };
 use crate::{
-    base::{
-        clock,
-        error::{IfPresent, is_exhaustion},
-        files::{self, Stamp},
-        oid::ObjectKind,
-        on_all_cores, paths,
-    },
-    store::{Sink, SkipReason},
+    base::{error::IfPresent, on_all_cores},
+    model::{ObjectKind, RepoPath, RepoPathBuf, SkipReason, count_lines},
+    objects::Sink,
+    sys::{bytes, file, file_clock, resources::is_exhaustion, stamp::Stamp},
 };
 
 /// Fewer files than this are read sooner than threads are started.
@@ -52,14 +46,14 @@ impl<'a> Reader<'a> {
     /// Reads every stale file and returns how many there were.
     pub fn read_stale(&self, root: &mut Dir, observer: &dyn Observer) -> Result<usize> {
         let mut stale = Vec::new();
-        root.for_each_leaf("".into(), Dir::is_touched, &mut |dir, name, node| {
+        root.for_each_leaf(RepoPath::root(), Dir::is_touched, &mut |dir, name, node| {
             if let Node::File(file @ File { trust: Trust::Stale, .. }) = *node {
-                stale.push((paths::join(dir, name), file, node));
+                stale.push((dir.join(name), file, node));
             }
         });
         let (total, done) = (stale.len(), AtomicUsize::new(0));
-        let read = |buffer: &mut Vec<u8>, (path, file, node): (bstr::BString, File, &mut Node)| -> Result<()> {
-            *node = self.read(path.as_bstr(), file, buffer)?;
+        let read = |buffer: &mut Vec<u8>, (path, file, node): (RepoPathBuf, File, &mut Node)| -> Result<()> {
+            *node = self.read(&path, file, buffer)?;
             observer.progress(done.fetch_add(1, Relaxed) + 1, total);
             Ok(())
         };
@@ -73,12 +67,15 @@ impl<'a> Reader<'a> {
         Ok(total)
     }
 
-    fn read(&self, path: &BStr, file: File, buffer: &mut Vec<u8>) -> Result<Node> {
+    fn read(&self, path: &RepoPath, file: File, buffer: &mut Vec<u8>) -> Result<Node> {
         let is_tracked = || self.git_rules.tracks(path, false);
-        let left_out = |reason, basis, stamp| Ok(Node::Skipped(Skip { reason, basis, stamp, tracked: is_tracked() }));
+        let left_out = |reason: SkipReason, basis, stamp| {
+            log_left_out(path, format_args!("reading it showed it to be {}", reason.name()));
+            Ok(Node::Skipped(Skip { reason, basis, stamp, tracked: is_tracked() }))
+        };
         let limit = self.rules.settings.max_file_bytes;
-        let floor = clock::file_time_floor();
-        let stamp = match read_bytes(&paths::on_disk(self.root, path), file.stamp, limit, buffer).if_present() {
+        let floor = file_clock::file_time_floor();
+        let stamp = match read_bytes(&path.on_disk(self.root), file.stamp, limit, buffer).if_present() {
             Ok(Some(stamp)) => stamp,
             Ok(None) => return Ok(Node::Absent),
             Err(error) if is_exhaustion(&error) => return Err(error.into()),
@@ -119,19 +116,18 @@ impl<'a> Reader<'a> {
 }
 
 /// Trusts each suspect file that still holds the same bytes once the file clock has moved on.
-pub fn settle(root: &Path, dir: &mut Dir) {
+pub fn trust_unchanged(root: &Path, dir: &mut Dir) {
     let mut buffer = Vec::new();
     let give_up = std::time::Instant::now() + TICK;
-    dir.for_each_leaf("".into(), |_| true, &mut |dir, name, node| {
+    dir.for_each_leaf(RepoPath::root(), |_| true, &mut |dir, name, node| {
         let Node::File(file @ File { trust: Trust::Suspect, content: Some(_), .. }) = node else { return };
-        while file.stamp.is_racy(clock::file_time_floor()) {
+        while file.stamp.is_racy(file_clock::file_time_floor()) {
             if std::time::Instant::now() > give_up {
                 return;
             }
             std::thread::sleep(Duration::from_micros(500));
         }
-        let stamp =
-            read_bytes(&paths::on_disk(root, &paths::join(dir, name)), file.stamp, file.stamp.size, &mut buffer);
+        let stamp = read_bytes(&dir.join(name).on_disk(root), file.stamp, file.stamp.size, &mut buffer);
         if stamp.is_ok_and(|stamp| stamp == file.stamp)
             && file.content.is_some_and(|content| content.fingerprint == fingerprint(&buffer))
         {
@@ -144,30 +140,17 @@ pub fn settle(root: &Path, dir: &mut Dir) {
 /// the read, so a write during it shows as a change next time.
 fn read_bytes(path: &Path, seen: Stamp, limit: u64, buffer: &mut Vec<u8>) -> io::Result<Stamp> {
     if seen.is_symlink() {
-        *buffer = fs::read_link(path)?.into_os_string().into_vec();
+        *buffer = bytes::of_name(fs::read_link(path)?.into()).into();
         return Ok(seen);
     }
-    let (file, metadata) = files::open_regular(path)?;
+    let (opened, metadata) = file::open_regular(path)?;
     buffer.clear();
     buffer.reserve(metadata.len().min(limit) as usize + 1);
-    file.take(limit + 1).read_to_end(buffer)?;
+    opened.take(limit + 1).read_to_end(buffer)?;
     Ok(Stamp::of(&metadata))
 }
 
 fn fingerprint(content: &[u8]) -> [u8; 16] {
     let hash = blake3::hash(content);
     std::array::from_fn(|position| hash.as_bytes()[position])
-}
-
-/// Git's test: a zero byte near the start.
-pub fn is_binary(content: &[u8]) -> bool {
-    memchr::memchr(0, &content[..content.len().min(8000)]).is_some()
-}
-
-/// The lines that a diff would count in `content`.
-pub fn count_lines(content: &[u8]) -> usize {
-    if content.is_empty() || is_binary(content) {
-        return 0;
-    }
-    memchr::memchr_iter(b'\n', content).count() + usize::from(!content.ends_with(b"\n"))
 }

@@ -1,16 +1,17 @@
 //! Leaving out the folders behind a change set that is too large, before any of it is read.
 
 use anyhow::Result;
-use bstr::{BStr, ByteSlice};
 
 use super::{
     git_rules::GitRulesCache,
     index::{Basis, Dir, Entry, File, Node, Skip, Trust},
+    rules::log_left_out,
 };
 use crate::{
-    base::{files::Stamp, paths, text},
-    project::Settings,
-    store::SkipReason,
+    base::text,
+    model::{RepoPath, SkipReason},
+    settings::Settings,
+    sys::stamp::Stamp,
 };
 
 /// A runaway change set that no folder can be blamed for.
@@ -26,8 +27,7 @@ pub struct Suspended {
     bytes: u64,
 }
 
-pub fn runaway_warning(folder: &[u8]) -> String {
-    let folder = text::printable(folder);
+pub fn runaway_warning(folder: &RepoPath) -> String {
     format!(
         "{folder}/ is left out as a runaway: too much changed there at once; ignore it, or raise max_changed_files \
          or max_changed_mb"
@@ -67,34 +67,34 @@ pub fn contain(root: &mut Dir, limits: &Settings, leeway: Leeway, git_rules: &Gi
     // The share of the nearer limit that an amount takes up.
     let weight = |amount: Amount| f64::max(amount.files as f64 / max_files, amount.bytes as f64 / max_bytes);
     // Counting tracked files too is an upper bound that needs no look at git's index.
-    if weight(measure(root, "".into(), None).total) <= 1.0 {
+    if weight(measure(root, RepoPath::root(), None).total) <= 1.0 {
         return Ok(());
     }
-    let mut load = Load { holds_tracked: true, ..measure(root, "".into(), Some(git_rules)) };
+    let mut load = Load { holds_tracked: true, ..measure(root, RepoPath::root(), Some(git_rules)) };
     if weight(load.own) > 1.0 && !leeway.never_suspends {
         return Err(Suspended { files: load.total.files, bytes: load.total.bytes });
     }
     while weight(load.total) > 1.0 {
         let may_blame_top = weight(load.own) > 1.0;
         let route = if may_blame_top { Vec::new() } else { heaviest_beneath(&load, &weight).unwrap_or_default().1 };
-        leave_out(root, "".into(), &mut load, &route, git_rules);
+        leave_out(root, RepoPath::root(), &mut load, &route, git_rules);
     }
     Ok(())
 }
 
-fn measure(dir: &Dir, path: &BStr, git_rules: Option<&GitRulesCache>) -> Load {
-    let is_tracked = |path: &[u8], is_dir| git_rules.is_some_and(|git_rules| git_rules.tracks(path, is_dir));
+fn measure(dir: &Dir, path: &RepoPath, git_rules: Option<&GitRulesCache>) -> Load {
+    let is_tracked = |path: &RepoPath, is_dir| git_rules.is_some_and(|git_rules| git_rules.tracks(path, is_dir));
     let mut load = Load { holds_tracked: is_tracked(path, true), ..Load::default() };
     for (position, Entry { name, node }) in dir.entries.iter().enumerate() {
         match node {
             Node::Dir(inner) if inner.is_touched() => {
-                let inner = measure(inner, paths::join(path, name).as_bstr(), git_rules);
+                let inner = measure(inner, &path.join(name), git_rules);
                 load.total += inner.total;
                 load.holds_tracked |= inner.holds_tracked;
                 load.inner.push((position, inner));
             }
             Node::File(File { trust: Trust::Stale, stamp, .. })
-                if git_rules.is_none() || !is_tracked(&paths::join(path, name), false) =>
+                if git_rules.is_none() || !is_tracked(&path.join(name), false) =>
             {
                 load.own += Amount { files: 1, bytes: stamp.size };
             }
@@ -119,26 +119,29 @@ fn heaviest_beneath(load: &Load, weight: &impl Fn(Amount) -> f64) -> Option<(f64
 }
 
 /// Skips the folder at the end of `route`, or just its untracked files, and returns what this saves.
-fn leave_out(dir: &mut Dir, path: &BStr, load: &mut Load, route: &[usize], git_rules: &GitRulesCache) -> Amount {
-    let runaway = |stamp| Node::Skipped(Skip::new(SkipReason::Runaway, Basis::Nature, stamp));
+fn leave_out(dir: &mut Dir, path: &RepoPath, load: &mut Load, route: &[usize], git_rules: &GitRulesCache) -> Amount {
+    let runaway = |name: &[u8], stamp| {
+        log_left_out(&path.join(name), "it is past max_changed_files or max_changed_mb");
+        Node::Skipped(Skip::new(SkipReason::Runaway, Basis::Nature, stamp))
+    };
     let saved = if let [step, rest @ ..] = route {
         let (position, inner_load) = &mut load.inner[*step];
         let Entry { name, node } = &mut dir.entries[*position];
         match node {
             Node::Dir(inner) if !rest.is_empty() || inner_load.holds_tracked => {
-                leave_out(inner, paths::join(path, name).as_bstr(), inner_load, rest, git_rules)
+                leave_out(inner, &path.join(name), inner_load, rest, git_rules)
             }
             _ => {
-                *node = runaway(Stamp { mode: 0o040_000, ..Stamp::default() });
+                *node = runaway(name, Stamp::of_any_dir());
                 std::mem::take(inner_load).total
             }
         }
     } else {
         for Entry { name, node } in &mut dir.entries {
             if let Node::File(File { trust: Trust::Stale, stamp, .. }) = *node
-                && !git_rules.tracks(&paths::join(path, name), false)
+                && !git_rules.tracks(&path.join(&name), false)
             {
-                *node = runaway(stamp);
+                *node = runaway(name, stamp);
             }
         }
         std::mem::take(&mut load.own)

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use memchr::memmem::Finder;
 
-use crate::base::paths;
+use crate::model::RepoPath;
 
-pub fn has_secret_name(path: &[u8]) -> bool {
-    let (dir, name) = paths::split(path);
+pub fn has_secret_name(path: &RepoPath) -> bool {
+    let (dir, name) = (path.parent(), path.name());
     let name = name.to_ascii_lowercase();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with_str(prefix));
     let ends = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with_str(suffix));
@@ -17,11 +17,11 @@ pub fn has_secret_name(path: &[u8]) -> bool {
         || ends(&[".pem", ".key", ".p12", ".pfx", ".jks"])
         || [".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials"].iter().any(|secret| name == secret.as_bytes())
         || name.contains_str(".tfstate")
-        || (name == b"credentials" && paths::split(dir).1.eq_ignore_ascii_case(b".aws"))
+        || (name == b"credentials" && dir.name().eq_ignore_ascii_case(b".aws"))
 }
 
 /// Whether an untracked file with this path and content would be left out by the built-in rules.
-pub fn looks_secret(path: &[u8], content: &[u8]) -> bool {
+pub fn looks_secret(path: &RepoPath, content: &[u8]) -> bool {
     has_secret_name(path) || find_private_key(content) != PrivateKey::None
 }
 

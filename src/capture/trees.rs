@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::index::{CachedTree, Dir, Entry, File, Node};
 use crate::{
-    base::oid::{ObjectKind, Oid},
-    store::{FileKind, Layer, Mark, Mode, Sink, TreeBuilder, Version, mark_name},
+    model::{FileKind, Layer, Mark, Mode, ObjectKind, Oid, Version},
+    objects::{Sink, TreeBuilder, mark_name},
 };
 
 /// Writes one layer's trees and returns the root's id.

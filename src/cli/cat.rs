@@ -8,8 +8,11 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Context, Done, context::TimelineArg};
-use crate::{base::text, store::Slot};
+use super::{
+    Done,
+    context::{Context, TimelineArg},
+};
+use crate::{base::text, ops::show::Cat};
 
 /// Print one file as a snapshot has it
 #[derive(clap::Args)]
@@ -25,13 +28,8 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        let history = context.history(&project, &self.timeline)?;
-        let (snapshot, path) = (history.resolve(&self.id)?, context.project_path(&project, &self.path)?);
-        let mut content = match history.objects.slot(&snapshot.state, &path)? {
-            Slot::File(version) => history.objects.blob(version.blob)?,
-            slot => return Err(snapshot.lacks(&path, slot)),
-        };
+        let mut content =
+            Cat { id: self.id, path: self.path, timeline: self.timeline.timeline }.run(&context.caller)?;
         let mut stdout = io::stdout().lock();
         if stdout.is_terminal() {
             content = text::printable_lines(content.replace("\r\n", "\n")).into_bytes();

@@ -1,16 +1,16 @@
 //! `wipsnap checkpoint`
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::{
-    Context, Done,
-    output::{YELLOW, paint, print_json, say},
-    snapshot::record,
+    Done,
+    context::Context,
+    output::{YELLOW, paint, say},
 };
 use crate::{
-    base::{error::problem, text},
-    timeline::{Checkpoint, DEFAULT_UNIT, History, Trigger, check_checkpoint_name},
+    base::text,
+    model::{Checkpoint, DEFAULT_UNIT, Oid},
+    ops::snapshot::CheckpointRequest,
 };
 
 /// Take a named snapshot that retention never removes
@@ -40,43 +40,19 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project_with_sound_settings()?;
-        let mut checkpoint = Checkpoint { unit: self.unit, name: self.name, auto: self.auto };
-        let id = if self.delete {
-            let history = History::of_project(&project)?;
-            let by_label = || checkpoint.name.split_once('/').and_then(|(unit, name)| history.checkpoint(unit, name));
-            let (Some(found), Some(timeline)) =
-                (history.checkpoint(&checkpoint.unit, &checkpoint.name).or_else(by_label), &history.timeline)
-            else {
-                return Err(problem(
-                    format!("there is no checkpoint {}", text::printable(checkpoint.label())),
-                    "`wipsnap list` shows them; give --unit if it has one",
-                ));
-            };
-            timeline.release_checkpoint(&found)?;
-            checkpoint = found.details.checkpoint.unwrap_or(checkpoint);
-            Some(found.id)
+        let Self { unit, name, auto, delete, force } = self;
+        let request = if delete {
+            CheckpointRequest::Delete { unit, name }
         } else {
-            check_checkpoint_name(&checkpoint.unit, &checkpoint.name)?;
-            record(&project, &Trigger::Checkpoint { checkpoint: checkpoint.clone(), replace: self.force })?.0.newest
+            CheckpointRequest::Set { checkpoint: Checkpoint { unit, name, auto }, replace: force }
         };
-        if context.json {
-            print_json(&json!({
-                "id": id,
-                "unit": checkpoint.unit,
-                "name": checkpoint.name,
-                "auto": checkpoint.auto,
-                "created": !self.delete,
-                "deleted": self.delete,
-            }))?;
-        } else {
-            let id = paint(YELLOW, id.map(|id| id.short()).unwrap_or_default());
-            say!(
-                "{} the checkpoint {} ({id}).",
-                if self.delete { "Deleted" } else { "Recorded" },
-                text::printable(checkpoint.label())
-            );
-        }
+        let reply = request.run(&context.caller)?;
+        context.print(&reply, || {
+            let verb = if reply.deleted { "Deleted" } else { "Recorded" };
+            let id = paint(YELLOW, reply.id.map(Oid::short).unwrap_or_default());
+            say!("{verb} the checkpoint {} ({id}).", text::printable(reply.checkpoint.label()));
+            Ok(())
+        })?;
         Ok(Done::Fully)
     }
 }

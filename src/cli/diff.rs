@@ -7,18 +7,20 @@ use std::{
 
 use anyhow::Result;
 use bstr::ByteSlice;
-use serde_json::{Value, json};
 
 use super::{
-    Context, Done,
-    context::{TimelineArg, state_on_disk},
-    json,
-    output::{BOLD, CYAN, DIM, GREEN, PURPLE, RED, YELLOW, diffstat, line_counts, note, paint, print_json, say},
+    Done,
+    context::{Context, TimelineArg},
+    output::{BOLD, CYAN, DIM, GREEN, PURPLE, RED, YELLOW, diffstat, line_counts, note, paint, say},
 };
 use crate::{
     base::text,
-    store::Objects,
-    timeline::{Change, ChangeStatus, LossFinder, Snapshot, Stat, StepSet, net_differences, write_patch},
+    history::{Change, ChangeStatus, StepSet},
+    model::{SessionId, Snapshot, TurnId},
+    ops::{
+        CountedChange,
+        show::{self, Between, Changes, Diff, Show},
+    },
 };
 
 /// Show what one snapshot changed
@@ -57,10 +59,10 @@ pub struct DiffArgs {
 pub struct StepSetArg {
     /// All that this turn did; the start of its id will do
     #[arg(long, value_name = "ID", conflicts_with = "session")]
-    turn: Option<String>,
+    turn: Option<TurnId>,
     /// All that this agent session did; the start of its id will do
     #[arg(long, value_name = "ID")]
-    session: Option<String>,
+    session: Option<SessionId>,
 }
 
 #[derive(clap::Args)]
@@ -76,87 +78,59 @@ struct Common {
 }
 
 impl StepSetArg {
-    pub fn get(&self) -> Option<StepSet<'_>> {
-        self.turn.as_deref().map(StepSet::Turn).or(self.session.as_deref().map(StepSet::Session))
+    pub fn into_set(self) -> Option<StepSet> {
+        self.turn.map(StepSet::Turn).or(self.session.map(StepSet::Session))
+    }
+}
+
+impl Common {
+    fn scope(&self) -> show::Scope {
+        show::Scope { timeline: self.timeline.timeline.clone(), paths: self.paths.clone() }
     }
 }
 
 impl ShowArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        let history = context.history(&project, &self.common.timeline)?;
-        let snapshot = history.resolve(&self.id)?;
-        let changes = snapshot.changes(&history.objects, &context.selection(&project, &self.common.paths)?)?;
-        let stats = stats_of(&changes, &history.objects)?;
-        if context.json {
-            let row =
-                [false, true].into_iter().find_map(|all| history.rows(all).find(|row| row.snapshot.id == snapshot.id));
-            let lost_files = row.map_or(Ok(0), |row| LossFinder::new(&history).count_in(&row))?;
-            let mut value = json::snapshot(&snapshot, Some(history.stat(&snapshot)?), lost_files);
-            value["changes"] = changes_as_json(&changes, &stats);
-            print_json(&value)?;
-            return Ok(Done::Fully);
-        }
-        print_heading(&snapshot)?;
-        print_stats(&changes, &stats)?;
-        if !self.common.stat {
-            say!("");
-            print_patch(&changes, &history.objects)?;
-        }
+        let shown = Show { id: self.id, scope: self.common.scope() }.run(&context.caller)?;
+        context.print(&shown, || {
+            let counted = shown.changes.counted()?;
+            print_heading(&shown.step.snapshot)?;
+            print_stats(&counted)?;
+            if !self.common.stat {
+                say!("");
+                print_patch(&shown.changes)?;
+            }
+            Ok(())
+        })?;
         Ok(Done::Fully)
     }
 }
 
 impl DiffArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        let history = context.history(&project, &self.common.timeline)?;
-        let (objects, selection) = (&history.objects, context.selection(&project, &self.common.paths)?);
-        let differences = match self.steps.get() {
-            Some(set) => net_differences(&history.steps_of(set)?, objects, &selection)?,
-            None => {
-                let from = history.resolve(self.from.as_deref().unwrap_or_default())?.state;
-                let to = self
-                    .to
-                    .as_ref()
-                    .map_or_else(|| state_on_disk(&project, &history), |id| Ok(history.resolve(id)?.state))?;
-                objects.differences(&from, &to, &selection)?
+        let snapshots = Between::Snapshots { from: self.from.unwrap_or_default(), to: self.to };
+        let between = self.steps.into_set().map_or(snapshots, Between::Ends);
+        let changes = Diff { between, scope: self.common.scope() }.run(&context.caller)?;
+        context.print(&changes, || {
+            if self.common.stat {
+                return print_stats(&changes.counted()?);
             }
-        };
-        let changes = Change::all_in(differences, objects)?;
-        if context.json {
-            print_json(&json!({"changes": changes_as_json(&changes, &stats_of(&changes, objects)?)}))?;
-        } else if self.common.stat {
-            print_stats(&changes, &stats_of(&changes, objects)?)?;
-        } else {
-            print_patch(&changes, objects)?;
-            for skipped in changes.iter().filter(|change| change.status() == ChangeStatus::Skipped) {
-                note(&format!(
-                    "{} is not in the patch: {}",
-                    text::printable(&skipped.path),
-                    skipped.remark().unwrap_or_default()
-                ));
+            print_patch(&changes)?;
+            for skipped in changes.files.iter().filter(|change| change.status() == ChangeStatus::Skipped) {
+                note(&format!("{} is not in the patch: {}", skipped.path, skipped.remark().unwrap_or_default()));
             }
-        }
+            Ok(())
+        })?;
         Ok(Done::Fully)
     }
 }
 
-fn stats_of(changes: &[Change], objects: &Objects) -> Result<Vec<Stat>> {
-    changes.iter().map(|change| change.stat(objects)).collect()
-}
-
-fn changes_as_json(changes: &[Change], stats: &[Stat]) -> Value {
-    changes.iter().zip(stats).map(|(change, stat)| json::change(change, *stat)).collect()
-}
-
 fn print_heading(snapshot: &Snapshot) -> Result<()> {
-    let details = &snapshot.details;
     say!(
         "{} ({}{})",
         paint(YELLOW, format_args!("snapshot {}", snapshot.id)),
-        snapshot.kind.name(),
-        if details.approximate { ", approximate" } else { "" }
+        snapshot.kind(),
+        if snapshot.is_approximate() { ", approximate" } else { "" }
     );
     let fields = [
         (
@@ -164,10 +138,10 @@ fn print_heading(snapshot: &Snapshot) -> Result<()> {
             Some(format!("{} ({})", text::local_time(snapshot.time, "%Y-%m-%d %H:%M:%S"), text::age(snapshot.time))),
         ),
         ("Branch", snapshot.branch().map(|branch| branch.to_str_lossy().into_owned())),
-        ("Agent", details.agent.clone()),
-        ("Session", details.session.clone()),
-        ("Turn", details.turn.clone()),
-        ("Prompt", details.prompt.clone()),
+        ("Agent", snapshot.author().map(|author| author.agent.clone())),
+        ("Session", snapshot.session().map(|id| id.0.clone())),
+        ("Turn", snapshot.turn().map(|id| id.0.clone())),
+        ("Prompt", snapshot.prompt().map(str::to_owned)),
     ];
     for (label, value) in fields {
         if let Some(value) = value {
@@ -178,13 +152,13 @@ fn print_heading(snapshot: &Snapshot) -> Result<()> {
     Ok(())
 }
 
-fn print_stats(changes: &[Change], stats: &[Stat]) -> Result<()> {
+fn print_stats(changes: &[CountedChange]) -> Result<()> {
     let name = |change: &Change| match &change.old_path {
         Some(old) => format!("{} → {}", text::printable(old), text::printable(&change.path)),
         None => text::printable(&change.path),
     };
-    let width = changes.iter().map(|change| name(change).chars().count()).max().unwrap_or(0).min(60);
-    for (change, stat) in changes.iter().zip(stats) {
+    let width = changes.iter().map(|counted| name(&counted.change).chars().count()).max().unwrap_or(0).min(60);
+    for CountedChange { change, stat } in changes {
         let mut notes = vec![if stat.binary { "binary".to_owned() } else { line_counts(*stat) }];
         if change.status() == ChangeStatus::Skipped {
             notes.clear();
@@ -193,16 +167,14 @@ fn print_stats(changes: &[Change], stats: &[Stat]) -> Result<()> {
         notes.extend(change.concurrent.then(|| paint(PURPLE, "● concurrent")));
         say!(" {:<8}  {:<width$}  {}", change.status().name(), name(change), notes.join("  "));
     }
-    say!(" {}", diffstat(stats.iter().copied().sum()));
+    say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));
     Ok(())
 }
 
 /// A pipe gets the exact bytes. A terminal gets colours, and no control code from any file.
-fn print_patch(changes: &[Change], objects: &Objects) -> Result<()> {
-    let mut patch = Vec::new();
-    for change in changes {
-        patch.clear();
-        write_patch(&mut patch, change, objects)?;
+fn print_patch(changes: &Changes) -> Result<()> {
+    for patch in changes.patches() {
+        let patch = patch?;
         if !io::stdout().is_terminal() {
             io::stdout().write_all(&patch)?;
             continue;

@@ -1,4 +1,4 @@
-//! The command line. Each command has a file: arguments in, one call, text or JSON out.
+//! The command line. Each command has a file, which makes a request of `ops` and prints the reply.
 
 mod cat;
 mod checkpoint;
@@ -7,7 +7,6 @@ mod diff;
 mod doctor;
 mod hook;
 mod install;
-mod json;
 mod list;
 mod lost;
 mod manual;
@@ -30,6 +29,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::Context;
+use crate::base::log;
 
 /// How a command that did not fail has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,12 @@ enum Done {
     InPart,
     /// The command has said why, or passes on another program's code.
     With(u8),
+}
+
+impl Done {
+    fn unless(is_partial: bool) -> Self {
+        if is_partial { Self::InPart } else { Self::Fully }
+    }
 }
 
 /// Keeps invisible git snapshots of your working tree, so that uncommitted work is never the only copy.
@@ -96,8 +102,6 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    #[cfg(feature = "failpoints")]
-    arm_fail_points();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // A hook never reaches the parser, whose exit code for a mistake would block the agent.
     if let Some(invocation) = hook::Invocation::recognize(&arguments) {
@@ -111,9 +115,8 @@ pub fn run() -> ExitCode {
         let _ = Cli::command().print_help();
         return ExitCode::SUCCESS;
     };
-    match Context::new(cli.directory, cli.json)
-        .and_then(|context| command.run(&context).map_err(|error| context.with_pasteable_hint(error)))
-    {
+    let run = |context: Context| command.run(&context).map_err(|error| context.with_pasteable_hint(error));
+    match Context::new(cli.directory, cli.json).and_then(run) {
         Ok(Done::Fully) => ExitCode::SUCCESS,
         Ok(Done::InPart) => ExitCode::from(3),
         Ok(Done::With(code)) => ExitCode::from(code),
@@ -121,25 +124,20 @@ pub fn run() -> ExitCode {
     }
 }
 
-/// Lets a test hold the program at a fail point, and kill it there, or make it panic there.
-#[cfg(feature = "failpoints")]
-fn arm_fail_points() {
-    let pause = || {
-        eprintln!("reached");
-        loop {
-            std::thread::park();
-        }
-    };
-    if let Ok(point) = std::env::var("PAUSE_AT") {
-        let _ = fail::cfg_callback(point, pause);
-    }
-    if let Ok(point) = std::env::var("PANIC_AT") {
-        let _ = fail::cfg(point, "panic");
-    }
-}
-
 impl Command {
+    fn is_in_background(&self) -> bool {
+        matches!(
+            self,
+            Self::Watch(watch::Args { background: true, .. }) | Self::Prune(prune::Args { background: true, .. })
+        )
+    }
+
     fn run(self, context: &Context) -> Result<Done> {
+        if self.is_in_background() {
+            log::to_file(context.caller.dirs.log_file());
+        } else {
+            log::to_stderr()?;
+        }
         match self {
             Self::Snapshot(args) => args.run(context),
             Self::Watch(args) => args.run(context),

@@ -14,7 +14,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::{
     base::{error::hint_for, text},
     capture::Observer,
-    timeline::Stat,
+    history::Stat,
+    ops::Audience,
 };
 
 pub const BOLD: Style = Style::new().bold();
@@ -102,10 +103,10 @@ pub fn usage_error(error: &clap::Error, as_json: bool) -> ExitCode {
     ExitCode::from(2)
 }
 
-/// A progress bar for large captures, on a terminal only.
-pub struct Progress(OnceLock<Option<ProgressBar>>);
+/// Standard error, with a progress bar for large captures if that is a terminal.
+pub struct Terminal(OnceLock<Option<ProgressBar>>);
 
-impl Progress {
+impl Terminal {
     const FROM_FILES: usize = 2000;
 
     pub fn new() -> Self {
@@ -128,8 +129,18 @@ impl Progress {
     }
 }
 
-impl Observer for Progress {
+impl Observer for Terminal {
     fn progress(&self, done: usize, total: usize) {
         self.show(done, total);
+    }
+}
+
+impl Audience for Terminal {
+    fn note(&self, message: &str) {
+        note(message);
+    }
+
+    fn warn(&self, message: &str) {
+        warn(message);
     }
 }

@@ -1,24 +1,15 @@
 //! `wipsnap prune`
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::{Map, Value, json};
 
 use super::{
-    Context, Done,
-    output::{note, print_json, say, warn},
-    snapshot::record,
+    Done,
+    context::Context,
+    output::{note, say, warn},
 };
-use crate::{
-    base::{error::problem, paths::Selection, text},
-    project::StoreKind,
-    sys::descriptors::{Inherited, close_inherited},
-    timeline::{
-        History, Project, Timeline, Trigger,
-        prune::{self, Choice, Chore, Reason, Report, Run},
-    },
-};
+use crate::{base::text, maintain::prune::Chore, ops::prune};
 
 /// Remove old snapshots and free their space
 ///
@@ -46,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[arg(long, hide = true)]
-    background: bool,
+    pub background: bool,
     #[arg(long, hide = true)]
     only_pack: bool,
 }
@@ -54,111 +45,43 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         if self.background {
-            close_inherited(Inherited::Streams);
-            let _ = rustix::process::nice(10);
             let chore = if self.only_pack { Chore::Packing } else { Chore::Retention };
-            prune::apply_retention(&context.dirs, Run::Background(chore), None);
+            prune::run_in_background(&context.caller.dirs, chore);
             return Ok(Done::Fully);
         }
-        let project = context.project_with_sound_settings()?;
-        let selection = context.selection(&project, &self.paths)?;
-        let choice = match (self.keep, self.unit.clone()) {
-            (Some(count), Some(unit)) => Some(Choice::Unit { unit, count }),
-            (Some(count), None) => Some(Choice::AllButNewest { count, drop_lost_work: self.force }),
-            (None, _) => (!selection.is_everything())
-                .then(|| Choice::Holding { paths: selection.clone(), drop_lost_work: self.force }),
-        };
-        let report = match &choice {
-            None => {
-                let run = if self.dry_run { Run::Dry } else { Run::Requested };
-                // A store that cannot be read is reported with the others.
-                prune::apply_retention(&context.dirs, run, project.find_timeline().unwrap_or_default().as_ref())
-            }
-            Some(choice) => {
-                let timeline = project.find_timeline()?.ok_or_else(|| {
-                    problem("this project has no snapshots", "`wipsnap projects` lists those that have some")
-                })?;
-                prune::prune_timeline(&timeline, choice, self.dry_run)?
-            }
-        };
-        if matches!(choice, Some(Choice::Holding { .. })) && !self.dry_run && !report.deleted.is_empty() {
-            protect_the_rest(&project, &selection)?;
+        let Self { keep, unit, paths, dry_run, force, .. } = self;
+        let reply = prune::Request { keep, unit, paths, dry_run, drop_lost_work: force }.run(&context.caller)?;
+        context.print(&reply, || print(&reply, dry_run))?;
+        reply.problems.iter().for_each(|problem| warn(problem));
+        for overrun in &reply.overruns {
+            let (store, excess) = (text::path(&overrun.store), overrun.describe());
+            warn(&format!("{store}: {excess}; no more may go, or it would free too little"));
         }
-        self.print(context, &report)?;
-        report.problems.iter().for_each(|problem| warn(problem));
-        for overrun in &report.overruns {
-            warn(&format!(
-                "{}: {}; no more may go, or it would free too little",
-                text::path(&overrun.store),
-                overrun.describe()
-            ));
+        if reply.spared > 0 {
+            let spared = text::count(reply.spared, "snapshot");
+            note(&format!("{spared} stayed for the sake of lost work (see `wipsnap lost`); --force drops that too"));
         }
-        let spared = report
-            .kept
-            .iter()
-            .skip(self.keep.unwrap_or(0) as usize)
-            .filter(|(_, reason)| *reason == Reason::LostWork)
-            .count();
-        if self.keep.is_some() && spared > 0 {
-            note(&format!(
-                "{} stayed for the sake of lost work (see `wipsnap lost`); --force drops that too",
-                text::count(spared, "snapshot")
-            ));
-        }
-        Ok(if report.problems.is_empty() { Done::Fully } else { Done::InPart })
-    }
-
-    fn print(&self, context: &Context, report: &Report) -> Result<()> {
-        let mut reasons = BTreeMap::<Reason, usize>::new();
-        report.kept.iter().for_each(|(_, reason)| *reasons.entry(*reason).or_default() += 1);
-        if context.json {
-            let reasons: Map<_, _> =
-                reasons.iter().map(|(reason, count)| (reason.name().to_owned(), Value::from(*count))).collect();
-            return print_json(&json!({
-                "deleted": report.deleted,
-                "kept": report.kept.len(),
-                "bytes_freed": report.bytes_freed,
-                "kept_because": reasons,
-            }));
-        }
-        let deleted = text::count(report.deleted.len(), "snapshot");
-        if self.dry_run {
-            report.deleted.iter().try_for_each(|id| super::output::line(&format!("would delete {}", id.short())))?;
-            say!("This would delete {deleted}.");
-        } else {
-            say!("Deleted {deleted} and freed {}.", text::size(report.bytes_freed));
-        }
-        if !report.deleted_checkpoints.is_empty() {
-            let labels: Vec<_> = report.deleted_checkpoints.iter().map(|gone| text::printable(gone.label())).collect();
-            say!("Checkpoints among them: {}.", labels.join(", "));
-        }
-        if !report.kept.is_empty() {
-            let reasons: Vec<_> = reasons.iter().map(|(reason, count)| format!("{count} {}", reason.name())).collect();
-            say!("Kept {}: {}.", report.kept.len(), reasons.join(", "));
-        }
-        Ok(())
+        Ok(Done::unless(!reply.problems.is_empty()))
     }
 }
 
-/// The newest snapshot may have gone too, so take another, unless that would store the secret again.
-fn protect_the_rest(project: &Project, erased: &Selection) -> Result<()> {
-    let history = History::of_project(project)?;
-    if history.store.kind == StoreKind::Repo {
-        note("the bytes stay in this repository until `git gc --prune=now`");
+fn print(reply: &prune::Reply, dry_run: bool) -> Result<()> {
+    let deleted = text::count(reply.deleted.len(), "snapshot");
+    if dry_run {
+        for id in &reply.deleted {
+            say!("would delete {}", id.short());
+        }
+        say!("This would delete {deleted}.");
+    } else {
+        say!("Deleted {deleted} and freed {}.", text::size(reply.bytes_freed));
     }
-    if project.settings().remote.is_some() {
-        warn("the remote keeps those snapshots until you run `wipsnap push`");
+    if !reply.deleted_checkpoints.is_empty() {
+        let labels: Vec<_> = reply.deleted_checkpoints.iter().map(|gone| text::printable(gone.label())).collect();
+        say!("Checkpoints among them: {}.", labels.join(", "));
     }
-    if Timeline::all_in(&history.store)?.len() > 1 {
-        note("the repository's other worktrees have timelines of their own; prune each that had the file");
-    }
-    if !history.objects.files(&super::context::state_on_disk(project, &history)?, erased)?.is_empty() {
-        warn(
-            "that path is still on disk, and the next snapshot will hold it again: add it to the `secrets` setting, \
-             then run `wipsnap snapshot`",
-        );
-    } else if project.root.is_dir() {
-        record(project, &Trigger::Idle)?;
+    if reply.kept > 0 {
+        let reasons: Vec<_> = reply.kept_because.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+        say!("Kept {}: {}.", reply.kept, reasons.join(", "));
     }
     Ok(())
 }

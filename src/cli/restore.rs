@@ -1,22 +1,19 @@
 //! `wipsnap restore`, `wipsnap undo` and `wipsnap recover`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
-use serde_json::{Value, json};
 
 use super::{
-    Context, Done,
-    context::{TimelineArg, mention_other_store, mention_predecessor},
+    Done,
+    context::{Context, TimelineArg},
     diff::StepSetArg,
-    json,
-    output::{DIM, GREEN, Progress, RED, YELLOW, note, paint, print_json, say, warn},
+    output::{DIM, GREEN, RED, YELLOW, note, paint, say, warn},
 };
 use crate::{
     base::{paths, text},
-    restore::{self, Options, Report, Request},
-    timeline::Project,
+    ops::put_back::{self, Recover, Refused, Restore, Steps, Undo},
+    restore::Options,
 };
 
 /// Longer lists of files are cut short, except in a dry run.
@@ -83,95 +80,53 @@ pub struct RecoverArgs {
 
 impl RestoreArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        let (timeline, selection) = (self.timeline.find(&context.dirs)?, context.selection(&project, &self.paths)?);
         // Not relative to -C, which may name the very directory that was deleted.
         let to = self.to.map(|to| paths::canonical(&context.shell_dir.join(to)));
-        let options = Options { dry_run: self.dry_run, force: self.force, to };
-        carry_out(
-            context,
-            &project,
-            Request::Restore { id: &self.id, timeline, selection, exact: self.exact },
-            &options,
-        )
+        let options = Options { dry_run: self.dry_run, force: self.force, to: to.clone() };
+        let request =
+            Restore { id: self.id, timeline: self.timeline.timeline, paths: self.paths, exact: self.exact, options };
+        let reply = request.run(&context.caller)?;
+        let done = report(context, &reply, self.dry_run, to.as_deref())?;
+        if reply.refused.iter().any(|refusal| refusal.can_be_forced) {
+            note("--force moves what is in the way to a trash folder first");
+        }
+        Ok(done)
     }
 }
 
 impl UndoArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let request = self.steps.get().map_or(Request::Undo(self.id.as_deref()), Request::UndoAll);
-        carry_out(context, &context.project(), request, &Options { dry_run: self.dry_run, ..Options::default() })
+        let steps = self.steps.into_set().map(Steps::Set).or(self.id.map(Steps::One)).unwrap_or(Steps::Next);
+        report(context, &Undo { steps, dry_run: self.dry_run }.run(&context.caller)?, self.dry_run, None)
     }
 }
 
 impl RecoverArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        mention_predecessor(&project, project.find_timeline()?.as_ref());
-        let request = Request::Recover(context.selection(&project, &self.paths)?);
-        carry_out(context, &project, request, &Options { dry_run: self.dry_run, ..Options::default() })
+        report(context, &Recover { paths: self.paths, dry_run: self.dry_run }.run(&context.caller)?, self.dry_run, None)
     }
 }
 
-fn carry_out(context: &Context, project: &Project, request: Request, options: &Options) -> Result<Done> {
-    mention_other_store(project, project.store()?.kind);
-    let (command, can_force) = (context.command(project), matches!(request, Request::Restore { .. }));
-    let report = restore::run(project, request, options, &Progress::new())?;
-    if context.json {
-        print_json(&as_json(&report))?;
-    } else {
-        print_report(&report, options, &command)?;
+fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<&Path>) -> Result<Done> {
+    let command = context.command(&reply.project);
+    context.print(reply, || print(reply, dry_run, to, &command))?;
+    for Refused { path, reason, detail, .. } in &reply.refused {
+        warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable(detail)));
     }
-    for refusal in &report.refused {
-        warn(&format!(
-            "{} was left as it is ({}): {}",
-            text::printable(&refusal.path),
-            refusal.reason,
-            context.pasteable(&refusal.detail)
-        ));
+    for (time, files) in reply.conclusion.other_losses.iter().take(3) {
+        let (age, files) = (text::age(*time), text::count(*files, "file"));
+        note(&format!("an older loss, {age}, is still missing {files}; see `{command} lost`"));
     }
-    if can_force && report.refused.iter().any(|refusal| refusal.detail.starts_with("no snapshot holds")) {
-        note("--force moves what is in the way to a trash folder first");
-    }
-    for (time, files) in report.conclusion.other_losses.iter().take(3) {
-        note(&format!(
-            "an older loss, {}, is still missing {}; see `{command} lost`",
-            text::age(*time),
-            text::count(*files, "file")
-        ));
-    }
-    Ok(if report.refused.is_empty() { Done::Fully } else { Done::InPart })
+    Ok(Done::unless(!reply.refused.is_empty()))
 }
 
-fn as_json(report: &Report) -> Value {
-    let names = |paths: &mut dyn Iterator<Item = &BString>| {
-        paths.map(|path| Value::from(path.to_str_lossy())).collect::<Value>()
-    };
-    let refusal = |refusal: &restore::Refusal| {
-        json::with_path("path", &refusal.path, json!({"reason": refusal.reason, "detail": refusal.detail}))
-    };
-    json!({
-        "id": report.recorded,
-        "from": report.conclusion.source.as_ref().map(|source| source.id),
-        "written": names(&mut report.written.iter()),
-        "removed": names(&mut report.removed.iter()),
-        "refused": report.refused.iter().map(refusal).collect::<Value>(),
-        "recovered": names(&mut report.conclusion.recovered.iter()),
-        "trashed": names(&mut report.trashed.iter()),
-        "trash": report.trash.as_deref().map(json::path),
-    })
-}
-
-fn print_report(report: &Report, options: &Options, command: &str) -> Result<()> {
-    let verbs = if options.dry_run {
-        ["would trash ", "would remove", "would write "]
-    } else {
-        ["trashed", "removed", "wrote  "]
-    };
+fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
+    let verbs =
+        if dry_run { ["would trash ", "would remove", "would write "] } else { ["trashed", "removed", "wrote  "] };
     for ((paths, style), verb) in
         [(&report.trashed, YELLOW), (&report.removed, RED), (&report.written, GREEN)].into_iter().zip(verbs)
     {
-        let shown = if options.dry_run { paths.len() } else { paths.len().min(MAX_LISTED) };
+        let shown = if dry_run { paths.len() } else { paths.len().min(MAX_LISTED) };
         for path in &paths[..shown] {
             say!("{} {}", paint(style, verb), text::printable(path));
         }
@@ -185,7 +140,7 @@ fn print_report(report: &Report, options: &Options, command: &str) -> Result<()>
         .as_ref()
         .map(|source| format!("{} ({}, {})", paint(YELLOW, source.id.short()), source.subject, text::age(source.time)));
     let changed = text::count(report.written.len() + report.removed.len(), "file");
-    let place = options.to.as_ref().map(|to| format!(" into {}", text::path(to))).unwrap_or_default();
+    let place = to.map(|to| format!(" into {}", text::path(to))).unwrap_or_default();
     match source {
         _ if report.written.is_empty() && report.removed.is_empty() && !report.refused.is_empty() => {
             say!("Nothing was changed.")
@@ -194,7 +149,7 @@ fn print_report(report: &Report, options: &Options, command: &str) -> Result<()>
         Some(source) if report.written.is_empty() && report.removed.is_empty() => {
             say!("Nothing to change for {source}.")
         }
-        _ if options.dry_run => say!("This would change {changed}{place}."),
+        _ if dry_run => say!("This would change {changed}{place}."),
         Some(_) if conclusion.steps_undone > 1 => say!("Undid {} steps in {changed}.", conclusion.steps_undone),
         Some(source) if conclusion.steps_undone == 1 => say!("Undid {source} in {changed}."),
         Some(source) if conclusion.recovered.is_empty() => say!("Restored {changed} from {source}{place}."),
@@ -206,7 +161,7 @@ fn print_report(report: &Report, options: &Options, command: &str) -> Result<()>
     if let Some(trash) = &report.trash {
         say!("What was in the way is in {}", text::path(trash));
     }
-    if let Some(recorded) = report.recorded {
+    if let Some(recorded) = report.id {
         say!("To take this back: {command} undo {}", recorded.short());
     }
     Ok(())

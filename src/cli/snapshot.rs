@@ -1,17 +1,13 @@
 //! `wipsnap snapshot`
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::{
-    Context, Done,
-    output::{Progress, YELLOW, paint, print_json, say, warn},
+    Done,
+    context::Context,
+    output::{YELLOW, paint, say},
 };
-use crate::{
-    capture::runaway_warning,
-    daemon::{self, Via},
-    timeline::{Outcome, Project, Trigger},
-};
+use crate::ops::snapshot;
 
 /// Record the working tree now, if it has changed
 #[derive(clap::Args)]
@@ -24,34 +20,15 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        context.check_dir_exists()?;
-        let project = context.project_with_sound_settings()?;
-        let (outcome, via) = record(&project, &Trigger::Manual { message: self.message })?;
-        if context.json {
-            print_json(&json!({
-                "created": outcome.created,
-                "id": outcome.newest,
-                "files_hashed": outcome.files_read,
-                "via": via,
-            }))?;
-            return Ok(Done::Fully);
-        }
-        match outcome.newest.map(|id| paint(YELLOW, id.short())) {
-            Some(id) if outcome.created => say!("Recorded {id}."),
-            Some(id) => say!("Nothing has changed since {id}."),
-            None => say!("Nothing differs from HEAD."),
-        }
+        let reply = snapshot::Request { message: self.message }.run(&context.caller)?;
+        context.print(&reply, || {
+            match reply.id.map(|id| paint(YELLOW, id.short())) {
+                Some(id) if reply.created => say!("Recorded {id}."),
+                Some(id) => say!("Nothing has changed since {id}."),
+                None => say!("Nothing differs from HEAD."),
+            }
+            Ok(())
+        })?;
         Ok(Done::Fully)
     }
-}
-
-/// Takes a snapshot with progress and warnings for the terminal. Also returns `watcher` or `scan`.
-pub fn record(project: &Project, trigger: &Trigger) -> Result<(Outcome, &'static str)> {
-    Ok(match daemon::record(project, trigger, Progress::new())? {
-        (outcome, Via::Watcher) => (outcome, "watcher"),
-        (outcome, Via::Scan(runaways)) => {
-            runaways.iter().for_each(|folder| warn(&runaway_warning(&folder.path)));
-            (outcome, "scan")
-        }
-    })
 }

@@ -5,11 +5,11 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use super::{
-    Context, Done,
-    context::TimelineArg,
+    Done,
+    context::{Context, TimelineArg},
     output::{note, say},
 };
-use crate::viewer::Viewer;
+use crate::{sys::process::URL_OPENER, viewer::Viewer};
 
 /// Replay an agent's work, call by call, in the browser
 ///
@@ -31,13 +31,12 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        let timeline = context.history(&project, &self.timeline)?.timeline;
+        let project = context.caller.project();
+        let timeline = context.caller.history(&project, self.timeline.timeline.as_deref())?.timeline;
         let viewer = Viewer::bind(project, timeline, self.port.unwrap_or(0))?;
         say!("{}", viewer.url());
         if !self.no_open {
-            let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-            match Command::new(opener)
+            match Command::new(URL_OPENER)
                 .arg(viewer.url())
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())

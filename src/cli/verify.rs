@@ -1,16 +1,13 @@
 //! `wipsnap verify`
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
 use super::{
-    Context, Done, json,
-    output::{GREEN, RED, YELLOW, note, paint, print_json, say, warn},
+    Done,
+    context::Context,
+    output::{GREEN, RED, YELLOW, note, paint, say, warn},
 };
-use crate::{
-    base::text,
-    timeline::{failures, verify},
-};
+use crate::{base::text, ops::verify};
 
 /// Read every snapshot in this project's store, and name any damage
 #[derive(clap::Args)]
@@ -23,56 +20,31 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let project = context.project();
-        let store = project.store()?;
-        let mut findings = verify::verify(&store)?;
-        let (mut repaired, count_before) = (Vec::new(), findings.snapshots);
-        if self.repair && !findings.damage.is_empty() {
-            verify::repair(&context.dirs, &store)?;
-            repaired = std::mem::replace(&mut findings, verify::verify(&store)?).damage;
+        let reply = verify::Request { repair: self.repair }.run(&context.caller)?;
+        context.print(&reply, || print(&reply))?;
+        if reply.removed > 0 {
+            warn(&format!(
+                "{} could not be read at all, and had to be removed",
+                text::count(reply.removed, "snapshot")
+            ));
         }
-        if context.json {
-            let damage = findings
-                .damage
-                .iter()
-                .map(|damage| json!({"id": damage.snapshot, "problem": damage.problem}))
-                .collect::<Value>();
-            print_json(&json!({
-                "store": json::path(&store.git_dir),
-                "ok": findings.damage.is_empty(),
-                "snapshots": findings.snapshots,
-                "damage": damage,
-                "repaired": repaired.len(),
-            }))?;
-        } else {
-            for (label, damage) in
-                [(paint(YELLOW, "was damaged"), &repaired), (paint(RED, "damaged"), &findings.damage)]
-            {
-                for damage in damage {
-                    say!(
-                        "{label} {}{}",
-                        damage.snapshot.map(|id| id.short() + ": ").unwrap_or_default(),
-                        text::printable(&damage.problem)
-                    );
-                }
-            }
-            if findings.damage.is_empty() {
-                say!(
-                    "{}: {} read, and no damage found.",
-                    paint(GREEN, "ok"),
-                    text::count(findings.snapshots, "snapshot")
-                );
-            }
-        }
-        if count_before > findings.snapshots {
-            let removed = text::count(count_before - findings.snapshots, "snapshot");
-            warn(&format!("{removed} could not be read at all, and had to be removed"));
-        }
-        if findings.damage.is_empty() {
+        if reply.ok {
             return Ok(Done::Fully);
         }
-        failures::report(&project, "verify", "the store is damaged; `wipsnap verify --repair` mends it");
         note("other snapshots still restore; `wipsnap verify --repair` keeps what is sound in these");
         Ok(Done::With(1))
     }
+}
+
+fn print(reply: &verify::Reply) -> Result<()> {
+    for (label, all) in [(paint(YELLOW, "was damaged"), &reply.former_damage), (paint(RED, "damaged"), &reply.damage)] {
+        for damage in all {
+            let id = damage.snapshot.map(|id| id.short() + ": ").unwrap_or_default();
+            say!("{label} {id}{}", text::printable(&damage.problem));
+        }
+    }
+    if reply.ok {
+        say!("{}: {} read, and no damage found.", paint(GREEN, "ok"), text::count(reply.snapshots, "snapshot"));
+    }
+    Ok(())
 }

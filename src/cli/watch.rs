@@ -8,18 +8,22 @@ use std::{
 };
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Context, Done, json, list,
-    output::{self, DIM, Progress, paint, print_json},
+    Done,
+    context::Context,
+    list,
+    output::{self, DIM, Terminal, paint, print_json},
     spool::Spool,
 };
 use crate::{
     base::{clock, error::problem, paths, text},
     daemon::{self, LEASH_FLAG, Note, Options, Role},
+    ops::Step,
+    project::Project,
     sys::descriptors::{Inherited, close_inherited},
-    timeline::Project,
 };
 
 /// Snapshot whenever files change, and answer hooks in milliseconds
@@ -41,7 +45,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
     #[arg(long, hide = true)]
-    background: bool,
+    pub background: bool,
     #[arg(long = LEASH_FLAG, hide = true)]
     leashed: bool,
 }
@@ -55,7 +59,7 @@ impl Args {
             self.directories.push(PathBuf::new());
         }
         let existing = |dir: &PathBuf| {
-            let dir = paths::canonical(&context.dir.join(dir));
+            let dir = paths::canonical(&context.caller.dir.join(dir));
             let shown = text::path(&dir);
             if dir.is_dir() {
                 Ok(dir)
@@ -66,7 +70,7 @@ impl Args {
         let projects = self
             .directories
             .iter()
-            .map(|dir| Ok(Project::around(&context.dirs, &existing(dir)?)))
+            .map(|dir| Ok(Project::around(&context.caller.dirs, &existing(dir)?)))
             .collect::<Result<Vec<_>>>()?;
         let role = match (self.leashed, self.background) {
             (true, _) => Role::Leashed,
@@ -75,8 +79,8 @@ impl Args {
         };
         let logger = Arc::new(Logger {
             json: context.json,
-            own_root: Project::around(&context.dirs, &context.shell_dir).root,
-            progress: Arc::new(Progress::new()),
+            own_root: Project::around(&context.caller.dirs, &context.shell_dir).root,
+            progress: Arc::new(Terminal::new()),
             spool: Spool::start()?,
         });
         let options = Options {
@@ -86,17 +90,26 @@ impl Args {
             metrics: self.metrics,
         };
         let log = logger.clone();
-        let watched = daemon::watch(&context.dirs, options, Arc::new(move |root, note| log.log(root, note)));
+        let watched = daemon::watch(&context.caller.dirs, options, Arc::new(move |root, note| log.log(root, note)));
         logger.spool.drain();
         watched.map(|()| Done::Fully)
     }
+}
+
+#[derive(Serialize)]
+struct SnapshotLine {
+    #[serde(flatten)]
+    step: Step,
+    event: &'static str,
+    project: String,
+    recover: Option<String>,
 }
 
 struct Logger {
     json: bool,
     /// Lines about this project need not name it.
     own_root: PathBuf,
-    progress: Arc<Progress>,
+    progress: Arc<Terminal>,
     spool: Spool,
 }
 
@@ -122,20 +135,20 @@ impl Logger {
             Note::Watching => self.print(output::note, format!("watching {}", text::path(root))),
             Note::Info(message) => self.print(output::note, self.about(root, message)),
             Note::Warning(message) => self.print(output::warn, self.about(root, message)),
-            Note::Snapshot { snapshot, history, lost_files } => {
-                let stat = history.stat(snapshot).ok();
+            Note::Snapshot { snapshot, stat, lost_files } => {
+                let step = Step { snapshot: snapshot.clone(), stat, lost_files };
                 let is_here = self.is_own(root) && root.exists();
                 let recover =
                     format!("{} recover", if is_here { "wipsnap".to_owned() } else { text::command_in(root) });
                 // A closed log is no reason to stop protecting.
                 if self.json {
-                    let mut line = json::snapshot(snapshot, stat, lost_files);
-                    (line["event"], line["project"]) = ("snapshot".into(), json::path(root));
-                    line["recover"] = (lost_files > 0).then_some(recover).into();
+                    let recover = (lost_files > 0).then_some(recover);
+                    let line =
+                        SnapshotLine { step, event: "snapshot", project: root.to_string_lossy().into(), recover };
                     return self.spool.add(move || drop(print_json(&line)));
                 }
                 let time = paint(DIM, text::local_time(snapshot.time, "%H:%M:%S"));
-                let row = self.about(root, &list::describe(snapshot, stat, lost_files, &recover));
+                let row = self.about(root, &list::describe(&step, &recover));
                 self.print(|line| drop(output::line(line)), format!("{time}  {row}"));
             }
         }
@@ -150,7 +163,7 @@ impl Logger {
     }
 
     fn event(&self, root: &Path, event: &str, message: &str) {
-        let project = (!root.as_os_str().is_empty()).then(|| json::path(root));
+        let project = (!root.as_os_str().is_empty()).then(|| root.to_string_lossy());
         let line = json!({"event": event, "time": clock::now(), "project": project, "message": message});
         self.print(|line| drop(std::io::stderr().write_all(line.as_bytes())), format!("{line}\n"));
     }

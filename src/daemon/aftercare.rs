@@ -9,13 +9,21 @@ use std::{
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 
-use super::{Log, Note, background, pusher::Pusher};
+use super::{
+    background,
+    note::{Log, Note},
+    pusher::Pusher,
+};
 use crate::{
-    base::{
-        error,
-        system::{release_free_memory, yield_to_other_threads},
-    },
-    timeline::{History, LossFinder, Project, Row, Snapshot, Timeline, Unfinished, failures, prune},
+    base::error,
+    history::{History, Row},
+    loss::LossFinder,
+    maintain::prune,
+    model::Snapshot,
+    project::{Project, failures},
+    record::Backlog,
+    sys::resources::{release_free_memory, yield_to_other_threads},
+    timeline::Timeline,
 };
 
 /// Snapshots that come within this time of the first share one sync.
@@ -24,18 +32,18 @@ const LAST_REVIEW_PATIENCE: Duration = Duration::from_secs(5);
 /// A review that takes longer has used enough memory for it to be worth giving back.
 const LARGE_REVIEW: Duration = Duration::from_millis(100);
 
-pub fn finish(project: &Project, unfinished: &mut Unfinished) -> Result<()> {
-    let snapshots = secure(project, unfinished)?;
-    review(project, &unfinished.timeline, &snapshots, None)
+pub fn finish(project: &Project, backlog: &mut Backlog) -> Result<()> {
+    let snapshots = sync(project, backlog)?;
+    review(project, &backlog.timeline, &snapshots, None)
 }
 
 /// Syncs, starts retention if that is due, and returns the snapshots that are now on the disk.
-fn secure(project: &Project, unfinished: &mut Unfinished) -> Result<Vec<Snapshot>> {
-    unfinished.sync()?;
-    if let Some(chore) = prune::chore_due(&project.dirs, &unfinished.snapshots) {
+fn sync(project: &Project, backlog: &mut Backlog) -> Result<Vec<Snapshot>> {
+    backlog.sync()?;
+    if let Some(chore) = prune::chore_due(&project.dirs, &backlog.snapshots) {
         background::spawn_maintenance(chore)?;
     }
-    Ok(std::mem::take(&mut unfinished.snapshots))
+    Ok(std::mem::take(&mut backlog.snapshots))
 }
 
 /// Notes what each snapshot dropped while the repository is still as it was then, and logs it.
@@ -53,7 +61,7 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
         let _ = losses.dropped_by(position);
         if let Some(log) = log {
             let lost_files = losses.count_in(&Row { snapshot, steps: vec![position] }).unwrap_or(0);
-            log(&project.root, Note::Snapshot { snapshot, history: &history, lost_files });
+            log(&project.root, Note::Snapshot { snapshot, stat: history.stat(snapshot).ok(), lost_files });
         }
     }
     Ok(())
@@ -62,7 +70,7 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
 /// Does a watcher's aftercare on two threads, so that no request waits for a sync, and no sync waits
 /// for the review of a large step.
 pub struct Aftercare {
-    queue: Sender<(Project, Unfinished)>,
+    queue: Sender<(Project, Backlog)>,
     syncing: JoinHandle<()>,
     /// Disconnects when the last review is done.
     reviewing: Receiver<()>,
@@ -70,12 +78,12 @@ pub struct Aftercare {
 
 impl Aftercare {
     pub fn start(log: Option<Log>, pusher: Pusher) -> Result<Self> {
-        let (queue, batches) = crossbeam_channel::unbounded::<(Project, Unfinished)>();
-        let (to_review, secured) = crossbeam_channel::unbounded::<(Project, Timeline, Vec<Snapshot>)>();
+        let (queue, batches) = crossbeam_channel::unbounded::<(Project, Backlog)>();
+        let (to_review, synced) = crossbeam_channel::unbounded::<(Project, Timeline, Vec<Snapshot>)>();
         let sync_log = log.clone();
         let keep_syncing = move || {
             // What could not be synced stays in the batch, so that nothing later is marked as synced before it.
-            let mut unsynced: Option<Unfinished> = None;
+            let mut unsynced: Option<Backlog> = None;
             while let Ok((project, mut batch)) = batches.recv() {
                 if let Some(mut earlier) = unsynced.take() {
                     earlier.absorb(batch);
@@ -86,7 +94,7 @@ impl Aftercare {
                     batch.absorb(later);
                 }
                 pusher.schedule(&project, &batch.timeline.store);
-                match secure(&project, &mut batch) {
+                match sync(&project, &mut batch) {
                     Ok(snapshots) => drop(to_review.send((project, batch.timeline, snapshots))),
                     Err(error) => {
                         report(&project, &batch.timeline, &error, sync_log.as_ref());
@@ -99,8 +107,8 @@ impl Aftercare {
         let keep_reviewing = move || {
             let _alive: Sender<()> = alive;
             yield_to_other_threads();
-            while let Ok((project, timeline, mut snapshots)) = secured.recv() {
-                snapshots.extend(secured.try_iter().flat_map(|(_, _, later)| later));
+            while let Ok((project, timeline, mut snapshots)) = synced.recv() {
+                snapshots.extend(synced.try_iter().flat_map(|(_, _, later)| later));
                 let started = Instant::now();
                 if let Err(error) = review(&project, &timeline, &snapshots, log.as_ref()) {
                     report(&project, &timeline, &error, log.as_ref());
@@ -115,8 +123,8 @@ impl Aftercare {
         Ok(Self { queue, syncing: named("sync").spawn(keep_syncing)?, reviewing })
     }
 
-    pub fn take(&self, project: &Project, unfinished: Unfinished) {
-        let _ = self.queue.send((project.clone(), unfinished));
+    pub fn take(&self, project: &Project, backlog: Backlog) {
+        let _ = self.queue.send((project.clone(), backlog));
     }
 
     /// Returns when everything has been synced, and logged unless nobody reads the log.
@@ -131,7 +139,7 @@ fn report(project: &Project, timeline: &Timeline, error: &anyhow::Error, log: Op
     // The store may have been deleted on purpose.
     if timeline.dir.exists() {
         let message = error::describe(error);
-        failures::report(project, "watcher", &message);
+        failures::report(project, failures::Source::Watcher, &message);
         log.iter().for_each(|log| log(&project.root, Note::Warning(&message)));
     }
 }

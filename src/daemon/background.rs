@@ -1,82 +1,20 @@
 //! Starting work that outlives the command that started it.
 
 use std::{
-    fs::File,
-    io::{PipeWriter, Read, Write},
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command, Stdio},
-    sync::LazyLock,
-    time::Instant,
 };
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::{
-    sys::descriptors::{Inherited, close_inherited},
-    timeline::prune::Chore,
+    maintain::prune::Chore,
+    settings::Dirs,
+    sys::{child, process},
 };
 
 /// The hidden flag of `watch` that makes it stop when its standard input closes.
 pub const LEASH_FLAG: &str = "leashed";
-
-/// Dropping this tells the waiting process that it may go on.
-pub struct Waiter(Option<PipeWriter>);
-
-impl Drop for Waiter {
-    fn drop(&mut self) {
-        // A killed process closes the pipe too, but says nothing.
-        let _ = self.0.as_mut().map(|pipe| pipe.write_all(b"."));
-    }
-}
-
-pub enum Detached {
-    InTime,
-    Late,
-    Killed,
-}
-
-/// Runs `work` in a process of its own, and waits until it drops its argument or `deadline` comes.
-/// The caller must have no other threads.
-pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
-    let Ok((mut waiting, done)) = std::io::pipe() else {
-        work(Waiter(None));
-        return Detached::InTime;
-    };
-    // SAFETY: the process has one thread, so the child can do whatever the parent could.
-    match unsafe { libc::fork() } {
-        -1 => {
-            work(Waiter(None));
-            Detached::InTime
-        }
-        0 => {
-            // The agent waits for our output to close, and may kill our process group when it has.
-            let _ = rustix::process::setsid();
-            if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
-                let _ = [
-                    rustix::stdio::dup2_stdin(&null),
-                    rustix::stdio::dup2_stdout(&null),
-                    rustix::stdio::dup2_stderr(&null),
-                ];
-            }
-            close_inherited(Inherited::Streams);
-            work(Waiter(Some(done)));
-            std::process::exit(0)
-        }
-        _ => {
-            drop(done);
-            loop {
-                let timeout = deadline.saturating_duration_since(Instant::now()).try_into().ok();
-                match poll(&mut [PollFd::new(&waiting, PollFlags::IN)], timeout.as_ref()) {
-                    Err(rustix::io::Errno::INTR) => {}
-                    Ok(0) | Err(_) => return Detached::Late,
-                    Ok(_) => return waiting.read_exact(&mut [0]).map_or(Detached::Killed, |()| Detached::InTime),
-                }
-            }
-        }
-    }
-}
 
 /// Starts a watcher that exits after an idle hour.
 pub fn spawn_watcher(root: &Path) -> Result<()> {
@@ -104,18 +42,12 @@ fn spawn(command: &mut Command) -> Result<()> {
 }
 
 fn wipsnap() -> Command {
-    // Linux marks the path of a program that an upgrade has replaced. The new one is what we want.
-    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-        let path = std::env::current_exe().unwrap_or_else(|_| "wipsnap".into());
-        path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from)
-    });
-    let mut command = Command::new(&*PROGRAM);
+    let mut command = Command::new(process::own_program());
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).env_remove("NOTIFY_SOCKET");
     // It must not keep the project's directory busy, so a relative home has to be spelled out.
-    if let Ok(dirs) = crate::project::Dirs::from_environment() {
+    if let Ok(dirs) = Dirs::from_environment() {
         command.env("WIPSNAP_HOME", dirs.data).current_dir("/");
     }
-    // SAFETY: `setsid` is allowed between fork and exec.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    child::start_in_own_session(&mut command);
     command
 }

@@ -1,24 +1,23 @@
 //! Getting a snapshot taken: by the watcher if one answers, else by a scan in this process.
 
-use std::{
-    os::unix::net::UnixStream,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::{
-    WatcherInfo, aftercare,
-    background::{self, Detached},
-    protocol::{self, Request, Response},
+    aftercare, background,
+    protocol::{self, Request, Response, WatcherInfo},
 };
 use crate::{
     base::{error, lock::PATIENCE},
     capture::{Dirty, Observer, Skipped, Unobserved},
-    store::SkipReason,
-    sys::identity::DirId,
-    timeline::{Outcome, Project, Recorder, Trigger, failures},
+    model::{SkipReason, Trigger},
+    project::{Project, failures},
+    record::{Outcome, Recorder},
+    sys::{
+        identity::DirId,
+        process::{self, Detached},
+    },
 };
 
 /// A watcher that takes longer is taken to be stuck.
@@ -46,7 +45,7 @@ pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> 
 /// As [`record`], but by a scan that trusts no event, and synced before it returns.
 pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
     let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
-    aftercare::finish(project, &mut recorder.take_unfinished())?;
+    aftercare::finish(project, &mut recorder.take_backlog())?;
     save_index(&mut recorder);
     let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
     Ok((outcome, Via::Scan(runaways)))
@@ -57,8 +56,8 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
     if ask_to_record(project, trigger, deadline.saturating_duration_since(Instant::now()) / 2).is_some() {
         return;
     }
-    let detached = background::detach(deadline, |waiter| {
-        let report = |error: anyhow::Error| failures::report(project, "hook", &error::describe(&error));
+    let detached = process::detach(deadline, |waiter| {
+        let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
         let (mut recorder, _) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
             Ok(scanned) => scanned,
             Err(error) => return report(error),
@@ -69,7 +68,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         }
         drop(waiter);
         // The store may have been deleted on purpose in the meantime.
-        if let Err(error) = aftercare::finish(project, &mut recorder.take_unfinished())
+        if let Err(error) = aftercare::finish(project, &mut recorder.take_backlog())
             && recorder.timeline.dir.exists()
         {
             report(error);
@@ -78,30 +77,23 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
     match detached {
         Detached::InTime => {}
         Detached::Late => failures::report_late_hook(project),
-        Detached::Killed => failures::report(project, "hook", "its snapshot was killed, perhaps for lack of memory"),
+        Detached::Killed => {
+            failures::report(project, failures::Source::Hook, "its snapshot was killed, perhaps for lack of memory")
+        }
     }
 }
 
 /// What the project's watcher says of itself, if one answers.
 pub fn ping(project: &Project) -> Option<WatcherInfo> {
-    match ask(&project.find_timeline().ok()??.dir, &Request::Ping, Duration::from_secs(1)) {
+    match protocol::ask(&project.find_timeline().ok()??.dir, &Request::Ping, Duration::from_secs(1)) {
         Ok(Response::Pong(info)) => Some(info),
         _ => None,
     }
 }
 
-pub(super) fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result<Response> {
-    let stream = protocol::with_socket_path(timeline_dir, |path| UnixStream::connect(path))?;
-    stream.set_write_timeout(Some(patience))?;
-    // macOS refuses this once the other side has answered and closed.
-    stream.set_read_timeout(Some(patience))?;
-    protocol::send(&stream, request)?;
-    protocol::receive(&stream)
-}
-
 fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Option<Outcome> {
     let dir = DirId::of(&project.root)?;
-    match ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), patience) {
+    match protocol::ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), patience) {
         Ok(Response::Recorded(outcome)) => Some(outcome),
         _ => None,
     }
@@ -117,7 +109,7 @@ fn scan(
     let mut recorder = Recorder::open(project.clone())?;
     // Beside a watcher, this process is only a guest on the timeline.
     if !recorder.timeline.is_watched() {
-        recorder.timeline.note_environment(project)?;
+        project.note_environment(&recorder.timeline)?;
     }
     let outcome =
         error::retrying_after_damage(|| recorder.record(trigger, patience, || (Dirty::everything(), &observer)))?;
@@ -127,6 +119,6 @@ fn scan(
 /// The snapshot is safe without it, so a failure here only makes the next scan slower.
 fn save_index(recorder: &mut Recorder) {
     if let Err(error) = recorder.save_index() {
-        failures::report(&recorder.project, "index", &error::describe(&error));
+        failures::report(&recorder.project, failures::Source::Index, &error::describe(&error));
     }
 }

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::project::Repository;
+use crate::git::Repository;
 
 /// How far beneath a `--discover` folder repositories are looked for.
 const MAX_DEPTH: usize = 8;

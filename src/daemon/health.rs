@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::WatcherInfo;
+use super::protocol::WatcherInfo;
 
 pub type SharedHealth = Arc<Mutex<Health>>;
 

@@ -2,14 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{BufRead, BufReader, Read, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
+    net::{SocketAddr, TcpListener},
     path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicU64},
-    time::Duration,
 };
 
 use anyhow::Result;
+use axum::{
+    Router,
+    http::{StatusCode, header},
+};
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{
@@ -22,7 +24,9 @@ use prometheus_client::{
 };
 
 use super::health::{Health, SharedHealth};
-use crate::base::{clock, error::problem, files, text};
+use crate::base::{clock, error::problem, files, http, text};
+
+const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The projects that are being watched, by root.
 pub type Watched = Arc<Mutex<BTreeMap<PathBuf, SharedHealth>>>;
@@ -37,33 +41,14 @@ pub fn serve(address: SocketAddr, watched: Watched, latency: Histogram) -> Resul
     let listener = TcpListener::bind(address)
         .map_err(|error| problem(format!("cannot serve metrics on {address}: {error}"), "choose another address"))?;
     let address = listener.local_addr()?;
-    std::thread::Builder::new().name("metrics".into()).spawn(move || {
-        // A scraper that hangs up costs only its own answer.
-        listener.incoming().flatten().for_each(|stream| drop(answer(&stream, &watched, &latency)));
-    })?;
-    Ok(address)
-}
-
-fn answer(mut stream: &TcpStream, watched: &Watched, latency: &Histogram) -> Result<()> {
-    stream.set_read_timeout(Some(Duration::from_secs(2)))?;
-    stream.set_write_timeout(Some(Duration::from_secs(2)))?;
-    let head: Vec<_> = BufReader::new(stream.take(16 << 10))
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    let (status, body) = match head.first().and_then(|line| line.strip_prefix("GET ")?.split([' ', '?']).next()) {
-        Some("/metrics") => ("200 OK", render(watched, latency)?),
-        _ => ("404 Not Found", "The metrics are at /metrics.\n".to_owned()),
+    let metrics = move || async move {
+        let body = render(&watched, &latency).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+        body.map(|body| ([(header::CONTENT_TYPE, MEDIA_TYPE)], body))
     };
-    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(stream.write_all(
-        format!(
-            "HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
-            body.len()
-        )
-        .as_bytes(),
-    )?)
+    let elsewhere = || async { (StatusCode::NOT_FOUND, "The metrics are at /metrics.\n") };
+    let router = Router::new().route("/metrics", axum::routing::get(metrics)).fallback(elsewhere);
+    std::thread::Builder::new().name("metrics".into()).spawn(move || http::serve(listener, router))?;
+    Ok(address)
 }
 
 fn render(watched: &Watched, latency: &Histogram) -> Result<String> {

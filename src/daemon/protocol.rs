@@ -1,24 +1,23 @@
 //! What is said over a watcher's socket: one line of JSON each way.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
-    path::Path,
+    io::{BufRead, BufReader, Read, Write},
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    sys::identity::DirId,
-    timeline::{Outcome, Trigger},
+    model::Trigger,
+    record::Outcome,
+    sys::{identity::DirId, socket},
 };
 
 /// A client and a watcher that differ in this do not understand each other, and the client scans.
 const VERSION: u32 = 1;
 const MAX_MESSAGE_BYTES: u64 = 8 << 20;
-const SOCKET_NAME: &str = "socket";
-/// A socket's path has room for 104 bytes on macOS and 108 on Linux.
-const MAX_SOCKET_PATH: usize = 100;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
@@ -61,25 +60,21 @@ pub fn receive<T: DeserializeOwned>(stream: impl Read) -> Result<T> {
     Ok(message)
 }
 
-/// Calls `open` with a path for the socket in `dir` that is short enough to be an address.
-pub fn with_socket_path<T>(dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let direct = dir.join(SOCKET_NAME);
-    if direct.as_os_str().len() <= MAX_SOCKET_PATH {
-        return open(&direct);
-    }
-    if cfg!(target_os = "linux") {
-        let dir = std::fs::File::open(dir)?;
-        return open(
-            &Path::new("/proc/self/fd").join(std::os::fd::AsRawFd::as_raw_fd(&dir).to_string()).join(SOCKET_NAME),
-        );
-    }
-    let shortcut = tempfile::Builder::new().prefix("wipsnap").tempdir_in("/tmp")?;
-    std::os::unix::fs::symlink(dir, shortcut.path().join("to"))?;
-    open(&shortcut.path().join("to").join(SOCKET_NAME))
+pub fn socket_in(timeline_dir: &Path) -> PathBuf {
+    timeline_dir.join("socket")
+}
+
+/// Sends `request` to the watcher of the timeline in this folder, and waits for its answer.
+pub fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result<Response> {
+    let stream = socket::connect(&socket_in(timeline_dir), patience)?;
+    send(&stream, request)?;
+    receive(&stream)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io;
+
     use proptest::prelude::*;
 
     use super::*;

@@ -8,17 +8,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
 
-use super::{Log, Note};
+use super::note::{self, Log, Note};
 use crate::{
     base::error,
+    maintain::transfer::{self, Direction, Remote},
+    project::{Project, failures},
     store::Store,
-    timeline::{
-        Project, failures,
-        transfer::{self, Direction, Remote},
-    },
 };
 
 /// The pause before a push, in which more snapshots gather. It doubles with each failure.
@@ -66,7 +65,7 @@ impl Pusher {
 }
 
 fn push_when_woken(project: &Project, store: &Store, remote: &str, woken: &Receiver<()>, log: Option<&Log>) {
-    let say = |note: Note| log.into_iter().zip([note]).for_each(|(log, note)| log(&project.root, note));
+    let say = |note: Note| note::say(log, &project.root, note);
     let mut pause = FIRST_PAUSE;
     let has_failed = |pause| pause > FIRST_PAUSE;
     while (has_failed(pause) || woken.recv().is_ok()) && store.folder.exists() {
@@ -80,7 +79,7 @@ fn push_when_woken(project: &Project, store: &Store, remote: &str, woken: &Recei
         let remote = Remote::named(project, remote, &project.root, Direction::Push);
         let pushed = transfer::push(store, &remote, Some(if is_last { SHUTDOWN_LIMIT } else { PUSH_LIMIT }));
         for problem in pushed.iter().flat_map(|pushed| &pushed.problems) {
-            failures::report(project, "push", problem);
+            failures::report(project, failures::Source::Push, problem);
             say(Note::Warning(problem));
         }
         match pushed {
@@ -88,7 +87,7 @@ fn push_when_woken(project: &Project, store: &Store, remote: &str, woken: &Recei
             Ok(_) => {}
             Err(error) => {
                 let message = error::describe(&error);
-                failures::report(project, "push", &message);
+                failures::report(project, failures::Source::Push, &message);
                 say(Note::Warning(&message));
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }

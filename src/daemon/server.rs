@@ -1,24 +1,12 @@
 //! Being a timeline's one watcher: its lock and its socket.
 
-use std::{
-    fs::{self, Permissions},
-    io::PipeWriter,
-    os::unix::{
-        fs::{FileExt, PermissionsExt},
-        net::{UnixListener, UnixStream},
-    },
-    path::PathBuf,
-    thread,
-    time::Duration,
-};
+use std::{path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{
-    WatcherInfo, client,
     health::SharedHealth,
-    protocol::{self, Request, Response},
+    protocol::{self, Request, Response, WatcherInfo},
 };
 use crate::{
     base::{
@@ -27,7 +15,10 @@ use crate::{
         lock::{Access, Lock, PATIENCE},
         scratch,
     },
-    sys::owner,
+    sys::{
+        file::FileAt,
+        socket::{Leash, Listener, Stream},
+    },
     timeline::Timeline,
 };
 
@@ -41,7 +32,7 @@ pub fn claim(timeline: &Timeline, info: &WatcherInfo) -> Result<Lock> {
     let mut lock = Lock::try_for(&path, Access::Exclusive, Duration::from_millis(50))?;
     let holder: WatcherInfo = files::read_json(&path).unwrap_or_default();
     if lock.is_none() && holder.is_background && !info.is_background {
-        let _ = client::ask(&timeline.dir, &Request::Yield, Duration::from_secs(1));
+        let _ = protocol::ask(&timeline.dir, &Request::Yield, Duration::from_secs(1));
         lock = Lock::try_for(&path, Access::Exclusive, PATIENCE)?;
     }
     let lock = lock.ok_or_else(|| {
@@ -63,9 +54,8 @@ pub fn is_taken(timeline: &Timeline, by_background: bool) -> bool {
 
 /// Listens on a timeline's socket until it is dropped.
 pub struct Server {
-    dir: PathBuf,
-    /// Closing this ends the thread, even if the socket's file has been deleted.
-    _leash: PipeWriter,
+    socket: PathBuf,
+    _leash: Leash,
 }
 
 impl Server {
@@ -74,27 +64,15 @@ impl Server {
     pub fn start(
         timeline: &Timeline,
         health: SharedHealth,
-        handle: impl Fn(Request, UnixStream) + Send + 'static,
+        handle: impl Fn(Request, Stream) + Send + 'static,
     ) -> Result<Self> {
-        let listener = protocol::with_socket_path(&timeline.dir, |path| {
-            // We hold the watcher's lock, so a socket that is there was left by a killed one.
-            scratch::discard(path)?;
-            let listener = UnixListener::bind(path)?;
-            fs::set_permissions(path, Permissions::from_mode(0o600))?;
-            owner::inherit(path)?;
-            Ok(listener)
-        });
-        let listener = listener.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
-        let (leash, _leash) = std::io::pipe()?;
+        let socket = protocol::socket_in(&timeline.dir);
+        // We hold the watcher's lock, so a socket that is there was left by a killed one.
+        let bound = scratch::discard(&socket).and_then(|()| Listener::bind(&socket));
+        let (listener, _leash) = bound.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
         thread::Builder::new().name("socket".into()).spawn(move || {
-            loop {
-                let mut awaited = [PollFd::new(&listener, PollFlags::IN), PollFd::new(&leash, PollFlags::IN)];
-                match poll(&mut awaited, None) {
-                    Ok(_) if !awaited[1].revents().is_empty() => break,
-                    Err(rustix::io::Errno::INTR) => continue,
-                    _ => {}
-                }
-                let Ok((stream, _)) = listener.accept() else {
+            while let Some(accepted) = listener.accept() {
+                let Ok(stream) = accepted else {
                     // Out of descriptors, most likely. Clients scan meanwhile.
                     thread::sleep(CLIENT_PATIENCE);
                     continue;
@@ -107,12 +85,12 @@ impl Server {
                 }
             }
         })?;
-        Ok(Self { dir: timeline.dir.clone(), _leash })
+        Ok(Self { socket, _leash })
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = protocol::with_socket_path(&self.dir, scratch::discard);
+        let _ = scratch::discard(&self.socket);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io::{IsTerminal, Read},
+    io::Read,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -11,26 +11,25 @@ use std::{
 };
 
 use anyhow::Result;
-use crossbeam_channel::Sender;
-use prometheus_client::metrics::histogram::Histogram;
-use sd_notify::NotifyState;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{
-    Log, Note,
     coverage::Coverage,
     metrics::{self, Watched},
+    note::{self, Log, Note},
     pusher::Pusher,
     server,
+    shared::{Event, Shared},
     worker::{self, Handle, Message},
 };
 use crate::{
-    base::{
-        error,
-        system::{keep_heaps_small, raise_descriptor_limit},
+    base::error,
+    project::{Project, failures},
+    settings::Dirs,
+    sys::{
+        resources::{keep_heaps_small, raise_descriptor_limit},
+        service,
+        signals::{self, Demand},
     },
-    project::Dirs,
-    timeline::{Project, failures},
     watch::Hubs,
 };
 
@@ -56,25 +55,6 @@ pub enum Role {
     Leashed,
 }
 
-pub enum Event {
-    Stop,
-    Reload,
-    /// A worker has taken its first snapshot.
-    Ready,
-    /// A directory that was watched has turned up at this path.
-    Moved(PathBuf),
-}
-
-/// What all workers of one process use.
-pub struct Shared {
-    pub is_background: bool,
-    pub log: Option<Log>,
-    pub hubs: Hubs,
-    pub pusher: Pusher,
-    pub latency: Histogram,
-    pub events: Sender<Event>,
-}
-
 struct Supervisor {
     dirs: Dirs,
     shared: Arc<Shared>,
@@ -88,7 +68,13 @@ struct Supervisor {
 /// Watches until a signal says to stop.
 pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
     let (events, inbox) = crossbeam_channel::unbounded();
-    forward_signals(events.clone())?;
+    let on_signal = events.clone();
+    signals::listen(move |demand| {
+        let _ = on_signal.send(match demand {
+            Demand::Stop => Event::Stop,
+            Demand::Reload => Event::Reload,
+        });
+    })?;
     if options.role == Role::Leashed {
         let events = events.clone();
         thread::Builder::new().spawn(move || {
@@ -129,16 +115,16 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
     let started = at_once.try_for_each(|project| {
         supervisor.start(project.clone()).inspect_err(|error| supervisor.report_unheard(&project, error))
     });
-    let tick = sd_notify::watchdog_enabled().map_or(TICK, |interval| TICK.min(interval / 3));
+    let tick = service::watchdog_interval().map_or(TICK, |interval| TICK.min(interval / 3));
     let mut has_said_ready = false;
     while started.is_ok() && supervisor.reconcile() && !(options.role == Role::Background && supervisor.is_idle()) {
         let healths: Vec<_> = supervisor.workers.values().map(|worker| worker.health.lock().clone()).collect();
         if !has_said_ready && healths.iter().all(|health| health.info.is_ready) {
             has_said_ready = true;
-            notify(&[NotifyState::Ready]);
+            service::announce_ready();
         }
         if healths.iter().all(|health| health.heartbeat.elapsed() < HUNG_AFTER) {
-            notify(&[NotifyState::Watchdog]);
+            service::announce_alive();
         }
         match inbox.recv_timeout(tick) {
             Ok(Event::Stop) => break,
@@ -150,7 +136,7 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
             Ok(Event::Ready) | Err(_) => {}
         }
     }
-    notify(&[NotifyState::Stopping]);
+    service::announce_stopping();
     supervisor.stop();
     started
 }
@@ -209,7 +195,7 @@ impl Supervisor {
     /// A watcher in the background has no log, so `status` has to say why it does not watch.
     fn report_unheard(&self, project: &Project, error: &anyhow::Error) {
         if self.shared.is_background && !self.is_taken(project) {
-            failures::report(project, "watcher", &error::describe(error));
+            failures::report(project, failures::Source::Watcher, &error::describe(error));
         }
     }
 
@@ -226,30 +212,6 @@ impl Supervisor {
     }
 
     fn say(&self, root: &Path, note: Note) {
-        if let Some(log) = &self.shared.log {
-            log(root, note);
-        }
+        note::say(self.shared.log.as_ref(), root, note);
     }
-}
-
-fn forward_signals(events: Sender<Event>) -> Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    thread::Builder::new().name("signals".into()).spawn(move || {
-        let (mut is_stopping, had_terminal) = (false, std::io::stderr().is_terminal());
-        for signal in &mut signals {
-            // A second Ctrl-C means now. Every write is atomic, so that damages nothing.
-            if signal == SIGINT && is_stopping {
-                std::process::exit(130);
-            }
-            let has_hung_up = had_terminal && !std::io::stderr().is_terminal();
-            is_stopping |= signal != SIGHUP || has_hung_up;
-            let _ = events.send(if is_stopping { Event::Stop } else { Event::Reload });
-        }
-    })?;
-    Ok(())
-}
-
-/// Without systemd this does nothing.
-fn notify(states: &[NotifyState]) {
-    let _ = sd_notify::notify(states);
 }

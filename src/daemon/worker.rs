@@ -2,31 +2,30 @@
 
 use std::{
     collections::BTreeSet,
-    os::unix::net::UnixStream,
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
-use bstr::BString;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::{
-    Note, WatcherInfo,
     aftercare::Aftercare,
     health::{Health, SharedHealth},
-    protocol::{self, Request, Response},
+    note::{self, Note},
+    protocol::{self, Request, Response, WatcherInfo},
     server::{self, Server},
-    supervisor::{Event, Shared},
+    shared::{Event, Shared},
 };
 use crate::{
-    base::{DEEP_STACK, error, lock::Lock, paths, system::release_free_memory, text},
-    capture::Dirty,
-    project::LoadedSettings,
-    store::SkipReason,
-    sys::identity::DirId,
-    timeline::{Outcome, Project, Recorder, Trigger, failures},
+    base::{DEEP_STACK, error, lock::Lock, text},
+    capture::{Dirty, runaway_warning},
+    model::{RepoPathBuf, SkipReason, Trigger},
+    project::{Project, failures},
+    record::{Outcome, Recorder},
+    settings::LoadedSettings,
+    sys::{bytes, identity::DirId, resources::release_free_memory, socket::Stream},
     watch::Watch,
 };
 
@@ -40,7 +39,7 @@ const SAVE_AFTER: Duration = Duration::from_secs(20);
 const AFTERCARE_EVERY: Duration = Duration::from_secs(600);
 
 pub enum Message {
-    Record(DirId, Trigger, UnixStream),
+    Record(DirId, Trigger, Stream),
     /// Files have changed, so the timers may be due sooner.
     Wake,
     Reload,
@@ -71,7 +70,7 @@ struct Worker {
     /// After a failure, timers wait until then.
     retry_at: Instant,
     last_failure: Option<String>,
-    runaways: BTreeSet<BString>,
+    runaways: BTreeSet<RepoPathBuf>,
 }
 
 /// Where a snapshot looks.
@@ -167,7 +166,7 @@ impl Worker {
                 Ok(Message::Stop) => break,
                 Ok(Message::Wake) | Err(_) => {}
             }
-            if !self.tend() {
+            if !self.run_timers() {
                 break;
             }
         }
@@ -198,7 +197,7 @@ impl Worker {
     }
 
     /// Does what the timers call for. Returns false if this worker has to be replaced by a new one.
-    fn tend(&mut self) -> bool {
+    fn run_timers(&mut self) -> bool {
         let now = Instant::now();
         let mut has_unseen_changes = false;
         if now >= self.next_tick {
@@ -251,8 +250,8 @@ impl Worker {
         }
         if now >= self.next_aftercare {
             self.next_aftercare = now + AFTERCARE_EVERY;
-            let unfinished = self.recorder.take_unfinished();
-            self.aftercare.take(&self.recorder.project, unfinished);
+            let backlog = self.recorder.take_backlog();
+            self.aftercare.take(&self.recorder.project, backlog);
         }
     }
 
@@ -286,19 +285,18 @@ impl Worker {
 
     /// Everything about an attempt that its client need not wait for.
     fn conclude(&mut self, outcome: Result<Outcome>) {
-        let unfinished = self.recorder.take_unfinished();
-        let count = unfinished.snapshots.len() as u64;
-        let marks_changed =
-            unfinished.snapshots.iter().any(|snapshot| snapshot.state.marks != snapshot.base.state.marks);
-        if !unfinished.is_empty() {
-            self.aftercare.take(&self.recorder.project, unfinished);
+        let backlog = self.recorder.take_backlog();
+        let count = backlog.snapshots.len() as u64;
+        let marks_changed = backlog.snapshots.iter().any(|snapshot| snapshot.state.marks != snapshot.base.state.marks);
+        if !backlog.is_empty() {
+            self.aftercare.take(&self.recorder.project, backlog);
         }
         let polling_reason = self.watch.polling_reason();
         let before = {
             let mut health = self.health.lock();
             let before = health.info.clone();
             health.snapshots += count;
-            health.last_snapshot = self.recorder.last_snapshot_time().or(health.last_snapshot);
+            health.last_snapshot = self.recorder.newest().map(|newest| newest.time).or(health.last_snapshot);
             health.last_used = if count > 0 { Instant::now() } else { health.last_used };
             (health.overflows, health.is_suspended) = (self.watch.overflows(), outcome.is_err());
             health.info.polling_reason.clone_from(&polling_reason);
@@ -329,7 +327,7 @@ impl Worker {
         self.watch.start_over();
         let is_gone = !self.recorder.project.root.is_dir();
         let message = if is_gone {
-            let root = text::shell_word(paths::to_bytes(&self.recorder.project.root));
+            let root = text::shell_word(bytes::of_path(&self.recorder.project.root));
             format!("the directory is gone; if that was a mistake, run `wipsnap restore latest -C {root}`")
         } else {
             error::describe(error)
@@ -345,7 +343,7 @@ impl Worker {
         if self.last_failure.as_ref() != Some(&gist) {
             self.say(Note::Warning(&message));
             if !is_gone {
-                failures::report(&self.recorder.project, "watcher", &message);
+                failures::report(&self.recorder.project, failures::Source::Watcher, &message);
             }
             self.health.lock().failures += 1;
         }
@@ -361,7 +359,7 @@ impl Worker {
             .map(|skipped| skipped.path)
             .collect();
         for path in runaways.difference(&self.runaways) {
-            self.say(Note::Warning(&crate::capture::runaway_warning(path)));
+            self.say(Note::Warning(&runaway_warning(path)));
         }
         self.runaways = runaways;
     }
@@ -404,7 +402,7 @@ impl Worker {
     }
 
     fn note_environment(&self) {
-        if let Err(error) = self.recorder.timeline.note_environment(&self.recorder.project) {
+        if let Err(error) = self.recorder.project.note_environment(&self.recorder.timeline) {
             self.complain(&error::describe(&error));
         }
     }
@@ -412,7 +410,7 @@ impl Worker {
     /// Warns in the log, and in `status` for those who cannot see the log.
     fn complain(&self, message: &str) {
         self.say(Note::Warning(message));
-        failures::report(&self.recorder.project, "watcher", message);
+        failures::report(&self.recorder.project, failures::Source::Watcher, message);
     }
 
     fn warn_about_settings(&self, loaded: &LoadedSettings) {
@@ -420,7 +418,7 @@ impl Worker {
     }
 
     fn save_index(&mut self) {
-        if !self.recorder.index_is_saved() {
+        if self.recorder.has_unsaved_index() {
             if let Err(error) = self.recorder.save_index() {
                 self.say(Note::Warning(&error::describe(&error)));
             }
@@ -429,8 +427,6 @@ impl Worker {
     }
 
     fn say(&self, note: Note) {
-        if let Some(log) = &self.shared.log {
-            log(&self.recorder.project.root, note);
-        }
+        note::say(self.shared.log.as_ref(), &self.recorder.project.root, note);
     }
 }

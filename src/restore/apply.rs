@@ -5,32 +5,32 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fs::File,
     io::{self, Write as _},
-    os::fd::BorrowedFd,
     path::Path,
 };
 
 use anyhow::{Context, Result};
-use bstr::BString;
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use rustix::{
-    fs::{AtFlags, Mode, OFlags, RenameFlags, Stat},
-    io::Errno,
-};
 
 use super::{
-    disk::{Entry, Root, hand_over, permissions},
+    disk::{Entry, Root},
     goal::Goal,
     plan::{Plan, Write},
+    report::RefusalReason,
     trash::Trash,
 };
 use crate::{
-    base::{oid::Oid, on_all_cores, on_threads, paths, text},
+    base::{fail, on_all_cores, on_threads, text},
     capture::restore_temporary_name,
-    project::Dirs,
-    store::{FileKind, Objects, Store, Version},
+    model::{FileKind, Oid, RepoPath, RepoPathBuf, Version},
+    objects::Objects,
+    settings::Dirs,
+    store::Store,
+    sys::{
+        file,
+        folder::{Folder, Rename, Status},
+    },
 };
 
 /// Each thread opens the store once for so many files.
@@ -87,10 +87,10 @@ impl<'a> Source<'a> {
     fn read_all(
         &self,
         failure: &str,
-        versions: Vec<(&BString, Version)>,
+        versions: Vec<(&RepoPathBuf, Version)>,
         take: impl Fn(Oid, Vec<u8>) + Sync,
     ) -> Result<()> {
-        let check = |batch: &[(&BString, Version)]| {
+        let check = |batch: &[(&RepoPathBuf, Version)]| {
             let objects = self.store.objects();
             batch.iter().try_for_each(|(path, version)| {
                 let checked = self.read(&objects, *version).map(|content| take(version.blob, content));
@@ -118,7 +118,7 @@ pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Resu
         let result = root.respell(path, name).map_err(Stopped::from);
         done.note(path, result);
     }
-    let was_refused = |path: &BString| done.refused.iter().any(|refusal| paths::is_within(path, &refusal.path));
+    let was_refused = |path: &RepoPath| done.refused.iter().any(|refusal| path.is_within(&refusal.path));
     done.renamed = plan.renamed.into_iter().filter(|(from, _)| !was_refused(from)).collect();
     let mut trash = Trash::new(dirs, root_path);
     for path in plan.to_trash {
@@ -132,7 +132,7 @@ pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Resu
         if done.note(&path, remove(&mut root, &path, version)) {
             done.removals.insert(path, version);
         }
-        fail::fail_point!("restore-after-removal");
+        fail::point("restore-after-removal");
     }
     let write_batch = |batch: &[Write]| {
         let (objects, mut root) = (source.store.objects(), Root::open(root_path, source.store.hash)?);
@@ -156,37 +156,39 @@ pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Resu
 
 impl Plan {
     /// Whether `result` is a success. If not, the path joins the refused.
-    fn note(&mut self, path: &BString, result: Result<(), Stopped>) -> bool {
+    fn note(&mut self, path: &RepoPath, result: Result<(), Stopped>) -> bool {
         match result {
             Ok(()) => return true,
             Err(Stopped::Changed) => {
-                self.refuse(path, "changed", "it changed during the restore; run the command again")
+                self.refuse(path, RefusalReason::Changed, "it changed during the restore; run the command again")
             }
-            Err(Stopped::Failed(error)) => self.refuse(path, "failed", format!("{error:#}")),
+            Err(Stopped::Failed(error)) => self.refuse(path, RefusalReason::Failed, format!("{error:#}")),
         }
         false
     }
 }
 
 /// The file's metadata, if it still is `expected`.
-fn confirm(root: &mut Root, path: &[u8], expected: Version) -> Result<Stat, Stopped> {
+fn confirm(root: &mut Root, path: &RepoPath, expected: Version) -> Result<Status, Stopped> {
     match root.entry(path)? {
         Entry::File(Some(found), stat) if found == expected => Ok(stat),
         _ => Err(Stopped::Changed),
     }
 }
 
-fn remove(root: &mut Root, path: &[u8], expected: Version) -> Result<(), Stopped> {
+fn remove(root: &mut Root, path: &RepoPath, expected: Version) -> Result<(), Stopped> {
     let confirmed = confirm(root, path, expected)?;
-    let (parent, name) = paths::split(path);
+    let (parent, name) = (path.parent(), path.name());
     let (dir, aside) = (root.dir(parent, false)?, restore_temporary_name()?);
+    let aside = aside.as_bytes();
     // Moved aside first, so that a save in the last instant can be seen and put back.
-    rustix::fs::renameat(dir, &**name, dir, &aside)?;
-    if !is_unchanged(dir, &aside, &confirmed) {
-        put_in_place(dir, &aside, name, None)?;
+    dir.rename(name, aside)?;
+    if !is_unchanged(dir, aside, &confirmed) {
+        put_in_place(dir, aside, name, None)?;
         return Err(Stopped::Changed);
     }
-    Ok(rustix::fs::unlinkat(dir, &aside, AtFlags::empty())?)
+    tracing::debug!(%path, "removing a file that a snapshot holds");
+    Ok(dir.remove_file(aside)?)
 }
 
 fn write(root: &mut Root, root_path: &Path, planned: &Write, content: &[u8]) -> Result<(), Stopped> {
@@ -194,29 +196,28 @@ fn write(root: &mut Root, root_path: &Path, planned: &Write, content: &[u8]) -> 
     if replaced.is_none() && matches!(root.glance(&planned.path)?, Entry::Dir) {
         remove_empty_tree(root, root_path, &planned.path)?;
     }
-    let (parent, name) = paths::split(&planned.path);
+    let (parent, name) = (planned.path.parent(), planned.path.name());
     let (dir, temporary) = (root.dir(parent, true)?, restore_temporary_name()?);
-    let old_mode = replaced
-        .as_ref()
-        .map(permissions)
-        .filter(|_| planned.replaces.is_some_and(|old| old.kind != FileKind::Symlink));
-    let created = create(dir, &temporary, planned.version, old_mode, content)
-        .and_then(|()| hand_over(dir, temporary.as_bytes(), replaced.as_ref()));
-    let written = rustix::fs::statat(dir, &temporary, AtFlags::SYMLINK_NOFOLLOW).ok();
+    let temporary = temporary.as_bytes();
+    let replaces_link = planned.replaces.is_some_and(|old| old.kind == FileKind::Symlink);
+    let old_mode = replaced.filter(|_| !replaces_link).map(|status| status.mode());
+    let created = create(dir, temporary, planned.version, old_mode, content)
+        .and_then(|()| dir.hand_over(temporary, replaced.as_ref()));
+    let written = dir.status(temporary).ok();
     let result = created.map_err(Stopped::from).and_then(|()| {
-        fail::fail_point!("restore-before-rename");
-        put_in_place(dir, &temporary, name, replaced.as_ref())
+        fail::point("restore-before-rename");
+        put_in_place(dir, temporary, name, replaced.as_ref())
     });
     // After an exchange this is the old file, and after a failure the new one. Anything else was saved just now.
-    if [written, replaced].iter().flatten().any(|known| is_unchanged(dir, &temporary, known)) {
-        let _ = rustix::fs::unlinkat(dir, &temporary, AtFlags::empty());
+    if [written, replaced].iter().flatten().any(|known| is_unchanged(dir, temporary, known)) {
+        let _ = dir.remove_file(temporary);
     }
     result
 }
 
-fn create(dir: BorrowedFd, name: &str, version: Version, old_mode: Option<u32>, content: &[u8]) -> io::Result<()> {
+fn create(dir: &Folder, name: &[u8], version: Version, old_mode: Option<u32>, content: &[u8]) -> io::Result<()> {
     if version.kind == FileKind::Symlink {
-        return Ok(rustix::fs::symlinkat(content, dir, name)?);
+        return dir.create_link(name, content);
     }
     let is_executable = version.kind == FileKind::Executable;
     let widest = if is_executable { 0o777 } else { 0o666 } & if version.private { 0o700 } else { 0o777 };
@@ -228,52 +229,55 @@ fn create(dir: BorrowedFd, name: &str, version: Version, old_mode: Option<u32>, 
             _ => old & 0o777,
         }
     });
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(dir, name, flags, Mode::from_raw_mode(kept.unwrap_or(widest) as _))?);
+    let mut created = dir.create_file(name, kept.unwrap_or(widest))?;
     if let Some(kept) = kept {
-        rustix::fs::fchmod(&file, Mode::from_raw_mode(kept as _))?;
+        created.set_permissions(file::permissions(kept))?;
     }
-    file.write_all(content)
+    created.write_all(content)
 }
 
-fn put_in_place(dir: BorrowedFd, temporary: &str, name: &[u8], replaced: Option<&Stat>) -> Result<(), Stopped> {
-    let flags = if replaced.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
-    match rustix::fs::renameat_with(dir, temporary, dir, name, flags) {
+/// Gives `temporary` the name `name`, which must be free or still lead to `replaced`.
+fn put_in_place(dir: &Folder, temporary: &[u8], name: &[u8], replaced: Option<&Status>) -> Result<(), Stopped> {
+    let how = if replaced.is_some() { Rename::Exchange } else { Rename::NoReplace };
+    match dir.rename_with(temporary, name, how) {
         Ok(()) if replaced.is_none_or(|replaced| is_unchanged(dir, temporary, replaced)) => Ok(()),
-        Ok(()) => Err(rustix::fs::renameat_with(dir, temporary, dir, name, flags)
-            .map_or_else(Stopped::from, |()| Stopped::Changed)),
-        Err(Errno::EXIST | Errno::NOENT) => Err(Stopped::Changed),
-        // Some filesystems have only the plain rename, so the last look comes just before it.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match replaced {
-            Some(replaced) if !is_unchanged(dir, name, replaced) => Err(Stopped::Changed),
-            None if rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok() => Err(Stopped::Changed),
-            _ => Ok(rustix::fs::renameat(dir, temporary, dir, name)?),
+        Ok(()) => {
+            dir.rename_with(temporary, name, how)?;
+            Err(Stopped::Changed)
+        }
+        Err(error) => match error.kind() {
+            io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound => Err(Stopped::Changed),
+            // With only the plain rename, the last look comes just before it.
+            io::ErrorKind::Unsupported => match replaced {
+                Some(replaced) if !is_unchanged(dir, name, replaced) => Err(Stopped::Changed),
+                None if dir.status(name).is_ok() => Err(Stopped::Changed),
+                _ => Ok(dir.rename(temporary, name)?),
+            },
+            _ => Err(error.into()),
         },
-        Err(error) => Err(error.into()),
     }
 }
 
-fn is_unchanged(dir: BorrowedFd, name: impl rustix::path::Arg, confirmed: &Stat) -> bool {
-    let identity = |stat: &Stat| (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
-    rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|now| identity(&now) == identity(confirmed))
+fn is_unchanged(dir: &Folder, name: &[u8], confirmed: &Status) -> bool {
+    dir.status(name).is_ok_and(|now| now.is_unchanged_from(confirmed))
 }
 
 /// Removes a directory in which only directories are left. Anything else in it makes this fail.
-fn remove_empty_tree(root: &mut Root, root_path: &Path, path: &[u8]) -> io::Result<()> {
-    for entry in std::fs::read_dir(paths::on_disk(root_path, path))? {
+fn remove_empty_tree(root: &mut Root, root_path: &Path, path: &RepoPath) -> io::Result<()> {
+    for entry in std::fs::read_dir(path.on_disk(root_path))? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
-            remove_empty_tree(root, root_path, &paths::join(path, entry.file_name().as_encoded_bytes()))?;
+            remove_empty_tree(root, root_path, &path.join(entry.file_name().as_encoded_bytes()))?;
         }
     }
     root.remove_dir(path)
 }
 
 /// As git does, this spares the directory that the user's shell is in.
-fn remove_emptied_dirs<'a>(root_path: &Path, removed: impl Iterator<Item = &'a BString>, root: &mut Root) {
+fn remove_emptied_dirs<'a>(root_path: &Path, removed: impl Iterator<Item = &'a RepoPathBuf>, root: &mut Root) {
     let current = std::env::current_dir().unwrap_or_default();
-    let dirs: BTreeSet<_> = removed.flat_map(|path| paths::parents(path)).collect();
-    for dir in dirs.into_iter().rev().filter(|dir| paths::on_disk(root_path, dir) != current) {
+    let dirs: BTreeSet<_> = removed.flat_map(|path| path.parents()).collect();
+    for dir in dirs.into_iter().rev().filter(|dir| dir.on_disk(root_path) != current) {
         let _ = root.remove_dir(dir);
     }
 }

@@ -3,21 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use bstr::BString;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::{Refusal, Resolved};
+use super::report::{Conclusion, Refusal, RefusalReason};
 use crate::{
-    base::{
-        clock,
-        error::problem,
-        oid::{ObjectKind, Oid},
-        paths::{self, Selection},
-        text,
+    base::{clock, error::problem, paths, text},
+    history::{History, missing_file},
+    loss::{Loss, LossFinder, LostFile},
+    model::{
+        Difference, FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, Version,
+        is_binary, merge_lines,
     },
-    capture::is_binary,
-    store::{Difference, FileKind, Objects, Slot, State, Version},
-    timeline::{History, Loss, LossFinder, LostFile, Project, Snapshot},
+    objects::Objects,
+    project::Project,
 };
 
 /// `restore latest` also recovers a loss that is this recent.
@@ -26,11 +24,11 @@ const RECENT: SignedDuration = SignedDuration::from_mins(10);
 #[derive(Default)]
 pub struct Goal {
     /// `None` asks for the path to be removed.
-    pub edits: BTreeMap<BString, Option<Version>>,
+    pub edits: BTreeMap<RepoPathBuf, Option<Version>>,
     /// Contents that a merge made, and that no snapshot has.
     pub merged: HashMap<Oid, Vec<u8>>,
     /// Files on disk that the rules leave out, but that the step being undone holds.
-    pub also_held: HashMap<BString, Version>,
+    pub also_held: HashMap<RepoPathBuf, Version>,
     /// Captured files that stand where a directory is wanted, or the reverse, may be removed.
     pub displaces: bool,
     /// The state that is being restored, of which no file may give way to another spelling of its name.
@@ -42,17 +40,6 @@ pub struct Goal {
     pub undoes: Vec<Oid>,
     pub recovers: BTreeSet<Oid>,
     pub conclusion: Conclusion,
-}
-
-/// What the user should be told beyond the list of files.
-#[derive(Default)]
-pub struct Conclusion {
-    /// The snapshot that was restored, or the newest step that was undone.
-    pub source: Option<Snapshot>,
-    pub steps_undone: usize,
-    pub recovered: BTreeSet<BString>,
-    /// Losses that were left alone: when each happened and how many files it took.
-    pub other_losses: Vec<(Timestamp, usize)>,
 }
 
 /// How taking back one change to one file turned out.
@@ -120,7 +107,7 @@ impl Goal {
 
     /// Leaves each file that is to be removed if it was moved in from where no snapshot saw it, since the
     /// snapshot being restored says nothing of that place. `unrecorded` are those moved in just now.
-    pub fn spare_moved_in(&mut self, history: &History, unrecorded: &BTreeSet<BString>) {
+    pub fn spare_moved_in(&mut self, history: &History, unrecorded: &BTreeSet<RepoPathBuf>) {
         let Some(target) = self.conclusion.source.as_ref().filter(|_| self.target.is_some()).map(|it| it.sequence)
         else {
             return;
@@ -129,7 +116,7 @@ impl Goal {
             return;
         }
         let later = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > target);
-        for path in later.flat_map(|step| &step.details.moved_in).chain(unrecorded) {
+        for path in later.flat_map(|step| &step.moved_in).chain(unrecorded) {
             let is_renamed =
                 || self.edits.iter().any(|(new, edit)| edit.is_some() && paths::may_be_one_name(new, path));
             if self.edits.get(path) == Some(&None) && !is_renamed() {
@@ -139,10 +126,10 @@ impl Goal {
         }
     }
 
-    pub fn refuse_as_moved_in(&mut self, path: &BString) {
+    pub fn refuse_as_moved_in(&mut self, path: &RepoPath) {
         self.refuse(
             path,
-            "moved-in",
+            RefusalReason::MovedIn,
             "it came from a place that no snapshot holds, and would then be in neither".to_owned(),
         );
     }
@@ -150,19 +137,18 @@ impl Goal {
     /// Fails for a path that the user named and that would silently get nothing.
     fn check_selection(&self, objects: &Objects, target: &Snapshot, selection: &Selection) -> Result<()> {
         for path in selection.0.iter().filter(|path| !path.is_empty()) {
-            let only = Selection(vec![path.clone()]);
+            let only = Selection::only(path);
             if !self.edits.keys().any(|edited| only.contains(edited)) && objects.files(&target.state, &only)?.is_empty()
             {
-                return Err(target.lacks(path, objects.slot(&target.state, path)?));
+                return Err(missing_file(target, path, objects.slot(&target.state, path)?));
             }
         }
         Ok(())
     }
 
     fn recover_recent(&mut self, history: &History, target: &Snapshot, selection: &Selection) -> Result<()> {
-        let last_turn = history.newest_first().find_map(|(_, step)| step.details.turn.as_ref());
-        let in_last_turn =
-            history.newest_first().filter(|(_, step)| last_turn.is_some() && step.details.turn.as_ref() == last_turn);
+        let last_turn = history.newest_first().find_map(|(_, step)| step.turn());
+        let in_last_turn = history.newest_first().filter(|(_, step)| last_turn.is_some() && step.turn() == last_turn);
         let bounds = in_last_turn.map(|(_, step)| (step.base.sequence.unwrap_or(0), step.sequence));
         let turn = bounds.reduce(|(start, end), (other_start, _)| (start.min(other_start), end));
         let is_recent = |loss: &Loss| {
@@ -189,7 +175,7 @@ impl Goal {
     fn recover(&mut self, history: &History, disk: &State, selection: &Selection) -> Result<()> {
         let losses = LossFinder::new(history).losses()?;
         for path in &selection.0 {
-            if !losses.iter().flat_map(|loss| &loss.files).any(|file| paths::is_within(&file.path, path)) {
+            if !losses.iter().flat_map(|loss| &loss.files).any(|file| file.path.is_within(path)) {
                 let hint =
                     "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes any snapshot's file";
                 return Err(problem(format!("{} is not among the lost files", text::printable(path)), hint));
@@ -233,7 +219,7 @@ impl Goal {
                     let command = format!("wipsnap cat {} {}", file.holder.short(), text::path_argument(&file.path));
                     self.refuse(
                         &file.path,
-                        "conflict",
+                        RefusalReason::Conflict,
                         format!("later work is in its place; the lost version is `{command}`"),
                     );
                 }
@@ -244,7 +230,7 @@ impl Goal {
     }
 
     /// What `path` is in `state` with the edits so far.
-    pub fn present(&self, objects: &Objects, state: &State, path: &BString) -> Result<Slot> {
+    pub fn present(&self, objects: &Objects, state: &State, path: &RepoPath) -> Result<Slot> {
         self.edits.get(path).map_or_else(|| objects.slot(state, path), |edit| Ok(edit.map_or(Slot::Absent, Slot::File)))
     }
 
@@ -252,7 +238,7 @@ impl Goal {
     pub fn merge(
         &mut self,
         objects: &Objects,
-        path: &BString,
+        path: &RepoPath,
         base: Option<Version>,
         ours: Option<Version>,
         theirs: Option<Version>,
@@ -268,7 +254,7 @@ impl Goal {
         if result == ours {
             return Ok(Merged::AlreadySo);
         }
-        self.edits.insert(path.clone(), result);
+        self.edits.insert(path.to_owned(), result);
         Ok(Merged::Edited)
     }
 
@@ -296,15 +282,15 @@ impl Goal {
         if [&base, &ours, &theirs].iter().any(|content| is_binary(content)) {
             return Ok(None);
         }
-        let Ok(content) = diffy::merge_bytes(&base, &ours, &theirs) else { return Ok(None) };
+        let Some(content) = merge_lines(&base, &ours, &theirs) else { return Ok(None) };
         let blob = Oid::of(objects.hash, ObjectKind::Blob, &content)?;
         self.merged.insert(blob, content);
         Ok(Some(Version { blob, kind, private }))
     }
 
-    pub fn refuse(&mut self, path: &BString, reason: &'static str, detail: String) {
-        if !self.refused.iter().any(|refusal| refusal.path == *path) {
-            self.refused.push(Refusal { path: path.clone(), reason, detail });
+    pub fn refuse(&mut self, path: &RepoPath, reason: RefusalReason, detail: String) {
+        if !self.refused.iter().any(|refusal| *refusal.path == *path) {
+            self.refused.push(Refusal::new(path, reason, detail));
         }
     }
 }
@@ -312,4 +298,11 @@ impl Goal {
 /// The side that changed, unless both did and they disagree.
 fn pick<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
     if ours == base { Some(theirs) } else { (theirs == base || ours == theirs).then_some(ours) }
+}
+
+/// A request whose ids have been looked up, so that no later snapshot can shift what it means.
+pub enum Resolved {
+    Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
+    Undo { steps: Vec<Snapshot>, by_id: bool },
+    Recover(Selection),
 }

@@ -7,6 +7,7 @@ mod apply;
 mod disk;
 mod goal;
 mod plan;
+mod report;
 mod trash;
 mod undo;
 
@@ -16,44 +17,46 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bstr::BString;
 
-pub use self::goal::Conclusion;
+pub use self::report::{Conclusion, Refusal, RefusalReason};
 use self::{
     apply::Source,
     disk::{Entry, Root},
-    goal::Goal,
+    goal::{Goal, Resolved},
     plan::Plan,
+    report::Report,
     trash::Trash,
 };
 use crate::{
     base::{
         error::{problem, retrying_after_damage},
+        fail,
         lock::PATIENCE,
-        oid::Oid,
-        paths::{self, Selection},
         scratch,
     },
     capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
-    store::State,
+    history::{History, StepSet},
+    model::{Base, Cause, Kind, Oid, Restoration, Selection, State},
+    project::{Project, Survey},
+    record::{Draft, LockedTimeline, Recorder},
     sys::owner::{self, Owner},
-    timeline::{Base, Details, Draft, History, Kind, Project, Recorder, Session, Snapshot, StepSet, Survey, Timeline},
+    timeline::Timeline,
 };
 
 /// A restore may use the space that snapshots leave free, since it is what they are taken for.
 const MIN_FREE_BYTES: u64 = 8 << 20;
 
-pub enum Request<'a> {
+pub enum Request {
     Restore {
-        id: &'a str,
+        id: String,
         /// The timeline that `id` is looked up on, if not the project's own.
         timeline: Option<Timeline>,
         selection: Selection,
         exact: bool,
     },
     /// The step with this id, else the newest that has not been undone.
-    Undo(Option<&'a str>),
-    UndoAll(StepSet<'a>),
+    Undo(Option<String>),
+    UndoAll(StepSet),
     Recover(Selection),
 }
 
@@ -64,33 +67,6 @@ pub struct Options {
     pub force: bool,
     /// Write to this directory, and leave the project alone.
     pub to: Option<PathBuf>,
-}
-
-#[derive(Default)]
-pub struct Report {
-    /// The snapshot that records this restore. Undoing it takes the restore back.
-    pub recorded: Option<Oid>,
-    pub written: Vec<BString>,
-    pub removed: Vec<BString>,
-    pub refused: Vec<Refusal>,
-    pub trashed: Vec<BString>,
-    pub trash: Option<PathBuf>,
-    pub conclusion: Conclusion,
-}
-
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    pub path: BString,
-    /// A skip's reason, or `conflict`, `exists`, `changed`, `approximate`, `unsafe` or `failed`.
-    pub reason: &'static str,
-    pub detail: String,
-}
-
-/// A request whose ids have been looked up, so that no later snapshot can shift what it means.
-enum Resolved {
-    Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
-    Undo { steps: Vec<Snapshot>, by_id: bool },
-    Recover(Selection),
 }
 
 pub fn run(project: &Project, request: Request, options: &Options, observer: &dyn Observer) -> Result<Report> {
@@ -122,19 +98,19 @@ pub fn run(project: &Project, request: Request, options: &Options, observer: &dy
 fn resolve(request: Request, history: &History) -> Result<Resolved> {
     Ok(match request {
         Request::Restore { id, timeline, selection, exact } => {
-            let target = Box::new(history.resolve(id)?);
+            let target = Box::new(history.resolve(&id)?);
             Resolved::Restore {
-                with_losses: id == "latest" && timeline.is_none() && target.kind != Kind::Foreign,
+                with_losses: id == "latest" && timeline.is_none() && target.kind() != Kind::Foreign,
                 target,
                 selection,
                 exact,
             }
         }
         Request::Undo(Some(id)) => {
-            Resolved::Undo { steps: vec![undo::check_undoable(history.resolve(id)?)?], by_id: true }
+            Resolved::Undo { steps: vec![undo::check_undoable(history.resolve(&id)?)?], by_id: true }
         }
         Request::Undo(None) => Resolved::Undo { steps: vec![undo::next_step(history)?], by_id: false },
-        Request::UndoAll(set) => Resolved::Undo { steps: undo::steps_left(history, set)?, by_id: false },
+        Request::UndoAll(set) => Resolved::Undo { steps: undo::steps_left(history, &set)?, by_id: false },
         Request::Recover(_) if history.pins().is_empty() => {
             return Err(problem(
                 "this project has no snapshots to recover from",
@@ -184,61 +160,61 @@ fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer:
     let mut project = project.clone();
     project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(MIN_FREE_BYTES);
     let mut recorder = Recorder::open(project.clone())?;
-    // One session from first look to last record, so that a watcher records nothing in between.
+    // One lock from first look to last record, so that a watcher records nothing in between.
     let report = retrying_after_damage(|| {
-        recorder.in_session(PATIENCE, |session| restore_in(session, &project, resolved, options, observer))
+        recorder.while_locked(PATIENCE, |locked| restore_in(locked, &project, resolved, options, observer))
     })?;
-    recorder.take_unfinished().sync()?;
+    recorder.take_backlog().sync()?;
     recorder.save_index()?;
     Ok(report)
 }
 
 fn restore_in(
-    session: &mut Session,
+    locked: &mut LockedTimeline,
     project: &Project,
     resolved: &Resolved,
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Report> {
-    session.allow(Leeway { never_suspends: true, extra_files: 0 });
+    locked.allow(Leeway { never_suspends: true, extra_files: 0 });
     let existed = project.root.is_dir();
     let disk = if existed {
-        session.capture(Dirty::everything(), observer)?;
-        session.complete_state()?
+        locked.capture(Dirty::everything(), observer)?;
+        locked.complete_state()?
     } else {
-        State::empty(session.timeline().store.hash)
+        State::empty(locked.timeline.store.hash)
     };
-    let mut history = History::of(session.timeline())?;
+    let mut history = History::of(locked.timeline)?;
     let mut goal = Goal::new(resolved, &mut history, project, Some(disk), disk)?;
     if !options.force {
-        goal.spare_moved_in(&history, session.moved_in());
+        goal.spare_moved_in(&history, locked.moved_in());
     }
     let plan = Plan::new(&goal, &project.root, &history.objects, &disk, options.force)?;
     let source = Source::new(&history.store, &goal);
     source.check(&plan)?;
     source.check_copies(&plan)?;
-    remove_debris(session, project, &history)?;
+    remove_debris(locked, project, &history)?;
     if plan.is_empty() {
         return Ok(plan.report(goal));
     }
     if !existed {
-        create_root(&project.root, session.timeline().about().and_then(|about| Some(about.identity?.owner)))?;
-        project.take_over(session.timeline())?;
-        session.capture(Dirty::everything(), observer)?;
+        create_root(&project.root, locked.timeline.about().and_then(|about| Some(about.identity?.owner)))?;
+        project.take_over(locked.timeline)?;
+        locked.capture(Dirty::everything(), observer)?;
     }
-    session.commit_if_changed(Draft::new(Kind::PreRestore))?;
-    session.sync()?;
-    let base = session.captured_base()?;
-    fail::fail_point!("restore-after-pre-restore");
+    locked.commit_if_changed(Draft::new(Cause::PreRestore))?;
+    locked.sync()?;
+    let base = locked.captured_base()?;
+    fail::point("restore-after-pre-restore");
 
     let done = apply::apply(plan, &project.root, &source, &project.dirs)?;
-    let recorded = record(session, &history, base, &goal, &done, &project.root)
+    let recorded = record(locked, &history, base, &goal, &done, &project.root)
         .context("the files were restored, but that could not be recorded")?;
     Ok(Report { recorded, ..done.report(goal) })
 }
 
 fn record(
-    session: &mut Session,
+    locked: &mut LockedTimeline,
     history: &History,
     base: Base,
     goal: &Goal,
@@ -250,29 +226,29 @@ fn record(
     }
     let mut dirty = Dirty::default();
     done.paths().for_each(|path| dirty.insert(path));
-    session.allow(Leeway { never_suspends: true, extra_files: done.writes.len() as u64 });
-    session.capture(dirty, &Unobserved)?;
+    locked.allow(Leeway { never_suspends: true, extra_files: done.writes.len() as u64 });
+    locked.capture(dirty, &Unobserved)?;
     // What it wrote belongs in the record even where the rules now ignore it, or `undo` could not see it.
     for content in goal.merged.values() {
-        session.store_blob(content)?;
+        locked.store_blob(content)?;
     }
     let mut root = Root::open(root, history.store.hash)?;
     let written = done.writes.iter().map(|write| (write.path.clone(), write.version));
-    session.include_files(written, |path| root.spelling(path).ok())?;
-    let mut details = Details {
+    locked.include_files(written, |path| root.spelling(path).ok())?;
+    let mut details = Restoration {
         undoes: goal.undoes.clone(),
         recovers: goal.recovers.iter().copied().collect(),
         trashed: done.to_trash.iter().cloned().collect(),
-        ..Details::default()
+        created: BTreeSet::new(),
     };
     for write in done.writes.iter().filter(|write| write.replaces.is_none() && !done.to_trash.contains(&write.path)) {
         if history.objects.slot(&base.state, &write.path)?.skip_reason().is_some() {
             details.created.insert(write.path.clone());
         }
     }
-    fail::fail_point!("restore-before-record");
-    let draft = Draft { kind: Kind::Restore, subject: Some(goal.subject.clone()), base: Some(base), details };
-    Ok(Some(session.commit(draft)?.id))
+    fail::point("restore-before-record");
+    let draft = Draft { cause: Cause::Restore(details.into()), subject: Some(goal.subject.clone()), base: Some(base) };
+    Ok(Some(locked.commit(draft)?.id))
 }
 
 /// Root gives it back to `former_owner`, who need not own the folder above.
@@ -286,16 +262,14 @@ fn create_root(root: &Path, former_owner: Option<Owner>) -> Result<()> {
 
 /// Clears away the temporary files of a restore that was killed. One may be what somebody saved at that
 /// very moment, so whatever the store does not have goes to the trash.
-fn remove_debris(session: &mut Session, project: &Project, history: &History) -> Result<()> {
+fn remove_debris(locked: &mut LockedTimeline, project: &Project, history: &History) -> Result<()> {
     let (mut root, mut trash) =
         (Root::open(&project.root, history.store.hash)?, Trash::new(&project.dirs, &project.root));
-    for debris in
-        session.all_skipped().into_iter().filter(|it| !it.is_dir && is_restore_temporary(paths::split(&it.path).1))
-    {
+    for debris in locked.all_skipped().into_iter().filter(|it| !it.is_dir && is_restore_temporary(it.path.name())) {
         // What cannot be cleared away now does no harm where it is.
         match root.entry(&debris.path) {
             Ok(Entry::File(Some(version), _)) if history.objects.blob(version.blob).is_ok() => {
-                let _ = scratch::discard(&paths::on_disk(&project.root, &debris.path));
+                let _ = scratch::discard(&debris.path.on_disk(&project.root));
             }
             _ => _ = trash.take(&debris.path),
         }

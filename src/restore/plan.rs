@@ -7,29 +7,30 @@ use std::{
 };
 
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 use super::{
-    Refusal, Report,
     disk::{Entry, Root},
     goal::Goal,
+    report::{Refusal, RefusalReason, Report},
 };
 use crate::{
-    base::{files, paths, text},
+    base::{files, text},
     capture::is_safe_to_write,
-    store::{Objects, Slot, State, Version},
+    model::{RepoPath, RepoPathBuf, Slot, State, Version},
+    objects::Objects,
 };
 
 /// In the order in which it is carried out.
 #[derive(Default)]
 pub struct Plan {
     /// Files and folders that get another spelling of their name, each with that name.
-    pub respellings: BTreeMap<BString, BString>,
+    pub respellings: BTreeMap<RepoPathBuf, BString>,
     /// The paths of the files that this moves: each as it is, and as it will be.
-    pub renamed: Vec<(BString, BString)>,
-    pub to_trash: Vec<BString>,
+    pub renamed: Vec<(RepoPathBuf, RepoPathBuf)>,
+    pub to_trash: Vec<RepoPathBuf>,
     /// Each with the version that has to be there still.
-    pub removals: BTreeMap<BString, Version>,
+    pub removals: BTreeMap<RepoPathBuf, Version>,
     pub writes: Vec<Write>,
     pub refused: Vec<Refusal>,
     /// Where `to_trash` went, once it has.
@@ -37,7 +38,7 @@ pub struct Plan {
 }
 
 pub struct Write {
-    pub path: BString,
+    pub path: RepoPathBuf,
     pub version: Version,
     /// The version that has to be there still. `None` if nothing may be.
     pub replaces: Option<Version>,
@@ -61,14 +62,14 @@ impl Plan {
             Planner { plan, goal, objects, held, root: Root::open(root, objects.hash)?, root_path: root, force };
         for path in goal.edits.iter().filter(|(_, edit)| edit.is_none()).map(|(path, _)| path) {
             if let Slot::File(version) = planner.held(path)? {
-                planner.plan.removals.insert(path.clone(), version);
+                planner.plan.removals.insert(path.to_owned(), version);
             }
         }
         for (path, version) in goal.edits.iter().filter_map(|(path, edit)| Some((path, (*edit)?))) {
             planner.plan_write(path, version)?;
         }
         let plan = planner.plan;
-        if goal.is_all_or_nothing && plan.refused.iter().any(|refusal| refusal.reason == "conflict") {
+        if goal.is_all_or_nothing && plan.refused.iter().any(|refusal| refusal.reason == RefusalReason::Conflict) {
             return Ok(Self { refused: plan.refused, ..Self::default() });
         }
         Ok(plan)
@@ -78,7 +79,7 @@ impl Plan {
         self.paths().next().is_none()
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &BString> {
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPathBuf> {
         let renamed = self.renamed.iter().flat_map(|(from, to)| [from, to]);
         renamed.chain(&self.to_trash).chain(self.removals.keys()).chain(self.writes.iter().map(|write| &write.path))
     }
@@ -100,25 +101,25 @@ impl Plan {
         }
     }
 
-    pub fn refuse(&mut self, path: &BString, reason: &'static str, detail: impl Into<String>) {
-        self.refused.push(Refusal { path: path.clone(), reason, detail: detail.into() });
+    pub fn refuse(&mut self, path: &RepoPath, reason: RefusalReason, detail: impl Into<String>) {
+        self.refused.push(Refusal::new(path, reason, detail));
     }
 }
 
 impl Planner<'_> {
-    fn plan_write(&mut self, path: &BString, version: Version) -> Result<()> {
+    fn plan_write(&mut self, path: &RepoPath, version: Version) -> Result<()> {
         if !is_safe_to_write(path) {
-            self.plan.refuse(path, "unsafe", "it would lead into a .git or out of the project");
+            self.plan.refuse(path, RefusalReason::Unsafe, "it would lead into a .git or out of the project");
             return Ok(());
         }
-        let write = |replaces| Write { path: path.clone(), version, replaces };
+        let write = |replaces| Write { path: path.to_owned(), version, replaces };
         if let Slot::File(held) = self.held(path)? {
             self.plan.writes.extend((held != version).then(|| write(Some(held))));
             return Ok(());
         }
         // What is found under this name may be a file that the snapshots know by another.
-        let spelled = self.root.spelling(path).unwrap_or_else(|_| path.clone());
-        if spelled != *path
+        let spelled = self.root.spelling(path).unwrap_or_else(|_| path.to_owned());
+        if *spelled != *path
             && let Slot::File(held) = self.held(&spelled)?
         {
             return self.plan_respelling(&spelled, held, write(Some(held)));
@@ -136,11 +137,11 @@ impl Planner<'_> {
             Ok(Entry::File(..)) => vec![spelled],
             Ok(Entry::Blocked(above)) => vec![self.root.spelling(&above).unwrap_or(above)],
             Ok(Entry::Dir) => {
-                let inside = files::descendants(&paths::on_disk(self.root_path, &spelled));
-                inside.filter_map(|entry| Some(paths::relative_to(self.root_path, entry.path())?.to_owned())).collect()
+                let inside = files::descendants(&spelled.on_disk(self.root_path));
+                inside.filter_map(|entry| Some(RepoPath::within(self.root_path, entry.path())?.to_owned())).collect()
             }
             Err(error) => {
-                self.plan.refuse(path, "failed", error.to_string());
+                self.plan.refuse(path, RefusalReason::Failed, error.to_string());
                 return Ok(());
             }
         };
@@ -151,27 +152,32 @@ impl Planner<'_> {
     }
 
     /// Plans to get all of `obstacles` out of the way of `path`, or none of them.
-    fn clear(&mut self, path: &BString, obstacles: Vec<BString>) -> Result<bool> {
+    fn clear(&mut self, path: &RepoPath, obstacles: Vec<RepoPathBuf>) -> Result<bool> {
         let (mut removals, mut to_trash) = (Vec::new(), Vec::new());
         for obstacle in obstacles.into_iter().filter(|obstacle| !self.plan.removals.contains_key(obstacle)) {
-            let what = if obstacle == *path {
+            let what = if *obstacle == *path {
                 "what is there".to_owned()
             } else {
                 format!("{}, which is in its way", text::printable(&obstacle))
             };
             let (reason, detail) = match self.held(&obstacle)? {
-                _ if !is_safe_to_write(&obstacle) => ("unsafe", "a git repository is in its way".to_owned()),
+                _ if !is_safe_to_write(&obstacle) => {
+                    (RefusalReason::Unsafe, "a git repository is in its way".to_owned())
+                }
                 Slot::File(version) if self.goal.displaces && !self.goal.conclusion.recovered.contains(path) => {
                     removals.push((obstacle, version));
                     continue;
                 }
-                Slot::File(_) => ("conflict", format!("it would replace later work: {what}")),
+                Slot::File(_) => (RefusalReason::Conflict, format!("it would replace later work: {what}")),
                 _ if self.force => {
                     to_trash.push(obstacle);
                     continue;
                 }
                 unheld => {
-                    (unheld.skip_reason().map_or("exists", |reason| reason.name()), format!("no snapshot holds {what}"))
+                    let refusal =
+                        Refusal::new(path, RefusalReason::unheld(unheld), format!("no snapshot holds {what}"));
+                    self.plan.refused.push(Refusal { can_be_forced: true, ..refusal });
+                    return Ok(false);
                 }
             };
             self.plan.refuse(path, reason, detail);
@@ -183,7 +189,7 @@ impl Planner<'_> {
         Ok(true)
     }
 
-    fn held(&self, path: &BString) -> Result<Slot> {
+    fn held(&self, path: &RepoPath) -> Result<Slot> {
         self.goal
             .also_held
             .get(path)
@@ -191,40 +197,44 @@ impl Planner<'_> {
     }
 
     /// Plans `write`, whose path the filesystem takes for that of the captured file at `spelled`.
-    fn plan_respelling(&mut self, spelled: &BString, held: Version, write: Write) -> Result<()> {
+    fn plan_respelling(&mut self, spelled: &RepoPath, held: Version, write: Write) -> Result<()> {
         let is_wanted_too = match (self.goal.edits.get(spelled), self.goal.target) {
             (Some(edit), _) => edit.is_some(),
             (None, Some(target)) => self.objects.slot(&target, spelled)?.file().is_some(),
             (None, None) => false,
         };
-        let is_spoken_for = is_wanted_too || self.plan.renamed.iter().any(|(from, _)| from == spelled);
+        let is_spoken_for = is_wanted_too || self.plan.renamed.iter().any(|(from, _)| **from == *spelled);
         let may_go = self.plan.removals.contains_key(spelled)
             || (self.goal.displaces && !self.goal.conclusion.recovered.contains(&write.path));
         if is_spoken_for || !may_go {
             if held != write.version {
                 let detail = format!("this filesystem takes it for {}, which stays", text::printable(spelled));
-                self.plan.refuse(&write.path, if is_spoken_for { "exists" } else { "conflict" }, detail);
+                self.plan.refuse(
+                    &write.path,
+                    if is_spoken_for { RefusalReason::Exists } else { RefusalReason::Conflict },
+                    detail,
+                );
             }
             return Ok(());
         }
         self.plan.removals.remove(spelled);
         self.plan.respellings.extend(respellings(spelled, &write.path));
-        self.plan.renamed.push((spelled.clone(), write.path.clone()));
+        self.plan.renamed.push((spelled.to_owned(), write.path.clone()));
         self.plan.writes.extend((held != write.version).then_some(write));
         Ok(())
     }
 
     /// Has a folder above `path` take its spelling, if the goal is taking files out of the other one.
-    fn respell_emptied_folders(&mut self, spelled: &BString, path: &BString) {
+    fn respell_emptied_folders(&mut self, spelled: &RepoPath, path: &RepoPath) {
         let is_emptied =
-            |(folder, _): &(BString, BString)| self.plan.removals.keys().any(|it| paths::is_within(it, folder));
+            |(folder, _): &(RepoPathBuf, BString)| self.plan.removals.keys().any(|it| it.is_within(folder));
         let emptied: Vec<_> = respellings(spelled, path).filter(is_emptied).collect();
         self.plan.respellings.extend(emptied);
     }
 }
 
 /// Each part of `from` whose last name `to` spells otherwise, with that spelling.
-fn respellings<'a>(from: &'a BString, to: &'a BString) -> impl Iterator<Item = (BString, BString)> + 'a {
-    let parts = paths::parents(from).chain([from.as_bstr()]).zip(paths::components(to));
-    parts.filter(|(part, name)| paths::split(part).1 != *name).map(|(part, name)| (part.to_owned(), name.into()))
+fn respellings<'a>(from: &'a RepoPath, to: &'a RepoPath) -> impl Iterator<Item = (RepoPathBuf, BString)> + 'a {
+    let parts = from.parents().chain([from]).zip(to.components());
+    parts.filter(|(part, name)| part.name() != *name).map(|(part, name)| (part.to_owned(), name.into()))
 }

@@ -8,9 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    base::{clock, files, paths, random_hex},
-    project::Dirs,
-    sys::owner,
+    base::{clock, files, random_hex},
+    model::RepoPath,
+    settings::Dirs,
+    sys::{file, owner, stamp::Stamp},
 };
 
 pub struct Trash<'a> {
@@ -30,10 +31,10 @@ impl<'a> Trash<'a> {
     }
 
     /// Moves the file at the project path `path` to the same path in the trash.
-    pub fn take(&mut self, path: &[u8]) -> Result<()> {
+    pub fn take(&mut self, path: &RepoPath) -> Result<()> {
         let name = format!("{}-{}", clock::now().strftime("%Y%m%dT%H%M%SZ"), random_hex(3)?);
         let folder = self.folder.get_or_insert_with(|| self.dirs.data.join("trash").join(name));
-        let (from, to) = (paths::on_disk(self.root, path), paths::on_disk(folder, path));
+        let (from, to) = (path.on_disk(self.root), path.on_disk(folder));
         self.dirs.create("trash")?;
         files::create_private_dir(to.parent().unwrap_or(folder))?;
         match fs::rename(&from, &to) {
@@ -48,7 +49,7 @@ impl<'a> Trash<'a> {
 
 #[expect(clippy::disallowed_methods, reason = "the copy has been synced, and the original has not changed since")]
 fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
-    let stamp = || from.symlink_metadata().map(|metadata| files::Stamp::of(&metadata));
+    let stamp = || from.symlink_metadata().map(|metadata| Stamp::of(&metadata));
     let before = stamp()?;
     copy(from, to)?;
     owner::inherit(to)?;
@@ -57,9 +58,9 @@ fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if from.is_symlink() {
-        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+        file::symlink(fs::read_link(from)?, to)?;
     } else {
-        let (mut source, metadata) = files::open_regular(from)?;
+        let (mut source, metadata) = file::open_regular(from)?;
         let mut copy = fs::File::create_new(to)?;
         copy.set_permissions(metadata.permissions())?;
         io::copy(&mut source, &mut copy)?;

@@ -7,11 +7,13 @@ use anyhow::Result;
 use super::{
     disk::{Entry, Root},
     goal::{Goal, Merged},
+    report::RefusalReason,
 };
 use crate::{
-    base::{error::problem, oid::Oid, paths::Selection, text},
-    store::{Difference, Objects, SkipReason, Slot, State},
-    timeline::{History, Kind, Snapshot, StepSet},
+    base::{error::problem, text},
+    history::{History, StepSet},
+    model::{Difference, Kind, Oid, Selection, Slot, Snapshot, State},
+    objects::Objects,
 };
 
 /// The steps that are undone right now, given `later` steps from newest to oldest.
@@ -23,7 +25,7 @@ impl Undone {
     fn stands(&mut self, step: &Snapshot) -> bool {
         let stands = !self.0.contains(&step.id);
         if stands {
-            self.0.extend(&step.details.undoes);
+            self.0.extend(step.undoes());
         }
         stands
     }
@@ -34,15 +36,15 @@ pub fn next_step(history: &History) -> Result<Snapshot> {
     let mut undone = Undone::default();
     for step in history.rows(false).map(|row| row.snapshot) {
         let is_passed_over =
-            matches!(step.kind, Kind::Baseline | Kind::PreRestore | Kind::Foreign) || !step.details.undoes.is_empty();
+            matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign) || !step.undoes().is_empty();
         if !undone.stands(step)
             || is_passed_over
-            || (step.kind != Kind::Restore
-                && !step.own_differences(&history.objects, &Selection::default())?.iter().any(is_reversible))
+            || (step.kind() != Kind::Restore
+                && !history.objects.own_differences(step, &Selection::default())?.iter().any(is_reversible))
         {
             continue;
         }
-        if step.details.approximate {
+        if step.is_approximate() {
             let id = step.id.short();
             return Err(problem(
                 format!(
@@ -61,7 +63,7 @@ pub fn next_step(history: &History) -> Result<Snapshot> {
 }
 
 /// The steps of a turn or session that have not been undone, newest first.
-pub fn steps_left(history: &History, set: StepSet) -> Result<Vec<Snapshot>> {
+pub fn steps_left(history: &History, set: &StepSet) -> Result<Vec<Snapshot>> {
     let mut undone = Undone::default();
     let standing: HashSet<_> =
         history.newest_first().filter(|(_, step)| undone.stands(step)).map(|(_, step)| step.id).collect();
@@ -77,7 +79,7 @@ pub fn steps_left(history: &History, set: StepSet) -> Result<Vec<Snapshot>> {
 }
 
 pub fn check_undoable(step: Snapshot) -> Result<Snapshot> {
-    if step.kind == Kind::Baseline {
+    if step.kind() == Kind::Baseline {
         return Err(problem(
             "a baseline is not a step: undoing it would delete the whole project",
             "use `wipsnap restore` to go back to it",
@@ -105,15 +107,17 @@ impl Goal {
     ) -> Result<()> {
         let mut root = Root::open(root, objects.hash)?;
         for step in steps {
-            let differences = step.own_differences(objects, &Selection::default())?;
-            if step.details.approximate && !by_id {
+            let differences = objects.own_differences(step, &Selection::default())?;
+            if step.is_approximate() && !by_id {
                 let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
-                differences.iter().for_each(|difference| self.refuse(&difference.path, "approximate", detail.clone()));
+                differences
+                    .iter()
+                    .for_each(|difference| self.refuse(&difference.path, RefusalReason::Approximate, detail.clone()));
                 continue;
             }
             self.undoes.push(step.id);
-            for path in &step.details.trashed {
-                let reason = objects.slot(&step.base.state, path)?.skip_reason().map_or("exists", SkipReason::name);
+            for path in step.restoration().iter().flat_map(|restoration| &restoration.trashed) {
+                let reason = RefusalReason::unheld(objects.slot(&step.base.state, path)?);
                 let detail = "no snapshot holds what was there; --force moved that to wipsnap's trash folder";
                 self.refuse(path, reason, detail.to_owned());
             }
@@ -125,12 +129,12 @@ impl Goal {
                 if is_stranger
                     && is_still_there
                     && is_reversible(&difference)
-                    && step.details.moved_in.contains(&difference.path)
+                    && step.moved_in.contains(&difference.path)
                 {
                     self.refuse_as_moved_in(&difference.path);
                     continue;
                 }
-                match (step.kind, difference.before, difference.after) {
+                match (step.kind(), difference.before, difference.after) {
                     // A restore that brings back other rules uncovers files without touching them.
                     (Kind::Restore, Slot::Skipped(_), _) => {}
                     // Those rules may also hide that it removed a file, or put a folder in its place.
@@ -156,12 +160,16 @@ impl Goal {
     fn reverse(&mut self, objects: &Objects, difference: &Difference, root: &mut Root, disk: &State) -> Result<()> {
         let Difference { path, before, after } = difference;
         // Earlier steps were about the file that a stranger has replaced.
-        if self.refused.iter().any(|refusal| refusal.path == *path && refusal.reason == "moved-in") {
+        if self.refused.iter().any(|refusal| *refusal.path == **path && refusal.reason == RefusalReason::MovedIn) {
             return Ok(());
         }
         if !is_reversible(difference) {
             if let Some(reason) = before.skip_reason().or(after.skip_reason()).filter(|reason| !reason.is_quiet()) {
-                self.refuse(path, reason.name(), "no snapshot holds it, so it stays as it is".to_owned());
+                self.refuse(
+                    path,
+                    RefusalReason::LeftOut(reason),
+                    "no snapshot holds it, so it stays as it is".to_owned(),
+                );
             }
             return Ok(());
         }
@@ -175,7 +183,7 @@ impl Goal {
                 _ => {
                     self.refuse(
                         path,
-                        reason.name(),
+                        RefusalReason::LeftOut(reason),
                         "no snapshot holds what is there now, so it stays as it is".to_owned(),
                     );
                     return Ok(());
@@ -184,8 +192,8 @@ impl Goal {
             slot => slot.file(),
         };
         if self.merge(objects, path, after.file(), ours, before.file())? == Merged::Conflict {
-            self.refused.retain(|refusal| refusal.path != *path);
-            self.refuse(path, "conflict", "a later edit overlaps the change".to_owned());
+            self.refused.retain(|refusal| *refusal.path != **path);
+            self.refuse(path, RefusalReason::Conflict, "a later edit overlaps the change".to_owned());
         }
         Ok(())
     }

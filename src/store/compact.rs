@@ -13,17 +13,23 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Deleted, Grounds, Scrutiny, Store, Unsynced, Warrant, pack::Packs};
+use super::{
+    Store,
+    journal::{Deleted, Grounds, Warrant},
+    mend::Scrutiny,
+    pack::Packs,
+    sync::Unsynced,
+};
 use crate::{
     base::{
-        error::{hint_for, problem},
+        error::{hint_for, problem, with_hint},
+        fail,
         files::{self, Durability},
-        git::Git,
         lock::{Access, Lock, PATIENCE},
-        oid::{ObjectKind, Oid},
         scratch,
     },
-    project::StoreKind,
+    git::Git,
+    model::{ObjectKind, Oid},
 };
 
 /// Every lookup may ask each pack, so past this many they are merged.
@@ -58,12 +64,12 @@ impl Maintenance<'_> {
         self.clear_the_way_for_git()?;
         let commands: String = names.iter().map(|name| format!("delete {name}\n")).collect();
         self.note_garbage()?;
-        fail::fail_point!("prune-before-refs");
+        fail::point("prune-before-refs");
         self.git(Git::local)?
             .args(["update-ref", "--no-deref", "--stdin"])
             .input(commands.as_bytes(), &self.store.own(""))?
             .run()?;
-        fail::fail_point!("prune-after-refs");
+        fail::point("prune-after-refs");
         Ok(())
     }
 
@@ -79,13 +85,13 @@ impl Maintenance<'_> {
                 files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path).collect();
             files.len() > MAX_LOOSE_OBJECTS || self.pack_count() > MAX_PACKS || files.iter().any(|it| is_temporary(it))
         };
-        self.store.kind == StoreKind::Shadow && (self.store.own("garbage").exists() || needs_tidying())
+        !self.store.is_guest() && (self.store.own("garbage").exists() || needs_tidying())
     }
 
     /// Has the next compaction look for objects that killed snapshots left, unless there can be none.
     pub fn suspect_orphans(&self) -> Result<()> {
         let is_as_collected = || self.pack_count() <= 1 && self.store.loose_objects().is_empty();
-        if self.store.kind == StoreKind::Repo || is_as_collected() { Ok(()) } else { self.note_garbage() }
+        if self.store.is_guest() || is_as_collected() { Ok(()) } else { self.note_garbage() }
     }
 
     fn pack_count(&self) -> usize {
@@ -95,7 +101,7 @@ impl Maintenance<'_> {
     /// Packs loose objects and refs, and frees the space of whatever was pruned.
     /// A project's own repository is left to git's gc.
     pub fn compact(&self) -> Result<()> {
-        if self.store.kind == StoreKind::Repo {
+        if self.store.is_guest() {
             scratch::sweep(&self.store.objects_dir(), scratch::ABANDONED_AFTER);
             return self.store.release_kept_packs();
         }
@@ -122,7 +128,7 @@ impl Maintenance<'_> {
                 self.note_garbage()?;
             }
         }
-        fail::fail_point!("compact-before-refs");
+        fail::point("compact-before-refs");
         self.git(Git::local)?.args(["pack-refs", "--all"]).run()?;
         Ok(())
     }
@@ -139,7 +145,7 @@ impl Maintenance<'_> {
             .args(PACKING_OPTIONS);
         let printed = git.args([store.pack_dir().join("pack")]).input(revisions.as_bytes(), &store.own(""))?.run()?;
         fs::File::open(store.pack_dir())?.sync_all()?;
-        fail::fail_point!("compact-after-pack");
+        fail::point("compact-after-pack");
 
         let new_indexes: Vec<_> =
             printed.lines().map(|name| store.pack_dir().join(format!("pack-{}.idx", name.as_bstr()))).collect();
@@ -153,18 +159,18 @@ impl Maintenance<'_> {
         );
 
         // Catch up once with writers still running, so that little is left to do without them.
-        let mut rescued = HashSet::new();
-        self.rescue(&new_pack, &old_packs, &mut rescued)?;
+        let mut pinned_since = HashSet::new();
+        self.catch_up(&new_pack, &old_packs, &mut pinned_since)?;
         let (packed, unpacked): (Vec<_>, Vec<_>) = old_loose.into_iter().partition(|id| new_pack.contains(*id));
         let replaced = packed.len() + unpacked.len() + old_packs.index_paths().count();
         let warrant = store.journal.warrant(&store.deletion(Deleted::Objects, replaced, Grounds::Superseded))?;
         let retired = {
             let _writers_shut_out = store.lock_objects(Access::Exclusive, PATIENCE)?;
-            self.rescue(&new_pack, &old_packs, &mut rescued)?;
+            self.catch_up(&new_pack, &old_packs, &mut pinned_since)?;
             self.remove_debris()?;
-            for id in unpacked.into_iter().filter(|id| !rescued.contains(id)) {
+            for id in unpacked.into_iter().filter(|id| !pinned_since.contains(id)) {
                 warrant.remove_file(&store.loose_path(id))?;
-                fail::fail_point!("compact-while-deleting");
+                fail::point("compact-while-deleting");
             }
             old_packs.index_paths().map(|index| self.retire_pack(index, &warrant)).collect::<Result<Vec<_>>>()?
         };
@@ -179,12 +185,12 @@ impl Maintenance<'_> {
     }
 
     /// Notes every object that a ref pins and the new pack lacks, and copies it out of any old pack.
-    fn rescue(&self, new_pack: &Packs, old_packs: &Packs, rescued: &mut HashSet<Oid>) -> Result<()> {
+    fn catch_up(&self, new_pack: &Packs, old_packs: &Packs, pinned_since: &mut HashSet<Oid>) -> Result<()> {
         let objects = self.store.objects();
         let mut copies = Unsynced::default();
         for tip in self.tips()? {
             objects.traverse((tip, ObjectKind::Commit), &mut |id, kind| {
-                if new_pack.contains(id) || !rescued.insert(id) {
+                if new_pack.contains(id) || !pinned_since.insert(id) {
                     return Ok(false);
                 }
                 if old_packs.contains(id) {
@@ -212,7 +218,7 @@ impl Maintenance<'_> {
     /// Fails if a listing of the store's refs may lack some.
     pub fn check_refs(&self) -> Result<()> {
         // The other refs of a project's repository are its owner's business.
-        if self.store.kind == StoreKind::Repo { Ok(()) } else { self.tips().map(drop) }
+        if self.store.is_guest() { Ok(()) } else { self.tips().map(drop) }
     }
 
     /// Hides a pack from everyone. Returns the large file, which is slow to delete and can wait.
@@ -220,7 +226,7 @@ impl Maintenance<'_> {
         for suffix in ["idx", "rev", "bitmap", "keep", "mtimes"] {
             warrant.remove_file(&index.with_extension(suffix))?;
         }
-        fail::fail_point!("compact-while-retiring");
+        fail::point("compact-while-retiring");
         let pack = index.with_extension("pack");
         let retired = scratch::folder_in(&self.store.objects_dir())?.join(pack.file_name().unwrap_or_default());
         fs::rename(pack, &retired)?;
@@ -230,7 +236,7 @@ impl Maintenance<'_> {
     /// Removes the lock files of a killed git, and stops if refs may be missing from the listing.
     fn clear_the_way_for_git(&self) -> Result<()> {
         let git_dir = &self.store.git_dir;
-        if self.store.kind == StoreKind::Repo {
+        if self.store.is_guest() {
             return Ok(());
         }
         self.store.prepare()?;
@@ -259,7 +265,7 @@ impl Maintenance<'_> {
 fn with_repair_hint(error: anyhow::Error) -> anyhow::Error {
     let hint =
         hint_for(&error).unwrap_or_else(|| "check the free space, then run `wipsnap verify --repair`".to_owned());
-    problem(format!("cannot compact the store: {error:#}"), hint)
+    with_hint(error.context("cannot compact the store"), hint)
 }
 
 /// Whether a file among the objects is in the scratch folder, or is one of git's own temporary files.

@@ -7,16 +7,15 @@
 use std::{fs, time::Duration};
 
 use anyhow::Result;
-use rustix::process::{Pid, test_kill_process};
 
 use super::Store;
 use crate::{
     base::{
-        files, host_name,
+        files,
         lock::{Access, Lock},
         scratch,
     },
-    project::StoreKind,
+    sys::process,
 };
 
 /// The content of our `.keep` files, which tells them from the user's.
@@ -28,18 +27,18 @@ const LONGEST_GC: Duration = Duration::from_secs(12 * 3600);
 impl Store {
     pub(super) fn is_being_collected(&self) -> bool {
         let file = self.git_dir.join("gc.pid");
-        let Some(Ok(holder)) = (self.kind == StoreKind::Repo).then(|| fs::read_to_string(&file)) else { return false };
+        let Some(Ok(holder)) = self.is_guest().then(|| fs::read_to_string(&file)) else { return false };
         let local_process = match holder.split_once(' ') {
-            Some((pid, host)) if host == host_name() => pid.parse().ok().and_then(Pid::from_raw),
+            Some((pid, host)) if host == process::host_name() => pid.parse().ok(),
             _ => None,
         };
-        let has_died = local_process.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
+        let has_died = local_process.is_some_and(process::has_ended);
         !has_died && !scratch::is_older(&file, LONGEST_GC)
     }
 
     /// Hands our packs over to git's gc, unless that or one of our writers is at work.
     pub fn release_kept_packs(&self) -> Result<()> {
-        if self.kind == StoreKind::Shadow {
+        if !self.is_guest() {
             return Ok(());
         }
         let mut keeps = files::children(&self.pack_dir());

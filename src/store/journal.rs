@@ -14,7 +14,10 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{clock, error::IfPresent, lines, random_hex, scratch, text};
+use crate::{
+    base::{clock, error::IfPresent, lines, random_hex, scratch, text},
+    model::TimelineId,
+};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
@@ -32,7 +35,7 @@ pub struct Deletion {
     pub reason: Grounds,
     /// The name of the store's folder.
     pub store: String,
-    pub timeline: Option<String>,
+    pub timeline: Option<TimelineId>,
     /// For the budget, the project paths that took most of the space.
     #[serde(default)]
     pub paths: Vec<String>,
@@ -86,6 +89,8 @@ impl Journal {
     /// Logs `deletion`, which is about to happen.
     pub fn warrant(&self, deletion: &Deletion) -> Result<Warrant<'_>> {
         lines::append(&self.path(), MAX_LOG_BYTES, deletion).context("nothing is deleted that cannot be logged")?;
+        let Deletion { what, count, reason, store, timeline, .. } = deletion;
+        tracing::info!(?what, count, ?reason, %store, timeline = timeline.map(tracing::field::display), "deleting");
         Ok(Warrant(self))
     }
 }
@@ -97,19 +102,21 @@ impl Deletion {
         Self { time: clock::now(), what, count, reason, store, timeline: None, paths: Vec::new() }
     }
 
-    pub fn in_timeline(self, id: &str) -> Self {
-        Self { timeline: Some(id.to_owned()), ..self }
+    pub fn in_timeline(self, id: TimelineId) -> Self {
+        Self { timeline: Some(id), ..self }
     }
 }
 
 impl Warrant<'_> {
     pub fn remove_file(&self, path: &Path) -> Result<()> {
+        tracing::debug!("removing {}", text::path(path));
         fs::remove_file(path).if_present().with_context(|| format!("cannot remove {}", path.display()))?;
         Ok(())
     }
 
     /// Moves the folder aside first, so that nobody ever finds half of it.
     pub fn remove_folder(&self, path: &Path) -> Result<()> {
+        tracing::debug!("removing {}", text::path(path));
         let aside = scratch::folder_in(&self.0.data)?.join(random_hex(8)?);
         let removed = fs::rename(path, &aside).and_then(|()| fs::remove_dir_all(&aside).if_present());
         removed.map(drop).with_context(|| format!("cannot remove {}", path.display()))

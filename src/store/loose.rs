@@ -15,12 +15,10 @@ use flate2::{Compress, Compression, FlushCompress, Status, read::ZlibDecoder};
 use parking_lot::Mutex;
 use tempfile::TempPath;
 
-use super::{Store, Warrant};
-use crate::base::{
-    error::IfPresent,
-    files,
-    oid::{ObjectKind, Oid},
-    random_hex, scratch,
+use super::{Store, journal::Warrant};
+use crate::{
+    base::{error::IfPresent, fail, files, random_hex, scratch},
+    model::{ObjectKind, Oid},
 };
 
 /// Git removes empty directories as it packs, so one may vanish again just after it is made.
@@ -59,7 +57,7 @@ impl Store {
         let write = || {
             let (mut file, unfinished) = self.temporary_file()?;
             file.write_all(bytes)?;
-            fail::fail_point!("store-before-rename");
+            fail::point("store-before-rename");
             self.making_dir_for(path, || fs::rename(&unfinished, path))?;
             anyhow::Ok(unfinished.keep()?)
         };

@@ -2,17 +2,22 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::FileExt,
     path::Path,
 };
 
 use anyhow::{Context, Result};
 use gix::odb::pack::index;
 
-use super::{CHECKPOINT_REFS, Deleted, Grounds, SNAPSHOT_REFS, Store};
+use super::{
+    Store,
+    journal::{Deleted, Grounds},
+    refs::{CHECKPOINT_REFS, SNAPSHOT_REFS},
+};
 use crate::{
-    base::{error::IfPresent, files, git::Git, oid::Oid, scratch},
-    project::StoreKind,
+    base::{error::IfPresent, files, scratch},
+    git::Git,
+    model::Oid,
+    sys::{file::FileAt, stamp::Stamp},
 };
 
 /// How hard to look for damage.
@@ -30,7 +35,7 @@ impl Store {
     /// Gives each damaged pack a new index, or else saves what can be read of it. Returns whether
     /// there was any. A project's own repository is left to its owner.
     pub fn mend_packs(&self, scrutiny: Scrutiny) -> Result<bool> {
-        if self.kind == StoreKind::Repo {
+        if self.is_guest() {
             return Ok(false);
         }
         let mut packs = files::children(&self.pack_dir());
@@ -44,7 +49,7 @@ impl Store {
     /// Removes loose objects and refs that a power cut left truncated. They hold nothing, and git
     /// refuses to work around them. Returns the refs' names.
     pub fn remove_truncated_files(&self) -> Result<Vec<String>> {
-        if self.kind == StoreKind::Shadow {
+        if !self.is_guest() {
             for id in self.loose_objects() {
                 self.remove_if_unsound(id)?;
             }
@@ -61,10 +66,10 @@ impl Store {
     /// Removes the loose object `id` if it can be read and is not what its name says.
     fn remove_if_unsound(&self, id: Oid) -> Result<()> {
         let path = self.loose_path(id);
-        let before = files::Stamp::at(&path);
+        let before = Stamp::at(&path);
         // The stamp guards against removing a sound copy that a writer has just put in its place.
         let is_unsound = fs::read(&path).is_ok_and(|compressed| !self.is_loose_form_of(id, compressed.as_slice()));
-        if is_unsound && files::Stamp::at(&path) == before {
+        if is_unsound && Stamp::at(&path) == before {
             self.remove_damaged(Deleted::Objects, &path)?;
         }
         Ok(())

@@ -4,19 +4,16 @@
 //! ref that pins them, and all of it while an [`ObjectWriter`] is alive.
 
 mod access;
-mod check;
 mod compact;
 mod foreign_gc;
 mod journal;
+mod kind;
 mod loose;
 mod mend;
-mod objects;
 mod pack;
 mod refs;
 mod space;
-mod state;
 mod sync;
-mod tree;
 mod writer;
 
 use std::{
@@ -26,38 +23,34 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bstr::ByteSlice;
 
+use self::journal::Journal;
 pub use self::{
-    check::Checker,
     compact::Maintenance,
-    journal::{Deleted, Deletion, Grounds, Journal, Warrant},
+    journal::{Deleted, Deletion, Grounds},
     mend::Scrutiny,
-    objects::{Commit, Objects},
     refs::{CHECKPOINT_REFS, SNAPSHOT_REFS},
     space::Space,
-    state::{Difference, FileKind, Layer, Mark, SkipReason, Slot, State, Version, mark_name},
     sync::Unsynced,
-    tree::{Mode, TreeBuilder},
-    writer::{ObjectWriter, Preview, Sink, WriterCache, check_free_space},
+    writer::{ObjectWriter, WriterCache, check_free_space},
 };
 use crate::{
     base::{
         error::problem,
         files::{self, Durability},
         lock::{Access, Lock},
-        oid::HashKind,
         paths,
+        place::Place,
     },
-    project::{Dirs, Place, Repository, StoreKind},
+    git::Repository,
+    model::HashKind,
+    objects::Objects,
+    settings::{Dirs, StoreKind},
+    sys::file,
 };
 
 /// The layout that this version writes; see `docs/store-format.md`.
 pub const FORMAT_VERSION: u32 = 1;
-
-const SHADOW_CONFIG: &str =
-    "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tsharedRepository = 0600\n[gc]\n\tauto = 0\n";
-const SHADOW_HEAD: &str = "ref: refs/heads/unused\n";
 
 /// Where one repository's snapshots live.
 #[derive(Clone, Debug)]
@@ -78,7 +71,7 @@ impl Store {
         let name = anchor.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(24).collect();
         let repository = repository.filter(|_| kind == StoreKind::Repo);
-        let suffix = if repository.is_some() { "repo" } else { "git" };
+        let suffix = kind::folder_suffix(if repository.is_some() { kind } else { StoreKind::Shadow });
         let folder_for =
             |path: &Path| dirs.data.join("stores").join(format!("{name}-{}.{suffix}", &paths::key(path)[..12]));
 
@@ -95,22 +88,12 @@ impl Store {
 
     /// The store in `folder`, one of [`Self::folders`].
     pub fn open(folder: &Path) -> Result<Self> {
-        if Self::kind_in(folder) == StoreKind::Shadow {
+        if Self::kind_in(folder) != Some(StoreKind::Repo) {
             return Self::shadow(folder.to_owned()).checked();
         }
         let link = folder.join("wipsnap/repository");
         let git_dir = fs::read_link(&link).with_context(|| format!("cannot read {}", link.display()))?;
         Self::in_repository(folder.to_owned(), &Repository::with_git_dir(git_dir))
-    }
-
-    pub fn kind_in(folder: &Path) -> StoreKind {
-        if folder.extension().is_some_and(|suffix| suffix == "repo") { StoreKind::Repo } else { StoreKind::Shadow }
-    }
-
-    /// Whether `git_dir` is the store's here. In another container, its path may lead to another repository.
-    pub fn is_within_reach(&self) -> bool {
-        let here = || Place::of(Repository::with_git_dir(self.git_dir.clone()).anchor());
-        self.kind == StoreKind::Shadow || self.place().is_none_or(|place| place == here())
     }
 
     /// Where the repository or folder is that the store belongs to.
@@ -120,7 +103,7 @@ impl Store {
 
     /// Records where the repository is now.
     pub fn belong_to(&self, place: &Place) -> Result<()> {
-        if self.kind == StoreKind::Repo {
+        if self.is_guest() {
             files::point_link(&self.own("repository"), &self.git_dir)?;
         }
         if self.place().as_ref() == Some(place) {
@@ -132,7 +115,7 @@ impl Store {
     /// The folder of every store on this machine.
     pub fn folders(dirs: &Dirs) -> Vec<PathBuf> {
         let mut folders = files::children(&dirs.data.join("stores"));
-        folders.retain(|folder| folder.extension().is_some_and(|suffix| suffix == "git" || suffix == "repo"));
+        folders.retain(|folder| Self::kind_in(folder).is_some());
         folders
     }
 
@@ -178,22 +161,7 @@ impl Store {
             files::replace(&self.own("format"), format!("{FORMAT_VERSION}\n").as_bytes(), Durability::Synced)?;
         }
         files::hide_from_git(&self.folder)?;
-        if self.kind == StoreKind::Repo {
-            let link = self.own("repository");
-            return if link.is_symlink() { Ok(()) } else { files::point_link(&link, &self.git_dir) };
-        }
-        for dir in ["objects/pack", "refs"] {
-            files::create_private_dir(&self.git_dir.join(dir))?;
-        }
-        for (name, content, sign_of_health) in
-            [("config", SHADOW_CONFIG, "bare = true\n"), ("HEAD", SHADOW_HEAD, "ref: refs/")]
-        {
-            let path = self.git_dir.join(name);
-            if !fs::read(&path).is_ok_and(|bytes| bytes.contains_str(sign_of_health) && !bytes.contains(&0)) {
-                files::replace(&path, content.as_bytes(), Durability::Synced)?;
-            }
-        }
-        Ok(())
+        self.prepare_git_dir()
     }
 
     /// A side store for the commits that carry snapshots to the remote with this key.
@@ -208,8 +176,7 @@ impl Store {
     pub fn check_writable(&self) -> Result<()> {
         for dir in [self.objects_dir(), self.own("timelines")] {
             let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(&dir);
-            let access = rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).map_err(std::io::Error::from);
-            access.with_context(|| format!("cannot write to {}", existing.display()))?;
+            file::check_write_access(existing).with_context(|| format!("cannot write to {}", existing.display()))?;
         }
         Ok(())
     }

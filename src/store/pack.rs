@@ -7,7 +7,6 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{BufWriter, Write},
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -22,11 +21,9 @@ use super::{
     loose::{Level, deflate},
 };
 use crate::{
-    base::{
-        files,
-        oid::{HashKind, ObjectKind, Oid},
-    },
-    project::StoreKind,
+    base::{fail, files},
+    model::{HashKind, ObjectKind, Oid},
+    sys::file::{self, FileAt},
 };
 
 /// The indexes of the packs that a store had at one moment.
@@ -118,20 +115,20 @@ impl PackWriter {
         let pack = self.file.into_inner().map_err(|error| error.into_error())?;
         let file = pack.as_file();
         file.write_all_at(&u32::try_from(self.entries.len())?.to_be_bytes(), 8)?;
-        super::sync::start_writeback(file);
+        file::start_writeback(file);
         let checksum = checksum(file, self.length, store.hash)?;
         file.write_all_at(checksum.as_bytes(), self.length)?;
 
         let mut index = temporary(store)?;
         index.write_all(&encode_index(self.entries, checksum)?)?;
         let name = store.pack_dir().join(format!("pack-{checksum}"));
-        if store.kind == StoreKind::Repo {
+        if store.is_guest() {
             store.publish(&name.with_extension("keep"), KEEP_NOTE)?;
         }
         // Git finds a pack by its index, so that comes last.
         for (temporary, suffix) in [(pack, "pack"), (index, "idx")] {
             temporary.as_file().sync_all()?;
-            fail::fail_point!("pack-before-rename");
+            fail::point("pack-before-rename");
             temporary.persist(name.with_extension(suffix))?;
         }
         Ok(File::open(store.pack_dir())?.sync_all()?)

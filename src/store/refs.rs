@@ -1,10 +1,12 @@
 //! Listing a store's refs, damaged ones included.
+//!
+//! gix's ref store stops at a damaged line of `packed-refs`. Here damage costs one ref and is seen, which
+//! deleting relies on, and the newest refs are found by bisection without reading the rest.
 
 use std::{
     fs::{self, File},
     io,
     ops::Range,
-    os::unix::fs::FileExt,
     path::Path,
 };
 
@@ -12,10 +14,7 @@ use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
 use super::Store;
-use crate::{
-    base::{error::IfPresent, oid::Oid},
-    project::read_packed_refs,
-};
+use crate::{base::error::IfPresent, git::read_packed_refs, model::Oid, sys::file::FileAt};
 
 pub const SNAPSHOT_REFS: &str = "refs/wip-snapshots/";
 pub const CHECKPOINT_REFS: &str = "refs/wip-checkpoints/";

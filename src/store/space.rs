@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 
 use super::Store;
-use crate::base::{
+use crate::{
     git::Git,
-    oid::{ObjectKind, Oid},
+    model::{ObjectKind, Oid, RepoPathBuf},
 };
 
 /// The objects that only some snapshots pin, each with a count of what still holds it.
@@ -109,7 +109,7 @@ impl Space {
 
 impl Store {
     /// The few project paths whose versions take the most space, with that space.
-    pub fn heaviest_paths(&self) -> Result<Vec<(BString, u64)>> {
+    pub fn heaviest_paths(&self) -> Result<Vec<(RepoPathBuf, u64)>> {
         const MAX_NAMED: usize = 5;
         let stored = self.stored_objects()?;
         let arguments = ["rev-list", "--objects", "--all", "--filter=object:type=blob"];
@@ -119,7 +119,8 @@ impl Store {
             *by_path.entry(path).or_default() +=
                 Oid::from_hex(id).and_then(|id| stored.get(&id)).map_or(0, |it| it.bytes);
         }
-        let mut heaviest: Vec<_> = by_path.into_iter().map(|(path, bytes)| (BString::from(path), bytes)).collect();
+        let mut heaviest: Vec<_> =
+            by_path.into_iter().map(|(path, bytes)| (RepoPathBuf::from(path.to_vec()), bytes)).collect();
         heaviest.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let worth_naming = heaviest.first().map_or(0, |(_, most)| most / 20);
         Ok(heaviest.into_iter().take(MAX_NAMED).filter(|(_, bytes)| *bytes > worth_naming).collect())

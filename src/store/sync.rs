@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::base::error::IfPresent;
+use crate::{
+    base::{error::IfPresent, fail},
+    sys::file,
+};
 
 /// Files that would survive a killed process, but not yet a power cut.
 #[derive(Default)]
@@ -39,7 +42,7 @@ impl Unsynced {
     pub fn sync(&self) -> Result<()> {
         for path in self.objects.iter().chain(&self.refs) {
             if let Ok(file) = File::open(path) {
-                start_writeback(&file);
+                file::start_writeback(&file);
             }
         }
         // How many directories above such a file may be as new as the file itself.
@@ -50,19 +53,8 @@ impl Unsynced {
                 let synced = File::open(path).and_then(|file| file.sync_all()).if_present();
                 synced.with_context(|| format!("cannot sync {}", path.display()))?;
             }
-            fail::fail_point!("during-sync");
+            fail::point("during-sync");
         }
         Ok(())
     }
-}
-
-/// Starts writing `file` out without waiting, so that many files share one journal commit.
-pub(super) fn start_writeback(file: &File) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is open for the whole call, which takes no pointers.
-    unsafe {
-        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
-    }
-    #[cfg(not(target_os = "linux"))]
-    let _ = file;
 }

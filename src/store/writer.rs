@@ -1,7 +1,6 @@
-//! Adding objects and refs to a store, or only pretending to.
+//! Adding objects and refs to a store.
 
 use std::{
-    collections::HashMap,
     path::Path,
     sync::{
         OnceLock,
@@ -14,39 +13,25 @@ use anyhow::Result;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Deleted, Grounds, Store, Unsynced,
+    Store,
+    journal::{Deleted, Grounds},
     pack::{PackEntry, PackWriter, Packs},
+    sync::Unsynced,
 };
 use crate::{
     base::{
         error::{damage, problem},
-        files,
+        fail,
         lock::{Access, Lock},
-        oid::{HashKind, ObjectKind, Oid},
         text,
     },
-    project::StoreKind,
+    model::{HashKind, ObjectKind, Oid},
+    objects::Sink,
+    sys::file,
 };
 
 /// Past this many objects, one synced pack is cheaper than a file for each.
 const LOOSE_LIMIT: usize = 100;
-
-/// Somewhere to put objects.
-pub trait Sink: Sync {
-    fn hash(&self) -> HashKind;
-
-    /// Takes an object whose id is already known.
-    fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()>;
-
-    /// Announces how many objects are about to come.
-    fn expect(&self, _count: usize) {}
-
-    fn put(&self, kind: ObjectKind, data: &[u8]) -> Result<Oid> {
-        let id = Oid::of(self.hash(), kind, data)?;
-        self.store(id, kind, data)?;
-        Ok(id)
-    }
-}
 
 /// The right to add to a store. While it exists, compaction deletes no object, so whatever was
 /// written or found through it is still there when a ref comes to pin it.
@@ -136,7 +121,7 @@ impl ObjectWriter {
     pub fn pin(&self, name: &str, id: Oid) -> Result<()> {
         self.flush()?;
         self.shield_from_gc()?;
-        fail::fail_point!("before-ref");
+        fail::point("before-ref");
         let path = self.store.git_dir.join(name);
         self.store.publish(&path, format!("{id}\n").as_bytes())?;
         if let Err(error) = self.shield_from_gc() {
@@ -147,7 +132,7 @@ impl ObjectWriter {
         }
         self.exposed_to_gc.lock().clear();
         self.adopt_ref(name);
-        fail::fail_point!("after-ref");
+        fail::point("after-ref");
         Ok(())
     }
 
@@ -190,7 +175,7 @@ impl Sink for ObjectWriter {
     fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {
         let is_small_write = self.loose_count.load(Relaxed) < LOOSE_LIMIT;
         let is_beside_gc = *self.is_beside_gc.get_or_init(|| self.store.is_being_collected());
-        if self.store.kind == StoreKind::Repo && is_small_write && !is_beside_gc {
+        if self.store.is_guest() && is_small_write && !is_beside_gc {
             self.exposed_to_gc.lock().push((id, kind));
         }
         // Beside a gc, an object that is there now may be one that it is about to delete.
@@ -224,7 +209,7 @@ impl Sink for ObjectWriter {
 
 /// Fails if writing `bytes` would leave less than `floor` free on the filesystem that holds `path`.
 pub fn check_free_space(path: &Path, floor: u64, bytes: u64) -> Result<()> {
-    match files::free_space(path) {
+    match file::free_space(path) {
         Some(free) if free < floor.saturating_add(bytes) => Err(problem(
             format!(
                 "the disk is nearly full: {} free for {}, and wipsnap leaves {}",
@@ -235,40 +220,5 @@ pub fn check_free_space(path: &Path, floor: u64, bytes: u64) -> Result<()> {
             "free some space or run `wipsnap prune`; snapshots resume by themselves",
         )),
         _ => Ok(()),
-    }
-}
-
-/// A sink that writes nothing, for commands that only look.
-pub struct Preview {
-    hash: HashKind,
-    /// Whether file contents are kept, or only the trees.
-    keeps_blobs: bool,
-    objects: Mutex<HashMap<Oid, Vec<u8>>>,
-}
-
-impl Preview {
-    pub fn with_contents(hash: HashKind) -> Self {
-        Self { hash, keeps_blobs: true, objects: Mutex::default() }
-    }
-
-    pub fn of_names(hash: HashKind) -> Self {
-        Self { keeps_blobs: false, ..Self::with_contents(hash) }
-    }
-
-    pub(super) fn into_objects(self) -> HashMap<Oid, Vec<u8>> {
-        self.objects.into_inner()
-    }
-}
-
-impl Sink for Preview {
-    fn hash(&self) -> HashKind {
-        self.hash
-    }
-
-    fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {
-        if self.keeps_blobs || kind != ObjectKind::Blob {
-            self.objects.lock().insert(id, data.to_vec());
-        }
-        Ok(())
     }
 }

@@ -1,8 +1,14 @@
-//! Letting go of descriptors that whoever started us left open.
+//! Waiting on descriptors, and letting go of those that whoever started us left open.
 
 use std::{
     fs,
-    os::fd::{FromRawFd, OwnedFd, RawFd},
+    os::fd::{AsFd, FromRawFd, OwnedFd, RawFd},
+    time::Instant,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
 };
 
 /// Which inherited descriptors a process that outlives its caller closes.
@@ -27,5 +33,26 @@ pub fn close_inherited(which: Inherited) {
             // SAFETY: all that this program opens is close-on-exec, so nothing in it owns this one.
             drop(unsafe { OwnedFd::from_raw_fd(descriptor) });
         }
+    }
+}
+
+/// Waits until `source` can be read or has closed. Returns false if `deadline` comes first.
+pub fn wait_for_input(source: impl AsFd, deadline: Instant) -> bool {
+    loop {
+        let timeout = deadline.saturating_duration_since(Instant::now()).try_into().ok();
+        match poll(&mut [PollFd::new(&source, PollFlags::IN)], timeout.as_ref()) {
+            Err(Errno::INTR) => {}
+            ready => return ready.is_ok_and(|count| count > 0),
+        }
+    }
+}
+
+/// Appends what one read of standard input gives, past any buffer. Returns `None` at its end.
+pub fn read_stdin_into(bytes: &mut Vec<u8>) -> Option<usize> {
+    bytes.reserve(8192);
+    match rustix::io::read(std::io::stdin(), rustix::buffer::spare_capacity(bytes)) {
+        Ok(0) => None,
+        Ok(count) => Some(count),
+        Err(error) => matches!(error, Errno::INTR | Errno::AGAIN).then_some(0),
     }
 }

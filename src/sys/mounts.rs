@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
-    os::unix::ffi::OsStringExt,
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -83,6 +83,35 @@ impl MountAlarm {
         poll(&mut [PollFd::new(table, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
     }
 }
+
+pub fn is_mount_point(dir: &Path) -> bool {
+    let device = |dir: &Path| fs::metadata(dir).ok().map(|metadata| metadata.dev());
+    device(dir).is_some_and(|own| dir.parent().and_then(device) != Some(own))
+}
+
+/// The kind of filesystem at `dir`, if it is one that others can change without an event here.
+#[cfg(target_os = "linux")]
+pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
+    match rustix::fs::statfs(dir).ok()?.f_type as u32 {
+        0x6969 => Some("NFS"),
+        0x517b | 0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
+        0x0102_1997 => Some("9p"),
+        0x6573_5546 => Some("FUSE"),
+        0x00c3_6400 => Some("Ceph"),
+        0x786f_4256 => Some("VirtualBox"),
+        0x0bd0_0bd0 => Some("Lustre"),
+        0x5346_414f | 0x6b41_4653 => Some("AFS"),
+        _ => None,
+    }
+}
+
+#[cfg(target_os = "macos")]
+pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
+    (rustix::fs::statfs(dir).ok()?.f_flags & libc::MNT_LOCAL as u32 == 0).then_some("network")
+}
+
+/// Whether file events come from inotify, which has a barrier and a watch for each directory. FSEvents has neither.
+pub const HAS_INOTIFY: bool = cfg!(target_os = "linux");
 
 #[cfg(test)]
 mod tests {

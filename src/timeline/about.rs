@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -10,9 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::{files, host_name, paths},
-    project::Place,
-    sys::{identity::DirId, owner::Owner},
+    base::{files, paths, place::Place},
+    model::TimelineId,
+    sys::{identity::DirId, mounts::is_mount_point, owner::Owner, process},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +33,7 @@ pub struct About {
     #[serde(default)]
     pub former_paths: Vec<StoredPath>,
     /// The timeline of another directory that had this path before.
-    pub predecessor: Option<String>,
+    pub predecessor: Option<TimelineId>,
 }
 
 /// What sets a directory apart from another that has, or had, the same path.
@@ -77,7 +76,7 @@ impl About {
         let mount_point = root.ancestors().find(|dir| is_mount_point(dir)).unwrap_or(root).to_owned();
         Self {
             project: root.to_owned(),
-            host: host_name(),
+            host: process::host_name(),
             mount_point,
             identity: Some(identity),
             gone_since: None,
@@ -123,9 +122,4 @@ impl About {
         let siblings = || files::children(self.project.parent().unwrap_or(&self.project));
         dir.born.is_some() && siblings().iter().any(|sibling| DirId::of(sibling) == Some(dir))
     }
-}
-
-fn is_mount_point(dir: &Path) -> bool {
-    let device = |dir: &Path| fs::metadata(dir).ok().map(|metadata| metadata.dev());
-    device(dir).is_some_and(|own| dir.parent().and_then(device) != Some(own))
 }

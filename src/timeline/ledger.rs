@@ -5,12 +5,16 @@ use std::{
     path::PathBuf,
 };
 
-use bstr::BString;
+use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Base, Call, Details, Pin, Snapshot, Timeline};
-use crate::base::{clock, files, oid::Oid, paths};
+use super::{Pin, Timeline};
+use crate::{
+    base::{clock, files},
+    model::{Author, Base, Call, Oid, RepoPath, RepoPathBuf, SessionId, Snapshot, TurnId},
+    sys::file::FileAt,
+};
 
 /// A call whose session never comes back is forgotten after this.
 const CALL_LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -30,14 +34,14 @@ pub struct Ledger {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Actor {
     pub agent: String,
-    pub session: String,
+    pub session: SessionId,
     pub subagent: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Turn {
     pub actor: Actor,
-    pub id: String,
+    pub id: TurnId,
     pub prompt: Option<String>,
     pub has_ended: bool,
 }
@@ -45,7 +49,7 @@ pub struct Turn {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OpenCall {
     pub actor: Actor,
-    pub turn: Option<String>,
+    pub turn: Option<TurnId>,
     pub prompt: Option<String>,
     pub call: Call,
     pub base: Base,
@@ -55,7 +59,7 @@ pub struct OpenCall {
     pub began_on_disk: i64,
     /// The files that it has brought into view, and that are older than it.
     #[serde(default)]
-    pub moved_in: BTreeSet<BString>,
+    pub moved_in: BTreeSet<RepoPathBuf>,
     pub approximate: bool,
     /// A later call showed it to be over. It is kept only in case its after-event comes after all.
     pub superseded: bool,
@@ -88,7 +92,7 @@ impl Ledger {
     }
 
     /// The turn that an event belongs to.
-    pub fn turn(&self, actor: &Actor, id: Option<&String>) -> (Option<String>, Option<String>) {
+    pub fn turn(&self, actor: &Actor, id: Option<&TurnId>) -> (Option<TurnId>, Option<String>) {
         let is_meant = |turn: &&Turn| {
             turn.actor.is_same_session(actor) && id.map_or(turn.actor.subagent.is_none(), |id| *id == turn.id)
         };
@@ -115,14 +119,8 @@ impl Actor {
         (&self.agent, &self.session) == (&other.agent, &other.session)
     }
 
-    pub fn details(&self, turn: Option<String>, prompt: Option<String>) -> Details {
-        Details {
-            agent: Some(self.agent.clone()),
-            session: Some(self.session.clone()),
-            turn,
-            prompt,
-            ..Details::default()
-        }
+    pub fn in_turn(&self, turn: Option<TurnId>, prompt: Option<String>) -> Author {
+        Author { agent: self.agent.clone(), session: self.session.clone(), turn, prompt }
     }
 }
 
@@ -131,17 +129,24 @@ impl OpenCall {
         clock::now().duration_since(self.began) < CALL_LIFETIME
     }
 
-    pub fn declares(&self, path: &[u8]) -> bool {
-        self.call.targets.iter().flatten().any(|target| paths::is_within(path, target))
+    pub fn declares(&self, path: &RepoPath) -> bool {
+        self.call.targets.iter().flatten().any(|target| path.is_within(target))
     }
 }
 
 impl Timeline {
-    pub(super) fn ledger(&self) -> Ledger {
+    pub fn ledger(&self) -> Ledger {
         files::read_json(&self.ledger_file()).unwrap_or_default()
     }
 
-    pub(super) fn ledger_file(&self) -> PathBuf {
+    /// Writes in place, which is quicker than a rename. A torn ledger only makes calls approximate.
+    pub fn save_ledger(&self, ledger: &Ledger) -> Result<()> {
+        let path = self.ledger_file();
+        let written = files::open_private(&path)?.write_all_at(&serde_json::to_vec(ledger)?, 0);
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn ledger_file(&self) -> PathBuf {
         self.dir.join("calls")
     }
 }

@@ -3,23 +3,27 @@
 //! A record has a fixed place and a checksum, so any process may read or write one at any time, and
 //! a damaged file costs only the time to recompute it.
 
-use std::{fs::File, os::unix::fs::FileExt};
+use std::fs::File;
 
-use super::{Snapshot, Timeline};
-use crate::base::files;
+use super::Timeline;
+use crate::{
+    base::files,
+    model::{Snapshot, TimelineId},
+    sys::file::FileAt,
+};
 
 const RECORD_BYTES: usize = 16;
 
 pub struct Memo {
     /// `None` if the store cannot be written.
     file: Option<File>,
-    timeline: String,
+    timeline: TimelineId,
 }
 
 impl Memo {
     pub fn open(timeline: Option<&Timeline>, name: &str) -> Self {
         let file = timeline.and_then(|timeline| files::open_private(&timeline.dir.join(name)).ok());
-        Self { file, timeline: timeline.map(|timeline| timeline.id.clone()).unwrap_or_default() }
+        Self { file, timeline: timeline.map(|timeline| timeline.id).unwrap_or_default() }
     }
 
     pub fn get(&self, snapshot: &Snapshot) -> Option<[u32; 3]> {

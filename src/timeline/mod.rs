@@ -1,69 +1,42 @@
-//! One directory's snapshots: recording them, naming them, comparing them and letting them go.
-//!
-//! Nothing here knows about sockets or about any one agent.
+//! One directory's line of snapshots as it is stored: its refs, its commits, and the small files beside them.
 
 mod about;
-mod calls;
-mod changes;
-mod checkpoint;
-mod delete;
-mod event;
-pub mod failures;
-mod heal;
-mod history;
-mod id;
+pub mod commit;
 mod ledger;
-mod links;
-mod locate;
-mod loss;
+mod lock;
 mod memo;
-mod patch;
 mod policy;
-pub mod prune;
-mod recorder;
-mod registry;
-mod risks;
-mod session;
-mod snapshot;
-mod strays;
-mod survey;
-pub mod transfer;
-pub mod verify;
+pub mod strays;
+mod synced;
+mod trailers;
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 
 pub use self::{
-    about::{About, Whereabouts},
-    changes::{Change, ChangeStatus, Stat, net_differences},
-    event::{Action, AgentEvent, Call, Trigger},
-    history::{History, Row, StepSet},
-    id::{check_checkpoint_name, parse_time},
-    locate::Project,
-    loss::{Loss, LossFinder, LostFile},
-    patch::{diff_lines, write_patch},
+    about::{About, Identity, Whereabouts},
+    ledger::{Actor, Ledger, OpenCall, RecordedCall, Turn},
+    lock::{TimelineLock, Token},
+    memo::Memo,
     policy::Variables,
-    recorder::{Outcome, Recorder, Unfinished},
-    risks::{Risk, risks_of_deleting},
-    session::{Draft, Session},
-    snapshot::{Base, Checkpoint, DEFAULT_UNIT, Details, Kind, Snapshot},
-    survey::Survey,
 };
 use crate::{
     base::{
         files::{self, Durability},
-        lock::{Access, Lock},
-        oid::Oid,
+        lock::{Lock, PATIENCE},
     },
-    store::{CHECKPOINT_REFS, SNAPSHOT_REFS, Store},
+    model::{Cause, Kind, Oid, Snapshot, TimelineId},
+    objects::Objects,
+    settings::Dirs,
+    store::{CHECKPOINT_REFS, Deleted, Grounds, ObjectWriter, SNAPSHOT_REFS, Store, WriterCache},
 };
 
 /// Where one directory's snapshots and working files are.
 #[derive(Clone, Debug)]
 pub struct Timeline {
     pub store: Store,
-    pub id: String,
+    pub id: TimelineId,
     pub dir: PathBuf,
 }
 
@@ -75,9 +48,31 @@ pub struct Pin {
     pub name: String,
 }
 
+impl Pin {
+    pub fn read(&self, objects: &Objects) -> Result<Snapshot> {
+        let mut snapshot = commit::decode(self.id, &objects.commit(self.id)?)?;
+        snapshot.sequence = self.sequence;
+        // A deleted checkpoint lives on as an ordinary snapshot.
+        if snapshot.kind() == Kind::Checkpoint && !self.is_checkpoint() {
+            snapshot.cause = Cause::Manual { has_message: false };
+        }
+        Ok(snapshot)
+    }
+
+    pub fn is_checkpoint(&self) -> bool {
+        self.name.starts_with(CHECKPOINT_REFS)
+    }
+}
+
 impl Timeline {
-    fn new(store: &Store, id: &str) -> Self {
-        Self { store: store.clone(), id: id.to_owned(), dir: store.own("timelines").join(id) }
+    pub fn new(store: &Store, id: TimelineId) -> Self {
+        Self { store: store.clone(), id, dir: store.own("timelines").join(id.to_string()) }
+    }
+
+    /// Every timeline in every store that can be read from here.
+    pub fn all(dirs: &Dirs) -> Vec<Self> {
+        let stores = Store::folders(dirs).into_iter().filter_map(|folder| Store::open(&folder).ok());
+        stores.filter(Store::is_within_reach).flat_map(|store| Self::all_in(&store).unwrap_or_default()).collect()
     }
 
     /// Every timeline in `store`, even one of which only the refs are left.
@@ -86,25 +81,25 @@ impl Timeline {
         let with_files = dirs.iter().filter_map(|dir| dir.file_name()?.to_str());
         let refs = store.refs(&[SNAPSHOT_REFS, CHECKPOINT_REFS])?;
         let with_refs = refs.iter().filter_map(|found| found.name.split('/').nth(2));
-        let ids: BTreeSet<_> = with_files.chain(with_refs).filter(|id| is_timeline_id(id)).collect();
-        Ok(ids.iter().map(|id| Self::new(store, id)).collect())
+        let ids: BTreeSet<_> = with_files.chain(with_refs).filter_map(|id| id.parse().ok()).collect();
+        Ok(ids.into_iter().map(|id| Self::new(store, id)).collect())
     }
 
     /// What the timeline is of. If that record is damaged, the newest snapshot still says.
     pub fn about(&self) -> Option<About> {
         files::read_json(&self.about_file()).or_else(|| {
             let objects = self.store.objects();
-            let origin = self.pins().ok()?.iter().rev().find_map(|pin| Snapshot::read(&objects, pin).ok())?.origin;
+            let origin = self.pins().ok()?.iter().rev().find_map(|pin| pin.read(&objects).ok())?.origin;
             Some(About { project: origin.project, host: origin.host, ..About::default() })
         })
     }
 
-    fn set_about(&self, about: &About) -> Result<()> {
+    pub fn set_about(&self, about: &About) -> Result<()> {
         files::create_private_dir(&self.dir)?;
         files::write_json(&self.about_file(), about, Durability::Synced)
     }
 
-    fn about_file(&self) -> PathBuf {
+    pub fn about_file(&self) -> PathBuf {
         self.dir.join("about.json")
     }
 
@@ -114,7 +109,7 @@ impl Timeline {
     }
 
     /// Those from sequence number `from` on, and the names of the refs that are damaged.
-    fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
+    pub fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
         let prefixes = [SNAPSHOT_REFS, CHECKPOINT_REFS].map(|namespace| format!("{namespace}{}/", self.id));
         let (mut pins, mut damaged) = (Vec::new(), Vec::new());
         let first = (from > 0).then(|| format!("{from:010}"));
@@ -132,19 +127,21 @@ impl Timeline {
         Ok((pins, damaged))
     }
 
-    fn ref_name(&self, kind: Kind, sequence: u64) -> String {
+    pub fn ref_name(&self, kind: Kind, sequence: u64) -> String {
         let namespace = if kind == Kind::Checkpoint { CHECKPOINT_REFS } else { SNAPSHOT_REFS };
         format!("{namespace}{}/{sequence:010}", self.id)
     }
 
-    /// Whoever changes the timeline holds this lock.
-    fn lock(&self, patience: Duration) -> Result<Lock> {
-        Lock::acquire(&self.dir.join("lock"), Access::Exclusive, patience)
-    }
-
-    fn try_lock(&self, patience: Duration) -> Result<Option<Lock>> {
-        files::create_private_dir(&self.dir)?;
-        Lock::try_for(&self.dir.join("lock"), Access::Exclusive, patience)
+    /// Takes a checkpoint's name and protection away. It may be the only copy of its state, so it
+    /// stays as an ordinary snapshot until retention removes it.
+    pub fn release_checkpoint(&self, checkpoint: &Snapshot) -> Result<()> {
+        let maintenance = self.store.maintenance(PATIENCE)?;
+        let writer = ObjectWriter::open(&self.store, 0, WriterCache::default(), PATIENCE)?;
+        writer.pin(&self.ref_name(Kind::Manual, checkpoint.sequence), checkpoint.id)?;
+        writer.take_unsynced().sync()?;
+        let deletion = self.store.deletion(Deleted::Refs, 1, Grounds::Superseded).in_timeline(self.id);
+        let name = self.ref_name(Kind::Checkpoint, checkpoint.sequence);
+        maintenance.delete_refs(&[name], &self.store.journal.warrant(&deletion)?)
     }
 
     /// A watcher holds the lock on this file for as long as it runs.
@@ -156,11 +153,7 @@ impl Timeline {
         Lock::is_held(&self.watcher_file())
     }
 
-    fn index_file(&self) -> PathBuf {
+    pub fn index_file(&self) -> PathBuf {
         self.dir.join("index")
     }
-}
-
-fn is_timeline_id(text: &str) -> bool {
-    text.len() == 16 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

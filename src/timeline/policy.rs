@@ -8,14 +8,15 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::{About, Project, Timeline};
+use super::{Timeline, about::About};
 use crate::{
     base::{
         error::IfPresent,
         files::{self, Durability},
         paths,
+        place::Place,
     },
-    project::{Dirs, Environment, LoadedSettings, Place, Retention},
+    settings::{Dirs, Environment, LoadedSettings, Retention},
 };
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -37,13 +38,9 @@ pub enum Variables {
 
 impl Timeline {
     /// Notes that it is recorded under this process's environment.
-    pub fn note_environment(&self, project: &Project) -> Result<()> {
-        let environment = Environment::of_this_process(&project.dirs).for_retention();
-        let noted = Noted {
-            settings_place: settings_place(&environment),
-            environment,
-            retention: project.settings().retention,
-        };
+    pub fn note_environment(&self, dirs: &Dirs, retention: Retention) -> Result<()> {
+        let environment = Environment::of_this_process(dirs).for_retention();
+        let noted = Noted { settings_place: settings_place(&environment), environment, retention };
         if files::read_json(&self.environment_file()).as_ref() == Some(&noted) {
             return Ok(());
         }

@@ -3,18 +3,18 @@
 //! A timeline numbers its snapshots without gaps, and a prune writes down each number before the ref goes.
 //! So any other gap is damage. Its commit is usually still in the store, as a *stray*, and gets its ref back.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, btree_map};
 
 use anyhow::Result;
 use rangemap::RangeInclusiveSet;
 
-use super::{Pin, Snapshot, Timeline, heal, is_timeline_id};
+use super::{Pin, Timeline, commit};
 use crate::{
     base::{
         error::is_damage,
         files::{self, Durability},
     },
-    project::StoreKind,
+    model::{Snapshot, TimelineId},
     store::{ObjectWriter, Store},
 };
 
@@ -27,7 +27,7 @@ impl Timeline {
         ranges.into_iter().filter(|(first, last)| first <= last).map(|(first, last)| first..=last).collect()
     }
 
-    pub(super) fn write_off(&self, gone: Sequences) -> Result<()> {
+    pub fn write_off(&self, gone: Sequences) -> Result<()> {
         if gone.is_empty() {
             return Ok(());
         }
@@ -39,14 +39,14 @@ impl Timeline {
     }
 
     /// The highest number that must not be used again.
-    pub(super) fn last_sequence(&self, pins: &[Pin]) -> u64 {
+    pub fn last_sequence(&self, pins: &[Pin]) -> u64 {
         let last_pruned = self.written_off().last().map_or(0, |range| *range.end());
-        pins.last().map_or(0, |pin| pin.sequence).max(heal::last_synced(self)).max(last_pruned)
+        pins.last().map_or(0, |pin| pin.sequence).max(self.last_synced()).max(last_pruned)
     }
 
     /// The numbers up to `synced`, or to the last of `pins`, that are neither pinned nor known to be gone.
     /// `synced` must have been read before `pins` were.
-    pub(super) fn gaps(&self, synced: u64, pins: &[Pin]) -> Sequences {
+    pub fn gaps(&self, synced: u64, pins: &[Pin]) -> Sequences {
         let last = pins.last().map_or(0, |pin| pin.sequence).max(synced);
         if pins.len() as u64 == last {
             return Sequences::new();
@@ -59,16 +59,16 @@ impl Timeline {
     }
 
     /// Gives back the refs that the timeline has lost, and returns how many. The caller holds its lock.
-    pub(super) fn mend_gaps(&self, writer: &ObjectWriter) -> Result<usize> {
-        let gaps = self.gaps(heal::last_synced(self), &self.pins()?);
+    pub fn mend_gaps(&self, writer: &ObjectWriter) -> Result<usize> {
+        let gaps = self.gaps(self.last_synced(), &self.pins()?);
         if gaps.is_empty() {
             return Ok(0);
         }
         // In a project's own repository, the user may have deleted them on purpose.
-        let mut strays = if self.store.kind == StoreKind::Shadow { find(&self.store)? } else { Vec::new() };
+        let mut strays = if !self.store.is_guest() { find(&self.store)? } else { Vec::new() };
         strays.retain(|stray| stray.origin.timeline == self.id && gaps.contains(&stray.sequence));
         reattach(&self.store, &strays, writer)?;
-        self.write_off(self.gaps(heal::last_synced(self), &self.pins()?))?;
+        self.write_off(self.gaps(self.last_synced(), &self.pins()?))?;
         Ok(strays.len())
     }
 }
@@ -77,8 +77,8 @@ impl Timeline {
 pub fn are_likely(store: &Store) -> Result<bool> {
     let timelines = Timeline::all_in(store)?;
     for timeline in &timelines {
-        let (synced, pins) = (heal::last_synced(timeline), timeline.pins()?);
-        if !heal::has_sync_marker(timeline) || !timeline.gaps(synced, &pins).is_empty() {
+        let (synced, pins) = (timeline.last_synced(), timeline.pins()?);
+        if timeline.sync_marker().is_none() || !timeline.gaps(synced, &pins).is_empty() {
             return Ok(true);
         }
     }
@@ -90,21 +90,18 @@ pub fn find(store: &Store) -> Result<Vec<Snapshot>> {
     let objects = store.objects();
     let commits = objects.all_commits()?;
     let pinned: HashSet<_> = store.refs(&["refs/"])?.into_iter().filter_map(|found| found.target).collect();
-    let (mut strays, mut taken) = (BTreeMap::<(String, u64), Snapshot>::new(), BTreeMap::new());
+    let (mut strays, mut taken) = (BTreeMap::<(TimelineId, u64), Snapshot>::new(), BTreeMap::new());
     for id in commits.into_iter().filter(|id| !pinned.contains(id)) {
         let commit = match objects.commit(id) {
             Err(error) if is_damage(&error) => continue,
             commit => commit?,
         };
-        let Ok(snapshot) = Snapshot::decode(id, &commit) else { continue };
-        let timeline = snapshot.origin.timeline.clone();
-        if !is_timeline_id(&timeline) {
-            continue;
-        }
-        if !taken.contains_key(&timeline) {
-            let found = Timeline::new(store, &timeline);
+        let Ok(snapshot) = commit::decode(id, &commit) else { continue };
+        let timeline = snapshot.origin.timeline;
+        if let btree_map::Entry::Vacant(numbers) = taken.entry(timeline) {
+            let found = Timeline::new(store, timeline);
             let pinned = found.pins()?.into_iter().map(|pin| pin.sequence..=pin.sequence);
-            taken.insert(timeline.clone(), pinned.chain(found.written_off()).collect::<Sequences>());
+            numbers.insert(pinned.chain(found.written_off()).collect::<Sequences>());
         }
         // A snapshot that was killed before its ref leaves its number to a later one.
         let key = (timeline, snapshot.sequence);
@@ -118,7 +115,7 @@ pub fn find(store: &Store) -> Result<Vec<Snapshot>> {
 /// Pins each of `strays`. The caller holds their timelines' locks.
 pub fn reattach(store: &Store, strays: &[Snapshot], writer: &ObjectWriter) -> Result<()> {
     for stray in strays {
-        writer.pin(&Timeline::new(store, &stray.origin.timeline).ref_name(stray.kind, stray.sequence), stray.id)?;
+        writer.pin(&Timeline::new(store, stray.origin.timeline).ref_name(stray.kind(), stray.sequence), stray.id)?;
     }
     Ok(())
 }

@@ -10,10 +10,9 @@ use super::{
     view::{Item, View},
 };
 use crate::{
-    base::{error, paths, text},
-    capture::is_binary,
-    store::Slot,
-    timeline::{ChangeStatus, Stat},
+    base::{error, text},
+    history::{ChangeStatus, Stat},
+    model::{Slot, is_binary},
 };
 
 const PAGE_FILES: usize = 100;
@@ -55,7 +54,7 @@ pub fn fragment(request: &Request, view: &View) -> Result<Markup> {
     let item = view.items.get(number).filter(is_meant).or_else(|| view.items.iter().find(is_meant));
     let item = item.ok_or_else(|| anyhow!("that file is no longer part of this view"))?;
     let Some(start) = *start else { return Ok(section(request, view, number, item)) };
-    let sides = item.change.contents(&request.history.objects)?;
+    let sides = request.review.sides(&item.change)?;
     Ok(Table::new(request, item, &sides, place(view, number, item)).rows(start, *end))
 }
 
@@ -76,20 +75,20 @@ pub fn line_counts(stat: Stat) -> Markup {
 
 fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
     let mut sorted = items.to_vec();
-    sorted.sort_by_key(|(_, item)| paths::split(&item.change.path));
-    let folder = |item: &Item| paths::split(&item.change.path).0.to_owned();
+    sorted.sort_by_key(|(_, item)| (item.change.path.parent(), item.change.path.name()));
+    let folder = |item: &Item| item.change.path.parent().to_owned();
     html! { @for in_folder in sorted.chunk_by(|a, b| folder(a.1) == folder(b.1)) {
         @let name = folder(in_folder[0].1);
         @if !name.is_empty() { p.folder { (text::printable(&name)) "/" } }
         @for (number, Item { change, .. }) in in_folder {
             a.nested[!name.is_empty()] href={ "#file-" (number) } title=(text::printable(&change.path)) {
                 span.status.(change.status().name()) { (change.status().name()[..1].to_uppercase()) }
-                span.name { (text::printable(paths::split(&change.path).1)) }
+                span.name { (text::printable(change.path.name())) }
                 @if change.concurrent { (dot()) }
                 // The script copies in the counts of a large file when its section arrives.
                 span data-counts-of={ "file-" (number) } {
-                    @if size_of(request, change) <= QUICK_BYTES && change.status() != ChangeStatus::Skipped {
-                        @if let Ok(stat) = change.stat(&request.history.objects) { (line_counts(stat)) }
+                    @if request.review.size(change) <= QUICK_BYTES && change.status() != ChangeStatus::Skipped {
+                        @if let Ok(stat) = request.review.stat(change) { (line_counts(stat)) }
                     }
                 }
             }
@@ -100,7 +99,7 @@ fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
 fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup {
     let change = &item.change;
     let place = place(view, number, item);
-    let is_put_off = request.is_out_of_time() || (request.is_hurried && size_of(request, change) > QUICK_BYTES);
+    let is_put_off = request.is_out_of_time() || (request.is_hurried && request.review.size(change) > QUICK_BYTES);
     let body =
         if is_put_off { Ok((None, html! { p.aside.waiting { "Loading…" } })) } else { body(request, item, &place) };
     let (stat, body) = body.unwrap_or_else(|error| (None, html! { p.notice { (error::describe(&error)) } }));
@@ -128,11 +127,11 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
 }
 
 fn body(request: &Request, item: &Item, place: &Location) -> Result<(Option<Stat>, Markup)> {
-    let (change, objects) = (&item.change, &request.history.objects);
+    let change = &item.change;
     if change.status() == ChangeStatus::Skipped {
         return Ok((None, html! { p.aside { "No snapshot holds this file's content." } }));
     }
-    let sides = change.contents(objects)?;
+    let sides = request.review.sides(change)?;
     let side = |name: &str, slot: Slot, content: &[u8]| {
         html! { @if let Some(version) = slot.file() { figure.(name) {
             @if image_type(content).is_some() {
@@ -150,15 +149,11 @@ fn body(request: &Request, item: &Item, place: &Location) -> Result<(Option<Stat
         }
         _ => Table::new(request, item, &sides, place.clone()).whole(),
     };
-    Ok((Some(change.stat(objects)?), body))
+    Ok((Some(request.review.stat(change)?), body))
 }
 
 fn place(view: &View, number: usize, item: &Item) -> Location {
     Location { item: Some(number), path: Some(spell(&item.change.path)), ..view.location.clone() }
-}
-
-fn size_of(request: &Request, change: &crate::timeline::Change) -> u64 {
-    [change.before, change.after].iter().filter_map(|slot| request.history.objects.size(slot.file()?.blob)).sum()
 }
 
 fn dot() -> Markup {

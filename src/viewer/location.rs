@@ -1,14 +1,15 @@
 //! Everything that a URL can say, so that each view has its own.
 
-use bstr::BString;
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
+
+use crate::model::{RepoPathBuf, SessionId, TimelineId, TurnId};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Location {
     pub token: String,
-    pub timeline: Option<String>,
+    pub timeline: Option<TimelineId>,
     /// Text or a part of a path that the entries must have.
     pub q: Option<String>,
     /// The sidebar ends before this sequence number.
@@ -18,8 +19,8 @@ pub struct Location {
 
     // What is shown. With none of these, it is the newest turn, whichever that is by now.
     pub step: Option<String>,
-    pub turn: Option<String>,
-    pub session: Option<String>,
+    pub turn: Option<TurnId>,
+    pub session: Option<SessionId>,
     pub from: Option<String>,
     pub to: Option<String>,
     /// The file whose history is shown, as [`spell`] writes it.
@@ -88,6 +89,8 @@ pub fn spell(path: &[u8]) -> String {
     percent_encode(path, ESCAPED).to_string()
 }
 
-pub fn unspell(text: &str) -> BString {
+pub fn unspell(text: &str) -> RepoPathBuf {
     percent_decode_str(text).collect::<Vec<_>>().into()
 }
+
+pub const PAGE_ROWS: usize = 120;

@@ -2,12 +2,14 @@
 //!
 //! This file decides who may ask. Nothing in the viewer writes to a project or records anything.
 
+use axum::response::IntoResponse;
 mod files;
 mod location;
 mod page;
 mod paint;
 mod rebuilt;
 mod request;
+mod routes;
 mod rows;
 mod sidebar;
 mod view;
@@ -22,13 +24,18 @@ use axum::{
     Router,
     extract::{Query, State},
     http::{HeaderMap, Method, StatusCode, Uri, header},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 
-use self::{location::Location, rebuilt::Transcripts, request::Reply};
+use self::{
+    location::Location,
+    request::{Site, Transcripts},
+    routes::Reply,
+};
 use crate::{
-    base::{error::problem, random_hex},
-    timeline::{Project, Timeline},
+    base::{error::problem, http, random_hex},
+    project::Project,
+    timeline::Timeline,
 };
 
 const HEADERS: [(header::HeaderName, &str); 4] = [
@@ -48,23 +55,13 @@ pub struct Viewer {
     site: Arc<Site>,
 }
 
-/// What all requests share.
-struct Site {
-    /// It travels in every URL. A cookie would be sent to every other port on this machine too.
-    token: String,
-    project: Project,
-    /// The one that was asked for, or the project's own if it had one at the start.
-    timeline: Option<Timeline>,
-    transcripts: Transcripts,
-}
-
 impl Viewer {
     /// Listens on loopback. Port 0 is any free one.
     pub fn bind(project: Project, timeline: Option<Timeline>, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             problem(format!("cannot listen on port {port}: {error}"), "choose another, or leave out --port")
         })?;
-        listener.set_nonblocking(true)?;
+
         let site = Site { token: random_hex(16)?, project, timeline, transcripts: Transcripts::default() };
         Ok(Self { port: listener.local_addr()?.port(), listener, site: Arc::new(site) })
     }
@@ -75,17 +72,13 @@ impl Viewer {
 
     /// Answers requests until the process ends.
     pub fn serve(self) -> Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async {
-            let router = Router::new().fallback(answer).with_state(self.site);
-            Ok(axum::serve(tokio::net::TcpListener::from_std(self.listener)?, router).await?)
-        })
+        http::serve(self.listener, Router::new().fallback(answer).with_state(self.site))
     }
 }
 
 async fn answer(State(site): State<Arc<Site>>, method: Method, uri: Uri, headers: HeaderMap) -> Response {
     let reply = match admit(&site, &method, &uri, &headers) {
-        Ok(location) => tokio::task::spawn_blocking(move || request::answer(&site, uri.path(), location))
+        Ok(location) => tokio::task::spawn_blocking(move || routes::answer(&site, uri.path(), location))
             .await
             .unwrap_or_else(|_| Reply::text(StatusCode::INTERNAL_SERVER_ERROR, "The viewer failed on this page.")),
         Err(refusal) => refusal,

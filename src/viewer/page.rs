@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{error, text},
-    timeline::Timeline,
+    ops::projects,
 };
 
 const KEYS: [(&str, &str); 7] = [
@@ -89,10 +89,8 @@ fn top_bar(request: &Request) -> Markup {
 }
 
 fn projects(request: &Request, start: &Location) -> Markup {
-    let with_about = |timeline: Timeline| Some((timeline.about()?, timeline.id));
-    let mut all: Vec<_> = Timeline::all(&request.site.project.dirs).into_iter().filter_map(with_about).collect();
-    all.sort_by(|a, b| a.0.project.cmp(&b.0.project));
-    html! { @for (about, id) in all {
+    html! {
+        @for (id, about) in projects::directories(&request.site.project.dirs) {
         a href=(Location { timeline: Some(id), ..start.clone() }.href()) {
             (text::path(&about.project)) " "
             @if about.fetched.is_some() { span.badge { "from " (text::printable(&about.host)) } }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use similar::{Algorithm, DiffTag};
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use crate::base::{paths, text};
+use crate::{base::text, model::RepoPath};
 
 /// A minified file's one line is cut here.
 pub const MAX_LINE_BYTES: usize = 4000;
@@ -48,8 +48,8 @@ pub struct Painter {
 }
 
 impl Painter {
-    pub fn new(path: &[u8], deadline: Instant) -> Self {
-        let name = paths::split(path).1.to_str_lossy();
+    pub fn new(path: &RepoPath, deadline: Instant) -> Self {
+        let name = path.name().to_str_lossy();
         // syntect has no grammars for these, and a relative's does well enough.
         let extension = match name.rsplit('.').next().unwrap_or_default() {
             "ts" | "tsx" | "jsx" | "mjs" | "cjs" | "mts" => "js",

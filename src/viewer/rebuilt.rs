@@ -1,23 +1,17 @@
 //! Turns that no snapshot has, rebuilt from agents' transcripts.
 
-use std::{
-    collections::{HashMap, HashSet},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use anyhow::Result;
-use bstr::BString;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 
 use super::request::Request;
 use crate::{
     agent::transcript::{self, EditCall, FileEdit, Transcript, Turn},
-    base::{files::Stamp, oid::ObjectKind, paths, text},
-    capture::looks_secret,
-    store::{FileKind, Preview, Sink, SkipReason, Slot, Version},
-    timeline::Change,
+    base::{paths, text},
+    history::Change,
+    model::{RepoPath, RepoPathBuf},
+    sys::{bytes, stamp::Stamp},
 };
 
 /// Only a project's newest transcripts are read, since they stay in memory.
@@ -25,10 +19,6 @@ const MAX_TRANSCRIPTS: usize = 50;
 /// Past either of these, a page leaves transcripts to the sidebar's own request.
 const QUICK_BYTES: u64 = 2 << 20;
 const QUICK_SNAPSHOTS: usize = 1000;
-
-/// The transcripts that have been read, for as long as their files stay unchanged.
-#[derive(Default)]
-pub struct Transcripts(Mutex<HashMap<PathBuf, (Stamp, Arc<Transcript>)>>);
 
 #[derive(Default)]
 pub struct Rebuilt {
@@ -42,7 +32,7 @@ pub struct Rebuilt {
 impl Rebuilt {
     pub fn find(request: &Request, may_put_off: bool) -> Self {
         let mut found = if request.is_fetched() { Vec::new() } else { transcript::find(request.root()) };
-        if may_put_off && request.history.pins().len() > QUICK_SNAPSHOTS {
+        if may_put_off && request.history().pins().len() > QUICK_SNAPSHOTS {
             return Self { is_partial: !found.is_empty(), ..Self::default() };
         }
         found.sort_by_cached_key(|(_, path)| std::cmp::Reverse(Stamp::at(path).map(|stamp| stamp.mtime)));
@@ -61,7 +51,7 @@ impl Rebuilt {
         }
         if !rebuilt.transcripts.is_empty() {
             rebuilt.recorded =
-                request.history.newest_first().filter_map(|(_, step)| step.details.turn.clone()).collect();
+                request.history().newest_first().filter_map(|(_, step)| Some(step.turn()?.0.clone())).collect();
         }
         rebuilt
     }
@@ -87,21 +77,11 @@ pub fn subject_of(call: &EditCall, root: &Path) -> String {
     format!("[{}] {}", text::printable(&call.tool), names.unwrap_or_default())
 }
 
-/// An edit as a change whose two sides can be read through the request's objects.
+/// An edit as a change whose two sides can be read through the request's review.
 pub fn change_of(edit: &FileEdit, request: &Request) -> Result<Change> {
-    let (objects, path) = (&request.history.objects, shown_path(&edit.path, request.root()));
-    let preview = Preview::with_contents(objects.hash);
-    let slot = |content: &Option<String>| match content {
-        None => anyhow::Ok(Slot::Absent),
-        // What a snapshot would have left out is not shown here either.
-        Some(content) if looks_secret(&path, content.as_bytes()) => Ok(Slot::Skipped(SkipReason::Secret)),
-        Some(content) => {
-            let blob = preview.put(ObjectKind::Blob, content.as_bytes())?;
-            Ok(Slot::File(Version { blob, kind: FileKind::Regular, private: false }))
-        }
-    };
+    let path = shown_path(&edit.path, request.root());
+    let slot = |content: &Option<String>| request.review.preview(&path, content.as_ref().map(String::as_bytes));
     let (before, after) = (slot(&edit.before)?, slot(&edit.after)?);
-    objects.add(preview);
     let (path, old_path) = match &edit.moved_to {
         Some(new_path) => (shown_path(new_path, request.root()), Some(path)),
         None => (path, None),
@@ -109,6 +89,6 @@ pub fn change_of(edit: &FileEdit, request: &Request) -> Result<Change> {
     Ok(Change { path, old_path, before, after, concurrent: false })
 }
 
-fn shown_path(path: &Path, root: &Path) -> BString {
-    paths::relative_to(root, &paths::normalized(path)).unwrap_or(paths::to_bytes(path)).to_owned()
+fn shown_path(path: &Path, root: &Path) -> RepoPathBuf {
+    RepoPath::within(root, &paths::normalized(path)).unwrap_or(RepoPath::new(bytes::of_path(path))).to_owned()
 }

@@ -12,7 +12,7 @@ use super::{
     request::Request,
     view::Item,
 };
-use crate::timeline::diff_lines;
+use crate::model::diff_lines;
 
 const CONTEXT_ROWS: usize = 3;
 /// A fold takes a row itself, so it is not worth making for fewer.

@@ -7,17 +7,18 @@ use maud::{Markup, html};
 
 use super::{
     files::line_counts,
-    location::Location,
+    location::{Location, PAGE_ROWS},
     rebuilt::{self, Rebuilt},
     request::Request,
 };
 use crate::{
     agent::transcript::{Transcript, Turn},
-    base::{paths::Selection, text},
-    timeline::{Kind, LossFinder, Row, Snapshot},
+    base::text,
+    history::Row,
+    model::{Kind, RepoPathBuf, SessionId, Snapshot},
+    ops::{Counter, Step},
 };
 
-pub const PAGE_ROWS: usize = 120;
 /// The figures of a step with more files are fetched after the page.
 const QUICK_FILES: usize = 50;
 
@@ -29,13 +30,13 @@ enum Block<'a> {
 
 struct Sidebar<'a> {
     request: &'a Request<'a>,
-    losses: LossFinder<'a>,
+    counter: Counter<'a>,
     shown: &'a Location,
 }
 
 /// `shown` is what the right side has, if the request's own location does not say.
 pub fn render(request: &Request, shown: Option<&Location>) -> Result<Markup> {
-    let Request { location, history, .. } = request;
+    let (location, history) = (&request.location, request.history());
     let (filter, shown) = (location.filter(), shown.unwrap_or(location));
     let is_wanted = |row: &Row| filter.as_ref().is_none_or(|text| mentions(request, row.snapshot, text));
     let mut later =
@@ -59,7 +60,7 @@ pub fn render(request: &Request, shown: Option<&Location>) -> Result<Markup> {
         blocks.insert(place.unwrap_or(blocks.len()), Block::Rebuilt(transcript, turn));
     }
 
-    let mut sidebar = Sidebar { request, losses: LossFinder::new(history), shown };
+    let mut sidebar = Sidebar { request, counter: request.review.counter(), shown };
     let mut session = None;
     Ok(html! {
         nav #timeline aria-label="Timeline" data-load=[transcripts.is_partial.then(|| shown.at("/sidebar"))] {
@@ -88,27 +89,21 @@ pub fn render(request: &Request, shown: Option<&Location>) -> Result<Markup> {
 
 /// The figures of the request's step.
 pub fn figures_of_step(request: &Request) -> Result<Markup> {
-    let step = request.history.resolve(request.location.step.as_deref().unwrap_or_default())?;
-    let row = request.history.rows(false).find(|row| row.snapshot.id == step.id);
-    let mut sidebar = Sidebar { request, losses: LossFinder::new(&request.history), shown: &request.location };
-    Ok(sidebar.figures(&row.unwrap_or(Row { snapshot: &step, steps: Vec::new() })))
+    let step = request.history().resolve(request.location.step.as_deref().unwrap_or_default())?;
+    let mut sidebar = Sidebar { request, counter: request.review.counter(), shown: &request.location };
+    Ok(sidebar.figures(&request.history().row_of(&step)))
 }
 
 fn mentions(request: &Request, step: &Snapshot, text: &str) -> bool {
-    let in_paths = || {
-        let differences = request.history.objects.differences(&step.base.state, &step.state, &Selection::default());
-        differences.iter().flatten().any(|difference| difference.path.to_lowercase().contains_str(text))
-    };
-    [Some(&step.subject), step.details.prompt.as_ref()]
-        .into_iter()
-        .flatten()
-        .any(|words| words.to_lowercase().contains(text))
-        || (step.kind != Kind::Baseline && in_paths())
+    let has_text = |path: &RepoPathBuf| path.to_lowercase().contains_str(text);
+    let in_paths = || request.review.changed_paths(step).iter().flatten().any(has_text);
+    [Some(step.subject.as_str()), step.prompt()].into_iter().flatten().any(|words| words.to_lowercase().contains(text))
+        || (step.kind() != Kind::Baseline && in_paths())
 }
 
 /// Puts `rows`, which come newest first, in the order that they happened, each turn's together.
 fn group(rows: Vec<Row>) -> Vec<Block> {
-    let turn = |row: &Row| row.snapshot.details.turn.clone();
+    let turn = |row: &Row| row.snapshot.turn().cloned();
     let turns: Vec<_> = rows.iter().map(turn).collect();
     let mut groups: Vec<Vec<Row>> = Vec::new();
     for (newer, row) in rows.into_iter().enumerate().rev() {
@@ -137,9 +132,7 @@ impl<'a> Block<'a> {
     /// Its agent and session.
     fn session(&self) -> Option<(&'a str, &'a str)> {
         match self {
-            Self::Recorded(rows) => {
-                rows[0].snapshot.details.agent.as_deref().zip(rows[0].snapshot.details.session.as_deref())
-            }
+            Self::Recorded(rows) => rows[0].snapshot.author().map(|author| (author.agent.as_str(), &*author.session)),
             Self::Rebuilt(transcript, _) => Some((transcript.agent.name(), &transcript.session)),
         }
     }
@@ -148,19 +141,19 @@ impl<'a> Block<'a> {
 impl Sidebar<'_> {
     fn session_heading(&self, (agent, id): (&str, &str), has_snapshots: bool) -> Markup {
         let name = html! { b { (text::printable(agent)) } " session " code { (text::printable(text::short_id(id))) } };
-        let target = Location { session: Some(id.to_owned()), ..self.shown.home() };
+        let target = Location { session: Some(SessionId(id.to_owned())), ..self.shown.home() };
         html! { h2 { @if has_snapshots { (self.link("session", &target, &name)) } @else { span.session { (name) } } } }
     }
 
     fn block(&mut self, block: &Block) -> Markup {
         let home = self.shown.home();
-        let prompt = |prompt: &Option<String>| text::printable(prompt.as_deref().unwrap_or("(no prompt recorded)"));
+        let prompt = |prompt: Option<&str>| text::printable(prompt.unwrap_or("(no prompt recorded)"));
         match block {
             Block::Recorded(rows) => {
-                let details = &rows[0].snapshot.details;
-                html! { section.turn[details.turn.is_some()] {
-                    @if details.turn.is_some() {
-                        (self.link("prompt", &Location { turn: details.turn.clone(), ..home }, &html! { (prompt(&details.prompt)) }))
+                let first = rows[0].snapshot;
+                html! { section.turn[first.turn().is_some()] {
+                    @if first.turn().is_some() {
+                        (self.link("prompt", &Location { turn: first.turn().cloned(), ..home }, &html! { (prompt(first.prompt())) }))
                     }
                     @for row in rows { (self.entry(row)) }
                 } }
@@ -168,7 +161,7 @@ impl Sidebar<'_> {
             Block::Rebuilt(_, turn) => {
                 let whole = Location { rebuilt: Some(turn.id.clone()), ..home };
                 html! { section.turn {
-                    (self.link("prompt", &whole, &html! { (prompt(&turn.prompt)) " " span.badge.reconstructed { "reconstructed" } }))
+                    (self.link("prompt", &whole, &html! { (prompt(turn.prompt.as_deref())) " " span.badge.reconstructed { "reconstructed" } }))
                     @for (number, call) in turn.calls.iter().enumerate() {
                         (self.link("entry", &Location { call: Some(number), ..whole.clone() }, &html! {
                             span.subject { (rebuilt::subject_of(call, self.request.root())) }
@@ -183,18 +176,18 @@ impl Sidebar<'_> {
     fn entry(&mut self, row: &Row) -> Markup {
         let step = row.snapshot;
         let target = self.shown.of_step(step.id.short());
-        let files = || match self.request.history.known_stat(step) {
+        let files = || match self.request.history().known_stat(step) {
             Some(stat) => Some(stat.files),
-            None => Some(step.own_differences(&self.request.history.objects, &Selection::default()).ok()?.len()),
+            None => Some(self.request.review.changed_paths(step).ok()?.len()),
         };
-        let is_quick = step.kind == Kind::Baseline
+        let is_quick = step.kind() == Kind::Baseline
             || (!self.request.is_out_of_time() && files().is_none_or(|files| files <= QUICK_FILES));
         let content = html! {
             span.subject { (step.subject) }
             span.meta {
                 code { (step.id.short()) } (clock(step.time))
-                @if step.kind != Kind::Tool { span.badge.(step.kind.name()) { (step.kind.name()) } }
-                @if step.details.approximate { span.badge { "approximate" } }
+                @if step.kind() != Kind::Tool { span.badge.(step.kind()) { (step.kind()) } }
+                @if step.is_approximate() { span.badge { "approximate" } }
                 @if is_quick { (self.figures(row)) } @else { span.figures data-load=(target.at("/figures")) { "…" } }
             }
         };
@@ -202,14 +195,14 @@ impl Sidebar<'_> {
     }
 
     fn figures(&mut self, row: &Row) -> Markup {
-        let lost = self.losses.count_in(row).unwrap_or(0);
+        let Step { stat, lost_files: lost, .. } = self.counter.step(row);
         let recover = format!("{} recover", text::command_in(self.request.root()));
         html! { span.figures {
             @if lost > 0 { span.badge.loss title=(recover) { "lost " (text::count(lost, "file")) } }
-            @match self.request.history.stat(row.snapshot) {
-                Ok(stat) if stat.files == 0 => {},
-                Ok(stat) => span title=(text::count(stat.files, "file")) { (line_counts(stat)) },
-                Err(_) => span.badge.loss { "damaged" },
+            @match stat {
+                Some(stat) if stat.files == 0 => {},
+                Some(stat) => span title=(text::count(stat.files, "file")) { (line_counts(stat)) },
+                None => span.badge.loss { "damaged" },
             }
         } }
     }

@@ -4,14 +4,15 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{
-    location::{Location, unspell},
+    location::{Location, PAGE_ROWS, unspell},
     rebuilt::{self, Rebuilt},
     request::Request,
 };
 use crate::{
-    base::{error::problem, paths::Selection, text},
-    store::Difference,
-    timeline::{Change, Kind, Snapshot, StepSet, net_differences},
+    base::{error::problem, text},
+    history::{Change, StepSet},
+    model::{Kind, RepoPath, Selection, SessionId, Snapshot, TurnId},
+    ops::Comparison,
 };
 
 /// A turn is taken to be over once this many older steps are not its own.
@@ -61,7 +62,7 @@ impl View {
 
     fn unfiltered(request: &Request, location: &Location) -> Result<Self> {
         let view = match location {
-            Location { step: Some(id), .. } => Self::step(request, &request.history.resolve(id)?),
+            Location { step: Some(id), .. } => Self::step(request, &request.history().resolve(id)?),
             Location { turn: Some(id), .. } => Self::turn(request, id),
             Location { session: Some(id), .. } => Self::session(request, id),
             Location { from: Some(from), to, .. } => Self::comparison(request, from, to.as_deref()),
@@ -82,15 +83,16 @@ impl View {
     }
 
     fn step(request: &Request, step: &Snapshot) -> Result<Self> {
-        let (home, id, details) = (request.location.home(), step.id.short(), &step.details);
+        let (home, id) = (request.location.home(), step.id.short());
+        let changes = request.review.changes(Comparison::Step(step), &Selection::default())?;
         let mut view = Self {
-            label: if step.kind == Kind::Tool { "tool call" } else { step.kind.name() }.to_owned(),
+            label: if step.kind() == Kind::Tool { "tool call".to_owned() } else { step.kind().to_string() },
             title: step.subject.clone(),
-            notice: details.approximate.then_some(
+            notice: step.is_approximate().then_some(
                 "Approximate: the start or the end of this call was not seen, so it may hold changes that others made.",
             ),
             links: vec![("Compare with latest", Location { from: Some(id.clone()), ..home.clone() })],
-            items: step.changes(&request.history.objects, &Selection::default())?.into_iter().map(Item::of).collect(),
+            items: changes.into_iter().map(Item::of).collect(),
             ..Self::default()
         };
         view.items.sort_by_key(|item| item.change.concurrent);
@@ -98,10 +100,10 @@ impl View {
         view.add("Time", Some(text::local_time(step.time, "%Y-%m-%d %H:%M:%S")), None);
         view.add("Branch", step.branch(), None);
         view.add_agent(step, &home);
-        let turn = details.prompt.as_ref().or(details.turn.as_ref());
-        view.add("Turn", turn, Some(Location { turn: details.turn.clone(), ..home }));
-        view.add("Call", details.call.as_ref(), None);
-        if step.kind != Kind::Baseline {
+        let turn = step.prompt().or(step.turn().map(|id| &**id));
+        view.add("Turn", turn, Some(Location { turn: step.turn().cloned(), ..home }));
+        view.add("Call", step.call().and_then(|call| call.id.as_ref()), None);
+        if step.kind() != Kind::Baseline {
             view.offer_undo(request, &id);
         }
         let elsewhere = format!("wipsnap restore {id} --timeline {} --to rescued", step.origin.timeline);
@@ -110,10 +112,10 @@ impl View {
         Ok(view)
     }
 
-    fn turn(request: &Request, id: &str) -> Result<Self> {
-        let is_own = |step: &&Snapshot| step.details.turn.as_deref() == Some(id);
+    fn turn(request: &Request, id: &TurnId) -> Result<Self> {
+        let is_own = |step: &&Snapshot| step.turn() == Some(id);
         let (mut steps, mut gap) = (Vec::new(), 0);
-        for step in request.history.newest_first().map(|(_, step)| step).skip_while(|step| !is_own(step)) {
+        for step in request.history().newest_first().map(|(_, step)| step).skip_while(|step| !is_own(step)) {
             gap = if is_own(&step) { 0 } else { gap + 1 };
             match gap {
                 0 => steps.push(step),
@@ -122,16 +124,16 @@ impl View {
             }
         }
         if steps.is_empty() {
-            steps = request.history.steps_of(StepSet::Turn(id))?;
+            steps = request.history().steps_of(&StepSet::Turn(id.clone()))?;
         }
-        let title = steps.iter().find_map(|step| step.details.prompt.clone());
+        let title = steps.iter().find_map(|step| step.prompt().map(str::to_owned));
         let mut view = Self::net(request, "turn", title.unwrap_or_else(|| "(no prompt recorded)".to_owned()), &steps)?;
         view.offer_undo(request, &format!("--turn {}", text::shell_word(id)));
         Ok(view)
     }
 
-    fn session(request: &Request, id: &str) -> Result<Self> {
-        let steps = request.history.steps_of(StepSet::Session(id))?;
+    fn session(request: &Request, id: &SessionId) -> Result<Self> {
+        let steps = request.history().steps_of(&StepSet::Session(id.clone()))?;
         let mut view = Self::net(request, "session", format!("All that session {} did", text::short_id(id)), &steps)?;
         view.offer_undo(request, &format!("--session {}", text::shell_word(id)));
         Ok(view)
@@ -139,8 +141,7 @@ impl View {
 
     /// What `steps`, which come newest first, did together.
     fn net(request: &Request, label: &str, title: String, steps: &[&Snapshot]) -> Result<Self> {
-        let differences = net_differences(steps, &request.history.objects, &Selection::default())?;
-        let mut view = Self::of_differences(request, label, title, differences)?;
+        let mut view = Self::comparing(request, label, title, Comparison::Net(steps))?;
         if let Some(first) = steps.last() {
             view.add("Began", Some(text::local_time(first.time, "%Y-%m-%d %H:%M:%S")), None);
             view.add_agent(first, &request.location.home());
@@ -151,20 +152,20 @@ impl View {
 
     fn comparison(request: &Request, from: &str, to: Option<&str>) -> Result<Self> {
         let to = to.map(str::trim).filter(|to| !to.is_empty()).unwrap_or("latest");
-        let (from, to) = (request.history.resolve(from.trim())?, request.history.resolve(to)?);
-        let differences = request.history.objects.differences(&from.state, &to.state, &Selection::default())?;
+        let (from, to) = (request.history().resolve(from.trim())?, request.history().resolve(to)?);
+
         let title = format!("{} → {}", from.id.short(), to.id.short());
-        let mut view = Self::of_differences(request, "comparison", title, differences)?;
+        let mut view = Self::comparing(request, "comparison", title, Comparison::States(from.state, to.state))?;
         for (name, step) in [("From", from), ("To", to)] {
             view.add(name, Some(&step.subject), Some(request.location.of_step(step.id.short())));
         }
         Ok(view)
     }
 
-    fn file_history(request: &Request, path: &bstr::BString) -> Result<Self> {
-        let Request { history, location, .. } = request;
+    fn file_history(request: &Request, path: &RepoPath) -> Result<Self> {
+        let (location, history) = (&request.location, request.history());
         let mut view = Self { label: "file history".to_owned(), title: text::printable(path), ..Self::default() };
-        let only = Selection(vec![path.clone()]);
+        let only = Selection::only(path);
         let steps = history.rows(false).map(|row| row.snapshot);
         for step in steps.filter(|step| location.before.is_none_or(|before| step.sequence < before)) {
             if view.items.len() >= HISTORY_PAGE {
@@ -173,7 +174,7 @@ impl View {
             }
             let caption =
                 || Some((format!("{}  {}", step.id.short(), step.subject), location.of_step(step.id.short())));
-            let changes = step.changes(&history.objects, &only)?;
+            let changes = request.review.changes(Comparison::Step(step), &only)?;
             view.items.extend(changes.into_iter().map(|change| Item { caption: caption(), ..Item::of(change) }));
         }
         Ok(view)
@@ -209,8 +210,8 @@ impl View {
         Ok(view)
     }
 
-    fn of_differences(request: &Request, label: &str, title: String, differences: Vec<Difference>) -> Result<Self> {
-        let items = Change::all_in(differences, &request.history.objects)?.into_iter().map(Item::of).collect();
+    fn comparing(request: &Request, label: &str, title: String, comparison: Comparison) -> Result<Self> {
+        let items = request.review.changes(comparison, &Selection::default())?.into_iter().map(Item::of).collect();
         Ok(Self { label: label.to_owned(), title, items, ..Self::default() })
     }
 
@@ -219,8 +220,8 @@ impl View {
     }
 
     fn add_agent(&mut self, step: &Snapshot, home: &Location) {
-        let session = &step.details.session;
-        self.add("Agent", step.details.agent.as_ref(), None);
+        let session = step.session().cloned();
+        self.add("Agent", step.author().map(|author| &author.agent), None);
         self.add(
             "Session",
             session.as_deref().map(text::short_id),
@@ -244,16 +245,16 @@ impl Item {
 /// The newest turn, unless that is long past. Else the newest step, or the newest turn of a transcript.
 fn newest(request: &Request) -> Option<Location> {
     let home = request.location.home();
-    let mut recent = request.history.newest_first().take(super::sidebar::PAGE_ROWS);
-    if let Some(turn) = recent.find_map(|(_, step)| step.details.turn.clone()) {
+    let mut recent = request.history().newest_first().take(PAGE_ROWS);
+    if let Some(turn) = recent.find_map(|(_, step)| step.turn().cloned()) {
         return Some(Location { turn: Some(turn), ..home });
     }
-    let step = request.history.newest();
+    let step = request.history().newest();
     let of_transcript = || {
         let all = Rebuilt::find(request, request.is_hurried);
         let (_, turn) = all.turns().max_by_key(|(_, turn)| turn.time)?;
         Some(Location { rebuilt: Some(turn.id.clone()), ..home.clone() })
     };
     let of_step = |step: &Snapshot| home.of_step(step.id.short());
-    step.filter(|step| step.kind != Kind::Baseline).map(of_step).or_else(of_transcript).or(step.map(of_step))
+    step.filter(|step| step.kind() != Kind::Baseline).map(of_step).or_else(of_transcript).or(step.map(of_step))
 }

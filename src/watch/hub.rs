@@ -1,32 +1,28 @@
 //! The system's watchers, shared out among projects.
 //!
-//! Raw events go straight into each project's inbox, because the debouncer can drop a path and
-//! cannot be flushed. The debouncer only times the wake-ups, so that a hook that follows an edit at
-//! once finds the project's loop asleep and not busy with the same edit.
+//! Each is owned by a debouncer, whose batches say when a project was last busy and wake its loop. So a
+//! hook that follows an edit at once finds that loop asleep, and not busy with the same edit.
 
 use std::{
-    cell::Cell,
     path::Path,
-    sync::{Arc, Weak},
-    time::Duration,
+    sync::{Arc, OnceLock, Weak},
+    time::{Duration, Instant},
 };
 
-use notify::{
-    Config, Event, EventHandler, EventKind, EventKindMask, PathOp, RecommendedWatcher, RecursiveMode, Watcher,
-    WatcherKind,
-    event::{DataChange, ModifyKind},
-};
-use notify_debouncer_full::{DebounceEventResult, Debouncer, NoCache, new_debouncer_opt};
-use parking_lot::{Mutex, RwLock};
+use notify::{Config, EventKindMask, PathOp, RecommendedWatcher, Watcher};
+use notify_debouncer_full::{DebounceEventResult, DebouncedEvent, Debouncer, NoCache, new_debouncer_opt};
+use parking_lot::Mutex;
 
-use super::Inbox;
+use super::{
+    inbox::Inbox,
+    tap::{Inboxes, Tap, TapEnds},
+};
 
 /// Half of Linux's default limit on inotify instances. Each has its own queue, so up to this many
 /// projects cannot overflow or delay one another.
 const MAX_HUBS: usize = 64;
-const WAKE_DELAY: Duration = Duration::from_millis(40);
-
-type Inboxes = Arc<RwLock<Vec<Arc<Inbox>>>>;
+/// How long the debouncer holds an event back.
+const BATCH_DELAY: Duration = Duration::from_millis(40);
 
 /// Every hub of one process.
 #[derive(Default)]
@@ -57,46 +53,29 @@ impl Hubs {
 
 /// One of the system's watchers and the projects that it serves, none inside another.
 pub struct Hub {
-    watcher: Mutex<RecommendedWatcher>,
+    watcher: Arc<Mutex<RecommendedWatcher>>,
     inboxes: Inboxes,
-    _debouncer: Debouncer<Relay, NoCache>,
+    _debouncer: Debouncer<Tap, NoCache>,
 }
 
 impl Hub {
     fn new() -> notify::Result<Self> {
-        let inboxes = Inboxes::default();
-        let to_wake = inboxes.clone();
-        let wake = move |events: DebounceEventResult| {
-            let events = events.unwrap_or_default();
-            let is_named = |inbox: &&Arc<Inbox>| events.iter().any(|event| event.paths.contains(&inbox.root));
-            to_wake.read().iter().filter(is_named).for_each(|inbox| (inbox.wake)());
-        };
-        let debouncer =
-            new_debouncer_opt(notify_debouncer_full::Config::default().with_timeout(WAKE_DELAY), wake, NoCache)?;
-        let mut debounce = RELAYED.take().ok_or_else(|| notify::Error::generic("the debouncer made no watcher"))?;
+        // The default mask includes opens, with which one `grep -r` overflows the queue.
+        let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
+        let watching = Config::default().with_follow_symlinks(false).with_event_kinds(kinds);
+        let config = notify_debouncer_full::Config::default().with_timeout(BATCH_DELAY).with_notify_config(watching);
 
-        let to_fill = inboxes.clone();
-        let deliver = move |event: notify::Result<Event>| {
-            for inbox in to_fill.read().iter() {
-                let is_first = match &event {
-                    Ok(event) if !event.need_rescan() => {
-                        event.paths.iter().fold(false, |is_first, path| inbox.note(path) | is_first)
-                    }
-                    _ => inbox.note_overflow(),
-                };
-                if is_first {
-                    // A modification is the one kind of event that the debouncer never cancels out.
-                    debounce
-                        .handle_event(Ok(Event::new(EventKind::Modify(ModifyKind::Data(DataChange::Any)))
-                            .add_path(inbox.root.clone())));
-                }
+        let recipients = Arc::new(OnceLock::<Inboxes>::new());
+        let to_wake = recipients.clone();
+        let deliver = move |batch: DebounceEventResult| {
+            if let Some(inboxes) = to_wake.get() {
+                inboxes.read().iter().for_each(|inbox| deliver_batch(inbox, &batch));
             }
         };
-        // The default mask includes opens, with which one `grep -r` overflows the queue.
-        let config = Config::default()
-            .with_follow_symlinks(false)
-            .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        Ok(Self { watcher: Mutex::new(RecommendedWatcher::new(deliver, config)?), inboxes, _debouncer: debouncer })
+        let debouncer = new_debouncer_opt(config, deliver, NoCache)?;
+        let TapEnds { watcher, inboxes } = TapEnds::of_newest()?;
+        recipients.get_or_init(|| inboxes.clone());
+        Ok(Self { watcher, inboxes, _debouncer: debouncer })
     }
 
     pub fn update(&self, operation: PathOp) -> notify::Result<()> {
@@ -132,37 +111,22 @@ impl Hub {
     }
 }
 
-thread_local! {
-    /// Carries the debouncer's input out of [`Relay::new`], which can be given no context.
-    static RELAYED: Cell<Option<Box<dyn EventHandler>>> = const { Cell::new(None) };
-}
-
-/// Stands in for the watcher that the debouncer insists on owning, so that we can feed it ourselves.
-struct Relay;
-
-impl Watcher for Relay {
-    fn new<F: EventHandler>(handler: F, _: Config) -> notify::Result<Self> {
-        RELAYED.set(Some(Box::new(handler)));
-        Ok(Self)
-    }
-
-    fn watch(&mut self, _: &Path, _: RecursiveMode) -> notify::Result<()> {
-        Ok(())
-    }
-
-    fn unwatch(&mut self, _: &Path) -> notify::Result<()> {
-        Ok(())
-    }
-
-    fn kind() -> WatcherKind {
-        WatcherKind::NullWatcher
+fn deliver_batch(inbox: &Inbox, batch: &DebounceEventResult) {
+    let concerns_it =
+        |event: &&DebouncedEvent| event.need_rescan() || event.paths.iter().any(|path| inbox.covers(path));
+    let last_event = match batch {
+        Ok(events) => events.iter().filter(concerns_it).map(|event| event.time).max(),
+        Err(_) => Some(Instant::now()),
+    };
+    if let Some(time) = last_event {
+        inbox.note_batch(time);
     }
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::capture::Dirty;
+    use crate::{capture::Dirty, model::RepoPath};
 
     fn watched(hubs: &Hubs, root: &Path) -> (Arc<Inbox>, Arc<Hub>) {
         let inbox = Arc::new(Inbox::new(root, Box::new(|| {})));
@@ -174,7 +138,7 @@ mod tests {
 
     fn only(name: &str) -> Dirty {
         let mut dirty = Dirty::default();
-        dirty.insert(name.as_bytes());
+        dirty.insert(RepoPath::new(name));
         dirty
     }
 

@@ -8,17 +8,24 @@ use std::{
 use bstr::ByteSlice;
 use parking_lot::Mutex;
 
-use super::Activity;
-use crate::{base::paths, capture::Dirty};
+use crate::{capture::Dirty, model::RepoPath, sys::mounts::HAS_INOTIFY};
 
 /// Past this many events, looking at everything is as quick, and takes no memory.
 const MAX_EVENTS: usize = 200_000;
 
 pub struct Inbox {
     pub root: PathBuf,
-    pub wake: Box<dyn Fn() + Send + Sync>,
+    wake: Box<dyn Fn() + Send + Sync>,
     pending: Mutex<Pending>,
     health: Mutex<Health>,
+}
+
+/// When things have happened since the dirty set was last taken.
+#[derive(Clone, Copy)]
+pub struct Activity {
+    pub first: Instant,
+    /// The newest event that the debouncer has passed on.
+    pub last: Instant,
 }
 
 #[derive(Default)]
@@ -41,38 +48,54 @@ impl Inbox {
         Self { root: root.to_owned(), wake, pending: Mutex::new(pending), health: Mutex::default() }
     }
 
-    /// Notes an event at `path`, and says whether it is the first since the last snapshot.
-    pub fn note(&self, path: &Path) -> bool {
-        let Some(path) = paths::relative_to(&self.root, path) else { return false };
-        // Only a recursive watch sees these.
-        if path.starts_with(b".git/") || path.contains_str("/.git/") {
-            return false;
-        }
-        let mut pending = self.pending.lock();
-        pending.events += 1;
-        let path = if pending.events > MAX_EVENTS { "".into() } else { path };
-        pending.dirty.insert(path);
-        // With inotify, whatever an event names may be a directory that has lost its watches.
-        pending.renew_watches |= super::IS_INOTIFY;
-        pending.stir()
+    pub fn covers(&self, path: &Path) -> bool {
+        self.path_in_project(path).is_some()
     }
 
-    /// Notes that events were lost, and says whether that is the first news since the last snapshot.
-    pub fn note_overflow(&self) -> bool {
+    fn path_in_project<'a>(&self, path: &'a Path) -> Option<&'a RepoPath> {
+        // Only a recursive watch sees into a `.git`.
+        RepoPath::within(&self.root, path).filter(|path| !path.starts_with(b".git/") && !path.contains_str("/.git/"))
+    }
+
+    /// Notes a raw event at `path`.
+    pub fn note(&self, path: &Path) {
+        let Some(path) = self.path_in_project(path) else { return };
+        let mut pending = self.pending.lock();
+        pending.events += 1;
+        let path = if pending.events > MAX_EVENTS { RepoPath::root() } else { path };
+        pending.dirty.insert(path);
+        // With inotify, whatever an event names may be a directory that has lost its watches.
+        pending.renew_watches |= HAS_INOTIFY;
+        pending.begin_activity();
+    }
+
+    /// Notes a batch whose newest event came at `time`, and wakes the project's loop to set its timers.
+    /// If a request has taken those events meanwhile, there is nothing left to time.
+    pub fn note_batch(&self, time: Instant) {
+        let mut pending = self.pending.lock();
+        if let Some(activity) = &mut pending.activity {
+            activity.last = activity.last.max(time);
+            drop(pending);
+            (self.wake)();
+        }
+    }
+
+    /// Notes that events were lost.
+    pub fn note_overflow(&self) {
         self.health.lock().overflows += 1;
-        self.start_over()
+        self.start_over();
     }
 
     pub fn add(&self, dirty: Dirty) {
         let mut pending = self.pending.lock();
         pending.dirty.absorb(dirty);
-        pending.stir();
+        pending.begin_activity();
     }
 
-    pub fn start_over(&self) -> bool {
+    pub fn start_over(&self) {
         let mut pending = self.pending.lock();
         (pending.dirty, pending.renew_watches) = (Dirty::everything(), true);
-        pending.stir()
+        pending.begin_activity();
     }
 
     /// The dirty set, and whether the directories in it need their watches renewed.
@@ -99,10 +122,9 @@ impl Inbox {
 }
 
 impl Pending {
-    fn stir(&mut self) -> bool {
+    /// This does not wait for a batch, since the debouncer may cancel events out that left a change behind.
+    fn begin_activity(&mut self) {
         let now = Instant::now();
-        let earlier =
-            self.activity.replace(Activity { first: self.activity.map_or(now, |activity| activity.first), last: now });
-        earlier.is_none()
+        self.activity.get_or_insert(Activity { first: now, last: now });
     }
 }

@@ -5,21 +5,25 @@
 mod hub;
 mod inbox;
 mod mounts;
+mod tap;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
 };
 
 use notify::{PathOp, RecursiveMode, WatchPathConfig};
 
 pub use self::hub::Hubs;
-use self::{hub::Hub, inbox::Inbox, mounts::InnerMounts};
-use crate::capture::{Dirty, Observer};
-
-/// inotify has a barrier and a watch for each directory. FSEvents has neither.
-const IS_INOTIFY: bool = cfg!(target_os = "linux");
+use self::{
+    hub::Hub,
+    inbox::{Activity, Inbox},
+    mounts::InnerMounts,
+};
+use crate::{
+    capture::{Dirty, Observer},
+    sys::mounts::{HAS_INOTIFY, eventless_filesystem},
+};
 
 /// One project's subscription to file events.
 pub struct Watch {
@@ -30,15 +34,8 @@ pub struct Watch {
     mounts: InnerMounts,
 }
 
-/// What has happened since the dirty set was last taken.
-#[derive(Clone, Copy)]
-pub struct Activity {
-    pub first: Instant,
-    pub last: Instant,
-}
-
 impl Watch {
-    /// Subscribes to `root`. `wake` is called, shortly after, when a clean project becomes dirty.
+    /// Subscribes to `root`. `wake` is called for each batch of events that no request has taken.
     pub fn start(hubs: &Hubs, root: &Path, always_poll: bool, wake: impl Fn() + Send + Sync + 'static) -> Self {
         let inbox = Arc::new(Inbox::new(root, Box::new(wake)));
         let hub = match eventless_filesystem(root) {
@@ -97,7 +94,7 @@ impl Watch {
         progress: &'a (dyn Fn(usize, usize) + Sync),
     ) -> (Dirty, impl Observer + use<'a>) {
         let can_trust_events = self.polling_reason().is_none()
-            && (!is_complete || (IS_INOTIFY && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
+            && (!is_complete || (HAS_INOTIFY && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
         let (mut dirty, renew) = self.inbox.take();
         self.mounts.add_blind_spots(&self.root, &mut dirty);
         (if can_trust_events { dirty } else { Dirty::everything() }, Registrar { watch: self, renew, progress })
@@ -123,8 +120,8 @@ struct Registrar<'a> {
 impl Observer for Registrar<'_> {
     fn entering(&self, dir: &Path, is_new: bool) {
         let Watch { root, inbox, hub: Some(hub), .. } = self.watch else { return };
-        let mode = if IS_INOTIFY { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive };
-        let is_due = if IS_INOTIFY { is_new || self.renew } else { dir == root && (is_new || self.renew) };
+        let mode = if HAS_INOTIFY { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive };
+        let is_due = if HAS_INOTIFY { is_new || self.renew } else { dir == root && (is_new || self.renew) };
         if !is_due || inbox.polling_reason().is_some() {
             return;
         }
@@ -148,29 +145,8 @@ impl Observer for Registrar<'_> {
     }
 
     fn leaving(&self, dir: &Path) {
-        if let Some(hub) = self.watch.hub.as_ref().filter(|_| IS_INOTIFY) {
+        if let Some(hub) = self.watch.hub.as_ref().filter(|_| HAS_INOTIFY) {
             let _ = hub.update(PathOp::unwatch(dir));
         }
     }
-}
-
-/// The kind of filesystem at `dir`, if it is one that others can change without an event here.
-#[cfg(target_os = "linux")]
-pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
-    match rustix::fs::statfs(dir).ok()?.f_type as u32 {
-        0x6969 => Some("NFS"),
-        0x517b | 0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
-        0x0102_1997 => Some("9p"),
-        0x6573_5546 => Some("FUSE"),
-        0x00c3_6400 => Some("Ceph"),
-        0x786f_4256 => Some("VirtualBox"),
-        0x0bd0_0bd0 => Some("Lustre"),
-        0x5346_414f | 0x6b41_4653 => Some("AFS"),
-        _ => None,
-    }
-}
-
-#[cfg(target_os = "macos")]
-pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
-    (rustix::fs::statfs(dir).ok()?.f_flags & libc::MNT_LOCAL as u32 == 0).then_some("network")
 }

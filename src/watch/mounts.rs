@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::eventless_filesystem;
 use crate::{
-    base::paths,
     capture::Dirty,
-    sys::mounts::{Mount, MountAlarm},
+    model::RepoPath,
+    sys::mounts::{Mount, MountAlarm, eventless_filesystem},
 };
 
 pub struct InnerMounts {
@@ -34,7 +33,7 @@ impl InnerMounts {
     }
 
     pub fn add_blind_spots(&self, root: &Path, dirty: &mut Dirty) {
-        self.blind_spots.iter().filter_map(|point| paths::relative_to(root, point)).for_each(|path| dirty.insert(path));
+        self.blind_spots.iter().filter_map(|point| RepoPath::within(root, point)).for_each(|path| dirty.insert(path));
     }
 
     fn list(&mut self, root: &Path) -> bool {

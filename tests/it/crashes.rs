@@ -1,4 +1,4 @@
-//! A process is killed at each of its write steps. Needs `--features failpoints`.
+//! A process is killed at each of its write steps.
 
 use rustix::process::Signal;
 

@@ -14,7 +14,7 @@ impl Acknowledged {
         self.0.push((project.snapshot(), project.disk()));
     }
 
-    #[cfg(feature = "failpoints")]
+    #[cfg(any(debug_assertions, feature = "failpoints"))]
     pub fn keep_last(&mut self, count: usize) {
         self.0.drain(..self.0.len() - count);
     }

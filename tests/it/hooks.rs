@@ -193,7 +193,7 @@ fn a_read_only_store_is_silent_in_the_hook_and_named_by_status() {
 }
 
 #[test]
-#[cfg(feature = "failpoints")]
+#[cfg(any(debug_assertions, feature = "failpoints"))]
 fn a_panic_is_silent_in_the_hook_and_named_by_status() {
     let project = Project::seeded();
     project.snapshot();

@@ -3,12 +3,13 @@
 #![expect(clippy::disallowed_methods, reason = "tests destroy things on purpose")]
 
 mod agents;
+mod architecture;
 mod capture;
 mod case_blind;
 mod checkpoints;
 mod clients;
 mod commands;
-#[cfg(feature = "failpoints")]
+#[cfg(any(debug_assertions, feature = "failpoints"))]
 mod crashes;
 mod damage;
 mod deleting;
@@ -17,6 +18,7 @@ mod formats;
 mod hooks;
 mod identity;
 mod install;
+mod log;
 mod lost;
 mod model;
 mod never_off;

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{HookCommand, is_on_path};
-use crate::{agent::Agent, base::error::problem, project::user_home};
+use super::command::{HookCommand, is_on_path};
+use crate::{
+    agent::Agent,
+    base::{error::problem, paths::user_home},
+};
 
 /// Above the hook's own default deadline, so that the agent never has to kill it.
 pub(super) const TIMEOUT_SECONDS: u32 = 10;

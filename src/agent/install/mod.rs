@@ -21,14 +21,16 @@ pub use self::{
 };
 use super::Agent;
 use crate::{
-    base::scratch,
     base::{
         error::{IfPresent, problem},
         files::{self, Durability},
-        paths,
+        paths, scratch,
     },
-    project::Dirs,
-    sys::owner::{self, Owner},
+    settings::Dirs,
+    sys::{
+        file,
+        owner::{self, Owner},
+    },
 };
 
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
@@ -43,6 +45,17 @@ pub struct Edit {
     /// `None` if the file is to be deleted.
     after: Option<String>,
     keepsake: Option<Keepsake>,
+}
+
+/// What an [`Edit`] does to its file.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Effect {
+    Created,
+    Updated,
+    Removed,
+    Unchanged,
 }
 
 /// Taking our entries out cannot tell an empty `"hooks": {}` that the user wrote from one that we
@@ -87,13 +100,12 @@ impl Edit {
         Ok(Self { agent, path: path.to_owned(), before, after, keepsake: None })
     }
 
-    /// `created`, `updated`, `removed` or `unchanged`.
-    pub fn action(&self) -> &'static str {
+    pub fn effect(&self) -> Effect {
         match (&self.before, &self.after) {
-            (before, after) if before == after => "unchanged",
-            (None, _) => "created",
-            (_, None) => "removed",
-            _ => "updated",
+            (before, after) if before == after => Effect::Unchanged,
+            (None, _) => Effect::Created,
+            (_, None) => Effect::Removed,
+            _ => Effect::Updated,
         }
     }
 
@@ -172,8 +184,7 @@ fn replace_keeping_mode(path: &Path, text: &str) -> std::io::Result<()> {
     let path = paths::canonical(path);
     let dir = path.parent().unwrap_or(&path);
     owner::create_dirs(dir, 0o777, &owner::inherit)?;
-    let mut file =
-        tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666)).tempfile_in(dir)?;
+    let mut file = tempfile::Builder::new().permissions(file::permissions(0o666)).tempfile_in(dir)?;
     if let Some(owner) = Owner::served_at(if path.exists() { &path } else { dir }) {
         owner.give(file.path())?;
     }

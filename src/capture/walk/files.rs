@@ -1,18 +1,16 @@
 //! Deciding from its path and its stamp what one file's entry should be.
 
-use std::{fs::Metadata, os::unix::fs::MetadataExt};
+use std::fs::Metadata;
 
-use bstr::{BStr, ByteSlice};
-
-use super::{Place, Shelter, Walk, skip};
+use super::{Shelter, Site, Walk, skip};
 use crate::{
-    base::{files::Stamp, paths},
     capture::{
         index::{Basis, File, Node, Skip, Trust},
         names::EntryKind,
-        rules::Verdict,
+        rules::{Verdict, log_left_out},
     },
-    store::SkipReason,
+    model::{RepoPath, SkipReason},
+    sys::{file, stamp::Stamp},
 };
 
 impl Walk<'_> {
@@ -20,61 +18,65 @@ impl Walk<'_> {
     pub(super) fn update_file(
         &self,
         node: &mut Node,
-        place: &Place,
+        site: &Site,
         name: &[u8],
         metadata: &Metadata,
         had_event: bool,
     ) -> Option<Node> {
         let stamp = Stamp::of(metadata);
-        let path = || paths::join(place.path, name);
+        let path = || site.path.join(name);
         let known = if let Node::File(file) = node { Some(*file) } else { None };
         // An event outranks the stamp, which a second write through the same mapping leaves alone.
         let is_unchanged = known.is_some_and(|file| file.stamp == stamp && file.trust == Trust::Settled && !had_event);
         let fits = stamp.is_symlink() || stamp.size <= self.rules.settings.max_file_bytes;
         let note_hard_link = || {
-            if metadata.nlink() > 1 {
+            if file::link_count(metadata) > 1 {
                 self.hard_links.lock().push(path());
             }
         };
-        if is_unchanged && fits && place.has_same_rules && known.is_some_and(|file| !file.needs_tracking) {
+        if is_unchanged && fits && site.has_same_rules && known.is_some_and(|file| !file.needs_tracking) {
             note_hard_link();
             return None;
         }
 
         let path = path();
         let kind = if stamp.is_symlink() { EntryKind::Symlink } else { EntryKind::File };
-        let verdict = self.rules.judge(&place.scope, path.as_bstr(), kind);
-        let is_tracked = || place.scope.git.tracks(&path, false);
+        let verdict = self.rules.judge(&site.scope, &path, kind);
+        let is_tracked = || site.scope.git.tracks(&path, false);
         let left_out = |reason, basis| Skip { reason, basis, stamp, tracked: is_tracked() };
         if let Verdict::Skip(reason) = verdict {
-            return skip(node, self.skip_by_pattern(place, path.as_bstr(), reason, stamp, false));
+            return skip(node, self.skip_by_pattern(site, &path, reason, stamp, false));
         }
-        if let Some(reason) = self.sheltered_as(node, place, stamp).filter(|reason| {
-            *reason == SkipReason::Secret && !self.rules.allows_secret(path.as_bstr(), false)
+        if let Some(reason) = self.sheltered_as(node, site, stamp).filter(|reason| {
+            *reason == SkipReason::Secret && !self.rules.allows_secret(&path, false)
                 || verdict == Verdict::Capture && !is_tracked()
         }) {
+            log_left_out(&path, "an ignore file that has since gone left it out");
             return skip(node, left_out(reason, Basis::DeletedPattern));
         }
         if !metadata.is_file() && !stamp.is_symlink() {
+            log_left_out(&path, "it is no file, folder or symlink");
             return skip(node, left_out(SkipReason::Special, Basis::Nature));
         }
         note_hard_link();
         if !fits {
+            log_left_out(&path, "it is larger than max_file_kb");
             return skip(node, left_out(SkipReason::TooLarge, Basis::Nature));
         }
         match node {
             Node::Skipped(old)
                 if old.basis == Basis::Content
                     && old.stamp == stamp
-                    && place.has_same_rules
+                    && site.has_same_rules
                     && old.tracked == is_tracked() =>
             {
+                log_left_out(&path, format_args!("its content is still {}", old.reason.name()));
                 None
             }
             // Its content was let in on the strength of rules or of being tracked, and both still hold.
             Node::File(file)
                 if is_unchanged
-                    && (place.has_same_rules || !file.has_private_key)
+                    && (site.has_same_rules || !file.has_private_key)
                     && (!file.needs_tracking || is_tracked()) =>
             {
                 file.needs_tracking |= matches!(verdict, Verdict::Tracked(_));
@@ -96,8 +98,8 @@ impl Walk<'_> {
         }
     }
 
-    fn sheltered_as(&self, node: &Node, place: &Place, stamp: Stamp) -> Option<SkipReason> {
-        match (node, place.shelter) {
+    fn sheltered_as(&self, node: &Node, site: &Site, stamp: Stamp) -> Option<SkipReason> {
+        match (node, site.shelter) {
             (_, Shelter::End) => None,
             (Node::Absent, Shelter::All(reason)) => (stamp.ctime <= self.previous_walk).then_some(reason),
             (Node::Skipped(old), shelter) if old.stamp == stamp => (old.basis == Basis::DeletedPattern
@@ -109,12 +111,12 @@ impl Walk<'_> {
 
     pub(super) fn skip_by_pattern(
         &self,
-        place: &Place,
-        path: &BStr,
+        site: &Site,
+        path: &RepoPath,
         reason: SkipReason,
         stamp: Stamp,
         is_dir: bool,
     ) -> Skip {
-        Skip { reason, basis: Basis::Pattern, stamp, tracked: place.scope.git.tracks(path, is_dir) }
+        Skip { reason, basis: Basis::Pattern, stamp, tracked: site.scope.git.tracks(path, is_dir) }
     }
 }

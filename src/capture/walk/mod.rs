@@ -8,32 +8,29 @@ use std::{
     ffi::OsStr,
     fs::{self, Metadata},
     io,
-    os::unix::ffi::OsStringExt,
     path::Path,
     sync::OnceLock,
 };
 
 use anyhow::{Context, Result};
-use bstr::{BStr, BString, ByteSlice};
+use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use self::scopes::source;
 use super::{
-    Arrival, Dirty, Index, Observer,
-    arrivals::Traffic,
+    arrivals::{Arrival, Traffic},
+    dirty::Dirty,
     git_rules::GitRulesCache,
-    index::{Basis, Dir, Entry, Node, Skip},
+    index::{Basis, Dir, Entry, Index, Node, Skip},
     names::EntryKind,
-    rules::{Rules, Scope, Verdict},
+    observer::Observer,
+    rules::{Rules, Scope, Verdict, log_left_out},
 };
 use crate::{
-    base::{
-        error::{IfPresent, is_exhaustion},
-        files::Stamp,
-        on_all_cores, paths,
-    },
-    store::SkipReason,
+    base::{error::IfPresent, on_all_cores, paths},
+    model::{RepoPath, RepoPathBuf, SkipReason},
+    sys::{bytes, resources::is_exhaustion, stamp::Stamp},
 };
 
 pub struct Walk<'a> {
@@ -42,7 +39,7 @@ pub struct Walk<'a> {
     git_rules: &'a GitRulesCache,
     observer: &'a dyn Observer,
     previous_walk: i64,
-    hard_links: Mutex<Vec<BString>>,
+    hard_links: Mutex<Vec<RepoPathBuf>>,
     traffic: Traffic,
     exhaustion: OnceLock<io::Error>,
 }
@@ -67,8 +64,8 @@ enum Shelter {
 }
 
 /// A directory that is being visited.
-struct Place<'a> {
-    path: &'a BStr,
+struct Site<'a> {
+    path: &'a RepoPath,
     scope: Scope<'a>,
     shelter: Shelter,
     /// The entries were judged by these very rules last time.
@@ -85,6 +82,20 @@ struct Descent<'a> {
     shelter: Shelter,
     /// What it was left out as, if it was.
     skipped_as: Option<SkipReason>,
+}
+
+/// What the rules say of a subdirectory.
+enum Plan<'a> {
+    Descend(Descent<'a>),
+    LeaveOut(Skip),
+}
+
+/// What a directory turned out to be.
+#[derive(Clone, Copy)]
+enum Visit {
+    Captured { has_changed: bool },
+    LeftOut(SkipReason),
+    Gone,
 }
 
 /// One directory entry as found on disk. It is `Ok(None)` if there is none.
@@ -115,14 +126,19 @@ impl<'a> Walk<'a> {
         let stamp = Stamp::of(&fs::metadata(self.root).with_context(cannot_list)?);
         let dirty = Some(dirty).filter(|dirty| !dirty.is_everything());
         let descent = Descent { position: 0, stamp, dirty, inherited: None, shelter: Shelter::Keep, skipped_as: None };
-        let mut visit = || self.visit(&mut index.root, "".into(), &self.root_scope(), &descent);
+        let mut visit = || self.visit(&mut index.root, RepoPath::root(), &self.root_scope(), &descent);
         let visited = if dirty.is_none() { on_all_cores(visit)? } else { visit() };
         if let Some(error) = self.exhaustion.into_inner() {
             return Err(error).with_context(cannot_list);
         }
-        visited
-            .map_err(|reason| anyhow::anyhow!("it is {}", reason.map_or("gone", SkipReason::name)))
-            .with_context(cannot_list)?;
+        let unfit = match visited {
+            Visit::Captured { .. } => None,
+            Visit::LeftOut(reason) => Some(reason.name()),
+            Visit::Gone => Some("gone"),
+        };
+        if let Some(what) = unfit {
+            return Err(anyhow::anyhow!("it is {what}")).with_context(cannot_list);
+        }
 
         let hard_links = self.hard_links.into_inner();
         let found_new_hard_link = hard_links.iter().any(|path| !index.hard_links.contains(path));
@@ -133,10 +149,9 @@ impl<'a> Walk<'a> {
         Ok(Findings { found_new_hard_link, arrivals: self.traffic.into_arrivals() })
     }
 
-    /// Updates `dir` and says whether anything in it changed. An error means that it is not a
-    /// directory to capture after all: it is left out for that reason, or gone.
-    fn visit(&self, dir: &mut Dir, path: &BStr, outer: &Scope, descent: &Descent) -> Result<bool, Option<SkipReason>> {
-        let on_disk = paths::on_disk(self.root, path);
+    /// Brings `dir` in line with the disk.
+    fn visit(&self, dir: &mut Dir, path: &RepoPath, outer: &Scope, descent: &Descent) -> Visit {
+        let on_disk = path.on_disk(self.root);
         let is_same_dir = dir.inode == descent.stamp.inode;
         if let Some(dirty) = descent.dirty.filter(|dirty| is_same_dir && !has_doubtful_spelling(dir, dirty)) {
             let mut chain = None;
@@ -146,15 +161,22 @@ impl<'a> Walk<'a> {
             if let Ok((scope, _)) = self.enter(path, &on_disk, outer, descent.inherited, has, &mut chain)
                 && scope.fingerprint == dir.rules
             {
-                let place = Place { path, scope, shelter: descent.shelter, has_same_rules: true };
-                return Ok(self.visit_dirty_entries(dir, &place, &on_disk, dirty));
+                let site = Site { path, scope, shelter: descent.shelter, has_same_rules: true };
+                return Visit::Captured { has_changed: self.visit_dirty_entries(dir, &site, &on_disk, dirty) };
             }
         }
         self.observer.entering(&on_disk, !is_same_dir);
-        let listing = list(&on_disk).if_present().map_err(|error| self.unreadable(error))?.ok_or(None)?;
+        let listing = match list(&on_disk).if_present() {
+            Ok(Some(listing)) => listing,
+            Ok(None) => return Visit::Gone,
+            Err(error) => return Visit::LeftOut(self.unreadable(path, error)),
+        };
         let has = |name: &str| listing.binary_search_by(|(found, _)| found.as_bytes().cmp(name.as_bytes())).is_ok();
         let mut chain = None;
-        let (scope, sources) = self.enter(path, &on_disk, outer, descent.inherited, has, &mut chain)?;
+        let (scope, sources) = match self.enter(path, &on_disk, outer, descent.inherited, has, &mut chain) {
+            Ok(entered) => entered,
+            Err(reason) => return Visit::LeftOut(reason),
+        };
         let shelter = match descent.shelter {
             Shelter::All(_) | Shelter::Start => descent.shelter,
             _ if dir.rule_sources & !sources != 0 => Shelter::Start,
@@ -164,9 +186,9 @@ impl<'a> Walk<'a> {
             _ if sources & !dir.rule_sources & (source::GITIGNORE | source::SETTINGS) != 0 => Shelter::End,
             unchanged => unchanged,
         };
-        let place = Place { path, has_same_rules: scope.fingerprint == dir.rules, scope, shelter };
-        (dir.inode, dir.rules, dir.rule_sources) = (descent.stamp.inode, place.scope.fingerprint, sources);
-        Ok(self.visit_all_entries(dir, &place, listing))
+        let site = Site { path, has_same_rules: scope.fingerprint == dir.rules, scope, shelter };
+        (dir.inode, dir.rules, dir.rule_sources) = (descent.stamp.inode, site.scope.fingerprint, sources);
+        Visit::Captured { has_changed: self.visit_all_entries(dir, &site, listing) }
     }
 
     /// Whether a git command has just replaced the directory's `.gitignore`, as a switch of branch does.
@@ -183,14 +205,15 @@ impl<'a> Walk<'a> {
     }
 
     /// An error that is the machine's, and not the entry's, also fails the walk.
-    fn unreadable(&self, error: io::Error) -> SkipReason {
+    fn unreadable(&self, path: &RepoPath, error: io::Error) -> SkipReason {
+        log_left_out(path, format_args!("it cannot be read: {error}"));
         if is_exhaustion(&error) {
             let _ = self.exhaustion.set(error);
         }
         SkipReason::Unreadable
     }
 
-    fn visit_dirty_entries(&self, dir: &mut Dir, place: &Place, on_disk: &Path, dirty: &Dirty) -> bool {
+    fn visit_dirty_entries(&self, dir: &mut Dir, site: &Site, on_disk: &Path, dirty: &Dirty) -> bool {
         let known = dir.entries.len();
         let unknown: Vec<_> = dirty.children().keys().filter(|name| dir.position(name).is_err()).cloned().collect();
         dir.entries.extend(unknown.into_iter().map(|name| Entry { name, node: Node::Absent }));
@@ -199,11 +222,11 @@ impl<'a> Walk<'a> {
         }
         let found: Vec<_> =
             dirty.children().iter().filter_map(|(name, dirty)| Some((dir.position(name).ok()?, name, dirty))).collect();
-        let look = |name: &BString| on_disk.join(paths::from_bytes(name)).symlink_metadata().if_present();
-        self.update(dir, place, found.into_iter().map(|(position, name, dirty)| (position, look(name), Some(dirty))))
+        let look = |name: &BString| on_disk.join(bytes::as_path(name)).symlink_metadata().if_present();
+        self.update(dir, site, found.into_iter().map(|(position, name, dirty)| (position, look(name), Some(dirty))))
     }
 
-    fn visit_all_entries(&self, dir: &mut Dir, place: &Place, mut listing: Vec<(BString, Found)>) -> bool {
+    fn visit_all_entries(&self, dir: &mut Dir, site: &Site, mut listing: Vec<(BString, Found)>) -> bool {
         listing.retain(|(name, _)| name != ".git");
         let has_same_names = dir.entries.iter().map(|entry| &entry.name).eq(listing.iter().map(|(name, _)| name));
         if !has_same_names {
@@ -221,7 +244,7 @@ impl<'a> Walk<'a> {
             old.for_each(|gone| self.traffic.note_departure(&gone.node));
             dir.touch();
         }
-        self.update(dir, place, listing.into_iter().enumerate().map(|(position, (_, found))| (position, found, None)))
+        self.update(dir, site, listing.into_iter().enumerate().map(|(position, (_, found))| (position, found, None)))
             || !has_same_names
     }
 
@@ -229,7 +252,7 @@ impl<'a> Walk<'a> {
     fn update<'d>(
         &self,
         dir: &mut Dir,
-        place: &Place,
+        site: &Site,
         found: impl Iterator<Item = (usize, Found, Option<&'d Dirty>)>,
     ) -> bool {
         let mut changed = false;
@@ -238,25 +261,28 @@ impl<'a> Walk<'a> {
             let Entry { name, node } = &mut dir.entries[position];
             let replacement = match found {
                 Ok(None) => Some(Node::Absent),
-                Err(error) => skip(node, Skip::new(self.unreadable(error), Basis::Nature, Stamp::default())),
+                Err(error) => {
+                    let reason = self.unreadable(&site.path.join(name), error);
+                    skip(node, Skip::new(reason, Basis::Nature, Stamp::default()))
+                }
                 Ok(Some(metadata)) if metadata.is_dir() => {
-                    let path = paths::join(place.path, name);
-                    match self.plan_descent(node, place, path.as_bstr(), position, Stamp::of(&metadata), dirty) {
-                        Ok(descent) => {
+                    let path = site.path.join(name);
+                    match self.plan_descent(node, site, &path, position, Stamp::of(&metadata), dirty) {
+                        Plan::Descend(descent) => {
                             descents.push(descent);
                             None
                         }
-                        Err(left_out) => self.leave(node, &path, left_out),
+                        Plan::LeaveOut(left_out) => self.leave(node, &path, left_out),
                     }
                 }
-                Ok(Some(metadata)) => self.update_file(node, place, name, &metadata, dirty.is_some()),
+                Ok(Some(metadata)) => self.update_file(node, site, name, &metadata, dirty.is_some()),
             };
             if let Some(replacement) = replacement {
                 self.traffic.note_departure(&std::mem::replace(node, replacement));
                 changed = true;
             }
         }
-        changed |= self.descend(dir, place, descents);
+        changed |= self.descend(dir, site, descents);
         if changed {
             dir.entries.retain(|entry| !matches!(entry.node, Node::Absent));
             dir.touch();
@@ -264,12 +290,12 @@ impl<'a> Walk<'a> {
         changed
     }
 
-    fn descend(&self, dir: &mut Dir, place: &Place, descents: Vec<Descent>) -> bool {
+    fn descend(&self, dir: &mut Dir, site: &Site, descents: Vec<Descent>) -> bool {
         let mut descents = descents.into_iter().peekable();
         let pair = |(position, entry)| Some((entry, descents.next_if(|descent| descent.position == position)?));
         let jobs: Vec<(&mut Entry, Descent)> = dir.entries.iter_mut().enumerate().filter_map(pair).collect();
         let visit = |(Entry { name, node }, descent): (&mut Entry, Descent)| {
-            let path = paths::join(place.path, name);
+            let path = site.path.join(name);
             let (mut inner, is_new) = match std::mem::take(node) {
                 Node::Dir(inner) => (inner, false),
                 other => {
@@ -277,17 +303,21 @@ impl<'a> Walk<'a> {
                     (Box::default(), true)
                 }
             };
-            let visited = self.visit(&mut inner, path.as_bstr(), &place.scope, &descent);
+            let visited = self.visit(&mut inner, &path, &site.scope, &descent);
             *node = match visited {
-                Ok(_) => Node::Dir(inner),
-                Err(None) => Node::Absent,
-                Err(Some(reason)) => {
+                Visit::Captured { .. } => Node::Dir(inner),
+                Visit::Gone => Node::Absent,
+                Visit::LeftOut(reason) => {
                     // The directory itself stays watched, to notice when the reason goes away.
                     self.unwatch_within(&inner, &path);
                     Node::Skipped(Skip::new(reason, Basis::Nature, descent.stamp))
                 }
             };
-            visited.map_or_else(|reason| reason.is_none() || reason != descent.skipped_as, |changed| changed || is_new)
+            match visited {
+                Visit::Captured { has_changed } => has_changed || is_new,
+                Visit::Gone => true,
+                Visit::LeftOut(reason) => descent.skipped_as != Some(reason),
+            }
         };
         if rayon::current_thread_index().is_some() {
             jobs.into_par_iter().with_max_len(1).map(visit).reduce(|| false, |a, b| a | b)
@@ -299,41 +329,41 @@ impl<'a> Walk<'a> {
     fn plan_descent<'d>(
         &self,
         node: &Node,
-        place: &Place,
-        path: &BStr,
+        site: &Site,
+        path: &RepoPath,
         position: usize,
         stamp: Stamp,
         dirty: Option<&'d Dirty>,
-    ) -> Result<Descent<'d>, Skip> {
-        let verdict = self.rules.judge(&place.scope, path, EntryKind::Dir);
+    ) -> Plan<'d> {
+        let verdict = self.rules.judge(&site.scope, path, EntryKind::Dir);
         let inherited = match verdict {
-            Verdict::Skip(reason) => return Err(self.skip_by_pattern(place, path, reason, stamp, true)),
+            Verdict::Skip(reason) => return Plan::LeaveOut(self.skip_by_pattern(site, path, reason, stamp, true)),
             Verdict::Tracked(reason) | Verdict::HoldsExceptions(reason) => Some(reason),
             Verdict::Capture | Verdict::Included => None,
         };
         let old = if let Node::Skipped(old) = node { Some(old) } else { None };
         let shelter = match old {
-            Some(old) if old.basis == Basis::Pattern && place.shelter == Shelter::Start => Shelter::All(old.reason),
-            _ => place.shelter,
+            Some(old) if old.basis == Basis::Pattern && site.shelter == Shelter::Start => Shelter::All(old.reason),
+            _ => site.shelter,
         };
         let dirty = dirty.filter(|dirty| !dirty.is_everything());
-        Ok(Descent { position, stamp, dirty, inherited, shelter, skipped_as: old.map(|old| old.reason) })
+        Plan::Descend(Descent { position, stamp, dirty, inherited, shelter, skipped_as: old.map(|old| old.reason) })
     }
 
     /// What the entry for a directory that is left out by name should become.
-    fn leave(&self, node: &mut Node, path: &[u8], left_out: Skip) -> Option<Node> {
+    fn leave(&self, node: &mut Node, path: &RepoPath, left_out: Skip) -> Option<Node> {
         if let Node::Dir(dir) = node {
-            self.observer.leaving(&paths::on_disk(self.root, path));
+            self.observer.leaving(&path.on_disk(self.root));
             self.unwatch_within(dir, path);
         }
         skip(node, left_out)
     }
 
-    fn unwatch_within(&self, dir: &Dir, path: &[u8]) {
+    fn unwatch_within(&self, dir: &Dir, path: &RepoPath) {
         for entry in &dir.entries {
             if let Node::Dir(inner) = &entry.node {
-                let path = paths::join(path, &entry.name);
-                self.observer.leaving(&paths::on_disk(self.root, &path));
+                let path = path.join(&entry.name);
+                self.observer.leaving(&path.on_disk(self.root));
                 self.unwatch_within(inner, &path);
             }
         }
@@ -369,5 +399,5 @@ fn list(dir: &Path) -> io::Result<Vec<(BString, Found)>> {
     entries.sort_unstable_by(|a, b| OsStr::cmp(&a.0, &b.0));
     // A rename while the directory is being read can list a name twice.
     entries.dedup_by(|a, b| a.0 == b.0);
-    Ok(entries.into_iter().map(|(name, entry)| (name.into_vec().into(), entry.metadata().if_present())).collect())
+    Ok(entries.into_iter().map(|(name, entry)| (bytes::of_name(name), entry.metadata().if_present())).collect())
 }

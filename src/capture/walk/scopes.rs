@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use bstr::{BStr, ByteSlice};
+use anyhow::Result;
 
 use super::Walk;
 use crate::{
-    base::paths,
     capture::{
-        git_rules::IgnoreFile,
-        names::EntryKind,
-        rules::{IgnoreChain, JUNK_MARKERS, Scope, Verdict, fingerprint},
+        git_rules::{IgnoreFile, fingerprint},
+        names::{EntryKind, JUNK_MARKERS},
+        rules::{IgnoreChain, Scope, Verdict, log_left_out},
     },
-    project::{PROJECT_SETTINGS_FILE, Repository},
-    store::SkipReason,
+    git::Repository,
+    model::{RepoPath, SkipReason},
+    settings::PROJECT_SETTINGS_FILE,
 };
 
 /// The bits of a directory's `rule_sources`.
@@ -28,19 +28,19 @@ pub(super) mod source {
 
 impl Walk<'_> {
     /// Whether a walk would come to the directory `target` and take in its files.
-    pub fn reaches(&self, target: &[u8]) -> bool {
-        self.reaches_from("".into(), &self.root_scope(), target)
+    pub fn reaches(&self, target: &RepoPath) -> bool {
+        self.reaches_from(RepoPath::root(), &self.root_scope(), target)
     }
 
-    fn reaches_from(&self, dir: &BStr, outer: &Scope, target: &[u8]) -> bool {
-        let on_disk = paths::on_disk(self.root, dir);
+    fn reaches_from(&self, dir: &RepoPath, outer: &Scope, target: &RepoPath) -> bool {
+        let on_disk = dir.on_disk(self.root);
         let mut chain = None;
         let Ok((scope, _)) =
             self.enter(dir, &on_disk, outer, outer.inherited, |name| on_disk.join(name).exists(), &mut chain)
         else {
             return false;
         };
-        let Some(next) = paths::parents(target).chain([target.as_bstr()]).find(|path| path.len() > dir.len()) else {
+        let Some(next) = target.parents().chain([target]).find(|path| path.len() > dir.len()) else {
             return true;
         };
         match self.rules.judge(&scope, next, EntryKind::Dir) {
@@ -54,7 +54,7 @@ impl Walk<'_> {
 
     pub(super) fn root_scope(&self) -> Scope<'static> {
         Scope {
-            git: self.git_rules.at(self.root, "".into()),
+            git: self.git_rules.at(self.root, RepoPath::root()),
             ignore_files: None,
             inherited: None,
             fingerprint: self.rules.fingerprint,
@@ -65,7 +65,7 @@ impl Walk<'_> {
     /// from. Fails if the directory turns out to be one to leave out.
     pub(super) fn enter<'s>(
         &self,
-        path: &BStr,
+        path: &RepoPath,
         on_disk: &Path,
         outer: &Scope<'s>,
         inherited: Option<SkipReason>,
@@ -74,9 +74,10 @@ impl Walk<'_> {
     ) -> Result<(Scope<'s>, u8), SkipReason> {
         let mut scope = Scope { inherited, ..outer.clone() };
         let mut sources = if has(".git") { source::DOT_GIT } else { 0 };
-        let is_root = path.is_empty();
+        let is_root = path.is_root();
         let nested = if !is_root && has(".git") { Repository::at(on_disk) } else { None };
         if nested.as_ref().is_some_and(Repository::is_linked_worktree) {
+            log_left_out(path, "it is a worktree, with a timeline of its own");
             return Err(SkipReason::Ignored);
         }
         if is_root || nested.is_some() {
@@ -89,6 +90,7 @@ impl Walk<'_> {
             }
         } else if JUNK_MARKERS.into_iter().any(&has) {
             if !self.rules.has_exceptions_within(outer, path) {
+                log_left_out(path, "it holds a CACHEDIR.TAG or pyvenv.cfg");
                 return Err(SkipReason::Junk);
             }
             scope.inherited = Some(SkipReason::Junk);

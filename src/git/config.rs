@@ -1,0 +1,82 @@
+//! The parts of git's configuration that decide what git ignores.
+
+use std::path::{Path, PathBuf};
+
+use bstr::BString;
+use gix::config::{
+    File as Config, Source,
+    file::{Metadata, includes, init},
+    path::interpolate,
+};
+
+use super::repository::Repository;
+use crate::base::{files::Sources, paths::user_home};
+
+/// What git ignores in a worktree besides its `.gitignore` files.
+pub struct IgnoreSettings {
+    /// `info/exclude`, then `core.excludesFile`: the order in which they are asked.
+    pub exclude_files: [Option<PathBuf>; 2],
+    pub ignore_case: bool,
+}
+
+impl IgnoreSettings {
+    /// Reads them as git would in `top`, noting every file that has a say in `sources`.
+    ///
+    /// A configuration file that git would choke on is passed over, since it must not stop snapshots.
+    pub fn read(top: &Path, repository: Option<&Repository>, sources: &mut Sources) -> Self {
+        let home = user_home();
+        let xdg = std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        let xdg = xdg.or_else(|| Some(home.as_ref()?.join(".config"))).map(|dir| dir.join("git"));
+        let branch = repository.and_then(|repository| repository.head().branch);
+        let branch =
+            branch.and_then(|name| gix::refs::FullName::try_from(BString::from(format!("refs/heads/{name}"))).ok());
+        let interpolation =
+            interpolate::Context { home_dir: home.as_deref(), git_install_dir: None, home_for_user: None };
+        let conditions = includes::conditional::Context {
+            git_dir: repository.map(|repository| repository.git_dir.as_path()),
+            branch_name: branch.as_ref().map(|name| name.as_ref()),
+        };
+        let options =
+            init::Options { includes: includes::Options::follow(interpolation, conditions), ..Default::default() };
+
+        let layers: Vec<_> = layers(xdg.as_deref(), home.as_deref(), repository)
+            .into_iter()
+            .inspect(|(path, _)| sources.note(path))
+            .filter(|(path, _)| path.is_file())
+            .filter_map(|(path, source)| Config::from_path_no_includes(path, source).ok())
+            .collect();
+        // `includeIf "hasconfig:…"` looks at every layer, so includes are followed once they are joined.
+        let mut config = Config::new(Metadata::api());
+        for layer in layers {
+            let _ = config.append(layer);
+        }
+        let _ = config.resolve_includes_with_observer(options, |included| sources.note(included));
+        if let Ok(Some(overrides)) = Config::from_env(options) {
+            let _ = config.append(overrides);
+        }
+        let excludes_file = match config.path("core.excludesFile") {
+            Some(file) => file.interpolate(interpolation).ok().map(|file| top.join(file)),
+            None => xdg.map(|dir| dir.join("ignore")),
+        };
+        let ignore_case = config.boolean("core.ignoreCase").ok().flatten().unwrap_or(false);
+        let exclude_files = [repository.map(|repository| repository.common_dir.join("info/exclude")), excludes_file];
+        exclude_files.iter().flatten().for_each(|file| sources.note(file));
+        Self { exclude_files, ignore_case }
+    }
+}
+
+/// The files that git reads, weakest first.
+fn layers(xdg: Option<&Path>, home: Option<&Path>, repository: Option<&Repository>) -> Vec<(PathBuf, Source)> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let is_on = |value: std::ffi::OsString| gix::config::Boolean::try_from(value).is_ok_and(|flag| flag.0);
+    let reads_system = !std::env::var_os("GIT_CONFIG_NOSYSTEM").is_some_and(is_on);
+    let global = variable("GIT_CONFIG_GLOBAL");
+    let layers = [
+        (reads_system.then(|| variable("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into())), Source::System),
+        (xdg.filter(|_| global.is_none()).map(|dir| dir.join("config")), Source::Git),
+        (global.or(home.map(|home| home.join(".gitconfig"))), Source::User),
+        (repository.map(|repository| repository.common_dir.join("config")), Source::Local),
+        (repository.map(|repository| repository.git_dir.join("config.worktree")), Source::Worktree),
+    ];
+    layers.into_iter().filter_map(|(path, source)| Some((path?, source))).collect()
+}

@@ -1,0 +1,15 @@
+//! The user's repository, read whatever state it is in, and the `git` program.
+
+mod command;
+mod committed;
+mod config;
+mod repository;
+mod tracked;
+
+pub use self::{
+    command::Git,
+    committed::Committed,
+    config::IgnoreSettings,
+    repository::{Repository, read_packed_refs},
+    tracked::Tracked,
+};

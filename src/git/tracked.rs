@@ -1,0 +1,62 @@
+//! The paths that git tracks in a worktree.
+
+use super::repository::Repository;
+use crate::model::RepoPath;
+
+/// The sorted paths in git's index, packed into one buffer because a watcher keeps them for good.
+#[derive(Default)]
+pub struct Tracked {
+    names: Vec<u8>,
+    spans: Vec<(u32, u32)>,
+}
+
+impl Tracked {
+    /// `None` if the index exists but cannot be read.
+    pub fn read(repository: &Repository) -> Option<Self> {
+        let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
+        let read =
+            || gix::index::File::at_or_default(repository.git_dir.join("index"), repository.hash_kind(), true, options);
+        // The decoder indexes into the file unchecked in places, and a torn index must not stop snapshots.
+        let index = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()?.ok()?;
+        let mut tracked = Self {
+            names: Vec::with_capacity(index.path_backing().len()),
+            spans: Vec::with_capacity(index.entries().len()),
+        };
+        for entry in index.entries() {
+            let start = u32::try_from(tracked.names.len()).ok()?;
+            tracked.names.extend_from_slice(entry.path(&index));
+            tracked.spans.push((start, u32::try_from(tracked.names.len()).ok()?));
+        }
+        Some(tracked)
+    }
+
+    pub fn contains(&self, path: &RepoPath) -> bool {
+        self.first_from(path).is_some_and(|found| found == path)
+    }
+
+    /// Whether `dir` holds a tracked file, or is a submodule.
+    pub fn contains_within(&self, dir: &RepoPath) -> bool {
+        let prefix = dir.join("");
+        self.contains(dir) || self.first_from(&prefix).is_some_and(|found| found.is_within(dir))
+    }
+
+    /// The paths that only one of the two has.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a RepoPath> {
+        if self.names == other.names && self.spans == other.spans {
+            return Vec::new();
+        }
+        let only = |one: &'a Self, other: &'a Self| {
+            one.spans.iter().map(|span| one.path(*span)).filter(|path| !other.contains(path))
+        };
+        only(self, other).chain(only(other, self)).collect()
+    }
+
+    fn first_from(&self, path: &RepoPath) -> Option<&RepoPath> {
+        let position = self.spans.partition_point(|span| self.path(*span) < path);
+        self.spans.get(position).map(|span| self.path(*span))
+    }
+
+    fn path(&self, (start, end): (u32, u32)) -> &RepoPath {
+        RepoPath::new(&self.names[start as usize..end as usize])
+    }
+}

@@ -1,0 +1,202 @@
+//! Reading a timeline: its snapshots in order, the rows that `list` makes of them, ids and diffs.
+//!
+//! Nothing here writes, but for a cache of line counts.
+
+mod changes;
+mod foreign;
+mod id;
+mod patch;
+mod sets;
+
+use std::{cell::OnceCell, collections::BTreeSet};
+
+use anyhow::Result;
+
+pub use self::{
+    changes::{Change, ChangeStatus, Stat, missing_file, net_differences},
+    id::{check_checkpoint_name, parse_time},
+    patch::write_patch,
+    sets::StepSet,
+};
+use crate::{
+    base::clock,
+    git::Repository,
+    model::{Cause, Checkpoint, Kind, Snapshot, State},
+    objects::Objects,
+    project::Project,
+    settings::StoreKind,
+    store::Store,
+    timeline::{Memo, Pin, Timeline},
+};
+
+/// One timeline's snapshots at one moment. Each is read when it is first needed.
+pub struct History {
+    pub store: Store,
+    pub objects: Objects,
+    /// `None` before the first snapshot.
+    pub timeline: Option<Timeline>,
+    pins: Vec<Pin>,
+    /// By position, oldest first. `None` is one that cannot be read.
+    snapshots: Vec<OnceCell<Option<Box<Snapshot>>>>,
+    foreign: OnceCell<Vec<Snapshot>>,
+    stat_memo: OnceCell<Memo>,
+}
+
+/// One line of `list`.
+pub struct Row<'a> {
+    pub snapshot: &'a Snapshot,
+    /// The positions of the steps that it stands for: its own, then those taken while its call ran.
+    pub steps: Vec<usize>,
+}
+
+impl History {
+    pub fn of(timeline: &Timeline) -> Result<Self> {
+        Ok(Self::new(timeline.store.clone(), Some(timeline.clone()), timeline.pins()?))
+    }
+
+    pub fn of_project(project: &Project) -> Result<Self> {
+        project
+            .find_timeline()?
+            .map_or_else(|| Ok(Self::new(project.store()?, None, Vec::new())), |timeline| Self::of(&timeline))
+    }
+
+    /// At least `recent`, each with the snapshot before it. Unless their refs have
+    /// been packed, this costs the same however long the timeline is.
+    pub fn around(timeline: &Timeline, recent: &[Snapshot]) -> Result<Self> {
+        let pin = |sequence| {
+            let mut names = [Kind::Manual, Kind::Checkpoint].map(|kind| timeline.ref_name(kind, sequence)).into_iter();
+            names.find_map(|name| Some(Pin { sequence, id: timeline.store.loose_ref(&name)?, name }))
+        };
+        let sequences: BTreeSet<_> =
+            recent.iter().flat_map(|step| [step.previous, Some(step.sequence)]).flatten().collect();
+        match sequences.into_iter().map(pin).collect() {
+            Some(pins) => Ok(Self::new(timeline.store.clone(), Some(timeline.clone()), pins)),
+            None => Self::of(timeline),
+        }
+    }
+
+    /// The end of a long timeline, if that holds the newest `count` rows and all that they refer to.
+    pub fn with_rows(timeline: &Timeline, count: usize, all: bool) -> Option<Self> {
+        let from = timeline.last_synced().checked_sub((count as u64).saturating_mul(2).saturating_add(16))?;
+        let (pins, _) = timeline.pins_and_damage(from).ok()?;
+        let end = Self::new(timeline.store.clone(), Some(timeline.clone()), pins);
+        let is_whole = |row: &Row| row.snapshot.base.sequence.is_some_and(|base| base >= from);
+        (end.rows(all).take(count).filter(is_whole).count() == count).then_some(end)
+    }
+
+    /// How many snapshots of `project` the store of this kind has, other tools' included.
+    pub fn count_in(project: &Project, kind: StoreKind) -> Option<usize> {
+        let store = project.store_of_kind(kind).ok().filter(|store| store.kind == kind)?;
+        let own = project.linked_timeline(kind).ok()?.and_then(|timeline| timeline.pins().ok()).unwrap_or_default();
+        Some(own.len() + foreign::all_in(&store, &store.objects()).len())
+    }
+
+    fn new(store: Store, timeline: Option<Timeline>, pins: Vec<Pin>) -> Self {
+        Self {
+            objects: store.objects(),
+            store,
+            timeline,
+            snapshots: pins.iter().map(|_| OnceCell::new()).collect(),
+            pins,
+            foreign: OnceCell::new(),
+            stat_memo: OnceCell::new(),
+        }
+    }
+
+    /// Adds the disk's present state as one more step, so that unrecorded losses can be seen.
+    pub fn add_pending(&mut self, state: State, repository: Option<&Repository>) {
+        let Some(newest) = self.newest() else { return };
+        let checkout = repository.map(Repository::head);
+        let pending = Snapshot {
+            sequence: newest.sequence + 1,
+            previous: Some(newest.sequence),
+            left_tip: repository.and_then(|it| it.tip_if_left(newest.checkout.as_ref()?, checkout.as_ref()?)),
+            checkout,
+            ..Snapshot::new(Cause::PreRestore, clock::now(), state, newest.as_base())
+        };
+        self.snapshots.push(OnceCell::from(Some(Box::new(pending))));
+    }
+
+    pub(super) fn stat_memo(&self) -> &Memo {
+        self.stat_memo.get_or_init(|| Memo::open(self.timeline.as_ref(), "stats"))
+    }
+
+    pub fn pins(&self) -> &[Pin] {
+        &self.pins
+    }
+
+    pub fn at(&self, position: usize) -> Option<&Snapshot> {
+        self.snapshots
+            .get(position)?
+            .get_or_init(|| self.pins[position].read(&self.objects).ok().map(Box::new))
+            .as_deref()
+    }
+
+    /// Every step that can be read, a pending one included, with its position.
+    pub fn newest_first(&self) -> impl Iterator<Item = (usize, &Snapshot)> {
+        (0..self.snapshots.len()).rev().filter_map(|position| Some((position, self.at(position)?)))
+    }
+
+    /// The newest snapshot that is stored.
+    pub fn newest(&self) -> Option<&Snapshot> {
+        (0..self.pins.len()).rev().find_map(|position| self.at(position))
+    }
+
+    /// How many of the snapshots that were looked at could not be read.
+    pub fn unreadable(&self) -> usize {
+        self.snapshots.iter().filter(|snapshot| matches!(snapshot.get(), Some(None))).count()
+    }
+
+    /// The snapshot that the step at `position` started from, if it has not been pruned.
+    pub fn before(&self, position: usize) -> Option<&Snapshot> {
+        let previous = self.at(position)?.previous?;
+        self.at(self.pins.binary_search_by_key(&previous, |pin| pin.sequence).ok()?)
+    }
+
+    /// The rows of `list`, newest first. With `all`, snapshots taken during a call have their own.
+    pub fn rows(&self, all: bool) -> impl Iterator<Item = Row<'_>> {
+        let mut open_since = u64::MAX;
+        let own = self.newest_first().filter(|(_, snapshot)| !snapshot.is_pending()).filter_map(
+            move |(position, snapshot)| {
+                if !all && snapshot.is_incidental() && snapshot.sequence > open_since {
+                    return None;
+                }
+                let mut steps = vec![position];
+                if snapshot.kind() == Kind::Tool {
+                    let began = snapshot.base.sequence.unwrap_or(0);
+                    open_since = open_since.min(began);
+                    let during = (0..position).rev().take_while(|earlier| !all && self.pins[*earlier].sequence > began);
+                    steps.extend(during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_incidental)));
+                }
+                Some(Row { snapshot, steps })
+            },
+        );
+        own.chain(std::iter::once(()).flat_map(|()| self.foreign()).map(|snapshot| Row { snapshot, steps: Vec::new() }))
+    }
+
+    /// The row that `snapshot` has, with or without `--all`. One from another timeline stands for no step here.
+    pub fn row_of<'a>(&'a self, snapshot: &'a Snapshot) -> Row<'a> {
+        let find = |all| self.rows(all).find(|row| row.snapshot.id == snapshot.id);
+        find(false).or_else(|| find(true)).unwrap_or(Row { snapshot, steps: Vec::new() })
+    }
+
+    /// The checkpoints, newest first, other tools' last.
+    pub fn checkpoints(&self) -> impl Iterator<Item = (&Snapshot, &Checkpoint)> {
+        let positions = (0..self.pins.len()).rev().filter(|position| self.pins[*position].is_checkpoint());
+        let snapshots = positions.filter_map(|position| self.at(position)).chain(self.foreign());
+        snapshots.filter_map(|snapshot| Some((snapshot, snapshot.checkpoint()?)))
+    }
+
+    /// What other tools left in the project's repository, newest first.
+    pub fn foreign(&self) -> &[Snapshot] {
+        self.foreign.get_or_init(|| foreign::all_in(&self.store, &self.objects))
+    }
+
+    /// wipsnap's own checkpoint of this name.
+    pub fn checkpoint(&self, unit: &str, name: &str) -> Option<Snapshot> {
+        let is_meant = |(snapshot, found): &(&Snapshot, &Checkpoint)| {
+            snapshot.kind() == Kind::Checkpoint && found.unit == unit && found.name == name
+        };
+        self.checkpoints().find(is_meant).map(|(snapshot, _)| snapshot.clone())
+    }
+}

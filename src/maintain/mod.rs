@@ -1,0 +1,8 @@
+//! Looking after stores: retention, compaction, verifying, and copying to and from remotes.
+//!
+//! Only this room deletes a sound snapshot, and only through `delete`. It never writes to a working tree.
+
+mod delete;
+pub mod prune;
+pub mod transfer;
+pub mod verify;

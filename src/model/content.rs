@@ -1,0 +1,35 @@
+//! What can be said of files' bytes: whether they are text, how they differ, and how they merge.
+
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffOp, TextMerge};
+
+/// Git's test: a zero byte near the start.
+pub fn is_binary(content: &[u8]) -> bool {
+    memchr::memchr(0, &content[..content.len().min(8000)]).is_some()
+}
+
+/// The lines that a diff would count in `content`.
+pub fn count_lines(content: &[u8]) -> usize {
+    if content.is_empty() || is_binary(content) {
+        return 0;
+    }
+    memchr::memchr_iter(b'\n', content).count() + usize::from(!content.ends_with(b"\n"))
+}
+
+/// The edits from one list of lines to another. If the shortest takes long to find, a longer one serves.
+pub fn diff_lines(before: &[&[u8]], after: &[&[u8]]) -> Vec<DiffOp> {
+    similar::capture_diff_slices_deadline(
+        Algorithm::Myers,
+        before,
+        after,
+        Some(Instant::now() + Duration::from_millis(500)),
+    )
+}
+
+/// `ours` with the changes from `base` to `theirs`. `None` if the two sides' changes overlap.
+pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let (merge, mut merged) = (TextMerge::from_lines(base, ours, theirs), Vec::new());
+    merge.to_writer(&mut merged).ok()?;
+    (!merge.is_conflicted()).then_some(merged)
+}

@@ -1,0 +1,67 @@
+//! Why a snapshot is asked for, in words that belong to no one agent.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{CallId, SessionId, TurnId},
+    path::RepoPathBuf,
+    snapshot::Checkpoint,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Trigger {
+    /// A quiet moment, or a hook that says nothing more.
+    Idle,
+    Manual {
+        message: Option<String>,
+    },
+    Checkpoint {
+        checkpoint: Checkpoint,
+        replace: bool,
+    },
+    Agent(Box<AgentEvent>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentEvent {
+    pub agent: String,
+    pub session: SessionId,
+    pub turn: Option<TurnId>,
+    /// The subagent that the event is about, if it is not the session's main agent.
+    pub subagent: Option<String>,
+    pub action: Action,
+    /// Unique to one run of a hook, which may be delivered both to a slow watcher and by a scan.
+    pub nonce: u64,
+    /// When the agent stops waiting for the hook, in nanoseconds since 1970.
+    pub deadline: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    SessionStart,
+    /// A turn begins. The text is already redacted and cut to one line.
+    Prompt(Option<String>),
+    BeforeCall(Call),
+    AfterCall(Call),
+    /// These calls are over, whether or not their after-events came.
+    CallsEnded(Vec<String>),
+    TurnEnd,
+    SessionEnd,
+}
+
+/// One use of a tool that may write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// The agent's id for it.
+    pub id: Option<CallId>,
+    /// Pairs a before-event with its after-event: the id, else a hash of the tool and its input.
+    pub key: String,
+    pub tool: String,
+    pub subject: String,
+    /// The project paths that it says it writes. `None` if it declares nothing.
+    pub targets: Option<Vec<RepoPathBuf>>,
+    /// Its agent starts no other call until this one is over.
+    pub runs_alone: bool,
+    /// The call that it runs inside of, and that ends with it.
+    pub parent: Option<String>,
+}

@@ -1,0 +1,234 @@
+//! A snapshot, and what is known of why it was taken.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use bstr::BString;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{CallId, SessionId, TimelineId, TurnId},
+    oid::Oid,
+    path::{RepoPath, RepoPathBuf},
+    state::State,
+};
+
+pub const DEFAULT_UNIT: &str = "default";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub id: Oid,
+    /// Orders a timeline. It is 0 for a foreign snapshot.
+    pub sequence: u64,
+    pub cause: Cause,
+    pub subject: String,
+    pub time: Timestamp,
+    pub state: State,
+    pub base: Base,
+    /// The sequence number of the snapshot that was the newest when this one was taken.
+    pub previous: Option<u64>,
+    /// What git had checked out. `None` outside git.
+    pub checkout: Option<Head>,
+    /// The tip of the branch that this step switched away from.
+    pub left_tip: Option<Oid>,
+    pub origin: Origin,
+    /// Files that were on the disk before this step, somewhere that no snapshot saw.
+    pub moved_in: BTreeSet<RepoPathBuf>,
+}
+
+/// Why a snapshot was taken, with what only that kind of snapshot has.
+#[derive(Clone, Debug, PartialEq, strum::EnumDiscriminants)]
+#[strum_discriminants(name(Kind), derive(Serialize, strum::Display, strum::EnumString))]
+#[strum_discriminants(serde(rename_all = "kebab-case"), strum(serialize_all = "kebab-case"))]
+pub enum Cause {
+    /// The first of a timeline. Its totals would take seconds to count from the store.
+    Baseline {
+        has_message: bool,
+        totals: Option<Totals>,
+    },
+    /// With `has_message`, the subject is the user's own words.
+    Manual {
+        has_message: bool,
+    },
+    Idle,
+    Tool(Box<ToolCall>),
+    /// The end of an agent's turn.
+    Turn(Box<Author>),
+    Checkpoint(Checkpoint),
+    /// What was on the disk, unrecorded, when a restore began.
+    PreRestore,
+    Restore(Box<Restoration>),
+    /// Another tool made it.
+    Foreign(Option<Checkpoint>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Totals {
+    pub files: usize,
+    pub lines: usize,
+}
+
+/// The agent behind a step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Author {
+    pub agent: String,
+    pub session: SessionId,
+    pub turn: Option<TurnId>,
+    pub prompt: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    pub author: Author,
+    pub tool: String,
+    pub id: Option<CallId>,
+    /// Its start or its end was not seen, so it may hold changes that others made.
+    pub is_approximate: bool,
+    /// Paths that changed during the call, but not by it.
+    pub concurrent: BTreeSet<RepoPathBuf>,
+}
+
+/// What a restore, an undo or a recovery did besides writing files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Restoration {
+    /// The steps that it took back, newest first.
+    pub undoes: Vec<Oid>,
+    /// The snapshots from which it brought back lost files.
+    pub recovers: Vec<Oid>,
+    /// Files that it created in a directory that its base had left out whole.
+    pub created: BTreeSet<RepoPathBuf>,
+    /// Files that it moved to the trash, since no snapshot held them.
+    pub trashed: BTreeSet<RepoPathBuf>,
+}
+
+/// The state that a snapshot's changes are measured from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    pub state: State,
+    /// The snapshot that had this state, if any did.
+    pub sequence: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub timeline: TimelineId,
+    pub project: PathBuf,
+    pub host: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub unit: String,
+    pub name: String,
+    pub auto: bool,
+}
+
+/// What a worktree has checked out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    pub branch: Option<BString>,
+    pub commit: Option<Oid>,
+}
+
+impl Checkpoint {
+    /// How it is named on the command line.
+    pub fn label(&self) -> String {
+        if self.unit == DEFAULT_UNIT { self.name.clone() } else { format!("{}/{}", self.unit, self.name) }
+    }
+}
+
+impl Snapshot {
+    /// A snapshot with nothing but the essentials. It has no id until it is written.
+    pub fn new(cause: Cause, time: Timestamp, state: State, base: Base) -> Self {
+        Self {
+            id: Oid(gix::ObjectId::null(state.files.hash_kind())),
+            sequence: 0,
+            cause,
+            subject: String::new(),
+            time,
+            state,
+            base,
+            previous: None,
+            checkout: None,
+            left_tip: None,
+            origin: Origin::default(),
+            moved_in: BTreeSet::new(),
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::from(&self.cause)
+    }
+
+    pub fn head(&self) -> Option<Oid> {
+        self.checkout.as_ref()?.commit
+    }
+
+    pub fn branch(&self) -> Option<&BString> {
+        self.checkout.as_ref()?.branch.as_ref()
+    }
+
+    /// Whether this stands for changes on disk that have not been recorded.
+    pub fn is_pending(&self) -> bool {
+        self.id.0.is_null()
+    }
+
+    /// Its state, as the base of a later snapshot.
+    pub fn as_base(&self) -> Base {
+        Base { state: self.state, sequence: Some(self.sequence) }
+    }
+
+    pub fn author(&self) -> Option<&Author> {
+        match &self.cause {
+            Cause::Tool(call) => Some(&call.author),
+            Cause::Turn(author) => Some(author),
+            _ => None,
+        }
+    }
+
+    pub fn session(&self) -> Option<&SessionId> {
+        Some(&self.author()?.session)
+    }
+
+    pub fn turn(&self) -> Option<&TurnId> {
+        self.author()?.turn.as_ref()
+    }
+
+    pub fn prompt(&self) -> Option<&str> {
+        self.author()?.prompt.as_deref()
+    }
+
+    pub fn call(&self) -> Option<&ToolCall> {
+        if let Cause::Tool(call) = &self.cause { Some(call) } else { None }
+    }
+
+    pub fn is_approximate(&self) -> bool {
+        self.call().is_some_and(|call| call.is_approximate)
+    }
+
+    /// Whether `path` changed during its call, but not by it.
+    pub fn is_concurrent(&self, path: &RepoPath) -> bool {
+        self.call().is_some_and(|call| call.concurrent.contains(path))
+    }
+
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        match &self.cause {
+            Cause::Checkpoint(checkpoint) | Cause::Foreign(Some(checkpoint)) => Some(checkpoint),
+            _ => None,
+        }
+    }
+
+    pub fn restoration(&self) -> Option<&Restoration> {
+        if let Cause::Restore(restoration) = &self.cause { Some(restoration) } else { None }
+    }
+
+    /// The steps that it took back, newest first.
+    pub fn undoes(&self) -> &[Oid] {
+        self.restoration().map_or(&[], |restoration| &restoration.undoes)
+    }
+
+    /// Whether nothing but the moment speaks for it, so that a tool call's row may stand in for it.
+    pub fn is_incidental(&self) -> bool {
+        matches!(self.cause, Cause::Idle | Cause::Manual { has_message: false })
+    }
+}

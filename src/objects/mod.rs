@@ -1,0 +1,15 @@
+//! Git objects in any repository, ours or the user's, and states as trees of them.
+
+mod check;
+mod reader;
+mod sink;
+mod states;
+mod tree;
+
+pub use self::{
+    check::Checker,
+    reader::{Commit, Objects},
+    sink::{Preview, Sink},
+    states::mark_name,
+    tree::TreeBuilder,
+};

@@ -1,0 +1,202 @@
+//! Reading, comparing and changing states.
+//!
+//! Git's trees cannot say that a file is private or was left out. So beside the tree of files stand
+//! two sparse trees of the same shape, whose leaves are tiny blobs that name a [`Mark`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use bstr::{BString, ByteSlice};
+use percent_encoding::percent_decode;
+
+use super::{
+    reader::{MAX_PATH_BYTES, Objects},
+    sink::{Preview, Sink},
+    tree::{TreeBuilder, TreeEntry},
+};
+use crate::model::{
+    Difference, FileKind, Layer, Mark, Mode, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot,
+    Snapshot, State, Version,
+};
+
+/// The name that stands for `name` in a tree of marks. Git accepts it whatever `name` is.
+pub fn mark_name(name: &[u8]) -> Vec<u8> {
+    [b"+".as_slice(), &name.replace("%", "%25").replace("\\", "%5C")].concat()
+}
+
+fn name_of_mark(name: &[u8]) -> Vec<u8> {
+    percent_decode(name.strip_prefix(b"+").unwrap_or(name)).collect()
+}
+
+impl Objects {
+    /// What `state` says about `path`. A path beneath a skipped directory is skipped.
+    pub fn slot(&self, state: &State, path: &RepoPath) -> Result<Slot> {
+        let mark = self.mark(state.marks, path)?;
+        // This comes first because the `repo` store keeps `HEAD`'s entry for a skipped file.
+        if let Some(Mark::Skipped(reason)) = mark {
+            return Ok(Slot::Skipped(reason));
+        }
+        if let Some((mode, blob)) = self.entry(state.files, path)?
+            && let Some(kind) = FileKind::of_tree_mode(mode)
+        {
+            return Ok(Slot::File(Version { blob, kind, private: mark == Some(Mark::Private) }));
+        }
+        Ok(match self.mark(state.ignored, path)? {
+            Some(Mark::Skipped(reason)) => Slot::Skipped(reason),
+            _ => Slot::Absent,
+        })
+    }
+
+    /// The selected paths at which two states differ, in order.
+    pub fn differences(&self, before: &State, after: &State, selection: &Selection) -> Result<Vec<Difference>> {
+        let mut changed = BTreeSet::new();
+        self.changed_leaves(
+            [Some(before.files), Some(after.files)],
+            Layer::Files,
+            RepoPath::root(),
+            selection,
+            &mut changed,
+        )?;
+        self.changed_leaves(
+            [Some(before.marks), Some(after.marks)],
+            Layer::Marks,
+            RepoPath::root(),
+            selection,
+            &mut changed,
+        )?;
+        let mut differences = Vec::with_capacity(changed.len());
+        for path in changed {
+            let (before, after) = (self.slot(before, &path)?, self.slot(after, &path)?);
+            if before != after {
+                differences.push(Difference { path, before, after });
+            }
+        }
+        Ok(differences)
+    }
+
+    /// How `step` differs from its base, leaving out what others did meanwhile.
+    pub fn own_differences(&self, step: &Snapshot, selection: &Selection) -> Result<Vec<Difference>> {
+        let mut differences = self.differences(&step.base.state, &step.state, selection)?;
+        differences.retain(|difference| !step.is_concurrent(&difference.path));
+        for difference in &mut differences {
+            if step.restoration().is_some_and(|restoration| restoration.created.contains(&difference.path)) {
+                difference.before = Slot::Absent;
+            }
+        }
+        Ok(differences)
+    }
+
+    /// The selected files in `state`, in order.
+    pub fn files(&self, state: &State, selection: &Selection) -> Result<Vec<(RepoPathBuf, Version)>> {
+        let all = self.differences(&State::empty(self.hash), state, selection)?;
+        Ok(all.into_iter().filter_map(|difference| Some((difference.path, difference.after.file()?))).collect())
+    }
+
+    /// `state` with these entries laid over its files.
+    pub fn graft(&self, state: State, entries: &[(RepoPathBuf, Mode, Oid)], sink: &dyn Sink) -> Result<State> {
+        Ok(State { files: self.graft_tree(state.files, entries, sink)?, ..state })
+    }
+
+    /// `state` with these files in it, even if its rules left them out.
+    pub fn with_files(&self, state: State, files: &[(RepoPathBuf, Version)], sink: &dyn Sink) -> Result<State> {
+        let entries: Vec<_> =
+            files.iter().map(|(path, version)| (path.clone(), version.kind.tree_mode(), version.blob)).collect();
+        let mut marks = Vec::new();
+        for (path, _) in files.iter().filter(|(_, version)| version.private) {
+            let path = bstr::join("/", path.components().map(mark_name));
+            marks.push((path.into(), Mode::Blob, sink.put(gix::objs::Kind::Blob, Mark::Private.name().as_bytes())?));
+        }
+        Ok(State { marks: self.graft_tree(state.marks, &marks, sink)?, ..self.graft(state, &entries, sink)? })
+    }
+
+    /// As [`Self::with_files`], but the new trees stay in this reader's memory.
+    pub fn preview_with_files(&self, state: State, files: &[(RepoPathBuf, Version)]) -> Result<State> {
+        let preview = Preview::with_contents(self.hash);
+        let state = self.with_files(state, files, &preview)?;
+        self.add(preview);
+        Ok(state)
+    }
+
+    fn graft_tree(&self, root: Oid, entries: &[(RepoPathBuf, Mode, Oid)], sink: &dyn Sink) -> Result<Oid> {
+        if entries.is_empty() {
+            return Ok(root);
+        }
+        let mut merged: BTreeMap<_, _> =
+            self.tree(root)?.0.iter().map(|entry| (entry.name.clone(), (entry.mode, entry.id))).collect();
+        let mut deeper = BTreeMap::<BString, Vec<_>>::new();
+        for (path, mode, id) in entries {
+            match path.split_once_str("/") {
+                Some((dir, rest)) => deeper.entry(dir.into()).or_default().push((rest.to_vec().into(), *mode, *id)),
+                None => drop(merged.insert(path.name().to_owned(), (*mode, *id))),
+            }
+        }
+        for (dir, entries) in deeper {
+            let subtree = merged
+                .get(&dir)
+                .filter(|(mode, _)| *mode == Mode::Tree)
+                .map_or(Oid::empty_tree(self.hash), |(_, id)| *id);
+            merged.insert(dir, (Mode::Tree, self.graft_tree(subtree, &entries, sink)?));
+        }
+        let mut builder = TreeBuilder::new();
+        merged.into_iter().for_each(|(name, (mode, id))| builder.add(name, mode, id));
+        Ok(builder.write(sink, None)?.unwrap_or(root))
+    }
+
+    /// The mark on `path`, or the skip on something above it.
+    fn mark(&self, root: Oid, path: &RepoPath) -> Result<Option<Mark>> {
+        let mut tree = root;
+        let mut names = path.components().peekable();
+        while let Some(name) = names.next().filter(|_| !tree.is_empty_tree()) {
+            match self.tree(tree)?.find(&mark_name(name)) {
+                None => break,
+                Some(entry) if entry.mode == Mode::Tree => tree = entry.id,
+                Some(entry) => {
+                    let mark = self.read_mark(entry.id)?;
+                    return Ok((mark != Mark::Private || names.peek().is_none()).then_some(mark));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_mark(&self, blob: Oid) -> Result<Mark> {
+        for mark in SkipReason::ALL.into_iter().map(Mark::Skipped).chain([Mark::Private]) {
+            if Oid::of(self.hash, ObjectKind::Blob, mark.name().as_bytes())? == blob {
+                return Ok(mark);
+            }
+        }
+        // A mark from a later version still means that the path must be left alone.
+        Ok(Mark::Skipped(SkipReason::Unrepresentable))
+    }
+
+    fn changed_leaves(
+        &self,
+        trees: [Option<Oid>; 2],
+        layer: Layer,
+        dir: &RepoPath,
+        selection: &Selection,
+        changed: &mut BTreeSet<RepoPathBuf>,
+    ) -> Result<()> {
+        if trees[0] == trees[1] || !selection.reaches(dir) {
+            return Ok(());
+        }
+        ensure!(dir.len() < MAX_PATH_BYTES, "a stored path is longer than {MAX_PATH_BYTES} bytes");
+        let [before, after] = trees.map(|id| self.tree(id.unwrap_or(Oid::empty_tree(self.hash))));
+        let (before, after) = (before?, after?);
+        for (name, entries) in before.differences(&after) {
+            let path = if layer == Layer::Files { dir.join(name) } else { dir.join(name_of_mark(name)) };
+            let is_tree = |entry: &&TreeEntry| entry.mode == Mode::Tree;
+            self.changed_leaves(
+                entries.map(|entry| entry.filter(is_tree).map(|entry| entry.id)),
+                layer,
+                &path,
+                selection,
+                changed,
+            )?;
+            if entries.iter().flatten().any(|entry| !is_tree(entry)) && selection.contains(&path) {
+                changed.insert(path);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Answering an agent's hook: which projects its event concerns, and what to record in each.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+    time::Instant,
+};
+
+use anyhow::Result;
+
+use crate::{
+    agent::{self, Hook, Meaning, Mention},
+    base::{fail, log, paths, random_number, text},
+    daemon,
+    model::{Action, RepoPath, Trigger},
+    project::{Project, failures},
+    settings::{Dirs, LoadedSettings},
+    sys::{bytes, file_clock, signals::ExitTimer},
+};
+
+/// Of a call that writes in more folders, only so many are looked up.
+const MAX_FOLDERS: usize = 32;
+
+/// Where to report a panic, once that is known.
+static PROJECT: OnceLock<Project> = OnceLock::new();
+
+pub struct Request {
+    /// The project, if the hook's command line names it.
+    pub directory: Option<PathBuf>,
+    pub agent: Option<String>,
+    pub event: Option<String>,
+    pub start_watcher: bool,
+    /// Where the hook was started.
+    pub shell_dir: PathBuf,
+}
+
+impl Request {
+    /// Reads the payload from standard input. Whatever happens, the process ends soon after its deadline.
+    pub fn run(self) -> Result<()> {
+        std::panic::set_hook(Box::new(|panic| {
+            if let Some(project) = PROJECT.get() {
+                failures::report(project, failures::Source::Hook, &panic.to_string());
+            }
+        }));
+        let (started, started_nanos) = (Instant::now(), file_clock::real_nanos());
+        let dirs = Dirs::from_environment()?;
+        log::to_file(dirs.log_file());
+        let timeout = LoadedSettings::load(&dirs, None).settings.hook_timeout;
+        let exit_timer = ExitTimer::new()?;
+        exit_timer.set(timeout);
+
+        let payload = agent::read_payload(started + timeout / 2);
+        let hook = agent::interpret(&payload, self.agent.as_deref(), self.event.as_deref());
+        if matches!(hook.meaning, Meaning::Nothing) {
+            return Ok(());
+        }
+        let cwd = [&hook.cwd, &self.directory, &hook.workspace].into_iter().flatten().next();
+        let cwd = paths::canonical(&self.shell_dir.join(cwd.map_or(Path::new(""), PathBuf::as_path)));
+
+        for project in self.projects(&dirs, &hook, &cwd, &self.shell_dir) {
+            let timeout = project.settings().hook_timeout;
+            exit_timer.set(timeout.saturating_sub(started.elapsed()));
+            PROJECT.get_or_init(|| project.clone());
+            fail::point("hook");
+            let trigger = trigger(&hook, &project, &cwd, started_nanos.saturating_add(timeout.as_nanos() as i64))?;
+            daemon::record_for_hook(&project, &trigger, started + timeout, self.start_watcher);
+            for worktree in worktrees_in_danger(&hook, &project) {
+                daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
+            }
+        }
+        Ok(())
+    }
+
+    /// The project that the event is about. A turn's end also concerns the one that the agent started in.
+    fn projects(&self, dirs: &Dirs, hook: &Hook, cwd: &Path, shell_dir: &Path) -> Vec<Project> {
+        if let Some(directory) = &self.directory {
+            return vec![Project::around(dirs, &shell_dir.join(directory))];
+        }
+        let workspace = || hook.workspace.as_ref().map(|workspace| Project::around(dirs, &shell_dir.join(workspace)));
+        // An agent that does `cd /tmp` has not made that its project.
+        let earlier = || {
+            Project::claiming(dirs, shell_dir)
+                .filter(|project| project.has_timeline() && hook.action() != Some(&Action::SessionStart))
+        };
+        let here =
+            Project::claiming(dirs, cwd).or_else(workspace).or_else(earlier).unwrap_or_else(|| Project::at(dirs, cwd));
+        match &hook.meaning {
+            Meaning::Event { targets: Some(targets), .. } => {
+                let folders: BTreeSet<_> =
+                    targets.iter().filter_map(|it| Some(cwd.join(it).parent()?.to_owned())).collect();
+                let owner = |folder: &PathBuf| other_project(&here, folder, true).unwrap_or_else(|| here.clone());
+                distinct(folders.iter().take(MAX_FOLDERS).map(owner))
+            }
+            Meaning::Event { command: Some(command), .. } => {
+                let others = agent::mentions(command, cwd).into_iter().filter_map(|mention| match mention {
+                    Mention::Enters(dir) => other_project(&here, &dir, true),
+                    Mention::Names(path) if !path.starts_with(&here.root) => other_project(&here, &path, false),
+                    Mention::Names(_) => None,
+                });
+                distinct([here.clone()].into_iter().chain(others))
+            }
+            _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SessionEnd)) => {
+                let started_in = workspace().filter(|other| other.root != here.root && other.has_timeline());
+                std::iter::once(here).chain(started_in).collect()
+            }
+            _ => vec![here],
+        }
+    }
+}
+
+/// The project other than `here` that holds `path`, if it is one to record. A repository that has no
+/// timeline yet gets one only if the call `works_there`.
+fn other_project(here: &Project, path: &Path, works_there: bool) -> Option<Project> {
+    let path = paths::canonical(path);
+    let other = (path != here.root).then(|| Project::claiming(&here.dirs, &path))??;
+    let is_wanted = other.has_timeline() || other.repository().is_some_and(|it| works_there || it.is_linked_worktree());
+    (other.root != here.root && other.root.is_dir() && !other.is_refused() && is_wanted).then_some(other)
+}
+
+fn distinct(projects: impl Iterator<Item = Project>) -> Vec<Project> {
+    let mut roots = BTreeSet::new();
+    projects.filter(|project| roots.insert(project.root.clone())).collect()
+}
+
+/// The repository's other worktrees that a command which is about to run may delete.
+fn worktrees_in_danger(hook: &Hook, project: &Project) -> Vec<PathBuf> {
+    let Some(Action::BeforeCall(call)) = hook.action() else { return Vec::new() };
+    let deletes = ["worktree remove", "rm -"].iter().any(|words| call.subject.contains(words));
+    let mut worktrees = deletes.then(|| project.repository()).flatten().map(|it| it.worktrees()).unwrap_or_default();
+    let is_named = |top: &Path| top.file_name().is_some_and(|name| call.subject.contains(&*name.to_string_lossy()));
+    worktrees.retain(|top| *top != project.root && is_named(top));
+    worktrees
+}
+
+fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<Trigger> {
+    let Meaning::Event { event, targets, .. } = &hook.meaning else { return Ok(Trigger::Idle) };
+    let mut event = event.clone();
+    (event.nonce, event.deadline) = (random_number()?, deadline);
+    match (&mut event.action, targets) {
+        (Action::Prompt(prompt), _) if !project.settings().record_prompts => *prompt = None,
+        (Action::BeforeCall(call) | Action::AfterCall(call), Some(targets)) => {
+            let inside = |path: PathBuf| RepoPath::within(&project.root, &path).map(ToOwned::to_owned);
+            let followed = |target: &PathBuf| inside(paths::canonical(&cwd.join(target)));
+            // A write may replace a symlink or go through it.
+            let itself =
+                |target: &PathBuf| inside(paths::canonical(cwd.join(target).parent()?).join(target.file_name()?));
+            let names = targets
+                .iter()
+                .map(|target| itself(target).unwrap_or_else(|| RepoPath::new(bytes::of_path(target)).to_owned()));
+            call.subject = format!("[{}] {}", call.tool, text::first_and_more(names).unwrap_or_default());
+            let declared: BTreeSet<_> =
+                targets.iter().flat_map(|target| [itself(target), followed(target)]).flatten().collect();
+            call.targets = Some(declared.into_iter().collect());
+        }
+        _ => {}
+    }
+    Ok(Trigger::Agent(event))
+}

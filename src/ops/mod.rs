@@ -1,0 +1,28 @@
+//! Each thing that a user can do, as a typed request whose `run` gives a reply.
+//!
+//! A reply serialises to the JSON in `docs/scripting.md`, where fields may be added but never changed or
+//! removed. Nothing here knows of terminals or HTTP: what must be said on the way goes to an [`Audience`].
+
+mod caller;
+pub mod doctor;
+pub mod hook;
+pub mod install;
+mod json;
+pub mod list;
+pub mod lost;
+pub mod projects;
+pub mod prune;
+pub mod put_back;
+mod review;
+pub mod show;
+pub mod snapshot;
+pub mod status;
+mod step;
+pub mod transfer;
+pub mod verify;
+
+pub use self::{
+    caller::{Audience, Caller},
+    review::{Comparison, Counter, Review},
+    step::{CountedChange, Step},
+};

@@ -1,0 +1,125 @@
+//! A timeline that is open for reading, for a face that asks many small questions of it.
+
+use anyhow::Result;
+
+use super::step::Step;
+use crate::{
+    base::error::problem,
+    capture::looks_secret,
+    history::{Change, History, Row, Stat, net_differences, write_patch},
+    loss::LossFinder,
+    model::{
+        FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot, Snapshot, State, TimelineId,
+        Version,
+    },
+    objects::{Preview, Sink},
+    project::Project,
+    timeline::Timeline,
+};
+
+/// Two states to compare.
+pub enum Comparison<'a> {
+    /// A snapshot with its base.
+    Step(&'a Snapshot),
+    /// What these steps, newest first, did together.
+    Net(&'a [&'a Snapshot]),
+    States(State, State),
+}
+
+pub struct Review {
+    history: History,
+}
+
+impl Review {
+    pub(super) fn new(history: History) -> Self {
+        Self { history }
+    }
+
+    /// The timeline with this id, else the project's own.
+    pub fn open(project: &Project, timeline: Option<TimelineId>) -> Result<Self> {
+        let Some(id) = timeline else { return History::of_project(project).map(Self::new) };
+        let found = Timeline::all(&project.dirs).into_iter().find(|timeline| timeline.id == id);
+        Self::of(
+            &found.ok_or_else(|| problem("that timeline is gone", "`wipsnap projects` lists those that are left"))?,
+        )
+    }
+
+    pub fn of(timeline: &Timeline) -> Result<Self> {
+        History::of(timeline).map(Self::new)
+    }
+
+    /// Its snapshots, rows and ids.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn changes(&self, comparison: Comparison, selection: &Selection) -> Result<Vec<Change>> {
+        let objects = &self.history.objects;
+        match comparison {
+            Comparison::Step(step) => Change::all_of(step, objects, selection),
+            Comparison::Net(steps) => Change::all_in(net_differences(steps, objects, selection)?, objects),
+            Comparison::States(from, to) => Change::all_in(objects.differences(&from, &to, selection)?, objects),
+        }
+    }
+
+    /// The paths that `step` changed, which takes no look at any content.
+    pub fn changed_paths(&self, step: &Snapshot) -> Result<Vec<RepoPathBuf>> {
+        let differences = self.history.objects.differences(&step.base.state, &step.state, &Selection::default())?;
+        Ok(differences.into_iter().map(|difference| difference.path).collect())
+    }
+
+    pub fn stat(&self, change: &Change) -> Result<Stat> {
+        change.stat(&self.history.objects)
+    }
+
+    /// The bytes before and after.
+    pub fn sides(&self, change: &Change) -> Result<[Vec<u8>; 2]> {
+        change.contents(&self.history.objects)
+    }
+
+    /// How many bytes its two sides have, which takes no reading.
+    pub fn size(&self, change: &Change) -> u64 {
+        [change.before, change.after].iter().filter_map(|slot| self.history.objects.size(slot.file()?.blob)).sum()
+    }
+
+    pub fn patch(&self, change: &Change) -> Result<Vec<u8>> {
+        let mut patch = Vec::new();
+        write_patch(&mut patch, change, &self.history.objects)?;
+        Ok(patch)
+    }
+
+    pub fn content(&self, blob: Oid) -> Result<Vec<u8>> {
+        self.history.objects.blob(blob)
+    }
+
+    /// A side of a change that no snapshot has, readable like any other. What a snapshot would have left
+    /// out as a secret is left out here too.
+    pub fn preview(&self, path: &RepoPath, content: Option<&[u8]>) -> Result<Slot> {
+        let Some(content) = content else { return Ok(Slot::Absent) };
+        if looks_secret(path, content) {
+            return Ok(Slot::Skipped(SkipReason::Secret));
+        }
+        let preview = Preview::with_contents(self.history.objects.hash);
+        let blob = preview.put(ObjectKind::Blob, content)?;
+        self.history.objects.add(preview);
+        Ok(Slot::File(Version { blob, kind: FileKind::Regular, private: false }))
+    }
+
+    pub fn counter(&self) -> Counter<'_> {
+        Counter { history: &self.history, losses: LossFinder::new(&self.history) }
+    }
+}
+
+/// Works out rows' figures, and remembers what they share.
+pub struct Counter<'a> {
+    history: &'a History,
+    losses: LossFinder<'a>,
+}
+
+impl Counter<'_> {
+    /// A damaged snapshot gets no figures, so that it does not hide the sound ones around it.
+    pub fn step(&mut self, row: &Row) -> Step {
+        let (stat, lost_files) = (self.history.stat(row.snapshot).ok(), self.losses.count_in(row).unwrap_or(0));
+        Step { snapshot: row.snapshot.clone(), stat, lost_files }
+    }
+}

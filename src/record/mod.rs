@@ -1,0 +1,19 @@
+//! Adding to a timeline: under its lock, after mending it, and knowing whose change each one is.
+//!
+//! A request goes one way: [`Recorder`] locks, `tip` reads and heals, [`LockedTimeline`] captures, `calls`
+//! decides, [`LockedTimeline`] commits, and a [`Backlog`] takes what can wait.
+
+mod backlog;
+mod calls;
+mod checkpoint;
+mod head;
+pub mod heal;
+mod locked;
+mod recorder;
+mod tip;
+
+pub use self::{
+    backlog::Backlog,
+    locked::{Draft, LockedTimeline, Outcome},
+    recorder::Recorder,
+};

@@ -1,0 +1,13 @@
+//! What the user has set, and where wipsnap keeps its own files.
+
+mod dirs;
+mod environment;
+mod load;
+mod sources;
+mod values;
+
+pub use self::{
+    dirs::{Dirs, OWN_ENTRIES},
+    environment::Environment,
+    values::{LoadedSettings, PROJECT_SETTINGS_FILE, Retention, Settings, StoreKind},
+};

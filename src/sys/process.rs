@@ -1,0 +1,99 @@
+//! This process and others on the machine.
+
+use std::{
+    fs::File,
+    io::{PipeWriter, Read, Write},
+    path::PathBuf,
+    time::Instant,
+};
+
+use anyhow::Result;
+use rustix::process::{Pid, test_kill_process};
+
+use super::descriptors::{self, Inherited};
+
+/// The program that shows a URL in the user's browser.
+pub const URL_OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+
+/// This machine's name.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Whether it is certain that no process has this id.
+pub fn has_ended(pid: i32) -> bool {
+    Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+}
+
+/// Where this program is. After an upgrade, that is the new one.
+pub fn own_program() -> PathBuf {
+    let path = std::env::current_exe().unwrap_or_else(|_| "wipsnap".into());
+    // Linux marks the path of a program that has been replaced.
+    path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from)
+}
+
+/// Dropping this tells the waiting process that it may go on.
+pub struct Waiter(Option<PipeWriter>);
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        // A killed process closes the pipe too, but says nothing.
+        let _ = self.0.as_mut().map(|pipe| pipe.write_all(b"."));
+    }
+}
+
+pub enum Detached {
+    InTime,
+    Late,
+    Killed,
+}
+
+/// Runs `work` in a process of its own, and waits until it drops its argument or `deadline` comes.
+/// If this process has other threads or cannot fork, `work` runs here, however long it takes.
+pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
+    let pipe = is_single_threaded().then(std::io::pipe).and_then(Result::ok);
+    // SAFETY: the process has one thread, so the child can do whatever the parent could.
+    match pipe.map(|pipe| (unsafe { libc::fork() }, pipe)) {
+        None | Some((-1, _)) => {
+            work(Waiter(None));
+            Detached::InTime
+        }
+        Some((0, (_, done))) => {
+            leave_the_caller();
+            work(Waiter(Some(done)));
+            std::process::exit(0)
+        }
+        Some((_, (mut waiting, done))) => {
+            drop(done);
+            if !descriptors::wait_for_input(&waiting, deadline) {
+                return Detached::Late;
+            }
+            waiting.read_exact(&mut [0]).map_or(Detached::Killed, |()| Detached::InTime)
+        }
+    }
+}
+
+/// An agent waits for its hook's output to close, and may then kill the hook's process group.
+fn leave_the_caller() {
+    let _ = rustix::process::setsid();
+    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = rustix::stdio::dup2_stdin(&null);
+        let _ = rustix::stdio::dup2_stdout(&null);
+        let _ = rustix::stdio::dup2_stderr(&null);
+    }
+    descriptors::close_inherited(Inherited::Streams);
+}
+
+/// Without `/proc` this cannot be seen, and only a hook, which starts no thread, detaches.
+#[cfg(target_os = "linux")]
+fn is_single_threaded() -> bool {
+    std::fs::read_dir("/proc/self/task").map_or(true, |threads| threads.count() == 1)
+}
+
+#[cfg(target_os = "macos")]
+fn is_single_threaded() -> bool {
+    unsafe extern "C" {
+        safe fn pthread_is_threaded_np() -> libc::c_int;
+    }
+    pthread_is_threaded_np() == 0
+}

@@ -1,0 +1,70 @@
+//! Sockets between processes on this machine, at paths of any length.
+
+use std::{
+    fs::{self, File},
+    io::{self, PipeReader, PipeWriter},
+    os::{fd::AsRawFd, unix::net::UnixListener},
+    path::Path,
+    time::Duration,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+};
+
+use super::{file, owner};
+
+pub use std::os::unix::net::UnixStream as Stream;
+
+/// A socket's address has room for 104 bytes on macOS and 108 on Linux.
+const MAX_ADDRESS_BYTES: usize = 100;
+
+/// Reads and writes on the stream fail after `patience`.
+pub fn connect(path: &Path, patience: Duration) -> io::Result<Stream> {
+    let stream = with_short_address(path, |address| Stream::connect(address))?;
+    stream.set_write_timeout(Some(patience))?;
+    // macOS refuses this once the other side has answered and closed.
+    stream.set_read_timeout(Some(patience))?;
+    Ok(stream)
+}
+
+pub struct Listener {
+    socket: UnixListener,
+    leash: PipeReader,
+}
+
+/// Dropping this stops its listener, even if the socket's file has been deleted.
+pub struct Leash {
+    _pipe: PipeWriter,
+}
+
+impl Listener {
+    /// Makes an owner-only socket at `path`.
+    pub fn bind(path: &Path) -> io::Result<(Self, Leash)> {
+        let socket = with_short_address(path, |address| UnixListener::bind(address))?;
+        fs::set_permissions(path, file::permissions(0o600))?;
+        owner::inherit(path)?;
+        let (leash, _pipe) = io::pipe()?;
+        Ok((Self { socket, leash }, Leash { _pipe }))
+    }
+
+    /// Waits for the next client. Returns `None` once the leash has been dropped.
+    pub fn accept(&self) -> Option<io::Result<Stream>> {
+        let mut awaited = [PollFd::new(&self.socket, PollFlags::IN), PollFd::new(&self.leash, PollFlags::IN)];
+        while poll(&mut awaited, None) == Err(Errno::INTR) {}
+        awaited[1].revents().is_empty().then(|| Ok(self.socket.accept()?.0))
+    }
+}
+
+fn with_short_address<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let too_long = path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MAX_ADDRESS_BYTES);
+    let Some((dir, name)) = too_long else { return open(path) };
+    if cfg!(target_os = "linux") {
+        let dir = File::open(dir)?;
+        return open(&Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string()).join(name));
+    }
+    let shortcut = tempfile::Builder::new().prefix("wipsnap").tempdir_in("/tmp")?;
+    file::symlink(dir, shortcut.path().join("to"))?;
+    open(&shortcut.path().join("to").join(name))
+}

@@ -1,0 +1,61 @@
+//! The stamp that tells whether a file has changed.
+
+use std::{
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+const NANOS: i64 = 1_000_000_000;
+
+/// What `stat` says about a file. An equal stamp means equal content, unless it [is racy](Self::is_racy).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    #[serde(with = "postcard::fixint::le")]
+    pub mtime: i64,
+    #[serde(with = "postcard::fixint::le")]
+    pub ctime: i64,
+    pub inode: u64,
+    pub mode: u32,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let nanos = |seconds: i64, nanos: i64| seconds.saturating_mul(NANOS).saturating_add(nanos);
+        Self {
+            size: metadata.len(),
+            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino(),
+            mode: metadata.mode(),
+        }
+    }
+
+    /// The stamp of whatever `path` leads to, if anything.
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::of)
+    }
+
+    /// Whether a write at `floor` or later could leave this stamp as it is.
+    pub fn is_racy(&self, floor: i64) -> bool {
+        // Whole seconds betray a filesystem with coarse times; FAT's steps are two seconds.
+        let granularity = if self.ctime % NANOS == 0 { 2 * NANOS } else { 0 };
+        self.ctime.saturating_add(granularity) >= floor
+    }
+
+    /// The stamp of a directory that was not looked at.
+    pub fn of_any_dir() -> Self {
+        Self { mode: 0o040_000, ..Self::default() }
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.mode & 0o170_000 == 0o040_000
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.mode & 0o170_000 == 0o120_000
+    }
+}
