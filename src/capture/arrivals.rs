@@ -2,7 +2,10 @@
 //!
 //! Taking such a file away again would not bring back the state before: it would leave it nowhere.
 
-use std::{collections::HashSet, fs::Metadata};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::Metadata,
+};
 
 use parking_lot::Mutex;
 
@@ -19,6 +22,7 @@ pub struct Arrival {
     /// It existed by this time, on the clock of file times.
     pub existed_by: i64,
     inode: u64,
+    links: u64,
 }
 
 /// The files that came and went in one walk.
@@ -30,12 +34,10 @@ pub(super) struct Traffic {
 
 impl Traffic {
     pub fn note_arrival(&self, path: RepoPathBuf, metadata: &Metadata) {
-        // A file with another name stays somewhere without this one.
-        if file::link_count(metadata) == 1 {
-            let created = birth(metadata).unwrap_or_else(|| Stamp::of(metadata).mtime);
-            let existed_by = created.saturating_add(coarseness(created));
-            self.arrivals.lock().push(Arrival { path, existed_by, inode: Stamp::of(metadata).inode });
-        }
+        let stamp = Stamp::of(metadata);
+        let created = birth(metadata).unwrap_or(stamp.mtime);
+        let existed_by = created.saturating_add(coarseness(created));
+        self.arrivals.lock().push(Arrival { path, existed_by, inode: stamp.inode, links: file::link_count(metadata) });
     }
 
     pub fn note_departure(&self, node: &Node) {
@@ -49,7 +51,10 @@ impl Traffic {
     /// The arrivals that are not captured files under a new name.
     pub fn into_arrivals(self) -> Vec<Arrival> {
         let (mut arrivals, departed) = (self.arrivals.into_inner(), self.departed_inodes.into_inner());
-        arrivals.retain(|arrival| !departed.contains(&arrival.inode));
+        let mut names = HashMap::<u64, u64>::new();
+        arrivals.iter().for_each(|arrival| *names.entry(arrival.inode).or_default() += 1);
+        // A file that has a name besides these stays somewhere without them.
+        arrivals.retain(|arrival| !departed.contains(&arrival.inode) && names[&arrival.inode] >= arrival.links);
         arrivals
     }
 }

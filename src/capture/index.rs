@@ -14,7 +14,7 @@ use crate::{
         files::{self, Durability},
     },
     model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, Totals},
-    sys::stamp::Stamp,
+    sys::{file_clock, stamp::Stamp},
 };
 
 /// Changes whenever the layout or the meaning of the file does.
@@ -255,7 +255,12 @@ impl Index {
         Totals { files, lines }
     }
 
-    /// Whether most of the newest files are at `root` too, with the same size and time to the nanosecond.
+    /// Whether the last look at the disk began before `time`, on the clock of file times.
+    pub fn is_older_than(&self, time: i64) -> bool {
+        self.walked_at - file_clock::FILE_TIME_LAG <= time
+    }
+
+    /// Whether the newest files are at `root` too, most of them with the same size and time to the nanosecond.
     /// A move to another filesystem keeps those, and no checkout does.
     pub fn has_times_of(&mut self, root: &Path) -> bool {
         const SAMPLE: usize = 16;
@@ -271,7 +276,8 @@ impl Index {
             let now = Stamp::at(&path.on_disk(root));
             then.mtime % 1_000_000_000 != 0 && now.is_some_and(|now| (now.size, now.mtime) == (then.size, then.mtime))
         };
-        2 * files.iter().filter(is_there).count() > files.len()
+        let has_newest = files.first().is_some_and(|(_, path)| path.on_disk(root).exists());
+        has_newest && 2 * files.iter().filter(is_there).count() > files.len()
     }
 
     /// Every entry that is left out, ignored ones included.

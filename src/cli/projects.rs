@@ -9,7 +9,7 @@ use super::{
     context::Context,
     output::{CYAN, DIM, RED, YELLOW, note, paint, say},
 };
-use crate::{base::text, ops::projects};
+use crate::{base::text, ops::projects, timeline::Whereabouts};
 
 /// List every timeline on this machine, those of deleted directories too
 #[derive(clap::Args)]
@@ -26,10 +26,12 @@ impl Args {
 
 fn print(rows: &[projects::Row]) -> Result<()> {
     for row in rows {
-        let remark = match row.fetched {
-            Some(_) => paint(CYAN, format_args!("  fetched from {}", text::printable(&row.host))),
-            None if !row.exists => paint(RED, "  gone"),
-            None => String::new(),
+        let remark = match row.whereabouts {
+            _ if row.fetched.is_some() => paint(CYAN, format_args!("  fetched from {}", text::printable(&row.host))),
+            Whereabouts::Present => String::new(),
+            Whereabouts::Gone => paint(RED, "  gone"),
+            Whereabouts::OutOfReach => paint(YELLOW, "  out of reach"),
+            Whereabouts::Elsewhere => paint(YELLOW, "  moved, or in another container"),
         };
         let age = row.last_snapshot.map_or("never".to_owned(), text::age);
         let figures = format!("{age:>8}  {:>15}  {:>8}", text::count(row.snapshots, "snapshot"), text::size(row.bytes));

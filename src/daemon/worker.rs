@@ -26,6 +26,7 @@ use crate::{
     record::{Outcome, Recorder},
     settings::LoadedSettings,
     sys::{bytes, identity::DirId, resources::release_free_memory, socket::Stream},
+    timeline::About,
     watch::Watch,
 };
 
@@ -224,14 +225,18 @@ impl Worker {
     /// Whether the timeline is still that of the root. If it has followed a move, so does the watcher.
     fn has_its_timeline(&self) -> bool {
         let Recorder { project, timeline, .. } = &self.recorder;
-        let moved_to = timeline.about().filter(|about| about.project != project.root && about.exists());
+        let new_path = |about: About| {
+            let has_followed = about.project != project.root && about.exists();
+            if has_followed { Some(about.project) } else { about.moved_to() }
+        };
+        let moved_to = timeline.about().and_then(new_path);
         let is_kept = match self.root_identity {
             Some(_) => project.find_timeline().map_or(true, |found| found.is_some_and(|it| it.dir == timeline.dir)),
             None => moved_to.is_none(),
         };
-        if let Some(about) = moved_to.filter(|_| !is_kept) {
-            self.say(Note::Info(&format!("the directory has moved to {}", text::path(&about.project))));
-            let _ = self.shared.events.send(Event::Moved(about.project));
+        if let Some(root) = moved_to.filter(|_| !is_kept) {
+            self.say(Note::Info(&format!("the directory has moved to {}", text::path(&root))));
+            let _ = self.shared.events.send(Event::Moved(root));
         }
         is_kept
     }

@@ -12,7 +12,7 @@ use crate::{
     model::TimelineId,
     settings::Dirs,
     store::Store,
-    timeline::{About, Timeline},
+    timeline::{About, Timeline, Whereabouts},
 };
 
 pub struct Request;
@@ -32,6 +32,8 @@ pub struct Row {
     pub last_snapshot: Option<Timestamp>,
     pub fetched: Option<Timestamp>,
     pub watching: bool,
+    #[serde(skip)]
+    pub whereabouts: Whereabouts,
 }
 
 impl Request {
@@ -46,6 +48,7 @@ impl Request {
             rows.push(Row {
                 timeline: timeline.id,
                 exists: about.exists(),
+                whereabouts: about.whereabouts(),
                 project: about.project,
                 host: about.host,
                 snapshots: history.pins().len(),

@@ -92,6 +92,6 @@ impl Project {
 
     /// Notes that `timeline` is recorded under this process's environment.
     pub fn note_environment(&self, timeline: &Timeline) -> Result<()> {
-        timeline.note_environment(&self.dirs, self.settings().retention)
+        timeline.note_environment(&self.dirs, &self.loaded)
     }
 }

@@ -165,13 +165,14 @@ impl Project {
                 && (dir.is_same_but_for_device(then.dir) || self.is_copy_of(timeline))
         };
         then.dir == dir && dir.born.is_some()
-            || then.place == Place::of(&self.root)
+            || (then.place == Place::of(&self.root) && about.moved_to().is_none())
             || (has_same_path && has_outlived_restart())
     }
 
     /// The timeline of a directory that was moved here from another filesystem, which copies it.
     fn original(&self, kind: StoreKind) -> Option<Timeline> {
-        let born = DirId::of(&self.root)?.born?;
+        let own = DirId::of(&self.root)?;
+        let born = own.born?;
         let is_older = |entry: &PathBuf| Stamp::at(entry).is_some_and(|stamp| stamp.mtime < born);
         if !files::children(&self.root).iter().any(is_older) {
             return None;
@@ -179,14 +180,21 @@ impl Project {
         let timeline_dirs = |folder: &PathBuf| files::children(&folder.join("wipsnap/timelines"));
         let is_gone = |dir: &PathBuf| {
             let about = files::read_json::<About>(&dir.join("about.json"));
-            about.is_some_and(|about| !about.project.exists() && about.whereabouts() == Whereabouts::Gone)
+            // Within one filesystem a move keeps the directory, so anything else there is a copy.
+            let was_elsewhere =
+                |about: &About| about.identity.as_ref().is_some_and(|then| then.dir.device != own.device);
+            about.filter(was_elsewhere).is_some_and(|about| about.whereabouts() == Whereabouts::Gone)
         };
         let mut folders = Store::folders(&self.dirs);
         folders.retain(|folder| Store::kind_in(folder) == Some(kind));
         let mut gone: Vec<_> = folders.iter().flat_map(timeline_dirs).filter(is_gone).collect();
         gone.sort_by_cached_key(|dir| std::cmp::Reverse(Stamp::at(&dir.join("index")).map(|stamp| stamp.mtime)));
         let usable = gone.iter().take(MAX_ORIGINALS_TRIED).filter_map(|dir| self.timeline_in(dir, kind).ok()?);
-        usable.into_iter().find(|timeline| self.is_copy_of(timeline))
+        let is_complete_copy = |timeline: &Timeline| {
+            let mut index = Index::load(&timeline.index_file());
+            index.is_older_than(born) && index.has_times_of(&self.root)
+        };
+        usable.into_iter().find(is_complete_copy)
     }
 
     fn is_copy_of(&self, timeline: &Timeline) -> bool {

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::report::{Conclusion, Refusal, RefusalReason};
 use crate::{
     base::{clock, error::problem, paths, text},
-    history::{History, missing_file},
+    history::{Change, History, missing_file},
     loss::{Loss, LossFinder, LostFile},
     model::{
         Difference, FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, Version,
@@ -107,16 +107,17 @@ impl Goal {
 
     /// Leaves each file that is to be removed if it was moved in from where no snapshot saw it, since the
     /// snapshot being restored says nothing of that place. `unrecorded` are those moved in just now.
-    pub fn spare_moved_in(&mut self, history: &History, unrecorded: &BTreeSet<RepoPathBuf>) {
-        let Some(target) = self.conclusion.source.as_ref().filter(|_| self.target.is_some()).map(|it| it.sequence)
-        else {
-            return;
-        };
+    pub fn spare_moved_in(
+        &mut self,
+        history: &History,
+        disk: &State,
+        unrecorded: &BTreeSet<RepoPathBuf>,
+    ) -> Result<()> {
+        let Some(target) = self.conclusion.source.as_ref().filter(|_| self.target.is_some()) else { return Ok(()) };
         if self.edits.values().all(Option::is_some) {
-            return;
+            return Ok(());
         }
-        let later = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > target);
-        for path in later.flat_map(|step| &step.moved_in).chain(unrecorded) {
+        for path in moved_in_since(history, target.sequence, disk)?.union(unrecorded) {
             let is_renamed =
                 || self.edits.iter().any(|(new, edit)| edit.is_some() && paths::may_be_one_name(new, path));
             if self.edits.get(path) == Some(&None) && !is_renamed() {
@@ -124,6 +125,7 @@ impl Goal {
                 self.refuse_as_moved_in(path);
             }
         }
+        Ok(())
     }
 
     pub fn refuse_as_moved_in(&mut self, path: &RepoPath) {
@@ -293,6 +295,24 @@ impl Goal {
             self.refused.push(Refusal::new(path, reason, detail));
         }
     }
+}
+
+/// The files that were moved in after the snapshot `sequence`, under every name that they have had since.
+fn moved_in_since(history: &History, sequence: u64, disk: &State) -> Result<BTreeSet<RepoPathBuf>> {
+    let later: Vec<_> =
+        history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > sequence).collect();
+    let (mut paths, mut next_states) = (BTreeSet::new(), later.iter().rev().skip(1).map(|step| &step.state));
+    for step in later.iter().rev() {
+        paths.extend(step.moved_in.iter().cloned());
+        let next = next_states.next().unwrap_or(disk);
+        if !paths.is_empty() {
+            let differences = history.objects.differences(&step.state, next, &Selection::default())?;
+            let mut renames = Change::all_in(differences, &history.objects)?;
+            renames.retain(|change| change.old_path.as_ref().is_some_and(|old| paths.contains(old)));
+            paths.extend(renames.into_iter().map(|change| change.path));
+        }
+    }
+    Ok(paths)
 }
 
 /// The side that changed, unless both did and they disagree.

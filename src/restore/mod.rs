@@ -141,7 +141,7 @@ fn without_recording(
     let held = disk.filter(|_| to.is_none()).unwrap_or(empty);
     let mut goal = Goal::new(resolved, &mut history, project, disk, held)?;
     if !options.force {
-        goal.spare_moved_in(&history, &BTreeSet::new());
+        goal.spare_moved_in(&history, &held, &BTreeSet::new())?;
     }
     let plan = Plan::new(&goal, root, &history.objects, &held, options.force)?;
     let source = Source::new(&history.store, &goal);
@@ -187,7 +187,7 @@ fn restore_in(
     let mut history = History::of(locked.timeline)?;
     let mut goal = Goal::new(resolved, &mut history, project, Some(disk), disk)?;
     if !options.force {
-        goal.spare_moved_in(&history, locked.moved_in());
+        goal.spare_moved_in(&history, &disk, locked.moved_in())?;
     }
     let plan = Plan::new(&goal, &project.root, &history.objects, &disk, options.force)?;
     let source = Source::new(&history.store, &goal);

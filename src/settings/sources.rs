@@ -211,7 +211,13 @@ impl<'a> File<'a> {
     fn read(loaded: &mut LoadedSettings, path: &'a Path, author: Author) -> Option<Self> {
         loaded.sources.note(path);
         let mut text = match files::read_limited(path, MAX_FILE_BYTES).if_present() {
-            Ok(bytes) => decode(&bytes?),
+            Ok(Some(bytes)) => decode(&bytes),
+            // A folder of dotfiles that was moved or is not mounted does not mean that nothing is set.
+            Ok(None) => {
+                let link = path.ancestors().take(3).find(|part| part.is_symlink() && !part.exists())?;
+                loaded.problems.push(format!("{} is a link that leads nowhere", link.display()));
+                return None;
+            }
             Err(error) => {
                 loaded.problems.push(format!("cannot read {}: {error}", path.display()));
                 return None;

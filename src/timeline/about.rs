@@ -110,16 +110,26 @@ impl About {
                 }
             }
             _ if self.project.is_dir() => Whereabouts::Present,
-            Some(identity) if is_missing && self.has_sibling(identity.dir) => Whereabouts::Elsewhere,
+            Some(_) if is_missing && self.moved_to().is_some() => Whereabouts::Elsewhere,
             None if !is_mount_point(&self.mount_point) => Whereabouts::OutOfReach,
             _ if is_missing => Whereabouts::Gone,
             _ => Whereabouts::OutOfReach,
         }
     }
 
-    /// Whether the directory was only renamed, and wipsnap has not run in it since.
-    fn has_sibling(&self, dir: DirId) -> bool {
-        let siblings = || files::children(self.project.parent().unwrap_or(&self.project));
-        dir.born.is_some() && siblings().iter().any(|sibling| DirId::of(sibling) == Some(dir))
+    /// Where the directory is, if it or a folder above it was renamed, or it was moved one folder up or
+    /// down, and wipsnap has not run in it since.
+    pub fn moved_to(&self) -> Option<PathBuf> {
+        let dir = self.identity.as_ref()?.dir;
+        if dir.born.is_none() || DirId::of(&self.project) == Some(dir) {
+            return None;
+        }
+        let (top, name) = (self.project.ancestors().skip(1).find(|above| above.is_dir())?, self.project.file_name()?);
+        let below_renamed: PathBuf = self.project.strip_prefix(top).ok()?.iter().skip(1).collect();
+        let guesses = |child: PathBuf| [paths::normalized(&child.join(&below_renamed)), child.join(name)];
+        let moved_up = top.parent().map(|above| above.join(name));
+        let found =
+            files::children(top).into_iter().flat_map(guesses).chain(moved_up).find(|it| DirId::of(it) == Some(dir));
+        found.map(|found| paths::canonical(&found))
     }
 }

@@ -123,3 +123,94 @@ fn a_command_that_enters_another_worktree_is_recorded_there() {
     assert_contains!(other.subjects().pop().unwrap(), "cd ../other");
     assert!(!disk::names(&main.files_of(&main.snapshot())).contains(&"f".to_owned()));
 }
+
+#[test]
+fn a_project_that_is_renamed_aside_keeps_its_timeline_from_a_newcomer() {
+    let project = Project::seeded();
+    let id = project.snapshot();
+    project.sh("cd ..; mv project aside; mkdir project; echo unrelated > project/z");
+    project.snapshot();
+    assert_eq!((project.ids().len(), project.lost()), (1, vec![]));
+    assert_eq!(beside(&project, "aside").ids(), [id]);
+}
+
+#[test]
+fn an_older_copy_does_not_take_a_deleted_projects_timeline() {
+    let project = Project::seeded();
+    project.snapshot();
+    project.sh("cp -a . ../backup; echo precious > new");
+    project.snapshot();
+    project.sh("rm -rf \"$PWD\"");
+    assert_eq!(beside(&project, "backup").ids(), [""; 0]);
+    project.run("restore latest");
+    assert_eq!(project.read("new"), "precious\n");
+}
+
+#[test]
+fn a_watcher_follows_a_rename_unaided() {
+    let project = Project::seeded();
+    let watcher = project.watch_with(&[("WIPSNAP_IDLE_MS", "10")]);
+    project.sh("cd ..; mv project renamed; echo precious > renamed/new");
+    watcher.wait_for_line(r#""subject":"new""#);
+}
+
+#[test]
+fn a_project_that_was_moved_nearby_is_not_taken_for_deleted() {
+    for (movement, now_at) in [("mv x y", "y/p"), ("mkdir x/old; mv x/p x/old", "x/old/p"), ("mv x/p .", "p")] {
+        let sandbox = Sandbox::new();
+        let project = sandbox.repository("x/p", &[("a", "a\n")]);
+        let id = project.snapshot();
+        sandbox.command("sh").args(["-ec", movement]).ok();
+        for _ in 0..2 {
+            sandbox.wipsnap("prune").ok();
+            sandbox.skip_hours(9 * 24);
+        }
+        assert_eq!(beside(&project, now_at).ids(), [id], "after `{movement}`");
+    }
+}
+
+#[test]
+fn a_visitor_without_the_owners_settings_does_not_void_them() {
+    let project = Project::seeded();
+    project.sandbox.configure("keep_days = 365\nrepo_ttl_days = 365");
+    let id = project.snapshot();
+    project
+        .wipsnap("snapshot")
+        .env("HOME", project.sandbox.path("visitor"))
+        .env("WIPSNAP_HOME", project.sandbox.data())
+        .ok();
+    project.sandbox.skip_hours(40 * 24);
+    project.sandbox.wipsnap("prune").ok();
+    assert_eq!(project.ids(), [id]);
+}
+
+#[test]
+fn settings_behind_a_broken_link_are_not_taken_for_none() {
+    let project = Project::seeded();
+    project
+        .sh("mkdir -p ~/dot ~/.config; echo 'repo_ttl_days = 365' > ~/dot/config.toml; ln -s ~/dot ~/.config/wipsnap");
+    let id = project.snapshot();
+    project.sh("mv ~/dot ~/moved; wipsnap hook </dev/null");
+    assert_contains!(project.wipsnap("snapshot").exits(1).said(), "a link that leads nowhere");
+    project.sandbox.settle();
+    project.sandbox.skip_hours(40 * 24);
+    project.wipsnap("prune --background").ok();
+    project.sandbox.skip_hours(48);
+    project.wipsnap("prune --background").ok();
+    assert_eq!(project.ids(), [id]);
+}
+
+#[test]
+fn a_file_that_was_moved_in_is_spared_under_any_name() {
+    for moves in [["mv scratch/n n", "mv n kept"], ["ln scratch/n scratch/kept", "mv scratch/n scratch/kept ."]] {
+        let project = Project::with(&[(".gitignore", "scratch/\n")]);
+        project.sh("mkdir scratch; echo only copy > scratch/n; touch -d '1 hour ago' scratch/n");
+        let id = project.snapshot();
+        wait_until("the file clock to move on", || project.json("snapshot")["files_hashed"] == 0);
+        for script in moves {
+            Agent::new(&project, "s").shell(script);
+        }
+        project.wipsnap(&format!("restore --exact {id}")).exits(3);
+        assert_eq!(project.read("kept"), "only copy\n");
+    }
+}

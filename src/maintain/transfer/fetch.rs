@@ -4,14 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 
-use super::{CARRIER_MESSAGE, REMOTE_REFS, Transferred, is_own, outbox::Outbox, remote::Remote};
+use super::{
+    CARRIER_MESSAGE, REMOTE_REFS, Transferred, is_own,
+    outbox::Outbox,
+    remote::{Remote, hand_back},
+};
 use crate::{
-    base::{clock, error::IfPresent, lock::PATIENCE},
+    base::{clock, lock::PATIENCE},
     git::Git,
     model::{Oid, Snapshot, TimelineId},
     project::{Project, links},
     store::{ObjectWriter, Store, WriterCache},
-    sys::owner::Owner,
     timeline::{About, Pin, Timeline, commit},
 };
 
@@ -45,11 +48,7 @@ pub fn fetch(project: &Project, store: &Store, remote: &Remote) -> Result<Transf
         .args([format!("+{REMOTE_REFS}*:{FETCHED_REFS}*")])
         .args(own.keys().map(|name| format!("^{name}")));
     let fetched = remote.run(git);
-    // That git needed this user's credentials, so it could not run as the store's owner.
-    if let Some(owner) = Owner::served_at(&store.git_dir) {
-        let written = ignore::WalkBuilder::new(&store.git_dir).standard_filters(false).build();
-        written.flatten().try_for_each(|entry| owner.give(entry.path()).if_present().map(drop))?;
-    }
+    hand_back(&store.git_dir)?;
     fetched?;
 
     let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;

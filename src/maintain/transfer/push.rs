@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     CARRIER_MESSAGE, REMOTE_REFS, Transferred, is_own,
     outbox::{Load, Outbox},
-    remote::Remote,
+    remote::{Remote, hand_back},
 };
 use crate::{
     base::{
@@ -150,5 +150,9 @@ fn send(outbox: &Outbox, refspecs: &[String]) -> Result<()> {
     // Sparse packing goes by paths that changed, and sends again what a new chain's parents already hold.
     let git = outbox.git().args(["-c", "pack.useSparse=false", "push", "--quiet", "--no-verify", "--no-follow-tags"]);
     let git = git.args(["--no-signed", "--recurse-submodules=no", "--", &outbox.remote.url]).args(refspecs);
-    outbox.remote.run(git).map(drop)
+    let pushed = outbox.remote.run(git);
+    if let Some(folder) = outbox.remote.local_git_dir() {
+        hand_back(&folder)?;
+    }
+    pushed.map(drop)
 }

@@ -6,9 +6,13 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use crate::{
-    base::{error::problem, paths},
-    git::Git,
+    base::{
+        error::{IfPresent, problem},
+        paths,
+    },
+    git::{Git, Repository},
     project::Project,
+    sys::owner::Owner,
 };
 
 /// The sections and keys of git's configuration that say how to reach a remote.
@@ -59,6 +63,13 @@ impl Remote {
         }
     }
 
+    /// Where it is, if it is on this machine.
+    pub(super) fn local_git_dir(&self) -> Option<PathBuf> {
+        let path = Path::new(self.url.strip_prefix("file://").unwrap_or(&self.url));
+        let repository = Repository::at(path).or_else(|| Repository::in_git_dir(path));
+        repository.filter(|_| path.is_absolute()).map(|repository| repository.common_dir)
+    }
+
     /// The URL as it may be shown and logged.
     pub fn shown(&self) -> String {
         let Some((scheme, rest)) = self.url.split_once("://") else { return self.url.clone() };
@@ -93,4 +104,16 @@ fn configuration(git: Git) -> Vec<(BString, BString)> {
         (key.into(), value.into())
     };
     listing.split_str("\0").filter(|entry| !entry.is_empty()).map(setting).collect()
+}
+
+/// Gives what root's git has written in `git_dir` to its owner. That git needed root's own credentials, so it
+/// could not run as the owner.
+pub(super) fn hand_back(git_dir: &Path) -> Result<()> {
+    let Some(owner) = Owner::served_at(git_dir) else { return Ok(()) };
+    for entry in ignore::WalkBuilder::new(git_dir).standard_filters(false).build().flatten() {
+        if entry.metadata().is_ok_and(|metadata| Owner::of(&metadata).is_this_user()) {
+            owner.give(entry.path()).if_present()?;
+        }
+    }
+    Ok(())
 }
