@@ -151,11 +151,15 @@ impl Tree {
             "hook_event_name": event, "session_id": "bench", "prompt_id": format!("turn{}", call / 20), "cwd": self.root,
             "tool_name": "Bash", "tool_input": {"command": "make fmt"}, "tool_use_id": format!("call{call}"),
         });
+        self.hook_with(&["claude"], &payload)
+    }
+
+    pub fn hook_with(&self, arguments: &[&str], payload: &Value) -> Result<Command> {
         let mut input = tempfile::tempfile()?;
         input.write_all(payload.to_string().as_bytes())?;
         input.rewind()?;
-        let mut command = self.wipsnap(&["hook", "claude"]);
-        command.stdin(input);
+        let mut command = self.wipsnap(&["hook"]);
+        command.args(arguments).stdin(input);
         Ok(command)
     }
 

@@ -6,6 +6,7 @@ mod chart;
 mod fleet;
 mod history;
 mod lab;
+mod losses;
 mod peers;
 mod rivals;
 mod samples;
@@ -43,6 +44,10 @@ enum Benchmark {
     Peers,
     /// Hooks, `list`, memory, size and the viewer, up to 10,000 snapshots
     History,
+    /// `lost` and `recover`, up to 30,000 snapshots
+    Losses,
+    /// How often this repository's own history, replayed as an agent's work, is called a loss
+    Alarms,
     /// One watcher over 50 worktrees
     Fleet,
     /// Writers, hooks, a watcher and prune at once, with 1,000 SIGKILLs
@@ -56,6 +61,8 @@ fn main() -> Result<()> {
             args.trees.iter().try_for_each(|tree| peers::run(tree, &args.without, args.chart.as_deref()))
         }
         Benchmark::History => history::run(),
+        Benchmark::Losses => losses::run(),
+        Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Fleet => fleet::run(),
         Benchmark::Stress => stress::run(),
     })

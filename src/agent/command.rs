@@ -37,6 +37,16 @@ pub fn mentions(command: &str, cwd: &Path) -> Vec<Mention> {
     found
 }
 
+/// Whether `command` may run one of git's commands that throw work away. In doubt, it does.
+pub fn discards_with_git(command: &str) -> bool {
+    const VERBS: [&str; 10] =
+        ["clean", "reset", "checkout", "restore", "switch", "stash", "rm", "worktree", "read-tree", "apply"];
+    command.split([';', '&', '|', '\n']).any(|simple| {
+        let words = simple.split(|c: char| c.is_whitespace() || "'\"()`".contains(c));
+        words.skip_while(|word| word.rsplit('/').next() != Some("git")).any(|word| VERBS.contains(&word))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Mention::*, *};

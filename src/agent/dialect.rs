@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    Agent, Hook, Meaning,
+    Agent, Hook, Meaning, command,
     payload::{Fields, text_of},
     redact,
     tools::{self, Input},
@@ -193,6 +193,7 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         subject: detail.map_or_else(|| format!("[{tool}]"), |detail| format!("[{tool}] {detail}")),
         runs_alone: tools::runs_alone(agent, &tool),
         parent: identifier(fields, &["parent_tool_use_id"]).filter(|_| agent == Some(Agent::Codex)),
+        discards_with_git: command.as_deref().is_some_and(command::discards_with_git),
         targets: None,
         id: id.map(CallId),
         key,

@@ -109,6 +109,12 @@ pub fn age(time: Timestamp) -> String {
     }
 }
 
+/// The time of day, with the date unless that is today's.
+pub fn clock(time: Timestamp) -> String {
+    let is_today = local_time(time, "%F") == local_time(super::clock::now(), "%F");
+    local_time(time, if is_today { "%H:%M:%S" } else { "%b %-d %H:%M" })
+}
+
 /// `time` in the user's time zone, in a `strftime` format.
 pub fn local_time(time: Timestamp, format: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()

@@ -287,7 +287,11 @@ impl Index {
 
     /// The skips that the user should hear of, and tracked files that the settings exclude.
     pub fn marked_skipped(&mut self) -> Vec<Skipped> {
-        let mut skipped = self.skipped_within(|dir| dir.trees[Layer::Marks as usize].id.is_some());
+        let may_have_marks = |dir: &Dir| {
+            let marks = &dir.trees[Layer::Marks as usize];
+            marks.id.is_some() || !marks.is_current
+        };
+        let mut skipped = self.skipped_within(may_have_marks);
         skipped.retain(|skipped| skipped.tracked || !skipped.reason.is_quiet());
         skipped
     }

@@ -11,6 +11,7 @@ mod names;
 mod observer;
 mod patterns;
 mod read;
+mod rebuildable;
 mod rules;
 mod runaway;
 mod secrets;
@@ -30,6 +31,7 @@ pub use self::{
     index::{Index, Skipped},
     names::{is_restore_temporary, is_safe_to_write, restore_temporary_name},
     observer::{Observer, Unobserved},
+    rebuildable::Rebuildable,
     runaway::{Leeway, runaway_warning},
     secrets::looks_secret,
 };

@@ -43,7 +43,7 @@ pub struct Args {
     paths: Vec<PathBuf>,
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     parse_time(text).ok_or("write an age like 10m, 2h or 3d, or a time like \"2026-03-01 14:05\"")
 }
 
@@ -58,7 +58,7 @@ impl Args {
 }
 
 fn print(context: &Context, reply: &list::Reply) -> Result<()> {
-    let (mut turn, mut newest_loss, mut is_empty) = (None, None, true);
+    let (mut turn, mut is_empty) = (None, true);
     for step in reply.steps() {
         let snapshot = &step.snapshot;
         is_empty = false;
@@ -66,11 +66,7 @@ fn print(context: &Context, reply: &list::Reply) -> Result<()> {
             turn.clone_from(&author.turn);
             say!("{}", turn_heading(author));
         }
-        // A bare `recover` reaches only the most recent loss.
-        let is_newest_loss = step.lost_files > 0
-            && snapshot.time.duration_until(*newest_loss.get_or_insert(snapshot.time)).as_secs() < 30;
-        let recover =
-            format!("{} recover{}", context.command(&reply.project), if is_newest_loss { "" } else { " PATH" });
+        let recover = format!("{} recover {}", context.command(&reply.project), snapshot.id.short());
         say!("{}  {}", paint(DIM, format_args!("{:>8}", text::age(snapshot.time))), describe(&step, &recover));
     }
     if is_empty && reply.has_snapshots() {

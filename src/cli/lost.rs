@@ -1,42 +1,207 @@
 //! `wipsnap lost`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::{
     Done,
     context::{Context, TimelineArg},
-    output::{BOLD, DIM, YELLOW, paint, say},
+    output::{self, BOLD, DIM, RED, YELLOW, paint, say, warn},
 };
-use crate::{base::text, loss::Loss, ops::lost};
+use crate::{
+    base::text,
+    loss::Loss,
+    model::{Oid, RepoPath, Snapshot},
+    ops::lost::{self, Dismiss},
+};
 
-/// List uncommitted work that was deleted or reverted and is still missing
+/// Unless all is asked for, a loss shows this many lines, and this many losses are shown.
+const MAX_LINES: usize = 12;
+const MAX_LOSSES: usize = 20;
+/// A folder from which more files went is shown as one line.
+const MAX_FILES_OF_A_FOLDER: usize = 3;
+
+/// List uncommitted work that was deleted, reverted or overwritten and is still missing
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  wipsnap lost\n  wipsnap lost -C ../removed-worktree")]
+#[command(
+    after_help = "Examples:\n  wipsnap lost\n  wipsnap lost --since 2h notes/\n  wipsnap lost --dismiss 1a2b3c4d"
+)]
 pub struct Args {
+    /// Only these files or folders
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only losses since this time, such as 10m, 2h or "2026-03-01 14:05"
+    #[arg(long, value_name = "TIME", value_parser = super::list::time)]
+    since: Option<Timestamp>,
+    /// List every file, tidy-ups, and dismissed losses
+    #[arg(long)]
+    all: bool,
+    /// Stop reporting this loss, and let retention remove it
+    #[arg(long, value_name = "ID", conflicts_with_all = ["paths", "since", "all", "timeline"])]
+    dismiss: Option<String>,
     #[command(flatten)]
     timeline: TimelineArg,
 }
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let reply = lost::Request { timeline: self.timeline.timeline }.run(&context.caller)?;
-        context.print(&reply, || print(&reply.losses, &context.command(&reply.project)))?;
+        let Self { paths, since, all, dismiss, timeline: TimelineArg { timeline } } = self;
+        if let Some(id) = dismiss {
+            let reply = Dismiss { id }.run(&context.caller)?;
+            context.print(&reply, || {
+                let (id, files) = (paint(YELLOW, reply.dismissed.short()), text::count(reply.files, "file"));
+                say!("Dismissed {id}, with {files}. It can be recovered by its id until retention removes it.");
+                Ok(())
+            })?;
+            return Ok(Done::Fully);
+        }
+        let is_filtered = since.is_some() || !paths.is_empty();
+        let listing = Listing { is_unfolded: all, is_filtered, other_timeline: timeline.clone() };
+        let reply = lost::Request { timeline, paths, since, all, with_tidy_ups: context.json }.run(&context.caller)?;
+        let command = context.command(&reply.project);
+        context.print(&reply, || listing.print(&reply, &command))?;
+        let unrecoverable: usize = reply.losses.iter().map(|loss| loss.unsaved.len()).sum();
+        if context.json && !all && unrecoverable > 0 {
+            warn(&format!("{} went of which there is no copy; --all lists them", text::count(unrecoverable, "path")));
+        }
+        warn_of_unjudged(reply.unjudged_steps, &command);
         Ok(Done::Fully)
     }
 }
 
-fn print(losses: &[Loss], command: &str) -> Result<()> {
-    for loss in losses {
-        say!("{}", paint(BOLD, format_args!("Lost {}:", text::age(loss.time))));
-        for file in &loss.files {
-            let how = if file.replacement.is_some() { "reverted" } else { "deleted " };
-            say!("  {}  {}  {}", paint(YELLOW, file.holder.short()), paint(DIM, how), file.path);
+struct Listing {
+    is_unfolded: bool,
+    is_filtered: bool,
+    other_timeline: Option<String>,
+}
+
+impl Listing {
+    fn print(&self, reply: &lost::Reply, command: &str) -> Result<()> {
+        let shown = if self.is_unfolded { usize::MAX } else { MAX_LOSSES };
+        for (rank, loss) in reply.losses.iter().take(shown).enumerate() {
+            self.print_loss(loss, command, rank == 0 && !self.is_filtered)?;
+        }
+        if let more @ 1.. = reply.losses.len().saturating_sub(shown) {
+            say!("There are {more} older losses, which `{command} lost --all` lists.");
+        }
+        if reply.losses.is_empty() {
+            say!(
+                "{}",
+                match reply {
+                    _ if !reply.has_snapshots =>
+                        "There are no snapshots here, so nothing can be said of what was lost.",
+                    _ if reply.unjudged_steps > 0 => "No loss was found, but not every step could be read.",
+                    _ if self.is_filtered => "No loss matches.",
+                    _ => "Nothing is lost.",
+                }
+            );
+            mention_large_removal(reply.large_removal.as_ref(), command)?;
+        }
+        if reply.tidy_ups > 0 {
+            let steps = text::count(reply.tidy_ups, "step");
+            say!(
+                "{}",
+                paint(
+                    DIM,
+                    format_args!("{steps} only tidied up scratch or rebuildable files; see `{command} lost --all`.")
+                )
+            );
+        }
+        Ok(())
+    }
+
+    fn print_loss(&self, loss: &Loss, command: &str, is_newest: bool) -> Result<()> {
+        let id = paint(YELLOW, loss.id.map_or("just now".to_owned(), Oid::short));
+        let time = if loss.id.is_some() {
+            format!("{} ({})", text::clock(loss.time), text::age(loss.time))
+        } else {
+            "since the last snapshot".to_owned()
+        };
+        let tag = if loss.is_dismissed {
+            "  (dismissed)"
+        } else if loss.is_tidy {
+            "  (tidy-up)"
+        } else {
+            ""
+        };
+        let call = loss.call.iter().map(|call| format!("  {call}")).collect::<String>();
+        say!("{id}  {}{call}{}", paint(BOLD, time), paint(DIM, tag));
+
+        let files = loss.files.iter().map(|file| (file.how.to_string(), &*file.path, None));
+        let unsaved = loss.unsaved.iter().map(|it| ("no copy".to_owned(), &*it.path, Some(it.explanation())));
+        for lines in [self.fold(unsaved.collect()), self.fold(files.collect())] {
+            let shown = if self.is_unfolded { lines.len() } else { lines.len().min(MAX_LINES) };
+            lines[..shown].iter().try_for_each(|line| output::line(line))?;
+            if shown < lines.len() {
+                say!("  {}", paint(DIM, format_args!("and {} more", lines.len() - shown)));
+            }
+        }
+        if !loss.along.is_empty() {
+            say!(
+                "  {}",
+                paint(
+                    DIM,
+                    format_args!("with {} that git or another file still has", text::count(loss.along.len(), "file"))
+                )
+            );
+        }
+        if let Some(file) = loss.all_files().next() {
+            let way_back = match (&self.other_timeline, loss.id) {
+                (Some(timeline), _) => {
+                    format!("restore {} --timeline {} --to rescued", file.holder.id.short(), text::shell_word(timeline))
+                }
+                (None, Some(id)) if !is_newest || loss.is_tidy || loss.is_dismissed => {
+                    format!("recover {}", id.short())
+                }
+                (None, _) => "recover".to_owned(),
+            };
+            say!("  To bring it back: {command} {way_back}");
+        }
+        Ok(())
+    }
+
+    /// A line for each of `entries`, which are in order, or for the outermost folder that has many of them.
+    fn fold(&self, entries: Vec<(String, &RepoPath, Option<&str>)>) -> Vec<String> {
+        let line = |label: &str, name: String, why: Option<&str>| {
+            let label = paint(if why.is_some() { RED } else { DIM }, format_args!("{label:<11}"));
+            format!("  {label}  {name}{}", why.map(|why| format!(": {why}")).unwrap_or_default())
+        };
+        let mut lines = Vec::new();
+        for group in entries.chunk_by(|a, b| a.0 == b.0 && a.2 == b.2 && a.1.parents().next() == b.1.parents().next()) {
+            let ((label, first, why), (_, last, _)) = (&group[0], &group[group.len() - 1]);
+            match first.parents().rfind(|folder| last.is_within(folder)) {
+                Some(folder) if group.len() > MAX_FILES_OF_A_FOLDER && !self.is_unfolded => {
+                    lines.push(line(label, format!("{folder}/ ({} files)", group.len()), *why));
+                }
+                _ => lines.extend(group.iter().map(|(label, path, why)| line(label, path.to_string(), *why))),
+            }
+        }
+        lines
+    }
+}
+
+/// Points at a step that lost nothing by the rule, but may be what the user is looking for.
+pub fn mention_large_removal(step: Option<&Snapshot>, command: &str) -> Result<()> {
+    match step {
+        None => {}
+        Some(step) if step.is_pending() => {
+            say!("Much has been removed since the last snapshot; `{command} restore latest` puts it back.");
+        }
+        Some(step) => {
+            let (id, age) = (step.id.short(), text::age(step.time));
+            say!(
+                "The last step that removed much is {id} ({}, {age}); `{command} undo {id}` takes it back.",
+                step.subject
+            );
         }
     }
-    match losses.len() {
-        0 => say!("Nothing is lost."),
-        1 => say!("`{command} recover` brings this back."),
-        _ => say!("`{command} recover` brings back the most recent loss, and `{command} recover PATH` any file."),
-    }
     Ok(())
+}
+
+pub fn warn_of_unjudged(steps: usize, command: &str) {
+    if steps > 0 {
+        warn(&format!("{} cannot be read, and may have lost work; run `{command} verify`", text::count(steps, "step")));
+    }
 }

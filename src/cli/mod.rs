@@ -58,7 +58,7 @@ Start here:
   wipsnap install          snapshot around every tool call of your coding agents
   wipsnap watch            snapshot whenever files change
   wipsnap list             see the timeline
-  wipsnap restore latest   bring back what was just wiped"
+  wipsnap recover          bring back what was lost"
 )]
 struct Cli {
     /// Run as if started in DIR, which may have been deleted
@@ -135,8 +135,8 @@ impl Command {
     fn run(self, context: &Context) -> Result<Done> {
         if self.is_in_background() {
             log::to_file(context.caller.dirs.log_file());
-        } else {
-            log::to_stderr()?;
+        } else if let Err(error) = log::to_stderr() {
+            output::warn(&crate::base::error::describe(&error));
         }
         match self {
             Self::Snapshot(args) => args.run(context),

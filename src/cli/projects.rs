@@ -13,7 +13,7 @@ use crate::{base::text, ops::projects, timeline::Whereabouts};
 
 /// List every timeline on this machine, those of deleted directories too
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  wipsnap projects\n  wipsnap restore latest -C /the/path/that/is/gone")]
+#[command(after_help = "Examples:\n  wipsnap projects\n  wipsnap recover -C /the/path/that/is/gone")]
 pub struct Args {}
 
 impl Args {

@@ -8,12 +8,13 @@ use super::{
     Done,
     context::{Context, TimelineArg},
     diff::StepSetArg,
+    lost::{mention_large_removal, warn_of_unjudged},
     output::{DIM, GREEN, RED, YELLOW, note, paint, say, warn},
 };
 use crate::{
     base::{paths, text},
     ops::put_back::{self, Recover, Refused, Restore, Steps, Undo},
-    restore::Options,
+    restore::{Conclusion, Options},
 };
 
 /// Longer lists of files are cut short, except in a dry run.
@@ -25,9 +26,9 @@ const MAX_LISTED: usize = 20;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  wipsnap restore latest                   after `git clean` or `git reset --hard`
+  wipsnap restore before-rewrite --exact   everything, as a checkpoint has it
   wipsnap restore 10m src/parser.rs        one file, as it was ten minutes ago
-  wipsnap restore latest -C ../gone-tree   a directory that has been deleted")]
+  wipsnap restore 2h --to ../earlier       a copy of the project, as it was")]
 pub struct RestoreArgs {
     /// An id, latest, latest~N, a time like 10m, or a checkpoint's name
     id: String,
@@ -66,13 +67,15 @@ pub struct UndoArgs {
     dry_run: bool,
 }
 
-/// Bring back the most recent loss, and leave later work alone
+/// Bring back lost work, and leave later work alone
+///
+/// By itself it takes the most recent loss. It exits 3 if some of that cannot come back, and says why.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  wipsnap recover\n  wipsnap recover docs/plan.md")]
+#[command(after_help = "Examples:\n  wipsnap recover\n  wipsnap recover 1a2b3c4d\n  wipsnap recover docs/plan.md")]
 pub struct RecoverArgs {
-    /// Take these files or folders, from any loss
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    /// A loss's id from `wipsnap lost`, then the files or folders to take; without an id, from any loss
+    #[arg(value_name = "ID|PATH")]
+    words: Vec<PathBuf>,
     /// Say what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -103,7 +106,7 @@ impl UndoArgs {
 
 impl RecoverArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        report(context, &Recover { paths: self.paths, dry_run: self.dry_run }.run(&context.caller)?, self.dry_run, None)
+        report(context, &Recover { words: self.words, dry_run: self.dry_run }.run(&context.caller)?, self.dry_run, None)
     }
 }
 
@@ -113,11 +116,24 @@ fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<
     for Refused { path, reason, detail, .. } in &reply.refused {
         warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable(detail)));
     }
-    for (time, files) in reply.conclusion.other_losses.iter().take(3) {
-        let (age, files) = (text::age(*time), text::count(*files, "file"));
-        note(&format!("an older loss, {age}, is still missing {files}; see `{command} lost`"));
+    let Conclusion { unrecoverable, left_out, other_losses, unjudged_steps, .. } = &reply.conclusion;
+    for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is not in the snapshot")] {
+        all.iter().take(MAX_LISTED).for_each(|it| warn(&format!("{} {fate}: {}", it.path, it.explanation())));
+        if all.len() > MAX_LISTED {
+            warn(&format!("the same goes for {} more", all.len() - MAX_LISTED));
+        }
     }
-    Ok(Done::unless(!reply.refused.is_empty()))
+    for loss in other_losses.iter().take(3) {
+        let (age, files) = (text::age(loss.time), text::count(loss.count(), "file"));
+        let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
+        note(&if loss.is_tidy {
+            format!("the newest step tidied away {files}; `{command} recover{id}` brings that back too")
+        } else {
+            format!("another loss{id}, {age}, is still missing {files}; see `{command} lost`")
+        });
+    }
+    warn_of_unjudged(*unjudged_steps, &command);
+    Ok(Done::unless(!reply.refused.is_empty() || !unrecoverable.is_empty()))
 }
 
 fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
@@ -145,6 +161,10 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
         _ if report.written.is_empty() && report.removed.is_empty() && !report.refused.is_empty() => {
             say!("Nothing was changed.")
         }
+        None if report.written.is_empty() && !conclusion.unrecoverable.is_empty() => {
+            say!("Nothing could be brought back.")
+        }
+        None if report.written.is_empty() && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
         None if report.written.is_empty() => say!("Nothing is lost, so there is nothing to recover."),
         Some(source) if report.written.is_empty() && report.removed.is_empty() => {
             say!("Nothing to change for {source}.")
@@ -158,6 +178,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
         }
         None => say!("Recovered {changed}."),
     }
+    mention_large_removal(conclusion.large_removal.as_ref(), command)?;
     if let Some(trash) = &report.trash {
         say!("What was in the way is in {}", text::path(trash));
     }

@@ -37,7 +37,7 @@ impl Args {
 
 fn print_summary(status: &status::Reply) -> Result<()> {
     let is_gone = !status.exists && status.timeline.is_some();
-    let gone = paint(RED, format_args!(" (gone; bring it back with `{} restore latest`)", command_in(&status.project)));
+    let gone = paint(RED, format_args!(" (gone; bring it back with `{} recover`)", command_in(&status.project)));
     say!("Project   {}{}", text::path(&status.project), if is_gone { &gone } else { "" });
     say!("Watcher   {}", describe_watcher(&status.watcher));
     match (status.last_snapshot_id, &status.last_subject, status.last_snapshot) {
@@ -73,7 +73,7 @@ fn print_sections(status: &status::Reply) -> Result<()> {
     section("Recent failures", status.failures.iter().map(failure))?;
 
     let way_back = |it: &RemovedWorktree| {
-        format!("{}: `{} restore latest`", text::count(it.lost_files, "lost file"), command_in(&it.project))
+        format!("{}: `{} recover`", text::count(it.lost_files, "lost file"), command_in(&it.project))
     };
     section("Removed worktrees that hold lost work", status.removed_worktrees.iter().map(way_back))?;
 

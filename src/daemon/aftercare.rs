@@ -17,7 +17,7 @@ use super::{
 use crate::{
     base::error,
     history::{History, Row},
-    loss::LossFinder,
+    loss::{self, Losses},
     maintain::prune,
     model::Snapshot,
     project::{Project, failures},
@@ -46,23 +46,21 @@ fn sync(project: &Project, backlog: &mut Backlog) -> Result<Vec<Snapshot>> {
     Ok(std::mem::take(&mut backlog.snapshots))
 }
 
-/// Notes what each snapshot dropped while the repository is still as it was then, and logs it.
+/// Notes what each snapshot discarded while the repository is still as it was then, and logs it.
 fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: Option<&Log>) -> Result<()> {
     if snapshots.is_empty() {
         return Ok(());
     }
-    let history = History::around(timeline, snapshots)?;
-    let mut losses = LossFinder::new(&history);
+    // Whoever asks about losses judges what is left, so a failure here costs nothing.
+    let _ = loss::catch_up(timeline);
+    let Some(log) = log else { return Ok(()) };
+    let history = History::since(timeline, snapshots[0].previous.unwrap_or(0))?;
+    let mut losses = Losses::of(&history).ok();
     for snapshot in snapshots {
-        let Ok(position) = history.pins().binary_search_by_key(&snapshot.sequence, |pin| pin.sequence) else {
-            continue;
-        };
-        // Losses are worked out again when they are asked for, so a failure here costs nothing.
-        let _ = losses.dropped_by(position);
-        if let Some(log) = log {
-            let lost_files = losses.count_in(&Row { snapshot, steps: vec![position] }).unwrap_or(0);
-            log(&project.root, Note::Snapshot { snapshot, stat: history.stat(snapshot).ok(), lost_files });
-        }
+        let Ok(position) = history.position_of(snapshot.sequence) else { continue };
+        let row = Row { snapshot, steps: vec![position] };
+        let lost_files = losses.as_mut().and_then(|losses| losses.count_in(&row).ok()).unwrap_or(0);
+        log(&project.root, Note::Snapshot { snapshot, stat: history.stat(snapshot).ok(), lost_files });
     }
     Ok(())
 }

@@ -333,7 +333,7 @@ impl Worker {
         let is_gone = !self.recorder.project.root.is_dir();
         let message = if is_gone {
             let root = text::shell_word(bytes::of_path(&self.recorder.project.root));
-            format!("the directory is gone; if that was a mistake, run `wipsnap restore latest -C {root}`")
+            format!("the directory is gone; if that was a mistake, run `wipsnap recover -C {root}`")
         } else {
             error::describe(error)
         };

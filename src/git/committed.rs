@@ -1,26 +1,38 @@
-//! Asking a project's own repository whether it has a version of a file.
+//! Asking the user's repository which versions of a file it has.
 
-use std::{cell::OnceCell, fs};
+use std::{cell::OnceCell, collections::BTreeSet, fs};
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::repository::Repository;
+use super::{repository::Repository, tracked::read_index};
 use crate::{
-    model::{ObjectKind, Oid, RepoPath},
+    model::{FileKind, HashKind, ObjectKind, Oid, RepoPath},
     objects::Objects,
 };
 
-/// How many commits one step is taken to have made at most.
-const MAX_NEW_COMMITS: usize = 32;
+/// How far back from a commit its ancestors are looked at.
+const MAX_ANCESTORS: usize = 64;
+/// How many of `HEAD`'s last moves are looked at.
+const MAX_MOVES: usize = 64;
 
 pub struct Committed {
     pub repository: Repository,
     objects: Objects,
     safe_commits: OnceCell<Vec<Oid>>,
+    moves: OnceCell<Vec<Move>>,
+    index: OnceCell<Option<gix::index::File>>,
 }
 
-/// The ids that git may have given to one content: as it is, and with its line endings converted.
+/// One line of `HEAD`'s reflog.
+pub struct Move {
+    pub from: Option<Oid>,
+    pub to: Oid,
+    /// The commit was made from the working tree, and not by a merge, a rebase or a jump.
+    pub is_commit: bool,
+}
+
+/// The ids that git may have given to one content: as it is, and after its usual filters.
 pub struct BlobIds(Vec<Oid>);
 
 impl BlobIds {
@@ -31,86 +43,112 @@ impl BlobIds {
 
 impl Committed {
     pub fn open(repository: Repository) -> Self {
-        Self { objects: repository.objects(), repository, safe_commits: OnceCell::new() }
+        let objects = repository.objects();
+        Self { repository, objects, safe_commits: OnceCell::new(), moves: OnceCell::new(), index: OnceCell::new() }
     }
 
     pub fn ids_of(&self, content: &[u8]) -> Result<BlobIds> {
-        let mut ids = vec![Oid::of(self.objects.hash, ObjectKind::Blob, content)?];
+        let id = |content: &[u8]| Oid::of(self.objects.hash, ObjectKind::Blob, content);
+        let mut ids = vec![id(content)?];
         if content.contains_str("\r\n") {
-            ids.push(Oid::of(self.objects.hash, ObjectKind::Blob, &content.replace("\r\n", "\n"))?);
+            ids.push(id(&content.replace("\r\n", "\n"))?);
+        }
+        if self.repository.common_dir.join("lfs").is_dir() {
+            ids.push(id(lfs_pointer(content)?.as_bytes())?);
         }
         Ok(BlobIds(ids))
     }
 
-    /// The blob at `path` in `commit`, if that can still be read.
-    fn blob_at(&self, commit: Oid, path: &RepoPath) -> Option<Oid> {
-        Some(self.objects.entry(self.objects.commit(commit).ok()?.tree, path).ok()??.1)
+    /// The one of `ids` that git has stored, whether or not anything refers to it.
+    pub fn stored(&self, ids: &BlobIds) -> Option<Oid> {
+        ids.0.iter().copied().find(|id| self.objects.contains(*id))
     }
 
-    /// A shortcut for [`Self::holds`] that needs no content, and so misses converted line endings.
-    pub fn has_unchanged(&self, commits: &[Oid], path: &RepoPath, blob: Oid) -> bool {
-        commits.iter().any(|commit| self.blob_at(*commit, path) == Some(blob))
+    /// Whether git has written the object, or found it needed again, after `time` on the clock of file times.
+    pub fn is_newer_than(&self, id: Oid, time: i64) -> bool {
+        self.objects.written_at(id).is_some_and(|written| written > time)
+    }
+
+    /// The blob at `path` in `commit`, if that can still be read.
+    pub fn blob_at(&self, commit: Oid, path: &RepoPath) -> Option<Oid> {
+        let (mode, id) = self.objects.entry(self.objects.commit(commit).ok()?.tree, path).ok()??;
+        FileKind::of_tree_mode(mode).map(|_| id)
+    }
+
+    /// The blob that is staged at `path`.
+    pub fn staged(&self, path: &RepoPath) -> Option<Oid> {
+        let index = self.index.get_or_init(|| read_index(&self.repository)).as_ref()?;
+        Some(Oid(index.entry_by_path(path)?.id))
     }
 
     /// Whether one of `commits` has the content at `path`.
     pub fn holds(&self, commits: &[Oid], path: &RepoPath, ids: &BlobIds) -> bool {
         // Git has never seen most uncommitted content, which saves looking through its trees.
-        ids.0.iter().any(|id| self.objects.contains(*id))
-            && commits.iter().any(|commit| self.blob_at(*commit, path).is_some_and(|id| ids.contains(id)))
+        self.stored(ids).is_some() && self.blobs_at(commits, path).iter().any(|id| ids.contains(*id))
     }
 
-    /// The commits that keep content safe right now: `HEAD`, the branches and the stashes.
+    /// The distinct blobs that `commits` have at `path`.
+    pub fn blobs_at(&self, commits: &[Oid], path: &RepoPath) -> BTreeSet<Oid> {
+        commits.iter().filter_map(|commit| self.blob_at(*commit, path)).collect()
+    }
+
+    /// `None` if it is missing, as in a partial clone, or is far larger than anything that a snapshot holds.
+    pub fn content(&self, blob: Oid) -> Option<Vec<u8>> {
+        self.objects.size(blob).filter(|size| *size < 64 << 20).and_then(|_| self.objects.blob(blob).ok())
+    }
+
+    /// The commits that keep content safe right now: `HEAD`, the stashes, and the tips of branches and remotes.
     pub fn safe_commits(&self) -> &[Oid] {
         self.safe_commits.get_or_init(|| {
-            let stashes = self.repository.stashes();
-            // A stash's later parents hold what was staged and what was untracked.
-            let stash_parts = stashes
-                .iter()
-                .filter_map(|stash| self.objects.commit(*stash).ok())
-                .flat_map(|stash| stash.parents.into_iter().skip(1));
-            let branches = self.repository.refs("refs/heads/").into_iter().map(|(_, tip)| tip);
-            self.repository
-                .head()
-                .commit
-                .into_iter()
-                .chain(stashes.iter().copied())
-                .chain(stash_parts)
-                .chain(branches)
-                .collect()
+            let mut commits = BTreeSet::from_iter(self.repository.head().commit);
+            for stash in self.repository.stashes() {
+                commits.insert(stash);
+                // Its later parents hold what was staged and what was untracked.
+                commits.extend(self.objects.commit(stash).into_iter().flat_map(|it| it.parents.into_iter().skip(1)));
+            }
+            for prefix in ["refs/heads/", "refs/remotes/"] {
+                commits.extend(self.repository.refs(prefix).into_iter().map(|(_, tip)| tip));
+            }
+            Vec::from_iter(commits)
         })
+    }
+
+    /// `tip` and its nearest first parents.
+    pub fn ancestors(&self, tip: Oid) -> impl Iterator<Item = Oid> {
+        let parent = |commit: &Oid| self.objects.commit(*commit).ok()?.parents.first().copied();
+        std::iter::successors(Some(tip), parent).take(MAX_ANCESTORS)
     }
 
     /// `tip`, and the commits that lead to it from `start` if a few do.
     pub fn since(&self, start: Option<Oid>, tip: Oid) -> Vec<Oid> {
-        let parent = |commit: &Oid| self.objects.commit(*commit).ok()?.parents.first().copied();
-        let mut line: Vec<_> = std::iter::successors(Some(tip), parent).take(MAX_NEW_COMMITS).collect();
-        line.truncate(line.iter().position(|commit| Some(*commit) == start).unwrap_or(0) + 1);
-        line
-    }
-
-    /// What `HEAD` was before its last few moves.
-    pub fn earlier_heads(&self) -> Vec<Oid> {
-        self.reflog().lines().rev().take(4).filter_map(|line| Oid::from_hex(line.split_str(" ").next()?)).collect()
-    }
-
-    fn reflog(&self) -> Vec<u8> {
-        fs::read(self.repository.git_dir.join("logs/HEAD")).unwrap_or_default()
-    }
-
-    /// Whether `HEAD` went from `from` to `to` by a jump, which throws changes away, and not by
-    /// committing them. Without a reflog, a commit from before `seconds` can only have been jumped to.
-    pub fn jumped(&self, from: Option<Oid>, to: Oid, seconds: i64) -> bool {
-        let log = self.reflog();
-        let entries = log.lines().rev().filter_map(|line| {
-            let mut ids = line.split_str(" ").map(Oid::from_hex);
-            Some((ids.next()?, ids.next()??, line.split_once_str("\t")?.1))
-        });
-        let mut on_the_way = entries.skip_while(|(_, new, _)| *new != to).peekable();
-        if on_the_way.peek().is_none() {
-            return self.objects.commit(to).is_ok_and(|commit| commit.seconds < seconds);
+        let mut line = Vec::new();
+        for commit in self.ancestors(tip) {
+            line.push(commit);
+            if Some(commit) == start {
+                return line;
+            }
         }
-        let last_move =
-            on_the_way.take_while(|(_, new, _)| Some(*new) != from).find(|(old, new, _)| *old != Some(*new));
-        last_move.is_some_and(|(_, _, message)| message.starts_with(b"reset:") || message.starts_with(b"checkout:"))
+        vec![tip]
     }
+
+    /// Newest first.
+    pub fn recent_moves(&self) -> &[Move] {
+        let parse = |line: &[u8]| {
+            let mut ids = line.split_str(" ").map(Oid::from_hex);
+            let is_commit = line.split_once_str("\t").is_some_and(|(_, why)| why.starts_with(b"commit"));
+            Some(Move { from: ids.next()?, to: ids.next()??, is_commit })
+        };
+        self.moves.get_or_init(|| {
+            let log = fs::read(self.repository.git_dir.join("logs/HEAD")).unwrap_or_default();
+            log.lines().rev().take(MAX_MOVES).filter_map(parse).collect()
+        })
+    }
+}
+
+/// What git stores for `content` if LFS has it.
+fn lfs_pointer(content: &[u8]) -> Result<String> {
+    let mut hasher = gix::hash::hasher(HashKind::Sha256);
+    hasher.update(content);
+    let (hash, size) = (hasher.try_finalize()?, content.len());
+    Ok(format!("version https://git-lfs.github.com/spec/v1\noid sha256:{hash}\nsize {size}\n"))
 }

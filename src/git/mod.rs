@@ -8,7 +8,7 @@ mod tracked;
 
 pub use self::{
     command::Git,
-    committed::Committed,
+    committed::{BlobIds, Committed, Move},
     config::IgnoreSettings,
     repository::{Repository, read_packed_refs},
     tracked::Tracked,

@@ -60,10 +60,10 @@ impl Repository {
     pub fn checked_out(&self, content: &[u8], file: Stamp) -> bool {
         let Ok(id) = Oid::of(self.hash_kind(), ObjectKind::Blob, content) else { return false };
         let is_not_older = |path: PathBuf| Stamp::at(&path).is_some_and(|stamp| stamp.mtime >= file.mtime);
-        let hex = id.to_string();
-        let was_added_since = is_not_older(self.common_dir.join("objects").join(&hex[..2]).join(&hex[2..]));
+        let objects = self.objects();
+        let was_added_since = objects.written_at(id).is_some_and(|written| written >= file.mtime);
         let has_run = is_not_older(self.git_dir.join("index")) || self.git_dir.join("index.lock").exists();
-        has_run && !was_added_since && self.objects().contains(id)
+        has_run && !was_added_since && objects.contains(id)
     }
 
     pub fn objects(&self) -> Objects {

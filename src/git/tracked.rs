@@ -13,11 +13,7 @@ pub struct Tracked {
 impl Tracked {
     /// `None` if the index exists but cannot be read.
     pub fn read(repository: &Repository) -> Option<Self> {
-        let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
-        let read =
-            || gix::index::File::at_or_default(repository.git_dir.join("index"), repository.hash_kind(), true, options);
-        // The decoder indexes into the file unchecked in places, and a torn index must not stop snapshots.
-        let index = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()?.ok()?;
+        let index = read_index(repository)?;
         let mut tracked = Self {
             names: Vec::with_capacity(index.path_backing().len()),
             spans: Vec::with_capacity(index.entries().len()),
@@ -59,4 +55,13 @@ impl Tracked {
     fn path(&self, (start, end): (u32, u32)) -> &RepoPath {
         RepoPath::new(&self.names[start as usize..end as usize])
     }
+}
+
+/// `None` if git's index exists but cannot be read.
+pub fn read_index(repository: &Repository) -> Option<gix::index::File> {
+    let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
+    let read =
+        || gix::index::File::at_or_default(repository.git_dir.join("index"), repository.hash_kind(), true, options);
+    // The decoder indexes into the file unchecked in places, and a torn index must not stop snapshots.
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()?.ok()
 }

@@ -8,7 +8,7 @@ mod id;
 mod patch;
 mod sets;
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::cell::OnceCell;
 
 use anyhow::Result;
 
@@ -35,6 +35,8 @@ pub struct History {
     pub objects: Objects,
     /// `None` before the first snapshot.
     pub timeline: Option<Timeline>,
+    /// Snapshots with a lower sequence number were not listed.
+    first: u64,
     pins: Vec<Pin>,
     /// By position, oldest first. `None` is one that cannot be read.
     snapshots: Vec<OnceCell<Option<Box<Snapshot>>>>,
@@ -60,26 +62,16 @@ impl History {
             .map_or_else(|| Ok(Self::new(project.store()?, None, Vec::new())), |timeline| Self::of(&timeline))
     }
 
-    /// At least `recent`, each with the snapshot before it. Unless their refs have
-    /// been packed, this costs the same however long the timeline is.
-    pub fn around(timeline: &Timeline, recent: &[Snapshot]) -> Result<Self> {
-        let pin = |sequence| {
-            let mut names = [Kind::Manual, Kind::Checkpoint].map(|kind| timeline.ref_name(kind, sequence)).into_iter();
-            names.find_map(|name| Some(Pin { sequence, id: timeline.store.loose_ref(&name)?, name }))
-        };
-        let sequences: BTreeSet<_> =
-            recent.iter().flat_map(|step| [step.previous, Some(step.sequence)]).flatten().collect();
-        match sequences.into_iter().map(pin).collect() {
-            Some(pins) => Ok(Self::new(timeline.store.clone(), Some(timeline.clone()), pins)),
-            None => Self::of(timeline),
-        }
+    /// The snapshots from the sequence number `first` on. This costs the same however many came before.
+    pub fn since(timeline: &Timeline, first: u64) -> Result<Self> {
+        let (pins, _) = timeline.pins_and_damage(first)?;
+        Ok(Self { first, ..Self::new(timeline.store.clone(), Some(timeline.clone()), pins) })
     }
 
     /// The end of a long timeline, if that holds the newest `count` rows and all that they refer to.
     pub fn with_rows(timeline: &Timeline, count: usize, all: bool) -> Option<Self> {
         let from = timeline.last_synced().checked_sub((count as u64).saturating_mul(2).saturating_add(16))?;
-        let (pins, _) = timeline.pins_and_damage(from).ok()?;
-        let end = Self::new(timeline.store.clone(), Some(timeline.clone()), pins);
+        let end = Self::since(timeline, from).ok()?;
         let is_whole = |row: &Row| row.snapshot.base.sequence.is_some_and(|base| base >= from);
         (end.rows(all).take(count).filter(is_whole).count() == count).then_some(end)
     }
@@ -97,6 +89,7 @@ impl History {
             store,
             timeline,
             snapshots: pins.iter().map(|_| OnceCell::new()).collect(),
+            first: 0,
             pins,
             foreign: OnceCell::new(),
             stat_memo: OnceCell::new(),
@@ -132,6 +125,33 @@ impl History {
             .as_deref()
     }
 
+    /// Whether it has every snapshot from this sequence number on.
+    pub fn reaches(&self, sequence: u64) -> bool {
+        self.first <= sequence
+    }
+
+    /// Where the snapshot with this sequence number is, or would be.
+    pub fn position_of(&self, sequence: u64) -> Result<usize, usize> {
+        self.pins.binary_search_by_key(&sequence, |pin| pin.sequence)
+    }
+
+    /// The step that stands for the disk, with its position, if one was added.
+    pub fn pending(&self) -> Option<(usize, &Snapshot)> {
+        Some((self.pins.len(), self.at(self.pins.len())?))
+    }
+
+    /// The tool call that the step at `position` is, or that ran while it was taken and has ended since.
+    pub fn call_during(&self, position: usize) -> Option<&Snapshot> {
+        const MAX_STEPS_IN_CALL: usize = 256;
+        let step = self.at(position)?;
+        if !step.is_incidental() {
+            return step.call().map(|_| step);
+        }
+        let mut later = (position + 1..self.pins.len()).take(MAX_STEPS_IN_CALL).filter_map(|later| self.at(later));
+        let next_call = later.find(|later| later.call().is_some())?;
+        (next_call.base.sequence < Some(step.sequence)).then_some(next_call)
+    }
+
     /// Every step that can be read, a pending one included, with its position.
     pub fn newest_first(&self) -> impl Iterator<Item = (usize, &Snapshot)> {
         (0..self.snapshots.len()).rev().filter_map(|position| Some((position, self.at(position)?)))
@@ -150,7 +170,7 @@ impl History {
     /// The snapshot that the step at `position` started from, if it has not been pruned.
     pub fn before(&self, position: usize) -> Option<&Snapshot> {
         let previous = self.at(position)?.previous?;
-        self.at(self.pins.binary_search_by_key(&previous, |pin| pin.sequence).ok()?)
+        self.at(self.position_of(previous).ok()?)
     }
 
     /// The rows of `list`, newest first. With `all`, snapshots taken during a call have their own.

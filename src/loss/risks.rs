@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     base::{files, text},
-    capture::{Leeway, Skipped, Unobserved, looks_secret, secret_paths},
+    capture::{Leeway, Rebuildable, Skipped, Unobserved, looks_secret, secret_paths},
     git::{Committed, Git, Repository, Tracked},
     model::{Oid, RepoPath, RepoPathBuf, SkipReason},
     objects::Preview,
@@ -49,7 +49,7 @@ pub fn risks_of_deleting(
     let store = project.store()?;
     let mut survey = Survey::take(project, Leeway::default(), &Preview::of_names(store.hash), &Unobserved)?;
     let mut risks = Vec::new();
-    let mut tops = survey.nested_repositories();
+    let (mut tops, rebuildable) = (survey.nested_repositories(), Rebuildable::new(project.settings()));
     let is_secret_path = secret_paths(&project.root, &project.dirs.data, project.settings());
     let is_secret = |path: &RepoPath| {
         let content = || files::read_limited(&path.on_disk(&project.root), MAX_KEY_BYTES).unwrap_or_default();
@@ -60,11 +60,13 @@ pub fn risks_of_deleting(
         if Repository::at(&on_disk).is_some_and(|repository| repository.is_linked_worktree()) {
             continue;
         } else if skipped.reason == SkipReason::Ignored && skipped.is_dir {
-            search_ignored_dir(project, &on_disk, &is_secret, &mut tops, &mut risks);
+            search_ignored_dir(project, &on_disk, &is_secret, &rebuildable, &mut tops, &mut risks);
         } else if is_at_risk(project, &skipped) {
             risks.push(unprotected(skipped.path, skipped.reason));
         } else if skipped.reason == SkipReason::Ignored && !skipped.tracked && is_secret(&skipped.path) {
             risks.push(unprotected(skipped.path, SkipReason::Secret));
+        } else if !skipped.tracked && rebuildable.is_precious(&skipped.path, skipped.reason, Some(skipped.is_dir)) {
+            risks.push(unprotected(skipped.path, skipped.reason));
         }
     }
     if store.git_dir.starts_with(&project.root) {
@@ -123,6 +125,7 @@ fn search_ignored_dir(
     project: &Project,
     dir: &Path,
     is_secret: &dyn Fn(&RepoPath) -> bool,
+    rebuildable: &Rebuildable,
     tops: &mut Vec<RepoPathBuf>,
     risks: &mut Vec<Risk>,
 ) {
@@ -152,6 +155,8 @@ fn search_ignored_dir(
             risks.extend((!is_committed(project, path)).then(|| unprotected(path.to_owned(), SkipReason::Ignored)));
         } else if is_secret(path) {
             risks.push(unprotected(path.to_owned(), SkipReason::Secret));
+        } else if !rebuildable.covers(path, false) {
+            risks.push(unprotected(path.to_owned(), SkipReason::Ignored));
         }
     }
 }

@@ -62,6 +62,9 @@ pub struct Call {
     pub targets: Option<Vec<RepoPathBuf>>,
     /// Its agent starts no other call until this one is over.
     pub runs_alone: bool,
+    /// It runs one of git's commands that throw work away.
+    #[serde(default)]
+    pub discards_with_git: bool,
     /// The call that it runs inside of, and that ends with it.
     pub parent: Option<String>,
 }

@@ -84,6 +84,8 @@ pub struct ToolCall {
     pub id: Option<CallId>,
     /// Its start or its end was not seen, so it may hold changes that others made.
     pub is_approximate: bool,
+    /// It ran one of git's commands that throw work away.
+    pub discards_with_git: bool,
     /// Paths that changed during the call, but not by it.
     pub concurrent: BTreeSet<RepoPathBuf>,
 }

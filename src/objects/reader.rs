@@ -22,6 +22,7 @@ use crate::{
         files,
     },
     model::{HashKind, Mode, ObjectKind, Oid, RepoPath},
+    sys::stamp::Stamp,
 };
 
 /// Decoded trees are kept until they hold this many entries, which is about a megabyte.
@@ -64,6 +65,16 @@ impl Objects {
 
     pub fn contains(&self, id: Oid) -> bool {
         id.hash_kind() == self.hash && self.database().is_ok_and(|database| database.exists(&id.0))
+    }
+
+    /// When the object was written, on the clock of file times. `None` once it has been packed.
+    pub fn written_at(&self, id: Oid) -> Option<i64> {
+        Some(Stamp::at(&self.loose_path(id))?.mtime)
+    }
+
+    fn loose_path(&self, id: Oid) -> PathBuf {
+        let hex = id.to_string();
+        self.dir.join(&hex[..2]).join(&hex[2..])
     }
 
     /// An object's size before compression.
@@ -185,7 +196,7 @@ impl Objects {
 
     /// Fails if a pack, or the loose file of `id`, is there and cannot be opened.
     fn check_access(&self, id: Option<Oid>) -> Result<()> {
-        let loose = id.map(|id| id.to_string()).map(|hex| self.dir.join(&hex[..2]).join(&hex[2..]));
+        let loose = id.map(|id| self.loose_path(id));
         let mut packs = files::children_for_certain(&self.dir.join("pack"))?;
         packs.retain(|path| path.extension().is_some_and(|suffix| suffix == "pack" || suffix == "idx"));
         for path in packs.into_iter().chain(loose) {

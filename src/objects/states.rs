@@ -64,6 +64,10 @@ impl Objects {
             selection,
             &mut changed,
         )?;
+        self.at_paths(changed, before, after)
+    }
+
+    fn at_paths(&self, changed: BTreeSet<RepoPathBuf>, before: &State, after: &State) -> Result<Vec<Difference>> {
         let mut differences = Vec::with_capacity(changed.len());
         for path in changed {
             let (before, after) = (self.slot(before, &path)?, self.slot(after, &path)?);
@@ -71,6 +75,17 @@ impl Objects {
                 differences.push(Difference { path, before, after });
             }
         }
+        Ok(differences)
+    }
+
+    /// The entries that one state leaves out and the other does not, ignored ones included, in order.
+    pub fn skip_differences(&self, before: &State, after: &State) -> Result<Vec<Difference>> {
+        let mut changed = BTreeSet::new();
+        for trees in [[before.marks, after.marks], [before.ignored, after.ignored]] {
+            self.changed_leaves(trees.map(Some), Layer::Marks, RepoPath::root(), &Selection::default(), &mut changed)?;
+        }
+        let mut differences = self.at_paths(changed, before, after)?;
+        differences.retain(|it| it.before.skip_reason().is_some() != it.after.skip_reason().is_some());
         Ok(differences)
     }
 

@@ -1,6 +1,6 @@
-//! Listing lost work.
+//! Listing lost work, and dismissing it.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -8,52 +8,141 @@ use serde::{Serialize, Serializer};
 
 use super::{caller::Caller, json};
 use crate::{
-    loss::{Loss, LossFinder},
-    model::{Oid, RepoPath},
+    base::error::problem,
+    history::History,
+    loss::{self, How, Loss, Losses, find_loss},
+    model::{Oid, RepoPath, SkipReason, Snapshot},
     project::Project,
 };
 
 pub struct Request {
     pub timeline: Option<String>,
+    pub paths: Vec<PathBuf>,
+    pub since: Option<Timestamp>,
+    /// Dismissed losses too, and in JSON what cannot be recovered.
+    pub all: bool,
+    /// Tidy-ups are listed, and not only counted.
+    pub with_tidy_ups: bool,
+}
+
+pub struct Dismiss {
+    pub id: String,
 }
 
 /// In JSON, the files of all losses in one list.
 pub struct Reply {
-    /// Newest first. Each path is in one of them only.
+    /// Newest first, and tidy-ups last.
     pub losses: Vec<Loss>,
+    /// How many tidy-ups there are that are not listed.
+    pub tidy_ups: usize,
+    /// With no loss to show, the newest step that removed much.
+    pub large_removal: Option<Snapshot>,
+    /// How many steps were too damaged to say what they lost.
+    pub unjudged_steps: usize,
+    pub has_snapshots: bool,
     pub project: Project,
+    all: bool,
+}
+
+#[derive(Serialize)]
+pub struct Dismissed {
+    pub dismissed: Oid,
+    pub files: usize,
 }
 
 #[derive(Serialize)]
 struct FileFields<'a> {
     #[serde(flatten, serialize_with = "json::path")]
     path: &'a RepoPath,
-    id: Oid,
+    /// The snapshot that holds it.
+    id: Option<Oid>,
     time: Timestamp,
+    how: How,
+    step: Option<Oid>,
+    tidied: bool,
+    recoverable: bool,
+    dismissed: bool,
+    reason: Option<SkipReason>,
 }
 
 impl Request {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
-        let mut history = caller.history(&project, self.timeline.as_deref())?;
-        if history.newest().is_some() && self.timeline.is_none() {
-            history.add_pending(caller.state_on_disk(&project, &history)?, project.repository().as_ref());
-        }
+        let history = with_disk(caller, &project, self.timeline.as_deref())?;
+        let selection = caller.selection(&project, &self.paths)?;
         caller.mention_predecessor(&project, history.timeline.as_ref());
-        let mut losses = LossFinder::new(&history).losses()?;
-        let mut seen = HashSet::new();
-        for loss in &mut losses {
-            loss.files.retain(|file| !file.has_twin && seen.insert(file.path.clone()));
-            loss.files.sort_by(|a, b| a.path.cmp(&b.path));
+
+        let mut all = Losses::of(&history)?;
+        let mut losses = all.outstanding()?;
+        let large_removal = all.last_large_removal().filter(|_| losses.is_empty()).cloned();
+        let lists_tidy_ups = self.all || self.with_tidy_ups || !selection.is_everything();
+        if lists_tidy_ups {
+            for loss in all.quiet() {
+                losses.extend(Some(loss?).filter(|loss| self.all || !loss.is_dismissed));
+            }
         }
-        losses.retain(|loss| !loss.files.is_empty());
-        Ok(Reply { losses, project })
+        losses.retain(|loss| self.since.is_none_or(|since| loss.time >= since) && loss.touches(&selection));
+        for loss in &mut losses {
+            loss.files.retain(|file| selection.contains(&file.path));
+            loss.along.retain(|file| selection.contains(&file.path));
+            loss.unsaved.retain(|unsaved| selection.reaches(&unsaved.path));
+        }
+        Ok(Reply {
+            losses,
+            tidy_ups: if lists_tidy_ups { 0 } else { all.count_tidy_ups() },
+            large_removal,
+            unjudged_steps: all.unjudged(),
+            has_snapshots: !history.pins().is_empty(),
+            all: self.all,
+            project,
+        })
     }
+}
+
+impl Dismiss {
+    pub fn run(self, caller: &Caller) -> Result<Dismissed> {
+        let history = with_disk(caller, &caller.project(), None)?;
+        let (id, mut all) = (history.resolve(&self.id)?.id, Losses::of(&history)?);
+        let outstanding = all.outstanding()?;
+        let loss = find_loss(&mut all, outstanding, id)?;
+        let (Some(timeline), Some(dismissed)) = (&history.timeline, loss.id) else {
+            return Err(problem("that loss has not been recorded yet", "run `wipsnap snapshot`, then `wipsnap lost`"));
+        };
+        loss::dismiss(timeline, &loss)?;
+        Ok(Dismissed { dismissed, files: loss.count() })
+    }
+}
+
+/// The timeline, with the disk as one more step if it is the project's own.
+fn with_disk(caller: &Caller, project: &Project, timeline: Option<&str>) -> Result<History> {
+    let mut history = caller.history(project, timeline)?;
+    if history.newest().is_some() && timeline.is_none() {
+        history.add_pending(caller.state_on_disk(project, &history)?, project.repository().as_ref());
+    }
+    Ok(history)
 }
 
 impl Serialize for Reply {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let files = self.losses.iter().flat_map(|loss| &loss.files);
-        serializer.collect_seq(files.map(|file| FileFields { path: &file.path, id: file.holder, time: file.time }))
+        let (mut rows, mut seen) = (Vec::new(), HashSet::new());
+        for loss in &self.losses {
+            let row = |path, id: Option<Oid>, how, reason| FileFields {
+                path,
+                id,
+                time: loss.time,
+                how,
+                step: loss.id,
+                tidied: loss.is_tidy,
+                recoverable: id.is_some(),
+                dismissed: loss.is_dismissed,
+                reason,
+            };
+            // Unless all is asked for, a path comes once, in the version that was lost last.
+            let files = loss.files.iter().filter(|file| seen.insert(&file.path) || self.all);
+            rows.extend(files.map(|file| row(&file.path, Some(file.holder.id), file.how, None)));
+            let unsaved = loss.unsaved.iter().filter(|_| self.all);
+            rows.extend(unsaved.map(|it| row(&it.path, None, How::Deleted, Some(it.reason))));
+        }
+        rows.serialize(serializer)
     }
 }

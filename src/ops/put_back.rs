@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::{caller::Caller, json};
 use crate::{
-    history::StepSet,
-    model::{Oid, RepoPathBuf},
+    history::{History, StepSet},
+    loss::Unsaved,
+    model::{Oid, RepoPathBuf, SkipReason},
     project::Project,
-    restore::{self, Conclusion, Refusal, RefusalReason},
+    restore::{self, Conclusion, Refusal, RefusalReason, Wanted},
 };
 
 pub struct Restore {
@@ -35,7 +36,8 @@ pub enum Steps {
 }
 
 pub struct Recover {
-    pub paths: Vec<PathBuf>,
+    /// The first may be a loss's id. A word that names a lost or existing path is a path.
+    pub words: Vec<PathBuf>,
     pub dry_run: bool,
 }
 
@@ -55,6 +57,7 @@ pub struct Reply {
     pub trashed: Vec<RepoPathBuf>,
     #[serde(serialize_with = "json::optional_lossy")]
     pub trash: Option<PathBuf>,
+    pub unrecoverable: Vec<Unrecoverable>,
     #[serde(skip)]
     pub conclusion: Conclusion,
     #[serde(skip)]
@@ -70,6 +73,20 @@ pub struct Refused {
     pub detail: String,
     #[serde(skip)]
     pub can_be_forced: bool,
+}
+
+#[derive(Serialize)]
+pub struct Unrecoverable {
+    #[serde(flatten, serialize_with = "json::path")]
+    pub path: RepoPathBuf,
+    pub reason: SkipReason,
+    pub detail: &'static str,
+}
+
+impl From<&Unsaved> for Unrecoverable {
+    fn from(unsaved: &Unsaved) -> Self {
+        Self { path: unsaved.path.clone(), reason: unsaved.reason, detail: unsaved.explanation() }
+    }
 }
 
 impl Restore {
@@ -97,8 +114,20 @@ impl Recover {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         caller.mention_predecessor(&project, project.find_timeline()?.as_ref());
-        let request = restore::Request::Recover(caller.selection(&project, &self.paths)?);
+        let request = restore::Request::Recover(self.wanted(caller, &project)?);
         carry_out(caller, project, request, &restore::Options { dry_run: self.dry_run, ..Default::default() })
+    }
+
+    fn wanted(&self, caller: &Caller, project: &Project) -> Result<Wanted> {
+        if let [first, rest @ ..] = self.words.as_slice()
+            && caller.dir.join(first).symlink_metadata().is_err()
+            && let Some(word) = first.to_str()
+            && let Ok(snapshot) = History::of_project(project)?.resolve(word)
+        {
+            let id = Some((snapshot.id, caller.project_path(project, first).ok()));
+            return Ok(Wanted { id, selection: caller.selection(project, rest)? });
+        }
+        Ok(Wanted { id: None, selection: caller.selection(project, &self.words)? })
     }
 }
 
@@ -120,6 +149,13 @@ fn carry_out(
         recovered: report.conclusion.recovered.iter().cloned().collect(),
         trashed: report.trashed,
         trash: report.trash,
+        unrecoverable: report
+            .conclusion
+            .unrecoverable
+            .iter()
+            .chain(&report.conclusion.left_out)
+            .map(Into::into)
+            .collect(),
         conclusion: report.conclusion,
         project,
     })

@@ -7,7 +7,7 @@ use crate::{
     base::error::problem,
     capture::looks_secret,
     history::{Change, History, Row, Stat, net_differences, write_patch},
-    loss::LossFinder,
+    loss::Losses,
     model::{
         FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot, Snapshot, State, TimelineId,
         Version,
@@ -106,20 +106,20 @@ impl Review {
     }
 
     pub fn counter(&self) -> Counter<'_> {
-        Counter { history: &self.history, losses: LossFinder::new(&self.history) }
+        Counter { history: &self.history, losses: Losses::of(&self.history).ok() }
     }
 }
 
 /// Works out rows' figures, and remembers what they share.
 pub struct Counter<'a> {
     history: &'a History,
-    losses: LossFinder<'a>,
+    losses: Option<Losses<'a>>,
 }
 
 impl Counter<'_> {
     /// A damaged snapshot gets no figures, so that it does not hide the sound ones around it.
     pub fn step(&mut self, row: &Row) -> Step {
-        let (stat, lost_files) = (self.history.stat(row.snapshot).ok(), self.losses.count_in(row).unwrap_or(0));
-        Step { snapshot: row.snapshot.clone(), stat, lost_files }
+        let lost_files = self.losses.as_mut().and_then(|losses| losses.count_in(row).ok()).unwrap_or(0);
+        Step { snapshot: row.snapshot.clone(), stat: self.history.stat(row.snapshot).ok(), lost_files }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     capture::{Leeway, Skipped},
     daemon::{self, WatcherInfo},
     history::History,
-    loss::{LossFinder, Risk, RiskKind, risks_of_deleting},
+    loss::{Loss, Losses, Risk, RiskKind, risks_of_deleting},
     maintain::{
         prune::{self, Overrun},
         verify::check_newest,
@@ -227,7 +227,7 @@ fn removed_worktrees(project: &Project, store: &Store) -> Vec<RemovedWorktree> {
         let about = timeline.about().filter(is_removed)?;
         let mut history = History::of(&timeline).ok()?;
         history.add_pending(State::empty(store.hash), None);
-        let lost_files = LossFinder::new(&history).count_uncommitted().ok()?;
+        let lost_files = Losses::of(&history).ok()?.outstanding().ok()?.iter().map(Loss::count).sum();
         (lost_files > 0).then_some(RemovedWorktree { project: about.project, lost_files })
     };
     Timeline::all_in(store).unwrap_or_default().into_iter().filter_map(with_lost_work).collect()

@@ -61,7 +61,7 @@ impl Project {
         let shown = text::path(&self.root);
         if !self.root.is_dir() {
             let hint = if self.has_timeline() {
-                "bring it back with `wipsnap restore latest -C` and that path"
+                "bring it back with `wipsnap recover -C` and that path"
             } else {
                 "check the path"
             };

@@ -152,6 +152,7 @@ impl LockedTimeline<'_> {
             tool: open.call.tool.clone(),
             id: open.call.id.clone(),
             is_approximate: open.approximate,
+            discards_with_git: open.call.discards_with_git,
             concurrent,
         };
         debug!(agent = call.author.agent, tool = call.tool, approximate = open.approximate, "a call made changes");
@@ -171,7 +172,8 @@ impl LockedTimeline<'_> {
     fn changes_by_others(&self, open: &OpenCall) -> Result<Option<BTreeSet<RepoPathBuf>>> {
         let ledger = &self.tip.ledger;
         let ran_alone = open.call.targets.is_none() && ledger.open.is_empty() && ledger.recorded.is_empty();
-        if ran_alone && !tracing::enabled!(tracing::Level::DEBUG) {
+        if ran_alone {
+            tracing::debug!("every change is the call's own, since it ran alone");
             return Ok(Some(BTreeSet::new()));
         }
         let differences = self.objects.differences(&open.base.state, &self.state, &Selection::default())?;

@@ -75,18 +75,19 @@ impl Recorder {
         let cache = std::mem::take(&mut carried.writer_cache);
         let writer = ObjectWriter::open(&timeline.store, project.settings().min_free_bytes, cache, patience)?;
 
+        let doubt = |failure: &anyhow::Error| {
+            if error::is_damage(failure) {
+                timeline.request_full_check();
+            }
+        };
         let opened = LockedTimeline::open(project, timeline, backlog, (lock, writer), std::mem::take(carried));
-        let result = opened.and_then(|mut locked| {
-            let result = work(&mut locked);
-            locked.hand_over_unsynced();
-            let value = result?;
-            *carried = locked.close()?;
-            Ok(value)
-        });
-        if result.as_ref().is_err_and(error::is_damage) {
-            timeline.request_full_check();
-        }
-        result
+        let mut locked = opened.inspect_err(doubt)?;
+        // The check is asked for before the lock is let go, so that nobody builds on the damage.
+        let result = work(&mut locked).inspect_err(doubt);
+        locked.hand_over_unsynced();
+        let value = result?;
+        *carried = locked.close().inspect_err(doubt)?;
+        Ok(value)
     }
 
     /// Takes the work that can wait until the requests so far have been answered.

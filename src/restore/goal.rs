@@ -3,23 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use jiff::SignedDuration;
 
 use super::report::{Conclusion, Refusal, RefusalReason};
 use crate::{
-    base::{clock, error::problem, paths, text},
+    base::paths,
     history::{Change, History, missing_file},
-    loss::{Loss, LossFinder, LostFile},
     model::{
         Difference, FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, Version,
         is_binary, merge_lines,
     },
     objects::Objects,
-    project::Project,
 };
-
-/// `restore latest` also recovers a loss that is this recent.
-const RECENT: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default)]
 pub struct Goal {
@@ -51,40 +45,7 @@ pub enum Merged {
 }
 
 impl Goal {
-    /// `disk` is the project's present state, if it was looked at. `held` is the state of the
-    /// directory that will be written to.
-    pub fn new(
-        request: &Resolved,
-        history: &mut History,
-        project: &Project,
-        disk: Option<State>,
-        held: State,
-    ) -> Result<Self> {
-        let mut goal = Self::default();
-        let repository = project.repository();
-        match request {
-            Resolved::Restore { target, selection, exact, with_losses } => {
-                goal.restore(&history.objects, target, &held, selection, *exact)?;
-                if *with_losses {
-                    // Other unrecorded changes are overwritten by the snapshot itself.
-                    let has_vanished = !project.root.exists() || (target.checkout.is_some() && repository.is_none());
-                    if let Some(disk) = disk.filter(|_| has_vanished) {
-                        history.add_pending(disk, None);
-                    }
-                    goal.recover_recent(history, target, selection)?;
-                }
-                goal.check_selection(&history.objects, target, selection)?;
-            }
-            Resolved::Undo { steps, by_id } => goal.undo(&history.objects, steps, *by_id, &project.root, &held)?,
-            Resolved::Recover(selection) => {
-                history.add_pending(held, repository.as_ref());
-                goal.recover(history, &held, selection)?;
-            }
-        }
-        Ok(goal)
-    }
-
-    fn restore(
+    pub fn restore(
         &mut self,
         objects: &Objects,
         target: &Snapshot,
@@ -137,95 +98,12 @@ impl Goal {
     }
 
     /// Fails for a path that the user named and that would silently get nothing.
-    fn check_selection(&self, objects: &Objects, target: &Snapshot, selection: &Selection) -> Result<()> {
+    pub fn check_selection(&self, objects: &Objects, target: &Snapshot, selection: &Selection) -> Result<()> {
         for path in selection.0.iter().filter(|path| !path.is_empty()) {
             let only = Selection::only(path);
             if !self.edits.keys().any(|edited| only.contains(edited)) && objects.files(&target.state, &only)?.is_empty()
             {
                 return Err(missing_file(target, path, objects.slot(&target.state, path)?));
-            }
-        }
-        Ok(())
-    }
-
-    fn recover_recent(&mut self, history: &History, target: &Snapshot, selection: &Selection) -> Result<()> {
-        let last_turn = history.newest_first().find_map(|(_, step)| step.turn());
-        let in_last_turn = history.newest_first().filter(|(_, step)| last_turn.is_some() && step.turn() == last_turn);
-        let bounds = in_last_turn.map(|(_, step)| (step.base.sequence.unwrap_or(0), step.sequence));
-        let turn = bounds.reduce(|(start, end), (other_start, _)| (start.min(other_start), end));
-        let is_recent = |loss: &Loss| {
-            let sequence = history.at(loss.position).map_or(0, |step| step.sequence);
-            let is_in_newest_row = sequence > target.base.sequence.unwrap_or(0) || sequence == target.sequence;
-            is_in_newest_row
-                || turn.is_some_and(|(start, end)| start < sequence && sequence <= end)
-                || clock::now().duration_since(loss.time) <= RECENT
-        };
-        for loss in LossFinder::new(history).losses()? {
-            if is_recent(&loss) {
-                self.bring_back(
-                    &history.objects,
-                    &target.state,
-                    loss.files.iter().filter(|file| selection.contains(&file.path)),
-                )?;
-            } else {
-                self.conclusion.other_losses.push((loss.time, loss.paths().len()));
-            }
-        }
-        Ok(())
-    }
-
-    fn recover(&mut self, history: &History, disk: &State, selection: &Selection) -> Result<()> {
-        let losses = LossFinder::new(history).losses()?;
-        for path in &selection.0 {
-            if !losses.iter().flat_map(|loss| &loss.files).any(|file| file.path.is_within(path)) {
-                let hint =
-                    "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes any snapshot's file";
-                return Err(problem(format!("{} is not among the lost files", text::printable(path)), hint));
-            }
-        }
-        for loss in losses {
-            // A loss whose changes have all been made again by hand is no reason to stop.
-            if selection.is_everything() && !(self.edits.is_empty() && self.refused.is_empty()) {
-                self.conclusion.other_losses.push((loss.time, loss.paths().len()));
-            } else {
-                self.bring_back(
-                    &history.objects,
-                    disk,
-                    loss.files.iter().filter(|file| selection.contains(&file.path)),
-                )?;
-            }
-        }
-        self.subject = format!("Recover {}", text::first_and_more(self.edits.keys()).unwrap_or_default());
-        Ok(())
-    }
-
-    /// Merges lost files, newest first, into `state`.
-    fn bring_back<'a>(
-        &mut self,
-        objects: &Objects,
-        state: &State,
-        files: impl Iterator<Item = &'a LostFile>,
-    ) -> Result<()> {
-        for file in files {
-            let ours = self.present(objects, state, &file.path)?;
-            // Where a file is missing or left out, there is no later edit to keep.
-            let replacement = ours.file().and(file.replacement);
-            match self.merge(objects, &file.path, replacement, ours.file(), Some(file.version))? {
-                Merged::Edited => {
-                    self.recovers.insert(file.holder);
-                    self.conclusion.recovered.insert(file.path.clone());
-                }
-                // An older version of a file that is already on its way back.
-                Merged::Conflict if file.has_twin || self.conclusion.recovered.contains(&file.path) => {}
-                Merged::Conflict => {
-                    let command = format!("wipsnap cat {} {}", file.holder.short(), text::path_argument(&file.path));
-                    self.refuse(
-                        &file.path,
-                        RefusalReason::Conflict,
-                        format!("later work is in its place; the lost version is `{command}`"),
-                    );
-                }
-                Merged::AlreadySo => {}
             }
         }
         Ok(())
@@ -318,11 +196,4 @@ fn moved_in_since(history: &History, sequence: u64, disk: &State) -> Result<BTre
 /// The side that changed, unless both did and they disagree.
 fn pick<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
     if ours == base { Some(theirs) } else { (theirs == base || ours == theirs).then_some(ours) }
-}
-
-/// A request whose ids have been looked up, so that no later snapshot can shift what it means.
-pub enum Resolved {
-    Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
-    Undo { steps: Vec<Snapshot>, by_id: bool },
-    Recover(Selection),
 }

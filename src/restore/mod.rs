@@ -7,6 +7,7 @@ mod apply;
 mod disk;
 mod goal;
 mod plan;
+mod recover;
 mod report;
 mod trash;
 mod undo;
@@ -18,14 +19,17 @@ use std::{
 
 use anyhow::{Context, Result};
 
-pub use self::report::{Conclusion, Refusal, RefusalReason};
 use self::{
     apply::Source,
     disk::{Entry, Root},
-    goal::{Goal, Resolved},
+    goal::Goal,
     plan::Plan,
     report::Report,
     trash::Trash,
+};
+pub use self::{
+    recover::Wanted,
+    report::{Conclusion, Refusal, RefusalReason},
 };
 use crate::{
     base::{
@@ -34,9 +38,11 @@ use crate::{
         lock::PATIENCE,
         scratch,
     },
-    capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
+    capture::{Dirty, Leeway, Observer, Rebuildable, Unobserved, is_restore_temporary},
     history::{History, StepSet},
-    model::{Base, Cause, Kind, Oid, Restoration, Selection, State},
+    loss::{self, Unsaved},
+    model::{Base, Cause, Kind, Oid, Restoration, Selection, Snapshot, State},
+    objects::Objects,
     project::{Project, Survey},
     record::{Draft, LockedTimeline, Recorder},
     sys::owner::{self, Owner},
@@ -57,7 +63,7 @@ pub enum Request {
     /// The step with this id, else the newest that has not been undone.
     Undo(Option<String>),
     UndoAll(StepSet),
-    Recover(Selection),
+    Recover(Wanted),
 }
 
 #[derive(Default)]
@@ -117,8 +123,53 @@ fn resolve(request: Request, history: &History) -> Result<Resolved> {
                 "`wipsnap projects` lists the projects that have some",
             ));
         }
-        Request::Recover(selection) => Resolved::Recover(selection),
+        Request::Recover(wanted) => Resolved::Recover(wanted),
     })
+}
+
+/// `disk` is the project's present state, if it was looked at. `held` is the state of the directory that will
+/// be written to.
+fn goal_for(
+    request: &Resolved,
+    history: &mut History,
+    project: &Project,
+    disk: Option<State>,
+    held: State,
+) -> Result<Goal> {
+    let mut goal = Goal::default();
+    match request {
+        Resolved::Restore { target, selection, exact, with_losses } => {
+            goal.restore(&history.objects, target, &held, selection, *exact)?;
+            if *with_losses {
+                if let Some(disk) = disk {
+                    history.add_pending(disk, project.repository().as_ref());
+                }
+                goal.recover_if_recent(history, target, selection)?;
+            }
+            goal.check_selection(&history.objects, target, selection)?;
+        }
+        Resolved::Undo { steps, by_id } => goal.undo(&history.objects, steps, *by_id, &project.root, &held)?,
+        Resolved::Recover(wanted) => {
+            history.add_pending(held, project.repository().as_ref());
+            goal.recover(history, &held, wanted)?;
+        }
+    }
+    Ok(goal)
+}
+
+/// The precious entries that `snapshot` knew of and did not hold.
+fn left_out_of(
+    snapshot: &Snapshot,
+    objects: &Objects,
+    project: &Project,
+    selection: &Selection,
+) -> Result<Vec<Unsaved>> {
+    let rebuildable = Rebuildable::new(project.settings());
+    let skips = objects.skip_differences(&State::empty(objects.hash), &snapshot.state)?.into_iter();
+    let left_out = skips.filter_map(|it| Some(Unsaved { reason: it.after.skip_reason()?, path: it.path }));
+    Ok(left_out
+        .filter(|it| selection.reaches(&it.path) && rebuildable.is_precious(&it.path, it.reason, None))
+        .collect())
 }
 
 /// A dry run, or a restore to another directory. Neither touches the project or its timeline.
@@ -139,9 +190,14 @@ fn without_recording(
     };
     let root = to.unwrap_or(&project.root);
     let held = disk.filter(|_| to.is_none()).unwrap_or(empty);
-    let mut goal = Goal::new(resolved, &mut history, project, disk, held)?;
+    let mut goal = goal_for(resolved, &mut history, project, disk, held)?;
     if !options.force {
         goal.spare_moved_in(&history, &held, &BTreeSet::new())?;
+    }
+    if let (Some(_), Resolved::Restore { target, selection, .. }) = (to, resolved) {
+        let left_out = left_out_of(target, &history.objects, project, selection)?;
+        let destroyed = std::mem::take(&mut goal.conclusion.unrecoverable);
+        goal.conclusion.left_out = [left_out, destroyed].concat();
     }
     let plan = Plan::new(&goal, root, &history.objects, &held, options.force)?;
     let source = Source::new(&history.store, &goal);
@@ -166,6 +222,8 @@ fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer:
     })?;
     recorder.take_backlog().sync()?;
     recorder.save_index()?;
+    // What was only on the disk has become a step, which is judged best while git is as it was.
+    let _ = loss::catch_up(&recorder.timeline);
     Ok(report)
 }
 
@@ -185,7 +243,7 @@ fn restore_in(
         State::empty(locked.timeline.store.hash)
     };
     let mut history = History::of(locked.timeline)?;
-    let mut goal = Goal::new(resolved, &mut history, project, Some(disk), disk)?;
+    let mut goal = goal_for(resolved, &mut history, project, Some(disk), disk)?;
     if !options.force {
         goal.spare_moved_in(&history, &disk, locked.moved_in())?;
     }
@@ -275,4 +333,11 @@ fn remove_debris(locked: &mut LockedTimeline, project: &Project, history: &Histo
         }
     }
     Ok(())
+}
+
+/// A request whose ids have been looked up, so that no later snapshot can shift what it means.
+enum Resolved {
+    Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
+    Undo { steps: Vec<Snapshot>, by_id: bool },
+    Recover(Wanted),
 }

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, fmt, path::PathBuf};
 
-use jiff::Timestamp;
-
-use crate::model::{Oid, RepoPath, RepoPathBuf, SkipReason, Slot, Snapshot};
+use crate::{
+    loss::{Loss, Unsaved},
+    model::{Oid, RepoPath, RepoPathBuf, SkipReason, Slot, Snapshot},
+};
 
 #[derive(Default)]
 pub struct Report {
@@ -25,8 +26,16 @@ pub struct Conclusion {
     pub source: Option<Snapshot>,
     pub steps_undone: usize,
     pub recovered: BTreeSet<RepoPathBuf>,
-    /// Losses that were left alone: when each happened and how many files it took.
-    pub other_losses: Vec<(Timestamp, usize)>,
+    /// What the loss that was taken destroyed, and nothing has a copy of.
+    pub unrecoverable: Vec<Unsaved>,
+    /// What a snapshot that was written to another directory never held.
+    pub left_out: Vec<Unsaved>,
+    /// The losses that were left alone, newest first.
+    pub other_losses: Vec<Loss>,
+    /// With no loss to take, the newest step that removed much.
+    pub large_removal: Option<Snapshot>,
+    /// How many steps were too damaged to say what they lost.
+    pub unjudged_steps: usize,
 }
 
 /// A path that was left as it is.

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::dirs::Dirs;
 use crate::base::paths::{self, user_home};
 
-const RETENTION_KEYS: [&str; 4] = ["KEEP_DAYS", "KEEP_LAST", "REPO_TTL_DAYS", "MAX_STORE_MB"];
+const RETENTION_KEYS: [&str; 5] = ["REBUILDABLE", "KEEP_DAYS", "KEEP_LAST", "REPO_TTL_DAYS", "MAX_STORE_MB"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Environment {
     /// Empty without a home directory, as `home` is.
     #[serde(with = "paths::serde_path")]

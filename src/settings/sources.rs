@@ -46,7 +46,7 @@ enum Setter {
 }
 
 /// Every key, with the least trusted author who may set it.
-const KEYS: [(&str, Author, Setter); 20] = {
+const KEYS: [(&str, Author, Setter); 21] = {
     use Author::*;
     use Setter::*;
     [
@@ -60,6 +60,7 @@ const KEYS: [(&str, Author, Setter); 20] = {
         ("exclude", Project, Patterns(|s, patterns, _| s.exclude.extend(patterns))),
         ("include", Project, Patterns(add_includes)),
         ("secrets", Project, Patterns(|s, patterns, _| s.secrets.push(patterns))),
+        ("rebuildable", Project, Patterns(|s, patterns, _| s.rebuildable.extend(patterns))),
         ("record_prompts", User, Flag(|s, on| s.record_prompts = on)),
         ("keep_days", User, Number(|s, days| s.retention.keep_days = days)),
         ("keep_last", User, Number(|s, count| s.retention.keep_last = count)),

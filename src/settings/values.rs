@@ -53,6 +53,7 @@ pub struct Settings {
     pub trusted_include: Vec<String>,
     /// One list a source, so that a `!` in one cannot lift another's pattern.
     pub secrets: Vec<Vec<String>>,
+    pub rebuildable: Vec<String>,
     pub record_prompts: bool,
     pub retention: Retention,
     pub max_changed_files: u64,
@@ -103,6 +104,7 @@ impl Default for Settings {
             include: Vec::new(),
             trusted_include: Vec::new(),
             secrets: Vec::new(),
+            rebuildable: Vec::new(),
             record_prompts: true,
             retention: Retention::default(),
             max_changed_files: 50_000,

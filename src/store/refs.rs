@@ -67,11 +67,6 @@ impl Store {
         Ok(refs)
     }
 
-    /// The target of a ref that has not been packed.
-    pub fn loose_ref(&self, name: &str) -> Option<Oid> {
-        Oid::from_hex(fs::read(self.git_dir.join(name)).ok()?.trim_end())
-    }
-
     /// Whether every line of `packed-refs` can be read, so that no ref is missing from a listing.
     pub fn has_whole_packed_refs(&self) -> Result<bool> {
         let Some(packed) = fs::read(self.git_dir.join("packed-refs")).if_present()? else { return Ok(true) };

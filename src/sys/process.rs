@@ -55,6 +55,7 @@ pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
     // SAFETY: the process has one thread, so the child can do whatever the parent could.
     match pipe.map(|pipe| (unsafe { libc::fork() }, pipe)) {
         None | Some((-1, _)) => {
+            tracing::warn!("this process cannot fork, so its work ends with it");
             work(Waiter(None));
             Detached::InTime
         }

@@ -81,6 +81,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
             tool: trailers.value("Tool").unwrap_or_default(),
             id: trailers.value("Call"),
             is_approximate: trailers.flag("Approximate"),
+            discards_with_git: trailers.flag("Git-Discards"),
             concurrent: trailers.paths("Concurrent"),
         })),
         Kind::Turn => Cause::Turn(Box::new(author())),
@@ -169,6 +170,7 @@ fn add_cause(out: &mut Message, cause: &Cause) {
             out.add("Tool", [&call.tool]);
             out.add_bytes("Call", &call.id);
             out.add_flag("Approximate", call.is_approximate);
+            out.add_flag("Git-Discards", call.discards_with_git);
             out.add_bytes("Concurrent", &call.concurrent);
         }
         Cause::Turn(author) => add_author(out, author),
@@ -205,7 +207,14 @@ mod tests {
     fn of_call(session: String, prompt: String, path: Vec<u8>) -> Snapshot {
         let author = Author { agent: "agent".into(), session: SessionId(session), turn: None, prompt: Some(prompt) };
         let concurrent = [path.into()].into();
-        let call = ToolCall { author, tool: "tool".into(), id: None, is_approximate: false, concurrent };
+        let call = ToolCall {
+            author,
+            tool: "tool".into(),
+            id: None,
+            is_approximate: false,
+            discards_with_git: true,
+            concurrent,
+        };
         let state = State::empty(HashKind::Sha1);
         let base = Base { state, sequence: Some(1) };
         Snapshot {

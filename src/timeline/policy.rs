@@ -16,7 +16,7 @@ use crate::{
         paths,
         place::Place,
     },
-    settings::{Dirs, Environment, LoadedSettings, Retention},
+    settings::{Dirs, Environment, LoadedSettings, Retention, Settings},
 };
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,13 @@ impl Timeline {
             last.environment.variables.extend(ours.variables);
         }
         others.iter().try_fold(last.retention_now(about)?, |all, other| Ok(all.or(other.retention_now(about)?)))
+    }
+
+    /// The settings that it was last recorded under, as far as they can be read from here.
+    pub fn settings(&self, about: &About) -> Settings {
+        let record: Option<Record> = files::read_json(&self.environment_file());
+        let environment = record.map(|record| record.last.environment).unwrap_or_default();
+        LoadedSettings::load_in(&environment, Some(&about.project), &about.clone().into_paths()).settings
     }
 
     fn environment_file(&self) -> PathBuf {

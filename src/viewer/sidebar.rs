@@ -213,6 +213,5 @@ impl Sidebar<'_> {
 }
 
 fn clock(time: Timestamp) -> Markup {
-    let is_today = text::local_time(time, "%F") == text::local_time(crate::base::clock::now(), "%F");
-    html! { time datetime=(time) { (text::local_time(time, if is_today { "%H:%M:%S" } else { "%b %-d %H:%M" })) } }
+    html! { time datetime=(time) { (text::clock(time)) } }
 }

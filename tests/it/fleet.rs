@@ -271,7 +271,8 @@ fn nothing_goes_to_origin_unless_it_is_named() {
 fn check_looks_into_ignored_places_and_the_index() {
     let key = concat!("-----BEGIN PRIVATE", " KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7\n");
     for (change, reason) in [
-        ("echo harmless > local/out; echo staged > a.txt; git add a.txt", ""),
+        ("echo harmless > local/run.log; echo staged > a.txt; git add a.txt", ""),
+        ("echo rows > local/x.db", "skipped"),
         ("echo edited > data/tracked", "skipped"),
         ("cp ../key deploy", "skipped"),
         ("echo x > local/team.vault", "skipped"),

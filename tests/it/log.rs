@@ -85,7 +85,7 @@ fn the_file_stays_small() {
 #[test]
 fn a_level_that_does_not_exist_is_refused_but_stops_no_hook() {
     let project = Project::seeded();
-    assert_contains!(project.wipsnap("list").env("WIPSNAP_LOG", "loud").exits(1).said(), "use debug");
+    assert_contains!(project.wipsnap("list").env("WIPSNAP_LOG", "loud").ok().said(), "use debug");
     project.wipsnap("hook").env("WIPSNAP_LOG", "loud").ok();
     assert_eq!(project.ids().len(), 1);
 }

@@ -154,7 +154,7 @@ fn an_older_loss_is_named_and_recovered_by_path() {
     let project = Project::seeded();
     let at =
         |time: &str, command: &str| project.wipsnap(command).env("WIPSNAP_NOW", format!("2030-01-01T{time}Z")).ok();
-    project.sh("echo old > old.txt; echo one > one.txt; echo two > two.txt");
+    project.sh("echo old > old.txt; echo first > one.txt; echo second > two.txt");
     at("09:00:00", "snapshot");
     for (time, victim) in [("09:01:00", "old.txt"), ("11:00:00", "one.txt"), ("11:00:20", "two.txt")] {
         project.sh(&format!("rm {victim}"));

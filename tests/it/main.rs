@@ -19,6 +19,7 @@ mod hooks;
 mod identity;
 mod install;
 mod log;
+mod loss_rule;
 mod lost;
 mod model;
 mod never_off;

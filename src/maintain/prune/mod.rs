@@ -23,6 +23,7 @@ pub use self::{
 use super::{delete::Deleter, transfer};
 use crate::{
     base::{error, lock::PATIENCE, scratch, text},
+    loss::register_folder,
     model::Selection,
     project::{Project, failures},
     settings::Dirs,
@@ -208,7 +209,7 @@ fn give_way(store: &Store, excess: u64, plans: &mut [Plan]) -> Result<bool> {
 }
 
 fn sweep_scratch(store: &Store, plans: &[Plan]) {
-    let of_timelines = plans.iter().flat_map(|plan| [plan.timeline.dir.clone(), plan.timeline.dir.join("dropped")]);
+    let of_timelines = plans.iter().flat_map(|plan| [plan.timeline.dir.clone(), register_folder(&plan.timeline)]);
     for dir in of_timelines.chain([store.folder.clone(), store.own("")]) {
         scratch::sweep(&dir, scratch::ABANDONED_AFTER);
     }

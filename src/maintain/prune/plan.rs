@@ -21,10 +21,10 @@ use crate::{
         error::{damage, problem},
         files::{self, Durability},
         lock::PATIENCE,
-        scratch, text,
+        text,
     },
     history::History,
-    loss::LossFinder,
+    loss::{self, Losses},
     maintain::delete::Deleter,
     model::{Oid, Selection, Snapshot, State},
     settings::Retention,
@@ -87,20 +87,20 @@ impl Plan {
 
     pub fn facts(&self) -> Result<Vec<Facts>> {
         let open_bases: HashSet<_> = self.timeline.ledger().open_bases().collect();
-        let losses = LossFinder::new(&self.history).losses_for_certain()?;
-        let holders: HashSet<_> = losses.iter().flat_map(|loss| &loss.files).map(|file| file.holder).collect();
-        // The losing step stays with the holder, since it is what shows the loss.
-        let holder_sequences: HashSet<_> = self
-            .snapshots()
-            .filter(|snapshot| holders.contains(&snapshot.id))
-            .map(|snapshot| snapshot.sequence)
-            .collect();
+        // The losing step stays with the snapshot that holds the work, since it is what shows the loss.
+        let mut showing_losses = HashSet::new();
+        for loss in Losses::of(&self.history)?.outstanding_for_certain()? {
+            if loss.all_files().next().is_some() {
+                showing_losses.extend(loss.steps.iter().map(|step| step.sequence));
+            }
+            showing_losses
+                .extend(loss.all_files().flat_map(|file| [Some(file.holder.sequence), file.hidden_at]).flatten());
+        }
         let facts = |snapshot: &Snapshot| Facts {
             time: snapshot.time,
             is_manual_checkpoint: snapshot.checkpoint().is_some_and(|checkpoint| !checkpoint.auto),
             is_open_base: open_bases.contains(&snapshot.sequence),
-            holds_lost_work: holders.contains(&snapshot.id)
-                || snapshot.previous.is_some_and(|previous| holder_sequences.contains(&previous)),
+            holds_lost_work: showing_losses.contains(&snapshot.sequence),
         };
         Ok(self.snapshots().map(facts).collect())
     }
@@ -196,9 +196,8 @@ impl Plan {
     /// Fails if the only copy of lost work would go, other than that of the `erased` paths.
     pub fn refuse_to_drop_lost_work(&self, erased: &Selection) -> Result<()> {
         let doomed: HashSet<_> = self.doomed().collect();
-        let lost = LossFinder::new(&self.history).losses_for_certain()?.into_iter().flat_map(|loss| loss.files);
-        let at_stake =
-            lost.filter(|file| !file.has_twin && doomed.contains(&file.holder) && !erased.contains(&file.path));
+        let lost = Losses::of(&self.history)?.outstanding_for_certain()?.into_iter().flat_map(|loss| loss.files);
+        let at_stake = lost.filter(|file| doomed.contains(&file.holder.id) && !erased.contains(&file.path));
         match text::first_and_more(at_stake.map(|file| file.path).collect::<BTreeSet<_>>().into_iter()) {
             None => Ok(()),
             Some(names) => Err(problem(
@@ -275,9 +274,8 @@ impl Plan {
         let pins: Vec<_> = self.history.pins().iter().filter(|pin| doomed.contains(&pin.id)).collect();
         pins.iter().for_each(|pin| tracing::debug!(id = %pin.id.short(), ?reason, "deleting a snapshot"));
         deleter.delete_snapshots(&self.timeline, &pins, reason, paths)?;
-        for pin in pins {
-            scratch::discard(&self.timeline.dir.join("dropped").join(pin.id.to_string()))?;
-        }
+        // A record that stays behind is passed over, since its snapshot is gone.
+        let _ = loss::forget(&self.timeline, pins.iter().map(|pin| pin.sequence));
         self.deleted.extend(doomed);
         Ok(())
     }

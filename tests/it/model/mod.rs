@@ -1,6 +1,7 @@
 //! Random days in the life of a repository, checked after every step against a simple model of what must
 //! still be recoverable. A failure prints its steps and names its seed; `SEEDS=200` tries more.
 
+mod losses;
 mod promises;
 mod steps;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::World;
+use super::{World, losses::Moment};
 use crate::support::{Project, Run, agent::Agent, disk, items, text};
 
 const PATHS: [&str; 6] = ["a", "src/b", "src/c", "notes/n", "d", "ignored/data"];
@@ -76,11 +76,16 @@ impl World {
         if self.has_watcher {
             project.run("hook --start-watcher");
         }
+        self.repair(project);
+        self.promises.snapshot(project);
+        let (before, is_by_git) = (Moment::of(project), script.starts_with("git"));
         let script = format!("set +e; {script}; true");
         match session {
             Some(session) => Agent::new(project, session).shell(&script),
             None => drop(project.sh(&script)),
         }
+        self.promises.snapshot(project);
+        Moment::of(project).check_since(&before, project, is_by_git);
         self.promises.snapshot(project);
     }
 

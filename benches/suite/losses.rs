@@ -1,0 +1,125 @@
+//! What asking about losses costs on a long timeline, and how often ordinary work is called a loss.
+
+use std::{fs, process::Stdio, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{
+    lab::{self, Lab, Source, Tree, timed},
+    samples::{Samples, megabytes, table, time},
+};
+
+pub fn run() -> Result<()> {
+    let lab = Lab::new()?;
+    let tree = lab.plant("project", &Source::Generated(1000))?;
+    tree.commit_all()?;
+    let (files, _watcher) = (tree.editable_files()?, tree.watch()?);
+
+    println!("\n## Losses on a long timeline");
+    table(&["Snapshots", "`lost`", "Its memory", "`recover`", "Its memory"]);
+    for count in 1..=30_000 {
+        timed(&mut tree.hook("PreToolUse", count)?)?;
+        tree.edit(&files[count % files.len()])?;
+        timed(&mut tree.hook("PostToolUse", count)?)?;
+        if [3000, 30_000].contains(&count) {
+            tree.json(&["prune"])?;
+            let [lost, recover] = [measure(&tree, &["lost"])?, measure(&tree, &["recover"])?];
+            println!("| {count} | {lost} | {recover} |");
+        }
+    }
+    large_recovery(&lab)
+}
+
+/// The median time and the peak memory of a command that is run just after a file was lost.
+fn measure(tree: &Tree, arguments: &[&str]) -> Result<String> {
+    let (mut samples, mut peak) = (Samples::default(), 0);
+    for _ in 0..9 {
+        let (victim, content) = (tree.root.join("victim"), fastrand::u128(..).to_string());
+        fs::write(&victim, &content)?;
+        tree.json(&["snapshot"])?;
+        fs::remove_file(&victim)?;
+        tree.json(&["snapshot"])?;
+        let (started, mut child) = (Instant::now(), tree.wipsnap(arguments).stdout(Stdio::null()).spawn()?);
+        while child.try_wait()?.is_none() {
+            peak = peak.max(lab::memory(child.id(), "VmHWM"));
+        }
+        samples.add(started.elapsed());
+        tree.json(&["recover"])?;
+        ensure!(fs::read_to_string(&victim)? == content, "the file did not come back");
+    }
+    Ok(format!("{} | {}", time(samples.median()), megabytes(peak)))
+}
+
+fn large_recovery(lab: &Lab) -> Result<()> {
+    let tree = lab.plant("wiped", &Source::Generated(10))?;
+    tree.commit_all()?;
+    tree.sh("for d in $(seq 200); do mkdir d$d; for f in $(seq 100); do echo $d.$f > d$d/$f; done; done")?;
+    let _watcher = tree.watch()?;
+    for step in 1..=200 {
+        fs::remove_dir_all(tree.root.join(format!("d{step}")))?;
+        tree.json(&["snapshot"])?;
+    }
+    ensure!(
+        tree.json(&["restore", "latest"])?["written"].as_array().map(Vec::len) == Some(20_000),
+        "files are missing"
+    );
+    let samples = (0..9).map(|_| timed(&mut tree.wipsnap(&["list", "-n", "5"]))).collect::<Result<Samples>>()?;
+    println!("\nAfter 200 steps of 100 lost files each are recovered, `list -n 5` takes {}.", time(samples.median()));
+    Ok(())
+}
+
+/// Replays this repository's history as an agent's work, one commit to a turn.
+pub fn count_alarms() -> Result<()> {
+    let lab = Lab::new()?;
+    let tree = lab.plant("replay", &Source::Generated(1))?;
+    tree.commit_all()?;
+    tree.sh(&format!("git branch -M main; git fetch -q '{}' HEAD", env!("CARGO_MANIFEST_DIR")))?;
+    let commits = tree.sh("git rev-list --reverse --first-parent FETCH_HEAD")?;
+    let (_watcher, mut calls, mut alarms) = (tree.watch()?, 0, Vec::new());
+    for (turn, commit) in commits.lines().enumerate() {
+        let changes = tree.sh(&format!("git diff-tree -r --root --no-commit-id --name-status {commit}"))?;
+        let edits = changes.lines().filter_map(|line| line.split_once('\t')).map(|(status, path)| match status {
+            "D" => format!("rm '{path}'"),
+            _ => format!("mkdir -p \"$(dirname '{path}')\"; git cat-file blob '{commit}:{path}' > '{path}'"),
+        });
+        let format = |from, to| format!("git ls-files -z -mo '*.rs' | xargs -0r sed -i 's/^{from}/{to}/' || true");
+        let chores = [
+            format!("echo 'print({turn})' > dbg.py; mkdir scratch; seq {turn} 99 > scratch/output"),
+            format("    ", "\t"),
+            "rm -r dbg.py scratch".to_owned(),
+            "git stash -q -u".to_owned(),
+            "git stash pop -q".to_owned(),
+            format("\t", "    "),
+            format!("git switch -qc topic; git add -A; git commit -qm {turn}"),
+            format!("git switch -q main; echo {turn} > upstream; git add upstream; git commit -qm upstream"),
+            "git rebase -q main topic; git commit -q --amend -m done".to_owned(),
+            "git switch -q main; git merge -q topic; git branch -qd topic".to_owned(),
+        ];
+        for script in edits.chain(chores) {
+            calls += 1;
+            call(&tree, turn, calls, &script)?;
+            let lost = tree.json(&["lost"])?;
+            let mut rows = lost.as_array().context("no rows")?.iter();
+            if let Some(row) = rows.find(|row| row["tidied"] == false) {
+                alarms.push(format!("{} was {} by `{script}`", row["path"], row["how"]));
+                tree.json(&["lost", "--dismiss", row["step"].as_str().context("no step")?])?;
+            }
+        }
+    }
+    println!("\n## Alarms\n\n{} in {calls} calls over {} commits", alarms.len(), commits.lines().count());
+    alarms.iter().for_each(|alarm| println!("- {alarm}"));
+    Ok(())
+}
+
+fn call(tree: &Tree, turn: usize, number: usize, script: &str) -> Result<()> {
+    let payload = |event| -> Value {
+        json!({
+            "event": event, "agent": "bench", "session": "replay", "turn": turn.to_string(), "cwd": tree.root,
+            "tool": "Bash", "command": script, "call": number.to_string(),
+        })
+    };
+    timed(&mut tree.hook_with(&[], &payload("before-tool"))?)?;
+    tree.sh(script)?;
+    timed(&mut tree.hook_with(&[], &payload("after-tool"))?).map(drop)
+}
