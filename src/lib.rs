@@ -19,8 +19,10 @@ mod objects;
 mod ops;
 mod project;
 mod record;
+mod rescue;
 mod restore;
 mod settings;
+mod shell;
 mod store;
 #[expect(unsafe_code, reason = "this is the one room that calls the platform")]
 mod sys;

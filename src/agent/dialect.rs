@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    Agent, Hook, Meaning, command,
+    Agent, Hook, Meaning,
     payload::{Fields, text_of},
     redact,
     tools::{self, Input},
@@ -142,6 +142,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
             .map(TurnId),
         subagent,
         action,
+        dangers: Vec::new(),
         nonce: 0,
         deadline: i64::MAX,
     };
@@ -193,7 +194,7 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         subject: detail.map_or_else(|| format!("[{tool}]"), |detail| format!("[{tool}] {detail}")),
         runs_alone: tools::runs_alone(agent, &tool),
         parent: identifier(fields, &["parent_tool_use_id"]).filter(|_| agent == Some(Agent::Codex)),
-        discards_with_git: command.as_deref().is_some_and(command::discards_with_git),
+        discards_with_git: false,
         targets: None,
         id: id.map(CallId),
         key,

@@ -2,7 +2,6 @@
 //!
 //! Nothing here knows about the store.
 
-mod command;
 mod dialect;
 pub mod install;
 mod payload;
@@ -12,12 +11,7 @@ pub mod transcript;
 
 use std::path::PathBuf;
 
-pub use self::{
-    command::{Mention, mentions},
-    dialect::interpret,
-    payload::read_payload,
-    redact::redacted_line,
-};
+pub use self::{dialect::interpret, payload::read_payload, redact::redacted_line, tools::replaces_whole_files};
 use crate::model::{Action, AgentEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]

@@ -1,6 +1,7 @@
 //! What is known of each agent's tools. A tool that is not known is taken to write anywhere.
 
 use super::{Agent, payload::Fields};
+use crate::base::text;
 
 /// A call that declares more files is treated as one that declares none.
 pub const MAX_TARGETS: usize = 2000;
@@ -16,14 +17,8 @@ impl Input<'_> {
     pub fn summary(&self) -> Option<String> {
         let Self::Fields(fields) = self else { return None };
         let words = || {
-            Some(
-                fields
-                    .items("command", 64)?
-                    .into_iter()
-                    .filter_map(super::payload::text_of)
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            )
+            let words: Vec<_> = fields.items("command", 64)?.into_iter().filter_map(super::payload::text_of).collect();
+            Some(words.iter().map(text::shell_word).collect::<Vec<_>>().join(" "))
         };
         fields.text(&["command", "cmd"]).or_else(words).or_else(|| fields.text(&["description", "agent_name"]))
     }
@@ -58,6 +53,11 @@ pub fn runs_alone(agent: Option<Agent>, tool: &str) -> bool {
         (Some(Agent::Claude), "Write" | "Edit" | "MultiEdit" | "NotebookEdit" | "Bash")
             | (Some(Agent::Codex), "apply_patch")
     )
+}
+
+/// Whether a tool that declares its files writes them anew, as opposed to editing them.
+pub fn replaces_whole_files(tool: &str) -> bool {
+    matches!(tool, "Write" | "write" | "write_file" | "WriteFile" | "create")
 }
 
 /// The files that a call says it will write.

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{error::IfPresent, scratch};
+use super::{
+    error::{IfPresent, damage},
+    scratch,
+};
 use crate::sys::{
     file::{self, open_regular_target, options_with_mode},
     owner,
@@ -110,6 +113,29 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
 
 pub fn write_json(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
     replace(path, &serde_json::to_vec(value)?, durability)
+}
+
+/// The value that [`write_packed`] left in `path`, or `None` if there is no such file.
+pub fn read_packed<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = fs::read(path).if_present().with_context(|| format!("cannot read {}", path.display()))?;
+    let decode = |bytes: Vec<u8>| {
+        let (body, checksum) = bytes.split_last_chunk()?;
+        (blake3::hash(body) == *checksum).then(|| postcard::from_bytes(body).ok())?
+    };
+    bytes.map(|bytes| decode(bytes).ok_or_else(|| damage(format!("{} is damaged", path.display())))).transpose()
+}
+
+/// Writes `value` in postcard's encoding, followed by its blake3 hash.
+pub fn write_packed(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
+    let mut bytes = postcard::to_stdvec(value)?;
+    bytes.extend(blake3::hash(&bytes).as_bytes());
+    replace(path, &bytes, durability)
+}
+
+/// Gets files or folders onto the disk, in as few commits of the filesystem's journal as can be.
+pub fn sync_all<'a>(paths: impl Iterator<Item = &'a Path> + Clone) -> io::Result<()> {
+    paths.clone().try_for_each(|path| File::open(path).map(|opened| file::start_writeback(&opened)))?;
+    paths.into_iter().try_for_each(|path| File::open(path)?.sync_all())
 }
 
 /// The paths in `dir`, sorted; none if it cannot be listed.

@@ -58,9 +58,10 @@ pub fn is_key(name: &[u8]) -> bool {
 
 /// Stores a path as a string if it is UTF-8, else as an array of bytes.
 pub mod serde_path {
+    use std::path::{Path, PathBuf};
+
     use bstr::BString;
     use serde::{Deserialize, Deserializer, Serializer};
-    use std::path::{Path, PathBuf};
 
     pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
         match path.to_str() {

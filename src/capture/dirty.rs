@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bstr::BString;
 
 use super::names::shapes_its_directory;
-use crate::model::RepoPath;
+use crate::model::{RepoPath, RepoPathBuf};
 
 /// A tree of dirty paths. A dirty directory absorbs everything beneath it.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -46,6 +46,20 @@ impl Dirty {
 
     pub fn is_empty(&self) -> bool {
         !self.everything && self.children.is_empty()
+    }
+
+    /// The outermost dirty paths.
+    pub fn paths(&self) -> Vec<RepoPathBuf> {
+        if self.everything {
+            return vec![RepoPathBuf::default()];
+        }
+        let beneath = |(name, child): (&BString, &Self)| {
+            let name = RepoPath::new(name);
+            Vec::from_iter(
+                child.paths().into_iter().map(|rest| if rest.is_root() { name.to_owned() } else { name.join(rest) }),
+            )
+        };
+        self.children.iter().flat_map(beneath).collect()
     }
 
     pub(super) fn children(&self) -> &BTreeMap<BString, Self> {

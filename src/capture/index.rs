@@ -2,7 +2,11 @@
 //!
 //! It is a cache. Its file is checksummed, and any doubt about it means starting from nothing.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs,
+    path::Path,
+};
 
 use anyhow::Result;
 use bstr::{BStr, BString, ByteSlice};
@@ -130,6 +134,10 @@ impl Skip {
         Self { reason, basis, stamp, tracked: false }
     }
 
+    fn at(&self, path: RepoPathBuf) -> Skipped {
+        Skipped { path, reason: self.reason, is_dir: self.stamp.is_dir(), tracked: self.tracked }
+    }
+
     pub fn layer(&self) -> Layer {
         if self.reason.is_quiet() && !self.tracked { Layer::Ignored } else { Layer::Marks }
     }
@@ -170,6 +178,16 @@ impl Dir {
                 leaf => visit(path, name.as_bstr(), leaf),
             }
         }
+    }
+
+    fn skipped(&mut self, path: &RepoPath, descend: fn(&Self) -> bool) -> Vec<Skipped> {
+        let mut all = Vec::new();
+        self.for_each_leaf(path, descend, &mut |dir, name, node| {
+            if let Node::Skipped(skip) = node {
+                all.push(skip.at(dir.join(name)));
+            }
+        });
+        all
     }
 
     fn subdirectories(&mut self) -> impl Iterator<Item = &mut Self> {
@@ -282,7 +300,7 @@ impl Index {
 
     /// Every entry that is left out, ignored ones included.
     pub fn all_skipped(&mut self) -> Vec<Skipped> {
-        self.skipped_within(|_| true)
+        self.skipped_around(RepoPath::root())
     }
 
     /// The skips that the user should hear of, and tracked files that the settings exclude.
@@ -291,17 +309,31 @@ impl Index {
             let marks = &dir.trees[Layer::Marks as usize];
             marks.id.is_some() || !marks.is_current
         };
-        let mut skipped = self.skipped_within(may_have_marks);
+        let mut skipped = self.root.skipped(RepoPath::root(), may_have_marks);
         skipped.retain(|skipped| skipped.tracked || !skipped.reason.is_quiet());
         skipped
     }
 
-    fn skipped_within(&mut self, descend: fn(&Dir) -> bool) -> Vec<Skipped> {
-        let mut all = Vec::new();
-        self.root.for_each_leaf(RepoPath::root(), descend, &mut |dir, name, node| {
-            if let Node::Skipped(skip) = node {
-                let is_dir = skip.stamp.is_dir();
-                all.push(Skipped { path: dir.join(name), reason: skip.reason, is_dir, tracked: skip.tracked });
+    /// The entries that are left out at or beneath `path`, or the one that it lies in.
+    pub fn skipped_around(&mut self, path: &RepoPath) -> Vec<Skipped> {
+        let mut dir = &mut self.root;
+        for (name, so_far) in path.components().zip(path.parents().chain([path])) {
+            let Ok(position) = dir.position(name) else { return Vec::new() };
+            match &mut dir.entries[position].node {
+                Node::Dir(inner) => dir = inner,
+                Node::Skipped(skip) => return vec![skip.at(so_far.to_owned())],
+                Node::File(_) | Node::Absent => return Vec::new(),
+            }
+        }
+        dir.skipped(path, |_| true)
+    }
+
+    /// The inode, size and time of change of every captured file.
+    pub fn identities(&mut self) -> HashSet<(u64, u64, i64)> {
+        let mut all = HashSet::new();
+        self.root.for_each_leaf(RepoPath::root(), |_| true, &mut |_, _, node| {
+            if let Node::File(file) = node {
+                all.insert(file.stamp.identity());
             }
         });
         all

@@ -28,8 +28,9 @@ use anyhow::Result;
 pub use self::{
     arrivals::Arrival,
     dirty::Dirty,
+    git_rules::fingerprint,
     index::{Index, Skipped},
-    names::{is_restore_temporary, is_safe_to_write, restore_temporary_name},
+    names::{JUNK_MARKERS, is_restore_temporary, is_safe_to_write, restore_temporary_name},
     observer::{Observer, Unobserved},
     rebuildable::Rebuildable,
     runaway::{Leeway, runaway_warning},
@@ -60,6 +61,8 @@ pub struct Captured {
     /// Its `ignored` tree is empty until [`Scanner::write_ignored`] fills it in.
     pub state: State,
     pub files_read: usize,
+    /// Where it looked.
+    pub dirty: Dirty,
     pub arrivals: Vec<Arrival>,
     /// When the disk was last looked at before this capture, on the clock of file times.
     pub previous_look: i64,
@@ -106,6 +109,7 @@ impl Scanner {
         let [files, marks] = [Layer::Files, Layer::Marks].map(|layer| trees::write(&mut self.index.root, layer, sink));
         Ok(Captured {
             state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()) },
+            dirty,
             files_read,
             arrivals,
             previous_look,
@@ -139,6 +143,15 @@ impl Scanner {
             reason => (!reason.is_quiet()).then_some(skipped),
         };
         self.index.marked_skipped().into_iter().filter_map(notable).collect()
+    }
+
+    pub fn has_walked_everything(&self) -> bool {
+        self.has_walked_everything
+    }
+
+    /// Whether its name or a setting makes the file at `path` a secret.
+    pub fn is_secret(&self, path: &RepoPath) -> bool {
+        self.rules.is_secret(path, false)
     }
 
     /// The project paths of the repositories nested in it.

@@ -9,6 +9,7 @@ use crate::{
 /// The usual outputs, caches and logs of common tools, in gitignore syntax.
 const DEFAULTS: &str = "\
     node_modules/ __pycache__/ .DS_Store Thumbs.db *.swp *.swo *~ *.tmp *.log *.pid *.sock .cache/ .direnv/ \
+    *-shm .*.sw[a-p] .\\#* .wipsnap-restore-* *.log.[0-9]* **/tmp/cache/ **/tmp/pids/ .idea/ \
     target/ build/ dist/ out/ coverage/ \
     .next/ .nuxt/ .output/ .svelte-kit/ .astro/ .angular/ .vite/ .turbo/ .parcel-cache/ .docusaurus/ .expo/ .vercel/ \
     .nyc_output/ .eslintcache .pnpm-store/ .pnp.* **/.yarn/cache/ **/.yarn/unplugged/ **/.yarn/install-state.gz \

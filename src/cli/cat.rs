@@ -28,13 +28,15 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let mut content =
-            Cat { id: self.id, path: self.path, timeline: self.timeline.timeline }.run(&context.caller)?;
+        let content = Cat { id: self.id, path: self.path, timeline: self.timeline.timeline }.run(&context.caller)?;
         let mut stdout = io::stdout().lock();
         if stdout.is_terminal() {
-            content = text::printable_lines(content.replace("\r\n", "\n")).into_bytes();
+            let mut bytes = Vec::new();
+            content.write_to(&mut bytes)?;
+            stdout.write_all(text::printable_lines(bytes.replace("\r\n", "\n")).as_bytes())?;
+        } else {
+            content.write_to(&mut stdout)?;
         }
-        stdout.write_all(&content)?;
         stdout.flush()?;
         Ok(Done::Fully)
     }

@@ -19,7 +19,7 @@ use crate::{
     model::{SessionId, Snapshot, TurnId},
     ops::{
         CountedChange,
-        show::{self, Between, Changes, Diff, Show},
+        show::{self, Between, Changes, Diff, RescuedChange, Show},
     },
 };
 
@@ -96,6 +96,7 @@ impl ShowArgs {
             let counted = shown.changes.counted()?;
             print_heading(&shown.step.snapshot)?;
             print_stats(&counted)?;
+            print_rescued(&shown.rescued)?;
             if !self.common.stat {
                 say!("");
                 print_patch(&shown.changes)?;
@@ -168,6 +169,17 @@ fn print_stats(changes: &[CountedChange]) -> Result<()> {
         say!(" {:<8}  {:<width$}  {}", change.status().name(), name(change), notes.join("  "));
     }
     say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));
+    Ok(())
+}
+
+fn print_rescued(changes: &[RescuedChange]) -> Result<()> {
+    if !changes.is_empty() {
+        say!("\n Beyond what snapshots hold:");
+    }
+    for RescuedChange { path, status, saved } in changes {
+        let copy = saved.map_or("", |is_saved| if is_saved { "  saved" } else { "  no copy" });
+        say!(" {status:<8}  {path}{}", paint(DIM, copy));
+    }
     Ok(())
 }
 

@@ -23,6 +23,9 @@ pub struct InstallArgs {
     /// Do not have the hooks start a background watcher
     #[arg(long)]
     no_watcher: bool,
+    /// Keep encrypted copies of secrets such as .env, by setting keep_secrets
+    #[arg(long)]
+    keep_secrets: bool,
 }
 
 /// Remove wipsnap's hooks from your coding agents' settings
@@ -48,10 +51,18 @@ struct Common {
 
 impl InstallArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let mut reply =
-            Install { target: self.common.target(), starts_watcher: !self.no_watcher }.run(&context.caller)?;
+        let request = Install {
+            target: self.common.target(),
+            starts_watcher: !self.no_watcher,
+            keeps_secrets: self.keep_secrets,
+        };
+        let mut reply = request.run(&context.caller)?;
+        let secrets = text::first_and_more(reply.unprotected_secrets.iter());
         let full_path = reply.full_path.take();
         let done = self.common.report(context, reply)?;
+        if let Some(secrets) = secrets {
+            note(&format!("secrets have no copy ({secrets}); --keep-secrets keeps encrypted ones"));
+        }
         if let Some(program) = full_path {
             note(&format!("wipsnap is not on your PATH, so the hooks name {program}; install again if you move it"));
         }

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     base::text,
-    loss::Loss,
-    model::{Oid, RepoPath, Snapshot},
+    loss::{Item, Loss},
+    model::{Oid, Snapshot},
     ops::lost::{self, Dismiss},
 };
 
@@ -129,9 +129,8 @@ impl Listing {
         let call = loss.call.iter().map(|call| format!("  {call}")).collect::<String>();
         say!("{id}  {}{call}{}", paint(BOLD, time), paint(DIM, tag));
 
-        let files = loss.files.iter().map(|file| (file.how.to_string(), &*file.path, None));
-        let unsaved = loss.unsaved.iter().map(|it| ("no copy".to_owned(), &*it.path, Some(it.explanation())));
-        for lines in [self.fold(unsaved.collect()), self.fold(files.collect())] {
+        let (unsaved, others): (Vec<_>, Vec<_>) = loss.items().into_iter().partition(|item| item.unsaved.is_some());
+        for lines in [self.fold(&unsaved), self.fold(&others)] {
             let shown = if self.is_unfolded { lines.len() } else { lines.len().min(MAX_LINES) };
             lines[..shown].iter().try_for_each(|line| output::line(line))?;
             if shown < lines.len() {
@@ -147,9 +146,9 @@ impl Listing {
                 )
             );
         }
-        if let Some(file) = loss.all_files().next() {
-            let way_back = match (&self.other_timeline, loss.id) {
-                (Some(timeline), _) => {
+        if loss.has_copies() {
+            let way_back = match (self.other_timeline.as_ref().zip(loss.all_files().next()), loss.id) {
+                (Some((timeline, file)), _) => {
                     format!("restore {} --timeline {} --to rescued", file.holder.id.short(), text::shell_word(timeline))
                 }
                 (None, Some(id)) if !is_newest || loss.is_tidy || loss.is_dismissed => {
@@ -162,20 +161,26 @@ impl Listing {
         Ok(())
     }
 
-    /// A line for each of `entries`, which are in order, or for the outermost folder that has many of them.
-    fn fold(&self, entries: Vec<(String, &RepoPath, Option<&str>)>) -> Vec<String> {
-        let line = |label: &str, name: String, why: Option<&str>| {
-            let label = paint(if why.is_some() { RED } else { DIM }, format_args!("{label:<11}"));
-            format!("  {label}  {name}{}", why.map(|why| format!(": {why}")).unwrap_or_default())
+    /// A line for each of `items`, which are in order, or for the outermost folder that has many of them.
+    fn fold(&self, items: &[Item]) -> Vec<String> {
+        let why = |item: &Item| item.unsaved.map(|it| it.explanation().to_owned()).or(item.remark.clone());
+        let line = |item: &Item, name: String| {
+            let label = match item.unsaved {
+                Some(_) => paint(RED, format_args!("{:<11}", "no copy")),
+                None => paint(DIM, format_args!("{:<11}", item.how)),
+            };
+            format!("  {label}  {name}{}", why(item).map(|why| format!(": {why}")).unwrap_or_default())
         };
+        let are_alike =
+            |a: &Item, b: &Item| (a.how, why(a), a.path.parents().next()) == (b.how, why(b), b.path.parents().next());
         let mut lines = Vec::new();
-        for group in entries.chunk_by(|a, b| a.0 == b.0 && a.2 == b.2 && a.1.parents().next() == b.1.parents().next()) {
-            let ((label, first, why), (_, last, _)) = (&group[0], &group[group.len() - 1]);
-            match first.parents().rfind(|folder| last.is_within(folder)) {
+        for group in items.chunk_by(are_alike) {
+            let (first, last) = (&group[0], &group[group.len() - 1]);
+            match first.path.parents().rfind(|folder| last.path.is_within(folder)) {
                 Some(folder) if group.len() > MAX_FILES_OF_A_FOLDER && !self.is_unfolded => {
-                    lines.push(line(label, format!("{folder}/ ({} files)", group.len()), *why));
+                    lines.push(line(first, format!("{folder}/ ({} files)", group.len())));
                 }
-                _ => lines.extend(group.iter().map(|(label, path, why)| line(label, path.to_string(), *why))),
+                _ => lines.extend(group.iter().map(|item| line(item, item.path.to_string()))),
             }
         }
         lines

@@ -38,6 +38,9 @@ pub struct RestoreArgs {
     /// Also remove captured files that the snapshot lacks
     #[arg(long)]
     exact: bool,
+    /// Put git's index back as it was then, and leave the files alone
+    #[arg(long, conflicts_with_all = ["exact", "to", "force", "timeline"])]
+    staged: bool,
     /// Write the files into DIR, and leave the project alone
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
@@ -86,8 +89,14 @@ impl RestoreArgs {
         // Not relative to -C, which may name the very directory that was deleted.
         let to = self.to.map(|to| paths::canonical(&context.shell_dir.join(to)));
         let options = Options { dry_run: self.dry_run, force: self.force, to: to.clone() };
-        let request =
-            Restore { id: self.id, timeline: self.timeline.timeline, paths: self.paths, exact: self.exact, options };
+        let request = Restore {
+            id: self.id,
+            timeline: self.timeline.timeline,
+            paths: self.paths,
+            exact: self.exact,
+            staged: self.staged,
+            options,
+        };
         let reply = request.run(&context.caller)?;
         let done = report(context, &reply, self.dry_run, to.as_deref())?;
         if reply.refused.iter().any(|refusal| refusal.can_be_forced) {
@@ -137,11 +146,15 @@ fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<
 }
 
 fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
-    let verbs =
-        if dry_run { ["would trash ", "would remove", "would write "] } else { ["trashed", "removed", "wrote  "] };
-    for ((paths, style), verb) in
-        [(&report.trashed, YELLOW), (&report.removed, RED), (&report.written, GREEN)].into_iter().zip(verbs)
-    {
+    let lists = [
+        (&report.trashed, YELLOW, "would trash ", "trashed"),
+        (&report.removed, RED, "would remove", "removed"),
+        (&report.written, GREEN, "would write ", "wrote  "),
+        (&report.git, GREEN, "would create", "created"),
+        (&report.staged, GREEN, "would stage ", "staged "),
+    ];
+    for (paths, style, intent, deed) in lists {
+        let verb = if dry_run { intent } else { deed };
         let shown = if dry_run { paths.len() } else { paths.len().min(MAX_LISTED) };
         for path in &paths[..shown] {
             say!("{} {}", paint(style, verb), text::printable(path));
@@ -155,18 +168,26 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
         .source
         .as_ref()
         .map(|source| format!("{} ({}, {})", paint(YELLOW, source.id.short()), source.subject, text::age(source.time)));
-    let changed = text::count(report.written.len() + report.removed.len(), "file");
+    let files = report.written.len() + report.removed.len();
+    let parts = [
+        (files, "file", ""),
+        (report.git.len(), "thing", " of git's"),
+        (report.staged.len(), "path", " in git's index"),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|part| part.0 > 0).map(|(count, noun, rest)| text::count(*count, noun) + rest).collect();
+    let (changed, is_idle) = (parts.join(" and "), parts.is_empty());
     let place = to.map(|to| format!(" into {}", text::path(to))).unwrap_or_default();
     match source {
-        _ if report.written.is_empty() && report.removed.is_empty() && !report.refused.is_empty() => {
+        _ if is_idle && !report.refused.is_empty() => {
             say!("Nothing was changed.")
         }
-        None if report.written.is_empty() && !conclusion.unrecoverable.is_empty() => {
+        _ if is_idle && !conclusion.unrecoverable.is_empty() => {
             say!("Nothing could be brought back.")
         }
-        None if report.written.is_empty() && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
-        None if report.written.is_empty() => say!("Nothing is lost, so there is nothing to recover."),
-        Some(source) if report.written.is_empty() && report.removed.is_empty() => {
+        None if is_idle && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
+        None if is_idle => say!("Nothing is lost, so there is nothing to recover."),
+        Some(source) if is_idle => {
             say!("Nothing to change for {source}.")
         }
         _ if dry_run => say!("This would change {changed}{place}."),
@@ -182,8 +203,12 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
     if let Some(trash) = &report.trash {
         say!("What was in the way is in {}", text::path(trash));
     }
-    if let Some(recorded) = report.id {
-        say!("To take this back: {command} undo {}", recorded.short());
+    if let Some(recorded) = report.id.filter(|_| files > 0) {
+        let what = if report.git.is_empty() { "this" } else { "the files" };
+        say!("To take {what} back: {command} undo {}", recorded.short());
+    }
+    if let Some(former) = conclusion.former_index {
+        say!("To take this back: {command} restore {} --staged", former.short());
     }
     Ok(())
 }

@@ -10,10 +10,15 @@ use super::{
 use crate::{
     base::text::{self, command_in},
     daemon::WatcherInfo,
-    ops::status::{self, AtRisk, LastRemoved, RemovedWorktree, Unprotected, WatcherState},
+    ops::{
+        Coverage,
+        status::{self, AtRisk, LastRemoved, RemovedWorktree, Unprotected, WatcherState},
+    },
     project::failures::Failure,
     store::Grounds,
 };
+
+const MAX_UNCOVERED: usize = 20;
 
 /// Show what is protected, and what is not
 #[derive(clap::Args)]
@@ -56,6 +61,7 @@ fn print_summary(status: &status::Reply) -> Result<()> {
         let danger = "it lies inside the project, so `git clean -x` or deleting the project takes it too";
         say!("          {}", paint(RED, danger));
     }
+    say!("Rescue    {}", describe_rescue(&status.rescue));
     if let Some(last) = &status.last_removed {
         say!("Removed   {}, {}, {}", text::count(last.snapshots, "snapshot"), text::age(last.time), why(last));
     }
@@ -67,7 +73,12 @@ fn print_summary(status: &status::Reply) -> Result<()> {
 
 fn print_sections(status: &status::Reply) -> Result<()> {
     let skip = |it: &Unprotected| format!("{:<15}  {}{}", it.reason.name(), it.path, if it.is_dir { "/" } else { "" });
-    section("Not protected", status.skipped.iter().map(skip))?;
+    let skipped = status.skipped.iter().filter(|it| !status.rescue.accounts_for(&it.path)).map(skip);
+    let uncovered = &status.rescue.uncovered;
+    let named = uncovered.iter().take(MAX_UNCOVERED).map(|it| format!("{:<15}  {}: {}", it.reason, it.path, it.detail));
+    let more =
+        uncovered.len().checked_sub(MAX_UNCOVERED + 1).map(|more| format!("and {} more, which --json lists", more + 1));
+    section("Not protected", skipped.chain(named).chain(more))?;
 
     let failure = |it: &Failure| format!("{:>8}  {}: {}", text::age(it.time), it.source, text::printable(&it.error));
     section("Recent failures", status.failures.iter().map(failure))?;
@@ -86,16 +97,39 @@ fn print_sections(status: &status::Reply) -> Result<()> {
     Ok(())
 }
 
+fn describe_rescue(rescue: &Coverage) -> String {
+    if !rescue.enabled {
+        return "off, so what snapshots leave out has no copy".to_owned();
+    }
+    let (files, git) =
+        (text::count(rescue.files, "precious file"), if rescue.repositories > 0 { " and git's own state" } else { "" });
+    let mut lines = vec![format!("{files}{git} ({} of {})", text::size(rescue.bytes), text::size(rescue.budget))];
+    let held = rescue.held_files.min(rescue.large_files);
+    let large = [
+        (held, "held by the watcher, against deletion"),
+        (rescue.large_files - held, "saved only for a command that names it"),
+    ];
+    lines.extend(
+        large
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, how)| format!("{}: {how}", text::count(*count, "large file"))),
+    );
+    lines.join("\n          ")
+}
+
 fn describe_watcher(watcher: &WatcherState) -> String {
     match watcher {
         WatcherState::None => "none; snapshots scan the project (`wipsnap watch` starts one)".to_owned(),
         WatcherState::Silent => paint(RED, "not answering, so snapshots scan the project"),
-        WatcherState::Answering(WatcherInfo { pid, is_ready, polling_reason, is_background }) => match polling_reason {
-            _ if !is_ready => format!("taking its first snapshot (pid {pid})"),
-            Some(reason) => format!("polling (pid {pid}), because {}", text::printable(reason)),
-            None if *is_background => format!("{} (pid {pid}, in the background)", paint(GREEN, "running")),
-            None => format!("{} (pid {pid})", paint(GREEN, "running")),
-        },
+        WatcherState::Answering(WatcherInfo { pid, is_ready, polling_reason, is_background, .. }) => {
+            match polling_reason {
+                _ if !is_ready => format!("taking its first snapshot (pid {pid})"),
+                Some(reason) => format!("polling (pid {pid}), because {}", text::printable(reason)),
+                None if *is_background => format!("{} (pid {pid}, in the background)", paint(GREEN, "running")),
+                None => format!("{} (pid {pid})", paint(GREEN, "running")),
+            }
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub fn finish(project: &Project, backlog: &mut Backlog) -> Result<()> {
 /// Syncs, starts retention if that is due, and returns the snapshots that are now on the disk.
 fn sync(project: &Project, backlog: &mut Backlog) -> Result<Vec<Snapshot>> {
     backlog.sync()?;
-    if let Some(chore) = prune::chore_due(&project.dirs, &backlog.snapshots) {
+    if let Some(chore) = prune::chore_due(project, &backlog.timeline.store, &backlog.snapshots) {
         background::spawn_maintenance(chore)?;
     }
     Ok(std::mem::take(&mut backlog.snapshots))

@@ -1,11 +1,15 @@
 //! Getting a snapshot taken: by the watcher if one answers, else by a scan in this process.
 
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 
 use super::{
     aftercare, background,
+    errands::run_errands,
     protocol::{self, Request, Response, WatcherInfo},
 };
 use crate::{
@@ -47,13 +51,17 @@ pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Obser
     let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
     aftercare::finish(project, &mut recorder.take_backlog())?;
     save_index(&mut recorder);
+    finish_rescuing(&mut recorder);
     let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
     Ok((outcome, Via::Scan(runaways)))
 }
 
 /// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`.
 pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, start_watcher: bool) {
-    if ask_to_record(project, trigger, deadline.saturating_duration_since(Instant::now()) / 2).is_some() {
+    // Saving what is in danger takes time, which a scan would only have to spend again.
+    let has_dangers = matches!(trigger, Trigger::Agent(event) if !event.dangers.is_empty());
+    let patience = deadline.saturating_duration_since(Instant::now()).mul_f32(if has_dangers { 0.8 } else { 0.5 });
+    if ask_to_record(project, trigger, patience).is_some() {
         return;
     }
     let detached = process::detach(deadline, |waiter| {
@@ -73,6 +81,9 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         {
             report(error);
         }
+        if !start_watcher {
+            finish_rescuing(&mut recorder);
+        }
     });
     match detached {
         Detached::InTime => {}
@@ -89,6 +100,33 @@ pub fn ping(project: &Project) -> Option<WatcherInfo> {
         Ok(Response::Pong(info)) => Some(info),
         _ => None,
     }
+}
+
+/// Has the project's watcher begin to save the large files that have gone, of which it may have the only copy.
+pub fn secure_held_files(project: &Project) {
+    if let Ok(Some(timeline)) = project.find_timeline() {
+        let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_PATIENCE);
+    }
+}
+
+/// Does what a watcher would do bit by bit. A file that never rests is left for another time.
+fn finish_rescuing(recorder: &mut Recorder) {
+    const MAX_ROUNDS: usize = 100;
+    for _ in 0..MAX_ROUNDS {
+        let waiting = recorder.keeper.files_to_copy();
+        // Others get their turn at the lock in between.
+        let pause = || thread::sleep(Duration::from_millis(15));
+        if waiting == 0
+            || {
+                pause();
+                recorder.tend(PATIENCE, &Unobserved).is_err()
+            }
+            || recorder.keeper.files_to_copy() >= waiting
+        {
+            break;
+        }
+    }
+    run_errands(&recorder.project, recorder.keeper.take_errands());
 }
 
 fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Option<Outcome> {

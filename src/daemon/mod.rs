@@ -5,6 +5,7 @@ mod aftercare;
 mod background;
 mod client;
 mod coverage;
+mod errands;
 mod health;
 mod metrics;
 mod note;
@@ -17,7 +18,7 @@ mod worker;
 
 pub use self::{
     background::{LEASH_FLAG, spawn_leashed_watcher},
-    client::{Via, ping, record, record_durably, record_for_hook},
+    client::{Via, ping, record, record_durably, record_for_hook, secure_held_files},
     note::Note,
     protocol::WatcherInfo,
     supervisor::{Options, Role, watch},

@@ -24,6 +24,8 @@ pub enum Request {
     Ping,
     /// The client's directory, which another at the same path must not answer for.
     RecordIn(DirId, Trigger),
+    /// Asks it to see to the files that it holds and that have gone.
+    Tend,
     /// Asks a watcher that a hook started to make way.
     Yield,
 }
@@ -32,6 +34,7 @@ pub enum Request {
 pub enum Response {
     Pong(WatcherInfo),
     Recorded(Outcome),
+    Tended,
     /// The client finds out why by trying for itself.
     Failed,
 }
@@ -44,6 +47,8 @@ pub struct WatcherInfo {
     /// Its first snapshot is done.
     pub is_ready: bool,
     pub polling_reason: Option<String>,
+    #[serde(default)]
+    pub held_files: usize,
 }
 
 pub fn send(mut stream: impl Write, message: &impl Serialize) -> Result<()> {

@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::{
     aftercare::Aftercare,
+    errands::Errands,
     health::{Health, SharedHealth},
     note::{self, Note},
     protocol::{self, Request, Response, WatcherInfo},
@@ -41,6 +42,7 @@ const AFTERCARE_EVERY: Duration = Duration::from_secs(600);
 
 pub enum Message {
     Record(DirId, Trigger, Stream),
+    Tend(Stream),
     /// Files have changed, so the timers may be due sooner.
     Wake,
     Reload,
@@ -57,6 +59,7 @@ pub struct Handle {
 struct Worker {
     recorder: Recorder,
     watch: Watch,
+    errands: Errands,
     aftercare: Aftercare,
     shared: Arc<Shared>,
     health: SharedHealth,
@@ -87,7 +90,8 @@ enum Look {
 /// Starts watching `project`, or fails if another watcher has it.
 pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
     project.check_capturable()?;
-    let recorder = Recorder::open(project)?;
+    let mut recorder = Recorder::open(project)?;
+    recorder.keeper.start_holding_files();
     let info = WatcherInfo { pid: std::process::id(), is_background: shared.is_background, ..WatcherInfo::default() };
     let lock = server::claim(&recorder.timeline, &info)?;
     let health = Health::shared(info, recorder.timeline.store.folder.clone());
@@ -96,6 +100,7 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
     let (to_worker, supervisor) = (messages.clone(), shared.clone());
     let server = Server::start(&recorder.timeline, health.clone(), move |request, stream| match request {
         Request::RecordIn(dir, trigger) => drop(to_worker.send(Message::Record(dir, trigger, stream))),
+        Request::Tend => drop(to_worker.send(Message::Tend(stream))),
         Request::Yield if supervisor.is_background => drop(supervisor.events.send(Event::Stop)),
         Request::Yield | Request::Ping => {}
     });
@@ -112,6 +117,7 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
         Worker {
             recorder,
             watch,
+            errands: Errands::default(),
             aftercare,
             shared,
             health: own_health,
@@ -151,6 +157,10 @@ impl Worker {
             match inbox.recv_deadline(self.next_deadline()) {
                 // Closing the stream has the client scan for itself.
                 Ok(Message::Record(dir, ..)) if DirId::of(&self.recorder.project.root) != Some(dir) => {}
+                Ok(Message::Tend(stream)) => {
+                    self.tend_held_files();
+                    let _ = protocol::send(&stream, &Response::Tended);
+                }
                 Ok(Message::Record(_, trigger, stream)) => {
                     let outcome = self.attempt(&trigger, Look::Completely);
                     let _ = protocol::send(
@@ -178,6 +188,8 @@ impl Worker {
             self.snapshot(&Trigger::Idle, Look::Completely);
             self.save_index();
         }
+        self.tend_held_files();
+        self.errands.finish();
         self.aftercare.finish();
         drop(lock);
     }
@@ -205,6 +217,7 @@ impl Worker {
             self.next_tick = now + TICK;
             has_unseen_changes = self.check_surroundings().is_ok() && self.watch.add(self.recorder.unseen_changes());
             self.is_outdated |= !self.recorder.timeline.watcher_file().exists() || !self.has_its_timeline();
+            self.tend_rescue_store();
             self.tidy_up(now);
         }
         if self.is_outdated {
@@ -239,6 +252,24 @@ impl Worker {
             let _ = self.shared.events.send(Event::Moved(root));
         }
         is_kept
+    }
+
+    fn tend_held_files(&mut self) {
+        self.recorder.keeper.tend_held_files();
+        self.errands.start(&self.recorder.project, self.recorder.keeper.take_errands());
+        self.health.lock().info.held_files = self.recorder.keeper.held_count();
+    }
+
+    /// Git's own state changes without an event, and a large folder takes several looks to copy.
+    fn tend_rescue_store(&mut self) {
+        let is_in_order = self.root_identity.is_some() && !self.is_outdated && self.last_failure.is_none();
+        if is_in_order
+            && self.recorder.keeper.has_news()
+            && self.recorder.tend(Duration::ZERO, &self.watch.observer()).unwrap_or(false)
+        {
+            self.watch.add(Dirty::everything());
+        }
+        self.tend_held_files();
     }
 
     fn tidy_up(&mut self, now: Instant) {
@@ -290,6 +321,7 @@ impl Worker {
 
     /// Everything about an attempt that its client need not wait for.
     fn conclude(&mut self, outcome: Result<Outcome>) {
+        self.errands.start(&self.recorder.project, self.recorder.keeper.take_errands());
         let backlog = self.recorder.take_backlog();
         let count = backlog.snapshots.len() as u64;
         let marks_changed = backlog.snapshots.iter().any(|snapshot| snapshot.state.marks != snapshot.base.state.marks);
@@ -301,6 +333,7 @@ impl Worker {
             let mut health = self.health.lock();
             let before = health.info.clone();
             health.snapshots += count;
+            health.info.held_files = self.recorder.keeper.held_count();
             health.last_snapshot = self.recorder.newest().map(|newest| newest.time).or(health.last_snapshot);
             health.last_used = if count > 0 { Instant::now() } else { health.last_used };
             (health.overflows, health.is_suspended) = (self.watch.overflows(), outcome.is_err());

@@ -3,14 +3,14 @@
 use std::{
     ffi::OsStr,
     io::{self, Seek, Write},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 
 use crate::{
@@ -130,6 +130,24 @@ impl Git {
         child::end_with_parent(&mut self.command);
         self.limit = Some(limit);
         self
+    }
+
+    /// Lets git also read the objects in `dirs`.
+    pub fn borrowing_objects(self, dirs: &[PathBuf]) -> Self {
+        let quoted =
+            |dir: &PathBuf| [b"\"", &*bytes::of_path(dir).replace("\\", "\\\\").replace("\"", "\\\""), b"\""].concat();
+        self.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", bytes::as_path(&bstr::join(":", dirs.iter().map(quoted))))
+    }
+
+    /// Runs git, and passes what it prints on to `out`.
+    pub fn run_into(mut self, out: &mut dyn Write) -> Result<()> {
+        let mut child =
+            self.command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context("cannot start git")?;
+        let copied = child.stdout.take().map(|mut printed| io::copy(&mut printed, out));
+        let status = child.wait()?;
+        copied.transpose()?;
+        ensure!(status.success(), "git ended with {status}");
+        Ok(())
     }
 
     /// Runs git and returns what it printed.

@@ -9,6 +9,7 @@ use super::{repository::Repository, tracked::read_index};
 use crate::{
     model::{FileKind, HashKind, ObjectKind, Oid, RepoPath},
     objects::Objects,
+    sys::stamp::Stamp,
 };
 
 /// How far back from a commit its ancestors are looked at.
@@ -79,6 +80,22 @@ impl Committed {
     pub fn staged(&self, path: &RepoPath) -> Option<Oid> {
         let index = self.index.get_or_init(|| read_index(&self.repository)).as_ref()?;
         Some(Oid(index.entry_by_path(path)?.id))
+    }
+
+    /// The blob that is staged at `path`, if git takes the file with this stamp to be unchanged from it.
+    pub fn staged_as(&self, path: &RepoPath, file: Stamp) -> Option<Oid> {
+        let entry = self.index.get_or_init(|| read_index(&self.repository)).as_ref()?.entry_by_path(path)?;
+        let mtime = i64::from(entry.stat.mtime.secs) * 1_000_000_000 + i64::from(entry.stat.mtime.nsecs);
+        // The index has only the low half of a size.
+        (mtime == file.mtime && entry.stat.size == file.size as u32).then_some(Oid(entry.id))
+    }
+
+    pub fn size(&self, blob: Oid) -> Option<u64> {
+        self.objects.size(blob)
+    }
+
+    pub fn contains(&self, id: Oid) -> bool {
+        self.objects.contains(id)
     }
 
     /// Whether one of `commits` has the content at `path`.

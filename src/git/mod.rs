@@ -11,5 +11,5 @@ pub use self::{
     committed::{BlobIds, Committed, Move},
     config::IgnoreSettings,
     repository::{Repository, read_packed_refs},
-    tracked::Tracked,
+    tracked::{Tracked, parse_index, read_index},
 };

@@ -1,7 +1,7 @@
 //! The paths that git tracks in a worktree.
 
 use super::repository::Repository;
-use crate::model::RepoPath;
+use crate::model::{HashKind, RepoPath};
 
 /// The sorted paths in git's index, packed into one buffer because a watcher keeps them for good.
 #[derive(Default)]
@@ -64,4 +64,12 @@ pub fn read_index(repository: &Repository) -> Option<gix::index::File> {
         || gix::index::File::at_or_default(repository.git_dir.join("index"), repository.hash_kind(), true, options);
     // The decoder indexes into the file unchecked in places, and a torn index must not stop snapshots.
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()?.ok()
+}
+
+/// An index that was read from elsewhere. `None` if it is damaged, or is only one half of a split index.
+pub fn parse_index(bytes: &[u8], hash: HashKind) -> Option<gix::index::State> {
+    let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
+    let parse = || gix::index::State::from_bytes(bytes, std::time::UNIX_EPOCH.into(), hash, options);
+    let (index, _) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse)).ok()?.ok()?;
+    index.link().is_none().then_some(index)
 }

@@ -5,6 +5,7 @@
 mod changes;
 mod foreign;
 mod id;
+mod looks;
 mod patch;
 mod sets;
 
@@ -24,6 +25,7 @@ use crate::{
     model::{Cause, Checkpoint, Kind, Snapshot, State},
     objects::Objects,
     project::Project,
+    rescue::{Look, LookFile},
     settings::StoreKind,
     store::Store,
     timeline::{Memo, Pin, Timeline},
@@ -42,6 +44,9 @@ pub struct History {
     snapshots: Vec<OnceCell<Option<Box<Snapshot>>>>,
     foreign: OnceCell<Vec<Snapshot>>,
     stat_memo: OnceCell<Memo>,
+    /// What the rescue store has yet to notice. It belongs to the pending step.
+    unrecorded: Option<Look>,
+    look_files: OnceCell<Vec<LookFile>>,
 }
 
 /// One line of `list`.
@@ -93,6 +98,8 @@ impl History {
             pins,
             foreign: OnceCell::new(),
             stat_memo: OnceCell::new(),
+            unrecorded: None,
+            look_files: OnceCell::new(),
         }
     }
 

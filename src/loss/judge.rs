@@ -10,15 +10,17 @@ use bstr::ByteSlice;
 use jiff::SignedDuration;
 
 use super::{
+    beyond::add_rescued,
     record::{Held, LostFile, Record, Standing, Unsaved},
     rule::{self, After, Case, Content, How},
+    step::{MadeBy, Step},
     surroundings::{Doer, Earlier, InGit, Surroundings},
 };
 use crate::{
     base::error::damage,
-    git::Move,
     history::History,
     model::{Difference, Kind, Oid, RepoPath, Selection, SkipReason, Slot, Snapshot, Version, is_binary},
+    rescue::sqlite,
 };
 
 /// Work may have been copied to files that this many steps before have written.
@@ -44,29 +46,21 @@ pub struct Judgement {
     pub has_removed_much: bool,
 }
 
-/// One step, between two snapshots.
-struct Step<'a> {
-    before: &'a Snapshot,
-    after: &'a Snapshot,
-    differences: Vec<Difference>,
-    /// When `before` was taken, on the clock of file times.
-    began: i64,
-    /// The commits of the project's own repository that it began at, made and ended at.
-    commits: OnceCell<Vec<Oid>>,
-    elsewhere: OnceCell<Content>,
-}
-
 impl<'a> Judge<'a> {
     pub fn new(history: &'a History, around: &'a Surroundings, first: u64) -> Self {
         Self { history, around, first, earlier: OnceCell::new() }
     }
 
-    /// `None` if the step at `position` has nothing before it, or is a restore. That is a decision, and `undo`
-    /// takes it back.
+    /// `None` if the step at `position` is a restore. That is a decision, and `undo` takes it back.
     pub fn judge(&self, position: usize) -> Result<Option<Judgement>> {
         let after = self.history.at(position).ok_or_else(|| damage("a snapshot cannot be read"))?;
-        let Some(before) = self.history.before(position).filter(|_| after.kind() != Kind::Restore) else {
+        if after.kind() == Kind::Restore {
             return Ok(None);
+        }
+        let Some(before) = self.history.before(position) else {
+            let mut record = Record::of(after);
+            add_rescued(&mut record, after, Held::of(after), self.history, self.around)?;
+            return Ok(Some(Judgement { record, has_removed_much: false }));
         };
         let objects = &self.history.objects;
         let step = Step {
@@ -83,7 +77,8 @@ impl<'a> Judge<'a> {
             files.extend(self.deleted_on_the_way_to(&step)?);
         }
         let unsaved = self.unsaved(&step)?;
-        let mut record = Record { step: Held::of(after), time: after.time, files, unsaved, is_tidy: false, is_removal };
+        let mut record = Record { files, unsaved, is_removal, ..Record::of(after) };
+        add_rescued(&mut record, after, Held::of(before), self.history, self.around)?;
         record.is_tidy = !is_removal && !record.is_empty() && self.is_tidy(&step, &record)?;
         Ok(Some(Judgement { record, has_removed_much: self.has_removed_much(&step) }))
     }
@@ -103,7 +98,9 @@ impl<'a> Judge<'a> {
             let (Some(version), replacement) = (before.file(), after.file()) else { continue };
             let is_empty = version.blob.0.is_empty_blob();
             let was_renamed = *after == Slot::Absent && arrived.contains(&version.blob) && !is_empty;
-            if was_renamed || replacement.is_some_and(|new| new.blob == version.blob) {
+            // SQLite removes these once it has moved their content into the database.
+            let is_spent = sqlite::database_of(path).is_some_and(|it| sqlite::is_database(&self.around.on_disk(it)));
+            if was_renamed || is_spent || replacement.is_some_and(|new| new.blob == version.blob) {
                 continue;
             }
             let verdict = match after {
@@ -285,7 +282,7 @@ impl<'a> Judge<'a> {
                 self.around.in_git(path).is_some_and(|it| !it.git.blobs_at(&step.commits_in(&it), it.path).is_empty());
             let is_worktree = || reason == SkipReason::Ignored && self.around.has_own_timeline(path);
             if !is_committed && !is_worktree() {
-                unsaved.push(Unsaved { path: path.clone(), reason });
+                unsaved.push(Unsaved::skipped(path.clone(), reason));
             }
         }
         Ok(unsaved)
@@ -305,6 +302,8 @@ impl<'a> Judge<'a> {
         };
         let has_hidden_work = record.files.iter().any(|file| file.standing == Standing::OutOfSight);
         Ok(!has_hidden_work
+            && record.in_git.iter().all(|it| it.standing == Standing::Along)
+            && record.rescued.iter().all(|it| it.standing == Standing::Along || it.is_scratch)
             && lost.clone().all(|file| !self.is_back_to_git(file) && is_tidied(&file.path))
             && record.unsaved.iter().all(|unsaved| is_tidied(&unsaved.path)))
     }
@@ -351,60 +350,6 @@ impl<'a> Judge<'a> {
         let changes = step.differences.iter().filter(|it| it.after.skip_reason().is_none());
         step.before.head() == step.after.head()
             && changes.map(|it| size(it.before) - size(it.after)).sum::<i64>() >= MUCH_BYTES
-    }
-}
-
-/// Where the content came from that a step left in a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum MadeBy {
-    Writing,
-    /// With its blob, if that is one which git had before the step.
-    Git(Option<Oid>),
-}
-
-impl Step<'_> {
-    /// Reading so many files to look for moved work would take longer than a false alarm does harm.
-    fn is_large(&self) -> bool {
-        self.differences.iter().filter(|it| it.after.file().is_some()).count() > 5000
-    }
-
-    /// Snapshots do not record what a nested repository had checked out, so its last few moves stand in.
-    fn commits_in(&self, in_git: &InGit) -> Vec<Oid> {
-        let git = &in_git.git;
-        if in_git.is_nested {
-            let earlier = git.recent_moves().iter().take(4).filter_map(|step| step.from);
-            return git.repository.head().commit.into_iter().chain(earlier).collect();
-        }
-        let find = || {
-            let (start, tips) = (self.before.head(), self.after.head().into_iter().chain(self.after.left_tip));
-            start.into_iter().chain(tips.flat_map(|tip| git.since(start, tip))).collect()
-        };
-        self.commits.get_or_init(find).clone()
-    }
-
-    fn made_by_git(&self, InGit { git, path, .. }: &InGit, commits: &[Oid], old: &[u8], new: &[u8]) -> Result<MadeBy> {
-        let ids = git.ids_of(new)?;
-        let Some(blob) = git.stored(&ids).filter(|_| !new.is_empty()) else {
-            let has_conflict = |content: &[u8]| content.lines().any(|line| line.starts_with(b">>>>>>> "));
-            let is_merging = || git.repository.git_dir.join("MERGE_HEAD").exists();
-            return Ok(if has_conflict(new) && !has_conflict(old) && is_merging() {
-                MadeBy::Git(None)
-            } else {
-                MadeBy::Writing
-            });
-        };
-        let was_checked_out = || self.before.head().is_some_and(|head| git.blob_at(head, path) == Some(blob));
-        if !git.is_newer_than(blob, self.began) || was_checked_out() {
-            return Ok(MadeBy::Git(Some(blob).filter(|blob| git.staged(path) == Some(*blob))));
-        }
-        // It is new to git. Somebody wrote it and then staged or committed it, or else it was fetched or merged.
-        let is_written = |step: &Move| {
-            let has_changed_it = step.from.and_then(|from| git.blob_at(from, path)) != git.blob_at(step.to, path);
-            step.is_commit && git.is_newer_than(step.to, self.began) && has_changed_it
-        };
-        let is_in_a_commit = || git.holds(commits, path, &ids) || git.holds(git.safe_commits(), path, &ids);
-        let is_gits = !git.recent_moves().iter().any(is_written) && is_in_a_commit();
-        Ok(if is_gits { MadeBy::Git(None) } else { MadeBy::Writing })
     }
 }
 

@@ -1,15 +1,16 @@
 //! What is lost now.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::Result;
-use jiff::Timestamp;
 
 use super::{
-    judge::{Judge, Judgement, SAME_LOSS},
-    record::{Held, LostFile, Record, Standing, Unsaved},
+    judge::{Judge, Judgement},
+    missing::Loss,
+    present,
+    record::{LostFile, Record, Standing},
     register::Register,
-    returns::Returns,
+    returns::{Returns, settle_git_losses},
     rule::{self, Content},
     surroundings::{InGit, Surroundings},
 };
@@ -20,31 +21,10 @@ use crate::{
     },
     git::BlobIds,
     history::{History, Row},
-    model::{Kind, Oid, RepoPath, Selection, SkipReason, Slot, Snapshot},
+    model::{Kind, Oid, RepoPath, SkipReason, Slot, Snapshot},
+    rescue::Dropped,
     timeline::Timeline,
 };
-
-/// What went in one call, or in steps close together, and is still missing.
-#[derive(Clone)]
-pub struct Loss {
-    /// Its last step, which is `None` if that has not been recorded.
-    pub id: Option<Oid>,
-    pub time: Timestamp,
-    /// The subject of the call that did it.
-    pub call: Option<String>,
-    /// Each path once, in order.
-    pub files: Vec<LostFile>,
-    /// Files that are no loss by themselves, and come back with the others.
-    pub along: Vec<LostFile>,
-    pub unsaved: Vec<Unsaved>,
-    pub is_tidy: bool,
-    pub is_dismissed: bool,
-    /// Its steps, newest first.
-    pub steps: Vec<Held>,
-    /// Where its earliest call began.
-    call_start: u64,
-    first_time: Timestamp,
-}
 
 pub struct Losses<'a> {
     history: &'a History,
@@ -52,59 +32,6 @@ pub struct Losses<'a> {
     register: Option<Register>,
     /// What the step that stands for the disk discarded.
     pending: Option<Judgement>,
-}
-
-impl Loss {
-    /// Whether `id` is that of one of its steps, or of the call that they were part of.
-    pub fn is_named_by(&self, id: Oid) -> bool {
-        self.id == Some(id) || self.steps.iter().any(|step| step.id == id)
-    }
-
-    pub fn all_files(&self) -> impl Iterator<Item = &LostFile> {
-        self.files.iter().chain(&self.along)
-    }
-
-    pub fn touches(&self, selection: &Selection) -> bool {
-        let mut paths = self.all_files().map(|file| &file.path).chain(self.unsaved.iter().map(|it| &it.path));
-        paths.any(|path| selection.contains(path) || selection.reaches(path))
-    }
-
-    /// How many files and folders are missing.
-    pub fn count(&self) -> usize {
-        self.files.len() + self.unsaved.len()
-    }
-
-    pub fn newest_sequence(&self) -> u64 {
-        self.steps.first().map_or(0, |step| step.sequence)
-    }
-
-    /// Whether `earlier` belongs to it. A file that went twice was worked on in between, unless one step
-    /// only tells of what another took.
-    fn goes_back_to(&self, earlier: &Self) -> bool {
-        let is_in_same_call = earlier.newest_sequence() > self.call_start;
-        let is_soon_before = self.first_time.duration_since(earlier.time).abs() < SAME_LOSS;
-        let own: HashMap<_, _> = self.files.iter().map(|file| (&file.path, file.version)).collect();
-        let went_twice = earlier.files.iter().any(|file| own.get(&file.path).is_some_and(|it| *it != file.version));
-        (is_in_same_call || is_soon_before) && !went_twice
-    }
-
-    fn absorb(&mut self, earlier: Self) {
-        self.files.extend(earlier.files);
-        self.along.extend(earlier.along);
-        self.unsaved.extend(earlier.unsaved);
-        self.steps.extend(earlier.steps);
-        self.call = self.call.take().or(earlier.call);
-        (self.call_start, self.first_time) = (earlier.call_start, earlier.first_time);
-    }
-
-    fn sort(&mut self) {
-        for files in [&mut self.files, &mut self.along] {
-            files.sort_by(|a, b| a.path.cmp(&b.path));
-            files.dedup_by(|a, b| a.path == b.path);
-        }
-        self.along.retain(|file| self.files.binary_search_by(|lost| lost.path.cmp(&file.path)).is_err());
-        self.unsaved.sort_by(|a, b| a.path.cmp(&b.path));
-    }
 }
 
 impl<'a> Losses<'a> {
@@ -131,8 +58,7 @@ impl<'a> Losses<'a> {
             if self.register.as_ref().is_some_and(|register| register.summary.open.contains(&step.sequence))
                 && let Some(loss) = self.load(step.sequence)?.and_then(|record| self.still_missing(record))
             {
-                paths
-                    .extend(loss.files.into_iter().map(|it| it.path).chain(loss.unsaved.into_iter().map(|it| it.path)));
+                paths.extend(loss.items().into_iter().map(|it| it.path));
             }
         }
         Ok(paths.len())
@@ -146,10 +72,12 @@ impl<'a> Losses<'a> {
         for sequence in open.into_iter().rev() {
             if let Some(mut record) = self.load(sequence)? {
                 on_disk.take_off(&mut record, &self.history.objects);
+                self.register.iter().for_each(|register| settle_git_losses(&mut record, &register.around));
                 records.push(record);
             }
         }
         self.add_files_that_went_unseen(&mut records)?;
+        drop_what_files_stand_for(&mut records);
 
         let mut losses: Vec<Loss> = Vec::new();
         for earlier in records.into_iter().filter_map(|record| self.still_missing(record)) {
@@ -189,6 +117,7 @@ impl<'a> Losses<'a> {
             let present = self.history.newest_first().next().map(|(_, step)| step.state);
             let is_there = |file: &LostFile| self.history.objects.slot(&present?, &file.path).ok()?.file();
             record.files.retain(|file| is_there(file).is_none_or(|there| there.blob != file.version.blob));
+            self.register.iter().for_each(|register| settle_git_losses(&mut record, &register.around));
             let is_dismissed = summary.dismissed.contains(&sequence);
             Ok(self.still_missing(record).map(|loss| Loss { is_dismissed, ..loss }))
         };
@@ -233,18 +162,22 @@ impl<'a> Losses<'a> {
         for record in records.iter_mut() {
             gone.extend(record.files.extract_if(.., has_gone).map(|file| (record.step, file)));
         }
+        // The rescue store has followed it further than snapshots did.
+        let rescued =
+            records.iter().flat_map(|record| &record.rescued).filter(|it| around.rescue.check(&it.kept).is_ok());
+        let rescued: HashSet<_> = rescued.map(|it| &it.path).collect();
+        gone.retain(|(_, file)| !rescued.contains(&file.path));
         for (hidden_at, file) in gone {
             let Some(step) = self.first_without(&file.path, hidden_at.sequence) else { continue };
             let position =
                 records.iter().position(|record| record.step.sequence <= step.sequence).unwrap_or(records.len());
             if records.get(position).is_none_or(|record| record.step.sequence != step.sequence) {
-                let (files, unsaved) = (Vec::new(), Vec::new());
-                let record =
-                    Record { step: Held::of(step), time: step.time, files, unsaved, is_tidy: false, is_removal: false };
-                records.insert(position, record);
+                records.insert(position, Record::of(step));
             }
             // An ignored file is most likely as it was last seen. One that grew too large is not.
-            records[position].unsaved.retain(|it| it.reason != SkipReason::Ignored || !file.path.is_within(&it.path));
+            records[position]
+                .unsaved
+                .retain(|it| it.reason != Some(SkipReason::Ignored) || !file.path.is_within(&it.path));
             records[position].files.push(LostFile {
                 standing: Standing::Lost,
                 hidden_at: Some(hidden_at.sequence),
@@ -269,7 +202,7 @@ impl<'a> Losses<'a> {
     }
 
     /// What of `record` is neither on the disk nor in git now.
-    fn still_missing(&self, record: Record) -> Option<Loss> {
+    fn still_missing(&self, mut record: Record) -> Option<Loss> {
         let around = &self.register.as_ref()?.around;
         let (mut files, mut along) = (Vec::new(), Vec::new());
         for file in record.files.into_iter().filter(|file| file.standing != Standing::OutOfSight) {
@@ -279,8 +212,12 @@ impl<'a> Losses<'a> {
                 _ => along.push(file),
             }
         }
-        let unsaved: Vec<_> = record.unsaved.into_iter().filter(|it| !around.is_on_disk(&it.path)).collect();
-        if files.is_empty() && unsaved.is_empty() && (along.is_empty() || !record.is_removal) {
+        let (rescued, mut unsaved) = present::still_missing(record.rescued, around);
+        unsaved.extend(record.unsaved.into_iter().filter(|it| !around.is_on_disk(&it.path)));
+        unsaved.extend(present::without_objects(&mut record.in_git, around));
+        let mut standings = rescued.iter().map(|it| it.standing).chain(record.in_git.iter().map(|it| it.standing));
+        let has_more = standings.any(|it| it == Standing::Lost) || (record.is_removal && !along.is_empty());
+        if files.is_empty() && unsaved.is_empty() && !has_more {
             return None;
         }
         let position = self.history.position_of(record.step.sequence).ok();
@@ -291,6 +228,8 @@ impl<'a> Losses<'a> {
             call: call.map(|call| call.subject.clone()),
             files,
             along,
+            rescued,
+            in_git: record.in_git,
             unsaved,
             is_tidy: record.is_tidy,
             is_dismissed: false,
@@ -325,6 +264,18 @@ impl<'a> Losses<'a> {
     }
 }
 
+/// Work that went into a stash or the index, and that snapshots saw before, is reported as its files.
+fn drop_what_files_stand_for(records: &mut [Record]) {
+    let files = records.iter().flat_map(|record| &record.files).filter(|file| file.standing == Standing::Lost);
+    let reported: HashSet<_> = files.map(|file| file.version.blob).collect();
+    for record in records {
+        record.in_git.retain(|loss| {
+            let is_uncommitted = matches!(loss.dropped, Dropped::Stash(_) | Dropped::Staged { .. });
+            !is_uncommitted || loss.work.is_empty() || !loss.work.iter().all(|blob| reported.contains(blob))
+        });
+    }
+}
+
 /// Judges the timeline's new steps while git is still as they left it.
 pub fn catch_up(timeline: &Timeline) -> Result<()> {
     let mut register = Register::open(timeline)?;
@@ -352,7 +303,7 @@ pub fn find_loss(all: &mut Losses, outstanding: Vec<Loss>, id: Oid) -> Result<Lo
         if loss.is_named_by(id) {
             return Ok(loss);
         }
-        if by_holder.is_none() && loss.files.iter().any(|file| file.holder.id == id) {
+        if by_holder.is_none() && loss.items().iter().any(|item| item.holder == Some(id)) {
             by_holder = Some(loss);
         }
     }

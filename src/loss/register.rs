@@ -136,7 +136,8 @@ impl Register {
                 history.pins().last().is_some_and(|newest| newest.sequence > sequence)
             }
         };
-        let stored = self.unwritten.get(&sequence).cloned().or_else(|| files::read_json(&self.file_of(sequence)));
+        let stored =
+            self.unwritten.get(&sequence).cloned().or_else(|| files::read_packed(&self.file_of(sequence)).ok()?);
         let record = match stored.filter(is_true) {
             _ if is_pruned(sequence) => None,
             None => self.judge_again(sequence)?,
@@ -167,13 +168,18 @@ impl Register {
         let returns = Returns::after(&history, self.summary.reviewed_to)?;
         for sequence in self.summary.open.clone() {
             let Some(mut record) = self.record(&history, sequence)? else { continue };
-            let count = record.files.len();
-            if returns.take_off(&mut record, &history.objects) == BroughtBy::Restore {
+            let count = record.standings().count();
+            let by = returns.take_off(&mut record, &history.objects).max(returns.take_off_rescued(
+                &mut record,
+                &history,
+                &self.around,
+            ));
+            if by == BroughtBy::Restore {
                 self.summary.last_recovered = self.summary.last_recovered.max(sequence);
             }
             if record.is_empty() {
                 self.forget(sequence);
-            } else if record.files.len() < count {
+            } else if record.standings().count() < count {
                 self.write(record);
             }
         }
@@ -203,7 +209,7 @@ impl Register {
 
     fn write(&mut self, record: Record) {
         let sequence = record.step.sequence;
-        if self.lock.is_none() || files::write_json(&self.file_of(sequence), &record, Durability::Cached).is_err() {
+        if self.lock.is_none() || files::write_packed(&self.file_of(sequence), &record, Durability::Cached).is_err() {
             // The summary must not get ahead of a record that is still as it was.
             self.lock = None;
             self.unwritten.insert(sequence, record);

@@ -1,18 +1,22 @@
 //! Noticing that a lost file has come back.
 
-use std::collections::HashMap;
+use std::{cell::OnceCell, collections::HashMap};
 
 use anyhow::Result;
 
 use super::{
+    beyond::MAX_SEARCHED_BYTES,
+    git_work,
     record::{LostFile, Record, Standing},
     rule::{self, Content},
+    surroundings::Surroundings,
 };
 use crate::{
-    base::error::is_damage,
+    base::{error::is_damage, files},
     history::History,
-    model::{Difference, Kind, Oid, RepoPathBuf, Selection, Slot, Version, merge_lines},
+    model::{Difference, Kind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Version, merge_lines},
     objects::Objects,
+    rescue::{Dropped, Kept},
 };
 
 /// Work that is merged into later work is looked for in so many of the file's next versions.
@@ -25,6 +29,9 @@ pub struct Returns {
     by_path: HashMap<RepoPathBuf, Vec<Arrival>>,
     /// The last step that brought each blob to any path.
     by_blob: HashMap<Oid, u64>,
+    /// The precious versions that later looks saw end, each with the step of its look.
+    precious: OnceCell<HashMap<RepoPathBuf, Vec<(u64, Kept)>>>,
+    searched_from: u64,
     pub searched_to: u64,
 }
 
@@ -44,7 +51,7 @@ pub enum BroughtBy {
 impl Returns {
     /// What the steps after `sequence` brought, a pending one included.
     pub fn after(history: &History, sequence: u64) -> Result<Self> {
-        let mut returns = Self { searched_to: sequence, ..Self::default() };
+        let mut returns = Self { searched_from: sequence, searched_to: sequence, ..Self::default() };
         let first = history.position_of(sequence + 1).unwrap_or_else(|place| place);
         for (position, step) in (first..=history.pins().len()).filter_map(|at| Some((at, history.at(at)?))) {
             // Against its neighbour, whatever was pruned between the two.
@@ -75,6 +82,45 @@ impl Returns {
         by
     }
 
+    /// As [`Self::take_off`], for what the rescue store had.
+    pub fn take_off_rescued(&self, record: &mut Record, history: &History, around: &Surroundings) -> BroughtBy {
+        let lost_at = record.step.sequence;
+        let mut by = BroughtBy::Nothing;
+        record.rescued.retain(|file| {
+            let ended = self.precious(around).get(&file.path).into_iter().flatten();
+            let mut later = ended
+                .filter(|(step, _)| *step > lost_at)
+                .map(|(_, kept)| kept)
+                .chain(around.catalogue().get(&file.path));
+            let Some(back) = later.find(|kept| kept.step > lost_at && kept.has_content_of(&file.kept)) else {
+                return true;
+            };
+            let step = history.position_of(back.step).ok().and_then(|position| history.at(position));
+            by = by.max(if step.is_some_and(|it| it.kind() == Kind::Restore) {
+                BroughtBy::Restore
+            } else {
+                BroughtBy::Edit
+            });
+            false
+        });
+        let count = record.in_git.len();
+        settle_git_losses(record, around);
+        let is_restore = || history.newest().is_some_and(|newest| newest.kind() == Kind::Restore);
+        if record.in_git.len() < count && is_restore() { BroughtBy::Restore } else { by }
+    }
+
+    fn precious(&self, around: &Surroundings) -> &HashMap<RepoPathBuf, Vec<(u64, Kept)>> {
+        self.precious.get_or_init(|| {
+            let mut ended = HashMap::<_, Vec<_>>::new();
+            for look in around.rescue.looks(|look| look.step > self.searched_from).into_iter().flatten() {
+                for turnover in look.files {
+                    ended.entry(turnover.path).or_default().extend(turnover.before.map(|kept| (look.step, kept)));
+                }
+            }
+            ended
+        })
+    }
+
     fn brought_back(&self, file: &LostFile, lost_at: u64, objects: &Objects) -> BroughtBy {
         let later = || self.by_path.get(&file.path).into_iter().flatten().filter(|it| it.sequence > lost_at);
         let is_it = |arrival: &&Arrival| arrival.blob == file.version.blob || file.standing == Standing::OutOfSight;
@@ -90,6 +136,24 @@ impl Returns {
             None => BroughtBy::Nothing,
         }
     }
+}
+
+/// Takes off what git has again, and lets that only come along whose work is somewhere else by now.
+pub fn settle_git_losses(record: &mut Record, around: &Surroundings) {
+    let on_disk = |path: &RepoPath| files::read_limited(&around.on_disk(path), MAX_SEARCHED_BYTES).ok();
+    record.in_git.retain_mut(|loss| match git_work::whereabouts(&loss.place, &loss.dropped, around, &on_disk) {
+        git_work::Whereabouts::Back => false,
+        git_work::Whereabouts::Elsewhere => {
+            loss.standing = Standing::Along;
+            loss.is_repository()
+                || (matches!(loss.dropped, Dropped::Ref { .. }) && !record.is_removal)
+                || around.is_missing(&loss.place.top.join(".git"))
+        }
+        git_work::Whereabouts::Nowhere(work) => {
+            loss.work = work;
+            true
+        }
+    });
 }
 
 fn holds_work_of(file: &LostFile, blob: Oid, objects: &Objects) -> Option<bool> {

@@ -124,6 +124,13 @@ pub fn is_held_by(version: &Content, replacement: Option<&Content>, others: &[Co
         || (has_own_lines && version.beyond(others.iter().chain(replacement)).is_empty())
 }
 
+/// Whether most of what `version` has beyond `base` is in none of `others`.
+pub fn is_mostly_beyond(version: &Content, base: &Content, others: &[Content]) -> bool {
+    let work = amount(&version.beyond(std::iter::once(base)));
+    others.iter().all(|other| other.text != version.text)
+        && 2 * amount(&version.beyond(others.iter().chain([base]))).bytes > work.bytes
+}
+
 impl Content {
     pub fn of(bytes: &[u8]) -> Self {
         let mut content = Self { is_binary: is_binary(bytes), ..Self::default() };

@@ -3,6 +3,7 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::{BTreeMap, HashMap},
+    path::PathBuf,
     rc::Rc,
 };
 
@@ -15,6 +16,8 @@ use crate::{
     git::{Committed, Repository},
     history::History,
     model::{Difference, RepoPath, RepoPathBuf, Selection, SessionId, Slot, Snapshot, TurnId},
+    rescue::{Catalogue, Kept, Rescue},
+    sys::stamp::Stamp,
     timeline::{About, OpenCall, Timeline},
 };
 
@@ -26,6 +29,8 @@ const OPEN_CALL_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
 pub struct Surroundings {
     timeline: Timeline,
     about: About,
+    pub rescue: Rescue,
+    catalogue: OnceCell<Catalogue>,
     /// Read before any history, so that a call which ends meanwhile is found in one of the two.
     open_calls: Vec<OpenCall>,
     /// The project's repository and those nested in it, by the project path of their tops.
@@ -61,15 +66,31 @@ impl Surroundings {
         Self {
             timeline: timeline.clone(),
             about: timeline.about().unwrap_or_default(),
+            rescue: Rescue::of(timeline),
+            catalogue: OnceCell::new(),
             open_calls,
             repositories: RefCell::default(),
             rebuildable: OnceCell::new(),
         }
     }
 
+    pub fn on_disk(&self, path: &RepoPath) -> PathBuf {
+        path.on_disk(&self.about.project)
+    }
+
+    /// Whether the file at `path` has the size and time of `kept`.
+    pub fn has(&self, path: &RepoPath, kept: &Kept) -> bool {
+        Stamp::of_entry(&self.on_disk(path)).is_some_and(|stamp| kept.is_like(stamp))
+    }
+
+    /// The precious files as they were last seen.
+    pub fn catalogue(&self) -> &Catalogue {
+        self.catalogue.get_or_init(|| self.rescue.catalogue().unwrap_or_default())
+    }
+
     /// Whether `path` is known to be off the disk. Of another machine's disk, nothing is.
     pub fn is_missing(&self, path: &RepoPath) -> bool {
-        let found = path.on_disk(&self.about.project).symlink_metadata().if_present();
+        let found = self.on_disk(path).symlink_metadata().if_present();
         self.about.fetched.is_none() && matches!(found, Ok(None))
     }
 
@@ -103,7 +124,8 @@ impl Surroundings {
             return found;
         }
         let of_sibling = self.siblings().filter(About::exists).find_map(|about| Repository::at(&about.project));
-        of_sibling.or_else(|| self.timeline.store.host_repository())
+        let as_recorded = || Repository::in_git_dir(&self.about.shared_git_dir.as_ref()?.0);
+        of_sibling.or_else(as_recorded).or_else(|| self.timeline.store.host_repository())
     }
 
     fn siblings(&self) -> impl Iterator<Item = About> {

@@ -4,17 +4,23 @@
 //! for. Each deletion is written down before it happens: in the journal with its reason, in the timeline
 //! so that it is not taken for damage, and in each outbox so that a remote may follow.
 
+use std::{path::PathBuf, time::Duration};
+
 use anyhow::Result;
 
 use super::transfer;
 use crate::{
-    base::{files, lock::PATIENCE},
+    base::{files, lock::PATIENCE, scratch},
     model::Kind,
     project::links,
+    rescue::{References, Rescue, Vault},
     settings::Dirs,
     store::{Deleted, Deletion, Grounds, Maintenance, ObjectWriter, Store, WriterCache},
     timeline::{Pin, Timeline, strays},
 };
+
+/// How long a writer in the rescue store is waited for. One may be copying gigabytes.
+const VAULT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Deleter<'a> {
     store: &'a Store,
@@ -51,6 +57,31 @@ impl<'a> Deleter<'a> {
         self.maintenance.delete_refs(&names, &warrant)
     }
 
+    /// Deletes files of the rescue store.
+    pub fn delete_rescued(&self, files: &[PathBuf], reason: Grounds) -> Result<()> {
+        self.store.journal.remove_files(&self.store.deletion(Deleted::Rescued, files.len(), reason), files)
+    }
+
+    /// Frees the rescued content that no record names. Says whether it could, which it cannot beside a writer.
+    pub fn collect_rescued(&self) -> Result<bool> {
+        let vault = Vault::beside(self.store);
+        if !vault.dir.is_dir() {
+            return Ok(true);
+        }
+        let Some(_alone) = vault.try_lock_alone(VAULT_PATIENCE)? else { return Ok(false) };
+        let mut references = References::default();
+        for rescue in Rescue::all_of(self.store)? {
+            if let Some((_, error)) = rescue.add_references(&mut references)?.pop() {
+                return Err(error.context("no rescued file is deleted"));
+            }
+            [rescue.dir.join("looks"), rescue.dir].iter().for_each(|dir| scratch::sweep(dir, scratch::ABANDONED_AFTER));
+        }
+        self.delete_rescued(&vault.garbage(&references)?, Grounds::Superseded)?;
+        scratch::sweep(&vault.dir, scratch::ABANDONED_AFTER);
+        vault.set_usage(vault.count_usage());
+        Ok(true)
+    }
+
     /// Packs the store, and frees whatever no ref pins if anything was deleted.
     pub fn compact(&self) -> Result<()> {
         self.maintenance.compact()
@@ -79,10 +110,13 @@ impl<'a> Deleter<'a> {
             && (store.is_guest() || store.refs(&["refs/"])?.is_empty())
             && files::children_for_certain(&store.own("damaged"))?.is_empty();
         let (what, folder) = if is_last { (Deleted::Store, &store.folder) } else { (Deleted::Timeline, &timeline.dir) };
-        store
-            .journal
-            .warrant(&store.deletion(what, 1, Grounds::Empty).in_timeline(timeline.id))?
-            .remove_folder(folder)?;
+        let warrant = store.journal.warrant(&store.deletion(what, 1, Grounds::Empty).in_timeline(timeline.id))?;
+        let rescue = Rescue::of(timeline);
+        let rescued = if is_last { &rescue.vault.dir } else { &rescue.dir };
+        if rescued.exists() {
+            warrant.remove_folder(rescued)?;
+        }
+        warrant.remove_folder(folder)?;
         links::remove_dangling(dirs)
     }
 }

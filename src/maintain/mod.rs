@@ -6,3 +6,4 @@ mod delete;
 pub mod prune;
 pub mod transfer;
 pub mod verify;
+mod verify_rescued;

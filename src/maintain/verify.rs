@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::verify_rescued::RescueDamage;
 use crate::{
     base::{
         files::{self, Durability},
@@ -60,6 +61,7 @@ pub fn verify(store: &Store) -> Result<Findings> {
             }
         }
     }
+    findings.damage.extend(RescueDamage::find(store)?.problems().map(|problem| Damage { snapshot: None, problem }));
     Ok(findings)
 }
 
@@ -114,6 +116,7 @@ pub fn repair(dirs: &Dirs, store: &Store) -> Result<()> {
     let maintenance = store.maintenance(PATIENCE)?;
     let timelines = Timeline::all_in(store)?;
     let _locks = timelines.iter().map(|timeline| timeline.lock_for_deleting(PATIENCE)).collect::<Result<Vec<_>>>()?;
+    RescueDamage::find(store)?.repair(store)?;
     store.mend_packs(Scrutiny::Thorough)?;
     let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
     let objects = store.objects();

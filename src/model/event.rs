@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    danger::Danger,
     ids::{CallId, SessionId, TurnId},
     path::RepoPathBuf,
     snapshot::Checkpoint,
@@ -30,6 +31,9 @@ pub struct AgentEvent {
     /// The subagent that the event is about, if it is not the session's main agent.
     pub subagent: Option<String>,
     pub action: Action,
+    /// What the call that begins has declared, or its command has named.
+    #[serde(default)]
+    pub dangers: Vec<Danger>,
     /// Unique to one run of a hook, which may be delivered both to a slow watcher and by a scan.
     pub nonce: u64,
     /// When the agent stops waiting for the hook, in nanoseconds since 1970.

@@ -1,6 +1,7 @@
 //! What the other rooms talk about: paths, ids, states, snapshots and events. Nothing here does input or output.
 
 mod content;
+mod danger;
 mod event;
 mod ids;
 mod oid;
@@ -10,6 +11,7 @@ mod state;
 
 pub use self::{
     content::{count_lines, diff_lines, is_binary, merge_lines},
+    danger::{Danger, Extent, Harm},
     event::{Action, AgentEvent, Call, Trigger},
     ids::{CallId, SessionId, TimelineId, TurnId},
     oid::{HashKind, Mode, ObjectKind, Oid},

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::{base::text, sys::bytes};
 
 /// A path from the top of a project, which is itself the empty path. It is displayed as printable text.
+///
+/// Only the rescue store knows of paths outside the project. Those are absolute.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, RefCastCustom)]
 #[repr(transparent)]
 pub struct RepoPath(BStr);
@@ -42,6 +44,15 @@ impl RepoPath {
     /// `path` as seen from the project at `root`, if it lies in there.
     pub fn within<'a>(root: &Path, path: &'a Path) -> Option<&'a Self> {
         Some(Self::new(bytes::of_path(path.strip_prefix(root).ok()?)))
+    }
+
+    /// As [`Self::within`], but a path outside the project stays as it is.
+    pub fn locating<'a>(root: &Path, path: &'a Path) -> &'a Self {
+        Self::within(root, path).unwrap_or(Self::new(bytes::of_path(path)))
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.0.starts_with(b"/")
     }
 
     pub fn is_root(&self) -> bool {

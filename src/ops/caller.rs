@@ -10,7 +10,9 @@ use crate::{
     history::History,
     model::{RepoPath, RepoPathBuf, Selection, State},
     project::{Project, Survey},
+    rescue::Rescue,
     settings::{Dirs, StoreKind},
+    sys::bytes,
     timeline::Timeline,
 };
 
@@ -76,6 +78,24 @@ impl Caller {
     /// Paths as the caller gave them, as project paths.
     pub fn selection(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
         Ok(Selection(arguments.iter().map(|argument| self.project_path(project, argument)).collect::<Result<_>>()?))
+    }
+
+    /// As [`Self::selection`], but with the paths outside the project that the rescue store knows of.
+    pub fn selection_anywhere(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
+        Ok(Selection(arguments.iter().map(|argument| self.any_path(project, argument)).collect::<Result<_>>()?))
+    }
+
+    pub fn any_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
+        self.project_path(project, argument).or_else(|is_outside| {
+            let spelled = paths::normalized(&self.dir.join(argument));
+            let resolved =
+                spelled.parent().zip(spelled.file_name()).map(|(dir, name)| paths::canonical(dir).join(name));
+            let path = RepoPath::new(bytes::of_path(&resolved.unwrap_or(spelled))).to_owned();
+            let rescue = project.find_timeline()?.map(|timeline| Rescue::of(&timeline));
+            let is_known =
+                rescue.map_or(Ok(None), |it| it.versions_before(&Selection::only(&path), |_| true))?.is_some();
+            if is_known { Ok(path) } else { Err(is_outside) }
+        })
     }
 
     pub fn project_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {

@@ -10,12 +10,13 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    agent::{self, Hook, Meaning, Mention},
+    agent::{self, Hook, Meaning},
     base::{fail, log, paths, random_number, text},
     daemon,
-    model::{Action, RepoPath, Trigger},
+    model::{Action, Danger, Extent, Harm, RepoPath, Trigger},
     project::{Project, failures},
     settings::{Dirs, LoadedSettings},
+    shell::{self, Reading, ThisMachine},
     sys::{bytes, file_clock, signals::ExitTimer},
 };
 
@@ -58,14 +59,24 @@ impl Request {
         let cwd = [&hook.cwd, &self.directory, &hook.workspace].into_iter().flatten().next();
         let cwd = paths::canonical(&self.shell_dir.join(cwd.map_or(Path::new(""), PathBuf::as_path)));
 
-        for project in self.projects(&dirs, &hook, &cwd, &self.shell_dir) {
+        let reading = read_call(&hook, &cwd);
+        let projects = self.projects(&dirs, &hook, &reading, &cwd);
+        for project in &projects {
             let timeout = project.settings().hook_timeout;
             exit_timer.set(timeout.saturating_sub(started.elapsed()));
             PROJECT.get_or_init(|| project.clone());
             fail::point("hook");
-            let trigger = trigger(&hook, &project, &cwd, started_nanos.saturating_add(timeout.as_nanos() as i64))?;
-            daemon::record_for_hook(&project, &trigger, started + timeout, self.start_watcher);
-            for worktree in worktrees_in_danger(&hook, &project) {
+            let mut trigger = trigger(&hook, project, &cwd, started_nanos.saturating_add(timeout.as_nanos() as i64))?;
+            if let Trigger::Agent(event) = &mut trigger
+                && let Action::BeforeCall(call) | Action::AfterCall(call) = &mut event.action
+            {
+                call.discards_with_git = reading.discards_with_git;
+                if matches!(event.action, Action::BeforeCall(_)) {
+                    event.dangers = dangers_for(project, &projects, &reading.dangers);
+                }
+            }
+            daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
+            for worktree in worktrees_in_danger(&hook, project) {
                 daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
             }
         }
@@ -73,7 +84,8 @@ impl Request {
     }
 
     /// The project that the event is about. A turn's end also concerns the one that the agent started in.
-    fn projects(&self, dirs: &Dirs, hook: &Hook, cwd: &Path, shell_dir: &Path) -> Vec<Project> {
+    fn projects(&self, dirs: &Dirs, hook: &Hook, reading: &Reading, cwd: &Path) -> Vec<Project> {
+        let shell_dir = &self.shell_dir;
         if let Some(directory) = &self.directory {
             return vec![Project::around(dirs, &shell_dir.join(directory))];
         }
@@ -92,13 +104,11 @@ impl Request {
                 let owner = |folder: &PathBuf| other_project(&here, folder, true).unwrap_or_else(|| here.clone());
                 distinct(folders.iter().take(MAX_FOLDERS).map(owner))
             }
-            Meaning::Event { command: Some(command), .. } => {
-                let others = agent::mentions(command, cwd).into_iter().filter_map(|mention| match mention {
-                    Mention::Enters(dir) => other_project(&here, &dir, true),
-                    Mention::Names(path) if !path.starts_with(&here.root) => other_project(&here, &path, false),
-                    Mention::Names(_) => None,
-                });
-                distinct([here.clone()].into_iter().chain(others))
+            Meaning::Event { command: Some(_), .. } => {
+                let entered = reading.entered.iter().filter_map(|dir| other_project(&here, dir, true));
+                let away = reading.mentioned.iter().filter(|path| !path.starts_with(&here.root));
+                let mentioned = away.filter_map(|path| other_project(&here, path, false));
+                distinct([here.clone()].into_iter().chain(entered).chain(mentioned))
             }
             _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SessionEnd)) => {
                 let started_in = workspace().filter(|other| other.root != here.root && other.has_timeline());
@@ -107,6 +117,43 @@ impl Request {
             _ => vec![here],
         }
     }
+}
+
+/// What a call declares or its command names, with each path as it really is.
+fn read_call(hook: &Hook, cwd: &Path) -> Reading {
+    let mut reading = match &hook.meaning {
+        Meaning::Event { targets: Some(targets), .. } => {
+            let replaces =
+                matches!(hook.action(), Some(Action::BeforeCall(call)) if agent::replaces_whole_files(&call.tool));
+            let harm = if replaces { Harm::Write } else { Harm::Edit };
+            let dangers = targets.iter().map(|target| Danger::new(cwd.join(target), harm.clone())).collect();
+            Reading { dangers, ..Reading::default() }
+        }
+        Meaning::Event { command: Some(command), .. } => shell::read(command, cwd, &ThisMachine),
+        _ => Reading::default(),
+    };
+    for Danger { path, harm, .. } in &mut reading.dangers {
+        // Only removing a symlink by its own name leaves alone what it leads to.
+        let is_itself = matches!(harm, Harm::Remove | Harm::Move(_)) && !bytes::of_path(path).ends_with(b"/");
+        *path = match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) if is_itself => paths::canonical(parent).join(name),
+            _ => paths::canonical(path),
+        };
+    }
+    reading
+}
+
+/// The dangers that are `project`'s to guard against. What lies in none of `all` falls to the first.
+fn dangers_for(project: &Project, all: &[Project], dangers: &[Danger]) -> Vec<Danger> {
+    let is_its_own = |danger: &&Danger| {
+        // A whole project that is removed is missed in the one where that was done, too.
+        let holds = |it: &&Project| {
+            danger.path.starts_with(&it.root) && (danger.path != it.root || danger.extent != Extent::All)
+        };
+        let innermost = all.iter().filter(holds).max_by_key(|it| it.root.as_os_str().len());
+        project.root.starts_with(&danger.path) || innermost.or(all.first()).is_some_and(|it| it.root == project.root)
+    };
+    dangers.iter().filter(is_its_own).cloned().collect()
 }
 
 /// The project other than `here` that holds `path`, if it is one to record. A repository that has no

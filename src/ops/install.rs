@@ -12,7 +12,11 @@ use crate::{
         install::{self, Edit, Effect, HookCommand},
     },
     base::error::problem,
-    project::Project,
+    capture::{Leeway, Unobserved},
+    model::{RepoPathBuf, SkipReason},
+    objects::Preview,
+    project::{Project, Survey},
+    settings,
 };
 
 /// Whose settings to change.
@@ -27,6 +31,8 @@ pub struct Target {
 pub struct Install {
     pub target: Target,
     pub starts_watcher: bool,
+    /// Also sets `keep_secrets` in the user's settings.
+    pub keeps_secrets: bool,
 }
 
 pub struct Uninstall(pub Target);
@@ -35,6 +41,9 @@ pub struct Uninstall(pub Target);
 #[serde(transparent)]
 pub struct Reply {
     pub files: Vec<SettingsFile>,
+    /// The project's secrets, if nothing keeps them.
+    #[serde(skip)]
+    pub unprotected_secrets: Vec<RepoPathBuf>,
     /// One agent's broken settings do not stop the others.
     #[serde(skip)]
     pub errors: Vec<anyhow::Error>,
@@ -64,6 +73,11 @@ impl Install {
         let mut reply = target.carry_out(caller, edits);
         reply.files.iter_mut().for_each(|file| file.next_step = install::next_step(file.agent, &scope));
         reply.full_path = Some(command.program).filter(|program| program != "wipsnap");
+        if self.keeps_secrets && !target.dry_run {
+            settings::switch_on(&caller.dirs, "keep_secrets")?;
+        } else if !self.keeps_secrets && !project.settings().keep_secrets {
+            reply.unprotected_secrets = secrets_in(&project).unwrap_or_default();
+        }
         Ok(reply)
     }
 
@@ -117,7 +131,8 @@ impl Target {
             }
             Ok(SettingsFile { agent: edit.agent, action: edit.effect(), path: edit.path, next_step: None })
         };
-        let mut reply = Reply { files: Vec::new(), errors: Vec::new(), full_path: None };
+        let mut reply =
+            Reply { files: Vec::new(), unprotected_secrets: Vec::new(), errors: Vec::new(), full_path: None };
         for edit in edits {
             match edit.and_then(apply) {
                 Ok(file) => reply.files.push(file),
@@ -126,4 +141,18 @@ impl Target {
         }
         reply
     }
+}
+
+/// The secrets that a capture meets, ignored or not. Only a repository is looked through.
+fn secrets_in(project: &Project) -> Option<Vec<RepoPathBuf>> {
+    project.repository().and(project.check_capturable().ok())?;
+    let preview = Preview::of_names(project.store().ok()?.hash);
+    let mut survey = Survey::take(project, Leeway::default(), &preview, &Unobserved).ok()?;
+    let skipped = survey.all_skipped().into_iter().filter(|it| !it.is_dir && !it.tracked);
+    Some(
+        skipped
+            .filter(|it| it.reason == SkipReason::Secret || survey.scanner.is_secret(&it.path))
+            .map(|it| it.path)
+            .collect(),
+    )
 }

@@ -9,10 +9,11 @@ use serde::{Serialize, Serializer};
 use super::{caller::Caller, json};
 use crate::{
     base::error::problem,
+    daemon,
     history::History,
-    loss::{self, How, Loss, Losses, find_loss},
-    model::{Oid, RepoPath, SkipReason, Snapshot},
-    project::Project,
+    loss::{self, How, Item, ItemKind, Loss, Losses, Unsaved, find_loss},
+    model::{Oid, RepoPathBuf, Snapshot},
+    project::{Project, Survey},
 };
 
 pub struct Request {
@@ -51,9 +52,9 @@ pub struct Dismissed {
 }
 
 #[derive(Serialize)]
-struct FileFields<'a> {
+struct FileFields {
     #[serde(flatten, serialize_with = "json::path")]
-    path: &'a RepoPath,
+    path: RepoPathBuf,
     /// The snapshot that holds it.
     id: Option<Oid>,
     time: Timestamp,
@@ -62,14 +63,15 @@ struct FileFields<'a> {
     tidied: bool,
     recoverable: bool,
     dismissed: bool,
-    reason: Option<SkipReason>,
+    reason: Option<&'static str>,
+    kind: ItemKind,
 }
 
 impl Request {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         let history = with_disk(caller, &project, self.timeline.as_deref())?;
-        let selection = caller.selection(&project, &self.paths)?;
+        let selection = caller.selection_anywhere(&project, &self.paths)?;
         caller.mention_predecessor(&project, history.timeline.as_ref());
 
         let mut all = Losses::of(&history)?;
@@ -82,11 +84,9 @@ impl Request {
             }
         }
         losses.retain(|loss| self.since.is_none_or(|since| loss.time >= since) && loss.touches(&selection));
-        for loss in &mut losses {
-            loss.files.retain(|file| selection.contains(&file.path));
-            loss.along.retain(|file| selection.contains(&file.path));
-            loss.unsaved.retain(|unsaved| selection.reaches(&unsaved.path));
-        }
+        losses.iter_mut().for_each(|loss| {
+            loss.retain(|path, is_whole| selection.contains(path) || (is_whole && selection.reaches(path)))
+        });
         Ok(Reply {
             losses,
             tidy_ups: if lists_tidy_ups { 0 } else { all.count_tidy_ups() },
@@ -117,7 +117,15 @@ impl Dismiss {
 fn with_disk(caller: &Caller, project: &Project, timeline: Option<&str>) -> Result<History> {
     let mut history = caller.history(project, timeline)?;
     if history.newest().is_some() && timeline.is_none() {
-        history.add_pending(caller.state_on_disk(project, &history)?, project.repository().as_ref());
+        daemon::secure_held_files(project);
+        if project.root.exists() {
+            project.check_capturable()?;
+            let mut survey = Survey::readable_through(project, &history.objects, &*caller.audience)?;
+            history.add_pending(survey.state, project.repository().as_ref());
+            history.add_unrecorded(Some(&mut survey))?;
+        } else {
+            history.add_removal()?;
+        }
     }
     Ok(history)
 }
@@ -126,22 +134,20 @@ impl Serialize for Reply {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut rows, mut seen) = (Vec::new(), HashSet::new());
         for loss in &self.losses {
-            let row = |path, id: Option<Oid>, how, reason| FileFields {
-                path,
-                id,
+            // Unless all is asked for, a path comes once, in the version that was lost last.
+            let is_wanted = |item: &Item| self.all || (item.holder.is_some() && seen.insert(item.path.clone()));
+            rows.extend(loss.items().into_iter().filter(is_wanted).map(|item| FileFields {
+                id: item.holder,
                 time: loss.time,
-                how,
+                how: item.how,
                 step: loss.id,
                 tidied: loss.is_tidy,
-                recoverable: id.is_some(),
+                recoverable: item.holder.is_some(),
                 dismissed: loss.is_dismissed,
-                reason,
-            };
-            // Unless all is asked for, a path comes once, in the version that was lost last.
-            let files = loss.files.iter().filter(|file| seen.insert(&file.path) || self.all);
-            rows.extend(files.map(|file| row(&file.path, Some(file.holder.id), file.how, None)));
-            let unsaved = loss.unsaved.iter().filter(|_| self.all);
-            rows.extend(unsaved.map(|it| row(&it.path, None, How::Deleted, Some(it.reason))));
+                reason: item.unsaved.map(Unsaved::reason_name),
+                kind: item.kind,
+                path: item.path,
+            }));
         }
         rows.serialize(serializer)
     }

@@ -4,6 +4,7 @@
 //! removed. Nothing here knows of terminals or HTTP: what must be said on the way goes to an [`Audience`].
 
 mod caller;
+mod coverage;
 pub mod doctor;
 pub mod hook;
 pub mod install;
@@ -23,6 +24,7 @@ pub mod verify;
 
 pub use self::{
     caller::{Audience, Caller},
+    coverage::Coverage,
     review::{Comparison, Counter, Review},
     step::{CountedChange, Step},
 };

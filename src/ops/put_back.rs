@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::{caller::Caller, json};
 use crate::{
+    daemon,
     history::{History, StepSet},
     loss::Unsaved,
-    model::{Oid, RepoPathBuf, SkipReason},
+    model::{Oid, RepoPathBuf},
     project::Project,
     restore::{self, Conclusion, Refusal, RefusalReason, Wanted},
 };
@@ -20,6 +21,8 @@ pub struct Restore {
     pub paths: Vec<PathBuf>,
     /// Captured files that the snapshot lacks are removed.
     pub exact: bool,
+    /// Git's index is restored, and no file.
+    pub staged: bool,
     pub options: restore::Options,
 }
 
@@ -50,6 +53,11 @@ pub struct Reply {
     pub written: Vec<RepoPathBuf>,
     #[serde(serialize_with = "json::names")]
     pub removed: Vec<RepoPathBuf>,
+    /// The repositories, refs and stashes that came back.
+    #[serde(serialize_with = "json::names")]
+    pub git: Vec<RepoPathBuf>,
+    #[serde(serialize_with = "json::names")]
+    pub staged: Vec<RepoPathBuf>,
     pub refused: Vec<Refused>,
     #[serde(serialize_with = "json::names")]
     pub recovered: Vec<RepoPathBuf>,
@@ -79,13 +87,13 @@ pub struct Refused {
 pub struct Unrecoverable {
     #[serde(flatten, serialize_with = "json::path")]
     pub path: RepoPathBuf,
-    pub reason: SkipReason,
+    pub reason: &'static str,
     pub detail: &'static str,
 }
 
 impl From<&Unsaved> for Unrecoverable {
     fn from(unsaved: &Unsaved) -> Self {
-        Self { path: unsaved.path.clone(), reason: unsaved.reason, detail: unsaved.explanation() }
+        Self { path: unsaved.path.clone(), reason: unsaved.reason_name(), detail: unsaved.explanation() }
     }
 }
 
@@ -93,8 +101,11 @@ impl Restore {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         let timeline = self.timeline.map(|id| caller.timeline(&id)).transpose()?;
-        let selection = caller.selection(&project, &self.paths)?;
-        let request = restore::Request::Restore { id: self.id, timeline, selection, exact: self.exact };
+        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let request = match self.staged {
+            true => restore::Request::Index { id: self.id, selection },
+            false => restore::Request::Restore { id: self.id, timeline, selection, exact: self.exact },
+        };
         carry_out(caller, project, request, &self.options)
     }
 }
@@ -125,9 +136,9 @@ impl Recover {
             && let Ok(snapshot) = History::of_project(project)?.resolve(word)
         {
             let id = Some((snapshot.id, caller.project_path(project, first).ok()));
-            return Ok(Wanted { id, selection: caller.selection(project, rest)? });
+            return Ok(Wanted { id, selection: caller.selection_anywhere(project, rest)? });
         }
-        Ok(Wanted { id: None, selection: caller.selection(project, &self.words)? })
+        Ok(Wanted { id: None, selection: caller.selection_anywhere(project, &self.words)? })
     }
 }
 
@@ -138,6 +149,7 @@ fn carry_out(
     options: &restore::Options,
 ) -> Result<Reply> {
     caller.mention_other_store(&project, project.store()?.kind);
+    daemon::secure_held_files(&project);
     let report = restore::run(&project, request, options, &*caller.audience)?;
     let refused = |Refusal { path, reason, detail, can_be_forced }| Refused { path, reason, detail, can_be_forced };
     Ok(Reply {
@@ -145,6 +157,8 @@ fn carry_out(
         from: report.conclusion.source.as_ref().map(|source| source.id),
         written: report.written,
         removed: report.removed,
+        git: report.in_git,
+        staged: report.staged,
         refused: report.refused.into_iter().map(refused).collect(),
         recovered: report.conclusion.recovered.iter().cloned().collect(),
         trashed: report.trashed,

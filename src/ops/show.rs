@@ -1,6 +1,6 @@
 //! What one snapshot changed, how two differ, and one file as a snapshot has it.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use anyhow::Result;
 use serde::{
@@ -10,13 +10,15 @@ use serde::{
 
 use super::{
     caller::Caller,
+    json,
     review::{Comparison, Review},
     step::{CountedChange, Step},
 };
 use crate::{
-    base::error,
-    history::{Change, StepSet, missing_file},
-    model::Slot,
+    base::{error, error::problem, text},
+    history::{Change, History, StepSet, missing_file},
+    model::{RepoPathBuf, Selection, Slot, Snapshot},
+    rescue::{Backing, Dropped, GitTurnover, Kept, Rescue, Turnover},
 };
 
 /// Which timeline, and which of its files.
@@ -54,6 +56,32 @@ pub struct Shown {
     pub step: Step,
     #[serde(flatten)]
     pub changes: Changes,
+    pub rescued: Vec<RescuedChange>,
+}
+
+/// What a step did to something that no snapshot holds.
+#[derive(Serialize)]
+pub struct RescuedChange {
+    #[serde(flatten, serialize_with = "json::path")]
+    pub path: RepoPathBuf,
+    pub status: &'static str,
+    /// Whether there is a copy of what was there before. `None` for git's own state, and for a new file.
+    pub saved: Option<bool>,
+}
+
+/// One version of a file, which may be too large to hold.
+pub enum FileContent {
+    Captured(Vec<u8>),
+    Rescued { rescue: Box<Rescue>, kept: Kept, on_disk: PathBuf },
+}
+
+impl FileContent {
+    pub fn write_to(&self, out: &mut dyn io::Write) -> Result<()> {
+        match self {
+            Self::Captured(content) => Ok(out.write_all(content)?),
+            Self::Rescued { rescue, kept, on_disk } => rescue.read_into(kept, on_disk, out),
+        }
+    }
 }
 
 /// Changed files, whose contents are read only when figures or patches are asked for.
@@ -68,10 +96,33 @@ impl Show {
         let review = Review::new(caller.history(&project, self.scope.timeline.as_deref())?);
         let history = review.history();
         let snapshot = history.resolve(&self.id)?;
-        let files = review.changes(Comparison::Step(&snapshot), &caller.selection(&project, &self.scope.paths)?)?;
+        let selection = caller.selection_anywhere(&project, &self.scope.paths)?;
+        let files = review.changes(Comparison::Step(&snapshot), &selection)?;
+        let mut rescued = rescued_changes(history, &snapshot)?;
+        rescued.retain(|change| selection.contains(&change.path));
         let step = review.counter().step(&history.row_of(&snapshot));
-        Ok(Shown { step, changes: Changes { files, review } })
+        Ok(Shown { step, changes: Changes { files, review }, rescued })
     }
+}
+
+fn rescued_changes(history: &History, step: &Snapshot) -> Result<Vec<RescuedChange>> {
+    let Some(rescue) = history.rescue() else { return Ok(Vec::new()) };
+    let files = history
+        .turnovers_of(step)?
+        .into_iter()
+        .filter(|it| it.before.is_none_or(|kept| kept.backing != Backing::Folder));
+    let files = files.map(|Turnover { path, before, after, .. }| {
+        let status = before.map_or("added", |_| after.map_or("deleted", |_| "modified"));
+        RescuedChange { path, status, saved: before.map(|kept| rescue.check(&kept).is_ok()) }
+    });
+    let in_git = history.looks_of_row(step)?.into_iter().flat_map(|look| look.git).flat_map(
+        |GitTurnover { place, dropped, .. }| {
+            let status =
+                |dropped: &Dropped| if matches!(dropped, Dropped::Staged { .. }) { "unstaged" } else { "dropped" };
+            dropped.into_iter().map(move |it| RescuedChange { path: it.path(&place), status: status(&it), saved: None })
+        },
+    );
+    Ok(files.chain(in_git).collect())
 }
 
 impl Diff {
@@ -95,13 +146,26 @@ impl Diff {
 }
 
 impl Cat {
-    pub fn run(self, caller: &Caller) -> Result<Vec<u8>> {
+    pub fn run(self, caller: &Caller) -> Result<FileContent> {
         let project = caller.project();
         let history = caller.history(&project, self.timeline.as_deref())?;
-        let (snapshot, path) = (history.resolve(&self.id)?, caller.project_path(&project, &self.path)?);
-        match history.objects.slot(&snapshot.state, &path)? {
-            Slot::File(version) => history.objects.blob(version.blob),
-            slot => Err(missing_file(&snapshot, &path, slot)),
+        let (snapshot, path) = (history.resolve(&self.id)?, caller.any_path(&project, &self.path)?);
+        let slot = if path.is_outside() { Slot::Absent } else { history.objects.slot(&snapshot.state, &path)? };
+        if let Slot::File(version) = slot {
+            return history.objects.blob(version.blob).map(FileContent::Captured);
+        }
+        let missing = || missing_file(&snapshot, &path, slot);
+        let rescue =
+            history.rescue().filter(|_| history.pins().iter().any(|pin| pin.id == snapshot.id)).ok_or_else(missing)?;
+        match rescue.versions_at(snapshot.sequence, &Selection::only(&path))?.get(&path) {
+            Some(kept) if matches!(kept.backing, Backing::Encrypted(_)) => Err(problem(
+                format!("{path} is a secret, and is never printed"),
+                format!("`wipsnap restore {} {}` writes it back", snapshot.id.short(), text::path_argument(&path)),
+            )),
+            Some(&kept) if !kept.is_secret() && !kept.stamp.is_dir() && rescue.check(&kept).is_ok() => {
+                Ok(FileContent::Rescued { rescue: rescue.into(), kept, on_disk: path.on_disk(&project.root) })
+            }
+            _ => Err(missing()),
         }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{caller::Caller, json};
+use super::{caller::Caller, coverage::Coverage, json};
 use crate::{
     base::error,
     capture::{Leeway, Skipped},
@@ -17,7 +17,7 @@ use crate::{
         prune::{self, Overrun},
         verify::check_newest,
     },
-    model::{Oid, RepoPathBuf, SkipReason, State, TimelineId, Trigger},
+    model::{Oid, RepoPathBuf, SkipReason, TimelineId, Trigger},
     objects::Preview,
     project::{
         Project, Survey,
@@ -51,6 +51,7 @@ pub struct Reply {
     pub last_snapshot: Option<Timestamp>,
     pub last_snapshot_id: Option<Oid>,
     pub bytes: u64,
+    pub rescue: Coverage,
     pub over_budget: Option<OverBudget>,
     pub last_removed: Option<LastRemoved>,
     pub failures: Vec<Failure>,
@@ -154,6 +155,12 @@ impl Request {
             last_snapshot: newest.map(|newest| newest.time),
             last_snapshot_id: newest.map(|newest| newest.id),
             bytes: store.disk_usage(),
+            rescue: Coverage::of(&project, timeline, info.as_ref().map_or(0, |info| info.held_files)).unwrap_or_else(
+                |cause| {
+                    caller.audience.warn(&error::describe(&cause));
+                    Coverage::default()
+                },
+            ),
             over_budget: Overrun::of(&project.dirs, store).unwrap_or_default().map(OverBudget::from),
             last_removed: timeline.and_then(prune::last_removed).map(LastRemoved::from),
             failures: failures::recent(&project),
@@ -226,7 +233,7 @@ fn removed_worktrees(project: &Project, store: &Store) -> Vec<RemovedWorktree> {
         let is_removed = |about: &About| about.whereabouts() == Whereabouts::Gone && about.project != project.root;
         let about = timeline.about().filter(is_removed)?;
         let mut history = History::of(&timeline).ok()?;
-        history.add_pending(State::empty(store.hash), None);
+        history.add_removal().ok()?;
         let lost_files = Losses::of(&history).ok()?.outstanding().ok()?.iter().map(Loss::count).sum();
         (lost_files > 0).then_some(RemovedWorktree { project: about.project, lost_files })
     };

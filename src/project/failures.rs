@@ -33,6 +33,7 @@ pub enum Source {
     Hook,
     Watcher,
     Index,
+    Rescue,
     Retention,
     Push,
     Verify,

@@ -12,7 +12,7 @@ use crate::{
 /// The disk as a snapshot would find it, with nothing written anywhere.
 pub struct Survey {
     pub state: State,
-    scanner: Scanner,
+    pub scanner: Scanner,
 }
 
 impl Survey {

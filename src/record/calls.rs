@@ -51,6 +51,8 @@ impl LockedTimeline<'_> {
             began: clock::now(),
             began_on_disk: file_clock::file_time_floor(),
             moved_in: BTreeSet::new(),
+            dangers: event.dangers.clone(),
+            has_rescues: false,
             approximate,
             superseded: false,
         };
@@ -64,6 +66,7 @@ impl LockedTimeline<'_> {
             Action::BeforeCall(call) => {
                 self.tip.ledger.open.retain(|open| !(open.superseded && is_call(open, &call.key)));
                 let base = self.make_way_for_call(&actor, call)?;
+                self.guard(&event.dangers, event.deadline);
                 let is_late = file_clock::real_nanos() > event.deadline;
                 push_bounded(&mut self.tip.ledger.open, opened(call, base, is_late), MAX_OPEN_CALLS);
             }
@@ -89,6 +92,7 @@ impl LockedTimeline<'_> {
             }
         }
         self.record_pending()?;
+        self.release_guards();
         let Ledger { open, recorded, .. } = &mut self.tip.ledger;
         recorded.retain(|recorded| open.iter().any(|open| open.base.sequence < Some(recorded.sequence)));
         self.save_ledger()
@@ -109,6 +113,7 @@ impl LockedTimeline<'_> {
             id: id.map_or_else(|| random_hex(6).map(TurnId), Ok)?,
             prompt,
             has_ended: false,
+            began_on_disk: Some(file_clock::real_nanos()),
         };
         self.tip.ledger.turns.retain(|turn| turn.actor != *actor);
         push_bounded(&mut self.tip.ledger.turns, turn, MAX_TURNS);
@@ -126,7 +131,12 @@ impl LockedTimeline<'_> {
         }
         self.record_pending()?;
         let base = self.newest_base()?;
-        self.tip.ledger.open.extend(superseded.into_iter().map(|open| OpenCall { base, superseded: true, ..open }));
+        self.tip.ledger.open.extend(superseded.into_iter().map(|open| OpenCall {
+            base,
+            superseded: true,
+            has_rescues: false,
+            ..open
+        }));
         Ok(base)
     }
 
@@ -143,7 +153,7 @@ impl LockedTimeline<'_> {
 
     /// Records a call that has ended, unless none of the changes in its window is its own.
     fn record_call(&mut self, open: &OpenCall) -> Result<()> {
-        if self.needs_baseline() || !open.base.state.differs_from(&self.state) {
+        if self.needs_baseline() || !(open.has_rescues || open.base.state.differs_from(&self.state)) {
             return Ok(());
         }
         let Some(concurrent) = self.changes_by_others(open)? else { return Ok(()) };
@@ -196,7 +206,7 @@ impl LockedTimeline<'_> {
                 concurrent.insert(path.clone());
             }
         }
-        Ok((ran_alone || concurrent.len() < differences.len()).then_some(concurrent))
+        Ok((open.has_rescues || concurrent.len() < differences.len()).then_some(concurrent))
     }
 
     /// The paths that other calls recorded during `open`, each with what the call left there and

@@ -24,10 +24,12 @@ use crate::{
     capture::{Arrival, Dirty, Index, Leeway, Observer, Scanner, Skipped},
     git::Repository,
     model::{
-        Base, Cause, Kind, ObjectKind, Oid, Origin, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, Version,
+        Base, Cause, Danger, Kind, ObjectKind, Oid, Origin, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State,
+        Version,
     },
     objects::{Objects, Sink},
     project::Project,
+    rescue::Keeper,
     store::{ObjectWriter, WriterCache},
     sys::process,
     timeline::{
@@ -73,13 +75,16 @@ pub(super) struct Carried {
 }
 
 pub struct LockedTimeline<'a> {
-    project: &'a Project,
+    pub(super) project: &'a Project,
     pub timeline: &'a Timeline,
     backlog: &'a mut Backlog,
+    pub(super) keeper: &'a mut Keeper,
+    /// What a restore has declared.
+    pub(super) own_dangers: Vec<Danger>,
     repository: Option<Repository>,
     pub(super) objects: Objects,
     writer: ObjectWriter,
-    scanner: Scanner,
+    pub(super) scanner: Scanner,
     pub(super) tip: Tip,
     /// The disk at the last capture. Its tree of ignored entries is filled in only for a snapshot.
     pub(super) state: State,
@@ -98,6 +103,7 @@ impl<'a> LockedTimeline<'a> {
         project: &'a Project,
         timeline: &'a Timeline,
         backlog: &'a mut Backlog,
+        keeper: &'a mut Keeper,
         (lock, mut writer): (TimelineLock, ObjectWriter),
         carried: Carried,
     ) -> Result<Self> {
@@ -109,6 +115,8 @@ impl<'a> LockedTimeline<'a> {
         Ok(Self {
             project,
             timeline,
+            keeper,
+            own_dangers: Vec::new(),
             backlog,
             repository: project.repository(),
             objects: objects.unwrap_or_else(|| timeline.store.objects()),
@@ -137,7 +145,8 @@ impl<'a> LockedTimeline<'a> {
         self.captured_files = Some(captured.state.files);
         let (index, repository) = (&mut self.scanner.index, self.repository.as_ref());
         self.state = head::with_stand_ins(captured.state, index, repository, &self.objects, &self.writer)?;
-        self.note_arrivals(&captured.arrivals, captured.previous_look)
+        self.note_arrivals(&captured.arrivals, captured.previous_look)?;
+        self.look_at_precious(&captured.dirty, observer)
     }
 
     fn note_arrivals(&mut self, arrivals: &[Arrival], previous_look: i64) -> Result<()> {
@@ -153,6 +162,11 @@ impl<'a> LockedTimeline<'a> {
     /// The files that have been moved into view since the last snapshot.
     pub fn moved_in(&self) -> &BTreeSet<RepoPathBuf> {
         &self.moved_in
+    }
+
+    /// Looks for the project's repository again, which a restore may have brought back.
+    pub fn find_repository(&mut self) {
+        self.repository = self.project.repository();
     }
 
     /// Lets captures go past the runaway guard, for as long as this recorder lives.
@@ -200,7 +214,8 @@ impl<'a> LockedTimeline<'a> {
     }
 
     pub fn commit_if_changed(&mut self, draft: Draft) -> Result<()> {
-        if self.needs_baseline() || self.newest_base()?.state.differs_from(&self.state) {
+        if self.needs_baseline() || self.due_subject().is_some() || self.newest_base()?.state.differs_from(&self.state)
+        {
             self.commit(draft)?;
         }
         Ok(())
@@ -265,7 +280,13 @@ impl<'a> LockedTimeline<'a> {
 
     fn name_changes_since(&self, base: &Base) -> Result<String> {
         let differences = self.objects.differences(&base.state, &self.state, &Selection::default())?;
-        Ok(text::first_and_more(differences.iter().map(|difference| &difference.path)).unwrap_or_default())
+        let names = text::first_and_more(differences.iter().map(|difference| &difference.path));
+        Ok(names.or(self.due_subject().map(str::to_owned)).unwrap_or_default())
+    }
+
+    /// A subject for the next snapshot, if the rescue store has called for it.
+    fn due_subject(&self) -> Option<&str> {
+        self.keeper.due_subject(self.tip.last_sequence + 1)
     }
 
     /// Gets every snapshot so far onto the disk before going on.

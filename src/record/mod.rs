@@ -9,7 +9,9 @@ mod checkpoint;
 mod head;
 pub mod heal;
 mod locked;
+mod occasions;
 mod recorder;
+mod rescuing;
 mod tip;
 
 pub use self::{

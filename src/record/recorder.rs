@@ -13,6 +13,7 @@ use crate::{
     capture::{Dirty, Observer, Scanner, Skipped},
     model::{Cause, Snapshot, Trigger},
     project::Project,
+    rescue::Keeper,
     settings::LoadedSettings,
     store::{ObjectWriter, WriterCache},
     timeline::Timeline,
@@ -24,13 +25,15 @@ pub struct Recorder {
     pub timeline: Timeline,
     carried: Carried,
     backlog: Backlog,
+    pub keeper: Keeper,
 }
 
 impl Recorder {
     pub fn open(project: Project) -> Result<Self> {
         let timeline = project.open_timeline()?;
         timeline.store.prepare()?;
-        Ok(Self { carried: Carried::default(), backlog: Backlog::new(&timeline), project, timeline })
+        let keeper = Keeper::new(&timeline, &project.root, project.settings());
+        Ok(Self { keeper, carried: Carried::default(), backlog: Backlog::new(&timeline), project, timeline })
     }
 
     /// Captures the disk and records what `trigger` calls for. `changes` says where to look, and is
@@ -63,13 +66,18 @@ impl Recorder {
         Ok(outcome)
     }
 
+    /// Has the rescue store catch up with git and with its copying. Says whether that calls for a snapshot.
+    pub fn tend(&mut self, patience: Duration, observer: &dyn Observer) -> Result<bool> {
+        self.while_locked(patience, |locked| locked.look_between_captures(observer))
+    }
+
     /// Runs `work` with the timeline locked, after mending whatever an unclean stop has left.
     pub fn while_locked<T>(
         &mut self,
         patience: Duration,
         work: impl FnOnce(&mut LockedTimeline) -> Result<T>,
     ) -> Result<T> {
-        let Self { project, timeline, carried, backlog } = self;
+        let Self { project, timeline, carried, backlog, keeper } = self;
         let _span = tracing::debug_span!("record", project = %text::path(&project.root)).entered();
         let lock = timeline.lock(patience)?;
         let cache = std::mem::take(&mut carried.writer_cache);
@@ -80,7 +88,7 @@ impl Recorder {
                 timeline.request_full_check();
             }
         };
-        let opened = LockedTimeline::open(project, timeline, backlog, (lock, writer), std::mem::take(carried));
+        let opened = LockedTimeline::open(project, timeline, backlog, keeper, (lock, writer), std::mem::take(carried));
         let mut locked = opened.inspect_err(doubt)?;
         // The check is asked for before the lock is let go, so that nobody builds on the damage.
         let result = work(&mut locked).inspect_err(doubt);
@@ -127,6 +135,7 @@ impl Recorder {
     /// Goes on under other settings. The next capture looks at everything.
     pub fn apply_settings(&mut self, loaded: LoadedSettings) {
         self.project.loaded = loaded;
+        self.keeper.apply_settings(self.project.settings());
         if let Some(old) = self.carried.scanner.take() {
             let scanner = self.carried.scanner.insert(self.project.scanner(old.index));
             scanner.has_unsaved_changes = old.has_unsaved_changes;

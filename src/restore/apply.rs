@@ -49,7 +49,7 @@ pub struct Source<'a> {
 }
 
 /// Why one file was left as it was.
-enum Stopped {
+pub enum Stopped {
     Changed,
     Failed(anyhow::Error),
 }
@@ -156,7 +156,7 @@ pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Resu
 
 impl Plan {
     /// Whether `result` is a success. If not, the path joins the refused.
-    fn note(&mut self, path: &RepoPath, result: Result<(), Stopped>) -> bool {
+    pub fn note(&mut self, path: &RepoPath, result: Result<(), Stopped>) -> bool {
         match result {
             Ok(()) => return true,
             Err(Stopped::Changed) => {
@@ -178,16 +178,20 @@ fn confirm(root: &mut Root, path: &RepoPath, expected: Version) -> Result<Status
 
 fn remove(root: &mut Root, path: &RepoPath, expected: Version) -> Result<(), Stopped> {
     let confirmed = confirm(root, path, expected)?;
-    let (parent, name) = (path.parent(), path.name());
-    let (dir, aside) = (root.dir(parent, false)?, restore_temporary_name()?);
+    remove_confirmed(root.dir(path.parent(), false)?, path, &confirmed)
+}
+
+/// Removes the file at `path`, which is in `dir`, unless it has changed since it was `confirmed`.
+pub fn remove_confirmed(dir: &Folder, path: &RepoPath, confirmed: &Status) -> Result<(), Stopped> {
+    let (name, aside) = (path.name(), restore_temporary_name()?);
     let aside = aside.as_bytes();
     // Moved aside first, so that a save in the last instant can be seen and put back.
     dir.rename(name, aside)?;
-    if !is_unchanged(dir, aside, &confirmed) {
+    if !is_unchanged(dir, aside, confirmed) {
         put_in_place(dir, aside, name, None)?;
         return Err(Stopped::Changed);
     }
-    tracing::debug!(%path, "removing a file that a snapshot holds");
+    tracing::debug!(%path, "removing a file of which there is a copy");
     Ok(dir.remove_file(aside)?)
 }
 
@@ -196,13 +200,24 @@ fn write(root: &mut Root, root_path: &Path, planned: &Write, content: &[u8]) -> 
     if replaced.is_none() && matches!(root.glance(&planned.path)?, Entry::Dir) {
         remove_empty_tree(root, root_path, &planned.path)?;
     }
-    let (parent, name) = (planned.path.parent(), planned.path.name());
-    let (dir, temporary) = (root.dir(parent, true)?, restore_temporary_name()?);
-    let temporary = temporary.as_bytes();
+    let dir = root.dir(planned.path.parent(), true)?;
     let replaces_link = planned.replaces.is_some_and(|old| old.kind == FileKind::Symlink);
     let old_mode = replaced.filter(|_| !replaces_link).map(|status| status.mode());
-    let created = create(dir, temporary, planned.version, old_mode, content)
-        .and_then(|()| dir.hand_over(temporary, replaced.as_ref()));
+    replace(dir, planned.path.name(), replaced, |temporary| {
+        Ok(create(dir, temporary, planned.version, old_mode, content)?)
+    })
+}
+
+/// Has `create` make a file under a temporary name, and gives it `name` if that still leads to `replaced`.
+pub fn replace(
+    dir: &Folder,
+    name: &[u8],
+    replaced: Option<Status>,
+    create: impl FnOnce(&[u8]) -> Result<()>,
+) -> Result<(), Stopped> {
+    let temporary = restore_temporary_name()?;
+    let temporary = temporary.as_bytes();
+    let created = create(temporary).and_then(|()| Ok(dir.hand_over(temporary, replaced.as_ref())?));
     let written = dir.status(temporary).ok();
     let result = created.map_err(Stopped::from).and_then(|()| {
         fail::point("restore-before-rename");

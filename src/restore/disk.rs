@@ -12,7 +12,11 @@ use bstr::{BString, ByteSlice};
 use crate::{
     base::{error::IfPresent, paths},
     model::{HashKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Version},
-    sys::folder::{Folder, Status},
+    sys::{
+        folder::{Folder, Status},
+        owner,
+        owner::Owner,
+    },
 };
 
 /// No snapshot holds a larger file, so it is not worth reading.
@@ -179,4 +183,13 @@ fn version_of(dir: &Folder, name: &[u8], status: &Status, hash: HashKind) -> Opt
         return None;
     }
     Some(Version::on_disk(Oid::of(hash, ObjectKind::Blob, &content).ok()?, status.mode()))
+}
+
+/// Root gives it back to `former_owner`, who need not own the folder above.
+pub fn create_root(root: &Path, former_owner: Option<Owner>) -> Result<()> {
+    let hand_over = |dir: &Path| match former_owner.filter(|_| dir == root && owner::is_root()) {
+        Some(owner) => owner.give(dir),
+        None => owner::inherit(dir),
+    };
+    owner::create_dirs(root, 0o777, &hand_over).with_context(|| format!("cannot create {}", root.display()))
 }

@@ -13,12 +13,17 @@ use crate::{
         is_binary, merge_lines,
     },
     objects::Objects,
+    rescue::{Dropped, GitPlace, Kept},
 };
 
 #[derive(Default)]
 pub struct Goal {
     /// `None` asks for the path to be removed.
     pub edits: BTreeMap<RepoPathBuf, Option<Version>>,
+    /// What is wanted of the paths that snapshots leave out.
+    pub revivals: BTreeMap<RepoPathBuf, Revival>,
+    /// What repositories are to get back, in order.
+    pub in_git: Vec<(GitPlace, Dropped)>,
     /// Contents that a merge made, and that no snapshot has.
     pub merged: HashMap<Oid, Vec<u8>>,
     /// Files on disk that the rules leave out, but that the step being undone holds.
@@ -34,6 +39,24 @@ pub struct Goal {
     pub undoes: Vec<Oid>,
     pub recovers: BTreeSet<Oid>,
     pub conclusion: Conclusion,
+}
+
+/// What one precious path is to be.
+#[derive(Clone, Copy)]
+pub struct Revival {
+    /// `None` asks for the file to be removed.
+    pub kept: Option<Kept>,
+    pub replaces: Replaces,
+}
+
+/// What may give way to a revival.
+#[derive(Clone, Copy)]
+pub enum Replaces {
+    /// Nothing, and that is not worth a word.
+    Nothing,
+    /// Only what the step that is being reversed left there.
+    AsLeft(Option<Kept>),
+    Anything,
 }
 
 /// How taking back one change to one file turned out.
@@ -97,12 +120,16 @@ impl Goal {
         );
     }
 
-    /// Fails for a path that the user named and that would silently get nothing.
-    pub fn check_selection(&self, objects: &Objects, target: &Snapshot, selection: &Selection) -> Result<()> {
+    /// Turns to the rescue store for each path that the user named and that would get nothing, or else fails.
+    pub fn cover_selection(&mut self, history: &History, target: &Snapshot, selection: &Selection) -> Result<()> {
+        let objects = &history.objects;
+        let rescue = history.rescue().filter(|_| history.pins().iter().any(|pin| pin.id == target.id));
         for path in selection.0.iter().filter(|path| !path.is_empty()) {
             let only = Selection::only(path);
-            if !self.edits.keys().any(|edited| only.contains(edited)) && objects.files(&target.state, &only)?.is_empty()
-            {
+            let is_covered = self.edits.keys().chain(self.revivals.keys()).any(|wanted| only.contains(wanted))
+                || (!path.is_outside() && !objects.files(&target.state, &only)?.is_empty())
+                || rescue.as_ref().map_or(Ok(false), |rescue| self.revive_as_at(rescue, target, path))?;
+            if !is_covered {
                 return Err(missing_file(target, path, objects.slot(&target.state, path)?));
             }
         }

@@ -13,10 +13,14 @@ use super::{
     disk::{Entry, Root},
     goal::Goal,
     report::{Refusal, RefusalReason, Report},
+    repository::{Mender, Mending},
+    revival,
+    revival::Planned,
 };
 use crate::{
     base::{files, text},
     capture::is_safe_to_write,
+    history::History,
     model::{RepoPath, RepoPathBuf, Slot, State, Version},
     objects::Objects,
 };
@@ -32,6 +36,8 @@ pub struct Plan {
     /// Each with the version that has to be there still.
     pub removals: BTreeMap<RepoPathBuf, Version>,
     pub writes: Vec<Write>,
+    pub in_git: Vec<Mending>,
+    pub revivals: Vec<Planned>,
     pub refused: Vec<Refusal>,
     /// Where `to_trash` went, once it has.
     pub trash: Option<std::path::PathBuf>,
@@ -56,8 +62,15 @@ struct Planner<'a> {
 
 impl Plan {
     /// `held` is the part of the directory at `root` that a snapshot holds.
-    pub fn new(goal: &Goal, root: &Path, objects: &Objects, held: &State, force: bool) -> Result<Self> {
-        let plan = Self { refused: goal.refused.clone(), ..Self::default() };
+    pub fn new(goal: &Goal, root: &Path, history: &History, held: &State, force: bool) -> Result<Self> {
+        let (objects, mut plan) = (&history.objects, Self { refused: goal.refused.clone(), ..Self::default() });
+        if let Some(rescue) = &history.rescue() {
+            plan.revivals = revival::plan(goal, rescue, root, &mut plan.refused);
+            let mending = |(place, dropped)| {
+                Some(Mending { path: Mender { rescue, root }.plan(&place, &dropped)?, place, dropped })
+            };
+            plan.in_git = goal.in_git.iter().cloned().filter_map(mending).collect();
+        }
         let mut planner =
             Planner { plan, goal, objects, held, root: Root::open(root, objects.hash)?, root_path: root, force };
         for path in goal.edits.iter().filter(|(_, edit)| edit.is_none()).map(|(path, _)| path) {
@@ -76,24 +89,34 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.paths().next().is_none()
+        self.paths().next().is_none() && self.in_git.is_empty()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &RepoPathBuf> {
         let renamed = self.renamed.iter().flat_map(|(from, to)| [from, to]);
-        renamed.chain(&self.to_trash).chain(self.removals.keys()).chain(self.writes.iter().map(|write| &write.path))
+        let written = self.writes.iter().map(|write| &write.path).chain(self.revivals.iter().map(|it| &it.path));
+        renamed.chain(&self.to_trash).chain(self.removals.keys()).chain(written)
     }
 
     pub fn report(self, goal: Goal) -> Report {
         let mut conclusion = goal.conclusion;
         let (old_names, new_names): (Vec<_>, Vec<_>) = self.renamed.into_iter().unzip();
-        let written: BTreeSet<_> = self.writes.into_iter().map(|write| write.path).chain(new_names).collect();
-        let written = Vec::from_iter(written);
+        let files = self.revivals.into_iter().filter(|it| !it.kept.is_some_and(|kept| kept.stamp.is_dir()));
+        let (revived, unmade): (Vec<_>, Vec<_>) = files.partition(|it| it.kept.is_some());
+        let written = self
+            .writes
+            .into_iter()
+            .map(|write| write.path)
+            .chain(new_names)
+            .chain(revived.into_iter().map(|it| it.path));
+        let written = Vec::from_iter(BTreeSet::from_iter(written));
         conclusion.recovered.retain(|path| written.binary_search(path).is_ok());
         Report {
             recorded: None,
             written,
-            removed: self.removals.into_keys().chain(old_names).collect(),
+            removed: self.removals.into_keys().chain(old_names).chain(unmade.into_iter().map(|it| it.path)).collect(),
+            in_git: self.in_git.into_iter().map(|it| it.path).collect(),
+            staged: Vec::new(),
             refused: self.refused,
             trashed: self.to_trash,
             trash: self.trash,

@@ -13,8 +13,9 @@ use crate::{
     base::{clock, error::problem, text},
     history::History,
     loss::{Loss, Losses, find_loss},
-    model::{Oid, RepoPathBuf, Selection, Snapshot, State},
+    model::{Oid, RepoPath, RepoPathBuf, Selection, Snapshot, State},
     objects::Objects,
+    rescue::sqlite,
 };
 
 /// `restore latest` also recovers a loss that is this recent.
@@ -42,7 +43,7 @@ impl Goal {
 
         if let Some(id) = id {
             let loss = find_loss(&mut all, outstanding, id)?;
-            check_selection(std::slice::from_ref(&loss), &selection)?;
+            check_selection(&loss, &selection)?;
             self.bring_back(&history.objects, disk, &loss, &selection)?;
         } else if !selection.is_everything() {
             self.recover_paths(history, disk, &mut all, outstanding, &selection)?;
@@ -50,7 +51,7 @@ impl Goal {
             self.recover_latest(history, disk, &mut all, outstanding)?;
         }
         self.conclusion.unjudged_steps = all.unjudged();
-        self.subject = format!("Recover {}", text::first_and_more(self.edits.keys()).unwrap_or_default());
+
         Ok(())
     }
 
@@ -96,12 +97,15 @@ impl Goal {
             }
         }
         chosen.resize(losses.len(), &uncovered);
-        check_selection(&losses, selection)?;
+        for path in uncovered.0.iter().filter(|path| !losses.iter().any(|loss| loss.touches(&Selection::only(path)))) {
+            if !history.rescue().map_or(Ok(false), |rescue| self.revive_previous(&rescue, path))? {
+                return Err(not_lost(path));
+            }
+        }
         let mut taken = HashSet::new();
         for (mut loss, selection) in losses.into_iter().zip(chosen) {
-            loss.files.retain(|file| taken.insert(file.path.clone()));
-            loss.along.retain(|file| taken.insert(file.path.clone()));
-            loss.unsaved.retain(|unsaved| taken.insert(unsaved.path.clone()));
+            loss.retain(|path, _| !taken.contains(path));
+            taken.extend(loss.paths());
             self.bring_back(&history.objects, disk, &loss, selection)?;
         }
         Ok(())
@@ -128,11 +132,15 @@ impl Goal {
     }
 
     fn has_anything_to_say(&self) -> bool {
-        !self.edits.is_empty() || !self.refused.is_empty() || !self.conclusion.unrecoverable.is_empty()
+        let has_goal = !self.edits.is_empty() || !self.revivals.is_empty() || !self.in_git.is_empty();
+        has_goal || !self.refused.is_empty() || !self.conclusion.unrecoverable.is_empty()
     }
 
     /// Merges the selected files of `loss` into `state`.
     fn bring_back(&mut self, objects: &Objects, state: &State, loss: &Loss, selection: &Selection) -> Result<()> {
+        // A database is worthless without its log.
+        let selection = &Selection(selection.0.iter().flat_map(|path| sqlite::set_of(path)).collect());
+        self.revive_from(loss, selection);
         let unsaved = loss.unsaved.iter().filter(|unsaved| selection.reaches(&unsaved.path));
         self.conclusion.unrecoverable.extend(unsaved.cloned());
         let files = loss.files.iter().map(|file| (file, true)).chain(loss.along.iter().map(|file| (file, false)));
@@ -156,14 +164,15 @@ impl Goal {
     }
 }
 
-fn check_selection(losses: &[Loss], selection: &Selection) -> Result<()> {
-    match selection.0.iter().find(|path| !losses.iter().any(|loss| loss.touches(&Selection::only(path)))) {
-        None => Ok(()),
-        Some(path) => Err(problem(
-            format!("{path} is not among the lost files"),
-            "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes any snapshot's file",
-        )),
-    }
+fn check_selection(loss: &Loss, selection: &Selection) -> Result<()> {
+    selection.0.iter().find(|path| !loss.touches(&Selection::only(path))).map_or(Ok(()), |path| Err(not_lost(path)))
+}
+
+fn not_lost(path: &RepoPath) -> anyhow::Error {
+    problem(
+        format!("{path} is not among the lost files"),
+        "`wipsnap lost` lists what is missing, and `wipsnap restore ID PATH` takes any snapshot's file",
+    )
 }
 
 /// Whether `loss` is in the newest row, in the last turn, or only minutes old.

@@ -13,6 +13,10 @@ pub struct Report {
     pub recorded: Option<Oid>,
     pub written: Vec<RepoPathBuf>,
     pub removed: Vec<RepoPathBuf>,
+    /// The repositories, refs and stashes that came back.
+    pub in_git: Vec<RepoPathBuf>,
+    /// The paths whose entries in git's index were changed.
+    pub staged: Vec<RepoPathBuf>,
     pub refused: Vec<Refusal>,
     pub trashed: Vec<RepoPathBuf>,
     pub trash: Option<PathBuf>,
@@ -25,6 +29,8 @@ pub struct Conclusion {
     /// The snapshot that was restored, or the newest step that was undone.
     pub source: Option<Snapshot>,
     pub steps_undone: usize,
+    /// The snapshot that stands for git's index before it was restored.
+    pub former_index: Option<Oid>,
     pub recovered: BTreeSet<RepoPathBuf>,
     /// What the loss that was taken destroyed, and nothing has a copy of.
     pub unrecoverable: Vec<Unsaved>,

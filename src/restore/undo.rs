@@ -14,6 +14,7 @@ use crate::{
     history::{History, StepSet},
     model::{Difference, Kind, Oid, Selection, Slot, Snapshot, State},
     objects::Objects,
+    rescue::{Backing, Dropped, GitTurnover, Look, Turnover},
 };
 
 /// The steps that are undone right now, given `later` steps from newest to oldest.
@@ -37,11 +38,11 @@ pub fn next_step(history: &History) -> Result<Snapshot> {
     for step in history.rows(false).map(|row| row.snapshot) {
         let is_passed_over =
             matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign) || !step.undoes().is_empty();
-        if !undone.stands(step)
-            || is_passed_over
-            || (step.kind() != Kind::Restore
-                && !history.objects.own_differences(step, &Selection::default())?.iter().any(is_reversible))
-        {
+        let has_changed_files = || {
+            let differences = history.objects.own_differences(step, &Selection::default())?;
+            anyhow::Ok(differences.iter().any(is_reversible) || history.turnovers_of(step)?.iter().any(has_a_way_back))
+        };
+        if !undone.stands(step) || is_passed_over || (step.kind() != Kind::Restore && !has_changed_files()?) {
             continue;
         }
         if step.is_approximate() {
@@ -88,6 +89,10 @@ pub fn check_undoable(step: Snapshot) -> Result<Snapshot> {
     Ok(step)
 }
 
+fn has_a_way_back(turnover: &Turnover) -> bool {
+    turnover.before.map_or(!turnover.path.is_outside(), |kept| !matches!(kept.backing, Backing::Missing(_)))
+}
+
 fn is_reversible(difference: &Difference) -> bool {
     match (difference.before, difference.after) {
         (Slot::Skipped(_), _) | (Slot::Absent, Slot::Skipped(_)) => false,
@@ -99,12 +104,13 @@ impl Goal {
     /// Reverses `steps`, which come newest first, in the project at `root` whose state is `disk`.
     pub fn undo(
         &mut self,
-        objects: &Objects,
+        history: &History,
         steps: &[Snapshot],
         by_id: bool,
         root: &Path,
         disk: &State,
     ) -> Result<()> {
+        let objects = &history.objects;
         let mut root = Root::open(root, objects.hash)?;
         for step in steps {
             let differences = objects.own_differences(step, &Selection::default())?;
@@ -146,6 +152,12 @@ impl Goal {
                     _ => self.reverse(objects, &difference, &mut root, disk)?,
                 }
             }
+            if let Some(rescue) = history.rescue() {
+                self.revive_before(&rescue, history.turnovers_of(step)?);
+            }
+            if by_id && step.kind() != Kind::Restore {
+                self.give_back_to_git(history.looks_of_row(step)?);
+            }
         }
         self.is_all_or_nothing = true;
         self.conclusion.steps_undone = self.undoes.len();
@@ -155,6 +167,18 @@ impl Goal {
             _ => format!("Undo {}", text::count(self.undoes.len(), "step")),
         };
         Ok(())
+    }
+
+    /// A step that changed files too, as `git stash pop` does, gives back only a whole repository.
+    fn give_back_to_git(&mut self, looks: Vec<Look>) {
+        for GitTurnover { place, mut dropped, .. } in looks.into_iter().flat_map(|look| look.git) {
+            dropped.retain(|it| match it {
+                Dropped::Repository(_) => true,
+                Dropped::Ref { .. } | Dropped::Stash(_) => self.edits.is_empty(),
+                Dropped::Staged { .. } => false,
+            });
+            self.in_git.extend(dropped.into_iter().map(|it| (place.clone(), it)));
+        }
     }
 
     fn reverse(&mut self, objects: &Objects, difference: &Difference, root: &mut Root, disk: &State) -> Result<()> {

@@ -12,8 +12,9 @@ use crate::base::{
 };
 
 /// All that wipsnap keeps at the top of `$WIPSNAP_HOME`.
-pub const OWN_ENTRIES: [&str; 11] = [
+pub const OWN_ENTRIES: [&str; 12] = [
     "stores",
+    "rescue",
     "projects",
     "failures",
     "trash",
@@ -51,6 +52,11 @@ impl Dirs {
     /// Where hooks and other processes in the background write their log.
     pub fn log_file(&self) -> PathBuf {
         self.data.join("logs/wipsnap.log")
+    }
+
+    /// The key to kept secrets. It has no place if that would be beside them.
+    pub fn key_file(&self) -> Option<PathBuf> {
+        Some(self.state.as_ref()?.join("secrets.key")).filter(|file| !paths::canonical(file).starts_with(&self.data))
     }
 
     /// Creates the folder `name` in `$WIPSNAP_HOME`, where `git clean` without `-x` leaves it alone.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::dirs::Dirs;
 use crate::base::paths::{self, user_home};
 
-const RETENTION_KEYS: [&str; 5] = ["REBUILDABLE", "KEEP_DAYS", "KEEP_LAST", "REPO_TTL_DAYS", "MAX_STORE_MB"];
+const RETENTION_KEYS: [&str; 6] =
+    ["RESCUE_MAX_MB", "REBUILDABLE", "KEEP_DAYS", "KEEP_LAST", "REPO_TTL_DAYS", "MAX_STORE_MB"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Environment {

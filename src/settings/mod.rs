@@ -1,6 +1,7 @@
 //! What the user has set, and where wipsnap keeps its own files.
 
 mod dirs;
+mod edit;
 mod environment;
 mod load;
 mod sources;
@@ -8,6 +9,7 @@ mod values;
 
 pub use self::{
     dirs::{Dirs, OWN_ENTRIES},
+    edit::switch_on,
     environment::Environment,
     values::{LoadedSettings, PROJECT_SETTINGS_FILE, Retention, Settings, StoreKind},
 };

@@ -46,7 +46,7 @@ enum Setter {
 }
 
 /// Every key, with the least trusted author who may set it.
-const KEYS: [(&str, Author, Setter); 21] = {
+const KEYS: [(&str, Author, Setter); 25] = {
     use Author::*;
     use Setter::*;
     [
@@ -61,6 +61,10 @@ const KEYS: [(&str, Author, Setter); 21] = {
         ("include", Project, Patterns(add_includes)),
         ("secrets", Project, Patterns(|s, patterns, _| s.secrets.push(patterns))),
         ("rebuildable", Project, Patterns(|s, patterns, _| s.rebuildable.extend(patterns))),
+        ("rescue", User, Flag(|s, on| s.rescue = on)),
+        ("keep_secrets", User, Flag(|s, on| s.keep_secrets = on)),
+        ("rescue_file_mb", User, Number(|s, mb| s.rescue_file_bytes = mb << 20)),
+        ("rescue_max_mb", User, Positive(|s, mb| s.retention.rescue_max_bytes = mb << 20)),
         ("record_prompts", User, Flag(|s, on| s.record_prompts = on)),
         ("keep_days", User, Number(|s, days| s.retention.keep_days = days)),
         ("keep_last", User, Number(|s, count| s.retention.keep_last = count)),

@@ -54,6 +54,9 @@ pub struct Settings {
     /// One list a source, so that a `!` in one cannot lift another's pattern.
     pub secrets: Vec<Vec<String>>,
     pub rebuildable: Vec<String>,
+    pub rescue: bool,
+    pub keep_secrets: bool,
+    pub rescue_file_bytes: u64,
     pub record_prompts: bool,
     pub retention: Retention,
     pub max_changed_files: u64,
@@ -70,6 +73,12 @@ pub struct Retention {
     pub keep_last: u64,
     pub repo_ttl_days: u64,
     pub max_store_bytes: u64,
+    #[serde(default = "default_rescue_max_bytes")]
+    pub rescue_max_bytes: u64,
+}
+
+fn default_rescue_max_bytes() -> u64 {
+    10_240 << 20
 }
 
 impl Retention {
@@ -80,13 +89,20 @@ impl Retention {
             keep_last: self.keep_last.max(other.keep_last),
             repo_ttl_days: self.repo_ttl_days.max(other.repo_ttl_days),
             max_store_bytes: self.max_store_bytes.max(other.max_store_bytes),
+            rescue_max_bytes: self.rescue_max_bytes.max(other.rescue_max_bytes),
         }
     }
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { keep_days: 7, keep_last: 50, repo_ttl_days: 30, max_store_bytes: 5120 << 20 }
+        Self {
+            keep_days: 7,
+            keep_last: 50,
+            repo_ttl_days: 30,
+            max_store_bytes: 5120 << 20,
+            rescue_max_bytes: default_rescue_max_bytes(),
+        }
     }
 }
 
@@ -105,6 +121,9 @@ impl Default for Settings {
             trusted_include: Vec::new(),
             secrets: Vec::new(),
             rebuildable: Vec::new(),
+            rescue: true,
+            keep_secrets: false,
+            rescue_file_bytes: 64 << 20,
             record_prompts: true,
             retention: Retention::default(),
             max_changed_files: 50_000,

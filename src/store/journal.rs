@@ -50,6 +50,8 @@ pub enum Deleted {
     RemoteRefs,
     Timeline,
     Store,
+    /// Versions in the rescue store, or the content that only they had.
+    Rescued,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +79,10 @@ impl Journal {
         Self { data: data.to_owned() }
     }
 
+    pub fn data_dir(&self) -> &Path {
+        &self.data
+    }
+
     pub fn path(&self) -> PathBuf {
         self.data.join("deletions")
     }
@@ -84,6 +90,15 @@ impl Journal {
     /// The deletions so far, oldest first.
     pub fn entries(&self) -> Vec<Deletion> {
         lines::read(&self.path())
+    }
+
+    /// Logs `deletion`, and removes the `files` that it is about, if there are any.
+    pub fn remove_files(&self, deletion: &Deletion, files: &[PathBuf]) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let warrant = self.warrant(deletion)?;
+        files.iter().try_for_each(|file| warrant.remove_file(file))
     }
 
     /// Logs `deletion`, which is about to happen.

@@ -1,13 +1,12 @@
 //! Opening, linking and syncing files, and asking a filesystem about itself.
 
+pub use std::os::unix::fs::{FileExt as FileAt, symlink};
 use std::{
     fs::{File, Metadata, OpenOptions, Permissions},
     io,
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
-
-pub use std::os::unix::fs::{FileExt as FileAt, symlink};
 
 /// Opens a regular file for reading without following a final symlink or blocking on a FIFO.
 pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
@@ -33,6 +32,11 @@ pub fn permissions(mode: u32) -> Permissions {
 /// How many names the file has.
 pub fn link_count(metadata: &Metadata) -> u64 {
     metadata.nlink()
+}
+
+/// The number of the filesystem that the file is on.
+pub fn device(metadata: &Metadata) -> u64 {
+    metadata.dev()
 }
 
 /// The space that the file takes, which is less than its size if it has holes.

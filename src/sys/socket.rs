@@ -1,5 +1,6 @@
 //! Sockets between processes on this machine, at paths of any length.
 
+pub use std::os::unix::net::UnixStream as Stream;
 use std::{
     fs::{self, File},
     io::{self, PipeReader, PipeWriter},
@@ -14,8 +15,6 @@ use rustix::{
 };
 
 use super::{file, owner};
-
-pub use std::os::unix::net::UnixStream as Stream;
 
 /// A socket's address has room for 104 bytes on macOS and 108 on Linux.
 const MAX_ADDRESS_BYTES: usize = 100;

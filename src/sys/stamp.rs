@@ -46,6 +46,21 @@ impl Stamp {
         self.ctime.saturating_add(granularity) >= floor
     }
 
+    /// What stays the same when a file is renamed or linked, and not when it is written.
+    pub fn identity(&self) -> (u64, u64, i64) {
+        (self.inode, self.size, self.mtime)
+    }
+
+    /// The stamp of what is at `path` itself, if anything is.
+    pub fn of_entry(path: &Path) -> Option<Self> {
+        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
+    }
+
+    pub fn modified(&self) -> std::time::SystemTime {
+        let distance = std::time::Duration::from_nanos(self.mtime.unsigned_abs());
+        if self.mtime < 0 { std::time::UNIX_EPOCH - distance } else { std::time::UNIX_EPOCH + distance }
+    }
+
     /// The stamp of a directory that was not looked at.
     pub fn of_any_dir() -> Self {
         Self { mode: 0o040_000, ..Self::default() }

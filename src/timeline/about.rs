@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::{files, paths, place::Place},
+    git::Repository,
     model::TimelineId,
     sys::{identity::DirId, mounts::is_mount_point, owner::Owner, process},
 };
@@ -34,6 +35,9 @@ pub struct About {
     pub former_paths: Vec<StoredPath>,
     /// The timeline of another directory that had this path before.
     pub predecessor: Option<TimelineId>,
+    /// The git directory that it shares with other worktrees, which it no longer names once it is removed.
+    #[serde(default)]
+    pub shared_git_dir: Option<StoredPath>,
 }
 
 /// What sets a directory apart from another that has, or had, the same path.
@@ -80,6 +84,9 @@ impl About {
             mount_point,
             identity: Some(identity),
             gone_since: None,
+            shared_git_dir: Repository::at(root)
+                .filter(Repository::is_linked_worktree)
+                .map(|it| StoredPath(it.common_dir)),
             ..self
         }
     }

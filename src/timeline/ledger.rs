@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Pin, Timeline};
 use crate::{
     base::{clock, files},
-    model::{Author, Base, Call, Oid, RepoPath, RepoPathBuf, SessionId, Snapshot, TurnId},
+    model::{Author, Base, Call, Danger, Oid, RepoPath, RepoPathBuf, SessionId, Snapshot, TurnId},
     sys::file::FileAt,
 };
 
@@ -44,6 +44,9 @@ pub struct Turn {
     pub id: TurnId,
     pub prompt: Option<String>,
     pub has_ended: bool,
+    /// On the clock of file times.
+    #[serde(default)]
+    pub began_on_disk: Option<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,6 +63,11 @@ pub struct OpenCall {
     /// The files that it has brought into view, and that are older than it.
     #[serde(default)]
     pub moved_in: BTreeSet<RepoPathBuf>,
+    #[serde(default)]
+    pub dangers: Vec<Danger>,
+    /// The rescue store has seen it declare or destroy something.
+    #[serde(default)]
+    pub has_rescues: bool,
     pub approximate: bool,
     /// A later call showed it to be over. It is kept only in case its after-event comes after all.
     pub superseded: bool,

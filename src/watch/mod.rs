@@ -86,6 +86,11 @@ impl Watch {
         has_any
     }
 
+    /// The observer for a look at the disk that takes no events.
+    pub fn observer(&self) -> impl Observer + use<'_> {
+        Registrar { watch: self, renew: false, progress: &|_, _| {} }
+    }
+
     /// Where to look, and the observer that keeps the watches in step with the walk. If `is_complete`,
     /// that covers every write that finished before this call, and not just those reported so far.
     pub fn take<'a>(

@@ -190,3 +190,20 @@ fn a_hook_whose_snapshot_is_killed_says_so_in_status() {
     assert_eq!(hook.wait(), 0);
     assert_contains!(project.run("status").stdout, "was killed");
 }
+
+#[test]
+fn a_kill_while_rescuing_loses_no_version() {
+    for point in ["rescue-before-rename", "rescue-before-catalogue", "restore-before-rename"] {
+        let project = crate::rescue::precious_project();
+        let (before, _) = (project.read("notes/ideas.md"), project.snapshot());
+        project.sh("rm notes/ideas.md; echo new > notes/new");
+        drop(pause_at(&project, point, "recover"));
+        project.sh("wipsnap prune; wipsnap recover; wipsnap verify; rm notes/new; wipsnap recover");
+        assert_eq!(
+            (project.read("notes/ideas.md"), project.read("notes/new")),
+            (before, "new\n".to_owned()),
+            "{point}"
+        );
+        assert_eq!(project.sh("find . -name '.wipsnap-*'"), "", "{point}");
+    }
+}

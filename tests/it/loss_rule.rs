@@ -36,7 +36,7 @@ fn every_way_of_discarding_work_is_reported_and_reversed(via: Via) {
         (&["cp notes ../old; echo more >> notes", "echo most >> notes", "cp ../old notes"], "notes", "reverted"),
         (&[": > notes"], "notes", "overwritten"),
         (&["echo '// rest of the file unchanged' > code"], "code", "overwritten"),
-        (&["mv other notes"], "notes", "overwritten"),
+        (&["mv other notes"], "notes", "reverted"),
         (&["rm notes"], "notes", "deleted"),
     ] {
         let project = clone_with_work();
@@ -84,6 +84,7 @@ fn a_file_that_left_the_snapshots_is_lost_in_its_last_version(via: Via) {
     let grow = "head -c 3000000 /dev/zero >> notes/n.md";
     for (hide, destroy) in [("echo notes/ > .gitignore", "git clean -qfdX"), (grow, "rm -r notes")] {
         let project = Project::seeded();
+        project.sandbox.configure("rescue = false");
         let _watcher = project.begin(via);
         for step in ["mkdir notes; echo idea > notes/n.md", hide] {
             project.sh(step);
@@ -165,6 +166,7 @@ fn an_approach_that_was_given_up_stays_out_of_the_next_recovery() {
 #[test]
 fn what_has_no_copy_is_named_by_every_command() {
     let project = Project::seeded();
+    project.sandbox.configure("rescue = false");
     project.write("video.mp4", noise(1, 3 << 20));
     project.sh("echo KEY=1 > .env; echo draft > draft");
     let whole = project.snapshot();

@@ -108,7 +108,8 @@ fn latest_in_one_worktree_never_gives_anothers_files() {
 #[test]
 fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
     in_both_stores(|project| {
-        project.sh("echo small > data.bin; echo older > a.txt");
+        project.sh("echo small > data.bin;
+project.sandbox.configure("rescue = false"); echo older > a.txt");
         let id = project.snapshot();
         let huge = noise(1, 3 << 20);
         project.write("data.bin", &huge);

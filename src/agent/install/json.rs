@@ -1,7 +1,6 @@
 //! Editing JSON settings as text. The parser only says where things are, so every byte that the user
 //! wrote stays where it was: comments, trailing commas, indentation and line endings.
 
-use serde::Serialize;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -11,6 +10,7 @@ use jsonc_parser::{
     common::Ranged,
     parse_to_ast,
 };
+use serde::Serialize;
 use serde_json::{Value, json, ser::PrettyFormatter};
 
 use super::{command::is_ours, line_at, line_ending, malformed};

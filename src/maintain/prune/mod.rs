@@ -4,6 +4,7 @@ mod budget;
 mod notice;
 mod plan;
 mod report;
+mod rescued;
 mod retention;
 mod schedule;
 
@@ -26,6 +27,7 @@ use crate::{
     loss::register_folder,
     model::Selection,
     project::{Project, failures},
+    rescue::{Rescue, Vault},
     settings::Dirs,
     store::{Grounds, Space, Store},
     timeline::{Timeline, Variables},
@@ -109,9 +111,18 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
     let mut report = Report::default();
     if let Some(deleter) = deleter {
         plan.delete(&deleter, Grounds::Requested, &[])?;
+        let (vault, rescued_before) = (Vault::beside(store), Vault::beside(store).usage());
+        if let Choice::Holding { paths, .. } = choice {
+            Rescue::of(timeline).erase(&|path, _| paths.contains(path))?;
+        }
         drop(lock);
         deleter.compact_thoroughly()?;
-        report.bytes_freed = size_before.saturating_sub(store.prunable_usage());
+        anyhow::ensure!(
+            deleter.collect_rescued()?,
+            "the rescue store is busy, so its copies stay until the next prune"
+        );
+        report.bytes_freed =
+            size_before.saturating_sub(store.prunable_usage()) + rescued_before.saturating_sub(vault.usage());
     }
     plan.add_to(&mut report);
     Ok(report)
@@ -146,13 +157,14 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
     // A store is shared, and no timeline may be pruned for the sake of another's smaller budget.
     let budget = timelines.iter().map(|(settings, ..)| settings.max_store_bytes).max().unwrap_or(u64::MAX);
     let only_packs = run == Run::Background(Chore::Packing) && size_before <= budget;
-    let mut plans = Vec::new();
+    let (mut plans, mut holdings) = (Vec::new(), Vec::new());
     for (settings, about, timeline) in timelines.into_iter().filter(|_| !only_packs) {
         let mut plan = Plan::new(&timeline)?;
         plan.judge_by_age(about, &settings, run != Run::Dry)?;
         if matches!(run, Run::Background(_)) {
             plan.give_notice()?;
         }
+        holdings.push(plan.holdings(&settings)?);
         plans.push(plan);
     }
     if let Some(deleter) = &deleter {
@@ -164,6 +176,12 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
             deleter.compact()?;
         }
         report.overruns.extend(meet_budget(store, budget, deleter, &mut plans)?);
+        if !only_packs {
+            match rescued::retain(store, deleter, &mut holdings, run != Run::Requested) {
+                Ok(bytes) => report.bytes_freed += bytes,
+                Err(error) => report.problems.push(format!("the rescue store: {}", error::describe(&error))),
+            }
+        }
         for plan in plans.iter().filter(|plan| plan.is_expired) {
             deleter.delete_if_empty(dirs, &plan.timeline)?;
         }

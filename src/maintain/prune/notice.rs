@@ -14,13 +14,18 @@ pub struct Notices(Vec<(Timestamp, Vec<u64>)>);
 impl Notices {
     /// Takes in what this run has found, and returns that part of it which a run found a day ago too.
     /// Whatever this run does not find starts afresh.
-    pub fn confirm(&mut self, mut found: BTreeSet<u64>, now: Timestamp) -> BTreeSet<u64> {
+    pub fn confirm(&mut self, found: BTreeSet<u64>, now: Timestamp) -> BTreeSet<u64> {
+        self.confirm_after(NOTICE, found, now)
+    }
+
+    /// As [`Self::confirm`], with a longer notice.
+    pub fn confirm_after(&mut self, notice: SignedDuration, mut found: BTreeSet<u64>, now: Timestamp) -> BTreeSet<u64> {
         // A time in the future came from a wrong clock, either that run's or this one's.
         self.0.retain(|(since, _)| *since <= now);
         self.0.iter_mut().for_each(|(_, numbers)| numbers.retain(|number| found.remove(number)));
         self.0.push((now, found.into_iter().collect()));
         self.0.retain(|(_, numbers)| !numbers.is_empty());
-        let due = self.0.iter().filter(|(since, _)| now.duration_since(*since) >= NOTICE);
+        let due = self.0.iter().filter(|(since, _)| now.duration_since(*since) >= notice.max(NOTICE));
         due.flat_map(|(_, numbers)| numbers).copied().collect()
     }
 }

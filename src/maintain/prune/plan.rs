@@ -13,6 +13,7 @@ use super::{
     budget::Candidate,
     notice::Notices,
     report::Report,
+    rescued::Holdings,
     retention::{self, Facts, Presence, Reason, Verdict},
 };
 use crate::{
@@ -24,7 +25,7 @@ use crate::{
         text,
     },
     history::History,
-    loss::{self, Losses},
+    loss::{self, ItemKind, Losses},
     maintain::delete::Deleter,
     model::{Oid, Selection, Snapshot, State},
     settings::Retention,
@@ -90,11 +91,7 @@ impl Plan {
         // The losing step stays with the snapshot that holds the work, since it is what shows the loss.
         let mut showing_losses = HashSet::new();
         for loss in Losses::of(&self.history)?.outstanding_for_certain()? {
-            if loss.all_files().next().is_some() {
-                showing_losses.extend(loss.steps.iter().map(|step| step.sequence));
-            }
-            showing_losses
-                .extend(loss.all_files().flat_map(|file| [Some(file.holder.sequence), file.hidden_at]).flatten());
+            showing_losses.extend(loss.needed_snapshots());
         }
         let facts = |snapshot: &Snapshot| Facts {
             time: snapshot.time,
@@ -103,6 +100,12 @@ impl Plan {
             holds_lost_work: showing_losses.contains(&snapshot.sequence),
         };
         Ok(self.snapshots().map(facts).collect())
+    }
+
+    /// What the timeline has in the rescue store.
+    pub fn holdings(&self, settings: &Retention) -> Result<Holdings> {
+        let losses = Losses::of(&self.history)?.outstanding_for_certain()?;
+        Ok(Holdings::new(&self.timeline, self.history.pins().last().map_or(0, |pin| pin.sequence), &losses, settings))
     }
 
     /// Applies the ordinary policy.
@@ -138,7 +141,7 @@ impl Plan {
             self.timeline.set_about(&About { gone_since, ..about })?;
         }
         if gone_since.is_some() {
-            self.history.add_pending(State::empty(self.history.store.hash), None);
+            self.history.add_removal()?;
         }
         if self.timeline.is_watched() || whereabouts == Whereabouts::OutOfReach {
             return Ok(Presence::InUse);
@@ -196,9 +199,16 @@ impl Plan {
     /// Fails if the only copy of lost work would go, other than that of the `erased` paths.
     pub fn refuse_to_drop_lost_work(&self, erased: &Selection) -> Result<()> {
         let doomed: HashSet<_> = self.doomed().collect();
-        let lost = Losses::of(&self.history)?.outstanding_for_certain()?.into_iter().flat_map(|loss| loss.files);
+        let losses = Losses::of(&self.history)?.outstanding_for_certain()?;
+        let lost = losses.iter().flat_map(|loss| loss.files.iter().cloned());
         let at_stake = lost.filter(|file| doomed.contains(&file.holder.id) && !erased.contains(&file.path));
-        match text::first_and_more(at_stake.map(|file| file.path).collect::<BTreeSet<_>>().into_iter()) {
+        let mut at_stake: BTreeSet<_> = at_stake.map(|file| file.path).collect();
+        // Without the snapshot of its step, nothing would lead to a rescued copy.
+        for loss in losses.iter().filter(|loss| loss.steps.iter().any(|step| doomed.contains(&step.id))) {
+            let rescued = loss.items().into_iter().filter(|item| item.kind != ItemKind::File);
+            at_stake.extend(rescued.map(|item| item.path).filter(|path| !erased.contains(path)));
+        }
+        match text::first_and_more(at_stake.into_iter()) {
             None => Ok(()),
             Some(names) => Err(problem(
                 format!("those snapshots also hold the only copy of lost work ({names}), so nothing was deleted"),

@@ -126,7 +126,7 @@ pub fn by_count(snapshots: &[Facts], count: u64, drop_lost_work: bool) -> Vec<Ve
     snapshots.iter().enumerate().map(judge).collect()
 }
 
-fn days(count: u64) -> SignedDuration {
+pub fn days(count: u64) -> SignedDuration {
     SignedDuration::from_secs(i64::try_from(count).unwrap_or(i64::MAX).saturating_mul(86_400))
 }
 

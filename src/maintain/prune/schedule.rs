@@ -2,18 +2,23 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::rescued::is_crowded;
 use crate::{
     base::{
         clock,
         files::{self, Durability},
     },
     model::Snapshot,
-    settings::Dirs,
+    project::Project,
+    rescue::Vault,
+    store::Store,
 };
 
 /// How often retention runs by itself.
 const INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
+/// How often it runs while a rescue store is nearly full.
+const CROWDED_INTERVAL: SignedDuration = SignedDuration::from_mins(2);
 /// A store is packed whenever a timeline has grown by this many snapshots.
 const SNAPSHOTS_PER_COMPACTION: u64 = 256;
 
@@ -26,10 +31,12 @@ pub enum Chore {
 }
 
 /// What should start now that `recorded` have been added. It is noted as started, so that no other process starts it too.
-pub fn chore_due(dirs: &Dirs, recorded: &[Snapshot]) -> Option<Chore> {
-    let (marker, now) = (dirs.data.join("maintained"), clock::now());
+pub fn chore_due(project: &Project, store: &Store, recorded: &[Snapshot]) -> Option<Chore> {
+    let (marker, now) = (project.dirs.data.join("maintained"), clock::now());
+    let is_crowded = is_crowded(&Vault::beside(store), project.settings().retention.rescue_max_bytes);
+    let interval = if is_crowded { CROWDED_INTERVAL } else { INTERVAL };
     let last: Option<Timestamp> = files::read_json(&marker);
-    let is_due = last.map_or_else(|| marker.exists(), |last| now.duration_since(last).abs() >= INTERVAL);
+    let is_due = last.map_or_else(|| marker.exists(), |last| now.duration_since(last).abs() >= interval);
     if is_due || last.is_none() {
         let _ = files::write_json(&marker, &now, Durability::Cached);
     }

@@ -1,0 +1,61 @@
+//! What a call that is about to run may destroy.
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::base::paths;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Danger {
+    /// Absolute. A folder stands for what is in it.
+    #[serde(with = "paths::serde_path")]
+    pub path: PathBuf,
+    pub harm: Harm,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Harm {
+    /// Its name is taken away or given to another file, and its bytes are left alone.
+    Remove,
+    /// Its content is replaced in place.
+    Write,
+    /// A part of it is changed in place.
+    Edit,
+    /// It goes on to exist at this path.
+    Move(#[serde(with = "paths::serde_path")] PathBuf),
+}
+
+/// How much of a folder is meant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Extent {
+    All,
+    /// Entries whose name matches this glob, and whatever is beneath them.
+    Named(BString),
+    /// All but what git ignores.
+    Unignored,
+    /// Something in it that could not be worked out.
+    Unknown,
+}
+
+impl Danger {
+    pub fn new(path: PathBuf, harm: Harm) -> Self {
+        Self { path, harm, extent: Extent::All }
+    }
+
+    /// Whether it may reach the entry at `path`.
+    pub fn covers(&self, path: &Path) -> bool {
+        let is_match = |glob: &BString, name: &OsStr| {
+            gix::glob::wildmatch(glob.as_ref(), name.as_encoded_bytes().into(), gix::glob::wildmatch::Mode::IGNORE_CASE)
+        };
+        path.strip_prefix(&self.path).is_ok_and(|below| match &self.extent {
+            Extent::Named(glob) => self.path.file_name().into_iter().chain(below).any(|name| is_match(glob, name)),
+            _ => true,
+        })
+    }
+}

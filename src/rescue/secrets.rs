@@ -1,0 +1,102 @@
+//! Keeping secrets out of the vault, or encrypting them on their way in.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use age::{pq, secrecy::ExposeSecret};
+use anyhow::{Context, Result, anyhow};
+use bstr::ByteSlice;
+
+use crate::{
+    base::{error::problem, files, scratch},
+    capture::looks_secret,
+    model::RepoPath,
+    settings::Dirs,
+};
+
+/// No key's block is longer.
+pub const MAX_KEY_BYTES: usize = 16 << 10;
+
+/// Where tools keep credentials in a home directory, under names that do not show it.
+const SECRET_PLACES: [&str; 10] = [
+    "/.ssh/",
+    "/.gnupg/",
+    "/.aws/",
+    "/.kube/",
+    "/.docker/config.json",
+    "/.config/gh/hosts.yml",
+    "/.config/gcloud/",
+    "/.cargo/credentials",
+    "/.credentials.json",
+    "/.codex/auth.json",
+];
+
+/// Looks for a private key in content that comes in pieces.
+#[derive(Default)]
+pub struct KeySearch {
+    /// The end of the last piece, where a key may begin.
+    window: Vec<u8>,
+}
+
+impl KeySearch {
+    pub fn finds_one_in(&mut self, piece: &[u8]) -> bool {
+        self.window.drain(..self.window.len().saturating_sub(MAX_KEY_BYTES));
+        self.window.extend(piece);
+        looks_secret(RepoPath::root(), &self.window)
+    }
+}
+
+pub fn is_in_secret_place(path: &RepoPath) -> bool {
+    let rooted = [b"/", path.as_bytes()].concat();
+    SECRET_PLACES.iter().any(|place| rooted.contains_str(place))
+}
+
+/// A git configuration without the passwords and tokens that it may have.
+pub fn without_credentials(config: &[u8]) -> Vec<u8> {
+    let is_credential = |line: &[u8]| {
+        let key = line.split_str("=").next().unwrap_or_default().trim().to_ascii_lowercase();
+        let has_secret_key =
+            ["extraheader", "pass", "token", "secret", "apikey"].iter().any(|word| key.contains_str(word));
+        (has_secret_key && !key.starts_with(b"[")) || line.contains_str("password=")
+    };
+    let without_user = |line: &[u8]| {
+        let (start, rest) = line.split_once_str("://").filter(|(start, _)| !start.ends_with(b"ssh"))?;
+        let host = rest[..rest.find_byte(b'/').unwrap_or(rest.len())].rfind_byte(b'@')? + 1;
+        Some([start, b"://", &rest[host..]].concat())
+    };
+    let lines = config.lines_with_terminator().filter(|line| !is_credential(line));
+    lines.flat_map(|line| without_user(line).unwrap_or_else(|| line.to_vec())).collect()
+}
+
+pub fn encrypt(content: &[u8]) -> Result<Vec<u8>> {
+    let file = key_file()?;
+    if !file.exists() {
+        let folder = file.parent().unwrap_or(&file);
+        files::create_private_dir(folder)?;
+        let mut new = scratch::file_for(folder)?;
+        writeln!(new, "{}", pq::Identity::generate().to_string().expose_secret())?;
+        new.as_file().sync_all()?;
+        // Another process may have made one meanwhile, which then is the key.
+        let _ = new.persist_noclobber(&file);
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(age::encrypt(&read_key(&file)?.to_public(), content)?)
+}
+
+pub fn decrypt(encrypted: &[u8]) -> Result<Vec<u8>> {
+    let file = key_file()?;
+    age::decrypt(&read_key(&file)?, encrypted).with_context(|| format!("{} is not the key to it", file.display()))
+}
+
+fn key_file() -> Result<PathBuf> {
+    let no_place = || problem("the key to secrets has no place outside WIPSNAP_HOME", "set XDG_STATE_HOME to one");
+    Dirs::from_environment()?.key_file().ok_or_else(no_place)
+}
+
+fn read_key(file: &Path) -> Result<pq::Identity> {
+    let text = fs::read_to_string(file).with_context(|| format!("cannot read the key {}", file.display()))?;
+    text.trim().parse().map_err(|_| anyhow!("{} is not an age key", file.display()))
+}
