@@ -8,6 +8,7 @@ mod history;
 mod lab;
 mod losses;
 mod peers;
+mod rescue;
 mod rivals;
 mod samples;
 mod stress;
@@ -48,6 +49,8 @@ enum Benchmark {
     Losses,
     /// How often this repository's own history, replayed as an agent's work, is called a loss
     Alarms,
+    /// Hooks and space with many precious files, a 5 GB one, and a database
+    Rescue,
     /// One watcher over 50 worktrees
     Fleet,
     /// Writers, hooks, a watcher and prune at once, with 1,000 SIGKILLs
@@ -63,6 +66,7 @@ fn main() -> Result<()> {
         Benchmark::History => history::run(),
         Benchmark::Losses => losses::run(),
         Benchmark::Alarms => losses::count_alarms(),
+        Benchmark::Rescue => rescue::run(),
         Benchmark::Fleet => fleet::run(),
         Benchmark::Stress => stress::run(),
     })

@@ -17,7 +17,7 @@ use crate::{
     },
     model::{RepoPath, RepoPathBuf},
     rescue::{Digest, References, Rescue, Vault},
-    store::{Grounds, Store},
+    store::{Deleted, Grounds, Store},
 };
 
 #[derive(Default)]

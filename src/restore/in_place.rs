@@ -15,11 +15,11 @@ use super::{
     trash::Trash,
 };
 use crate::{
-    base::{error::retrying_after_damage, fail, lock::PATIENCE, scratch},
+    base::{error::retrying_after_damage, fail, files, lock::PATIENCE, scratch},
     capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
     history::History,
     loss,
-    model::{Base, Cause, Oid, Restoration, State},
+    model::{Base, Cause, Oid, RepoPath, Restoration, State},
     project::Project,
     record::{Draft, LockedTimeline, Recorder},
 };

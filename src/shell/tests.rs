@@ -9,7 +9,6 @@ use std::{
 
 use bstr::BString;
 use proptest::prelude::*;
-use serde_json::Value;
 
 use super::{
     machine::{Machine, ThisMachine},

@@ -101,8 +101,8 @@ fn later_layers_of_settings_win_and_a_projects_file_is_not_trusted() {
     let project = Project::seeded();
     project.write("data", vec![b'x'; 5000]);
     let is_captured = |variables: &[(&str, &str)]| {
-        project.wipsnap("snapshot").envs(variables.iter().copied()).ok();
-        project.wipsnap("cat latest data").finish().code == 0
+        let taken = project.wipsnap("--json snapshot").envs(variables.iter().copied()).ok().json();
+        project.files_of(&text(&taken["id"])).contains_key(b"data".as_slice())
     };
     project.sandbox.configure("max_file_kb = 1");
     assert!(!is_captured(&[]));

@@ -108,8 +108,7 @@ fn latest_in_one_worktree_never_gives_anothers_files() {
 #[test]
 fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
     in_both_stores(|project| {
-        project.sh("echo small > data.bin;
-project.sandbox.configure("rescue = false"); echo older > a.txt");
+        project.sh("echo small > data.bin; echo older > a.txt");
         let id = project.snapshot();
         let huge = noise(1, 3 << 20);
         project.write("data.bin", &huge);
@@ -124,6 +123,10 @@ project.sandbox.configure("rescue = false"); echo older > a.txt");
         );
         assert_eq!(project.read("data.bin"), "small\n");
         assert_eq!((fs::read(trash.path("data.bin")).unwrap(), trash.mode(".")), (huge, 0o700));
+        project.run("undo");
+        assert!(fs::read(project.path("data.bin")).unwrap() == noise(1, 3 << 20), "the rescue store had it too");
+        project.run(&format!("restore {id} --force"));
+        project.sh("rm -r ~/.local/share/wipsnap/rescue");
         assert_contains!(project.wipsnap("undo").exits(3).stderr, "trash");
     });
 }

@@ -24,7 +24,9 @@ impl Moment {
         let in_git = project.sh("(git rev-list HEAD --branches; git stash list --format='%H%n%P' | tr ' ' '\n') \
              | xargs git grep -h '^line ' || true; git grep --cached -h '^line ' || true");
         let lost = project.json("lost --all");
-        let rows = items(&lost).iter().filter(|row| row["recoverable"] == true);
+        let rows = items(&lost)
+            .iter()
+            .filter(|row| row["recoverable"] == true && ["file", "rescued"].contains(&&*text(&row["kind"])));
         Self {
             files: disk::names(&project.disk()).into_iter().map(read).collect(),
             in_git: lines_of(&in_git),
@@ -38,7 +40,7 @@ impl Moment {
 
     /// Checks the one step that led here from `before`.
     pub fn check_since(&self, before: &Self, project: &Project, was_by_git: bool) {
-        for (path, lines) in before.files.iter().filter(|(path, _)| !path.starts_with("ignored/")) {
+        for (path, lines) in &before.files {
             let work: Lines = lines.difference(&before.in_git).cloned().collect();
             let gone: Lines = work.iter().filter(|line| !self.has(line)).cloned().collect();
             let is_lost = match self.files.get(path) {
@@ -50,6 +52,14 @@ impl Moment {
                 assert!(self.reported.iter().any(|(lost, _)| lost == path), "{path} went unreported: {gone:?}");
                 check_comes_back(project, path, &gone);
             }
+        }
+        // Whatever became of a precious file, its version before that is to be had.
+        let precious = "ignored/data";
+        if let (Some(then), Some(now)) = (before.files.get(precious), self.files.get(precious))
+            && then != now
+            && !self.files.values().any(|moved| moved == then)
+        {
+            check_comes_back(project, precious, then);
         }
         for (path, id) in self.reported.difference(&before.reported) {
             let lines = lines_of(&project.run(&format!("cat {id} {path}")).stdout);

@@ -9,7 +9,8 @@ const PATHS: [&str; 6] = ["a", "src/b", "src/c", "notes/n", "d", "ignored/data"]
 const SESSIONS: [&str; 3] = ["ann", "bob", "cat"];
 
 /// Each may fail, as when there is nothing to commit or a conflict, and that is fine.
-const GIT_COMMANDS: [&str; 16] = [
+const GIT_COMMANDS: [&str; 17] = [
+    "git clean -qfdX",
     "git add -A; git commit -qm work",
     "git commit -qam tracked",
     "git add -A; git commit -q --amend -m amended",
@@ -89,7 +90,7 @@ impl World {
         self.promises.snapshot(project);
     }
 
-    /// Whatever these commands take off the disk must be in a snapshot, and no ignored file may go.
+    /// Whatever these commands take off the disk must come back with `undo`.
     fn put_back(&mut self, project: &Project) {
         let id = self.random.choice(project.ids()).unwrap_or_default();
         let command = match self.random.u8(..7) {
@@ -107,7 +108,7 @@ impl World {
         let done = project.wipsnap(&format!("--json {command}")).finish();
         assert!([0, 1, 3].contains(&done.code), "{}", done.said());
         let after = project.disk();
-        assert_eq!(before.get(b"ignored/data".as_slice()), after.get(b"ignored/data".as_slice()));
+
         if after != before {
             project.run(&format!("undo {}", text(&done.json()["id"])));
             assert_eq!(project.disk(), before, "it cannot be taken back");
@@ -124,7 +125,10 @@ impl World {
                 let path = text(&row["path"]);
                 (project.run(&format!("cat {} {path}", text(&row["id"]))).stdout, path)
             };
-            items(&project.json("lost")).iter().map(read).collect::<Vec<_>>()
+            let is_file = |row: &&serde_json::Value| {
+                row["kind"] == "file" || (row["kind"] == "rescued" && row["tidied"] == false)
+            };
+            items(&project.json("lost")).iter().filter(is_file).map(read).collect::<Vec<_>>()
         };
         let before = lost_work();
         let count = self.random.usize(..5);

@@ -1,0 +1,140 @@
+//! What the rescue store costs.
+
+use std::{
+    fs,
+    io::Write,
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::{
+    lab,
+    lab::{Lab, Source, Tree, timed, wait_until},
+    samples::{Samples, megabytes, table, time},
+};
+
+const ROUNDS: usize = 300;
+
+pub fn run() -> Result<()> {
+    println!("\n## The rescue store");
+    table(&["", "Measured"]);
+    ordinary_calls()?;
+    large_file()?;
+    database()
+}
+
+fn project(lab: &Lab, name: &str) -> Result<Tree> {
+    let tree = lab.plant(name, &Source::Generated(1000))?;
+    tree.sh("printf 'data/\\nnotes/\\n*.db*\\n' > .gitignore; mkdir data notes")?;
+    tree.commit_all()?;
+    Ok(tree)
+}
+
+/// The hooks before and after `script`, which is run in between.
+fn call(tree: &Tree, number: usize, script: &str) -> Result<[Duration; 2]> {
+    let hook = |event| {
+        let payload =
+            json!({"event": event, "session": "bench", "call": number.to_string(), "tool": "Bash", "command": script});
+        timed(&mut tree.hook_with(&[], &payload)?)
+    };
+    let before = hook("before-tool")?;
+    tree.sh(script)?;
+    Ok([before, hook("after-tool")?])
+}
+
+fn ordinary_calls() -> Result<()> {
+    let lab = Lab::new()?;
+    let trees = [project(&lab, "none")?, project(&lab, "many")?];
+    trees[1].sh("for n in $(seq 20); do truncate -s 1G data/$n; done
+        for d in $(seq 50); do mkdir notes/$d; for f in $(seq 100); do seq $d 1$f > notes/$d/$f; done; done")?;
+    let compare = |how: &str| {
+        let mut samples = [Samples::default(), Samples::default()];
+        for round in 0..ROUNDS {
+            for (tree, samples) in trees.iter().zip(&mut samples) {
+                samples.add(call(tree, fastrand::usize(..), &format!("echo {round} >> edited && ls"))?.iter().sum());
+            }
+        }
+        let [none, many] = &samples;
+        let times =
+            format!("{} beside {} with none: {:.2} times", time(many.median()), time(none.median()), many.times(none));
+        println!("| Both hooks of a call, with 5,000 precious files and 20 GB of large ones, {how} | {times} |");
+        anyhow::Ok(())
+    };
+    let watchers = [trees[0].watch()?, trees[1].watch()?];
+    wait_until(|| Ok(trees[1].json(&["status"])?["rescue"]["files"] == 5000))?;
+    compare("and a watcher")?;
+    let counters = fs::read_to_string(format!("/proc/{}/io", watchers[1].0.id())).unwrap_or_default();
+    if let Some(read) = counters.lines().find_map(|line| line.strip_prefix("rchar: ")?.parse().ok()) {
+        println!("| All that this watcher has read | {} |", megabytes(read));
+    }
+    drop(watchers);
+    compare("and no watcher")
+}
+
+fn large_file() -> Result<()> {
+    let lab = Lab::new()?;
+    let tree = project(&lab, "large")?;
+    let file = tree.root.join("data/set");
+    let (mut out, mut block) = (fs::File::create(&file)?, vec![0; 1 << 20]);
+    for _ in 0..5 << 10 {
+        fastrand::fill(&mut block);
+        out.write_all(&block)?;
+    }
+    out.sync_all()?;
+    drop(out);
+    let hash = || anyhow::Ok(blake3::Hasher::new().update_reader(fs::File::open(&file)?)?.finalize());
+    let (original, watcher) = (hash()?, tree.watch()?);
+    let ordinary = (0..ROUNDS).map(|round| Ok(call(&tree, round, "ls")?[0])).collect::<Result<Samples>>()?;
+    let [before, _] = call(&tree, ROUNDS, "rm -rf data")?;
+    let ratio = before.div_duration_f64(ordinary.median());
+    println!("| The hook before `rm -rf` of a 5 GB file | {}: {ratio:.1} times an ordinary one |", time(before));
+    let recover = |how: &str| {
+        let (started, mut child, mut peak) =
+            (Instant::now(), tree.wipsnap(&["recover"]).stdout(Stdio::null()).spawn()?, 0);
+        wait_until(|| {
+            peak = peak.max(lab::memory(child.id(), "VmHWM"));
+            Ok(child.try_wait()?.is_some())
+        })?;
+        let (took, watchers) = (time(started.elapsed()), megabytes(lab::memory(watcher.0.id(), "VmHWM")));
+        ensure!(hash()? == original, "it did not come back whole");
+        println!("| `recover` of it, {how} | {took} and {} at most; the watcher {watchers} |", megabytes(peak));
+        Ok(())
+    };
+    recover("after that call")?;
+    tree.sh("rm -r data")?;
+    recover("after a person deleted it")
+}
+
+fn database() -> Result<()> {
+    let lab = Lab::new()?;
+    let tree = project(&lab, "database")?;
+    if tree.find("sqlite3").is_none() {
+        println!("\nSkipped the database: sqlite3 is not installed.");
+        return Ok(());
+    }
+    tree.sh("sqlite3 dev.db 'create table t(x); insert into t select randomblob(950) from generate_series(1, 50000)'")?;
+    let _watcher = tree.watch()?;
+    let used = || lab::size(&lab.path("home/.local/share/wipsnap")).1;
+    let (size, before, mut hooks) = (tree.root.join("dev.db").metadata()?.len(), used(), Samples::default());
+    for round in 0..200 {
+        let change = format!(
+            "update t set x = randomblob(950) where rowid = {}; insert into t values ({round})",
+            fastrand::u32(1..50_000)
+        );
+        hooks.add(call(&tree, round, &format!("sqlite3 dev.db '{change}'"))?.iter().sum());
+    }
+    let (added, hooks) = (megabytes(used() - before), time(hooks.median()));
+    tree.json(&["recover", "dev.db"])?;
+    ensure!(
+        tree.sh("sqlite3 dev.db 'select count(*) from t'")? == "50199\n",
+        "that is not the version before the last"
+    );
+    println!(
+        "| 200 transactions on an SQLite database of {}, each in a call | {added} added; both hooks {hooks} |",
+        megabytes(size)
+    );
+    Ok(())
+}
