@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::{
     Agent, Hook, Meaning,
-    payload::{Fields, text_of},
+    payload::{Fields, MAX_ID_CHARS, text_of},
+    profile::{Tools, is_listed},
     redact,
     tools::{self, Input},
 };
@@ -13,7 +14,6 @@ use crate::{
     model::{Action, AgentEvent, Call, CallId, SessionId, TurnId},
 };
 
-const MAX_ID_CHARS: usize = 200;
 const MAX_CALLS_IN_BATCH: usize = 1000;
 
 /// The moments that hooks are run at, under whatever name.
@@ -52,12 +52,7 @@ pub fn interpret(payload: &str, named: Option<&str>, event_name: Option<&str>) -
     let Some(fields) = Fields::parse(payload) else { return Hook::default() };
     let agent = sender(&fields, named);
     let workspace_root = || text_of(fields.items("workspace_roots", 1)?.first()?);
-    let variable = match agent {
-        Some(Agent::Claude) => Some("CLAUDE_PROJECT_DIR"),
-        Some(Agent::Gemini) => Some("GEMINI_PROJECT_DIR"),
-        Some(Agent::Cursor) => Some("CURSOR_PROJECT_DIR"),
-        _ => None,
-    };
+    let variable = agent.and_then(|agent| agent.profile().workspace_variable);
     let workspace = workspace_root()
         .or_else(|| fields.text(&["workspace_cwd"]))
         .map(PathBuf::from)
@@ -68,27 +63,26 @@ pub fn interpret(payload: &str, named: Option<&str>, event_name: Option<&str>) -
         .and_then(Moment::named)
         .or_else(|| unnamed_moment(&fields).filter(|_| event_name.is_none()));
     let meaning = moment.map_or(Meaning::Flush, |moment| meaning(&fields, agent, named, moment));
-    Hook { cwd: fields.text(&["cwd"]).map(PathBuf::from), workspace, meaning }
+    Hook {
+        cwd: fields.text(&["cwd"]).map(PathBuf::from),
+        workspace,
+        meaning,
+        sender: agent,
+        event_name: event_name.unwrap_or_default(),
+    }
 }
 
-/// Who sent the payload. Cursor and Copilot also run hooks that were installed for Claude Code.
-/// `None` is a harness that speaks the neutral payload.
+/// Who sent the payload. `None` is a harness that speaks the neutral payload.
 fn sender(fields: &Fields, named: Option<&str>) -> Option<Agent> {
-    let named = named.and_then(Agent::named);
-    let transcript = || fields.text(&["transcript_path"]).unwrap_or_default();
-    let is_gemini_event = || {
-        fields.text(&["hook_event_name"]).is_some_and(|name| name.starts_with("Before") || name.starts_with("After"))
-    };
-    Some(match named {
-        _ if fields.has("cursor_version") => Agent::Cursor,
-        Some(agent) if agent != Agent::Claude => agent,
-        None if fields.has("event") => return fields.text(&["agent"]).as_deref().and_then(Agent::named),
-        None if is_gemini_event() || transcript().contains("/.gemini/") => Agent::Gemini,
-        _ if fields.has("sessionId") || (fields.has("timestamp") && !fields.has("tool_use_id")) => Agent::Copilot,
-        None if fields.has("client_type") || fields.has("tool_call_id") => Agent::Kimi,
-        None if fields.has("turn_id") || transcript().contains("/rollout-") => Agent::Codex,
-        _ => Agent::Claude,
-    })
+    match named.and_then(Agent::named) {
+        Some(agent) if agent != Agent::Claude => Some(agent),
+        None if fields.has("event") => fields.text(&["agent"]).as_deref().and_then(Agent::named),
+        named => {
+            let mut possible =
+                Agent::ALL.into_iter().filter(|agent| named.is_none() || agent.profile().runs_claude_hooks);
+            Some(possible.find(|agent| (agent.profile().recognizes)(fields)).unwrap_or(Agent::Claude))
+        }
+    }
 }
 
 /// Copilot's own dialect does not name the event.
@@ -103,7 +97,7 @@ fn unnamed_moment(fields: &Fields) -> Option<Moment> {
 }
 
 fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: Moment) -> Meaning {
-    let subagent = identifier(fields, &["agent_id", "subagent"]);
+    let subagent = fields.identifier(&["agent_id", "subagent"]);
     let (mut targets, mut command) = (None, None);
     let action = match moment {
         // Compaction starts a "session" in the middle of a turn, and steering is no new turn.
@@ -131,21 +125,27 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         Moment::TurnEnd | Moment::SubagentEnd => Action::TurnEnd,
         Moment::SessionEnd => Action::SessionEnd,
     };
-    let agent_name = agent.map(|agent| agent.name().to_owned()).or_else(|| identifier(fields, &["agent"]));
-    let session = identifier(fields, &["conversation_id", "session_id", "sessionId", "session"]);
-    let event = AgentEvent {
+    let agent_name = agent.map(|agent| agent.name().to_owned()).or_else(|| fields.identifier(&["agent"]));
+    let session = fields.identifier(&["conversation_id", "session_id", "sessionId", "session"]);
+    let mut event = AgentEvent {
         agent: agent_name.unwrap_or_else(|| text::one_line(named.unwrap_or("agent"), MAX_ID_CHARS)),
         session: SessionId(session.unwrap_or_else(|| "unknown".to_owned())),
-        // Kimi numbers its turns afresh in each session, and only on some events.
-        turn: identifier(fields, &["prompt_id", "turn_id", "generation_id", "turn"])
-            .filter(|_| agent != Some(Agent::Kimi))
-            .map(TurnId),
+        turn: fields.identifier(&["prompt_id", "turn_id", "generation_id", "turn"]).map(TurnId),
+        model: fields.identifier(&["model"]),
+        tells: false,
         subagent,
         action,
         dangers: Vec::new(),
         nonce: 0,
         deadline: i64::MAX,
     };
+    agent.iter().for_each(|agent| (agent.profile().amend)(fields, &mut event));
+    // A subagent that has a session of its own neither starts nor ends the one that it is part of.
+    match event.action {
+        Action::SessionStart if event.subagent.is_some() => return Meaning::Flush,
+        Action::SessionEnd if event.subagent.is_some() => event.action = Action::TurnEnd,
+        _ => {}
+    }
     Meaning::Event { event: Box::new(event), targets, command }
 }
 
@@ -157,8 +157,9 @@ fn prompt(fields: &Fields) -> Option<String> {
 
 /// The call, the files that it declares and its command, or `None` if it cannot write here.
 fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathBuf>>, Option<String>)> {
-    let tool = identifier(fields, &["tool_name", "toolName", "tool"]).unwrap_or_else(|| "tool".to_owned());
-    if tools::is_read_only(agent, &tool)
+    let tool = fields.identifier(&["tool_name", "toolName", "tool"]).unwrap_or_else(|| "tool".to_owned());
+    let is_among = |list: fn(&Tools) -> &str| agent.is_some_and(|agent| is_listed(list(&agent.profile().tools), &tool));
+    if is_among(|tools| tools.read_only)
         || ["read_only", "review_only", "tool_target_is_remote"].iter().any(|flag| fields.is_true(flag))
     {
         return None;
@@ -172,13 +173,14 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
     };
     let declared =
         fields.items("paths", tools::MAX_TARGETS + 1).map(|paths| paths.into_iter().filter_map(text_of).collect());
-    let targets: Option<Vec<String>> = declared.or_else(|| tools::targets(agent, &tool, &input));
+    let targets: Option<Vec<String>> =
+        declared.or_else(|| agent.and_then(|_| tools::targets(&tool, is_among(|tools| tools.one_file), &input)));
     let targets = targets.filter(|targets| {
         (1..=tools::MAX_TARGETS).contains(&targets.len()) && targets.iter().all(|path| path.len() <= 4096)
     });
     let command = fields.text(&["command"]).or_else(|| input.summary());
     let detail = command.as_deref().map(redact::redacted_line);
-    let id = identifier(fields, &["tool_use_id", "tool_call_id", "call"]);
+    let id = fields.identifier(&["tool_use_id", "tool_call_id", "call"]);
     let key = id.clone().unwrap_or_else(|| {
         let parts = [
             tool.as_str(),
@@ -192,8 +194,10 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
     });
     let call = Call {
         subject: detail.map_or_else(|| format!("[{tool}]"), |detail| format!("[{tool}] {detail}")),
-        runs_alone: tools::runs_alone(agent, &tool),
-        parent: identifier(fields, &["parent_tool_use_id"]).filter(|_| agent == Some(Agent::Codex)),
+        runs_alone: is_among(|tools| tools.alone),
+        delegates: is_among(|tools| tools.delegating),
+        parent: None,
+        runs_git: false,
         discards_with_git: false,
         targets: None,
         id: id.map(CallId),
@@ -201,8 +205,4 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         tool,
     };
     Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect()), command))
-}
-
-fn identifier(fields: &Fields, names: &[&str]) -> Option<String> {
-    Some(text::one_line(&fields.text(names)?, MAX_ID_CHARS)).filter(|id| !id.is_empty())
 }

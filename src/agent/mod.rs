@@ -4,17 +4,20 @@
 
 mod dialect;
 pub mod install;
+mod known;
 mod payload;
+mod profile;
 mod redact;
 mod tools;
 pub mod transcript;
 
 use std::path::PathBuf;
 
+use self::profile::{Answer, Profile, neutral_answer};
 pub use self::{dialect::interpret, payload::read_payload, redact::redacted_line, tools::replaces_whole_files};
 use crate::model::{Action, AgentEvent};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Agent {
     Claude,
@@ -30,16 +33,20 @@ impl Agent {
     pub const ALL: [Self; 7] =
         [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, Self::Copilot, Self::Opencode, Self::Kimi];
 
-    pub fn name(self) -> &'static str {
+    fn profile(self) -> &'static Profile {
         match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::Cursor => "cursor",
-            Self::Copilot => "copilot",
-            Self::Opencode => "opencode",
-            Self::Kimi => "kimi",
+            Self::Claude => &known::claude::PROFILE,
+            Self::Codex => &known::codex::PROFILE,
+            Self::Gemini => &known::gemini::PROFILE,
+            Self::Cursor => &known::cursor::PROFILE,
+            Self::Copilot => &known::copilot::PROFILE,
+            Self::Opencode => &known::opencode::PROFILE,
+            Self::Kimi => &known::kimi::PROFILE,
         }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.profile().name
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -55,6 +62,9 @@ pub struct Hook {
     /// Where the agent's session started, if it says.
     pub workspace: Option<PathBuf>,
     pub meaning: Meaning,
+    /// `None` is a harness that speaks the neutral payload.
+    sender: Option<Agent>,
+    event_name: String,
 }
 
 #[derive(Default)]
@@ -74,6 +84,24 @@ pub enum Meaning {
 }
 
 impl Hook {
+    /// What to print for `text` to reach the model.
+    pub fn notice(&self, text: &str) -> String {
+        self.answer(Answer::Notice { event: &self.event_name, text })
+    }
+
+    /// What to print for the call to be stopped.
+    pub fn veto(&self, reason: &str) -> String {
+        self.answer(Answer::Veto { reason })
+    }
+
+    pub fn hears_after_calls(&self) -> bool {
+        self.sender.is_none_or(|agent| agent.profile().hears_after_calls)
+    }
+
+    fn answer(&self, answer: Answer) -> String {
+        self.sender.map_or_else(|| neutral_answer(answer), |agent| (agent.profile().answer)(answer))
+    }
+
     pub fn action(&self) -> Option<&Action> {
         match &self.meaning {
             Meaning::Event { event, .. } => Some(&event.action),

@@ -10,12 +10,13 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use serde_json::value::RawValue;
 
-use crate::sys::descriptors;
+use crate::{base::text, sys::descriptors};
 
 /// 64 MB of content, with room for the JSON around it.
 const MAX_PAYLOAD_BYTES: usize = 68 << 20;
 /// No real payload has this many fields, and each costs memory.
 const MAX_FIELDS: usize = 1000;
+pub const MAX_ID_CHARS: usize = 200;
 /// A sender that leaves the pipe open and says nothing for this long has finished.
 const SILENCE: Duration = Duration::from_secs(1);
 
@@ -68,6 +69,11 @@ impl<'a> Fields<'a> {
     /// The first of `names` that is a string with something in it, or a number.
     pub fn text(&self, names: &[&str]) -> Option<String> {
         names.iter().find_map(|name| text_of(self.raw(&[name])?))
+    }
+
+    /// As [`Self::text`], cut to one short line.
+    pub fn identifier(&self, names: &[&str]) -> Option<String> {
+        Some(text::one_line(&self.text(names)?, MAX_ID_CHARS)).filter(|id| !id.is_empty())
     }
 
     /// The JSON text of each of the first `limit` items of an array.

@@ -1,6 +1,6 @@
-//! What is known of each agent's tools. A tool that is not known is taken to write anywhere.
+//! Reading a call's arguments.
 
-use super::{Agent, payload::Fields};
+use super::payload::Fields;
 use crate::base::text;
 
 /// A call that declares more files is treated as one that declares none.
@@ -24,59 +24,19 @@ impl Input<'_> {
     }
 }
 
-pub fn is_read_only(agent: Option<Agent>, tool: &str) -> bool {
-    const CLAUDE: &str = "Read Glob Grep WebFetch WebSearch ToolSearch TodoWrite TaskCreate TaskGet TaskUpdate \
-                          TaskList AskUserQuestion EnterPlanMode ExitPlanMode";
-    let lists: &[&str] = match agent {
-        None => &[],
-        Some(Agent::Claude) => &[CLAUDE],
-        Some(Agent::Codex) => {
-            &["view_image list_mcp_resources list_mcp_resource_templates read_mcp_resource tool_search web_search"]
-        }
-        Some(Agent::Gemini) => &[
-            "read_file read_many_files list_directory glob grep_search web_fetch google_web_search write_todos \
-             update_topic",
-            "activate_skill enter_plan_mode list_background_processes read_background_output complete_task",
-        ],
-        Some(Agent::Cursor) => &["Read Grep List ReadLints Fetch WebFetch WebSearch ListMcpResources"],
-        Some(Agent::Copilot) => &["view grep rg glob web_fetch web_search ask_user update_todo", CLAUDE],
-        Some(Agent::Opencode) => &["read lsp glob grep webfetch websearch todowrite"],
-        Some(Agent::Kimi) => &["Read ReadMediaFile Glob Grep FetchURL WebSearch ReadFile"],
-    };
-    lists.iter().flat_map(|list| list.split(' ')).any(|known| known == tool)
-}
-
-/// Whether the agent is known to start no other call while this one runs.
-pub fn runs_alone(agent: Option<Agent>, tool: &str) -> bool {
-    matches!(
-        (agent, tool),
-        (Some(Agent::Claude), "Write" | "Edit" | "MultiEdit" | "NotebookEdit" | "Bash")
-            | (Some(Agent::Codex), "apply_patch")
-    )
-}
-
 /// Whether a tool that declares its files writes them anew, as opposed to editing them.
 pub fn replaces_whole_files(tool: &str) -> bool {
     matches!(tool, "Write" | "write" | "write_file" | "WriteFile" | "create")
 }
 
 /// The files that a call says it will write.
-pub fn targets(agent: Option<Agent>, tool: &str, input: &Input) -> Option<Vec<String>> {
-    let writes_one_file = match agent? {
-        Agent::Claude => "Write Edit MultiEdit NotebookEdit",
-        Agent::Codex => "",
-        Agent::Gemini => "write_file replace",
-        Agent::Cursor => "Write Delete",
-        Agent::Copilot => "create edit str_replace_editor Write Edit",
-        Agent::Opencode => "write edit",
-        Agent::Kimi => "Write Edit WriteFile StrReplaceFile",
-    };
+pub fn targets(tool: &str, writes_one_file: bool, input: &Input) -> Option<Vec<String>> {
     match input {
         Input::Text(patch) => Some(patch_targets(patch)),
         Input::Fields(fields) if tool == "apply_patch" => {
             Some(patch_targets(&fields.text(&["command", "patchText", "patch", "input"])?))
         }
-        Input::Fields(fields) if writes_one_file.split(' ').any(|known| known == tool) => {
+        Input::Fields(fields) if writes_one_file => {
             Some(vec![fields.text(&["file_path", "notebook_path", "filePath", "path"])?])
         }
         Input::Fields(_) => None,

@@ -140,6 +140,7 @@ fn print_heading(snapshot: &Snapshot) -> Result<()> {
         ),
         ("Branch", snapshot.branch().map(|branch| branch.to_str_lossy().into_owned())),
         ("Agent", snapshot.author().map(|author| author.agent.clone())),
+        ("Model", snapshot.author().and_then(|author| author.model.clone())),
         ("Session", snapshot.session().map(|id| id.0.clone())),
         ("Turn", snapshot.turn().map(|id| id.0.clone())),
         ("Prompt", snapshot.prompt().map(str::to_owned)),
@@ -166,6 +167,7 @@ fn print_stats(changes: &[CountedChange]) -> Result<()> {
         }
         notes.extend(change.remark().map(|remark| paint(DIM, remark)));
         notes.extend(change.concurrent.then(|| paint(PURPLE, "● concurrent")));
+        notes.extend(change.shared.then(|| paint(PURPLE, "● shared with an overlapping call")));
         say!(" {:<8}  {:<width$}  {}", change.status().name(), name(change), notes.join("  "));
     }
     say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));

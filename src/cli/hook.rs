@@ -1,13 +1,14 @@
-//! `wipsnap hook`. Whatever happens, it exits 0, prints nothing, and returns by its deadline.
+//! `wipsnap hook`. Whatever happens, it exits 0 and returns by its deadline.
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, io, io::Write as _, path::PathBuf, process::ExitCode};
 
 use super::context::shell_dir;
 use crate::{ops::hook, sys::bytes};
 
 /// Take a snapshot for a coding agent's hook, with its payload on stdin
 ///
-/// This always exits 0, prints nothing, and returns within hook_timeout_ms. Failures show in `status`.
+/// This always exits 0 and returns within hook_timeout_ms. Without --tell or --guard it prints nothing.
+/// Failures show in `status`.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  wipsnap hook claude --start-watcher\n  wipsnap hook </dev/null    a plain snapshot \
@@ -21,6 +22,12 @@ pub struct Args {
     /// Also start a background watcher if none runs; it exits after an idle hour
     #[arg(long)]
     start_watcher: bool,
+    /// Tell the model when a call has lost work, and when a person has put files back
+    #[arg(long)]
+    tell: bool,
+    /// Stop a call that would destroy wipsnap's own data, or something precious that could not be saved
+    #[arg(long)]
+    guard: bool,
 }
 
 /// A hook's command line, read so that nothing in it can be a mistake.
@@ -30,6 +37,8 @@ pub struct Invocation {
     /// `hook`, the agent and the event.
     words: Vec<String>,
     start_watcher: bool,
+    tells: bool,
+    guards: bool,
 }
 
 impl Invocation {
@@ -42,6 +51,8 @@ impl Invocation {
                 b"-C" => invocation.directory = arguments.next().map(PathBuf::from),
                 [b'-', b'C', dir @ ..] => invocation.directory = Some(bytes::as_path(dir).to_owned()),
                 b"--start-watcher" => invocation.start_watcher = true,
+                b"--tell" => invocation.tells = true,
+                b"--guard" => invocation.guards = true,
                 [b'-', ..] => {}
                 word if invocation.words.is_empty() && word != b"hook" => return None,
                 _ => invocation.words.push(argument.to_string_lossy().into_owned()),
@@ -57,9 +68,13 @@ impl Invocation {
             agent: words.next(),
             event: words.next(),
             start_watcher: self.start_watcher,
+            tells: self.tells,
+            guards: self.guards,
             shell_dir: shell_dir().unwrap_or_default(),
         };
-        let _ = std::panic::catch_unwind(|| request.run());
+        if let Ok(Ok(Some(answer))) = std::panic::catch_unwind(|| request.run()) {
+            let _ = writeln!(io::stdout(), "{answer}");
+        }
         ExitCode::SUCCESS
     }
 }

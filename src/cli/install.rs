@@ -6,10 +6,15 @@ use super::{
     Done,
     context::Context,
     output::{BOLD, failure, note, paint, say},
+    status::{describe_rescue, print_unprotected},
 };
 use crate::{
-    agent::{Agent, install::Effect},
+    agent::{
+        Agent,
+        install::{Effect, Features},
+    },
     base::text,
+    model::SkipReason,
     ops::install::{self, Install, SettingsFile, Target, Uninstall},
 };
 
@@ -23,6 +28,15 @@ pub struct InstallArgs {
     /// Do not have the hooks start a background watcher
     #[arg(long)]
     no_watcher: bool,
+    /// Do not tell the model when a call has lost work
+    #[arg(long)]
+    silent: bool,
+    /// Stop a call that would destroy wipsnap's own data, or something precious that could not be saved
+    #[arg(long)]
+    guard: bool,
+    /// Also register `wipsnap mcp`, so that the agent can read the timeline and recover from its sandbox
+    #[arg(long)]
+    mcp: bool,
     /// Keep encrypted copies of secrets such as .env, by setting keep_secrets
     #[arg(long)]
     keep_secrets: bool,
@@ -51,23 +65,35 @@ struct Common {
 
 impl InstallArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let request = Install {
-            target: self.common.target(),
+        let features = Features {
             starts_watcher: !self.no_watcher,
-            keeps_secrets: self.keep_secrets,
+            tells: !self.silent,
+            guards: self.guard,
+            serves_mcp: self.mcp,
         };
-        let mut reply = request.run(&context.caller)?;
-        let secrets = text::first_and_more(reply.unprotected_secrets.iter());
+        let mut reply = Install { target: self.common.target(), features, keeps_secrets: self.keep_secrets }
+            .run(&context.caller)?;
+        let status = reply.status.take();
         let full_path = reply.full_path.take();
         let done = self.common.report(context, reply)?;
-        if let Some(secrets) = secrets {
-            note(&format!("secrets have no copy ({secrets}); --keep-secrets keeps encrypted ones"));
+        if let Some(status) = status {
+            if !context.json {
+                say!(
+                    "\nProtected: the files of {}, as of now.\nRescue:    {}",
+                    text::path(&status.project),
+                    describe_rescue(&status.rescue)
+                );
+                print_unprotected(&status)?;
+            }
+            if status.rescue.uncovered.iter().any(|it| it.reason == SkipReason::Secret.name()) {
+                note("`wipsnap install --keep-secrets` keeps encrypted copies of secrets");
+            }
         }
         if let Some(program) = full_path {
             note(&format!("wipsnap is not on your PATH, so the hooks name {program}; install again if you move it"));
         }
         if !self.common.user && self.common.agents != [Agent::Kimi] && !context.json {
-            note("`git clean` deletes untracked settings files; commit or ignore them, or use --user");
+            note("`git clean -x` would delete these hooks; with --user nothing in a project can");
         }
         Ok(done)
     }

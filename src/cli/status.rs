@@ -11,7 +11,7 @@ use crate::{
     base::text::{self, command_in},
     daemon::WatcherInfo,
     ops::{
-        Coverage,
+        Coverage, HooksState,
         status::{self, AtRisk, LastRemoved, RemovedWorktree, Unprotected, WatcherState},
     },
     project::failures::Failure,
@@ -45,6 +45,9 @@ fn print_summary(status: &status::Reply) -> Result<()> {
     let gone = paint(RED, format_args!(" (gone; bring it back with `{} recover`)", command_in(&status.project)));
     say!("Project   {}{}", text::path(&status.project), if is_gone { &gone } else { "" });
     say!("Watcher   {}", describe_watcher(&status.watcher));
+    for (number, hooks) in status.hooks.iter().enumerate() {
+        say!("{:<10}{}", if number == 0 { "Hooks" } else { "" }, describe_hooks(hooks));
+    }
     match (status.last_snapshot_id, &status.last_subject, status.last_snapshot) {
         (Some(id), Some(subject), Some(time)) => {
             let behind = if status.has_unrecorded_changes { "; the disk has changed since" } else { "" };
@@ -71,14 +74,18 @@ fn print_summary(status: &status::Reply) -> Result<()> {
     Ok(())
 }
 
-fn print_sections(status: &status::Reply) -> Result<()> {
+pub fn print_unprotected(status: &status::Reply) -> Result<()> {
     let skip = |it: &Unprotected| format!("{:<15}  {}{}", it.reason.name(), it.path, if it.is_dir { "/" } else { "" });
     let skipped = status.skipped.iter().filter(|it| !status.rescue.accounts_for(&it.path)).map(skip);
     let uncovered = &status.rescue.uncovered;
     let named = uncovered.iter().take(MAX_UNCOVERED).map(|it| format!("{:<15}  {}: {}", it.reason, it.path, it.detail));
     let more =
         uncovered.len().checked_sub(MAX_UNCOVERED + 1).map(|more| format!("and {} more, which --json lists", more + 1));
-    section("Not protected", skipped.chain(named).chain(more))?;
+    section("Not protected", skipped.chain(named).chain(more))
+}
+
+fn print_sections(status: &status::Reply) -> Result<()> {
+    print_unprotected(status)?;
 
     let failure = |it: &Failure| format!("{:>8}  {}: {}", text::age(it.time), it.source, text::printable(&it.error));
     section("Recent failures", status.failures.iter().map(failure))?;
@@ -97,7 +104,20 @@ fn print_sections(status: &status::Reply) -> Result<()> {
     Ok(())
 }
 
-fn describe_rescue(rescue: &Coverage) -> String {
+fn describe_hooks(hooks: &HooksState) -> String {
+    let (agent, place) = (text::printable(&hooks.agent), hooks.path.as_deref().map(text::path));
+    let fired =
+        hooks.last_fired.map_or("not yet fired here".to_owned(), |time| format!("last fired {}", text::age(time)));
+    match place {
+        Some(place) if hooks.was_removed() => {
+            paint(RED, format_args!("{agent}: removed from {place}; run `wipsnap install {agent} --user`"))
+        }
+        Some(place) => format!("{agent}: {fired} ({place})"),
+        None => format!("{agent}: {fired}"),
+    }
+}
+
+pub fn describe_rescue(rescue: &Coverage) -> String {
     if !rescue.enabled {
         return "off, so what snapshots leave out has no copy".to_owned();
     }

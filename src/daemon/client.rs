@@ -56,13 +56,19 @@ pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Obser
     Ok((outcome, Via::Scan(runaways)))
 }
 
-/// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`.
-pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, start_watcher: bool) {
+/// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`. Only a
+/// watcher gives an outcome.
+pub fn record_for_hook(
+    project: &Project,
+    trigger: &Trigger,
+    deadline: Instant,
+    start_watcher: bool,
+) -> Option<Outcome> {
     // Saving what is in danger takes time, which a scan would only have to spend again.
     let has_dangers = matches!(trigger, Trigger::Agent(event) if !event.dangers.is_empty());
     let patience = deadline.saturating_duration_since(Instant::now()).mul_f32(if has_dangers { 0.8 } else { 0.5 });
-    if ask_to_record(project, trigger, patience).is_some() {
-        return;
+    if let Some(outcome) = ask_to_record(project, trigger, patience) {
+        return Some(outcome);
     }
     let detached = process::detach(deadline, |waiter| {
         let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
@@ -92,6 +98,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
             failures::report(project, failures::Source::Hook, "its snapshot was killed, perhaps for lack of memory")
         }
     }
+    None
 }
 
 /// What the project's watcher says of itself, if one answers.

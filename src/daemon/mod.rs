@@ -14,6 +14,7 @@ mod pusher;
 mod server;
 mod shared;
 mod supervisor;
+mod suspicion;
 mod worker;
 
 pub use self::{

@@ -18,6 +18,7 @@ use super::{
     protocol::{self, Request, Response, WatcherInfo},
     server::{self, Server},
     shared::{Event, Shared},
+    suspicion::with_suspicion,
 };
 use crate::{
     base::{DEEP_STACK, error, lock::Lock, text},
@@ -162,7 +163,9 @@ impl Worker {
                     let _ = protocol::send(&stream, &Response::Tended);
                 }
                 Ok(Message::Record(_, trigger, stream)) => {
-                    let outcome = self.attempt(&trigger, Look::Completely);
+                    let outcome = self
+                        .attempt(&trigger, Look::Completely)
+                        .map(|outcome| with_suspicion(outcome, &trigger, &self.recorder));
                     let _ = protocol::send(
                         &stream,
                         &outcome.as_ref().map_or(Response::Failed, |outcome| Response::Recorded(*outcome)),

@@ -28,6 +28,8 @@ pub struct Change {
     pub after: Slot,
     /// It happened during a tool call, but not by it.
     pub concurrent: bool,
+    /// The call made it, or one that overlapped it.
+    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,8 +65,9 @@ impl ChangeStatus {
 impl Change {
     /// `differences`, with each deleted file that turned up under another name paired as a rename.
     pub fn all_in(differences: Vec<Difference>, objects: &Objects) -> Result<Vec<Self>> {
-        let plain =
-            |Difference { path, before, after }| Some(Self { path, old_path: None, before, after, concurrent: false });
+        let plain = |Difference { path, before, after }| {
+            Some(Self { path, old_path: None, before, after, concurrent: false, shared: false })
+        };
         let mut changes: Vec<_> = differences.into_iter().map(plain).collect();
         for (from, to) in renames(&changes, objects)? {
             if let (Some(old), Some(new)) = (changes[from].take(), &mut changes[to]) {
@@ -77,7 +80,10 @@ impl Change {
     /// How `step` differs from its base.
     pub fn all_of(step: &Snapshot, objects: &Objects, selection: &Selection) -> Result<Vec<Self>> {
         let mut changes = Self::all_in(objects.differences(&step.base.state, &step.state, selection)?, objects)?;
-        changes.iter_mut().for_each(|change| change.concurrent = step.is_concurrent(&change.path));
+        for change in &mut changes {
+            change.concurrent = step.is_concurrent(&change.path);
+            change.shared = step.call().is_some_and(|call| call.shared.contains(&change.path));
+        }
         Ok(changes)
     }
 

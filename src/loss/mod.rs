@@ -18,6 +18,7 @@ mod risks;
 mod rule;
 mod step;
 mod surroundings;
+mod suspicion;
 
 pub use self::{
     missing::{Item, ItemKind, Loss},
@@ -26,4 +27,5 @@ pub use self::{
     register::register_folder,
     risks::{Risk, RiskKind, risks_of_deleting},
     rule::How,
+    suspicion::may_have_discarded,
 };

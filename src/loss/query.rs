@@ -66,6 +66,10 @@ impl<'a> Losses<'a> {
 
     /// Every loss of which something is still missing, newest first. Tidy-ups are not among them.
     pub fn outstanding(&mut self) -> Result<Vec<Loss>> {
+        self.gather(|_| true)
+    }
+
+    fn gather(&mut self, is_wanted: impl Fn(&Loss) -> bool) -> Result<Vec<Loss>> {
         let open = self.register.as_ref().map(|register| register.summary.open.clone()).unwrap_or_default();
         let on_disk = Returns::after(self.history, self.history.pins().last().map_or(0, |pin| pin.sequence))?;
         let mut records = Vec::from_iter(self.pending.iter().map(|it| it.record.clone()).filter(|it| !it.is_tidy));
@@ -80,7 +84,7 @@ impl<'a> Losses<'a> {
         drop_what_files_stand_for(&mut records);
 
         let mut losses: Vec<Loss> = Vec::new();
-        for earlier in records.into_iter().filter_map(|record| self.still_missing(record)) {
+        for earlier in records.into_iter().filter_map(|record| self.still_missing(record)).filter(is_wanted) {
             match losses.last_mut().filter(|later| later.goes_back_to(&earlier)) {
                 Some(later) => later.absorb(earlier),
                 None => losses.push(earlier),
@@ -88,6 +92,11 @@ impl<'a> Losses<'a> {
         }
         losses.iter_mut().for_each(Loss::sort);
         Ok(losses)
+    }
+
+    /// What these calls lost that is still missing, newest first.
+    pub fn of_calls(&mut self, calls: &[Oid]) -> Result<Vec<Loss>> {
+        self.gather(|loss| loss.id.is_some_and(|id| calls.contains(&id)))
     }
 
     /// As [`Self::outstanding`], for deciding what to delete: a step that cannot be judged is an error.

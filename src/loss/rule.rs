@@ -117,6 +117,14 @@ pub fn judge(case: Case) -> Option<How> {
     }
 }
 
+/// False if [`judge`] is sure not to call it `Overwritten`, whatever git has. This is much quicker.
+pub fn could_be_overwritten(old: &[u8], new: &[u8]) -> bool {
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let touched_lines = old[start..old.len() - end].iter().filter(|byte| matches!(byte, b'\n' | b'\r')).count() + 1;
+    touched_lines >= MIN_OVERWRITTEN_LINES || is_binary(old) || is_binary(new) || new.trim_ascii().is_empty()
+}
+
 /// Whether `others` together have every line that `version` has beyond `replacement`, and there is any.
 pub fn is_held_by(version: &Content, replacement: Option<&Content>, others: &[Content]) -> bool {
     let has_own_lines = !version.beyond(replacement.into_iter()).is_empty();

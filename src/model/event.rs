@@ -30,7 +30,12 @@ pub struct AgentEvent {
     pub turn: Option<TurnId>,
     /// The subagent that the event is about, if it is not the session's main agent.
     pub subagent: Option<String>,
+    #[serde(default)]
+    pub model: Option<String>,
     pub action: Action,
+    /// Its hook will tell the model of a loss, and so wants to know if there may have been one.
+    #[serde(default)]
+    pub tells: bool,
     /// What the call that begins has declared, or its command has named.
     #[serde(default)]
     pub dangers: Vec<Danger>,
@@ -50,6 +55,8 @@ pub enum Action {
     /// These calls are over, whether or not their after-events came.
     CallsEnded(Vec<String>),
     TurnEnd,
+    /// The end of a subagent's turn if a call is waiting for one, and else of the agent's own.
+    SomeTurnEnd,
     SessionEnd,
 }
 
@@ -66,6 +73,12 @@ pub struct Call {
     pub targets: Option<Vec<RepoPathBuf>>,
     /// Its agent starts no other call until this one is over.
     pub runs_alone: bool,
+    /// It runs subagents.
+    #[serde(default)]
+    pub delegates: bool,
+    /// Its command mentions git at all.
+    #[serde(default)]
+    pub runs_git: bool,
     /// It runs one of git's commands that throw work away.
     #[serde(default)]
     pub discards_with_git: bool,

@@ -75,6 +75,7 @@ pub struct Author {
     pub session: SessionId,
     pub turn: Option<TurnId>,
     pub prompt: Option<String>,
+    pub model: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +89,8 @@ pub struct ToolCall {
     pub discards_with_git: bool,
     /// Paths that changed during the call, but not by it.
     pub concurrent: BTreeSet<RepoPathBuf>,
+    /// Paths that it may have changed, or a call that overlapped it.
+    pub shared: BTreeSet<RepoPathBuf>,
 }
 
 /// What a restore, an undo or a recovery did besides writing files.
@@ -194,6 +197,11 @@ impl Snapshot {
 
     pub fn turn(&self) -> Option<&TurnId> {
         self.author()?.turn.as_ref()
+    }
+
+    /// Its session and turn. Two sessions may give their turns the same ids.
+    pub fn turn_key(&self) -> Option<(&SessionId, &TurnId)> {
+        self.session().zip(self.turn())
     }
 
     pub fn prompt(&self) -> Option<&str> {

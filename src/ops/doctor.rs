@@ -6,7 +6,10 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use serde::Serialize;
 
-use super::caller::Caller;
+use super::{
+    caller::Caller,
+    hooks_state::{HooksState, hooks_of},
+};
 use crate::{
     agent::{
         Agent,
@@ -137,12 +140,10 @@ fn store(project: &Project) -> Vec<Finding> {
 }
 
 fn hooks(project: &Project) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let (mut findings, states) = (Vec::new(), hooks_of(project, project.find_timeline().unwrap_or_default().as_ref()));
     for agent in Agent::ALL {
-        let files = [Scope::Project(&project.root), Scope::User]
-            .into_iter()
-            .flat_map(|scope| install::settings_files(agent, &scope).unwrap_or_default());
-        match files.into_iter().find(|path| install::has_hooks(agent, path)) {
+        let state = states.iter().find(|state| state.agent == agent.name());
+        match state.filter(|state| state.installed).and_then(|state| state.path.clone()) {
             Some(path)
                 if !install::is_on_path("wipsnap")
                     && fs::read(&path).is_ok_and(|text| text.contains_str("\"wipsnap hook")) =>
@@ -167,7 +168,13 @@ fn hooks(project: &Project) -> Vec<Finding> {
                 findings
                     .push(Finding { hint, ..Finding::ok("hooks", format!("{}: {}", agent.name(), path.display())) });
             }
-            None if install::is_in_use(agent, &project.root) => {
+            None if let Some(HooksState { path: None, last_fired: Some(time), .. }) = state => {
+                findings.push(Finding::ok(
+                    "hooks",
+                    format!("{}: last fired {}, as from a plugin", agent.name(), text::age(*time)),
+                ));
+            }
+            None if state.is_some() || install::is_in_use(agent, &project.root) => {
                 findings.push(Finding::warning(
                     "hooks",
                     format!("{} has none", agent.name()),

@@ -9,6 +9,10 @@ use std::{
 
 use anyhow::Result;
 
+use super::{
+    guard::{threat_to_own_data, threat_to_unsaved},
+    notice::notice,
+};
 use crate::{
     agent::{self, Hook, Meaning},
     base::{fail, log, paths, random_number, text},
@@ -22,6 +26,7 @@ use crate::{
 
 /// Of a call that writes in more folders, only so many are looked up.
 const MAX_FOLDERS: usize = 32;
+const MAX_NOTICES: usize = 3;
 
 /// Where to report a panic, once that is known.
 static PROJECT: OnceLock<Project> = OnceLock::new();
@@ -32,13 +37,16 @@ pub struct Request {
     pub agent: Option<String>,
     pub event: Option<String>,
     pub start_watcher: bool,
+    pub tells: bool,
+    pub guards: bool,
     /// Where the hook was started.
     pub shell_dir: PathBuf,
 }
 
 impl Request {
     /// Reads the payload from standard input. Whatever happens, the process ends soon after its deadline.
-    pub fn run(self) -> Result<()> {
+    /// Returns what the agent is to be told, if anything.
+    pub fn run(self) -> Result<Option<String>> {
         std::panic::set_hook(Box::new(|panic| {
             if let Some(project) = PROJECT.get() {
                 failures::report(project, failures::Source::Hook, &panic.to_string());
@@ -54,13 +62,19 @@ impl Request {
         let payload = agent::read_payload(started + timeout / 2);
         let hook = agent::interpret(&payload, self.agent.as_deref(), self.event.as_deref());
         if matches!(hook.meaning, Meaning::Nothing) {
-            return Ok(());
+            return Ok(None);
         }
         let cwd = [&hook.cwd, &self.directory, &hook.workspace].into_iter().flatten().next();
         let cwd = paths::canonical(&self.shell_dir.join(cwd.map_or(Path::new(""), PathBuf::as_path)));
 
         let reading = read_call(&hook, &cwd);
         let projects = self.projects(&dirs, &hook, &reading, &cwd);
+        let guards = self.guards && matches!(hook.action(), Some(Action::BeforeCall(_)));
+        // There is no time to save a whole home directory, and no need if it is not going to be removed.
+        let mut veto =
+            projects.iter().filter(|_| guards).find_map(|project| threat_to_own_data(project, &reading.dangers));
+        let reading = if veto.is_some() { Reading { dangers: Vec::new(), ..reading } } else { reading };
+        let mut notices = Vec::new();
         for project in &projects {
             let timeout = project.settings().hook_timeout;
             exit_timer.set(timeout.saturating_sub(started.elapsed()));
@@ -71,16 +85,31 @@ impl Request {
                 && let Action::BeforeCall(call) | Action::AfterCall(call) = &mut event.action
             {
                 call.discards_with_git = reading.discards_with_git;
+                call.runs_git =
+                    matches!(&hook.meaning, Meaning::Event { command: Some(command), .. } if command.contains("git"));
+                event.tells = self.tells;
                 if matches!(event.action, Action::BeforeCall(_)) {
                     event.dangers = dangers_for(project, &projects, &reading.dangers);
                 }
             }
-            daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
+            let outcome = daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
+            if let Trigger::Agent(event) = &trigger {
+                if guards && veto.is_none() && started.elapsed() < timeout {
+                    veto = threat_to_unsaved(project, &event.dangers).unwrap_or_default();
+                }
+                let is_cleared =
+                    matches!(event.action, Action::AfterCall(_)) && outcome.is_some_and(|it| !it.may_have_discarded);
+                if self.tells && !is_cleared {
+                    notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
+                }
+            }
             for worktree in worktrees_in_danger(&hook, project) {
                 daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
             }
         }
-        Ok(())
+        notices.truncate(MAX_NOTICES);
+        let notice = (!notices.is_empty()).then(|| hook.notice(&notices.join("\n")));
+        Ok(veto.map(|reason| hook.veto(&reason)).or(notice))
     }
 
     /// The project that the event is about. A turn's end also concerns the one that the agent started in.
@@ -110,7 +139,7 @@ impl Request {
                 let mentioned = away.filter_map(|path| other_project(&here, path, false));
                 distinct([here.clone()].into_iter().chain(entered).chain(mentioned))
             }
-            _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SessionEnd)) => {
+            _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SomeTurnEnd | Action::SessionEnd)) => {
                 let started_in = workspace().filter(|other| other.root != here.root && other.has_timeline());
                 std::iter::once(here).chain(started_in).collect()
             }

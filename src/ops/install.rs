@@ -5,17 +5,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{caller::Caller, json};
+use super::{caller::Caller, json, status};
 use crate::{
     agent::{
         Agent,
-        install::{self, Edit, Effect, HookCommand},
+        install::{self, Edit, Effect, Features},
     },
-    base::error::problem,
-    capture::{Leeway, Unobserved},
-    model::{RepoPathBuf, SkipReason},
-    objects::Preview,
-    project::{Project, Survey},
+    base::{error, error::problem},
+    daemon,
+    model::{RepoPath, Trigger},
+    project::Project,
     settings,
 };
 
@@ -30,7 +29,7 @@ pub struct Target {
 
 pub struct Install {
     pub target: Target,
-    pub starts_watcher: bool,
+    pub features: Features,
     /// Also sets `keep_secrets` in the user's settings.
     pub keeps_secrets: bool,
 }
@@ -41,9 +40,9 @@ pub struct Uninstall(pub Target);
 #[serde(transparent)]
 pub struct Reply {
     pub files: Vec<SettingsFile>,
-    /// The project's secrets, if nothing keeps them.
+    /// How things stand after the first snapshot, if this is a project to take one of.
     #[serde(skip)]
-    pub unprotected_secrets: Vec<RepoPathBuf>,
+    pub status: Option<status::Reply>,
     /// One agent's broken settings do not stop the others.
     #[serde(skip)]
     pub errors: Vec<anyhow::Error>,
@@ -68,15 +67,31 @@ impl Install {
             project.check_capturable()?;
         }
         let (agents, scope) = (self.agents(caller, &project)?, target.scope(&project));
-        let command = HookCommand::new(self.starts_watcher)?;
-        let edits = agents.iter().map(|agent| Edit::install(*agent, &scope, &command));
-        let mut reply = target.carry_out(caller, edits);
-        reply.files.iter_mut().for_each(|file| file.next_step = install::next_step(file.agent, &scope));
-        reply.full_path = Some(command.program).filter(|program| program != "wipsnap");
-        if self.keeps_secrets && !target.dry_run {
+        let edits = agents.iter().flat_map(|agent| match Edit::install(*agent, &scope, self.features) {
+            Ok(edits) => edits.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        let mut reply = target.carry_out(caller, &project, edits);
+        for files in reply.files.chunk_by_mut(|a, b| a.agent == b.agent) {
+            files[0].next_step = install::next_step(files[0].agent, &scope);
+        }
+        reply.full_path = Some(install::program()?).filter(|program| program != "wipsnap");
+        if target.dry_run || reply.files.is_empty() {
+            return Ok(reply);
+        }
+        if self.keeps_secrets {
             settings::switch_on(&caller.dirs, "keep_secrets")?;
-        } else if !self.keeps_secrets && !project.settings().keep_secrets {
-            reply.unprotected_secrets = secrets_in(&project).unwrap_or_default();
+        }
+        let project = Project::at(&caller.dirs, &project.root);
+        if !target.user || (project.repository().is_some() && !project.is_refused()) {
+            match daemon::record_durably(&project, &Trigger::Idle, &*caller.audience)
+                .and_then(|_| status::Request { check: false }.run(caller))
+            {
+                Ok(status) => reply.status = Some(status),
+                Err(cause) => {
+                    caller.audience.warn(&format!("no first snapshot was taken: {}", error::describe(&cause)))
+                }
+            }
         }
         Ok(reply)
     }
@@ -111,11 +126,14 @@ impl Uninstall {
         };
         let mut edits = Vec::new();
         for agent in Agent::ALL.into_iter().filter(is_meant) {
-            let files = install::settings_files(agent, &target.scope(&project))?;
+            let scope = target.scope(&project);
+            let mut files = install::settings_files(agent, &scope)?;
+            files.extend(Some(install::server_file(agent, &scope)?).filter(|it| !files.contains(it)));
             edits.extend(files.iter().map(|path| Edit::uninstall(agent, path, &caller.dirs)));
         }
-        edits.retain(|edit| !edit.as_ref().is_ok_and(|edit| edit.effect() == Effect::Unchanged));
-        Ok(target.carry_out(caller, edits.into_iter()))
+        let mut reply = target.carry_out(caller, &project, edits.into_iter());
+        reply.files.retain(|file| file.action != Effect::Unchanged);
+        Ok(reply)
     }
 }
 
@@ -124,15 +142,19 @@ impl Target {
         if self.user { install::Scope::User } else { install::Scope::Project(&project.root) }
     }
 
-    fn carry_out(&self, caller: &Caller, edits: impl Iterator<Item = Result<Edit>>) -> Reply {
+    fn carry_out(&self, caller: &Caller, project: &Project, edits: impl Iterator<Item = Result<Edit>>) -> Reply {
         let apply = |edit: Edit| {
             if !self.dry_run {
                 edit.apply(&caller.dirs)?;
+                if let Some((repository, path)) =
+                    project.repository().zip(RepoPath::within(&project.root, &edit.path)).filter(|_| !self.user)
+                {
+                    install::set_excluded(&repository, path, edit.is_all_ours())?;
+                }
             }
             Ok(SettingsFile { agent: edit.agent, action: edit.effect(), path: edit.path, next_step: None })
         };
-        let mut reply =
-            Reply { files: Vec::new(), unprotected_secrets: Vec::new(), errors: Vec::new(), full_path: None };
+        let mut reply = Reply { files: Vec::new(), status: None, errors: Vec::new(), full_path: None };
         for edit in edits {
             match edit.and_then(apply) {
                 Ok(file) => reply.files.push(file),
@@ -141,18 +163,4 @@ impl Target {
         }
         reply
     }
-}
-
-/// The secrets that a capture meets, ignored or not. Only a repository is looked through.
-fn secrets_in(project: &Project) -> Option<Vec<RepoPathBuf>> {
-    project.repository().and(project.check_capturable().ok())?;
-    let preview = Preview::of_names(project.store().ok()?.hash);
-    let mut survey = Survey::take(project, Leeway::default(), &preview, &Unobserved).ok()?;
-    let skipped = survey.all_skipped().into_iter().filter(|it| !it.is_dir && !it.tracked);
-    Some(
-        skipped
-            .filter(|it| it.reason == SkipReason::Secret || survey.scanner.is_secret(&it.path))
-            .map(|it| it.path)
-            .collect(),
-    )
 }

@@ -6,11 +6,14 @@
 mod caller;
 mod coverage;
 pub mod doctor;
+mod guard;
 pub mod hook;
+mod hooks_state;
 pub mod install;
 mod json;
 pub mod list;
 pub mod lost;
+mod notice;
 pub mod projects;
 pub mod prune;
 pub mod put_back;
@@ -25,6 +28,7 @@ pub mod verify;
 pub use self::{
     caller::{Audience, Caller},
     coverage::Coverage,
+    hooks_state::HooksState,
     review::{Comparison, Counter, Review},
     step::{CountedChange, Step},
 };

@@ -6,7 +6,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{caller::Caller, coverage::Coverage, json};
+use super::{
+    caller::Caller,
+    coverage::Coverage,
+    hooks_state::{HooksState, hooks_of},
+    json,
+};
 use crate::{
     base::error,
     capture::{Leeway, Skipped},
@@ -52,6 +57,7 @@ pub struct Reply {
     pub last_snapshot_id: Option<Oid>,
     pub bytes: u64,
     pub rescue: Coverage,
+    pub hooks: Vec<HooksState>,
     pub over_budget: Option<OverBudget>,
     pub last_removed: Option<LastRemoved>,
     pub failures: Vec<Failure>,
@@ -164,6 +170,7 @@ impl Request {
             over_budget: Overrun::of(&project.dirs, store).unwrap_or_default().map(OverBudget::from),
             last_removed: timeline.and_then(prune::last_removed).map(LastRemoved::from),
             failures: failures::recent(&project),
+            hooks: hooks_of(&project, timeline),
             removed_worktrees: removed_worktrees(&project, store),
             safe_to_delete: risks.as_ref().map(Vec::is_empty),
             at_risk: risks.map(|risks| risks.into_iter().map(at_risk).collect()),

@@ -39,6 +39,7 @@ struct StepFields<'a> {
     added: Option<usize>,
     removed: Option<usize>,
     agent: Option<&'a str>,
+    model: Option<&'a str>,
     session: Option<&'a SessionId>,
     turn: Option<&'a TurnId>,
     prompt: Option<&'a str>,
@@ -63,6 +64,7 @@ struct ChangeFields<'a> {
     removed: usize,
     binary: bool,
     concurrent: bool,
+    shared: bool,
     reason: Option<SkipReason>,
 }
 
@@ -81,6 +83,7 @@ impl Serialize for Step {
             added: stat.map(|stat| stat.added),
             removed: stat.map(|stat| stat.removed),
             agent: snapshot.author().map(|author| author.agent.as_str()),
+            model: snapshot.author().and_then(|author| author.model.as_deref()),
             session: snapshot.session(),
             turn: snapshot.turn(),
             prompt: snapshot.prompt(),
@@ -109,6 +112,7 @@ impl Serialize for CountedChange {
             removed: stat.removed,
             binary: stat.binary,
             concurrent: change.concurrent,
+            shared: change.shared,
             reason: change.after.skip_reason().or(was_skipped),
         };
         fields.serialize(serializer)

@@ -21,6 +21,7 @@ const MAX_OPEN_CALLS: usize = 128;
 const MAX_RECORDED_CALLS: usize = 2048;
 const MAX_TURNS: usize = 32;
 const MAX_NONCES: usize = 32;
+const MAX_AGENTS: usize = 32;
 
 /// Who made a change that was found when a call ended.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,6 +29,8 @@ enum ChangedBy {
     ThisCall,
     CallThatEnded,
     OpenCallThatDeclaredIt,
+    /// It is charged to this one, but nothing tells which.
+    ThisOrAnotherCall,
     /// This call declared other files.
     SomeoneElse,
 }
@@ -39,13 +42,18 @@ impl LockedTimeline<'_> {
             return self.record_pending();
         }
         push_bounded(&mut self.tip.ledger.nonces, event.nonce, MAX_NONCES);
-        let actor =
-            Actor { agent: event.agent.clone(), session: event.session.clone(), subagent: event.subagent.clone() };
+        let Ledger { fired, .. } = &mut self.tip.ledger;
+        if fired.len() < MAX_AGENTS || fired.contains_key(&event.agent) {
+            fired.insert(event.agent.clone(), clock::now());
+        }
+        let actor = self.tip.ledger.actor_of(event);
+        let awaits_subagent = self.tip.ledger.open.iter().any(|open| open.call.delegates && open.actor == actor);
         let (turn, prompt) = self.tip.ledger.turn(&actor, event.turn.as_ref());
         let opened = |call: &Call, base, approximate| OpenCall {
             actor: actor.clone(),
             turn: turn.clone(),
             prompt: prompt.clone(),
+            model: event.model.clone(),
             call: call.clone(),
             base,
             began: clock::now(),
@@ -77,16 +85,17 @@ impl LockedTimeline<'_> {
                 self.close_calls(|open| call.parent.as_ref().is_some_and(|parent| is_call(open, parent)))?;
             }
             Action::CallsEnded(keys) => self.close_calls(|open| keys.iter().any(|key| is_call(open, key)))?,
+            Action::SomeTurnEnd if awaits_subagent => {}
             // A subagent's leftovers belong to the call that started it.
             Action::TurnEnd if actor.subagent.is_some() => self.close_calls(|open| open.actor == actor)?,
-            Action::TurnEnd | Action::SessionEnd => {
+            Action::TurnEnd | Action::SomeTurnEnd | Action::SessionEnd => {
                 // Subagents in the background outlive the turn, but not the session.
                 self.close_calls(|open| {
                     open.actor == actor || (event.action == Action::SessionEnd && open.actor.is_same_session(&actor))
                 })?;
                 // What changed between a turn's end and the session's is not the agent's doing.
-                if !self.tip.ledger.end_turn(&actor) || event.action == Action::TurnEnd {
-                    let author = actor.in_turn(turn.clone(), prompt.clone());
+                if !self.tip.ledger.end_turn(&actor) || event.action != Action::SessionEnd {
+                    let author = actor.in_turn(turn.clone(), prompt.clone(), event.model.clone());
                     self.commit_if_changed(Draft::new(Cause::Turn(author.into())))?;
                 }
             }
@@ -156,14 +165,15 @@ impl LockedTimeline<'_> {
         if self.needs_baseline() || !(open.has_rescues || open.base.state.differs_from(&self.state)) {
             return Ok(());
         }
-        let Some(concurrent) = self.changes_by_others(open)? else { return Ok(()) };
+        let Some([concurrent, shared]) = self.changes_by_others(open)? else { return Ok(()) };
         let call = ToolCall {
-            author: open.actor.in_turn(open.turn.clone(), open.prompt.clone()),
+            author: open.actor.in_turn(open.turn.clone(), open.prompt.clone(), open.model.clone()),
             tool: open.call.tool.clone(),
             id: open.call.id.clone(),
             is_approximate: open.approximate,
             discards_with_git: open.call.discards_with_git,
             concurrent,
+            shared,
         };
         debug!(agent = call.author.agent, tool = call.tool, approximate = open.approximate, "a call made changes");
         let draft =
@@ -178,20 +188,27 @@ impl LockedTimeline<'_> {
         Ok(())
     }
 
-    /// The paths that changed while `open` ran, but not by it. `None` if that is all of them.
-    fn changes_by_others(&self, open: &OpenCall) -> Result<Option<BTreeSet<RepoPathBuf>>> {
+    /// The paths that changed while `open` ran but not by it, and those of which that is not known. `None` if
+    /// it changed nothing itself.
+    fn changes_by_others(&self, open: &OpenCall) -> Result<Option<[BTreeSet<RepoPathBuf>; 2]>> {
         let ledger = &self.tip.ledger;
         let ran_alone = open.call.targets.is_none() && ledger.open.is_empty() && ledger.recorded.is_empty();
         if ran_alone {
             tracing::debug!("every change is the call's own, since it ran alone");
-            return Ok(Some(BTreeSet::new()));
+            return Ok(Some(Default::default()));
         }
         let differences = self.objects.differences(&open.base.state, &self.state, &Selection::default())?;
         let (recorded, now) = (self.recorded_since(open)?, clock::now());
         let has_claim = |other: &&OpenCall| !other.superseded && now.duration_since(other.began) < CLAIM_LIFETIME;
         let rivals: Vec<_> = ledger.open.iter().filter(has_claim).collect();
 
-        let mut concurrent = BTreeSet::new();
+        // A call that two hooks report is open twice, and one that only waits for others writes nothing itself.
+        let may_write = |other: &&&OpenCall| {
+            let is_around_it = other.call.delegates || open.call.parent.as_ref() == Some(&other.call.key);
+            other.call.targets.is_none() && other.call.key != open.call.key && !is_around_it
+        };
+        let overlapping: Vec<_> = rivals.iter().filter(may_write).collect();
+        let (mut concurrent, mut shared) = (BTreeSet::new(), BTreeSet::new());
         for Difference { path, after, .. } in &differences {
             let owner = match (recorded.get(path), &open.call.targets) {
                 (Some((left, _)), _) if left == after => ChangedBy::CallThatEnded,
@@ -199,14 +216,20 @@ impl LockedTimeline<'_> {
                 (_, Some(_)) => ChangedBy::SomeoneElse,
                 (Some((_, true)), None) => ChangedBy::CallThatEnded,
                 _ if rivals.iter().any(|other| other.declares(path)) => ChangedBy::OpenCallThatDeclaredIt,
-                _ => ChangedBy::ThisCall,
+                _ if overlapping.is_empty() || open.names(&path.on_disk(&self.project.root)) => ChangedBy::ThisCall,
+                _ if overlapping.iter().any(|other| other.names(&path.on_disk(&self.project.root))) => {
+                    ChangedBy::OpenCallThatDeclaredIt
+                }
+                _ => ChangedBy::ThisOrAnotherCall,
             };
             debug!(tool = open.call.tool, by = ?owner, "{path} changed");
-            if owner != ChangedBy::ThisCall {
-                concurrent.insert(path.clone());
+            match owner {
+                ChangedBy::ThisCall => {}
+                ChangedBy::ThisOrAnotherCall => _ = shared.insert(path.clone()),
+                _ => _ = concurrent.insert(path.clone()),
             }
         }
-        Ok((open.has_rescues || concurrent.len() < differences.len()).then_some(concurrent))
+        Ok((open.has_rescues || concurrent.len() < differences.len()).then_some([concurrent, shared]))
     }
 
     /// The paths that other calls recorded during `open`, each with what the call left there and

@@ -63,6 +63,9 @@ pub struct Outcome {
     /// The newest snapshot. The `repo` store has none until the tree first differs from `HEAD`.
     pub newest: Option<Oid>,
     pub files_read: usize,
+    /// The call that has ended is worth judging. A watcher says so only when asked.
+    #[serde(default)]
+    pub may_have_discarded: bool,
 }
 
 /// What one holder of the lock hands to the next in the same process. After a failure there is nothing.

@@ -12,6 +12,7 @@ use crate::{
     base::{error, text},
     capture::{Dirty, Observer, Scanner, Skipped},
     model::{Cause, Snapshot, Trigger},
+    objects::Objects,
     project::Project,
     rescue::Keeper,
     settings::LoadedSettings,
@@ -107,6 +108,11 @@ impl Recorder {
     /// The newest snapshot, if this recorder remembers it.
     pub fn newest(&self) -> Option<&Snapshot> {
         self.carried.tip.as_ref()?.newest.as_ref()
+    }
+
+    /// The reader that the last snapshot was made with.
+    pub fn objects(&self) -> Option<&Objects> {
+        self.carried.objects.as_ref()
     }
 
     pub fn has_unsaved_index(&self) -> bool {

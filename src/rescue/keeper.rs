@@ -350,6 +350,11 @@ impl Keeper {
                 || self.notes.repositories.iter().any(|it| !it.is_current(&self.search.root, false)))
     }
 
+    /// Whether a look has called for a snapshot after the one with this number.
+    pub fn has_called_since(&self, sequence: u64) -> bool {
+        self.notes.due.as_ref().is_some_and(|(due, _)| *due > sequence)
+    }
+
     /// A subject for the snapshot `step`, if a look has called for it.
     pub fn due_subject(&self, step: u64) -> Option<&str> {
         self.notes.due.as_ref().filter(|(due, _)| *due == step).map(|(_, subject)| subject.as_str())

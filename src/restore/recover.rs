@@ -183,7 +183,7 @@ fn is_recent(history: &History, newest: &Snapshot, loss: &Loss) -> bool {
         let Some(last) = steps().take_while(|step| step.sequence >= sequence).find(|step| step.turn().is_some()) else {
             return false;
         };
-        steps().any(|step| step.turn() == last.turn() && step.base.sequence.unwrap_or(0) < sequence)
+        steps().any(|step| step.turn_key() == last.turn_key() && step.base.sequence.unwrap_or(0) < sequence)
     };
     sequence > newest.base.sequence.unwrap_or(0)
         || sequence == newest.sequence

@@ -67,6 +67,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
         session: SessionId(trailers.value("Session").unwrap_or_default()),
         turn: trailers.value("Turn"),
         prompt: trailers.value("Prompt"),
+        model: trailers.value("Model"),
     };
     // A kind from a later version is read as the plainest one.
     Ok(match trailers.required::<String>("Kind")?.parse().unwrap_or(Kind::Manual) {
@@ -83,6 +84,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
             is_approximate: trailers.flag("Approximate"),
             discards_with_git: trailers.flag("Git-Discards"),
             concurrent: trailers.paths("Concurrent"),
+            shared: trailers.paths("Shared"),
         })),
         Kind::Turn => Cause::Turn(Box::new(author())),
         Kind::Checkpoint => Cause::Checkpoint(Checkpoint {
@@ -172,6 +174,7 @@ fn add_cause(out: &mut Message, cause: &Cause) {
             out.add_flag("Approximate", call.is_approximate);
             out.add_flag("Git-Discards", call.discards_with_git);
             out.add_bytes("Concurrent", &call.concurrent);
+            out.add_bytes("Shared", &call.shared);
         }
         Cause::Turn(author) => add_author(out, author),
         Cause::Checkpoint(Checkpoint { unit, name, auto }) => {
@@ -194,6 +197,7 @@ fn add_author(out: &mut Message, author: &Author) {
     out.add_bytes("Session", [&author.session]);
     out.add_bytes("Turn", &author.turn);
     out.add("Prompt", &author.prompt);
+    out.add("Model", &author.model);
 }
 
 #[cfg(test)]
@@ -205,7 +209,13 @@ mod tests {
     use crate::model::HashKind;
 
     fn of_call(session: String, prompt: String, path: Vec<u8>) -> Snapshot {
-        let author = Author { agent: "agent".into(), session: SessionId(session), turn: None, prompt: Some(prompt) };
+        let author = Author {
+            agent: "agent".into(),
+            session: SessionId(session),
+            turn: None,
+            prompt: Some(prompt),
+            model: None,
+        };
         let concurrent = [path.into()].into();
         let call = ToolCall {
             author,

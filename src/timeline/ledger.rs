@@ -1,8 +1,8 @@
 //! The calls and turns that are open, as they are kept on disk between hooks.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
-    path::PathBuf,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Pin, Timeline};
 use crate::{
     base::{clock, files},
-    model::{Author, Base, Call, Danger, Oid, RepoPath, RepoPathBuf, SessionId, Snapshot, TurnId},
+    model::{AgentEvent, Author, Base, Call, Danger, Oid, RepoPath, RepoPathBuf, SessionId, Snapshot, TurnId},
     sys::file::FileAt,
 };
 
@@ -28,6 +28,9 @@ pub struct Ledger {
     /// Recent turns, newest last.
     pub turns: VecDeque<Turn>,
     pub nonces: VecDeque<u64>,
+    /// When each agent's hook was last heard from.
+    #[serde(default)]
+    pub fired: BTreeMap<String, Timestamp>,
 }
 
 /// Who a call or turn belongs to.
@@ -54,6 +57,8 @@ pub struct OpenCall {
     pub actor: Actor,
     pub turn: Option<TurnId>,
     pub prompt: Option<String>,
+    #[serde(default)]
+    pub model: Option<String>,
     pub call: Call,
     pub base: Base,
     pub began: Timestamp,
@@ -99,6 +104,15 @@ impl Ledger {
         });
     }
 
+    /// Whose event it is. The subagent of a subagent may name only that one as its session.
+    pub fn actor_of(&self, event: &AgentEvent) -> Actor {
+        let is_its_parent =
+            |actor: &&Actor| actor.agent == event.agent && actor.subagent.as_deref() == Some(&event.session);
+        let parent = self.open.iter().map(|open| &open.actor).find(is_its_parent).filter(|_| event.subagent.is_some());
+        let session = parent.map_or(&event.session, |parent| &parent.session).clone();
+        Actor { agent: event.agent.clone(), session, subagent: event.subagent.clone() }
+    }
+
     /// The turn that an event belongs to.
     pub fn turn(&self, actor: &Actor, id: Option<&TurnId>) -> (Option<TurnId>, Option<String>) {
         let is_meant = |turn: &&Turn| {
@@ -127,14 +141,19 @@ impl Actor {
         (&self.agent, &self.session) == (&other.agent, &other.session)
     }
 
-    pub fn in_turn(&self, turn: Option<TurnId>, prompt: Option<String>) -> Author {
-        Author { agent: self.agent.clone(), session: self.session.clone(), turn, prompt }
+    pub fn in_turn(&self, turn: Option<TurnId>, prompt: Option<String>, model: Option<String>) -> Author {
+        Author { agent: self.agent.clone(), session: self.session.clone(), turn, prompt, model }
     }
 }
 
 impl OpenCall {
     pub fn is_alive(&self) -> bool {
         clock::now().duration_since(self.began) < CALL_LIFETIME
+    }
+
+    /// Whether its command names this very file.
+    pub fn names(&self, on_disk: &Path) -> bool {
+        self.dangers.iter().any(|danger| danger.path == on_disk)
     }
 
     pub fn declares(&self, path: &RepoPath) -> bool {

@@ -86,7 +86,7 @@ pub fn change_of(edit: &FileEdit, request: &Request) -> Result<Change> {
         Some(new_path) => (shown_path(new_path, request.root()), Some(path)),
         None => (path, None),
     };
-    Ok(Change { path, old_path, before, after, concurrent: false })
+    Ok(Change { path, old_path, before, after, concurrent: false, shared: false })
 }
 
 fn shown_path(path: &Path, root: &Path) -> RepoPathBuf {

@@ -1,47 +1,31 @@
-//! The line that agents run. It must never change: Codex asks for approval again when it does.
+//! What is installed, and telling it from the user's own entries.
 
 use std::{env, path::Path};
 
 use anyhow::Result;
 
-use crate::{agent::Agent, base::text};
+use crate::agent::{Agent, profile::HookLine};
 
-/// Without this, a missing binary would block every prompt in Gemini and every tool in Copilot.
-const HARMLESS: &str = " 2>/dev/null || true";
-
-pub struct HookCommand {
-    /// Just the name, which suits a settings file that a team shares, unless that would not be found.
-    pub program: String,
-    starts_watcher: bool,
+/// What to install.
+#[derive(Clone, Copy)]
+pub struct Features {
+    pub starts_watcher: bool,
+    pub tells: bool,
+    pub guards: bool,
+    pub serves_mcp: bool,
 }
 
-impl HookCommand {
-    pub fn new(starts_watcher: bool) -> Result<Self> {
-        let program = if is_on_path("wipsnap") {
-            "wipsnap".to_owned()
-        } else {
-            env::current_exe()?.to_string_lossy().into_owned()
-        };
-        Ok(Self { program, starts_watcher })
+impl Features {
+    pub(super) fn line(self, agent: Agent) -> Result<HookLine> {
+        let options = [(self.starts_watcher, "--start-watcher"), (self.tells, "--tell"), (self.guards, "--guard")];
+        let options = options.into_iter().filter_map(|(is_on, option)| is_on.then_some(option)).collect();
+        Ok(HookLine { program: program()?, agent: agent.name(), options })
     }
+}
 
-    pub(super) fn words(&self, agent: Agent) -> Vec<&str> {
-        [self.program.as_str(), "hook", agent.name()]
-            .into_iter()
-            .chain(self.starts_watcher.then_some("--start-watcher"))
-            .collect()
-    }
-
-    pub(super) fn line(&self, agent: Agent, event: &str) -> String {
-        let mut words = self.words(agent);
-        // Copilot's payloads do not name their event.
-        if agent == Agent::Copilot {
-            words.insert(3, event);
-        }
-        let line = words.iter().map(text::shell_word).collect::<Vec<_>>().join(" ") + HARMLESS;
-        // Cursor may append a here-document, which must reach wipsnap and not `true`.
-        if agent == Agent::Cursor { format!("{{ {line}; }}") } else { line }
-    }
+/// How agents are to run wipsnap: by its name, or by its full path if it is not on `PATH`.
+pub fn program() -> Result<String> {
+    Ok(if is_on_path("wipsnap") { "wipsnap".to_owned() } else { env::current_exe()?.to_string_lossy().into_owned() })
 }
 
 /// Whether `line` runs wipsnap's hook and nothing else. A longer script of the user's is theirs.

@@ -16,6 +16,7 @@ use serde_json::{Value, json, ser::PrettyFormatter};
 use super::{command::is_ours, line_at, line_ending, malformed};
 
 const BOM: &str = "\u{feff}";
+const SERVERS: &str = "mcpServers";
 
 /// An object or array, and where each of its members is.
 struct Container {
@@ -26,11 +27,7 @@ struct Container {
 /// Gives each event exactly one entry of ours.
 pub fn add(text: &str, entries: &[(&str, Value)], needs_version: bool) -> Result<String> {
     with_body(text, |text| {
-        if parse(text)?.is_none() {
-            let (separator, newline) =
-                (if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }, line_ending(text));
-            *text = format!("{text}{separator}{{}}{newline}");
-        }
+        begin_if_blank(text)?;
         for (event, entry) in entries {
             let wanted = command_of(entry);
             // An entry that is already right keeps its place, by which Codex remembers its approval.
@@ -50,6 +47,51 @@ pub fn remove(text: &str) -> Result<String> {
         while remove_one(text, &|_, _, _| true)? {}
         Ok(())
     })
+}
+
+/// Lists wipsnap among the MCP servers, unless it is there.
+pub fn add_server(text: &str, program: &str) -> Result<String> {
+    let server = json!({"command": program, "args": ["mcp"]});
+    with_body(text, |text| {
+        begin_if_blank(text)?;
+        let Some(root) = parse(text)? else { return Ok(()) };
+        let (container, key, value) = match root.get(SERVERS).map(|servers| &servers.value) {
+            None => (Container::of_object(&root), SERVERS, json!({"wipsnap": server})),
+            Some(Node::Object(servers)) if servers.get("wipsnap").is_some() => return Ok(()),
+            Some(Node::Object(servers)) => (Container::of_object(servers), "wipsnap", server),
+            Some(other) => {
+                return Err(malformed(line_at(text, other.start()), format!("\"{SERVERS}\" is not an object")));
+            }
+        };
+        insert(text, &container, Some(key), &value)
+    })
+}
+
+pub fn remove_server(text: &str) -> Result<String> {
+    with_body(text, |text| {
+        let find = |root: Object| {
+            let servers = root.get_object(SERVERS)?;
+            let (ours, inner) = (servers.get("wipsnap")?, Container::of_object(servers));
+            let is_shared = inner.members.len() > 1 || inner.has_comment(text);
+            Some(if is_shared {
+                (inner, ours.start())
+            } else {
+                (Container::of_object(&root), root.get(SERVERS)?.start())
+            })
+        };
+        if let Some((container, start)) = parse(text)?.and_then(find) {
+            cut(text, &container, start);
+        }
+        Ok(())
+    })
+}
+
+fn begin_if_blank(text: &mut String) -> Result<()> {
+    if parse(text)?.is_none() {
+        let (separator, newline) = (if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }, line_ending(text));
+        *text = format!("{text}{separator}{{}}{newline}");
+    }
+    Ok(())
 }
 
 fn with_body(text: &str, edit: impl FnOnce(&mut String) -> Result<()>) -> Result<String> {

@@ -1,11 +1,12 @@
-//! Editing Kimi's TOML settings as text, so that every byte that the user wrote stays.
+//! Editing TOML settings as text, so that every byte that the user wrote stays.
 
 use std::ops::Range;
 
 use anyhow::Result;
 use toml_edit::{Document, Item};
 
-use super::{command::is_ours, layout::TIMEOUT_SECONDS, line_at, line_ending, malformed};
+use super::{command::is_ours, line_at, line_ending, malformed};
+use crate::agent::profile::TIMEOUT_SECONDS;
 
 pub fn add(text: &str, events: Vec<&str>, line: &str) -> Result<String> {
     let present = our_tables(text)?;
@@ -28,9 +29,34 @@ pub fn add(text: &str, events: Vec<&str>, line: &str) -> Result<String> {
     Ok(text)
 }
 
+/// Lists wipsnap among the MCP servers, unless it is there.
+pub fn add_server(text: &str, program: &str) -> Result<String> {
+    if parse(text)?.get("mcp_servers").is_some_and(|servers| servers.get("wipsnap").is_some()) {
+        return Ok(text.to_owned());
+    }
+    let table = format!("\n[mcp_servers.wipsnap]\ncommand = {}\nargs = [\"mcp\"]\n", toml_edit::Value::from(program));
+    let text = text.to_owned() + &table.replace('\n', line_ending(text));
+    parse(&text)?;
+    Ok(text)
+}
+
+pub fn remove_server(text: &str) -> Result<String> {
+    let document = parse(text)?;
+    let table = document.get("mcp_servers").and_then(|servers| servers.get("wipsnap")?.as_table());
+    Ok(without(text, table.filter(|table| table.iter().all(|(_, item)| item.is_value())).and_then(span_of).into_iter()))
+}
+
 pub fn remove(text: &str) -> Result<String> {
+    Ok(without(text, our_tables(text)?.into_iter().map(|(table, _)| table)))
+}
+
+fn span_of(table: &toml_edit::Table) -> Option<Range<usize>> {
+    Some(table.span()?.start..table.iter().filter_map(|(_, value)| Some(value.span()?.end)).max()?)
+}
+
+fn without(text: &str, tables: impl DoubleEndedIterator<Item = Range<usize>>) -> String {
     let mut text = text.to_owned();
-    for (table, _) in our_tables(&text)?.into_iter().rev() {
+    for table in tables.rev() {
         let end = text[table.end..].find('\n').map_or(text.len(), |offset| table.end + offset + 1);
         let before = &text[..table.start];
         let shorter = before
@@ -38,7 +64,7 @@ pub fn remove(text: &str) -> Result<String> {
             .filter(|shorter| end == text.len() || shorter.is_empty() || shorter.ends_with('\n'));
         text.replace_range(shorter.unwrap_or(before).len()..end, "");
     }
-    Ok(text)
+    text
 }
 
 /// Where each of our `[[hooks]]` tables is, and its command.
@@ -47,8 +73,7 @@ fn our_tables(text: &str) -> Result<Vec<(Range<usize>, String)>> {
     let tables = document.get("hooks").and_then(Item::as_array_of_tables).into_iter().flatten();
     let ours = tables.filter_map(|table| {
         let command = table.get("command")?.as_str().filter(|command| is_ours(command))?;
-        let end = table.iter().filter_map(|(_, value)| Some(value.span()?.end)).max()?;
-        Some((table.span()?.start..end, command.to_owned()))
+        Some((span_of(table)?, command.to_owned()))
     });
     Ok(ours.collect())
 }
