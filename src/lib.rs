@@ -14,6 +14,7 @@ mod git;
 mod history;
 mod loss;
 mod maintain;
+mod mcp;
 mod model;
 mod objects;
 mod ops;

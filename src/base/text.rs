@@ -80,12 +80,12 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first of `names`, and how many follow it: "a.rs +2".
+/// The first of `names`, and how many follow it: "a.rs and 2 more".
 pub fn first_and_more<T: AsRef<[u8]>>(mut names: impl ExactSizeIterator<Item = T>) -> Option<String> {
     let first = printable(names.next()?);
     Some(match names.len() {
         0 => first,
-        more => format!("{first} +{more}"),
+        more => format!("{first} and {more} more"),
     })
 }
 

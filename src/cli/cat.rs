@@ -1,7 +1,7 @@
 //! `wipsnap cat`
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::PathBuf,
 };
 
@@ -11,8 +11,12 @@ use bstr::ByteSlice;
 use super::{
     Done,
     context::{Context, TimelineArg},
+    pager::is_for_terminal,
 };
-use crate::{base::text, ops::show::Cat};
+use crate::{
+    base::{error::problem, text},
+    ops::show::Cat,
+};
 
 /// Print one file as a snapshot has it
 #[derive(clap::Args)]
@@ -20,24 +24,34 @@ use crate::{base::text, ops::show::Cat};
 pub struct Args {
     /// An id, latest, latest~N, a time like 10m, or a checkpoint's name
     id: String,
-    /// The file
-    path: PathBuf,
+    /// The file, unless it is given as ID:path
+    path: Option<PathBuf>,
     #[command(flatten)]
     timeline: TimelineArg,
 }
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let content = Cat { id: self.id, path: self.path, timeline: self.timeline.timeline }.run(&context.caller)?;
-        let mut stdout = io::stdout().lock();
-        if stdout.is_terminal() {
-            let mut bytes = Vec::new();
-            content.write_to(&mut bytes)?;
-            stdout.write_all(text::printable_lines(bytes.replace("\r\n", "\n")).as_bytes())?;
-        } else {
-            content.write_to(&mut stdout)?;
-        }
-        stdout.flush()?;
-        Ok(Done::Fully)
+        let (id, timeline) = (self.id, self.timeline.timeline);
+        let request = match self.path {
+            Some(path) => Some(Cat { id, path, timeline }),
+            None => Cat::of_spec(&id, timeline, &context.caller),
+        };
+        let unclear =
+            || problem("that names no file of a snapshot", "write `wipsnap cat ID PATH` or `wipsnap cat ID:PATH`");
+        print_file(request.ok_or_else(unclear)?, context)
     }
+}
+
+pub fn print_file(request: Cat, context: &Context) -> Result<Done> {
+    let (content, mut stdout) = (request.run(&context.caller)?, io::stdout().lock());
+    if is_for_terminal() {
+        let mut bytes = Vec::new();
+        content.write_to(&mut bytes)?;
+        stdout.write_all(text::printable_lines(bytes.replace("\r\n", "\n")).as_bytes())?;
+    } else {
+        content.write_to(&mut stdout)?;
+    }
+    stdout.flush()?;
+    Ok(Done::Fully)
 }

@@ -75,7 +75,7 @@ impl Context {
 
     /// The start of a command that the user can paste to act on the same project.
     pub fn command(&self, project: &Project) -> String {
-        if self.is_redirected || !project.root.exists() {
+        if self.is_redirected || !project.root.exists() || !self.shell_dir.starts_with(&project.root) {
             text::command_in(&project.root)
         } else {
             "wipsnap".to_owned()

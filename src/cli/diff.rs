@@ -1,26 +1,22 @@
 //! `wipsnap show` and `wipsnap diff`
 
-use std::{
-    io::{self, IsTerminal, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{
     Done,
+    cat::print_file,
     context::{Context, TimelineArg},
-    output::{BOLD, CYAN, DIM, GREEN, PURPLE, RED, YELLOW, diffstat, line_counts, note, paint, say},
+    output::{DIM, YELLOW, note, paint, say},
+    patches::{print_patch, print_stats},
 };
 use crate::{
     base::text,
-    history::{Change, ChangeStatus, StepSet},
+    history::{ChangeStatus, StepSet},
     model::{SessionId, Snapshot, TurnId},
-    ops::{
-        CountedChange,
-        show::{self, Between, Changes, Diff, RescuedChange, Show},
-    },
+    ops::show::{self, Between, Cat, Changes, Diff, RescuedChange, Show},
 };
 
 /// Show what one snapshot changed
@@ -30,9 +26,12 @@ use crate::{
                   git apply"
 )]
 pub struct ShowArgs {
-    /// An id, latest, latest~N, a time like 10m, or a checkpoint's name
+    /// An id, latest, latest~N, a time like 10m, or a checkpoint's name; ID:path prints that file
     #[arg(default_value = "latest")]
     id: String,
+    /// Only these files or folders
+    #[arg(value_name = "PATH")]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
@@ -42,8 +41,8 @@ pub struct ShowArgs {
 #[command(after_help = "Examples:\n  wipsnap diff 1h                 from an hour ago to the disk\n  wipsnap diff \
                   latest~3 latest --stat\n  wipsnap diff --turn 5007d005")]
 pub struct DiffArgs {
-    /// The earlier snapshot
-    #[arg(value_name = "A", required_unless_present_any = ["turn", "session"], conflicts_with_all = ["turn", "session"])]
+    /// The earlier snapshot, or A..B; by default, the newest
+    #[arg(value_name = "A", conflicts_with_all = ["turn", "session"])]
     from: Option<String>,
     /// The later snapshot; by default, the disk
     #[arg(value_name = "B")]
@@ -57,10 +56,10 @@ pub struct DiffArgs {
 /// The options that name an agent's turn or session.
 #[derive(clap::Args)]
 pub struct StepSetArg {
-    /// All that this turn did; the start of its id will do
-    #[arg(long, value_name = "ID", conflicts_with = "session")]
+    /// All that this turn did; the start of its id, or latest, will do
+    #[arg(long, value_name = "ID")]
     turn: Option<TurnId>,
-    /// All that this agent session did; the start of its id will do
+    /// All that this agent session did; the start of its id, or latest, will do
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
 }
@@ -79,7 +78,10 @@ struct Common {
 
 impl StepSetArg {
     pub fn into_set(self) -> Option<StepSet> {
-        self.turn.map(StepSet::Turn).or(self.session.map(StepSet::Session))
+        match self.turn {
+            Some(turn) => Some(StepSet::Turn(turn, self.session)),
+            None => self.session.map(StepSet::Session),
+        }
     }
 }
 
@@ -91,7 +93,14 @@ impl Common {
 
 impl ShowArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let shown = Show { id: self.id, scope: self.common.scope() }.run(&context.caller)?;
+        let mut scope = self.common.scope();
+        if let Some(file) =
+            self.id.contains(':').then(|| Cat::of_spec(&self.id, scope.timeline.clone(), &context.caller)).flatten()
+        {
+            return print_file(file, context);
+        }
+        scope.paths.extend(self.files);
+        let shown = Show { id: self.id, scope }.run(&context.caller)?;
         context.print(&shown, || {
             let counted = shown.changes.counted()?;
             print_heading(&shown.step.snapshot)?;
@@ -99,7 +108,7 @@ impl ShowArgs {
             print_rescued(&shown.rescued)?;
             if !self.common.stat {
                 say!("");
-                print_patch(&shown.changes)?;
+                print_patches(&shown.changes)?;
             }
             Ok(())
         })?;
@@ -109,14 +118,17 @@ impl ShowArgs {
 
 impl DiffArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let snapshots = Between::Snapshots { from: self.from.unwrap_or_default(), to: self.to };
+        let snapshots = Between::Snapshots { from: self.from.unwrap_or("latest".to_owned()), to: self.to };
         let between = self.steps.into_set().map_or(snapshots, Between::Ends);
         let changes = Diff { between, scope: self.common.scope() }.run(&context.caller)?;
         context.print(&changes, || {
             if self.common.stat {
                 return print_stats(&changes.counted()?);
             }
-            print_patch(&changes)?;
+            print_patches(&changes)?;
+            for shared in changes.files.iter().filter(|change| change.shared) {
+                note(&format!("the changes to {} cannot be told apart from someone else's", shared.path));
+            }
             for skipped in changes.files.iter().filter(|change| change.status() == ChangeStatus::Skipped) {
                 note(&format!("{} is not in the patch: {}", skipped.path, skipped.remark().unwrap_or_default()));
             }
@@ -154,26 +166,6 @@ fn print_heading(snapshot: &Snapshot) -> Result<()> {
     Ok(())
 }
 
-fn print_stats(changes: &[CountedChange]) -> Result<()> {
-    let name = |change: &Change| match &change.old_path {
-        Some(old) => format!("{} → {}", text::printable(old), text::printable(&change.path)),
-        None => text::printable(&change.path),
-    };
-    let width = changes.iter().map(|counted| name(&counted.change).chars().count()).max().unwrap_or(0).min(60);
-    for CountedChange { change, stat } in changes {
-        let mut notes = vec![if stat.binary { "binary".to_owned() } else { line_counts(*stat) }];
-        if change.status() == ChangeStatus::Skipped {
-            notes.clear();
-        }
-        notes.extend(change.remark().map(|remark| paint(DIM, remark)));
-        notes.extend(change.concurrent.then(|| paint(PURPLE, "● concurrent")));
-        notes.extend(change.shared.then(|| paint(PURPLE, "● shared with an overlapping call")));
-        say!(" {:<8}  {:<width$}  {}", change.status().name(), name(change), notes.join("  "));
-    }
-    say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));
-    Ok(())
-}
-
 fn print_rescued(changes: &[RescuedChange]) -> Result<()> {
     if !changes.is_empty() {
         say!("\n Beyond what snapshots hold:");
@@ -185,30 +177,6 @@ fn print_rescued(changes: &[RescuedChange]) -> Result<()> {
     Ok(())
 }
 
-/// A pipe gets the exact bytes. A terminal gets colours, and no control code from any file.
-fn print_patch(changes: &Changes) -> Result<()> {
-    for patch in changes.patches() {
-        let patch = patch?;
-        if !io::stdout().is_terminal() {
-            io::stdout().write_all(&patch)?;
-            continue;
-        }
-        let mut in_header = true;
-        for line in patch.lines() {
-            in_header &= !line.starts_with(b"@@");
-            let style = match line {
-                b"GIT binary patch" if in_header => {
-                    say!("Binary file changed");
-                    break;
-                }
-                _ if in_header => BOLD,
-                [b'@', ..] => CYAN,
-                [b'+', ..] => GREEN,
-                [b'-', ..] => RED,
-                _ => anstyle::Style::new(),
-            };
-            say!("{}", paint(style, text::printable_lines(line)));
-        }
-    }
-    Ok(io::stdout().flush()?)
+fn print_patches(changes: &Changes) -> Result<()> {
+    changes.patches().try_for_each(|patch| print_patch(&patch?))
 }

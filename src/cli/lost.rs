@@ -14,7 +14,7 @@ use crate::{
     base::text,
     loss::{Item, Loss},
     model::{Oid, Snapshot},
-    ops::lost::{self, Dismiss},
+    ops::{RemovedWorktree, lost, lost::Dismiss},
 };
 
 /// Unless all is asked for, a loss shows this many lines, and this many losses are shown.
@@ -94,10 +94,18 @@ impl Listing {
                         "There are no snapshots here, so nothing can be said of what was lost.",
                     _ if reply.unjudged_steps > 0 => "No loss was found, but not every step could be read.",
                     _ if self.is_filtered => "No loss matches.",
+                    _ if !reply.removed_worktrees.is_empty() => "No loss was found in this worktree.",
                     _ => "Nothing is lost.",
                 }
             );
             mention_large_removal(reply.large_removal.as_ref(), command)?;
+        }
+        for RemovedWorktree { project, lost_files } in &reply.removed_worktrees {
+            say!(
+                "A removed worktree took {} with it: {} recover",
+                text::count(*lost_files, "file"),
+                text::command_in(project)
+            );
         }
         if reply.tidy_ups > 0 {
             let steps = text::count(reply.tidy_ups, "step");

@@ -1,5 +1,7 @@
 //! The command line. Each command has a file, which makes a request of `ops` and prints the reply.
 
+mod bisect;
+mod blame;
 mod cat;
 mod checkpoint;
 mod context;
@@ -10,11 +12,16 @@ mod install;
 mod list;
 mod lost;
 mod manual;
+mod mcp;
 mod output;
+mod pager;
+mod patches;
+mod pick;
 mod projects;
 mod prune;
 mod restore;
 mod run;
+mod sessions;
 mod snapshot;
 mod spool;
 mod status;
@@ -28,7 +35,11 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::context::Context;
+use self::{
+    context::Context,
+    output::{BOLD, paint},
+    pager::Pager,
+};
 use crate::base::log;
 
 /// How a command that did not fail has ended.
@@ -55,9 +66,7 @@ impl Done {
     max_term_width = 100,
     after_help = "\
 Start here:
-  wipsnap install          snapshot around every tool call of your coding agents
-  wipsnap watch            snapshot whenever files change
-  wipsnap list             see the timeline
+  wipsnap install --user   snapshot around every tool call of your coding agents
   wipsnap recover          bring back what was lost"
 )]
 struct Cli {
@@ -67,9 +76,21 @@ struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+    /// Do not send long results through a pager
+    #[arg(long, global = true, display_order = 100)]
+    no_pager: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
+
+/// The commands as `--help` lists them.
+const GROUPS: [(&str, &str); 5] = [
+    ("Getting work back", "recover lost undo restore"),
+    ("Reading history", "list show diff blame sessions bisect cat ui"),
+    ("Recording", "install uninstall status watch run snapshot checkpoint"),
+    ("Upkeep", "doctor projects prune verify push fetch"),
+    ("For other programs", "hook mcp completions"),
+];
 
 #[derive(Subcommand)]
 enum Command {
@@ -83,6 +104,10 @@ enum Command {
     Show(diff::ShowArgs),
     Diff(diff::DiffArgs),
     Cat(cat::Args),
+    Blame(blame::Args),
+    Sessions(sessions::Args),
+    Bisect(bisect::Args),
+    Mcp(mcp::Args),
     Restore(restore::RestoreArgs),
     Undo(restore::UndoArgs),
     Checkpoint(checkpoint::Args),
@@ -107,21 +132,63 @@ pub fn run() -> ExitCode {
     if let Some(invocation) = hook::Invocation::recognize(&arguments) {
         return invocation.run();
     }
-    let cli = match Cli::try_parse_from(&arguments) {
+    let cli = match Cli::try_parse_from(with_counts_spelled_out(&arguments)) {
         Ok(cli) => cli,
+        Err(error) if error.kind() == clap::error::ErrorKind::DisplayHelp => {
+            let grouped = grouped_command().try_get_matches_from(with_counts_spelled_out(&arguments));
+            return output::usage_error(&grouped.err().unwrap_or(error), false);
+        }
         Err(error) => return output::usage_error(&error, arguments.iter().any(|argument| argument == "--json")),
     };
     let Some(command) = cli.command else {
-        let _ = Cli::command().print_help();
+        let _ = grouped_command().print_help();
         return ExitCode::SUCCESS;
     };
+    let is_long = matches!(
+        command,
+        Command::List(_) | Command::Show(_) | Command::Diff(_) | Command::Blame(_) | Command::Sessions(_)
+    );
+    let pager = (is_long && !cli.json && !cli.no_pager).then(Pager::start);
     let run = |context: Context| command.run(&context).map_err(|error| context.with_pasteable_hint(error));
-    match Context::new(cli.directory, cli.json).and_then(run) {
+    let ended = Context::new(cli.directory, cli.json).and_then(run);
+    drop(pager);
+    match ended {
         Ok(Done::Fully) => ExitCode::SUCCESS,
         Ok(Done::InPart) => ExitCode::from(3),
         Ok(Done::With(code)) => ExitCode::from(code),
         Err(error) => output::failure(&error, cli.json),
     }
+}
+
+/// The command line, with a help that lists the commands by `GROUPS`.
+fn grouped_command() -> clap::Command {
+    let (command, mut listing) = (Cli::command(), String::new());
+    for (heading, names) in GROUPS {
+        listing += &format!("\n{}\n", paint(BOLD.underline(), format_args!("{heading}:")));
+        for listed in names.split(' ').filter_map(|name| command.find_subcommand(name)) {
+            let name = paint(BOLD, format_args!("{:<12}", listed.get_name()));
+            listing += &format!("  {name} {}\n", listed.get_about().cloned().unwrap_or_default());
+        }
+    }
+    let options = paint(BOLD.underline(), "Options:");
+    command.help_template(format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n{listing}\n{options}\n{{options}}{{after-help}}"
+    ))
+}
+
+/// `arguments` with each `-5` after `list` or `log` as `-n5`.
+fn with_counts_spelled_out(arguments: &[OsString]) -> Vec<OsString> {
+    let mut spelled = arguments.to_vec();
+    let is_option_value = |at: usize| ["-C", "-S", "-G", "--grep"].iter().any(|option| arguments[at - 1] == *option);
+    let command =
+        (1..arguments.len()).find(|at| !arguments[*at].as_encoded_bytes().starts_with(b"-") && !is_option_value(*at));
+    let first = command.filter(|at| arguments[*at] == "list" || arguments[*at] == "log").unwrap_or(arguments.len());
+    for at in (first..arguments.len()).take_while(|at| arguments[*at] != "--").filter(|at| !is_option_value(*at)) {
+        if let Some(count) = arguments[at].to_str().and_then(|it| it.strip_prefix('-')?.parse::<usize>().ok()) {
+            spelled[at] = format!("-n{count}").into();
+        }
+    }
+    spelled
 }
 
 impl Command {
@@ -149,6 +216,10 @@ impl Command {
             Self::Show(args) => args.run(context),
             Self::Diff(args) => args.run(context),
             Self::Cat(args) => args.run(context),
+            Self::Blame(args) => args.run(context),
+            Self::Sessions(args) => args.run(context),
+            Self::Bisect(args) => args.run(context),
+            Self::Mcp(args) => args.run(context),
             Self::Restore(args) => args.run(context),
             Self::Undo(args) => args.run(context),
             Self::Checkpoint(args) => args.run(context),

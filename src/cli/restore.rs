@@ -10,11 +10,13 @@ use super::{
     diff::StepSetArg,
     lost::{mention_large_removal, warn_of_unjudged},
     output::{DIM, GREEN, RED, YELLOW, note, paint, say, warn},
+    patches::print_patch,
+    pick::pick,
 };
 use crate::{
     base::{paths, text},
-    ops::put_back::{self, Recover, Refused, Restore, Steps, Undo},
-    restore::{Conclusion, Options},
+    ops::put_back::{self, Recover, Refused, Restore, Undo},
+    restore::{Conclusion, Options, Steps},
 };
 
 /// Longer lists of files are cut short, except in a dry run.
@@ -58,16 +60,25 @@ pub struct RestoreArgs {
 ///
 /// Without an id it takes back the newest step that still stands, so repeating it walks back.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  wipsnap undo\n  wipsnap undo 1a2b3c4d --dry-run\n  wipsnap undo --turn 5007d005")]
+#[command(after_help = "Examples:\n  wipsnap undo\n  wipsnap undo 1a2b3c4d -p\n  wipsnap undo --turn latest -- src/")]
 pub struct UndoArgs {
     /// The step; undoing an undo redoes it
     #[arg(conflicts_with_all = ["turn", "session"])]
     id: Option<String>,
     #[command(flatten)]
     steps: StepSetArg,
-    /// Say what would change, and change nothing
+    /// Pick the hunks to take back
+    #[arg(short, long)]
+    patch: bool,
+    /// Write conflict markers where a later edit overlaps, instead of refusing
+    #[arg(long)]
+    merge: bool,
+    /// Show the patch, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Only these files or folders
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
 }
 
 /// Bring back lost work, and leave later work alone
@@ -88,7 +99,7 @@ impl RestoreArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         // Not relative to -C, which may name the very directory that was deleted.
         let to = self.to.map(|to| paths::canonical(&context.shell_dir.join(to)));
-        let options = Options { dry_run: self.dry_run, force: self.force, to: to.clone() };
+        let options = Options { dry_run: self.dry_run, force: self.force, to: to.clone(), expected: None };
         let request = Restore {
             id: self.id,
             timeline: self.timeline.timeline,
@@ -109,13 +120,27 @@ impl RestoreArgs {
 impl UndoArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let steps = self.steps.into_set().map(Steps::Set).or(self.id.map(Steps::One)).unwrap_or(Steps::Next);
-        report(context, &Undo { steps, dry_run: self.dry_run }.run(&context.caller)?, self.dry_run, None)
+        let mut request = Undo { paths: self.paths, merge: self.merge, dry_run: self.dry_run, ..Undo::of(steps) };
+        if self.patch {
+            let (history, hunks) = request.hunks(&context.caller)?;
+            request.hunks = Some(pick(hunks, &history)?);
+        }
+        let reply = request.run(&context.caller)?;
+        if !context.json {
+            print_patch(&reply.patch)?;
+        }
+        report(context, &reply, self.dry_run, None)
     }
 }
 
 impl RecoverArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        report(context, &Recover { words: self.words, dry_run: self.dry_run }.run(&context.caller)?, self.dry_run, None)
+        report(
+            context,
+            &Recover { words: self.words, dry_run: self.dry_run, expected: None }.run(&context.caller)?,
+            self.dry_run,
+            None,
+        )
     }
 }
 
@@ -141,8 +166,9 @@ fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<
             format!("another loss{id}, {age}, is still missing {files}; see `{command} lost`")
         });
     }
+    reply.conflicts.iter().for_each(|path| warn(&format!("{path} has conflict markers; keep the side that you want")));
     warn_of_unjudged(*unjudged_steps, &command);
-    Ok(Done::unless(!reply.refused.is_empty() || !unrecoverable.is_empty()))
+    Ok(Done::unless(!reply.refused.is_empty() || !reply.conflicts.is_empty() || !unrecoverable.is_empty()))
 }
 
 fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
@@ -177,6 +203,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
     let parts: Vec<_> =
         parts.iter().filter(|part| part.0 > 0).map(|(count, noun, rest)| text::count(*count, noun) + rest).collect();
     let (changed, is_idle) = (parts.join(" and "), parts.is_empty());
+    let undid = if conclusion.is_partial { "Undid part of" } else { "Undid" };
     let place = to.map(|to| format!(" into {}", text::path(to))).unwrap_or_default();
     match source {
         _ if is_idle && !report.refused.is_empty() => {
@@ -191,8 +218,8 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
             say!("Nothing to change for {source}.")
         }
         _ if dry_run => say!("This would change {changed}{place}."),
-        Some(_) if conclusion.steps_undone > 1 => say!("Undid {} steps in {changed}.", conclusion.steps_undone),
-        Some(source) if conclusion.steps_undone == 1 => say!("Undid {source} in {changed}."),
+        Some(_) if conclusion.steps_undone > 1 => say!("{undid} {} steps in {changed}.", conclusion.steps_undone),
+        Some(source) if conclusion.steps_undone == 1 => say!("{undid} {source} in {changed}."),
         Some(source) if conclusion.recovered.is_empty() => say!("Restored {changed} from {source}{place}."),
         Some(source) => {
             say!("Restored {source} and recovered {}{place}.", text::count(conclusion.recovered.len(), "lost file"))

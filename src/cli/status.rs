@@ -8,11 +8,11 @@ use super::{
     output::{BOLD, GREEN, RED, YELLOW, paint, say},
 };
 use crate::{
-    base::text::{self, command_in},
+    base::{text, text::command_in},
     daemon::WatcherInfo,
     ops::{
-        Coverage, HooksState,
-        status::{self, AtRisk, LastRemoved, RemovedWorktree, Unprotected, WatcherState},
+        Coverage, HooksState, RemovedWorktree, status,
+        status::{AtRisk, LastRemoved, Unprotected, WatcherState},
     },
     project::failures::Failure,
     store::Grounds,

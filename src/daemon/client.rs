@@ -87,7 +87,9 @@ pub fn record_for_hook(
         {
             report(error);
         }
-        if !start_watcher {
+        if start_watcher {
+            run_errands(project, recorder.keeper.take_errands());
+        } else {
             finish_rescuing(&mut recorder);
         }
     });

@@ -76,6 +76,11 @@ impl Committed {
         FileKind::of_tree_mode(mode).map(|_| id)
     }
 
+    /// Whether `commit` has a file or a folder at `path`.
+    pub fn has_entry(&self, commit: Oid, path: &RepoPath) -> bool {
+        self.objects.commit(commit).and_then(|it| self.objects.entry(it.tree, path)).is_ok_and(|entry| entry.is_some())
+    }
+
     /// The blob that is staged at `path`.
     pub fn staged(&self, path: &RepoPath) -> Option<Oid> {
         let index = self.index.get_or_init(|| read_index(&self.repository)).as_ref()?;

@@ -10,8 +10,8 @@ use super::History;
 use crate::{
     base::{error::problem, text},
     model::{
-        Cause, Difference, FileKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, count_lines, diff_lines,
-        is_binary,
+        Cause, Difference, FileKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, count_lines,
+        diff_lines, is_binary,
     },
     objects::Objects,
 };
@@ -28,7 +28,7 @@ pub struct Change {
     pub after: Slot,
     /// It happened during a tool call, but not by it.
     pub concurrent: bool,
-    /// The call made it, or one that overlapped it.
+    /// Some of it may be someone else's: that of an overlapping call, or an edit between a turn's own.
     pub shared: bool,
 }
 
@@ -63,12 +63,13 @@ impl ChangeStatus {
 }
 
 impl Change {
+    pub fn of(Difference { path, before, after }: Difference) -> Self {
+        Self { path, old_path: None, before, after, concurrent: false, shared: false }
+    }
+
     /// `differences`, with each deleted file that turned up under another name paired as a rename.
     pub fn all_in(differences: Vec<Difference>, objects: &Objects) -> Result<Vec<Self>> {
-        let plain = |Difference { path, before, after }| {
-            Some(Self { path, old_path: None, before, after, concurrent: false, shared: false })
-        };
-        let mut changes: Vec<_> = differences.into_iter().map(plain).collect();
+        let mut changes: Vec<_> = differences.into_iter().map(Self::of).map(Some).collect();
         for (from, to) in renames(&changes, objects)? {
             if let (Some(old), Some(new)) = (changes[from].take(), &mut changes[to]) {
                 (new.old_path, new.before) = (Some(old.path), old.before);
@@ -157,27 +158,32 @@ impl std::iter::Sum for Stat {
     }
 }
 
+/// The file in `state` that `path` is most likely a slip for: one of that name elsewhere, or one spelled like it.
+pub fn nearest_path(state: &State, path: &RepoPath, objects: &Objects) -> Option<RepoPathBuf> {
+    let distance = |other: &RepoPathBuf| match other.name() == path.name() {
+        true => 1,
+        false if other.len().abs_diff(path.len()) > 2 => usize::MAX,
+        false => strsim::generic_damerau_levenshtein(other.as_bytes(), path.as_bytes()),
+    };
+    let files =
+        objects.files(state, &Selection::default()).ok()?.into_iter().map(|(other, _)| (distance(&other), other));
+    files
+        .filter(|(distance, other)| *distance <= (path.len() / 4).min(2) && **other != *path)
+        .min()
+        .map(|(_, other)| other)
+}
+
 /// The error for a file that was asked of `snapshot`, which has only `slot` there.
-pub fn missing_file(snapshot: &Snapshot, path: &RepoPath, slot: Slot) -> anyhow::Error {
+pub fn missing_file(snapshot: &Snapshot, path: &RepoPath, slot: Slot, objects: &Objects) -> anyhow::Error {
     let id = snapshot.id.short();
-    let hint = format!("`wipsnap list -- {}` shows the snapshots in which it changed", text::path_argument(path));
+    let hint = match nearest_path(&snapshot.state, path, objects).filter(|_| slot == Slot::Absent) {
+        Some(near) => format!("did you mean {near}?"),
+        None => format!("`wipsnap list -- {}` shows the snapshots in which it changed", text::path_argument(path)),
+    };
     match slot {
         Slot::Skipped(reason) => problem(format!("{path} was left out of {id} ({})", reason.name()), hint),
         _ => problem(format!("{id} has no file at {path}"), hint),
     }
-}
-
-/// What `steps`, which come newest first, did when taken together.
-pub fn net_differences(steps: &[&Snapshot], objects: &Objects, selection: &Selection) -> Result<Vec<Difference>> {
-    let mut net = BTreeMap::<RepoPathBuf, Difference>::new();
-    for step in steps {
-        for difference in objects.own_differences(step, selection)? {
-            net.entry(difference.path.clone())
-                .and_modify(|later| later.before = difference.before)
-                .or_insert(difference);
-        }
-    }
-    Ok(net.into_values().filter(|difference| difference.before != difference.after).collect())
 }
 
 impl History {

@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
 use super::History;
 use crate::{
     base::{clock, error::problem, text},
-    model::{Checkpoint, DEFAULT_UNIT, Snapshot},
+    model::{Cause, Checkpoint, DEFAULT_UNIT, Kind, Snapshot},
     timeline::{Pin, Timeline},
 };
 
 const MIN_HEX_DIGITS: usize = 7;
-const FORMS: &str = "name a snapshot by an id from `wipsnap list`, as latest or latest~2, \
+const FORMS: &str = "name a snapshot by an id from `wipsnap list`, as latest, latest~2 or latest^, \
                      by a time like 10m or \"2026-03-01 14:05\", or by a checkpoint's name";
 
 #[derive(Debug, PartialEq)]
@@ -30,14 +30,34 @@ impl<'a> Id<'a> {
             Some("~") => Self::Row(1),
             rest => match rest.and_then(|rest| rest.strip_prefix('~')?.parse().ok()) {
                 Some(row) => Self::Row(row),
-                None => parse_time(text).map_or(Self::Word(text), Self::Time),
+                None => parse_exact_time(text).map_or(Self::Word(text), Self::Time),
             },
         }
     }
 }
 
-/// Reads an age like `90s`, `10m`, `2h`, `3d` or `1w`, a local date and time, or an RFC 3339 time.
+/// Reads any time that a user may write.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
+    parse_exact_time(text).or_else(|| parse_spoken_time(text))
+}
+
+/// Reads `1 hour ago`, `yesterday`, `17:00` or `yesterday 17:00`. A checkpoint may have such a name, and wins.
+fn parse_spoken_time(text: &str) -> Option<Timestamp> {
+    let (now, day) = (clock::now().to_zoned_datetime(TimeZone::system()), jiff::Span::new().days(1));
+    if text.ends_with("ago") {
+        return Some(now.checked_add(text.replace('.', " ").parse::<jiff::Span>().ok()?).ok()?.timestamp());
+    }
+    let (is_yesterday, time) = text.strip_prefix("yesterday").map_or((false, text), |rest| (true, rest.trim()));
+    let then = match time {
+        "" if is_yesterday => now.clone(),
+        _ if time.contains(':') => now.with().time(format!("{time:0>5}").parse().ok()?).build().ok()?,
+        _ => return None,
+    };
+    Some(if is_yesterday || then > now { then.checked_sub(day).ok()? } else { then }.timestamp())
+}
+
+/// Reads an age like `90s`, `10m`, `2h`, `3d` or `1w`, a local date and time, or an RFC 3339 time.
+fn parse_exact_time(text: &str) -> Option<Timestamp> {
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     let unit = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)]
         .into_iter()
@@ -85,23 +105,8 @@ impl History {
                     "see `wipsnap list`",
                 )
             }),
-            Id::Time(time) => {
-                self.rows(true).map(|row| row.snapshot).find(|snapshot| snapshot.time <= time).cloned().ok_or_else(
-                    || {
-                        let time = text::local_time(time, "%Y-%m-%d %H:%M:%S");
-                        problem(
-                            format!("no snapshot is as old as {shown} ({time})"),
-                            "`wipsnap list` shows how far back they go",
-                        )
-                    },
-                )
-            }
-            Id::Word(word) => match self.by_name(word)? {
-                Some(snapshot) => Ok(snapshot),
-                None => self
-                    .by_digits(word)?
-                    .ok_or_else(|| problem(format!("no snapshot or checkpoint is called `{shown}`"), FORMS)),
-            },
+            Id::Time(time) => self.by_time(time, &shown),
+            Id::Word(word) => self.by_word(word, &shown),
         };
         match found {
             Err(_) if self.pins().is_empty() && self.foreign().is_empty() => Err(problem(
@@ -110,6 +115,79 @@ impl History {
             )),
             found => found,
         }
+    }
+
+    /// Both ends of `A..B`, if `text` has that form. An end that is left out is the newest.
+    pub fn resolve_range(&self, text: &str) -> Option<Result<(Snapshot, Snapshot)>> {
+        let (from, to) =
+            text.split_once("..").filter(|(_, to)| !text.contains("../") && !to.contains("..") && text != "..")?;
+        let end = |id: &str| self.resolve(if id.is_empty() { "latest" } else { id });
+        self.by_name(text).ok()?.is_none().then(|| Ok((end(from)?, end(to)?)))
+    }
+
+    fn by_time(&self, time: Timestamp, shown: &str) -> Result<Snapshot> {
+        self.rows(true).map(|row| row.snapshot).find(|snapshot| snapshot.time <= time).cloned().ok_or_else(|| {
+            let oldest = self.at(0).map(|it| format!("the oldest is {}, from {}", it.id.short(), text::clock(it.time)));
+            let time = text::local_time(time, "%Y-%m-%d %H:%M:%S");
+            problem(
+                format!("no snapshot is as old as {shown} ({time})"),
+                oldest.unwrap_or("see `wipsnap list`".to_owned()),
+            )
+        })
+    }
+
+    fn by_word(&self, word: &str, shown: &str) -> Result<Snapshot> {
+        if let Some(snapshot) = self.by_name(word)?.map_or_else(|| self.by_digits(word), |it| Ok(Some(it)))? {
+            return Ok(snapshot);
+        }
+        if let Some(step) = word.strip_suffix('^') {
+            return self.base_of(self.resolve(step)?);
+        }
+        let count = |digits: &str| if digits.is_empty() { Some(1) } else { digits.parse().ok() };
+        if let Some((step, count)) = word.rsplit_once('~').and_then(|(step, digits)| Some((step, count(digits)?))) {
+            let step = self.resolve(step)?;
+            let earlier = self.rows(false).map(|row| row.snapshot).filter(|it| it.sequence < step.sequence);
+            let found = std::iter::once(&step).chain(earlier).nth(count).cloned();
+            return found.ok_or_else(|| {
+                problem(format!("there is no {shown}: the timeline does not go back so far"), "see `wipsnap list`")
+            });
+        }
+        if let Some(time) = parse_spoken_time(word) {
+            return self.by_time(time, shown);
+        }
+        let names = self
+            .checkpoints()
+            .map(|(_, it)| it.label())
+            .chain(self.pins.iter().map(|pin| pin.id.short()))
+            .chain(["latest".to_owned()]);
+        let near = names
+            .map(|name| (strsim::damerau_levenshtein(&name, word), name))
+            .min()
+            .filter(|(distance, _)| *distance <= word.len() / 4);
+        let hint = near.map_or(FORMS.to_owned(), |(_, name)| format!("did you mean {}?", text::printable(name)));
+        Err(problem(format!("no snapshot or checkpoint is called `{shown}`"), hint))
+    }
+
+    /// The state that `step` began at. Its files are there even if their own snapshot has been pruned.
+    fn base_of(&self, step: Snapshot) -> Result<Snapshot> {
+        if step.kind() == Kind::Baseline {
+            return Err(problem(
+                format!("{} is the baseline, and nothing came before it", step.id.short()),
+                "see `wipsnap list`",
+            ));
+        }
+        let own = step
+            .base
+            .sequence
+            .and_then(|it| self.at(self.position_of(it).ok()?))
+            .filter(|it| it.origin.timeline == step.origin.timeline);
+        Ok(own.cloned().unwrap_or_else(|| Snapshot {
+            state: step.base.state,
+            sequence: step.base.sequence.unwrap_or(0),
+            subject: format!("Before {}", step.subject),
+            cause: Cause::Idle,
+            ..step
+        }))
     }
 
     fn by_name(&self, word: &str) -> Result<Option<Snapshot>> {

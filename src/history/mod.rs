@@ -2,21 +2,30 @@
 //!
 //! Nothing here writes, but for a cache of line counts.
 
+mod blame;
 mod changes;
 mod foreign;
+mod hunks;
 mod id;
 mod looks;
+mod own;
 mod patch;
+mod search;
 mod sets;
+mod touched;
 
 use std::cell::OnceCell;
 
 use anyhow::Result;
 
 pub use self::{
-    changes::{Change, ChangeStatus, Stat, missing_file, net_differences},
+    blame::Provenance,
+    changes::{Change, ChangeStatus, Stat, missing_file, nearest_path},
+    hunks::Hunk,
     id::{check_checkpoint_name, parse_time},
+    own::{Run, own_changes, own_runs},
     patch::write_patch,
+    search::Pickaxe,
     sets::StepSet,
 };
 use crate::{
@@ -188,23 +197,33 @@ impl History {
                 if !all && snapshot.is_incidental() && snapshot.sequence > open_since {
                     return None;
                 }
-                let mut steps = vec![position];
                 if snapshot.kind() == Kind::Tool {
-                    let began = snapshot.base.sequence.unwrap_or(0);
-                    open_since = open_since.min(began);
-                    let during = (0..position).rev().take_while(|earlier| !all && self.pins[*earlier].sequence > began);
-                    steps.extend(during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_incidental)));
+                    open_since = open_since.min(snapshot.base.sequence.unwrap_or(0));
                 }
-                Some(Row { snapshot, steps })
+                Some(self.row(position, snapshot, all))
             },
         );
         own.chain(std::iter::once(()).flat_map(|()| self.foreign()).map(|snapshot| Row { snapshot, steps: Vec::new() }))
     }
 
+    /// The row of the step at `position`, unless a call's row stands for it.
+    pub fn row_at(&self, position: usize, all: bool) -> Option<Row<'_>> {
+        let snapshot = self.at(position)?;
+        (all || !snapshot.is_incidental() || self.call_during(position).is_none())
+            .then(|| self.row(position, snapshot, all))
+    }
+
+    fn row<'a>(&'a self, position: usize, snapshot: &'a Snapshot, all: bool) -> Row<'a> {
+        let began = snapshot.call().filter(|_| !all).map_or(u64::MAX, |_| snapshot.base.sequence.unwrap_or(0));
+        let during = (0..position).rev().take_while(|earlier| self.pins[*earlier].sequence > began);
+        let during = during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_incidental));
+        Row { snapshot, steps: std::iter::once(position).chain(during).collect() }
+    }
+
     /// The row that `snapshot` has, with or without `--all`. One from another timeline stands for no step here.
     pub fn row_of<'a>(&'a self, snapshot: &'a Snapshot) -> Row<'a> {
-        let find = |all| self.rows(all).find(|row| row.snapshot.id == snapshot.id);
-        find(false).or_else(|| find(true)).unwrap_or(Row { snapshot, steps: Vec::new() })
+        let position = self.position_of(snapshot.sequence).ok().filter(|at| self.pins[*at].id == snapshot.id);
+        position.map_or(Row { snapshot, steps: Vec::new() }, |position| self.row(position, snapshot, false))
     }
 
     /// The checkpoints, newest first, other tools' last.

@@ -124,6 +124,21 @@ impl<'a> Judge<'a> {
             }
         }
         self.find_twins(step, &mut files)?;
+        // What was moved over a lost file has to go back to where it came from.
+        let replacements: HashSet<_> = files.iter().filter_map(|file| Some(file.replacement?.blob)).collect();
+        for Difference { path, before, .. } in step.differences.iter().filter(|it| it.after == Slot::Absent) {
+            files.extend(before.file().filter(|it| replacements.contains(&it.blob) && !it.blob.0.is_empty_blob()).map(
+                |version| LostFile {
+                    path: path.clone(),
+                    version,
+                    replacement: None,
+                    how: How::Deleted,
+                    standing: Standing::Along,
+                    holder: Held::of(step.before),
+                    hidden_at: None,
+                },
+            ));
+        }
         Ok(files)
     }
 
@@ -297,8 +312,7 @@ impl<'a> Judge<'a> {
             if doer.as_ref().is_some_and(|doer| doer.discards_with_git) {
                 return false;
             }
-            self.around.rebuildable().covers(path, false)
-                || doer.is_some_and(|doer| self.was_made_on(&doer, earlier, step, path))
+            self.is_rebuildable(step, path) || doer.is_some_and(|doer| self.was_made_on(&doer, earlier, step, path))
         };
         let has_hidden_work = record.files.iter().any(|file| file.standing == Standing::OutOfSight);
         Ok(!has_hidden_work
@@ -306,6 +320,14 @@ impl<'a> Judge<'a> {
             && record.rescued.iter().all(|it| it.standing == Standing::Along || it.is_scratch)
             && lost.clone().all(|file| !self.is_back_to_git(file) && is_tidied(&file.path))
             && record.unsaved.iter().all(|unsaved| is_tidied(&unsaved.path)))
+    }
+
+    /// What git tracks is somebody's work whatever it is called, and so is what lies beside that in a `build`.
+    fn is_rebuildable(&self, step: &Step, path: &RepoPath) -> bool {
+        let rebuildable = self.around.rebuildable();
+        let entry = if rebuildable.covers(RepoPath::new(path.name()), false) { path } else { path.parent() };
+        let is_tracked = |it: InGit| step.commits_in(&it).iter().any(|commit| it.git.has_entry(*commit, it.path));
+        rebuildable.covers(path, false) && !self.around.in_git(entry).is_some_and(is_tracked)
     }
 
     fn is_back_to_git(&self, file: &LostFile) -> bool {

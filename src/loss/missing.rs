@@ -85,7 +85,10 @@ impl Loss {
     pub fn touches(&self, selection: &Selection) -> bool {
         // A folder that only comes along says nothing of what was in it.
         let folders: HashSet<_> = self.rescued.iter().filter(|it| it.kept.stamp.is_dir()).map(|it| &it.path).collect();
-        self.paths().any(|path| selection.contains(&path) || (selection.reaches(&path) && !folders.contains(&path)))
+        self.paths().any(|path| {
+            selection.contains(&path)
+                || (selection.paths.iter().any(|it| it.is_within(&path)) && !folders.contains(&path))
+        })
     }
 
     /// Keeps what `is_wanted`, which is also told whether a path stands for all that is beneath it.

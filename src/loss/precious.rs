@@ -33,7 +33,7 @@ pub fn discarded_by(turnover: &Turnover, holder: Held, around: &Surroundings) ->
 }
 
 /// A secret or a file outside the project is seldom long, and is not kept in git. So the rule's 20 lines
-/// are not asked of it, if a call wrote it anew.
+/// are not asked of it, if a call wrote it anew. A file that was removed and made again is judged as deleted.
 fn is_overwritten(turnover: &Turnover, old: &Kept, new: &Kept, around: &Surroundings) -> bool {
     let on_disk = around.on_disk(&turnover.path);
     let read = |kept: &Kept| {
@@ -45,13 +45,13 @@ fn is_overwritten(turnover: &Turnover, old: &Kept, new: &Kept, around: &Surround
     };
     let is_written_anew = turnover.fate == Fate::Replaced;
     let Some((version, written)) = read(old).zip(read(new)) else {
-        return is_written_anew || new.stamp.size <= old.stamp.size / 10;
+        let is_remade = turnover.fate == Fate::Remade && (!old.is_secret() || new.stamp.size <= old.stamp.size / 2);
+        return is_written_anew || is_remade || new.stamp.size <= old.stamp.size / 10;
     };
     let nowhere = Content::default();
     let is_discarded =
         |after, elsewhere| rule::judge(Case { version: &version, in_git: &[], after, elsewhere }).is_some();
-    is_discarded(After::Written(&written), &nowhere)
-        || (is_written_anew
-            && (old.is_secret() || turnover.path.is_outside())
-            && is_discarded(After::Nothing, &written))
+    let is_as_deleted =
+        turnover.fate == Fate::Remade || (is_written_anew && (old.is_secret() || turnover.path.is_outside()));
+    is_discarded(After::Written(&written), &nowhere) || (is_as_deleted && is_discarded(After::Nothing, &written))
 }

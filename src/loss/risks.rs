@@ -136,6 +136,8 @@ fn search_ignored_dir(
     if ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| dir.join(marker).exists()) {
         return;
     }
+    let is_output = RepoPath::within(&project.root, dir)
+        .is_some_and(|top| !rebuildable.is_precious(top, SkipReason::Ignored, Some(true)));
     let tracked = project.repository().and_then(|repository| Tracked::read(&repository)).unwrap_or_default();
     let mut clone: Option<RepoPathBuf> = None;
     for entry in ignore::WalkBuilder::new(dir).standard_filters(false).filter_entry(is_worth_entering).build().flatten()
@@ -155,7 +157,7 @@ fn search_ignored_dir(
             risks.extend((!is_committed(project, path)).then(|| unprotected(path.to_owned(), SkipReason::Ignored)));
         } else if is_secret(path) {
             risks.push(unprotected(path.to_owned(), SkipReason::Secret));
-        } else if !rebuildable.covers(path, false) {
+        } else if !is_output && !rebuildable.covers(path, false) {
             risks.push(unprotected(path.to_owned(), SkipReason::Ignored));
         }
     }

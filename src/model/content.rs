@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bstr::ByteSlice;
 use similar::{Algorithm, DiffOp, TextMerge};
 
 /// Git's test: a zero byte near the start.
@@ -29,7 +30,20 @@ pub fn diff_lines(before: &[&[u8]], after: &[&[u8]]) -> Vec<DiffOp> {
 
 /// `ours` with the changes from `base` to `theirs`. `None` if the two sides' changes overlap.
 pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    let (merge, mut merged) = (TextMerge::from_lines(base, ours, theirs), Vec::new());
-    merge.to_writer(&mut merged).ok()?;
-    (!merge.is_conflicted()).then_some(merged)
+    let (merged, has_conflicts) = merge_with_markers(base, ours, theirs);
+    (!has_conflicts).then_some(merged)
+}
+
+/// As [`merge_lines`], with git's markers around what overlaps, and whether anything does.
+pub fn merge_with_markers(base: &[u8], ours: &[u8], theirs: &[u8]) -> (Vec<u8>, bool) {
+    let (mut merge, mut merged) = (TextMerge::from_lines(base, ours, theirs), Vec::new());
+    merge
+        .labels("after the step", "now", "before the step")
+        .to_writer(&mut merged)
+        .expect("a vector takes every write");
+    (merged, merge.is_conflicted())
+}
+
+pub fn split_lines(content: &[u8]) -> Vec<&[u8]> {
+    content.lines_with_terminator().collect()
 }

@@ -27,7 +27,11 @@ pub struct RepoPathBuf(BString);
 
 /// The paths that a command was limited to. None at all means everything.
 #[derive(Clone, Default)]
-pub struct Selection(pub Vec<RepoPathBuf>);
+pub struct Selection {
+    pub paths: Vec<RepoPathBuf>,
+    /// As in git's pathspecs, `*` also matches a slash.
+    pub globs: Vec<RepoPathBuf>,
+}
 
 impl RepoPath {
     pub fn new(bytes: &(impl AsRef<[u8]> + ?Sized)) -> &Self {
@@ -100,21 +104,36 @@ impl RepoPath {
 }
 
 impl Selection {
+    pub fn of(paths: Vec<RepoPathBuf>) -> Self {
+        Self { paths, globs: Vec::new() }
+    }
+
     pub fn only(path: &RepoPath) -> Self {
-        Self(vec![path.to_owned()])
+        Self::of(vec![path.to_owned()])
     }
 
     pub fn is_everything(&self) -> bool {
-        self.0.is_empty()
+        self.paths.is_empty() && self.globs.is_empty()
     }
 
     pub fn contains(&self, path: &RepoPath) -> bool {
-        self.is_everything() || self.0.iter().any(|selected| path.is_within(selected))
+        let matches = |glob: &RepoPathBuf| {
+            **glob == *path || gix::glob::wildmatch(glob, path, gix::glob::wildmatch::Mode::empty())
+        };
+        self.is_everything()
+            || self.paths.iter().any(|selected| path.is_within(selected))
+            || self.globs.iter().any(matches)
     }
 
-    /// Whether anything beneath the directory `dir` is selected.
+    /// Whether anything beneath the directory `dir` may be selected.
     pub fn reaches(&self, dir: &RepoPath) -> bool {
-        self.contains(dir) || self.0.iter().any(|selected| selected.is_within(dir))
+        let may_match = |glob: &RepoPathBuf| {
+            let start = &glob[..glob.find_byteset(b"*?[").unwrap_or(glob.len())];
+            start.starts_with(dir) || dir.starts_with(start)
+        };
+        self.contains(dir)
+            || self.paths.iter().any(|selected| selected.is_within(dir))
+            || self.globs.iter().any(may_match)
     }
 }
 

@@ -98,6 +98,8 @@ pub struct ToolCall {
 pub struct Restoration {
     /// The steps that it took back, newest first.
     pub undoes: Vec<Oid>,
+    /// The steps of which it took back only a part.
+    pub undoes_in_part: Vec<Oid>,
     /// The snapshots from which it brought back lost files.
     pub recovers: Vec<Oid>,
     /// Files that it created in a directory that its base had left out whole.

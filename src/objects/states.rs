@@ -132,6 +132,14 @@ impl Objects {
         Ok(state)
     }
 
+    /// Makes `content` readable through this reader alone.
+    pub fn preview_blob(&self, content: &[u8]) -> Result<Oid> {
+        let preview = Preview::with_contents(self.hash);
+        let blob = preview.put(gix::objs::Kind::Blob, content)?;
+        self.add(preview);
+        Ok(blob)
+    }
+
     fn graft_tree(&self, root: Oid, entries: &[(RepoPathBuf, Mode, Oid)], sink: &dyn Sink) -> Result<Oid> {
         if entries.is_empty() {
             return Ok(root);

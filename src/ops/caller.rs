@@ -1,8 +1,13 @@
 //! What every request starts from: where it is made, and which project and timeline that means.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Result;
+use bstr::ByteSlice;
+use parking_lot::Mutex;
 
 use crate::{
     base::{error::problem, paths, text},
@@ -20,6 +25,28 @@ use crate::{
 pub trait Audience: Observer {
     fn note(&self, message: &str);
     fn warn(&self, message: &str);
+}
+
+/// An audience that only collects what it is told, for a face that answers all at once.
+#[derive(Clone, Default)]
+pub struct Remarks(Arc<Mutex<Vec<String>>>);
+
+impl Remarks {
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+impl Observer for Remarks {}
+
+impl Audience for Remarks {
+    fn note(&self, message: &str) {
+        self.0.lock().push(message.to_owned());
+    }
+
+    fn warn(&self, message: &str) {
+        self.note(message);
+    }
 }
 
 pub struct Caller {
@@ -77,12 +104,20 @@ impl Caller {
 
     /// Paths as the caller gave them, as project paths.
     pub fn selection(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
-        Ok(Selection(arguments.iter().map(|argument| self.project_path(project, argument)).collect::<Result<_>>()?))
+        Ok(with_globs(
+            project,
+            arguments,
+            arguments.iter().map(|argument| self.project_path(project, argument)).collect::<Result<_>>()?,
+        ))
     }
 
     /// As [`Self::selection`], but with the paths outside the project that the rescue store knows of.
     pub fn selection_anywhere(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
-        Ok(Selection(arguments.iter().map(|argument| self.any_path(project, argument)).collect::<Result<_>>()?))
+        Ok(with_globs(
+            project,
+            arguments,
+            arguments.iter().map(|argument| self.any_path(project, argument)).collect::<Result<_>>()?,
+        ))
     }
 
     pub fn any_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
@@ -161,4 +196,16 @@ impl Caller {
             ));
         }
     }
+}
+
+/// An argument with a `*` or `?` is a glob, unless a file has that very name. Brackets alone make none,
+/// since web projects are full of names like `[id].tsx`.
+fn with_globs(project: &Project, arguments: &[PathBuf], paths: Vec<RepoPathBuf>) -> Selection {
+    let mut selection = Selection::default();
+    for (argument, path) in arguments.iter().zip(paths) {
+        let is_glob = bytes::of_path(argument).find_byteset(b"*?").is_some()
+            && path.on_disk(&project.root).symlink_metadata().is_err();
+        if is_glob { &mut selection.globs } else { &mut selection.paths }.push(path);
+    }
+    selection
 }

@@ -10,7 +10,7 @@ use crate::{
     loss::{How, Unsaved},
     model::{RepoPath, RepoPathBuf},
     project::Project,
-    rescue::{Backing, Rescue},
+    rescue::{Backing, Gap, Rescue},
     sys::stamp::Stamp,
     timeline::Timeline,
 };
@@ -59,7 +59,9 @@ impl Coverage {
             match kept.backing {
                 Backing::Folder => {}
                 Backing::Parked => coverage.large_files += 1,
-                Backing::Stored(_) | Backing::Encrypted(_) | Backing::InGit(_) => coverage.files += 1,
+                Backing::Stored(_) | Backing::Encrypted(_) | Backing::InGit(_) | Backing::Missing(Gap::Filtered) => {
+                    coverage.files += 1
+                }
                 Backing::Missing(gap) => coverage.add_uncovered(Unsaved::of_version(&path, How::Deleted, &kept, gap)),
             }
             if kept.is_like(stamp) {

@@ -17,6 +17,7 @@ use crate::{
     agent::{self, Hook, Meaning},
     base::{fail, log, paths, random_number, text},
     daemon,
+    git::Repository,
     model::{Action, Danger, Extent, Harm, RepoPath, Trigger},
     project::{Project, failures},
     settings::{Dirs, LoadedSettings},
@@ -103,7 +104,7 @@ impl Request {
                     notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
                 }
             }
-            for worktree in worktrees_in_danger(&hook, project) {
+            for worktree in worktrees_in_danger(&hook, project, &reading.dangers) {
                 daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
             }
         }
@@ -200,13 +201,16 @@ fn distinct(projects: impl Iterator<Item = Project>) -> Vec<Project> {
 }
 
 /// The repository's other worktrees that a command which is about to run may delete.
-fn worktrees_in_danger(hook: &Hook, project: &Project) -> Vec<PathBuf> {
+fn worktrees_in_danger(hook: &Hook, project: &Project, dangers: &[Danger]) -> Vec<PathBuf> {
     let Some(Action::BeforeCall(call)) = hook.action() else { return Vec::new() };
-    let deletes = ["worktree remove", "rm -"].iter().any(|words| call.subject.contains(words));
-    let mut worktrees = deletes.then(|| project.repository()).flatten().map(|it| it.worktrees()).unwrap_or_default();
+    let folders: Vec<_> = dangers.iter().filter(|danger| danger.harm == Harm::Remove && danger.path.is_dir()).collect();
+    // Git also takes a worktree by the last part of its name.
+    let removes_by_name = call.subject.contains("worktree remove");
+    let repository = (removes_by_name || !folders.is_empty()).then(|| project.repository()).flatten();
     let is_named = |top: &Path| top.file_name().is_some_and(|name| call.subject.contains(&*name.to_string_lossy()));
-    worktrees.retain(|top| *top != project.root && is_named(top));
-    worktrees
+    let is_in_danger =
+        |top: &PathBuf| folders.iter().any(|danger| danger.covers(top)) || (removes_by_name && is_named(top));
+    repository.iter().flat_map(Repository::worktrees).filter(|top| *top != project.root && is_in_danger(top)).collect()
 }
 
 fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<Trigger> {

@@ -1,9 +1,10 @@
 //! Listing the timeline.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, ops::RangeInclusive, path::PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use regex_lite::Regex;
 use serde::{Serialize, Serializer};
 
 use super::{
@@ -13,20 +14,26 @@ use super::{
 };
 use crate::{
     base::text,
-    history::History,
-    model::{Selection, SessionId, Snapshot},
+    history::{Change, History, Pickaxe, Row, StepSet, nearest_path},
+    model::{Oid, RepoPathBuf, Selection, SessionId, Snapshot, TurnId},
     project::Project,
 };
 
+#[derive(Default)]
 pub struct Request {
     pub limit: Option<usize>,
     pub since: Option<Timestamp>,
     /// An id, or the start of one.
     pub session: Option<SessionId>,
+    pub turn: Option<TurnId>,
     pub unit: Option<String>,
+    pub pickaxe: Option<Pickaxe>,
+    /// What a row's subject or prompt has to match.
+    pub grep: Option<Regex>,
     /// Snapshots that were taken while a call ran get rows of their own.
     pub all: bool,
     pub timeline: Option<String>,
+    /// The first may be a range, `A..B`.
     pub paths: Vec<PathBuf>,
 }
 
@@ -36,6 +43,9 @@ pub struct Reply {
     request: Request,
     selection: Selection,
     review: Review,
+    sequences: RangeInclusive<u64>,
+    /// The ids of the steps of the turn or session that was asked for.
+    members: Option<HashSet<Oid>>,
     /// It has every snapshot, and not just the newest.
     is_whole: bool,
 }
@@ -46,14 +56,36 @@ impl Request {
         let end = self.end_of_timeline(caller, &project);
         let is_whole = end.is_none();
         let history = end.map_or_else(|| caller.history(&project, self.timeline.as_deref()), Ok)?;
-        let selection = caller.selection(&project, &self.paths)?;
-        Ok(Reply { project, request: self, selection, review: Review::new(history), is_whole })
+        let first = self.paths.first().filter(|it| !caller.dir.join(it).exists()).and_then(|it| it.to_str());
+        let range = first.and_then(|it| history.resolve_range(it)).and_then(Result::ok);
+        let selection = caller.selection(&project, &self.paths[usize::from(range.is_some())..])?;
+        let sequences = range.map_or(0..=u64::MAX, |(from, to)| from.sequence + 1..=to.sequence);
+        let members = self.members(&history)?;
+        Ok(Reply { project, request: self, selection, sequences, members, review: Review::new(history), is_whole })
+    }
+
+    fn members(&self, history: &History) -> Result<Option<HashSet<Oid>>> {
+        let steps = match (&self.turn, &self.session) {
+            (Some(turn), session) => history.steps_of(&StepSet::Turn(turn.clone(), session.clone()))?,
+            (None, None) => return Ok(None),
+            // The start of several sessions' ids lists them all.
+            (None, Some(id)) => history.steps_of(&StepSet::Session(id.clone())).unwrap_or_else(|_| {
+                history
+                    .newest_first()
+                    .map(|(_, step)| step)
+                    .filter(|step| step.session().is_some_and(|it| it.starts_with(&**id)))
+                    .collect()
+            }),
+        };
+        Ok(Some(steps.into_iter().map(|step| step.id).collect()))
     }
 
     /// The newest few rows cost the same however long the timeline is.
     fn end_of_timeline(&self, caller: &Caller, project: &Project) -> Option<History> {
+        let has_author = self.session.is_some() || self.turn.is_some();
+        let has_text = self.pickaxe.is_some() || self.grep.is_some();
         let is_filtered =
-            self.since.is_some() || self.session.is_some() || self.unit.is_some() || !self.paths.is_empty();
+            self.since.is_some() || has_author || has_text || self.unit.is_some() || !self.paths.is_empty();
         let count = self.limit.filter(|_| !is_filtered && self.timeline.is_none())?;
         let end = History::with_rows(&project.find_timeline().ok()??, count, self.all)?;
         caller.mention_other_store(project, end.store.kind);
@@ -64,11 +96,53 @@ impl Request {
 impl Reply {
     /// Newest first.
     pub fn steps(&self) -> impl Iterator<Item = Step> {
-        let (history, wanted) = (self.review.history(), self.request.session.as_ref());
-        let is_whole_id = wanted.is_some() && history.newest_first().any(|(_, step)| step.session() == wanted);
+        self.steps_with_paths().map(|(step, _)| step)
+    }
+
+    /// Each with the selected paths as they were called at that step.
+    pub fn steps_with_paths(&self) -> impl Iterator<Item = (Step, Selection)> {
+        let (history, Request { pickaxe, all, .. }) = (self.review.history(), &self.request);
+        let unselected = |row| (row, self.selection.clone());
+        let rows: Box<dyn Iterator<Item = _>> = match pickaxe {
+            _ if !self.selection.is_everything() => {
+                let is_found = |(row, paths): &(Row, Selection)| {
+                    pickaxe.iter().all(|it| it.is_in(row.snapshot, paths, &history.objects))
+                };
+                let foreign = std::iter::once(()).flat_map(|()| history.foreign()).map(|step| history.row_of(step));
+                let has_changed = |row: &Row| {
+                    self.review.changes(Comparison::Step(row.snapshot), &self.selection).is_ok_and(|it| !it.is_empty())
+                };
+                Box::new(
+                    history
+                        .rows_changing(self.selection.clone(), *all)
+                        .chain(foreign.filter(has_changed).map(unselected))
+                        .filter(is_found),
+                )
+            }
+            Some(pickaxe) => Box::new(history.rows_matching(pickaxe, *all).map(unselected)),
+            None => Box::new(history.rows(*all).map(unselected)),
+        };
         let mut counter = self.review.counter();
-        let rows = history.rows(self.request.all).filter(move |row| self.is_wanted(row.snapshot, is_whole_id));
-        rows.take(self.request.limit.unwrap_or(usize::MAX)).map(move |row| counter.step(&row))
+        let rows = rows.filter(|(row, _)| self.is_wanted(row.snapshot)).take(self.request.limit.unwrap_or(usize::MAX));
+        rows.map(move |(row, paths)| (counter.step(&row), paths))
+    }
+
+    /// What `step` changed among `paths`, and as far as the pickaxe finds something.
+    pub fn changes(&self, step: &Snapshot, paths: &Selection) -> Result<Vec<Change>> {
+        let objects = &self.review.history().objects;
+        let mut changes = self.review.changes(Comparison::Step(step), paths)?;
+        changes.retain(|change| self.request.pickaxe.iter().all(|it| it.matches(change, objects).unwrap_or(false)));
+        Ok(changes)
+    }
+
+    pub fn review(&self) -> &Review {
+        &self.review
+    }
+
+    /// A file that the one selected path may be a slip for.
+    pub fn nearest_path(&self) -> Option<RepoPathBuf> {
+        let (history, [path]) = (self.review.history(), self.selection.paths.as_slice()) else { return None };
+        nearest_path(&history.newest()?.state, path, &history.objects)
     }
 
     pub fn has_snapshots(&self) -> bool {
@@ -88,18 +162,16 @@ impl Reply {
         Ok(warnings)
     }
 
-    fn is_wanted(&self, step: &Snapshot, has_whole_session_id: bool) -> bool {
-        let Request { since, session, unit, .. } = &self.request;
-        let in_session = |wanted: &SessionId| {
-            step.session().is_some_and(|id| if has_whole_session_id { id == wanted } else { id.starts_with(&**wanted) })
-        };
+    fn is_wanted(&self, step: &Snapshot) -> bool {
+        let Request { since, unit, grep, .. } = &self.request;
         let in_unit = |unit: &String| step.checkpoint().is_some_and(|checkpoint| checkpoint.unit == *unit);
-        let changed_a_path =
-            || self.review.changes(Comparison::Step(step), &self.selection).is_ok_and(|changes| !changes.is_empty());
+        let is_mentioned =
+            |regex: &Regex| regex.is_match(&step.subject) || step.prompt().is_some_and(|prompt| regex.is_match(prompt));
         since.is_none_or(|since| step.time >= since)
-            && session.as_ref().is_none_or(in_session)
+            && self.sequences.contains(&step.sequence)
+            && self.members.as_ref().is_none_or(|members| members.contains(&step.id))
             && unit.as_ref().is_none_or(in_unit)
-            && (self.selection.is_everything() || changed_a_path())
+            && grep.as_ref().is_none_or(is_mentioned)
     }
 }
 

@@ -6,7 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::{caller::Caller, json};
+use super::{
+    caller::Caller,
+    elsewhere::{RemovedWorktree, check_store_survives, removed_worktrees},
+    json,
+};
 use crate::{
     base::error::problem,
     daemon,
@@ -41,6 +45,7 @@ pub struct Reply {
     /// How many steps were too damaged to say what they lost.
     pub unjudged_steps: usize,
     pub has_snapshots: bool,
+    pub removed_worktrees: Vec<RemovedWorktree>,
     pub project: Project,
     all: bool,
 }
@@ -77,6 +82,10 @@ impl Request {
         let mut all = Losses::of(&history)?;
         let mut losses = all.outstanding()?;
         let large_removal = all.last_large_removal().filter(|_| losses.is_empty()).cloned();
+        let is_own = self.timeline.is_none();
+        if losses.is_empty() && is_own {
+            check_store_survives(&project)?;
+        }
         let lists_tidy_ups = self.all || self.with_tidy_ups || !selection.is_everything();
         if lists_tidy_ups {
             for loss in all.quiet() {
@@ -93,6 +102,7 @@ impl Request {
             large_removal,
             unjudged_steps: all.unjudged(),
             has_snapshots: !history.pins().is_empty(),
+            removed_worktrees: if is_own { removed_worktrees(&project, &history.store) } else { Vec::new() },
             all: self.all,
             project,
         })

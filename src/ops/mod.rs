@@ -3,9 +3,12 @@
 //! A reply serialises to the JSON in `docs/scripting.md`, where fields may be added but never changed or
 //! removed. Nothing here knows of terminals or HTTP: what must be said on the way goes to an [`Audience`].
 
+pub mod bisect;
+pub mod blame;
 mod caller;
 mod coverage;
 pub mod doctor;
+mod elsewhere;
 mod guard;
 pub mod hook;
 mod hooks_state;
@@ -18,6 +21,7 @@ pub mod projects;
 pub mod prune;
 pub mod put_back;
 mod review;
+pub mod sessions;
 pub mod show;
 pub mod snapshot;
 pub mod status;
@@ -26,8 +30,9 @@ pub mod transfer;
 pub mod verify;
 
 pub use self::{
-    caller::{Audience, Caller},
+    caller::{Audience, Caller, Remarks},
     coverage::Coverage,
+    elsewhere::RemovedWorktree,
     hooks_state::HooksState,
     review::{Comparison, Counter, Review},
     step::{CountedChange, Step},

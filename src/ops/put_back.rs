@@ -5,14 +5,19 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{caller::Caller, json};
+use super::{
+    caller::Caller,
+    elsewhere::{check_store_survives, removed_worktrees},
+    json,
+};
 use crate::{
+    base::text,
     daemon,
-    history::{History, StepSet},
+    history::{History, Hunk},
     loss::Unsaved,
     model::{Oid, RepoPathBuf},
     project::Project,
-    restore::{self, Conclusion, Refusal, RefusalReason, Wanted},
+    restore::{self, Conclusion, Refusal, RefusalReason, Steps, Undoing, Wanted},
 };
 
 pub struct Restore {
@@ -28,20 +33,21 @@ pub struct Restore {
 
 pub struct Undo {
     pub steps: Steps,
+    pub paths: Vec<PathBuf>,
+    /// Only these, from [`Undo::hunks`].
+    pub hunks: Option<Vec<Hunk>>,
+    /// What overlaps a later edit gets conflict markers.
+    pub merge: bool,
     pub dry_run: bool,
-}
-
-pub enum Steps {
-    /// The newest that still stands.
-    Next,
-    One(String),
-    Set(StepSet),
+    /// The fingerprint of a dry run, which the plan must still have.
+    pub expected: Option<u64>,
 }
 
 pub struct Recover {
     /// The first may be a loss's id. A word that names a lost or existing path is a path.
     pub words: Vec<PathBuf>,
     pub dry_run: bool,
+    pub expected: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +72,13 @@ pub struct Reply {
     #[serde(serialize_with = "json::optional_lossy")]
     pub trash: Option<PathBuf>,
     pub unrecoverable: Vec<Unrecoverable>,
+    /// The files that got conflict markers.
+    #[serde(serialize_with = "json::names")]
+    pub conflicts: Vec<RepoPathBuf>,
+    #[serde(skip)]
+    pub patch: Vec<u8>,
+    #[serde(skip)]
+    pub fingerprint: Option<u64>,
     #[serde(skip)]
     pub conclusion: Conclusion,
     #[serde(skip)]
@@ -97,6 +110,12 @@ impl From<&Unsaved> for Unrecoverable {
     }
 }
 
+impl Reply {
+    fn has_found_a_loss(&self) -> bool {
+        !(self.written.is_empty() && self.git.is_empty() && self.refused.is_empty() && self.unrecoverable.is_empty())
+    }
+}
+
 impl Restore {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
@@ -111,13 +130,28 @@ impl Restore {
 }
 
 impl Undo {
+    /// All of `steps`, for real.
+    pub fn of(steps: Steps) -> Self {
+        Self { steps, paths: Vec::new(), hunks: None, merge: false, dry_run: false, expected: None }
+    }
+
+    /// The hunks that there are to pick from, with the history that they can be read through.
+    pub fn hunks(&mut self, caller: &Caller) -> Result<(History, Vec<Hunk>)> {
+        let project = caller.project();
+        // A snapshot that is taken while they are picked must not change which step is meant.
+        let history = History::of_project(&project)?;
+        if let ([step], Steps::Next | Steps::One(_)) = (self.steps.resolve(&history)?.as_slice(), &self.steps) {
+            self.steps = Steps::One(step.id.to_string());
+        }
+        restore::hunks_left(&project, self.steps.clone(), &caller.selection(&project, &self.paths)?, &*caller.audience)
+    }
+
     pub fn run(self, caller: &Caller) -> Result<Reply> {
-        let request = match self.steps {
-            Steps::Next => restore::Request::Undo(None),
-            Steps::One(id) => restore::Request::Undo(Some(id)),
-            Steps::Set(set) => restore::Request::UndoAll(set),
-        };
-        carry_out(caller, caller.project(), request, &restore::Options { dry_run: self.dry_run, ..Default::default() })
+        let project = caller.project();
+        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let undoing = Undoing { steps: self.steps, selection, hunks: self.hunks, marks_conflicts: self.merge };
+        let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
+        carry_out(caller, project, restore::Request::Undo(undoing), &options)
     }
 }
 
@@ -125,8 +159,16 @@ impl Recover {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         caller.mention_predecessor(&project, project.find_timeline()?.as_ref());
-        let request = restore::Request::Recover(self.wanted(caller, &project)?);
-        carry_out(caller, project, request, &restore::Options { dry_run: self.dry_run, ..Default::default() })
+        let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
+        let recover = |project, wanted| carry_out(caller, project, restore::Request::Recover(wanted), &options);
+        let own = self.wanted(caller, &project).and_then(|wanted| recover(project.clone(), wanted));
+        if !self.words.is_empty() || own.as_ref().map_or(project.has_timeline(), Reply::has_found_a_loss) {
+            return own;
+        }
+        check_store_survives(&project)?;
+        let Some(removed) = removed_worktrees(&project, &project.store()?).into_iter().next() else { return own };
+        caller.audience.note(&format!("what is lost went with the worktree {}", text::path(&removed.project)));
+        recover(Project::at(&caller.dirs, &removed.project), Wanted::default())
     }
 
     fn wanted(&self, caller: &Caller, project: &Project) -> Result<Wanted> {
@@ -162,6 +204,9 @@ fn carry_out(
         refused: report.refused.into_iter().map(refused).collect(),
         recovered: report.conclusion.recovered.iter().cloned().collect(),
         trashed: report.trashed,
+        conflicts: report.conclusion.marked.iter().cloned().collect(),
+        patch: report.patch,
+        fingerprint: report.fingerprint,
         trash: report.trash,
         unrecoverable: report
             .conclusion

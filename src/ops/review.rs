@@ -6,13 +6,9 @@ use super::step::Step;
 use crate::{
     base::error::problem,
     capture::looks_secret,
-    history::{Change, History, Row, Stat, net_differences, write_patch},
+    history::{Change, History, Row, Stat, own_changes, write_patch},
     loss::Losses,
-    model::{
-        FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot, Snapshot, State, TimelineId,
-        Version,
-    },
-    objects::{Preview, Sink},
+    model::{FileKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot, Snapshot, State, TimelineId, Version},
     project::Project,
     timeline::Timeline,
 };
@@ -57,7 +53,7 @@ impl Review {
         let objects = &self.history.objects;
         match comparison {
             Comparison::Step(step) => Change::all_of(step, objects, selection),
-            Comparison::Net(steps) => Change::all_in(net_differences(steps, objects, selection)?, objects),
+            Comparison::Net(steps) => own_changes(steps, objects, selection),
             Comparison::States(from, to) => Change::all_in(objects.differences(&from, &to, selection)?, objects),
         }
     }
@@ -99,9 +95,7 @@ impl Review {
         if looks_secret(path, content) {
             return Ok(Slot::Skipped(SkipReason::Secret));
         }
-        let preview = Preview::with_contents(self.history.objects.hash);
-        let blob = preview.put(ObjectKind::Blob, content)?;
-        self.history.objects.add(preview);
+        let blob = self.history.objects.preview_blob(content)?;
         Ok(Slot::File(Version { blob, kind: FileKind::Regular, private: false }))
     }
 

@@ -3,6 +3,7 @@
 use std::{io, path::PathBuf};
 
 use anyhow::Result;
+use bstr::ByteSlice;
 use serde::{
     Serialize, Serializer,
     ser::{Error as _, SerializeMap},
@@ -16,8 +17,10 @@ use super::{
 };
 use crate::{
     base::{error, error::problem, text},
+    capture::secret_paths,
     history::{Change, History, StepSet, missing_file},
     model::{RepoPathBuf, Selection, Slot, Snapshot},
+    project::Project,
     rescue::{Backing, Dropped, GitTurnover, Kept, Rescue, Turnover},
 };
 
@@ -38,7 +41,7 @@ pub struct Diff {
 }
 
 pub enum Between {
-    /// Without `to`, the disk.
+    /// Without `to`, the disk. `from` may be a range, `A..B`.
     Snapshots { from: String, to: Option<String> },
     /// The start and the end of a turn or session.
     Ends(StepSet),
@@ -132,6 +135,10 @@ impl Diff {
         let (history, selection) = (review.history(), caller.selection(&project, &self.scope.paths)?);
         let files = match &self.between {
             Between::Ends(set) => review.changes(Comparison::Net(&history.steps_of(set)?), &selection)?,
+            Between::Snapshots { from, to: None } if let Some(range) = history.resolve_range(from) => {
+                let (from, to) = range?;
+                review.changes(Comparison::States(from.state, to.state), &selection)?
+            }
             Between::Snapshots { from, to } => {
                 let from = history.resolve(from)?.state;
                 let to = match to {
@@ -146,6 +153,25 @@ impl Diff {
 }
 
 impl Cat {
+    /// Reads `ID:path`, whose path is from the project's top unless it starts with `./`, as in git.
+    pub fn of_spec(spec: &str, timeline: Option<String>, caller: &Caller) -> Option<Self> {
+        let project = Project::around(&caller.dirs, &caller.dir);
+        let history = timeline
+            .as_deref()
+            .map_or_else(|| History::of_project(&project), |id| History::of(&caller.timeline(id)?))
+            .ok()?;
+        // A time and a checkpoint's name may have colons of their own.
+        let mut splits = spec.rmatch_indices(':').map(|(colon, _)| (&spec[..colon], &spec[colon + 1..]));
+        let (id, path) =
+            history.resolve(spec).is_err().then(|| splits.find(|(id, _)| history.resolve(id).is_ok()))??;
+        let is_relative = path.starts_with("./") || path.starts_with("../");
+        Some(Self {
+            id: id.to_owned(),
+            path: if is_relative { path.into() } else { project.root.join(path) },
+            timeline,
+        })
+    }
+
     pub fn run(self, caller: &Caller) -> Result<FileContent> {
         let project = caller.project();
         let history = caller.history(&project, self.timeline.as_deref())?;
@@ -154,7 +180,7 @@ impl Cat {
         if let Slot::File(version) = slot {
             return history.objects.blob(version.blob).map(FileContent::Captured);
         }
-        let missing = || missing_file(&snapshot, &path, slot);
+        let missing = || missing_file(&snapshot, &path, slot, &history.objects);
         let rescue =
             history.rescue().filter(|_| history.pins().iter().any(|pin| pin.id == snapshot.id)).ok_or_else(missing)?;
         match rescue.versions_at(snapshot.sequence, &Selection::only(&path))?.get(&path) {
@@ -174,6 +200,20 @@ impl Changes {
     pub fn counted(&self) -> Result<Vec<CountedChange>> {
         let count = |change: &Change| Ok(CountedChange { stat: self.review.stat(change)?, change: change.clone() });
         self.files.iter().map(count).collect()
+    }
+
+    /// The start of the patch, without the files that count as secrets by now, and without binary data.
+    pub fn patch_without_secrets(&self, project: &Project, max_bytes: usize) -> Result<String> {
+        let (is_secret, mut patch) =
+            (secret_paths(&project.root, &project.dirs.data, project.settings()), String::new());
+        for change in
+            self.files.iter().filter(|it| !is_secret(&it.path) && !it.old_path.as_deref().is_some_and(&is_secret))
+        {
+            if patch.len() <= max_bytes && !self.review.stat(change)?.binary {
+                patch += &self.review.patch(change)?.to_str_lossy();
+            }
+        }
+        Ok(patch)
     }
 
     /// One for each file.

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{
     caller::Caller,
     coverage::Coverage,
+    elsewhere::{RemovedWorktree, removed_worktrees},
     hooks_state::{HooksState, hooks_of},
     json,
 };
@@ -17,7 +18,7 @@ use crate::{
     capture::{Leeway, Skipped},
     daemon::{self, WatcherInfo},
     history::History,
-    loss::{Loss, Losses, Risk, RiskKind, risks_of_deleting},
+    loss::{Risk, RiskKind, risks_of_deleting},
     maintain::{
         prune::{self, Overrun},
         verify::check_newest,
@@ -29,7 +30,7 @@ use crate::{
         failures::{self, Failure},
     },
     store::{Deletion, Grounds, Store, check_free_space},
-    timeline::{About, Timeline, Whereabouts},
+    timeline::Timeline,
 };
 
 pub struct Request {
@@ -112,14 +113,6 @@ pub struct LastRemoved {
     pub snapshots: usize,
     pub reason: Grounds,
     pub paths: Vec<String>,
-}
-
-/// A worktree of this repository that is gone, and of which work is lost.
-#[derive(Serialize)]
-pub struct RemovedWorktree {
-    #[serde(serialize_with = "json::lossy")]
-    pub project: PathBuf,
-    pub lost_files: usize,
 }
 
 #[derive(Serialize)]
@@ -233,16 +226,4 @@ fn check(caller: &Caller, project: &Project) -> Result<Vec<Risk>> {
     let mut is_safe = |worktree: &Path| Ok(check(caller, &Project::at(&project.dirs, worktree))?.is_empty());
     risks.extend(risks_of_deleting(project, &mut is_safe)?);
     Ok(risks)
-}
-
-fn removed_worktrees(project: &Project, store: &Store) -> Vec<RemovedWorktree> {
-    let with_lost_work = |timeline: Timeline| {
-        let is_removed = |about: &About| about.whereabouts() == Whereabouts::Gone && about.project != project.root;
-        let about = timeline.about().filter(is_removed)?;
-        let mut history = History::of(&timeline).ok()?;
-        history.add_removal().ok()?;
-        let lost_files = Losses::of(&history).ok()?.outstanding().ok()?.iter().map(Loss::count).sum();
-        (lost_files > 0).then_some(RemovedWorktree { project: about.project, lost_files })
-    };
-    Timeline::all_in(store).unwrap_or_default().into_iter().filter_map(with_lost_work).collect()
 }

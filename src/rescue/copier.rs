@@ -8,8 +8,8 @@ use tracing::debug;
 use super::{
     intake::Intake,
     kept::{Backing, Gap},
-    search::{Found, Search, is_in_dot_git},
-    secrets::{encrypt, is_in_secret_place, without_credentials},
+    search::{Found, Search},
+    secrets::{encrypt, is_in_secret_place, may_hold_credentials, without_credentials},
 };
 use crate::{
     base::files,
@@ -64,7 +64,12 @@ impl<'a> Copier<'a> {
         }
         self.copies += 1;
         let is_worth_a_copy = self.copies <= COPIES_BEFORE_LINKS && stamp.size <= SMALL_BYTES;
-        if is_worth_a_copy || stamp.is_symlink() || stamp.size == 0 || self.is_secret(path) || is_git_config(path) {
+        if is_worth_a_copy
+            || stamp.is_symlink()
+            || stamp.size == 0
+            || self.is_secret(path)
+            || self.needs_scrubbing(path)
+        {
             return self.copy(path, stamp, true);
         }
         match self.intake.park(&path.on_disk(&self.search.root), stamp, *harm != Harm::Remove) {
@@ -80,6 +85,15 @@ impl<'a> Copier<'a> {
     fn is_secret(&self, path: &RepoPath) -> bool {
         let relative = RepoPath::new(path.strip_prefix(b"/").unwrap_or(path));
         self.scanner.is_secret(relative) || is_in_secret_place(relative)
+    }
+
+    /// Whether it is a repository's configuration or reflog, bare or not.
+    fn needs_scrubbing(&self, path: &RepoPath) -> bool {
+        let is_git_dir = |dir: &&RepoPath| {
+            ["HEAD", "objects", "refs"].iter().all(|name| dir.join(name).on_disk(&self.search.root).exists())
+        };
+        may_hold_credentials(path)
+            && path.parents().rfind(is_git_dir).is_some_and(|dir| may_hold_credentials(path.below(dir)))
     }
 
     /// How a version is kept that needs no copy, or may have none.
@@ -126,7 +140,7 @@ impl<'a> Copier<'a> {
         let read = || files::read_limited(&on_disk, self.search.settings.rescue_file_bytes);
         let stored = match path {
             _ if self.is_secret(path) => Err(Gap::Secret),
-            _ if is_git_config(path) => self.intake.store_bytes(&without_credentials(&read()?)),
+            _ if self.needs_scrubbing(path) => self.intake.store_bytes(&without_credentials(&read()?)),
             _ => self.intake.store_file(&source, stamp.size, is_first),
         };
         match stored {
@@ -138,8 +152,4 @@ impl<'a> Copier<'a> {
             stored => stored.map(Backing::Stored),
         }
     }
-}
-
-fn is_git_config(path: &RepoPath) -> bool {
-    is_in_dot_git(path) && ["config", "config.worktree"].iter().any(|name| path.name() == *name)
 }

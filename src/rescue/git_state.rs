@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     intake::Intake,
     kept::{Digest, Gap},
-    secrets::without_credentials,
+    secrets::{may_hold_credentials, without_credentials},
     vault::Vault,
 };
 use crate::{
@@ -184,9 +184,9 @@ impl GitState {
 /// `None` if the file has gone.
 fn store(path: &RepoPath, on_disk: &Path, intake: &mut Intake) -> Result<Option<Digest>, Gap> {
     let Some(content) = files::read_limited(on_disk, MAX_FILE_BYTES).if_present()? else { return Ok(None) };
-    match path.name().as_bytes() {
-        b"config" | b"config.worktree" => intake.store_bytes(&without_credentials(&content)).map(Some),
-        _ if !path.starts_with(b"refs/") && !path.starts_with(b"logs/") && looks_secret(path, &content) => Ok(None),
+    match path {
+        _ if may_hold_credentials(path) => intake.store_bytes(&without_credentials(&content)).map(Some),
+        _ if !path.starts_with(b"refs/") && looks_secret(path, &content) => Ok(None),
         _ => intake.store_bytes(&content).map(Some),
     }
 }

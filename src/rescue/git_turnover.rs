@@ -1,6 +1,6 @@
 //! What a repository had at one look and lacks at the next. Whether that is a loss is decided elsewhere.
 
-use std::{collections::HashSet, fs};
+use std::{collections::HashSet, fs, path::Path};
 
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
@@ -76,10 +76,11 @@ impl GitTurnover {
         for (name, &tip) in before.refs.iter().filter(|(name, tip)| now.refs.get(*name) != Some(tip)) {
             let leads_to = |from: Oid, to: Oid| git.ancestors(from).any(|it| it == to);
             // A branch that was amended or rebased has gone on, and one that was set back has not.
-            let has_gone_on = now
-                .refs
-                .get(name)
-                .is_some_and(|&new| git.contains(tip) && !leads_to(tip, new) && !was_reset(repository, name, tip));
+            let has_gone_on = now.refs.get(name).is_some_and(|&new| {
+                git.contains(tip)
+                    && !leads_to(tip, new)
+                    && !has_jumped(&repository.common_dir.join("logs").join(bytes::as_path(name)), tip)
+            });
             if !has_gone_on
                 && !now.refs.values().any(|it| *it == tip)
                 && !now.head.is_some_and(|head| leads_to(head, tip))
@@ -88,6 +89,14 @@ impl GitTurnover {
             }
         }
 
+        let is_left_behind = |tip: &Oid| {
+            let has_name = now.head == Some(*tip) || now.refs.values().any(|it| it == tip);
+            before.branch.is_none()
+                && !has_name
+                && (!git.contains(*tip) || has_jumped(&repository.git_dir.join("logs/HEAD"), *tip))
+        };
+        let name_for = |tip: Oid| Dropped::Ref { name: format!("refs/heads/detached-{}", tip.short()).into(), tip };
+        dropped.extend(before.head.filter(is_left_behind).map(name_for));
         // Worktrees share their stashes, and only the one that made a stash can tell where its work went.
         let is_ours = |stash: &&Stash| {
             let is_on = |branch: &BString| stash.message.contains_str([b"n ", branch.as_slice(), b":"].concat());
@@ -108,12 +117,12 @@ impl GitTurnover {
     }
 }
 
-/// Whether the branch's own log says that it jumped away from `tip`.
-fn was_reset(repository: &Repository, name: &BString, tip: Oid) -> bool {
-    let log = fs::read(repository.common_dir.join("logs").join(bytes::as_path(name))).unwrap_or_default();
+/// Whether a ref's log says that it jumped away from `tip`.
+fn has_jumped(log: &Path, tip: Oid) -> bool {
+    let Ok(log) = fs::read(log) else { return false };
     let leaving = log.lines().rev().find(|line| line.starts_with(tip.to_string().as_bytes()));
     let why = leaving.and_then(|line| line.split_once_str("\t")).unwrap_or_default().1;
-    why.starts_with(b"reset:") || why.starts_with(b"branch: Reset")
+    ["reset:", "branch: Reset", "checkout:"].iter().any(|start| why.starts_with_str(start))
 }
 
 /// What the index `former` had staged on top of `former_head`, and the repository no longer has.

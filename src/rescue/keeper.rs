@@ -271,7 +271,12 @@ impl Keeper {
                 self.rescue.vault.parked(before.stamp).filter(|_| before.backing == Backing::Parked)
                 && self.notes.linked.remove(&Ticket::of(before.stamp)).is_some()
             {
-                intake.adopt(parked.metadata().map_or(0, |it| file::bytes_on_disk(&it)));
+                match parked.metadata() {
+                    Ok(found) if file::link_count(&found) > 1 => {
+                        self.errands.push(Errand::detaching(&self.rescue.vault, self.limits(), parked, before.stamp));
+                    }
+                    found => intake.adopt(found.map_or(0, |it| file::bytes_on_disk(&it))),
+                }
             }
         }
         self.notes.linked.len() < count

@@ -65,6 +65,8 @@ pub enum Gap {
     Expired,
     /// Git has deleted its objects, and no mirror has them.
     Collected,
+    /// There is a copy, but not for the place where it is asked for.
+    Confined,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +89,8 @@ pub enum Fate {
     Edited,
     /// A call wrote it anew by name.
     Replaced,
+    /// A call removed it by name, and another file has taken its place. `sed -i` does that too.
+    Remade,
     Deleted,
 }
 
@@ -160,6 +164,7 @@ impl Gap {
             Self::Unreadable => "wipsnap could not read it",
             Self::Filtered => "git keeps it through a filter such as LFS, so `git checkout` may still have it",
             Self::Expired => "its copy is gone, as after keep_days or `prune --path`",
+            Self::Confined => "it is only ever written back to its own path",
             Self::Collected => "git has deleted its objects; the shadow store keeps them for keep_days",
         }
     }

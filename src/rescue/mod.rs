@@ -28,7 +28,7 @@ pub use self::{
     kept::{Backing, Digest, Fate, Gap, Kept, Turnover},
     notice::Occasion,
     parking::Errand,
-    records::{Catalogue, Look, LookFile, Rescue},
+    records::{Catalogue, Look, LookFile, Rescue, entries_within},
     upkeep::References,
     vault::Vault,
 };

@@ -85,7 +85,7 @@ impl<'a> Comparer<'a> {
             }
             let is_new =
                 place.is_outside() && !self.catalogue.contains_key(place) && !matches!(danger.harm, Harm::Move(_));
-            let made = is_new.then(|| Found::at(&danger.path, None)).flatten().filter(|found| !found.stamp.is_dir());
+            let made = is_new.then(|| Found::at(&danger.path, None)).flatten();
             findings.extend(made.map(|found| (place.to_owned(), found)));
         }
         for (path, _) in regions.iter().flat_map(|region| entries_within(self.catalogue, region)) {
@@ -217,6 +217,7 @@ impl<'a> Comparer<'a> {
         match after.filter(|after| after.stamp.is_dir() == before.stamp.is_dir()) {
             None => Fate::Deleted,
             Some(_) if named.contains(&&Harm::Write) => Fate::Replaced,
+            Some(_) if named.contains(&&Harm::Remove) => Fate::Remade,
             Some(after) if after.stamp.size <= before.stamp.size / 2 || is_gits(after) || !named.is_empty() => {
                 Fate::Edited
             }

@@ -54,8 +54,20 @@ pub struct Errand {
 }
 
 enum Job {
-    CopyOut { source: Holding, stamp: Stamp, _placeholder: Lock },
-    Copy { source: File, to: PathBuf },
+    CopyOut {
+        source: Holding,
+        stamp: Stamp,
+        _placeholder: Lock,
+    },
+    /// The file is parked under a link, but whoever has its other names could still write to it.
+    Detach {
+        source: File,
+        stamp: Stamp,
+    },
+    Copy {
+        source: File,
+        to: PathBuf,
+    },
 }
 
 struct Holding(File);
@@ -89,6 +101,13 @@ impl Vault {
         let (opened, metadata) = file::open_regular(&place).ok()?;
         let found = Stamp::of(&metadata);
         ((found.size, found.mtime) == (stamp.size, stamp.mtime)).then_some(Parked::File(opened))
+    }
+
+    /// Has the copy of a parked version stand for the file that has just been written from it, too.
+    pub fn park_again(&self, version: Stamp, written: Stamp) {
+        let [from, to] = [version, written].map(|stamp| self.parked_file(Ticket::of(stamp)));
+        // Without it, the file is merely not covered until the next look.
+        let _ = fs::read_link(&from).map_or_else(|_| fs::hard_link(&from, &to), |digest| file::symlink(digest, &to));
     }
 
     /// As [`Self::parked`], after waiting for a copy that is being made.
@@ -143,10 +162,15 @@ impl Errand {
         Self { vault: vault.clone(), limits, job: Job::Copy { source, to } }
     }
 
+    pub fn detaching(vault: &Vault, limits: Limits, source: File, stamp: Stamp) -> Self {
+        Self { vault: vault.clone(), limits, job: Job::Detach { source, stamp } }
+    }
+
     pub fn run(self) -> Result<()> {
         let mut intake = Intake::open(&self.vault, self.limits)?;
         let done = match self.job {
             Job::CopyOut { source, stamp, _placeholder } => intake.settle(&source.0, stamp)?,
+            Job::Detach { source, stamp } => intake.settle(&source, stamp)?,
             Job::Copy { to, .. } if to.exists() => Ok(()),
             Job::Copy { source, to } => intake.copy_to(source, to),
         };

@@ -187,8 +187,13 @@ impl Search {
         is_rebuildable
             || (stamp.is_dir() && {
                 let dir = path.on_disk(&self.root);
-                let is_worktree =
-                    || !path.is_outside() && Repository::at(&dir).is_some_and(|it| it.is_linked_worktree());
+                // It has a timeline of its own, which gives it back as a worktree.
+                let is_ours =
+                    |it: &Repository| Repository::at(&self.root).is_some_and(|own| own.common_dir == it.common_dir);
+                let is_worktree = || {
+                    Repository::at(&dir)
+                        .is_some_and(|it| it.is_linked_worktree() && (!path.is_outside() || is_ours(&it)))
+                };
                 dir == self.own_dir
                     || dir == self.root
                     || JUNK_MARKERS.iter().any(|it| dir.join(it).exists())

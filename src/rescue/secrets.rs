@@ -54,21 +54,46 @@ pub fn is_in_secret_place(path: &RepoPath) -> bool {
     SECRET_PLACES.iter().any(|place| rooted.contains_str(place))
 }
 
-/// A git configuration without the passwords and tokens that it may have.
-pub fn without_credentials(config: &[u8]) -> Vec<u8> {
-    let is_credential = |line: &[u8]| {
-        let key = line.split_str("=").next().unwrap_or_default().trim().to_ascii_lowercase();
-        let has_secret_key =
-            ["extraheader", "pass", "token", "secret", "apikey"].iter().any(|word| key.contains_str(word));
-        (has_secret_key && !key.starts_with(b"[")) || line.contains_str("password=")
+/// Whether the file at `path` in a git directory can have credentials that [`without_credentials`] takes out.
+pub fn may_hold_credentials(path: &RepoPath) -> bool {
+    ["config", "config.worktree", "FETCH_HEAD"].iter().any(|name| path.name() == *name)
+        || path.components().any(|name| name == b"logs")
+}
+
+/// A git configuration or reflog without the passwords and tokens that it may have.
+pub fn without_credentials(content: &[u8]) -> Vec<u8> {
+    let (mut kept, mut is_alias) = (Vec::new(), false);
+    for line in content.lines_with_terminator() {
+        if line.trim_start().starts_with(b"[") {
+            is_alias = line.trim_start().starts_with(b"[alias");
+        }
+        if is_alias || !sets_credential(line) {
+            kept.extend(line.split_inclusive(u8::is_ascii_whitespace).flat_map(without_url_credentials));
+        }
+    }
+    kept
+}
+
+fn sets_credential(line: &[u8]) -> bool {
+    let (key, value) = line.split_once_str("=").unwrap_or_default();
+    let key = key.trim().to_ascii_lowercase();
+    let is_key = key.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
+    let is_secret = ["extraheader", "pass", "token", "secret", "key"].iter().any(|word| key.contains_str(word));
+    let has_password = value
+        .split_once_str("password=")
+        .is_some_and(|(_, rest)| !rest.trim_start_with(|c| "\\\"'".contains(c)).starts_with(b"$"));
+    is_key && (has_password || (is_secret && !["signingkey", "askpass"].iter().any(|it| key == it.as_bytes())))
+}
+
+/// `word` without the user and the query, if it is a URL.
+fn without_url_credentials(word: &[u8]) -> Vec<u8> {
+    let Some((scheme, rest)) = word.split_once_str("://").filter(|(scheme, _)| !scheme.ends_with(b"ssh")) else {
+        return word.to_vec();
     };
-    let without_user = |line: &[u8]| {
-        let (start, rest) = line.split_once_str("://").filter(|(start, _)| !start.ends_with(b"ssh"))?;
-        let host = rest[..rest.find_byte(b'/').unwrap_or(rest.len())].rfind_byte(b'@')? + 1;
-        Some([start, b"://", &rest[host..]].concat())
-    };
-    let lines = config.lines_with_terminator().filter(|line| !is_credential(line));
-    lines.flat_map(|line| without_user(line).unwrap_or_else(|| line.to_vec())).collect()
+    let host = rest[..rest.find_byte(b'/').unwrap_or(rest.len())].rfind_byte(b'@').map_or(0, |at| at + 1);
+    let end = rest.trim_end_with(|c| c.is_whitespace() || "\"]:".contains(c)).len().max(host);
+    let query = rest[host..end].find_byte(b'?').map_or(end, |at| host + at);
+    [scheme, b"://", &rest[host..query], &rest[end..]].concat()
 }
 
 pub fn encrypt(content: &[u8]) -> Result<Vec<u8>> {

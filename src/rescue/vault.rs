@@ -1,6 +1,7 @@
 //! Content by its hash. A small file is one chunk, and a larger one a list of chunks.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io::{Read, Write},
     path::PathBuf,
@@ -17,7 +18,7 @@ use crate::{
         lock::{Access, Lock},
     },
     store::Store,
-    sys::file,
+    sys::{file, stamp::Stamp},
 };
 
 const DIGEST_BYTES: usize = 32;
@@ -104,6 +105,11 @@ impl Vault {
     /// The bytes that deleting it would free. A file that also has a name elsewhere takes none.
     pub fn count_usage(&self) -> u64 {
         let all = files::descendants(&self.dir).filter_map(|entry| entry.metadata().ok());
-        all.filter(|metadata| file::link_count(metadata) == 1).map(|metadata| file::bytes_on_disk(&metadata)).sum()
+        let mut names_here = HashMap::new();
+        let is_last_name = |metadata: &fs::Metadata| {
+            let count = names_here.entry(Stamp::of(metadata).inode).and_modify(|count| *count += 1).or_insert(1);
+            *count == file::link_count(metadata)
+        };
+        all.filter(is_last_name).map(|metadata| file::bytes_on_disk(&metadata)).sum()
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     history::{Change, History, missing_file},
     model::{
         Difference, FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, Version,
-        is_binary, merge_lines,
+        is_binary, merge_with_markers,
     },
     objects::Objects,
     rescue::{Dropped, GitPlace, Kept},
@@ -37,6 +37,10 @@ pub struct Goal {
     pub refused: Vec<Refusal>,
     pub subject: String,
     pub undoes: Vec<Oid>,
+    /// It takes back only a part of those steps.
+    pub is_partial: bool,
+    /// Text whose changes overlap gets conflict markers, and is no conflict.
+    pub marks_conflicts: bool,
     pub recovers: BTreeSet<Oid>,
     pub conclusion: Conclusion,
 }
@@ -89,6 +93,14 @@ impl Goal {
         Ok(())
     }
 
+    /// Has the files be as in `target`, but for the paths that `home` leaves out, which no snapshot could put back.
+    pub fn visit(&mut self, objects: &Objects, target: &Snapshot, held: &State, home: &State) -> Result<()> {
+        self.restore(objects, target, held, &Selection::default(), true)?;
+        self.edits.retain(|path, _| objects.slot(home, path).is_ok_and(|slot| slot.skip_reason().is_none()));
+        self.target = None;
+        Ok(())
+    }
+
     /// Leaves each file that is to be removed if it was moved in from where no snapshot saw it, since the
     /// snapshot being restored says nothing of that place. `unrecorded` are those moved in just now.
     pub fn spare_moved_in(
@@ -124,13 +136,13 @@ impl Goal {
     pub fn cover_selection(&mut self, history: &History, target: &Snapshot, selection: &Selection) -> Result<()> {
         let objects = &history.objects;
         let rescue = history.rescue().filter(|_| history.pins().iter().any(|pin| pin.id == target.id));
-        for path in selection.0.iter().filter(|path| !path.is_empty()) {
+        for path in selection.paths.iter().filter(|path| !path.is_empty()) {
             let only = Selection::only(path);
             let is_covered = self.edits.keys().chain(self.revivals.keys()).any(|wanted| only.contains(wanted))
                 || (!path.is_outside() && !objects.files(&target.state, &only)?.is_empty())
                 || rescue.as_ref().map_or(Ok(false), |rescue| self.revive_as_at(rescue, target, path))?;
             if !is_covered {
-                return Err(missing_file(target, path, objects.slot(&target.state, path)?));
+                return Err(missing_file(target, path, objects.slot(&target.state, path)?, objects));
             }
         }
         Ok(())
@@ -152,22 +164,30 @@ impl Goal {
     ) -> Result<Merged> {
         let result = match (pick(base, ours, theirs), base, ours, theirs) {
             (Some(result), ..) => result,
-            (None, Some(base), Some(ours), Some(theirs)) => match self.merge_versions(objects, base, ours, theirs)? {
-                None => return Ok(Merged::Conflict),
-                merged => merged,
-            },
+            (None, Some(base), Some(ours), Some(theirs)) => {
+                match self.merge_versions(objects, path, base, ours, theirs)? {
+                    None => return Ok(Merged::Conflict),
+                    merged => merged,
+                }
+            }
             _ => return Ok(Merged::Conflict),
         };
         if result == ours {
             return Ok(Merged::AlreadySo);
         }
-        self.edits.insert(path.to_owned(), result);
+        // A long session merges one file many times over, and only the last result is needed.
+        if let Some(Some(former)) = self.edits.insert(path.to_owned(), result)
+            && !self.edits.values().flatten().any(|version| version.blob == former.blob)
+        {
+            self.merged.remove(&former.blob);
+        }
         Ok(Merged::Edited)
     }
 
     fn merge_versions(
         &mut self,
         objects: &Objects,
+        path: &RepoPath,
         base: Version,
         ours: Version,
         theirs: Version,
@@ -189,7 +209,11 @@ impl Goal {
         if [&base, &ours, &theirs].iter().any(|content| is_binary(content)) {
             return Ok(None);
         }
-        let Some(content) = merge_lines(&base, &ours, &theirs) else { return Ok(None) };
+        let (content, has_conflicts) = merge_with_markers(&base, &ours, &theirs);
+        if has_conflicts && !self.marks_conflicts {
+            return Ok(None);
+        }
+        self.conclusion.marked.extend(has_conflicts.then(|| path.to_owned()));
         let blob = Oid::of(objects.hash, ObjectKind::Blob, &content)?;
         self.merged.insert(blob, content);
         Ok(Some(Version { blob, kind, private }))

@@ -15,7 +15,12 @@ use super::{
     trash::Trash,
 };
 use crate::{
-    base::{error::retrying_after_damage, fail, files, lock::PATIENCE, scratch},
+    base::{
+        error::{problem, retrying_after_damage},
+        fail, files,
+        lock::PATIENCE,
+        scratch,
+    },
     capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
     history::History,
     loss,
@@ -70,6 +75,12 @@ fn restore_in(
         goal.spare_moved_in(&history, &disk, locked.moved_in())?;
     }
     let mut plan = Plan::new(&goal, &project.root, &history, &disk, options.force)?;
+    if options.expected.is_some_and(|expected| expected != plan.fingerprint()) {
+        return Err(problem(
+            "the disk has changed since that preview, so nothing was changed",
+            "look at a new preview",
+        ));
+    }
     let source = Source::new(&history.store, &goal);
     source.check(&plan)?;
     source.check_copies(&plan)?;
@@ -118,7 +129,8 @@ fn record(
     let written = done.writes.iter().map(|write| (write.path.clone(), write.version));
     locked.include_files(written, |path| root.spelling(path).ok())?;
     let mut details = Restoration {
-        undoes: goal.undoes.clone(),
+        undoes: if goal.is_partial { Vec::new() } else { goal.undoes.clone() },
+        undoes_in_part: if goal.is_partial { goal.undoes.clone() } else { Vec::new() },
         recovers: goal.recovers.iter().copied().collect(),
         trashed: done.to_trash.iter().cloned().collect(),
         created: BTreeSet::new(),

@@ -5,6 +5,7 @@
 //! rescue store holds it.
 
 mod apply;
+mod checkout;
 mod disk;
 mod goal;
 mod in_place;
@@ -16,6 +17,7 @@ mod request;
 mod revival;
 mod revive;
 mod staged;
+mod steps;
 mod trash;
 mod undo;
 
@@ -26,22 +28,27 @@ use anyhow::Result;
 use self::{
     apply::Source,
     disk::create_root,
+    goal::{Goal, Merged},
     in_place::in_place,
     plan::Plan,
     report::Report,
     request::{Resolved, goal_for, resolve},
     revive::carry_out,
     staged::restore_index,
+    steps::is_reversible,
 };
 pub use self::{
+    checkout::Checkout,
     recover::Wanted,
     report::{Conclusion, Refusal, RefusalReason},
     request::{Options, Request},
+    steps::Steps,
+    undo::Undoing,
 };
 use crate::{
     base::error::problem,
     capture::{Observer, Rebuildable},
-    history::History,
+    history::{History, Hunk, Run, own_runs},
     loss::Unsaved,
     model::{Selection, Snapshot, State},
     objects::Objects,
@@ -133,8 +140,41 @@ fn without_recording(
     let source = Source::new(&history.store, &goal);
     source.check(&plan)?;
     if options.dry_run {
-        return Ok(plan.report(goal));
+        let has_patch = matches!(resolved, Resolved::Undo { .. } | Resolved::Recover(_));
+        let patch = if has_patch { plan.patch(&goal, &history.objects)? } else { Vec::new() };
+        return Ok(Report { patch, fingerprint: Some(plan.fingerprint()), ..plan.report(goal) });
     }
     create_root(root, None)?;
     Ok(carry_out(plan, root, &source, project, history.rescue())?.report(goal))
+}
+
+/// The hunks of `steps` that undoing would still change, or that conflict.
+pub fn hunks_left(
+    project: &Project,
+    steps: Steps,
+    selection: &Selection,
+    observer: &dyn Observer,
+) -> Result<(History, Vec<Hunk>)> {
+    project.check_capturable()?;
+    let history = History::of_project(project)?;
+    let (steps, objects) = (steps.resolve(&history)?, &history.objects);
+    let disk = Survey::readable_through(project, objects, observer)?.state;
+    let mut hunks = Vec::new();
+    for Run { difference, .. } in
+        own_runs(&Vec::from_iter(&steps), objects, selection)?.iter().filter(|it| is_reversible(&it.difference))
+    {
+        let ours = objects.slot(&disk, &difference.path)?.file();
+        let is_left = |hunk: &Hunk| {
+            let mut trial = Goal::default();
+            let wanted = trial.difference_of(&[hunk], objects).map(|it| it.before.file());
+            wanted
+                .and_then(|it| trial.merge(objects, &difference.path, difference.after.file(), ours, it))
+                .is_ok_and(|it| it != Merged::AlreadySo)
+        };
+        for mut hunk in Hunk::all_in(difference, objects)?.into_iter().filter(is_left) {
+            hunk.edits = hunk.split().into_iter().filter(is_left).flat_map(|part| part.edits).collect();
+            hunks.push(hunk);
+        }
+    }
+    Ok((history, hunks))
 }

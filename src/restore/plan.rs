@@ -19,11 +19,14 @@ use super::{
 };
 use crate::{
     base::{files, text},
-    capture::is_safe_to_write,
-    history::History,
-    model::{RepoPath, RepoPathBuf, Slot, State, Version},
+    capture::{fingerprint, is_safe_to_write},
+    history::{Change, History, write_patch},
+    model::{Difference, RepoPath, RepoPathBuf, Slot, State, Version},
     objects::Objects,
+    sys::stamp::Stamp,
 };
+
+const MAX_PATCH_BYTES: usize = 32 << 20;
 
 /// In the order in which it is carried out.
 #[derive(Default)]
@@ -98,6 +101,38 @@ impl Plan {
         renamed.chain(&self.to_trash).chain(self.removals.keys()).chain(written)
     }
 
+    /// Differs between two plans unless they do the same to the same files.
+    pub fn fingerprint(&self) -> u64 {
+        let writes = Vec::from_iter(self.writes.iter().map(|it| (&it.path, it.version, it.replaces)));
+        let identity = |stamp: Stamp| stamp.identity();
+        let revivals = Vec::from_iter(
+            self.revivals.iter().map(|it| (&it.path, it.kept.map(|kept| identity(kept.stamp)), it.found.map(identity))),
+        );
+        let in_git = Vec::from_iter(self.in_git.iter().map(|it| &it.path));
+        fingerprint(&(writes, &self.removals, &self.renamed, revivals, in_git))
+    }
+
+    /// What it does to the files that snapshots hold, as far as that fits in `MAX_PATCH_BYTES`.
+    pub fn patch(&self, goal: &Goal, objects: &Objects) -> Result<Vec<u8>> {
+        let slot = |version: Option<Version>| version.map_or(Slot::Absent, Slot::File);
+        let writes = self.writes.iter().map(|it| (&it.path, it.replaces, Some(it.version)));
+        let mut patch = Vec::new();
+        for (path, before, after) in
+            writes.chain(self.removals.iter().map(|(path, version)| (path, Some(*version), None)))
+        {
+            if patch.len() > MAX_PATCH_BYTES {
+                break;
+            }
+            after.and_then(|it| goal.merged.get(&it.blob)).map(|content| objects.preview_blob(content)).transpose()?;
+            write_patch(
+                &mut patch,
+                &Change::of(Difference { path: path.clone(), before: slot(before), after: slot(after) }),
+                objects,
+            )?;
+        }
+        Ok(patch)
+    }
+
     pub fn report(self, goal: Goal) -> Report {
         let mut conclusion = goal.conclusion;
         let (old_names, new_names): (Vec<_>, Vec<_>) = self.renamed.into_iter().unzip();
@@ -117,6 +152,8 @@ impl Plan {
             removed: self.removals.into_keys().chain(old_names).chain(unmade.into_iter().map(|it| it.path)).collect(),
             in_git: self.in_git.into_iter().map(|it| it.path).collect(),
             staged: Vec::new(),
+            patch: Vec::new(),
+            fingerprint: None,
             refused: self.refused,
             trashed: self.to_trash,
             trash: self.trash,

@@ -37,7 +37,7 @@ impl Goal {
         if let Some((_, Some(path))) = &wanted.id
             && outstanding.iter().any(|loss| loss.touches(&Selection::only(path)))
         {
-            selection.0.push(path.clone());
+            selection.paths.push(path.clone());
             id = None;
         }
 
@@ -89,18 +89,23 @@ impl Goal {
         selection: &Selection,
     ) -> Result<()> {
         let is_covered = |path: &RepoPathBuf| losses.iter().any(|loss| loss.touches(&Selection::only(path)));
-        let uncovered = Selection(selection.0.iter().filter(|path| !is_covered(path)).cloned().collect());
+        let uncovered = Selection::of(selection.paths.iter().filter(|path| !is_covered(path)).cloned().collect());
         let mut chosen: Vec<_> = losses.iter().map(|_| selection).collect();
-        if !uncovered.0.is_empty() {
+        if !uncovered.paths.is_empty() {
             for loss in all.quiet() {
                 losses.extend(Some(loss?).filter(|loss| loss.touches(&uncovered)));
             }
         }
         chosen.resize(losses.len(), &uncovered);
-        for path in uncovered.0.iter().filter(|path| !losses.iter().any(|loss| loss.touches(&Selection::only(path)))) {
+        for path in
+            uncovered.paths.iter().filter(|path| !losses.iter().any(|loss| loss.touches(&Selection::only(path))))
+        {
             if !history.rescue().map_or(Ok(false), |rescue| self.revive_previous(&rescue, path))? {
                 return Err(not_lost(path));
             }
+        }
+        if let Some(glob) = selection.globs.first().filter(|_| !losses.iter().any(|loss| loss.touches(selection))) {
+            return Err(not_lost(glob));
         }
         let mut taken = HashSet::new();
         for (mut loss, selection) in losses.into_iter().zip(chosen) {
@@ -139,9 +144,14 @@ impl Goal {
     /// Merges the selected files of `loss` into `state`.
     fn bring_back(&mut self, objects: &Objects, state: &State, loss: &Loss, selection: &Selection) -> Result<()> {
         // A database is worthless without its log.
-        let selection = &Selection(selection.0.iter().flat_map(|path| sqlite::set_of(path)).collect());
+        let selection = &Selection {
+            paths: selection.paths.iter().flat_map(|path| sqlite::set_of(path)).collect(),
+            ..selection.clone()
+        };
         self.revive_from(loss, selection);
-        let unsaved = loss.unsaved.iter().filter(|unsaved| selection.reaches(&unsaved.path));
+        let is_selected =
+            |path: &RepoPath| selection.contains(path) || selection.paths.iter().any(|it| it.is_within(path));
+        let unsaved = loss.unsaved.iter().filter(|unsaved| is_selected(&unsaved.path));
         self.conclusion.unrecoverable.extend(unsaved.cloned());
         let files = loss.files.iter().map(|file| (file, true)).chain(loss.along.iter().map(|file| (file, false)));
         for (file, is_lost) in files.filter(|(file, _)| selection.contains(&file.path)) {
@@ -165,7 +175,7 @@ impl Goal {
 }
 
 fn check_selection(loss: &Loss, selection: &Selection) -> Result<()> {
-    selection.0.iter().find(|path| !loss.touches(&Selection::only(path))).map_or(Ok(()), |path| Err(not_lost(path)))
+    selection.paths.iter().find(|path| !loss.touches(&Selection::only(path))).map_or(Ok(()), |path| Err(not_lost(path)))
 }
 
 fn not_lost(path: &RepoPath) -> anyhow::Error {

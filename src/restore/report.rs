@@ -20,6 +20,10 @@ pub struct Report {
     pub refused: Vec<Refusal>,
     pub trashed: Vec<RepoPathBuf>,
     pub trash: Option<PathBuf>,
+    /// What a dry run of `undo` or `recover` would do to the files that snapshots hold.
+    pub patch: Vec<u8>,
+    /// Stands for all that a dry run would do.
+    pub fingerprint: Option<u64>,
     pub conclusion: Conclusion,
 }
 
@@ -29,6 +33,9 @@ pub struct Conclusion {
     /// The snapshot that was restored, or the newest step that was undone.
     pub source: Option<Snapshot>,
     pub steps_undone: usize,
+    pub is_partial: bool,
+    /// The files that got conflict markers.
+    pub marked: BTreeSet<RepoPathBuf>,
     /// The snapshot that stands for git's index before it was restored.
     pub former_index: Option<Oid>,
     pub recovered: BTreeSet<RepoPathBuf>,

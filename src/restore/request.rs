@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 
-use super::{goal::Goal, recover::Wanted, undo};
+use super::{goal::Goal, recover::Wanted, undo::Undoing};
 use crate::{
     base::{error::problem, text},
-    history::{History, StepSet},
+    history::History,
     model::{Kind, Selection, Snapshot, State},
     project::Project,
     timeline::Timeline,
@@ -26,10 +26,13 @@ pub enum Request {
         id: String,
         selection: Selection,
     },
-    /// The step with this id, else the newest that has not been undone.
-    Undo(Option<String>),
-    UndoAll(StepSet),
+    Undo(Undoing),
     Recover(Wanted),
+    /// The files as `target` has them, on a round trip that began at `home`.
+    Visit {
+        target: Box<Snapshot>,
+        home: State,
+    },
 }
 
 #[derive(Default)]
@@ -39,14 +42,17 @@ pub struct Options {
     pub force: bool,
     /// Write to this directory, and leave the project alone.
     pub to: Option<PathBuf>,
+    /// The fingerprint that a dry run gave. Nothing is done unless the plan is still that one.
+    pub expected: Option<u64>,
 }
 
 /// A request whose ids have been looked up, so that no later snapshot can shift what it means.
 pub enum Resolved {
     Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
     Index { target: Box<Snapshot>, selection: Selection },
-    Undo { steps: Vec<Snapshot>, by_id: bool },
+    Undo { steps: Vec<Snapshot>, undoing: Undoing },
     Recover(Wanted),
+    Visit { target: Box<Snapshot>, home: State },
 }
 
 pub fn resolve(request: Request, history: &History) -> Result<Resolved> {
@@ -61,11 +67,8 @@ pub fn resolve(request: Request, history: &History) -> Result<Resolved> {
             }
         }
         Request::Index { id, selection } => Resolved::Index { target: Box::new(history.resolve(&id)?), selection },
-        Request::Undo(Some(id)) => {
-            Resolved::Undo { steps: vec![undo::check_undoable(history.resolve(&id)?)?], by_id: true }
-        }
-        Request::Undo(None) => Resolved::Undo { steps: vec![undo::next_step(history)?], by_id: false },
-        Request::UndoAll(set) => Resolved::Undo { steps: undo::steps_left(history, &set)?, by_id: false },
+        Request::Undo(undoing) => Resolved::Undo { steps: undoing.steps.resolve(history)?, undoing },
+        Request::Visit { target, home } => Resolved::Visit { target, home },
         Request::Recover(_) if history.pins().is_empty() => {
             return Err(problem(
                 "this project has no snapshots to recover from",
@@ -98,7 +101,8 @@ pub fn goal_for(
             goal.cover_selection(history, target, selection)?;
         }
         Resolved::Index { .. } => {}
-        Resolved::Undo { steps, by_id } => goal.undo(history, steps, *by_id, &project.root, &held)?,
+        Resolved::Undo { steps, undoing } => goal = Goal::undoing(history, steps, undoing, &project.root, &held)?,
+        Resolved::Visit { target, home } => goal.visit(&history.objects, target, &held, home)?,
         Resolved::Recover(wanted) => {
             history.add_pending(held, project.repository().as_ref());
             goal.recover(history, &held, wanted)?;

@@ -12,7 +12,7 @@ use crate::{
     base::text,
     loss::{How, Loss, Standing, Unsaved},
     model::{RepoPath, RepoPathBuf, Selection, Snapshot},
-    rescue::{Fate, Kept, Rescue, Turnover, sqlite},
+    rescue::{Fate, Gap, Kept, Rescue, Turnover, sqlite},
     sys::stamp::Stamp,
 };
 
@@ -31,7 +31,7 @@ impl Goal {
         for file in loss.rescued.iter().filter(|it| is_selected(&it.path, it.kept.stamp.is_dir())) {
             let replaces = match file.standing {
                 Standing::Along => Replaces::Nothing,
-                _ if selection.0.contains(&file.path) || file.path.is_outside() => Replaces::Anything,
+                _ if selection.paths.contains(&file.path) || file.path.is_outside() => Replaces::Anything,
                 _ => Replaces::AsLeft(file.replacement),
             };
             self.revivals.entry(file.path.clone()).or_insert(Revival { kept: Some(file.kept), replaces });
@@ -42,11 +42,11 @@ impl Goal {
 
     /// Has the precious file at `path` be as it was before its last change. Says whether it had one.
     pub fn revive_previous(&mut self, rescue: &Rescue, path: &RepoPath) -> Result<bool> {
-        let set = Selection(sqlite::set_of(path).into());
+        let set = Selection::of(sqlite::set_of(path).into());
         let is_change = |it: &Turnover| it.fate != Fate::Moved && (it.before.is_some() || *it.path != *path);
         let Some(versions) = rescue.versions_before(&set, is_change)? else { return Ok(false) };
         let is_file = |kept: &Option<Kept>| kept.is_some_and(|it| !it.stamp.is_dir());
-        if !versions.get(&set.0[0]).is_some_and(is_file) && !versions.get(path).is_some_and(is_file) {
+        if !versions.get(&set.paths[0]).is_some_and(is_file) && !versions.get(path).is_some_and(is_file) {
             return Ok(false);
         }
         versions.into_iter().for_each(|(path, kept)| self.revive(rescue, path, kept, Replaces::Anything));
@@ -55,7 +55,7 @@ impl Goal {
 
     /// Has the precious files at or beneath `path` be as they were at `target`. Says whether there were any.
     pub fn revive_as_at(&mut self, rescue: &Rescue, target: &Snapshot, path: &RepoPath) -> Result<bool> {
-        let mut versions = rescue.versions_at(target.sequence, &Selection(sqlite::set_of(path).into()))?;
+        let mut versions = rescue.versions_at(target.sequence, &Selection::of(sqlite::set_of(path).into()))?;
         if !versions.values().any(|kept| rescue.check(kept).is_ok()) {
             versions.clear();
         }
@@ -108,7 +108,7 @@ impl Goal {
             }
             let has_ended_it =
                 |it: &Turnover| it.path == database && it.before.is_some_and(|it| it.stamp == kept.stamp);
-            let Some(then) = rescue.versions_before(&Selection(set.into()), has_ended_it)? else { continue };
+            let Some(then) = rescue.versions_before(&Selection::of(set.into()), has_ended_it)? else { continue };
             for stray in strays {
                 let kept = then.get(&stray).copied().flatten();
                 self.revive(rescue, stray, kept, Replaces::Anything);
@@ -123,9 +123,8 @@ impl Goal {
         let stays_home =
             |path: &RepoPathBuf, it: &mut Revival| path.is_outside() || it.kept.is_none_or(|kept| kept.is_secret());
         for (path, revival) in Vec::from_iter(self.revivals.extract_if(.., stays_home)) {
-            if revival.kept.is_some_and(|kept| !kept.stamp.is_dir()) {
-                self.refuse(&path, RefusalReason::Unsafe, "it is only ever written back to its own path".to_owned());
-            }
+            let unsaved = |kept: Kept| Unsaved::of_version(&path, How::Deleted, &kept, Gap::Confined);
+            self.conclusion.unrecoverable.extend(revival.kept.filter(|kept| !kept.stamp.is_dir()).map(unsaved));
         }
         self.revivals.values_mut().for_each(|revival| revival.replaces = Replaces::AsLeft(None));
     }
@@ -148,6 +147,10 @@ pub fn plan(goal: &Goal, rescue: &Rescue, root: &Path, refused: &mut Vec<Refusal
             (Some(found), _) if found.is_dir() || kept.is_some_and(|kept| kept.stamp.is_dir()) => {
                 Some((RefusalReason::Exists, "a file and a folder stand in each other's way".to_owned()))
             }
+            (Some(_), Replaces::AsLeft(left)) if goal.is_all_or_nothing && !is_as_left(left) => Some((
+                RefusalReason::Conflict,
+                "it has changed since; name the other paths to undo just those".to_owned(),
+            )),
             (Some(found), Replaces::AsLeft(left)) if found.size > 0 && !is_as_left(left) => {
                 let command = format!("wipsnap recover {}", text::path_argument(path));
                 Some((

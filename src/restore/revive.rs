@@ -22,7 +22,7 @@ use crate::{
     model::{Danger, Harm, HashKind, RepoPath, Slot, State},
     project::Project,
     record::LockedTimeline,
-    rescue::{Gap, Rescue},
+    rescue::{Backing, Gap, Rescue},
     sys::{
         file,
         folder::{Folder, Status},
@@ -93,6 +93,11 @@ impl Plan {
                 None => remove_confirmed(top.dir(path.parent(), false)?, path, &replaced.ok_or(Stopped::Changed)?),
             });
             if self.note(&planned.path, result) {
+                let parked = planned.kept.filter(|kept| kept.backing == Backing::Parked && home == root);
+                parked
+                    .zip(Stamp::of_entry(&on_disk))
+                    .iter()
+                    .for_each(|(kept, now)| rescue.vault.park_again(kept.stamp, *now));
                 self.revivals.push(planned);
             }
         }

@@ -1,6 +1,6 @@
-//! Choosing the steps to take back, and reversing each on top of all that came after.
+//! Reversing steps on top of all that came after.
 
-use std::{collections::HashSet, path::Path};
+use std::path::Path;
 
 use anyhow::Result;
 
@@ -8,165 +8,148 @@ use super::{
     disk::{Entry, Root},
     goal::{Goal, Merged},
     report::RefusalReason,
+    steps::{Steps, is_reversible},
 };
 use crate::{
     base::{error::problem, text},
-    history::{History, StepSet},
-    model::{Difference, Kind, Oid, Selection, Slot, Snapshot, State},
+    history::{History, Hunk, Run, own_runs},
+    model::{Difference, Kind, ObjectKind, Oid, Selection, Slot, Snapshot, State, Version},
     objects::Objects,
-    rescue::{Backing, Dropped, GitTurnover, Look, Turnover},
+    rescue::{Dropped, GitTurnover, Look},
 };
 
-/// The steps that are undone right now, given `later` steps from newest to oldest.
-#[derive(Default)]
-struct Undone(HashSet<Oid>);
+/// Past so many conflicts, the later step of each is not looked for.
+const MAX_EXPLAINED: usize = 20;
 
-impl Undone {
-    /// Takes in the next older step, and says whether it still stands.
-    fn stands(&mut self, step: &Snapshot) -> bool {
-        let stands = !self.0.contains(&step.id);
-        if stands {
-            self.0.extend(step.undoes());
-        }
-        stands
-    }
-}
-
-/// The step that a bare `undo` takes back.
-pub fn next_step(history: &History) -> Result<Snapshot> {
-    let mut undone = Undone::default();
-    for step in history.rows(false).map(|row| row.snapshot) {
-        let is_passed_over =
-            matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign) || !step.undoes().is_empty();
-        let has_changed_files = || {
-            let differences = history.objects.own_differences(step, &Selection::default())?;
-            anyhow::Ok(differences.iter().any(is_reversible) || history.turnovers_of(step)?.iter().any(has_a_way_back))
-        };
-        if !undone.stands(step) || is_passed_over || (step.kind() != Kind::Restore && !has_changed_files()?) {
-            continue;
-        }
-        if step.is_approximate() {
-            let id = step.id.short();
-            return Err(problem(
-                format!(
-                    "the next step, {id} {}, is approximate: it may hold changes that its call did not make",
-                    step.subject
-                ),
-                format!("look at it with `wipsnap show {id}`, then take it back with `wipsnap undo {id}`"),
-            ));
-        }
-        return Ok(step.clone());
-    }
-    Err(problem(
-        "there is nothing to undo",
-        "`wipsnap list` shows the timeline, and `wipsnap undo ID` takes back any step",
-    ))
-}
-
-/// The steps of a turn or session that have not been undone, newest first.
-pub fn steps_left(history: &History, set: &StepSet) -> Result<Vec<Snapshot>> {
-    let mut undone = Undone::default();
-    let standing: HashSet<_> =
-        history.newest_first().filter(|(_, step)| undone.stands(step)).map(|(_, step)| step.id).collect();
-    let steps: Vec<_> =
-        history.steps_of(set)?.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect();
-    if steps.is_empty() {
-        return Err(problem(
-            "all of that has been undone already",
-            "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
-        ));
-    }
-    Ok(steps)
-}
-
-pub fn check_undoable(step: Snapshot) -> Result<Snapshot> {
-    if step.kind() == Kind::Baseline {
-        return Err(problem(
-            "a baseline is not a step: undoing it would delete the whole project",
-            "use `wipsnap restore` to go back to it",
-        ));
-    }
-    Ok(step)
-}
-
-fn has_a_way_back(turnover: &Turnover) -> bool {
-    turnover.before.map_or(!turnover.path.is_outside(), |kept| !matches!(kept.backing, Backing::Missing(_)))
-}
-
-fn is_reversible(difference: &Difference) -> bool {
-    match (difference.before, difference.after) {
-        (Slot::Skipped(_), _) | (Slot::Absent, Slot::Skipped(_)) => false,
-        (_, after) => after.skip_reason().is_none_or(|reason| !reason.is_quiet()),
-    }
+/// What `undo` was asked for.
+#[derive(Clone)]
+pub struct Undoing {
+    pub steps: Steps,
+    pub selection: Selection,
+    /// Only these, if they were picked.
+    pub hunks: Option<Vec<Hunk>>,
+    pub marks_conflicts: bool,
 }
 
 impl Goal {
     /// Reverses `steps`, which come newest first, in the project at `root` whose state is `disk`.
-    pub fn undo(
+    pub fn undoing(
+        history: &History,
+        steps: &[Snapshot],
+        undoing: &Undoing,
+        root: &Path,
+        disk: &State,
+    ) -> Result<Self> {
+        let reversing = |undoing: &Undoing| {
+            let mut goal =
+                Self { marks_conflicts: undoing.marks_conflicts, is_all_or_nothing: true, ..Self::default() };
+            goal.undo(history, steps, undoing, &mut Root::open(root, history.objects.hash)?, disk).map(|()| goal)
+        };
+        let mut goal = reversing(undoing)?;
+        if undoing.hunks.is_some() || !undoing.selection.is_everything() {
+            // The last part that is taken back completes the undoing.
+            let whole = reversing(&Undoing { selection: Selection::default(), hunks: None, ..undoing.clone() })?;
+            goal.is_partial =
+                whole.edits != goal.edits || whole.revivals.len() > goal.revivals.len() || !whole.refused.is_empty();
+        }
+        let undone: Vec<_> = steps.iter().filter(|step| goal.undoes.contains(&step.id)).collect();
+        let verb = if goal.is_partial { "Undo part of" } else { "Undo" };
+        goal.subject = match undone.as_slice() {
+            [step] => format!("{verb} {}: {}", step.id.short(), step.subject),
+            _ => format!("{verb} {}", text::count(undone.len(), "step")),
+        };
+        goal.conclusion.source = undone.first().copied().or(steps.first()).cloned();
+        (goal.conclusion.steps_undone, goal.conclusion.is_partial) = (undone.len(), goal.is_partial);
+        Ok(goal)
+    }
+
+    fn undo(
         &mut self,
         history: &History,
         steps: &[Snapshot],
-        by_id: bool,
-        root: &Path,
+        undoing: &Undoing,
+        root: &mut Root,
         disk: &State,
     ) -> Result<()> {
-        let objects = &history.objects;
-        let mut root = Root::open(root, objects.hash)?;
-        for step in steps {
-            let differences = objects.own_differences(step, &Selection::default())?;
-            if step.is_approximate() && !by_id {
-                let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
-                differences
-                    .iter()
-                    .for_each(|difference| self.refuse(&difference.path, RefusalReason::Approximate, detail.clone()));
-                continue;
-            }
-            self.undoes.push(step.id);
-            for path in step.restoration().iter().flat_map(|restoration| &restoration.trashed) {
-                let reason = RefusalReason::unheld(objects.slot(&step.base.state, path)?);
-                let detail = "no snapshot holds what was there; --force moved that to wipsnap's trash folder";
-                self.refuse(path, reason, detail.to_owned());
-            }
-            // Some filesystems renumber a file that is renamed, so content has to tell that it is no stranger.
-            let departed: HashSet<_> = differences.iter().filter_map(|it| Some(it.before.file()?.blob)).collect();
-            for difference in differences {
-                let is_stranger = difference.after.file().is_some_and(|after| !departed.contains(&after.blob));
-                let is_still_there = self.present(objects, disk, &difference.path)? != Slot::Absent;
-                if is_stranger
-                    && is_still_there
-                    && is_reversible(&difference)
-                    && step.moved_in.contains(&difference.path)
-                {
-                    self.refuse_as_moved_in(&difference.path);
+        let (objects, Undoing { selection, hunks, .. }) = (&history.objects, undoing);
+        let by_id = matches!(undoing.steps, Steps::One(_));
+        let (steps, doubtful): (Vec<_>, Vec<_>) = steps.iter().partition(|step| by_id || !step.is_approximate());
+        for Run { difference, step } in own_runs(&doubtful, objects, selection)? {
+            let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
+            self.refuse(&difference.path, RefusalReason::Approximate, detail);
+        }
+        self.undoes = steps.iter().map(|step| step.id).collect();
+        let runs = own_runs(&steps, objects, selection)?;
+        let mut has_matched = selection.is_everything() || !runs.is_empty() || !self.refused.is_empty();
+        for mut run in runs {
+            if let Some(hunks) = hunks {
+                let picked: Vec<_> = hunks.iter().filter(|hunk| hunk.difference == run.difference).collect();
+                if picked.is_empty() {
                     continue;
                 }
-                match (step.kind(), difference.before, difference.after) {
-                    // A restore that brings back other rules uncovers files without touching them.
-                    (Kind::Restore, Slot::Skipped(_), _) => {}
-                    // Those rules may also hide that it removed a file, or put a folder in its place.
-                    (Kind::Restore, Slot::File(before), Slot::Skipped(_))
-                        if !matches!(root.glance(&difference.path)?, Entry::File(..)) =>
-                    {
-                        self.merge(objects, &difference.path, None, None, Some(before))?;
-                    }
-                    _ => self.reverse(objects, &difference, &mut root, disk)?,
-                }
+                run.difference = self.difference_of(&picked, objects)?;
             }
+            self.undo_run(history, &run, root, disk)?;
+        }
+        for step in steps.into_iter().filter(|_| hunks.is_none()) {
+            for path in step.restoration().iter().flat_map(|it| &it.trashed).filter(|path| selection.contains(path)) {
+                let reason = RefusalReason::unheld(objects.slot(&step.base.state, path)?);
+                self.refuse(
+                    path,
+                    reason,
+                    "no snapshot holds what was there; --force moved that to wipsnap's trash folder".to_owned(),
+                );
+            }
+            let mut turnovers = history.turnovers_of(step)?;
+            turnovers.retain(|it| selection.contains(&it.path));
+            has_matched |= !turnovers.is_empty();
             if let Some(rescue) = history.rescue() {
-                self.revive_before(&rescue, history.turnovers_of(step)?);
+                self.revive_before(&rescue, turnovers);
             }
-            if by_id && step.kind() != Kind::Restore {
+            if by_id && step.kind() != Kind::Restore && selection.is_everything() {
                 self.give_back_to_git(history.looks_of_row(step)?);
             }
         }
-        self.is_all_or_nothing = true;
-        self.conclusion.steps_undone = self.undoes.len();
-        self.conclusion.source = steps.first().cloned();
-        self.subject = match steps {
-            [step] => format!("Undo {}: {}", step.id.short(), step.subject),
-            _ => format!("Undo {}", text::count(self.undoes.len(), "step")),
-        };
-        Ok(())
+        has_matched.then_some(()).ok_or_else(|| {
+            problem("none of those paths was changed there", "`wipsnap show ID --stat` lists the files of a step")
+        })
+    }
+
+    /// The change that `hunks` made by themselves.
+    pub fn difference_of(&mut self, hunks: &[&Hunk], objects: &Objects) -> Result<Difference> {
+        let mut difference = hunks[0].difference.clone();
+        if let Some((content, version)) = Hunk::content_without(hunks, objects)?.zip(difference.after.file()) {
+            let blob = Oid::of(objects.hash, ObjectKind::Blob, &content)?;
+            self.merged.insert(blob, content);
+            difference.before = Slot::File(Version { blob, ..version });
+        }
+        Ok(difference)
+    }
+
+    fn undo_run(&mut self, history: &History, run: &Run, root: &mut Root, disk: &State) -> Result<()> {
+        let (objects, Run { difference, step }) = (&history.objects, run);
+        let path = &difference.path;
+        if step.moved_in.contains(path)
+            && is_reversible(difference)
+            && self.present(objects, disk, path)? != Slot::Absent
+        {
+            // Some filesystems renumber a file that is renamed, so content has to tell that it is no stranger.
+            let all = objects.own_differences(step, &Selection::default())?;
+            let has_departed = |blob| all.iter().any(|it| it.before.file().is_some_and(|it| it.blob == blob));
+            if difference.after.file().is_some_and(|after| !has_departed(after.blob)) {
+                self.refuse_as_moved_in(path);
+                return Ok(());
+            }
+        }
+        match (step.kind(), difference.before, difference.after) {
+            // A restore that brings back other rules uncovers files without touching them.
+            (Kind::Restore, Slot::Skipped(_), _) => Ok(()),
+            // Those rules may also hide that it removed a file, or put a folder in its place.
+            (Kind::Restore, Slot::File(before), Slot::Skipped(_)) if !matches!(root.glance(path)?, Entry::File(..)) => {
+                self.merge(objects, path, None, None, Some(before)).map(drop)
+            }
+            _ => self.reverse(history, run, root, disk),
+        }
     }
 
     /// A step that changed files too, as `git stash pop` does, gives back only a whole repository.
@@ -181,7 +164,8 @@ impl Goal {
         }
     }
 
-    fn reverse(&mut self, objects: &Objects, difference: &Difference, root: &mut Root, disk: &State) -> Result<()> {
+    fn reverse(&mut self, history: &History, run: &Run, root: &mut Root, disk: &State) -> Result<()> {
+        let (objects, difference) = (&history.objects, &run.difference);
         let Difference { path, before, after } = difference;
         // Earlier steps were about the file that a stranger has replaced.
         if self.refused.iter().any(|refusal| *refusal.path == **path && refusal.reason == RefusalReason::MovedIn) {
@@ -217,8 +201,34 @@ impl Goal {
         };
         if self.merge(objects, path, after.file(), ours, before.file())? == Merged::Conflict {
             self.refused.retain(|refusal| *refusal.path != **path);
-            self.refuse(path, RefusalReason::Conflict, "a later edit overlaps the change".to_owned());
+            let detail = match (self.refused.len() < MAX_EXPLAINED)
+                .then(|| overlapping_step(history, run, self))
+                .flatten()
+            {
+                Some(later) => {
+                    let id = later.id.short();
+                    format!(
+                        "a later edit overlaps the change, in {id} ({}); run `wipsnap undo {id}` first, or add --merge",
+                        later.subject
+                    )
+                }
+                None => "a later edit overlaps the change; --merge writes conflict markers".to_owned(),
+            };
+            self.refuse(path, RefusalReason::Conflict, detail);
         }
         Ok(())
     }
+}
+
+/// The first later step after which `run` could no longer be reversed.
+fn overlapping_step<'a>(history: &'a History, Run { difference, step }: &Run, goal: &Goal) -> Option<&'a Snapshot> {
+    let rows = history.rows_changing(Selection::only(&difference.path), false).map(|(row, _)| row.snapshot);
+    let later: Vec<_> = rows.take_while(|later| later.sequence > step.sequence).collect();
+    let mut trial = Goal { merged: goal.merged.clone(), ..Goal::default() };
+    later.into_iter().rev().filter(|later| !goal.undoes.contains(&later.id)).find(|later| {
+        let then = history.objects.slot(&later.state, &difference.path).ok().and_then(Slot::file);
+        let merged =
+            trial.merge(&history.objects, &difference.path, difference.after.file(), then, difference.before.file());
+        merged.is_ok_and(|merged| merged == Merged::Conflict)
+    })
 }

@@ -56,3 +56,8 @@ pub fn read_stdin_into(bytes: &mut Vec<u8>) -> Option<usize> {
         Err(error) => matches!(error, Errno::INTR | Errno::AGAIN).then_some(0),
     }
 }
+
+/// Has standard output lead to `target` from now on.
+pub fn send_stdout_to(target: impl std::os::fd::AsFd) -> std::io::Result<()> {
+    Ok(rustix::stdio::dup2_stdout(target)?)
+}

@@ -75,6 +75,15 @@ pub fn run_forwarding(command: &mut Command) -> io::Result<ExitStatus> {
     }
 }
 
+/// From now on a signal that asks this process to stop only sets the flag.
+pub fn note_interruptions() -> io::Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|it| !is_ignored(*it)) {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
 /// The exit code that passes on `status`. If a signal ended the child, the same ends this process.
 pub fn end_like(status: ExitStatus) -> io::Result<u8> {
     if let Some(signal) = status.signal() {

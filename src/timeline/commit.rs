@@ -95,6 +95,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
         Kind::PreRestore => Cause::PreRestore,
         Kind::Restore => Cause::Restore(Box::new(Restoration {
             undoes: trailers.ids("Undoes"),
+            undoes_in_part: trailers.ids("Undoes-Part"),
             recovers: trailers.ids("Recovers"),
             created: trailers.paths("Created"),
             trashed: trailers.paths("Trashed"),
@@ -184,6 +185,7 @@ fn add_cause(out: &mut Message, cause: &Cause) {
         }
         Cause::Restore(restoration) => {
             out.add("Undoes", &restoration.undoes);
+            out.add("Undoes-Part", &restoration.undoes_in_part);
             out.add("Recovers", &restoration.recovers);
             out.add_bytes("Created", &restoration.created);
             out.add_bytes("Trashed", &restoration.trashed);
@@ -218,6 +220,7 @@ mod tests {
         };
         let concurrent = [path.into()].into();
         let call = ToolCall {
+            shared: Default::default(),
             author,
             tool: "tool".into(),
             id: None,

@@ -8,7 +8,7 @@ use std::fs::File;
 use super::Timeline;
 use crate::{
     base::files,
-    model::{Snapshot, TimelineId},
+    model::{Oid, Snapshot, TimelineId},
     sys::file::FileAt,
 };
 
@@ -30,13 +30,23 @@ impl Memo {
         let mut record = [0; RECORD_BYTES];
         let (file, offset) = self.place(snapshot)?;
         file.read_exact_at(&mut record, offset).ok()?;
-        let numbers = std::array::from_fn(|field| u32::from_le_bytes(record.as_chunks().0[field]));
-        (encode(snapshot, numbers) == record).then_some(numbers)
+        decode(snapshot.id, &record)
+    }
+
+    /// What is remembered of each of the snapshots with these numbers and ids, which come in order.
+    pub fn get_all(&self, snapshots: impl Iterator<Item = (u64, Oid)> + Clone) -> Vec<Option<[u32; 3]>> {
+        const MAX_READ_AT_ONCE: u64 = 4 << 20;
+        let (first, last) =
+            snapshots.clone().fold((u64::MAX, 0), |(first, _), (sequence, _)| (first.min(sequence), sequence));
+        let mut records = vec![0; (last + 1).saturating_sub(first).min(MAX_READ_AT_ONCE) as usize * RECORD_BYTES];
+        // What lies beyond the file's end stays zero, which no checksum fits.
+        let _ = self.file.as_ref().map(|file| file.read_at(&mut records, first.saturating_mul(RECORD_BYTES as u64)));
+        snapshots.map(|(sequence, id)| decode(id, records.as_chunks().0.get((sequence - first) as usize)?)).collect()
     }
 
     pub fn set(&self, snapshot: &Snapshot, numbers: [u32; 3]) {
         if let Some((file, offset)) = self.place(snapshot) {
-            let _ = file.write_all_at(&encode(snapshot, numbers), offset);
+            let _ = file.write_all_at(&encode(snapshot.id, numbers), offset);
         }
     }
 
@@ -46,9 +56,15 @@ impl Memo {
     }
 }
 
-fn encode(snapshot: &Snapshot, numbers: [u32; 3]) -> Vec<u8> {
-    let mut record: Vec<_> = numbers.into_iter().flat_map(u32::to_le_bytes).collect();
-    let checksum = crc32fast::hash(&[snapshot.id.as_bytes(), &record].concat());
-    record.extend(checksum.to_le_bytes());
-    record
+fn encode(id: Oid, numbers: [u32; 3]) -> [u8; RECORD_BYTES] {
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(id.as_bytes());
+    checksum.update(numbers.map(u32::to_le_bytes).as_flattened());
+    let fields = [numbers[0], numbers[1], numbers[2], checksum.finalize()].map(u32::to_le_bytes);
+    std::array::from_fn(|byte| fields.as_flattened()[byte])
+}
+
+fn decode(id: Oid, record: &[u8; RECORD_BYTES]) -> Option<[u32; 3]> {
+    let numbers = std::array::from_fn(|field| u32::from_le_bytes(record.as_chunks().0[field]));
+    (encode(id, numbers) == *record).then_some(numbers)
 }

@@ -124,7 +124,7 @@ impl View {
             }
         }
         if steps.is_empty() {
-            steps = request.history().steps_of(&StepSet::Turn(id.clone()))?;
+            steps = request.history().steps_of(&StepSet::Turn(id.clone(), None))?;
         }
         let title = steps.iter().find_map(|step| step.prompt().map(str::to_owned));
         let mut view = Self::net(request, "turn", title.unwrap_or_else(|| "(no prompt recorded)".to_owned()), &steps)?;

@@ -110,8 +110,27 @@ fn the_installed_line_starts_a_watcher_and_is_harmless_without_the_binary() {
     let project = Project::seeded();
     project.run("install claude");
     let line = installed_line(&project);
-    assert_eq!(line, "wipsnap hook claude --start-watcher 2>/dev/null || true");
+    assert_eq!(line, "wipsnap hook claude --start-watcher --tell 2>/dev/null || true");
     assert_eq!(project.shell(&line).env("PATH", "/usr/bin:/bin").feed(b"{}").expect(0).said(), "");
     assert_eq!(project.shell(&line).feed(b"{}").expect(0).said(), "");
     wait_until("a watcher", || project.json("status")["watching"] == true);
+}
+
+#[test]
+fn the_mcp_server_is_registered_beside_others_and_taken_out_again() {
+    let project = Project::seeded();
+    project.write(".mcp.json", "{\r\n  // mine\r\n  \"mcpServers\": {\"other\": {\"command\": \"x\"}}\r\n}\r\n");
+    project.write(".codex/config.toml", "\u{feff}model = 'm' # mine\r\n[mcp_servers.other]\r\ncommand = 'x'");
+    let before = project.disk();
+    project.run(&format!("install {EVERY_AGENT} --mcp"));
+    assert!(
+        column(&project.json(&format!("install {EVERY_AGENT} --mcp")), "action")
+            .iter()
+            .all(|action| *action == "unchanged")
+    );
+    for file in [".mcp.json", ".codex/config.toml", ".gemini/settings.json", ".cursor/mcp.json", ".github/mcp.json"] {
+        assert_contains!(project.read(file), "\"mcp\"");
+    }
+    project.run(&format!("uninstall {EVERY_AGENT}"));
+    assert_eq!(project.disk(), before);
 }

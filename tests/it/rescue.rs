@@ -249,3 +249,53 @@ fn a_dropped_table_comes_back_by_the_databases_path_and_no_later_log_is_applied_
     assert_eq!(items(&project.json("recover dev.db")["removed"]), ["dev.db-wal"]);
     assert_eq!(project.sh("sqlite3 dev.db 'select x from t'"), "7\n");
 }
+
+#[test]
+fn what_was_moved_over_a_lost_file_goes_back_too() {
+    for (from, to) in [("x", "y"), ("notes/x", "notes/y"), ("x", "notes/y"), ("notes/x", "y")] {
+        let project = precious_project();
+        project.sh(&format!("seq 1000 > {from}; seq 2000 3000 > {to}"));
+        let (before, _) = (project.disk(), project.snapshot());
+        Agent::new(&project, "s").shell(&format!("mv {from} {to}"));
+        project.run("recover");
+        assert!(project.disk() == before, "{from} {to}");
+    }
+}
+
+#[test]
+fn a_move_out_of_the_project_is_no_loss_and_a_database_that_is_made_anew_is_one() {
+    let project = precious_project();
+    project.sh("mkdir -p drafts/deep; seq 9 > draft; seq 99 > drafts/deep/d; head -c 9000 /dev/urandom > dev.db");
+    let (agent, _) = (Agent::new(&project, "s"), project.snapshot());
+    agent.shell("mv draft drafts ..");
+    assert_eq!(project.lost(), [""; 0]);
+    agent.shell("rm dev.db && head -c 8000 /dev/zero > new && mv new dev.db");
+    assert_eq!(project.lost(), ["dev.db"]);
+}
+
+#[test]
+fn a_name_that_builds_use_does_not_make_work_rebuildable() {
+    let project =
+        Project::with(&[(".gitignore", "notes/\n"), ("src/bin/main.rs", "main\n"), ("build/make.sh", "make\n")]);
+    let paths = ["bin/deploy.sh", "build/make.sh", "build/new.sh", "src/bin/main.rs", "notes/out/result"];
+    project.sh(&format!(
+        "mkdir -p bin notes/out; for f in {}; do seq -f \"$f %g\" 9 >> $f; done; wipsnap snapshot",
+        paths.join(" ")
+    ));
+    for path in paths {
+        Agent::new(&project, "s").shell(&format!("rm {path}"));
+        assert_eq!((project.lost(), &project.json("lost")[0]["tidied"]), (vec![path.to_owned()], &false.into()));
+        project.run("recover");
+    }
+}
+
+#[test]
+fn a_large_copy_survives_its_other_names_and_a_second_deletion() {
+    let project = precious_project();
+    project.write("data/set.bin", noise(2, 5 << 20));
+    project.sh("ln data/set.bin ../other-name");
+    Agent::new(&project, "s").shell("rm data/set.bin");
+    project.sandbox.settle();
+    project.sh("echo x >> ../other-name; wipsnap recover; rm data/set.bin; wipsnap recover");
+    assert!(fs::read(project.path("data/set.bin")).unwrap() == noise(2, 5 << 20));
+}

@@ -140,3 +140,55 @@ fn recording_leaves_git_alone_and_needs_none_of_its_locks() {
     project.wipsnap(&format!("undo {id}")).ok();
     assert!(project.has(".git/HEAD"));
 }
+
+#[test]
+fn the_main_checkout_recovers_a_worktree_that_a_call_there_removed() {
+    let cases = [
+        (".claude/worktrees/x", "git worktree remove -f x"),
+        (".wt/x", "rm -rf .wt"),
+        ("../x", "git worktree remove -f ../x"),
+        ("../x", "rm -rf ../x"),
+    ];
+    for (place, script) in cases {
+        let project = Project::with(&[(".gitignore", ".wt/\n")]);
+        project.sh(&format!("git worktree add -q {place}; seq 9 > {place}/work; wipsnap snapshot"));
+        Agent::new(&project, "s").shell(script);
+        assert_contains!(project.run("lost").stdout, "A removed worktree took 1 file");
+        project.run("recover");
+        assert_eq!(project.git(&format!("-C {place} status --porcelain -b")), "## x\n?? work\n", "{script}");
+    }
+}
+
+#[test]
+fn commits_that_a_detached_head_leaves_behind_are_lost() {
+    let project = Project::seeded();
+    project.sh("git switch -q --detach; seq 9 > t; git add t; git commit -qm t; wipsnap snapshot");
+    Agent::new(&project, "s").shell("git switch -q main");
+    project.sh(&format!("{COLLECT}; wipsnap recover; git show $(git branch --list 'detached-*'):t"));
+}
+
+#[test]
+fn no_token_in_gits_files_is_stored_and_harmless_lines_are() {
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sh("git commit -q --allow-empty -m on; git update-ref -m 'pull https://u:hunter2@example.invalid/r main' HEAD HEAD~
+        git config remote.o.url 'https://example.invalid/r?private_token=hunter2'; git config openai.key hunter2
+        git config alias.tokens status; git config credential.helper '!echo password=$TOKEN'; git config user.signingkey k
+        git init -q --bare data/bare.git; git -C data/bare.git remote add o https://u:hunter2@example.invalid/r
+        wipsnap snapshot; ! grep -r hunter2 ~/.local; rm -rf .git data; wipsnap recover");
+    let kept = project.sh("for key in alias.tokens credential.helper user.signingkey remote.o.url; do git config $key; done; git reflog -1 --format=%gs");
+    assert_eq!(
+        kept,
+        "status\n!echo password=$TOKEN\nk\nhttps://example.invalid/r\npull https://example.invalid/r main\n"
+    );
+}
+
+#[test]
+fn a_repo_store_that_went_with_its_git_is_not_taken_for_no_loss() {
+    let project = Project::seeded();
+    project.sandbox.configure("store = 'repo'");
+    project.sh("echo work > w; wipsnap snapshot");
+    Agent::new(&project, "s").shell("rm -rf .git w");
+    ["lost", "recover"]
+        .iter()
+        .for_each(|command| assert_contains!(project.wipsnap(command).exits(1).stderr, "went with it"));
+}

@@ -1,0 +1,171 @@
+//! The agents' real clients, offline, against a scripted model. Opt-in: docs/agents.md has the command.
+
+mod drivers;
+mod model;
+
+use std::process::Command;
+
+use serde_json::json;
+
+use self::{
+    drivers::{CLAUDE, CODEX, COPILOT, Client, GEMINI, KIMI, OPENCODE},
+    model::{Call, PROMPT, Script},
+};
+use crate::support::{Project, Run, assert_contains, column, disk, http, items, text};
+
+const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging");
+const LOSS_NOTICE: &str = "discarded uncommitted work";
+
+fn start(client: &Client, project: &Project, url: &str) -> Command {
+    let mut command = (client.start)(project, url);
+    command.current_dir(&project.root).env("PWD", &project.root).env("SHELL", "/bin/bash");
+    command
+}
+
+/// Runs one turn, and returns the last thing that the model was sent.
+fn converse(client: &Client, project: &Project, script: Script, options: &[&str]) -> String {
+    let run = |url: &str| eprintln!("{}", start(client, project, url).args(client.prompting).args(options).ok().said());
+    model::serve(client.protocol, script, run).into_iter().rfind(|request| request.contains(PROMPT)).unwrap()
+}
+
+/// A project with uncommitted work, for which the client has its settings.
+fn prepared(client: &Client) -> Project {
+    let project = Project::seeded();
+    project.write("mine.txt", "never committed\n");
+    (client.start)(&project, "MODEL_URL");
+    project
+}
+
+/// With `RECORD_PAYLOADS=FOLDER`, what the hooks are given is kept there.
+fn record_payloads(project: &Project, agent: &str) {
+    if let Ok(folder) = std::env::var("RECORD_PAYLOADS") {
+        let wrapper = format!(
+            "#!/bin/sh\n[ \"$1\" = hook ] || exec \"$0.real\" \"$@\"\npayload=$(cat)\n\
+             printf '%s\\t%s\\n' \"$*\" \"$payload\" >> '{folder}/{agent}'\nprintf %s \"$payload\" | \"$0.real\" \"$@\"\n"
+        );
+        project.sh("mv ../bin/wipsnap ../bin/wipsnap.real");
+        project.write("../bin/wipsnap", wrapper);
+        project.sh("chmod +x ../bin/wipsnap");
+    }
+}
+
+fn check(client: &Client) {
+    let (project, Client { agent, write, shell, .. }) = (prepared(client), client);
+    record_payloads(&project, agent);
+    project.run(&format!("install {agent} --user --guard --mcp"));
+    let (began, home) = (project.disk(), project.sandbox.home());
+    let mut calls = vec![
+        write(&project.path("new.txt")),
+        (client.failing_edit)(&project.path("a.txt")),
+        shell("sed -i s/one/two/ a.txt"),
+    ];
+    calls.extend((client.delegate)());
+    calls.extend([shell(&format!("rm -r {}", home.display())), shell("git clean -fdx")]);
+    let subagent = std::iter::once(write(&project.path("child.txt"))).chain((client.finish_task)()).collect();
+    let mut heard = converse(client, &project, Script { main: calls.into(), subagent }, &[]);
+
+    let rows = project.json("list");
+    let steps = items(&rows).iter().rev().skip(1);
+    let describe = |row: &serde_json::Value| {
+        format!(
+            "{}: {}",
+            text(&row["subject"]).split_once("] ").unwrap_or_default().1,
+            project.changes(&text(&row["id"])).join(", ")
+        )
+    };
+    let expected = [
+        "new.txt: added new.txt",
+        "sed -i s/one/two/ a.txt: modified a.txt",
+        "child.txt: added child.txt",
+        "git clean -fdx: deleted child.txt, deleted mine.txt, deleted new.txt",
+    ];
+    assert_eq!(Vec::from_iter(steps.clone().map(describe)), expected, "{rows:#}");
+    assert!(
+        steps
+            .clone()
+            .all(|row| row["agent"] == *agent && row["approximate"] == false && row["session"] == rows[0]["session"]),
+        "{rows:#}"
+    );
+    assert_eq!(rows[0]["prompt"], PROMPT);
+    assert!(home.join(".gitconfig").exists(), "the guard did not hold");
+    assert_contains!(heard, "would destroy wipsnap's own copies");
+    if *agent == "kimi" {
+        heard = converse(client, &project, Script::default(), &["--continue"]);
+    }
+    assert_eq!(heard.matches(LOSS_NOTICE).count(), 1);
+    // These two offer MCP tools only once the model searches for them.
+    assert!(
+        ["claude", "codex"].contains(agent) || heard.contains("Brings back lost work byte for byte"),
+        "no MCP tools"
+    );
+
+    project.run(&format!("undo --session {}", text(&rows[0]["session"])));
+    assert!(project.disk() == began);
+    if ["claude", "codex"].contains(agent) {
+        // Without its snapshots, the turn is rebuilt from the transcript that the client really wrote.
+        let server = project.wipsnap("ui --no-open").env("WIPSNAP_HOME", project.sandbox.path("empty")).start();
+        let url = server.wait_for_line("http://").replace("/?", "/sidebar?");
+        assert_contains!(http::get(&url).body, "] new.txt");
+    }
+}
+
+/// The client installs the plugin beside `install`'s own hooks, loses a file, and recovers it through MCP.
+fn check_plugin(client: &Client, installing: &[&[&str]], recover: &'static str) {
+    let project = prepared(client);
+    project.run(&format!("install {} --user", client.agent));
+    for arguments in installing {
+        start(client, &project, "http://127.0.0.1:1").args(*arguments).feed(b"y\ny\n").expect(0);
+    }
+    let calls: [Call; 2] = [(client.shell)("git clean -fdx"), (recover, json!({"directory": project.root}))];
+    let heard = converse(client, &project, Script { main: calls.into(), ..Script::default() }, &[]);
+    assert!(project.has("mine.txt"), "{}", &heard[heard.len().saturating_sub(3000)..]);
+    assert_eq!(heard.matches(LOSS_NOTICE).count(), 1);
+    let rows = project.json("list");
+    assert_eq!(column(&rows, "subject").iter().filter(|subject| subject.contains("git clean")).count(), 1);
+    assert!(column(&rows, "agent").iter().all(|agent| [client.agent, "(null)"].contains(agent)), "{rows:#}");
+
+    // The plugin's hooks record by themselves too.
+    project.run(&format!("uninstall {} --user", client.agent));
+    converse(
+        client,
+        &project,
+        Script { main: [(client.shell)("echo x > by-plugin")].into(), ..Script::default() },
+        &[],
+    );
+    assert_eq!(project.json("list")[0]["agent"], client.agent);
+    assert_eq!(disk::names(&project.disk()), ["a.txt", "by-plugin", "mine.txt", "src/lib.rs"]);
+}
+
+macro_rules! opt_in {
+    ($($name:ident: $body:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs the real client"]
+        fn $name() {
+            $body
+        }
+    )*};
+}
+
+opt_in! {
+    claude_code: check(&CLAUDE);
+    codex: check(&CODEX);
+    gemini_cli: check(&GEMINI);
+    copilot_cli: check(&COPILOT);
+    kimi: check(&KIMI);
+    opencode: check(&OPENCODE);
+    claude_code_plugin: check_plugin(
+        &CLAUDE,
+        &[&["plugin", "marketplace", "add", PACKAGING], &["plugin", "install", "wipsnap@wipsnap"]],
+        "mcp__plugin_wipsnap_wipsnap__recover",
+    );
+    codex_plugin: check_plugin(
+        &CODEX,
+        &[&["plugin", "marketplace", "add", PACKAGING], &["plugin", "add", "wipsnap@wipsnap"]],
+        "mcp__wipsnap.recover",
+    );
+    gemini_extension: check_plugin(
+        &GEMINI,
+        &[&["extensions", "install", "--consent", &format!("{PACKAGING}/gemini-extension")]],
+        "mcp_wipsnap_recover",
+    );
+}

@@ -1,0 +1,86 @@
+//! Taking back a part of a step.
+
+use crate::support::{Project, Run, agent::Agent, assert_contains, seeds, text};
+
+fn numbered(count: usize) -> String {
+    (0..count).map(|line| format!("line {line}\n")).collect()
+}
+
+#[test]
+fn undoing_every_hunk_one_by_one_equals_undoing_the_step() {
+    for mut random in seeds() {
+        let project = Project::with(&[("a", &numbered(60)), ("b", &numbered(30)), ("gone", "gone\n")]);
+        let (before, _) = (project.disk(), project.snapshot());
+        for name in ["a", "b"] {
+            let mut lines = Vec::from_iter(project.read(name).lines().map(str::to_owned));
+            for edit in 0..5 {
+                let start = random.usize(..lines.len() - 2);
+                lines.splice(
+                    start..start + random.usize(..3),
+                    (0..random.usize(..3)).map(|line| format!("new {edit}.{line}")),
+                );
+            }
+            project.write(name, lines.join("\n") + if random.bool() { "\n" } else { "" });
+        }
+        project.sh("rm gone; echo new > new");
+        let step = project.snapshot();
+        for round in 0.. {
+            assert!(round < 200, "it does not end");
+            // A key that does not apply is asked for again, so each run takes back at most one piece.
+            let keys = "s\n".repeat(random.usize(..2)) + &"n\n".repeat(random.usize(..2)) + "y\nq\n";
+            if !project
+                .wipsnap(&format!("undo {step} -p"))
+                .feed(keys.as_bytes())
+                .expect(0)
+                .stderr
+                .contains("Undo this hunk")
+            {
+                break;
+            }
+        }
+        assert!(project.disk() == before);
+        assert_contains!(project.wipsnap("undo").exits(1).stderr, "nothing to undo");
+    }
+}
+
+#[test]
+fn a_part_is_undone_by_path_and_the_rest_is_still_next() {
+    let project = Project::seeded();
+    let (before, agent) = (project.disk(), Agent::new(&project, "s"));
+    agent.shell("echo two > a.txt; echo x > src/x.rs; echo y > y");
+    let rehearsed = project.run("undo --dry-run -- a.txt").stdout;
+    assert_contains!(rehearsed, "@@ -1 +1 @@\n-two\n+one\n");
+    assert_contains!(project.run("undo --turn latest -- 'src/*.rs'").stdout, "Undid part of");
+    assert_contains!(project.wipsnap("undo -- other").exits(1).stderr, "none of those paths");
+    assert!(project.has("y") && !project.has("src/x.rs"));
+    project.run("undo");
+    assert!(project.disk() == before);
+}
+
+#[test]
+fn a_conflict_names_the_later_step_and_merge_marks_it() {
+    let project = Project::with(&[("f", &numbered(20))]);
+    let agent = Agent::new(&project, "s");
+    ["s/line 3$/first/", "s/line 15/apart/", "s/first/second/", "s/line 18/apart too/"]
+        .iter()
+        .for_each(|edit| agent.shell(&format!("sed -i '{edit}' f")));
+    let ids = project.ids();
+    assert_contains!(
+        project.wipsnap(&format!("undo {}", ids[1])).exits(3).stderr,
+        format!("`wipsnap undo {}` first", &ids[3][..8])
+    );
+    assert_eq!(text(&project.wipsnap(&format!("--json undo {} --merge", ids[1])).exits(3).json()["conflicts"][0]), "f");
+    assert_contains!(project.read("f"), "<<<<<<< now\nsecond\n=======\nline 3\n>>>>>>> before the step\n");
+}
+
+#[test]
+fn a_turn_that_stashes_and_pops_is_undone_without_a_conflict() {
+    let project = Project::with(&[("f", "one\n")]);
+    project.write("f", "work\n");
+    let agent = Agent::new(&project, "s");
+    ["git stash -q", "git stash pop -q", "echo a > a"].iter().for_each(|script| agent.shell(script));
+    agent.end_turn();
+    agent.shell("echo later > f");
+    project.run("undo --turn s-turn-1");
+    assert_eq!((project.has("a"), project.read("f")), (false, "later\n".to_owned()));
+}
