@@ -105,9 +105,9 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         Moment::Prompt if fields.is_true("is_steer") => return Meaning::Flush,
         Moment::SubagentEnd if subagent.is_none() => return Meaning::Flush,
         Moment::SessionStart => Action::SessionStart,
-        Moment::Prompt => {
-            Action::Prompt(prompt(fields).map(|text| redact::first_line(&text)).filter(|line| !line.is_empty()))
-        }
+        Moment::Prompt => Action::Prompt(
+            prompt(fields).map(|text| redact::first_line(redact::typed_part(&text))).filter(|line| !line.is_empty()),
+        ),
         Moment::BeforeCall | Moment::AfterCall => {
             let Some((call, declared, whole)) = call(fields, agent) else { return Meaning::Nothing };
             (targets, command) = (declared, whole);

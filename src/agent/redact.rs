@@ -65,6 +65,19 @@ const RULES: [Rule; 11] = [
     },
 ];
 
+/// What the user typed: `prompt` without the notes that an editor or a pasted image has put before it.
+pub fn typed_part(mut prompt: &str) -> &str {
+    loop {
+        prompt = prompt.trim_start();
+        let name = prompt.strip_prefix('<').and_then(|rest| rest.split([' ', '>']).next());
+        let Some(name) = name.filter(|name| name.starts_with("ide_") || ["image", "/image"].contains(name)) else {
+            return prompt;
+        };
+        let end = prompt.split_once(&format!("</{name}>")).or_else(|| prompt.split_once('>'));
+        prompt = end.map_or("", |(_, rest)| rest);
+    }
+}
+
 /// The first line of `text`, short and without credentials.
 pub fn first_line(text: &str) -> String {
     let mut line = text::one_line(text.trim().lines().next().unwrap_or_default(), MAX_SCANNED_CHARS);

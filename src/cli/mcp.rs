@@ -8,6 +8,7 @@ use super::{Done, context::Context};
 ///
 /// An agent's sandbox often keeps its shell from the store. `wipsnap install --mcp` registers this.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  wipsnap mcp")]
 #[command(after_help = "Examples:\n  wipsnap install claude --mcp\n  claude mcp add wipsnap -- wipsnap mcp")]
 pub struct Args;
 

@@ -13,7 +13,7 @@ use crate::{sys::process::URL_OPENER, viewer::Viewer};
 
 /// Replay an agent's work, call by call, in the browser
 ///
-/// It listens on this machine only, needs the token in its URL, and changes nothing.
+/// It listens on this machine only, needs the token in its URL, and changes no project unless you allow it.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  wipsnap ui\n  wipsnap ui --port 7420 --no-open   then: ssh -L 7420:127.0.0.1:7420 host"
@@ -25,6 +25,9 @@ pub struct Args {
     /// Only print the URL
     #[arg(long)]
     no_open: bool,
+    /// Add buttons that undo and recover, each after a preview
+    #[arg(long)]
+    allow_undo: bool,
     #[command(flatten)]
     timeline: TimelineArg,
 }
@@ -33,7 +36,7 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let project = context.caller.project();
         let timeline = context.caller.history(&project, self.timeline.timeline.as_deref())?.timeline;
-        let viewer = Viewer::bind(project, timeline, self.port.unwrap_or(0))?;
+        let viewer = Viewer::bind(project, timeline, self.port.unwrap_or(0), self.allow_undo)?;
         say!("{}", viewer.url());
         if !self.no_open {
             match Command::new(URL_OPENER)

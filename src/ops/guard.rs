@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::notice::names;
 use crate::{
     base::paths,
+    git::Git,
     model::{Danger, Extent, Harm, RepoPath, SkipReason},
     project::Project,
     rescue::{Gap, Rescue},
@@ -48,9 +49,13 @@ pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option
     let mut unsaved = BTreeMap::new();
     for (path, kept) in rescue.catalogue()? {
         let on_disk = path.on_disk(&project.root);
-        let reaches = |danger: &&Danger| {
-            danger.covers(&on_disk) && (danger.extent != Extent::Unignored || kept.reason != Some(SkipReason::Ignored))
+        // A secret is left out as that, whether or not it is ignored too.
+        let is_ignored = || {
+            kept.reason == Some(SkipReason::Ignored)
+                || Git::in_dir(&project.root).args(["check-ignore", "-q"]).args([&on_disk]).run().is_ok()
         };
+        let reaches =
+            |danger: &&Danger| danger.covers(&on_disk) && (danger.extent != Extent::Unignored || !is_ignored());
         let gap = rescue
             .check(&kept)
             .err()

@@ -21,6 +21,7 @@ pub mod projects;
 pub mod prune;
 pub mod put_back;
 mod review;
+mod seen;
 pub mod sessions;
 pub mod show;
 pub mod snapshot;
@@ -35,5 +36,6 @@ pub use self::{
     elsewhere::RemovedWorktree,
     hooks_state::HooksState,
     review::{Comparison, Counter, Review},
+    seen::Seen,
     step::{CountedChange, Step},
 };

@@ -7,7 +7,7 @@ use crate::{
     base::error::problem,
     capture::looks_secret,
     history::{Change, History, Row, Stat, own_changes, write_patch},
-    loss::Losses,
+    loss::{Loss, Losses},
     model::{FileKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot, Snapshot, State, TimelineId, Version},
     project::Project,
     timeline::Timeline,
@@ -97,6 +97,16 @@ impl Review {
         }
         let blob = self.history.objects.preview_blob(content)?;
         Ok(Slot::File(Version { blob, kind: FileKind::Regular, private: false }))
+    }
+
+    /// Has the timeline end with the removal of its directory, so that what went with that shows as lost.
+    pub fn with_removal(mut self) -> Result<Self> {
+        self.history.add_removal().map(|()| self)
+    }
+
+    /// What is lost and still missing, newest first.
+    pub fn losses(&self) -> Result<Vec<Loss>> {
+        Losses::of(&self.history)?.outstanding()
     }
 
     pub fn counter(&self) -> Counter<'_> {

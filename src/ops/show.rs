@@ -108,7 +108,7 @@ impl Show {
     }
 }
 
-fn rescued_changes(history: &History, step: &Snapshot) -> Result<Vec<RescuedChange>> {
+pub fn rescued_changes(history: &History, step: &Snapshot) -> Result<Vec<RescuedChange>> {
     let Some(rescue) = history.rescue() else { return Ok(Vec::new()) };
     let files = history
         .turnovers_of(step)?

@@ -1,10 +1,10 @@
 //! A view's changed files: the tree, and one section for each.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use maud::{Markup, html};
 
 use super::{
-    location::{Location, spell},
+    location::{Action, Location, spell},
     request::Request,
     rows::Table,
     view::{Item, View},
@@ -21,15 +21,18 @@ const QUICK_BYTES: u64 = 256 << 10;
 const CONCURRENT: &str = "Changed while this call ran, but not by it: by another call, a person or a background job. \
                           Undoing the call leaves it alone.";
 
+const SHARED: &str = "Some of this may be someone else's, which cannot be told apart.";
+
 pub fn render(request: &Request, view: &View) -> Markup {
     let page = view.location.page.unwrap_or(1).clamp(1, view.items.len().div_ceil(PAGE_FILES).max(1));
     let items: Vec<_> = view.items.iter().enumerate().skip((page - 1) * PAGE_FILES).take(PAGE_FILES).collect();
     if items.is_empty() {
-        return html! { @if !view.label.is_empty() { p.aside { "No file changed." } } };
+        return html! { @if !view.label.is_empty() && view.location.blame.is_none() { p.aside { "No file changed." } } };
     }
     let turn_to = |page| Location { page: Some(page), ..view.location.clone() }.href();
     let pager = html! { p.pager {
-        @if view.items.len() <= PAGE_FILES { (text::count(items.len(), if items[0].1.caption.is_some() { "change" } else { "file" })) } @else {
+        @if view.items.len() <= PAGE_FILES { @if items.len() < view.unfiltered { (items.len()) " of " }
+                (text::count(view.unfiltered, if items[0].1.caption.is_some() { "change" } else { "file" })) } @else {
             (items[0].0 + 1) "–" (items[0].0 + items.len()) " of " (view.items.len())
             @if page > 1 { a rel="prev" href=(turn_to(page - 1)) { "Previous" } }
             @if page * PAGE_FILES < view.items.len() { a rel="next" href=(turn_to(page + 1)) { "Next" } }
@@ -47,15 +50,10 @@ pub fn render(request: &Request, view: &View) -> Markup {
 
 /// One file's section, or with `start` some of its rows.
 pub fn fragment(request: &Request, view: &View) -> Result<Markup> {
-    let Location { item: number, path, start, end, .. } = &request.location;
-    let number = number.unwrap_or(0);
-    // A turn that is still going on may have gained files since the page was made.
-    let is_meant = |item: &&Item| Some(spell(&item.change.path)) == *path;
-    let item = view.items.get(number).filter(is_meant).or_else(|| view.items.iter().find(is_meant));
-    let item = item.ok_or_else(|| anyhow!("that file is no longer part of this view"))?;
+    let (Location { start, end, .. }, (number, item)) = (&request.location, view.item(&request.location)?);
     let Some(start) = *start else { return Ok(section(request, view, number, item)) };
     let sides = request.review.sides(&item.change)?;
-    Ok(Table::new(request, item, &sides, place(view, number, item)).rows(start, *end))
+    Ok(Table::new(request, item, &sides, place(request, view, number, item), view.undoable.is_some()).rows(start, *end))
 }
 
 /// The media type of a picture that cannot hold a script. SVG can, so it is shown as text.
@@ -98,15 +96,20 @@ fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
 
 fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup {
     let change = &item.change;
-    let place = place(view, number, item);
+    let place = place(request, view, number, item);
     let is_put_off = request.is_out_of_time() || (request.is_hurried && request.review.size(change) > QUICK_BYTES);
-    let body =
-        if is_put_off { Ok((None, html! { p.aside.waiting { "Loading…" } })) } else { body(request, item, &place) };
+    let body = if is_put_off {
+        Ok((None, html! { p.aside.waiting { "Loading…" } }))
+    } else {
+        body(request, view, item, &place)
+    };
     let (stat, body) = body.unwrap_or_else(|error| (None, html! { p.notice { (error::describe(&error)) } }));
     // Time that ran out half way has left it without some of its colours.
     let load = (is_put_off || request.is_out_of_time()).then(|| place.at("/file"));
     let history = Location { history: Some(spell(&change.path)), before: None, ..view.location.home() };
-    html! { section.file id={ "file-" (number) } data-load=[load] {
+    let blame = Location { blame: Some(spell(&change.path)), ..view.location.home() };
+    let undo = Location { former: change.old_path.as_ref().map(|old| spell(old)), ..place.doing(Action::Undo) };
+    html! { section.file id={ "file-" (number) } data-load=[load] data-path=(change.path) {
         h2 {
             span.path {
                 @if let Some(old) = &change.old_path { (text::printable(old)) " → " }
@@ -115,18 +118,27 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
             @if change.concurrent { (dot()) }
             @if change.status() != ChangeStatus::Modified { span.badge.(change.status().name()) { (change.status().name()) } }
             @if let Some(remark) = change.remark() { span.badge { (remark) } }
-            @if item.is_excerpt { span.badge { "excerpt" } }
+            @if change.shared { span.badge.shared title=(SHARED) { "shared" } }
+                @if item.is_excerpt { span.badge { "excerpt" } }
             @if let Some(stat) = stat { (line_counts(stat)) }
-            @match &item.caption {
-                Some((caption, target)) => a href=(target.href()) { (caption) },
-                None => a href=(history.href()) { "History" },
-            }
+            span.links {
+                    @if let Some((caption, target)) = &item.caption { a href=(target.href()) { (caption) } } @else {
+                        a href=(history.href()) { "History" }
+                        @if change.after.file().is_some() { a href=(blame.href()) { "Blame" } }
+                        @if view.undoable.is_some() && !change.concurrent { button data-preview=(undo.at("/preview")) { "Undo file…" } }
+                        label {
+                            input.seen type="checkbox" checked[request.seen.has_change(change)]
+                                data-see=(place.doing(Action::See).at("/mark")) data-unsee=(place.doing(Action::Unsee).at("/mark"));
+                            " Seen"
+                        }
+                    }
+                }
         }
         (body)
     } }
 }
 
-fn body(request: &Request, item: &Item, place: &Location) -> Result<(Option<Stat>, Markup)> {
+fn body(request: &Request, view: &View, item: &Item, place: &Location) -> Result<(Option<Stat>, Markup)> {
     let change = &item.change;
     if change.status() == ChangeStatus::Skipped {
         return Ok((None, html! { p.aside { "No snapshot holds this file's content." } }));
@@ -147,13 +159,18 @@ fn body(request: &Request, item: &Item, place: &Location) -> Result<(Option<Stat
         [before, after] if is_binary(before) || is_binary(after) => {
             html! { div.pictures { (side("before", change.before, before)) (side("after", change.after, after)) } }
         }
-        _ => Table::new(request, item, &sides, place.clone()).whole(),
+        _ => Table::new(request, item, &sides, place.clone(), view.undoable.is_some()).whole(),
     };
     Ok((Some(request.review.stat(change)?), body))
 }
 
-fn place(view: &View, number: usize, item: &Item) -> Location {
-    Location { item: Some(number), path: Some(spell(&item.change.path)), ..view.location.clone() }
+fn place(request: &Request, view: &View, number: usize, item: &Item) -> Location {
+    Location {
+        upto: Some(request.upto()),
+        item: Some(number),
+        path: Some(spell(&item.change.path)),
+        ..view.location.clone()
+    }
 }
 
 fn dot() -> Markup {

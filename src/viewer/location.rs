@@ -3,7 +3,7 @@
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{RepoPathBuf, SessionId, TimelineId, TurnId};
+use crate::model::{RepoPathBuf, SessionId, Snapshot, TimelineId, TurnId};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,6 +16,7 @@ pub struct Location {
     pub before: Option<u64>,
     pub layout: Option<Layout>,
     pub context: Option<Context>,
+    pub spaces: Option<Spaces>,
 
     // What is shown. With none of these, it is the newest turn, whichever that is by now.
     pub step: Option<String>,
@@ -28,14 +29,44 @@ pub struct Location {
     /// A turn that only a transcript has, and perhaps one call of it.
     pub rebuilt: Option<String>,
     pub call: Option<usize>,
+    /// The file whose lines are traced.
+    pub blame: Option<String>,
+    /// What agents have done that is not marked as seen.
+    pub unseen: Option<bool>,
     pub page: Option<usize>,
 
     // Which part of it a fragment is.
+    /// Later steps are left out, so that the parts of one page agree.
+    pub upto: Option<u64>,
     pub item: Option<usize>,
     pub path: Option<String>,
     pub start: Option<usize>,
     pub end: Option<usize>,
     pub blob: Option<String>,
+
+    // What is to be done with it.
+    pub action: Option<Action>,
+    /// The name that the file at `path` had before it was renamed.
+    pub former: Option<String>,
+    /// The line of `blob` at which a hunk starts, from 0.
+    pub hunk: Option<usize>,
+    /// The fingerprint of the preview that was shown.
+    pub expected: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Undo,
+    Recover,
+    See,
+    Unsee,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Spaces {
+    Ignore,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -53,12 +84,38 @@ pub enum Context {
 impl Location {
     /// The same timeline and preferences, with nothing chosen.
     pub fn home(&self) -> Self {
-        let Self { token, timeline, q, before, layout, context, .. } = self.clone();
-        Self { token, timeline, q, before, layout, context, ..Self::default() }
+        let Self { token, timeline, q, before, layout, context, spaces, .. } = self.clone();
+        Self { token, timeline, q, before, layout, context, spaces, ..Self::default() }
     }
 
     pub fn of_step(&self, id: impl ToString) -> Self {
         Self { step: Some(id.to_string()), ..self.home() }
+    }
+
+    /// The turn that `step` belongs to.
+    pub fn of_turn(&self, step: &Snapshot) -> Self {
+        Self { turn: step.turn().cloned(), session: step.session().cloned(), ..self.home() }
+    }
+
+    /// The whole of what this is a part of.
+    pub fn whole(&self) -> Self {
+        Self {
+            upto: None,
+            item: None,
+            path: None,
+            start: None,
+            end: None,
+            blob: None,
+            action: None,
+            former: None,
+            hunk: None,
+            expected: None,
+            ..self.clone()
+        }
+    }
+
+    pub fn doing(&self, action: Action) -> Self {
+        Self { action: Some(action), ..self.clone() }
     }
 
     pub fn is_following(&self) -> bool {

@@ -1,10 +1,13 @@
 //! The timeline in a browser. Pages are made here, and a small script only fetches the slow parts.
 //!
-//! This file decides who may ask. Nothing in the viewer writes to a project or records anything.
+//! This file decides who may ask. Only `actions` writes to a project, and only if the user has allowed that.
 
 use axum::response::IntoResponse;
+mod actions;
+mod blame;
 mod files;
 mod location;
+mod losses;
 mod page;
 mod paint;
 mod rebuilt;
@@ -57,12 +60,19 @@ pub struct Viewer {
 
 impl Viewer {
     /// Listens on loopback. Port 0 is any free one.
-    pub fn bind(project: Project, timeline: Option<Timeline>, port: u16) -> Result<Self> {
+    pub fn bind(project: Project, timeline: Option<Timeline>, port: u16, allows_undo: bool) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             problem(format!("cannot listen on port {port}: {error}"), "choose another, or leave out --port")
         })?;
 
-        let site = Site { token: random_hex(16)?, project, timeline, transcripts: Transcripts::default() };
+        let site = Site {
+            token: random_hex(16)?,
+            project,
+            timeline,
+            transcripts: Transcripts::default(),
+            allows_undo,
+            turn_to_write: Default::default(),
+        };
         Ok(Self { port: listener.local_addr()?.port(), listener, site: Arc::new(site) })
     }
 
@@ -99,8 +109,12 @@ fn admit(site: &Site, method: &Method, uri: &Uri, headers: &HeaderMap) -> Result
     if blake3::hash(location.token.as_bytes()) != blake3::hash(site.token.as_bytes()) {
         return Err(Reply::text(StatusCode::FORBIDDEN, "Open the whole URL that `wipsnap ui` printed."));
     }
-    if ![Method::GET, Method::HEAD].contains(method) {
-        return Err(Reply::text(StatusCode::METHOD_NOT_ALLOWED, "The viewer changes nothing."));
+    let writes = routes::WRITING.contains(&uri.path());
+    if if writes { method != Method::POST } else { ![Method::GET, Method::HEAD].contains(method) } {
+        return Err(Reply::text(StatusCode::METHOD_NOT_ALLOWED, "That is not how this is asked for."));
+    }
+    if writes && headers.get(header::ORIGIN).is_none_or(|origin| *origin != format!("http://{host}")) {
+        return Err(Reply::text(StatusCode::FORBIDDEN, "Only the viewer's own pages may ask for that."));
     }
     Ok(location)
 }

@@ -17,7 +17,7 @@ const MAX_PAINTED_BYTES: usize = 1000;
 const MAX_CATCH_UP: usize = 400;
 const LEAD_IN: usize = 20;
 
-static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_nonewlines);
+static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
 
 /// The style sheet's class for each kind of scope. The first that matches wins.
 static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
@@ -50,15 +50,16 @@ pub struct Painter {
 impl Painter {
     pub fn new(path: &RepoPath, deadline: Instant) -> Self {
         let name = path.name().to_str_lossy();
-        // syntect has no grammars for these, and a relative's does well enough.
+        // Some files are known by their whole name or by its start, as `Dockerfile.dev` is.
         let extension = match name.rsplit('.').next().unwrap_or_default() {
-            "ts" | "tsx" | "jsx" | "mjs" | "cjs" | "mts" => "js",
-            "kt" | "kts" => "java",
-            "scss" | "less" => "css",
-            "vue" | "svelte" => "html",
+            "jsx" => "tsx",
+            "mjs" | "cjs" => "js",
             extension => extension,
         };
-        Self { syntax: SYNTAXES.find_syntax_by_extension(extension), state: None, next_line: 0, deadline }
+        let syntax = [&*name, extension, name.split('.').next().unwrap_or_default()]
+            .into_iter()
+            .find_map(|it| SYNTAXES.find_syntax_by_extension(it));
+        Self { syntax, state: None, next_line: 0, deadline }
     }
 
     pub fn colours(&mut self, lines: &[&[u8]], position: usize) -> Colours {
@@ -89,6 +90,21 @@ impl Painter {
 pub fn visible_part(line: &[u8]) -> Cow<'_, str> {
     let line = line.lines().next().unwrap_or_default();
     line[..line.len().min(MAX_LINE_BYTES)].to_str_lossy()
+}
+
+/// Of two lines that are too long to read, the stretch in which they differ.
+pub fn stretches_around_change(old: &[u8], new: &[u8]) -> Option<[String; 2]> {
+    const AROUND: usize = 80;
+    (old.len().max(new.len()) > MAX_PAINTED_BYTES).then_some(())?;
+    let [old, new] = [old, new].map(|line| line.lines().next().unwrap_or_default());
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    Some([old, new].map(|line| {
+        let from = start.saturating_sub(AROUND);
+        let to = (line.len() - end + AROUND).min(line.len()).min(from + MAX_LINE_BYTES);
+        let dots = |is_cut| if is_cut { "…" } else { "" };
+        format!("{}{}{}", dots(from > 0), line[from..to].to_str_lossy().trim_matches('\u{fffd}'), dots(to < line.len()))
+    }))
 }
 
 /// The bytes of each line that the other lacks. There are none if the two have little in common.

@@ -9,6 +9,7 @@ use super::request::Request;
 use crate::{
     agent::transcript::{self, EditCall, FileEdit, Transcript, Turn},
     base::{paths, text},
+    git::Repository,
     history::Change,
     model::{RepoPath, RepoPathBuf},
     sys::{bytes, stamp::Stamp},
@@ -45,7 +46,8 @@ impl Rebuilt {
                 rebuilt.is_partial = true;
                 continue;
             }
-            let read = known.unwrap_or_else(|| Arc::new(transcript::read(agent, &path)));
+            let read = known
+                .unwrap_or_else(|| Arc::new(without_other_worktrees(transcript::read(agent, &path), request.root())));
             cache.lock().insert(path, (stamp, read.clone()));
             rebuilt.transcripts.push(read);
         }
@@ -66,6 +68,20 @@ impl Rebuilt {
     pub fn unreadable(&self) -> impl Iterator<Item = &Transcript> {
         self.transcripts.iter().map(|read| &**read).filter(|read| read.turns.is_none())
     }
+}
+
+/// A worktree inside the project has a timeline of its own, even after it is gone.
+fn without_other_worktrees(mut transcript: Transcript, root: &Path) -> Transcript {
+    let is_worktree = |dir: &RepoPath| {
+        dir.parent() == RepoPath::new(".claude/worktrees")
+            || Repository::at(&dir.on_disk(root)).is_some_and(|it| it.is_linked_worktree())
+    };
+    let is_elsewhere =
+        |file: &FileEdit| RepoPath::within(root, &file.path).is_some_and(|path| path.parents().any(is_worktree));
+    for turn in transcript.turns.iter_mut().flatten() {
+        turn.calls.retain(|call| !call.files.iter().all(is_elsewhere));
+    }
+    transcript
 }
 
 pub fn time_of(turn: &Turn) -> Timestamp {

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use maud::Markup;
 
 use super::{
-    files,
+    actions, files,
     location::Location,
     page,
     request::{Request, Site},
@@ -16,6 +16,9 @@ use crate::base::error;
 
 const HTML: &str = "text/html; charset=utf-8";
 
+/// The routes that change anything. They take a POST, from the viewer's own origin.
+pub const WRITING: [&str; 2] = ["/apply", "/mark"];
+
 pub struct Reply {
     pub status: StatusCode,
     pub media_type: &'static str,
@@ -23,7 +26,15 @@ pub struct Reply {
 }
 
 pub fn answer(site: &Site, route: &str, location: Location) -> Reply {
+    let _one_at_a_time = WRITING.contains(&route).then(|| site.turn_to_write.lock());
     let render = match route {
+        "/review.js" => return Reply::of("text/javascript; charset=utf-8", include_str!("review.js")),
+        "/preview" | "/apply" if !site.allows_undo => {
+            return Reply::text(StatusCode::FORBIDDEN, "Start the viewer with --allow-undo for that.");
+        }
+        "/preview" => |request: &Request| Ok(Reply::html(actions::preview(request))),
+        "/apply" => |request: &Request| Ok(Reply::html(actions::apply(request))),
+        "/mark" => |request: &Request| actions::mark(request).map(|()| Reply::text(StatusCode::OK, "")),
         "/viewer.css" => return Reply::of("text/css; charset=utf-8", include_str!("viewer.css")),
         "/viewer.js" => return Reply::of("text/javascript; charset=utf-8", include_str!("viewer.js")),
         "/icon.svg" => return Reply::of("image/svg+xml", include_str!("icon.svg")),

@@ -4,15 +4,18 @@ use std::{borrow::Cow, ops::Range};
 
 use bstr::ByteSlice;
 use maud::{Markup, html};
-use similar::DiffTag;
+use similar::{DiffOp, DiffTag};
 
 use super::{
-    location::Location,
+    location::{Action, Location},
     paint::{self, Painter},
     request::Request,
     view::Item,
 };
-use crate::model::diff_lines;
+use crate::{
+    history::Change,
+    model::{Oid, diff_lines},
+};
 
 const CONTEXT_ROWS: usize = 3;
 /// A fold takes a row itself, so it is not worth making for fewer.
@@ -25,6 +28,8 @@ const MAX_ROWS: usize = 400;
 struct Row {
     lines: [Option<usize>; 2],
     is_changed: bool,
+    /// If a hunk starts here, at which line of the new side.
+    hunk: Option<usize>,
 }
 
 pub struct Table<'a> {
@@ -34,22 +39,42 @@ pub struct Table<'a> {
     has_numbers: bool,
     /// Where more of its rows can be had.
     place: Location,
+    /// The new side's id, if its hunks can be undone one by one.
+    undoable: Option<Oid>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(request: &Request, item: &Item, sides: &'a [Vec<u8>; 2], place: Location) -> Self {
+    pub fn new(request: &Request, item: &Item, sides: &'a [Vec<u8>; 2], place: Location, can_undo: bool) -> Self {
         let lines = sides.each_ref().map(|content| content.lines_with_terminator().collect::<Vec<_>>());
-        let mut rows = Vec::new();
-        for operation in diff_lines(&lines[0], &lines[1]) {
-            let (tag, mut old, mut new) = operation.as_tag_tuple();
-            let count = old.len().max(new.len());
-            rows.extend((0..count).map(|_| Row { lines: [old.next(), new.next()], is_changed: tag != DiffTag::Equal }));
+        let squeezed = |side: usize| {
+            Vec::from_iter(lines[side].iter().map(|line| line.fields().flatten().copied().collect::<Vec<_>>()))
+        };
+        let operations = match place.spaces.map(|_| [squeezed(0), squeezed(1)]) {
+            Some([old, new]) => diff_lines(
+                &Vec::from_iter(old.iter().map(Vec::as_slice)),
+                &Vec::from_iter(new.iter().map(Vec::as_slice)),
+            ),
+            None => diff_lines(&lines[0], &lines[1]),
+        };
+        let (mut rows, mut new_lines) = (Vec::<Row>::new(), 0);
+        for (tag, mut old, mut new) in operations.iter().map(DiffOp::as_tag_tuple) {
+            let (count, is_changed) = (old.len().max(new.len()), tag != DiffTag::Equal);
+            let mut hunk = (is_changed && rows.last().is_none_or(|last| !last.is_changed)).then_some(new_lines);
+            new_lines += new.len();
+            rows.extend((0..count).map(|_| Row { lines: [old.next(), new.next()], is_changed, hunk: hunk.take() }));
         }
+        let Change { before, after, concurrent, old_path, .. } = &item.change;
+        let has_hunks =
+            can_undo && !concurrent && old_path.is_none() && place.spaces.is_none() && before.file().is_some();
+        let undoable = after.file().filter(|_| has_hunks).map(|version| version.blob);
         let painters = [(); 2].map(|()| Painter::new(&item.change.path, request.deadline));
-        Self { rows, lines, painters, has_numbers: !item.is_excerpt, place }
+        Self { rows, lines, painters, has_numbers: !item.is_excerpt, place, undoable }
     }
 
     pub fn whole(mut self) -> Markup {
+        if self.rows.iter().all(|row| !row.is_changed) {
+            return html! { p.aside { "Only whitespace changed." } };
+        }
         let layout = if self.is_unified() { "unified" } else { "split" };
         html! { table.diff.(layout) {
             colgroup {
@@ -118,18 +143,31 @@ impl<'a> Table<'a> {
             (true, None) => "blank",
             (true, Some(_)) => ["removed", "added"][side],
         };
+        let line_of = |row: &Row, side: usize| row.lines[side].filter(|_| self.has_numbers).map(|line| line + 1);
+        let undo = |row: &Row| {
+            let hunk =
+                |blob: Oid| Location { hunk: row.hunk, blob: Some(blob.to_string()), ..self.place.doing(Action::Undo) };
+            html! { @if let Some(blob) = row.hunk.and(self.undoable) { button.hunk data-preview=(hunk(blob).at("/preview")) aria-label="Undo this hunk" {} } }
+        };
+        let first_side = |row: &Row| usize::from(row.lines[0].is_none());
         html! {
             @if !self.is_unified() {
-                @for (row, code) in &rows { tr { @for side in 0..2 {
-                    th class=(class(row, side)) { (number(row.lines[side])) } td class=(class(row, side)) { (code[side]) }
+                @for (row, code) in &rows {
+                    tr {
+                        @for side in 0..2 {
+                            th class=(class(row, side)) data-line=[line_of(row, side)] data-old[side == 0] { (number(row.lines[side])) }
+                            td class=(class(row, side)) { @if side == 1 { (undo(row)) } (code[side]) }
                 } } }
             } @else { @for side in 0..2 {
                 @for (row, code) in rows.iter().filter(|(row, _)| row.lines[side].is_some() && (row.is_changed || side == 1)) {
                     tr {
                         @for column in 0..2 {
-                            th class=(class(row, side)) { (number(row.lines[column].filter(|_| column == side || !row.is_changed))) }
-                        }
-                        td class=(class(row, side)) { (code[side]) }
+                            @let is_shown = column == side || !row.is_changed;
+                                th class=(class(row, side)) data-line=[line_of(row, column).filter(|_| is_shown)] data-old[column == 0] {
+                                    (number(row.lines[column].filter(|_| is_shown)))
+                                }
+                            }
+                            td class=(class(row, side)) { @if side == first_side(row) { (undo(row)) } (code[side]) }
                     }
                 }
             } }
@@ -138,23 +176,33 @@ impl<'a> Table<'a> {
 
     fn paint(&mut self, row: Row) -> [Markup; 2] {
         let raw = [0, 1].map(|side| row.lines[side].map(|line| self.lines[side][line]));
-        let texts = raw.map(|line| line.map_or(Cow::from(""), paint::visible_part));
         let is_pair = row.is_changed && raw.iter().all(Option::is_some);
+        let stretches =
+            raw[0].zip(raw[1]).filter(|_| is_pair).and_then(|(old, new)| paint::stretches_around_change(old, new));
+        let texts = stretches
+            .clone()
+            .map_or_else(|| raw.map(|line| line.map_or(Cow::from(""), paint::visible_part)), |it| it.map(Cow::from));
+        let endings = raw.map(|line| line.map(ending_of));
         let marks = if is_pair { paint::changed_words(&texts[0], &texts[1]) } else { Default::default() };
         [0, 1].map(|side| {
             let Some((position, line)) = row.lines[side].zip(raw[side]) else { return html! {} };
             let colours = self.painters[side].colours(&self.lines[side], position);
-            let ending = match line {
-                [.., b'\r', b'\n'] => "CRLF",
-                [.., b'\n'] => "LF",
-                _ => "no newline",
-            };
+            let colours = if stretches.is_some() { Vec::new() } else { colours };
+            let has_own_ending = (is_pair && endings[0] != endings[1]) || (row.is_changed && !line.ends_with(b"\n"));
             html! {
                 (paint::line(&texts[side], &colours, &marks[side]))
-                @if line.len() > paint::MAX_LINE_BYTES + 2 {
+                @if stretches.is_none() && line.len() > paint::MAX_LINE_BYTES + 2 {
                     span.badge { "and " (line.len() - paint::MAX_LINE_BYTES) " more bytes" }
-                } @else if is_pair && texts[0] == texts[1] { span.badge { (ending) } }
+                } @if has_own_ending { span.badge { (ending_of(line)) } }
             }
         })
+    }
+}
+
+fn ending_of(line: &[u8]) -> &'static str {
+    match line {
+        [.., b'\r', b'\n'] => "CRLF",
+        [.., b'\n'] => "LF",
+        _ => "no newline",
     }
 }

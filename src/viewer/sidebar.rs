@@ -14,8 +14,8 @@ use super::{
 use crate::{
     agent::transcript::{Transcript, Turn},
     base::text,
-    history::Row,
-    model::{Kind, RepoPathBuf, SessionId, Snapshot},
+    history::{Pickaxe, Row},
+    model::{Kind, RepoPathBuf, Selection, SessionId, Snapshot},
     ops::{Counter, Step},
 };
 
@@ -98,12 +98,14 @@ fn mentions(request: &Request, step: &Snapshot, text: &str) -> bool {
     let has_text = |path: &RepoPathBuf| path.to_lowercase().contains_str(text);
     let in_paths = || request.review.changed_paths(step).iter().flatten().any(has_text);
     [Some(step.subject.as_str()), step.prompt()].into_iter().flatten().any(|words| words.to_lowercase().contains(text))
-        || (step.kind() != Kind::Baseline && in_paths())
+        || (step.kind() != Kind::Baseline
+            && (in_paths()
+                || Pickaxe::Text(text.to_owned()).is_in(step, &Selection::default(), &request.history().objects)))
 }
 
 /// Puts `rows`, which come newest first, in the order that they happened, each turn's together.
 fn group(rows: Vec<Row>) -> Vec<Block> {
-    let turn = |row: &Row| row.snapshot.turn().cloned();
+    let turn = |row: &Row| row.snapshot.turn_key().map(|(session, turn)| (session.clone(), turn.clone()));
     let turns: Vec<_> = rows.iter().map(turn).collect();
     let mut groups: Vec<Vec<Row>> = Vec::new();
     for (newer, row) in rows.into_iter().enumerate().rev() {
@@ -151,9 +153,11 @@ impl Sidebar<'_> {
         match block {
             Block::Recorded(rows) => {
                 let first = rows[0].snapshot;
-                html! { section.turn[first.turn().is_some()] {
+                let newest = rows.iter().rfind(|row| row.snapshot.turn().is_some());
+                let is_seen = newest.is_some_and(|row| self.request.seen.has_step(row.snapshot));
+                html! { section.turn[first.turn().is_some()].seen[is_seen] {
                     @if first.turn().is_some() {
-                        (self.link("prompt", &Location { turn: first.turn().cloned(), ..home }, &html! { (prompt(first.prompt())) }))
+                        (self.link("prompt", &home.of_turn(first), &html! { (prompt(first.prompt())) }))
                     }
                     @for row in rows { (self.entry(row)) }
                 } }
@@ -196,7 +200,7 @@ impl Sidebar<'_> {
 
     fn figures(&mut self, row: &Row) -> Markup {
         let Step { stat, lost_files: lost, .. } = self.counter.step(row);
-        let recover = format!("{} recover", text::command_in(self.request.root()));
+        let recover = format!("{} recover {}", text::command_in(self.request.root()), row.snapshot.id.short());
         html! { span.figures {
             @if lost > 0 { span.badge.loss title=(recover) { "lost " (text::count(lost, "file")) } }
             @match stat {

@@ -26,13 +26,23 @@ const nearView = new IntersectionObserver(
   { rootMargin: "600px", scrollMargin: "600px" },
 );
 
+function placeIn(timeline) {
+  const top = (link) => link.getBoundingClientRect().top;
+  const twin = (link, within) => all("a", within).find((other) => other.href === link?.href);
+  const anchor = all("a.entry", timeline).find((link) => top(link) >= top(timeline));
+  const [offset, focused, scrollTop] = [anchor && top(anchor), timeline.querySelector(":focus"), timeline.scrollTop];
+  return (next) => {
+    next.scrollTop = scrollTop;
+    if (twin(anchor, next)) next.scrollTop += top(twin(anchor, next)) - offset;
+    twin(focused, next)?.focus({ preventScroll: true });
+  };
+}
+
 function replace(element, ...replacements) {
-  const { scrollTop, scrollHeight, clientHeight, id } = element;
+  const keepPlace = element.id === "timeline" && placeIn(element);
   element.replaceWith(...replacements);
-  if (id === "timeline") {
-    const wasAtEnd = scrollTop + clientHeight >= scrollHeight - 40;
-    one("#timeline").scrollTop = wasAtEnd ? one("#timeline").scrollHeight : scrollTop;
-  }
+  if (keepPlace) keepPlace(one("#timeline"));
+  dispatchEvent(new Event("replaced"));
   for (const slot of all("[data-counts-of]:empty")) {
     const counts = one(`#${slot.dataset.countsOf} h2 .counts`);
     if (counts) slot.append(counts.cloneNode(true));
@@ -62,8 +72,11 @@ async function follow() {
     if (response.ok && pulse !== state.pulse) {
       const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
       replace(one("#timeline"), one("#timeline", page));
-      // Someone who has scrolled down is reading, and keeps what is there.
-      if ("following" in state && one("main").scrollTop + scrollY < 200) replace(one("main"), one("main", page));
+      replace(one("#losses"), one("#losses", page));
+      if ("empty" in state) location.reload();
+      const news = parseInt(pulse) - parseInt((state.firstPulse ??= state.pulse));
+      one("#news").textContent = `${news} new ${news === 1 ? "step" : "steps"}`;
+      one("#news").hidden = news <= 0;
       state.pulse = page.body.dataset.pulse;
     }
   } catch {
@@ -104,14 +117,15 @@ const KEYS = {
 };
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape") all("details[open]").forEach((menu) => (menu.open = false));
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input") || !KEYS[event.key]) return;
+  if (event.key === "Escape") all(".menu[open]").forEach((menu) => (menu.open = false));
+  if (one("dialog[open]")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=checkbox]), textarea") || !KEYS[event.key]) return;
   event.preventDefault();
   KEYS[event.key]();
 });
 
 addEventListener("click", ({ target }) => {
-  all("details[open]").forEach((menu) => (menu.open = menu.contains(target)));
+  all(".menu[open]").forEach((menu) => (menu.open = menu.contains(target)));
   if (target.id === "theme") switchTheme();
   if (target.dataset.copy) copy(target);
   if (target.dataset.expand) load(target.closest("tr"), target.dataset.expand);

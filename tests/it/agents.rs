@@ -71,7 +71,7 @@ fn codex(via: Via) {
         "[apply_patch] p3.txt: added p3.txt",
         "[Bash] echo > w.txt: added sub/w.txt",
         "[apply_patch] h.txt: added h.txt",
-        "[Bash] sleep 3: added bg.txt",
+        "[Bash] sleep 2; echo > bg.txt: added bg.txt",
     ];
     assert_eq!(timeline_of("codex", via), expected);
 }
@@ -89,6 +89,40 @@ fn gemini_cli(via: Via) {
         "[write_file] child.txt: added child.txt",
     ];
     assert_eq!(timeline_of("gemini", via), expected);
+}
+
+/// These were recorded in `clients`. Each call is carried out just before its after-event.
+#[test]
+fn copilot_kimi_and_opencode_with_a_failed_edit_and_a_subagent() {
+    for agent in ["copilot", "kimi", "opencode"] {
+        let project = Project::seeded();
+        let before = project.disk();
+        let recording =
+            std::fs::read_to_string(format!("{}/tests/fixtures/payloads/{agent}.jsonl", env!("CARGO_MANIFEST_DIR")))
+                .unwrap();
+        for line in recording.replace("/project", project.root.to_str().unwrap()).lines() {
+            let recorded: Value = serde_json::from_str(line).unwrap();
+            let (arguments, payload) = (text(&recorded["arguments"]), &recorded["payload"]);
+            let input =
+                ["toolArgs", "tool_input", "input"].iter().find_map(|name| payload.get(name)).unwrap_or(&Value::Null);
+            if arguments.ends_with("postToolUse")
+                || payload["hook_event_name"] == "PostToolUse"
+                || payload["event"] == "after-tool"
+            {
+                match (input["command"].as_str(), input["path"].as_str().or(input["filePath"].as_str())) {
+                    (Some(command), _) => drop(project.sh(command)),
+                    (_, Some(path)) if !path.ends_with("a.txt") => project.write(path, "hello\n"),
+                    _ => {}
+                }
+            }
+            hook(&project, &arguments, payload.to_string().as_bytes());
+        }
+        let subjects = project.subjects();
+        let calls = Vec::from_iter(subjects[1..].iter().map(|subject| subject.split_once("] ").unwrap().1));
+        assert_eq!(calls, ["new.txt", "sed -i s/one/two/ a.txt", "child.txt", "git clean -fdx"], "{agent}");
+        project.run("undo --session latest");
+        assert_eq!(project.disk(), before, "{agent}");
+    }
 }
 
 /// These payloads follow the agents' documentation; they are not recordings.

@@ -10,8 +10,10 @@ const TEST: &str =
 
 /// The 41st of 60 calls breaks `TEST` in one of its two hunks.
 fn broken_project() -> Project {
-    let project =
-        Project::with(&[(".gitignore", "data/\n.env\nnode_modules/\n"), ("src/lib.rs", &"line\n".repeat(20))]);
+    let project = Project::with(&[
+        (".gitignore", "data/\n.env\nnode_modules/\n"),
+        ("src/lib.rs", &String::from_iter((0..20).map(|it| format!("line {it}\n")))),
+    ]);
     project.sh("mkdir data node_modules; echo true > node_modules/dep; echo KEY=1 > .env; echo rows > data/db");
     let agent = Agent::new(&project, "s");
     for call in 1..=60 {

@@ -73,7 +73,7 @@ fn list_has_the_documented_fields_and_filters_by_path() {
     assert_eq!(column(&rows, "subject"), ["before the refactor", "Baseline"]);
     let expected = json!({
         "id": rows[0]["id"], "time": rows[0]["time"], "kind": "manual", "subject": "before the refactor", "branch": "main",
-        "head": project.git("rev-parse HEAD").trim(), "files_changed": 1, "added": 2, "removed": 1, "agent": null,
+        "head": project.git("rev-parse HEAD").trim(), "files_changed": 1, "added": 2, "removed": 1, "agent": null, "model": null,
         "session": null, "turn": null, "prompt": null, "tool": null, "call": null, "approximate": null, "loss": false,
         "undoes": null, "unit": null, "name": null, "auto": null,
     });
@@ -120,12 +120,12 @@ fn later_layers_of_settings_win_and_a_projects_file_is_not_trusted() {
 fn every_command_has_help_with_an_example_and_wrong_usage_exits_2() {
     let sandbox = Sandbox::new();
     let overview = sandbox.wipsnap("").ok().stdout;
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = overview.lines().take_while(|line| *line != "Options:");
     let commands: Vec<_> = listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
         .collect();
-    assert_eq!(commands.len(), 24);
+    assert_eq!(commands.len(), 28);
     for command in commands {
         assert_contains!(sandbox.wipsnap(&format!("{command} --help")).ok().stdout, format!("  wipsnap {command}"));
         if !["hook", "run"].contains(&command) {

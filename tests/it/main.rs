@@ -32,6 +32,7 @@ mod rescue_git;
 mod rescue_store;
 mod restore;
 mod retention;
+mod reviewing;
 mod support;
 mod telling;
 mod undo;

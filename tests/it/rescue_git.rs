@@ -53,7 +53,7 @@ fn what_git_dropped_and_collected_comes_back(via: Via) {
             "git show topic-recovered:t",
         ),
         (on_topic, "rm -rf .git; git init -q", "ref", "git show topic:t"),
-        ("seq 9 > t; git stash -qu", "git stash drop -q", "stash", "git stash pop -q; cat t"),
+        ("seq 9 > t; git stash -qu", "git stash drop -q", "stash", "git stash pop >&2; cat t"),
         ("seq 9 > t; git add t; rm t", "git reset -q", "staged", "cat t"),
     ];
     for (prepare, destroy, kind, read) in cases {

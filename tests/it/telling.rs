@@ -217,8 +217,8 @@ fn the_plugins_register_what_install_does() {
 fn mcp_tools_recover_stay_bounded_and_give_no_secret() {
     let project = Project::seeded();
     project.snapshot();
-    Agent::new(&project, "s")
-        .shell("seq 90000 > long; echo hunter2 > token; for n in $(seq 900); do echo $n > f$n; done");
+    project.write("../token", "hunter2\n");
+    Agent::new(&project, "s").shell("seq 90000 > long; cp ../token .; for n in $(seq 900); do echo $n > f$n; done");
     project.sandbox.configure("secrets = ['token']");
     project.sh("wipsnap snapshot; rm f1");
     let call = |name: &str, arguments: Value| {

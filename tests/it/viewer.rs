@@ -18,14 +18,18 @@ const ENTER: char = '\u{e007}';
 const ONE_PIXEL: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
-fn serve(project: &Project) -> (Running, String) {
-    let server = project.wipsnap("ui --no-open").start();
+pub fn serve(project: &Project, options: &str) -> (Running, String) {
+    let server = project.wipsnap(&format!("ui --no-open {options}")).start();
     let url = server.wait_for_line("http://127.0.0.1:");
     (server, url)
 }
 
-fn browse(project: &Project, check: impl FnOnce(&Browser)) {
-    let (_server, url) = serve(project);
+pub fn browse(project: &Project, check: impl FnOnce(&Browser)) {
+    browse_with(project, "", check);
+}
+
+pub fn browse_with(project: &Project, options: &str, check: impl FnOnce(&Browser)) {
+    let (_server, url) = serve(project, options);
     if let Some(browser) = Browser::open(&project.sandbox, &url) {
         check(&browser);
     }
@@ -111,12 +115,14 @@ fn new_snapshots_appear_live_and_deleted_projects_can_be_chosen() {
         let agent = Agent::new(&project, "s");
         agent.prompt("while you watch");
         agent.write("live.txt", "fresh\n");
-        browser.see(".subject", "[Write] live.txt");
+        browser.click("a.entry", "[Write] live.txt");
         browser.see("td.added", "fresh");
 
         browser.click("#projects summary", "");
         browser.click("#projects a", "deleted");
         browser.see(".subject", "left behind.txt");
+        browser.see("#gone", "deleted");
+        browser.see("#losses", "left behind.txt");
     });
 }
 
@@ -169,7 +175,8 @@ fn write_rows(path: &std::path::Path, rows: &[Value]) {
 
 #[test]
 fn a_turn_without_snapshots_is_reconstructed_from_its_transcript() {
-    let project = Project::seeded();
+    let sandbox = crate::support::Sandbox::new();
+    let project = sandbox.repository(&format!("🦀{}", "long".repeat(50)), &[("a.txt", "one\n")]);
     let (root, home) = (&project.root, project.sandbox.home());
     let row = |kind: &str, content: Value, result: Value| {
         json!({
@@ -181,15 +188,23 @@ fn a_turn_without_snapshots_is_reconstructed_from_its_transcript() {
         let input = json!({"file_path": "a.txt", "old_string": "zero", "new_string": new});
         row("assistant", json!([{"type": "tool_use", "id": id, "name": "Edit", "input": input}]), Value::Null)
     };
-    let claude = home.join(".claude/projects").join(root.to_str().unwrap().replace('/', "-"));
+    let claude = home
+        .join(".claude/projects")
+        .join(format!("{}-1a2b3c", &root.to_str().unwrap().replace('/', "-").replace('🦀', "--")[..200]));
+    let prompt = json!([{"type": "image"}, {"type": "text", "text": "<ide_opened_file>x</ide_opened_file>"}, {"type": "text", "text": "an old request"}]);
     let rows = [
-        row("user", json!("an old request"), Value::Null),
+        row("user", prompt, Value::Null),
         edit("1", "never applied"),
         row("user", json!([{"type": "tool_result", "tool_use_id": "1", "is_error": true}]), json!("not found")),
         edit("2", "one"),
         row("user", json!([{"type": "tool_result", "tool_use_id": "2"}]), json!({"originalFile": "zero\n"})),
     ];
     write_rows(&claude.join("old.jsonl"), &rows);
+    let in_worktree = rows.clone().map(|mut row| {
+        (row["cwd"], row["promptId"]) = (json!(root.join(".claude/worktrees/x")), json!("p2"));
+        row
+    });
+    write_rows(&claude.join("worktree.jsonl"), &in_worktree);
     write_rows(&claude.join("future.jsonl"), &[json!({"v": 9}), json!({"v": 9})]);
     let completed = |item: Value| {
         let payload = json!({"type": "item_completed", "turn_id": "t1", "item": item});
@@ -206,6 +221,7 @@ fn a_turn_without_snapshots_is_reconstructed_from_its_transcript() {
 
     browse(&project, |browser| {
         browser.see("#timeline .aside", "cannot read");
+        assert_eq!(browser.texts("a.prompt").len(), 2);
         for (prompt, added) in [("an old request", "one"), ("another request", "by codex")] {
             browser.click("a.prompt:has(.reconstructed)", prompt);
             browser.see("h1:has(.reconstructed)", prompt);
@@ -221,7 +237,7 @@ fn it_needs_its_token_and_its_own_host_and_changes_nothing() {
     project.snapshot();
     project.write("a.txt", "unrecorded\n");
     let before = (project.disk(), project.ids());
-    let (_server, url) = serve(&project);
+    let (_server, url) = serve(&project, "");
     let page = http::get(&url);
     assert_eq!(page.status, 200);
     assert_contains!(page.headers, "content-security-policy: default-src 'none'");

@@ -26,7 +26,7 @@ pub const PROFILE: Profile = Profile {
         project_files: &[PROJECT_FILE],
         user_file: USER_FILE,
         events: "",
-        format: Format::Plugin(include_str!("opencode.js")),
+        format: Format::Plugin(include_str!("../install/opencode.js")),
         server_file: |project, home| project.map_or(home.join(USER_FILE), |root| root.join(PROJECT_FILE)),
         next_steps: [None, None],
     },

@@ -16,7 +16,9 @@ use crate::{
 pub fn find(root: &Path) -> Vec<PathBuf> {
     let Ok(home) = Agent::Claude.user_dir() else { return Vec::new() };
     // The folder's name is the working directory with dashes for other characters, so it only narrows the search.
-    let dashed = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    // It has a dash for each UTF-16 unit, and a long one is cut and ends in a hash.
+    let dash = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let dashed = |name: &str| name.encode_utf16().take(200).map(dash).collect::<String>();
     let prefix = dashed(&root.to_string_lossy());
     let is_candidate =
         |dir: &PathBuf| dir.file_name().is_some_and(|name| dashed(&name.to_string_lossy()).starts_with(&prefix));
@@ -57,8 +59,8 @@ pub fn read(path: &Path) -> (Option<String>, Option<Vec<Turn>>) {
 
 fn prompt_in(row: &Value) -> Option<&str> {
     let content = &row["message"]["content"];
-    let prompt = content.as_str().or_else(|| content[0]["text"].as_str());
-    prompt.filter(|_| row["type"] == "user" && row["isMeta"] != true)
+    let is_typed = row["type"] == "user" && row["isMeta"] != true && content[0]["type"] != "tool_result";
+    super::typed_text(content).filter(|_| is_typed)
 }
 
 /// Notes the edits that `row` asks for, and returns the one that it reports as done.

@@ -42,7 +42,7 @@ pub fn read(path: &Path) -> (Option<String>, Option<Vec<Turn>>) {
             }
             let Some(turn) = turns.last_mut() else { continue };
             if item["type"] == "UserMessage" && turn.prompt.is_none() {
-                turn.prompt = item["content"][0]["text"].as_str().map(redact::first_line);
+                turn.prompt = super::typed_text(&item["content"]).map(redact::first_line);
             } else if item["type"] == "FileChange" && item["status"] == "completed" {
                 let patch = item["id"].as_str().and_then(|id| patches.remove(id));
                 let files =

@@ -75,6 +75,12 @@ fn rows(path: &Path) -> impl Iterator<Item = Value> + use<> {
     std::iter::from_fn(next_line).flatten()
 }
 
+/// What the user typed, in a message that is a text or a list of parts.
+fn typed_text(content: &Value) -> Option<&str> {
+    let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+    content.as_str().into_iter().chain(parts).map(super::redact::typed_part).find(|text| !text.is_empty())
+}
+
 fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }

@@ -81,6 +81,7 @@ pub const CODEX: Client = Client {
         let settings = format!(
             "model = 'gpt-5.5'\nmodel_provider = 'mock'\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n\
              projects.'{}'.trust_level = 'trusted'\n\
+             plugins.'wipsnap@wipsnap'.mcp_servers.wipsnap.default_tools_approval_mode = 'approve'\n\
              [model_providers.mock]\nname = 'mock'\nbase_url = 'MODEL_URL/v1'\nenv_key = 'MOCK_KEY'\nwire_api = 'responses'\n",
             project.root.display()
         );

@@ -60,7 +60,7 @@ fn check(client: &Client) {
         shell("sed -i s/one/two/ a.txt"),
     ];
     calls.extend((client.delegate)());
-    calls.extend([shell(&format!("rm -r {}", home.display())), shell("git clean -fdx")]);
+    calls.extend([shell(&format!("find {} -delete", home.display())), shell("git clean -fdx")]);
     let subagent = std::iter::once(write(&project.path("child.txt"))).chain((client.finish_task)()).collect();
     let mut heard = converse(client, &project, Script { main: calls.into(), subagent }, &[]);
 

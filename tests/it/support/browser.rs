@@ -70,6 +70,23 @@ impl Browser {
         });
     }
 
+    pub fn resize(&self, width: u32, height: u32) {
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.send("goog/cdp/execute", &json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}))
+            .unwrap();
+    }
+
+    /// Waits for `expression` to be true.
+    #[track_caller]
+    pub fn expect(&self, expression: &str) {
+        wait_for(expression, || (self.evaluate(expression) == true).then_some(()));
+    }
+
+    pub fn screenshot(&self) -> Vec<u8> {
+        let taken = self.send("goog/cdp/execute", &json!({"cmd": "Page.captureScreenshot", "params": {}})).unwrap();
+        base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text(&taken["data"])).unwrap()
+    }
+
     pub fn press(&self, keys: &str) {
         let strokes: Vec<_> =
             keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key}))).collect();

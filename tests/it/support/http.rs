@@ -17,10 +17,15 @@ pub fn get(url: &str) -> Reply {
 }
 
 pub fn request(method: &str, url: &str, host: Option<&str>, body: &str) -> Reply {
+    request_with(method, url, host, "", body)
+}
+
+/// Each of `headers` ends its line.
+pub fn request_with(method: &str, url: &str, host: Option<&str>, headers: &str, body: &str) -> Reply {
     let (address, path) = url.strip_prefix("http://").and_then(|rest| rest.split_once('/')).expect("an http URL");
     let mut stream = TcpStream::connect(address).unwrap();
     let (host, length) = (host.unwrap_or(address), body.len());
-    let head = format!("{method} /{path} HTTP/1.1\r\nHost: {host}\r\nContent-Length: {length}\r\n");
+    let head = format!("{method} /{path} HTTP/1.1\r\nHost: {host}\r\n{headers}Content-Length: {length}\r\n");
     stream.write_all(format!("{head}Content-Type: application/json\r\n\r\n{body}").as_bytes()).unwrap();
     let (headers, body) = read_message(&stream);
     Reply { status: headers[9..12].parse().unwrap(), headers, body }
