@@ -54,7 +54,7 @@ fn viewer(tree: &Tree, files: &[String]) -> Result<()> {
     table(&["Viewer's first page, from a new server", "Median of 5"]);
     let measure = |name: &str| -> Result<()> {
         let id = tree.json(&["snapshot"])?["id"].as_str().context("no id")?.to_owned();
-        let samples = (0..5).map(|_| first_page(tree, &id)).collect::<Result<Samples>>()?;
+        let samples = (0..5).map(|_| first_page(tree, Some(&id))).collect::<Result<Samples>>()?;
         println!("| {name} | {} |", time(samples.median()));
         Ok(())
     };
@@ -69,14 +69,16 @@ fn viewer(tree: &Tree, files: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn first_page(tree: &Tree, step: &str) -> Result<std::time::Duration> {
+/// With no `step`, the page that the viewer opens on.
+pub fn first_page(tree: &Tree, step: Option<&str>) -> Result<std::time::Duration> {
     let mut server = Daemon(tree.wipsnap(&["ui", "--no-open"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
     let mut url = String::new();
     BufReader::new(server.0.stdout.as_mut().context("no output")?).read_line(&mut url)?;
     let (address, query) = url.trim().trim_start_matches("http://").split_once('/').context("no URL")?;
     let (started, mut page) = (Instant::now(), String::new());
     let mut stream = TcpStream::connect(address)?;
-    stream.write_all(format!("GET /{query}&step={step} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let step = step.map(|id| format!("&step={id}")).unwrap_or_default();
+    stream.write_all(format!("GET /{query}{step} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut page)?;
     ensure!(page.contains(" 200 OK") && page.contains("class=\"file"), "the page shows no file");
     Ok(started.elapsed())

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     lab::{self, Lab, Source, Tree, timed},
+    questions,
     samples::{Samples, megabytes, table, time},
 };
 
@@ -16,11 +17,13 @@ pub fn run() -> Result<()> {
     tree.commit_all()?;
     let (files, _watcher) = (tree.editable_files()?, tree.watch()?);
 
+    let (often, others) = files.split_first().context("there are no files")?;
+
     println!("\n## Losses on a long timeline");
     table(&["Snapshots", "`lost`", "Its memory", "`recover`", "Its memory"]);
     for count in 1..=30_000 {
         timed(&mut tree.hook("PreToolUse", count)?)?;
-        tree.edit(&files[count % files.len()])?;
+        tree.edit(if count % 150 == 0 { often } else { &others[count % others.len()] })?;
         timed(&mut tree.hook("PostToolUse", count)?)?;
         if [3000, 30_000].contains(&count) {
             tree.json(&["prune"])?;
@@ -28,6 +31,8 @@ pub fn run() -> Result<()> {
             println!("| {count} | {lost} | {recover} |");
         }
     }
+    questions::ask(&tree, often)?;
+    questions::undo_a_long_session(&tree, others)?;
     large_recovery(&lab)
 }
 

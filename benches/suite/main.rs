@@ -8,6 +8,7 @@ mod history;
 mod lab;
 mod losses;
 mod peers;
+mod questions;
 mod rescue;
 mod rivals;
 mod samples;
@@ -45,7 +46,7 @@ enum Benchmark {
     Peers,
     /// Hooks, `list`, memory, size and the viewer, up to 10,000 snapshots
     History,
-    /// `lost` and `recover`, up to 30,000 snapshots
+    /// `lost`, `recover`, `blame`, searches and the viewer, up to 30,000 snapshots
     Losses,
     /// How often this repository's own history, replayed as an agent's work, is called a loss
     Alarms,

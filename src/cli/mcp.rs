@@ -8,8 +8,9 @@ use super::{Done, context::Context};
 ///
 /// An agent's sandbox often keeps its shell from the store. `wipsnap install --mcp` registers this.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  wipsnap mcp")]
-#[command(after_help = "Examples:\n  wipsnap install claude --mcp\n  claude mcp add wipsnap -- wipsnap mcp")]
+#[command(
+    after_help = "Examples:\n  wipsnap install claude --mcp\n  wipsnap mcp                    what an agent then runs"
+)]
 pub struct Args;
 
 impl Args {
