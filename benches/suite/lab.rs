@@ -151,7 +151,7 @@ impl Tree {
             "hook_event_name": event, "session_id": "bench", "prompt_id": format!("turn{}", call / 20), "cwd": self.root,
             "tool_name": "Bash", "tool_input": {"command": "make fmt"}, "tool_use_id": format!("call{call}"),
         });
-        self.hook_with(&["claude"], &payload)
+        self.hook_with(&["claude", "--tell"], &payload)
     }
 
     pub fn hook_with(&self, arguments: &[&str], payload: &Value) -> Result<Command> {

@@ -3,6 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "benchmarks clear their own scratch folders")]
 
 mod chart;
+mod cold;
 mod fleet;
 mod history;
 mod lab;
@@ -26,7 +27,7 @@ struct Args {
     /// What to measure
     #[arg(default_value = "peers")]
     benchmarks: Vec<Benchmark>,
-    /// For `peers`: a folder, which is copied, or a number of files to generate
+    /// For `peers` and `cold`: a folder, which is copied, or a number of files to generate
     #[arg(long = "tree", value_name = "DIR|FILES", default_value = "17000")]
     trees: Vec<Source>,
     /// For `peers`: leave out the rivals whose names contain this
@@ -44,6 +45,10 @@ struct Args {
 enum Benchmark {
     /// Snapshots and restores beside git, Watchman and jj
     Peers,
+    /// The first hook in a checkout and in a new worktree, beside `git status`
+    Cold,
+    /// One watcher over 500 projects, and a folder of 200,000 ignored files
+    Crowds,
     /// Hooks, `list`, memory, size and the viewer, up to 10,000 snapshots
     History,
     /// `lost`, `recover`, `blame`, searches and the viewer, up to 30,000 snapshots
@@ -64,6 +69,8 @@ fn main() -> Result<()> {
         Benchmark::Peers => {
             args.trees.iter().try_for_each(|tree| peers::run(tree, &args.without, args.chart.as_deref()))
         }
+        Benchmark::Cold => args.trees.iter().try_for_each(cold::first_hooks),
+        Benchmark::Crowds => cold::crowds(),
         Benchmark::History => history::run(),
         Benchmark::Losses => losses::run(),
         Benchmark::Alarms => losses::count_alarms(),

@@ -17,6 +17,7 @@ use crate::sys::{
     file::{self, open_regular_target, options_with_mode},
     owner,
     stamp::Stamp,
+    sync,
 };
 
 /// Files that something was derived from, as they were just before it was.
@@ -94,11 +95,11 @@ pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> 
         let mut file = scratch::file_for(dir)?;
         file.write_all(bytes)?;
         if durability == Durability::Synced {
-            file.as_file().sync_all()?;
+            sync::file(file.as_file())?;
         }
         file.persist(path)?;
         if durability == Durability::Synced {
-            File::open(dir)?.sync_all()?;
+            sync::path(dir)?;
         }
         Ok(())
     };
@@ -130,12 +131,6 @@ pub fn write_packed(path: &Path, value: &impl Serialize, durability: Durability)
     let mut bytes = postcard::to_stdvec(value)?;
     bytes.extend(blake3::hash(&bytes).as_bytes());
     replace(path, &bytes, durability)
-}
-
-/// Gets files or folders onto the disk, in as few commits of the filesystem's journal as can be.
-pub fn sync_all<'a>(paths: impl Iterator<Item = &'a Path> + Clone) -> io::Result<()> {
-    paths.clone().try_for_each(|path| File::open(path).map(|opened| file::start_writeback(&opened)))?;
-    paths.into_iter().try_for_each(|path| File::open(path)?.sync_all())
 }
 
 /// The paths in `dir`, sorted; none if it cannot be listed.

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::dirty::Dirty;
 use crate::{
     base::files::{self, Sources},
-    git::{IgnoreSettings, Repository, Tracked},
+    git::{GitSettings, Repository, Spelling, Tracked},
     model::{RepoPath, RepoPathBuf},
     sys::{file, resources::release_free_memory},
 };
@@ -57,16 +57,16 @@ impl IgnoreFile {
     }
 
     /// The last line that matches `path`.
-    pub fn last_match(&self, path: &RepoPath, is_dir: bool, case: Case) -> Option<IgnoreLine<'_>> {
+    pub fn last_match(&self, path: &RepoPath, is_dir: bool, git: &GitRules) -> Option<IgnoreLine<'_>> {
         let parse = || gix::ignore::parse(&self.text, false).map(|(pattern, number, _)| (pattern, number)).collect();
-        let path = path.below(&self.base);
+        let path = git.spelling.of(path.below(&self.base));
         let name_start = path.rfind_byte(b'/').map(|slash| slash + 1);
         let matches = |(pattern, _): &&(Pattern, usize)| {
             pattern.matches_repo_relative_path(
-                path,
+                &path,
                 name_start,
                 Some(is_dir),
-                case,
+                git.case,
                 wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
             )
         };
@@ -82,6 +82,7 @@ pub struct GitRules {
     /// `info/exclude` and `core.excludesFile`, where they exist.
     pub exclude_files: [Option<IgnoreFile>; 2],
     pub case: Case,
+    pub spelling: Spelling,
     pub fingerprint: u64,
     sources: Sources,
     /// Read on first use, since a project that ignores nothing never needs it.
@@ -93,14 +94,15 @@ impl GitRules {
         let dir = top.on_disk(root);
         let repository = Repository::at(&dir);
         let mut sources = Sources::default();
-        let settings = IgnoreSettings::read(&dir, repository.as_ref(), &mut sources);
+        let settings = GitSettings::read(&dir, repository.as_ref(), &mut sources);
         let read = |path: &Path| {
             Some(IgnoreFile::new(top, path.to_owned(), files::read_limited(path, MAX_IGNORE_FILE_BYTES).ok()?))
         };
         let exclude_files = settings.exclude_files.map(|path| read(&path?));
         let texts = exclude_files.each_ref().map(|file| file.as_ref().map(|file| &file.text));
         Self {
-            fingerprint: fingerprint(&(texts, settings.ignore_case, repository.is_some())),
+            fingerprint: fingerprint(&(texts, settings.ignore_case, settings.spelling, repository.is_some())),
+            spelling: settings.spelling,
             top: top.to_owned(),
             repository,
             exclude_files,
@@ -112,7 +114,7 @@ impl GitRules {
 
     /// Whether git tracks the file at `path`, or any file in the directory there.
     pub fn tracks(&self, path: &RepoPath, is_dir: bool) -> bool {
-        let path = path.below(&self.top);
+        let path = &*self.spelling.of(path.below(&self.top));
         let tracked = self.tracked.get_or_init(|| self.read_tracked()).0.as_ref();
         tracked.is_some_and(|tracked| if is_dir { tracked.contains_within(path) } else { tracked.contains(path) })
     }
@@ -138,7 +140,11 @@ impl GitRules {
         if let Some((before, _)) = self.tracked.get() {
             match (before, &fresh.tracked.get_or_init(|| fresh.read_tracked()).0) {
                 (Some(before), Some(now)) => {
-                    before.differences(now).into_iter().for_each(|path| dirty.insert(&self.top.join(path)))
+                    for path in before.differences(now) {
+                        // The disk may spell such a name otherwise, which only a listing shows.
+                        let is_doubtful = self.spelling != Spelling::AsFound && !path.is_ascii();
+                        dirty.insert(&if is_doubtful { self.top.clone() } else { self.top.join(path) });
+                    }
                 }
                 (None, None) => {}
                 _ => dirty.insert(&self.top),

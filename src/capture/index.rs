@@ -95,7 +95,8 @@ pub(super) enum Trust {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Content {
     pub blob: Oid,
-    /// The start of its blake3 hash, which recognizes unchanged content without the store.
+    /// The start of its blake3 hash, which recognizes unchanged content without the store. All zeroes if git
+    /// supplied the id.
     pub fingerprint: [u8; 16],
     pub lines: u32,
 }
@@ -271,6 +272,11 @@ impl Index {
             }
         });
         Totals { files, lines }
+    }
+
+    /// Whether it has never seen the disk.
+    pub fn is_blank(&self) -> bool {
+        self.walked_at == 0
     }
 
     /// Whether the last look at the disk began before `time`, on the clock of file times.

@@ -38,6 +38,7 @@ pub use self::{
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
 use crate::{
+    git::CleanFiles,
     model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
     objects::Sink,
     settings::Settings,
@@ -52,6 +53,8 @@ pub struct Scanner {
     /// Until one walk has seen everything, no dirty set can be trusted to be complete.
     has_walked_everything: bool,
     pub leeway: Leeway,
+    /// Spares the next capture from hashing the files that git has.
+    pub clean_files: Option<CleanFiles>,
     /// The index is not as it was loaded or saved.
     pub has_unsaved_changes: bool,
     pub index: Index,
@@ -77,6 +80,7 @@ impl Scanner {
             git_rules: GitRulesCache::default(),
             has_walked_everything: false,
             leeway: Leeway::default(),
+            clean_files: None,
             has_unsaved_changes: false,
             index,
         }
@@ -89,6 +93,7 @@ impl Scanner {
             dirty = Dirty::everything();
         }
         self.add_unseen_changes(&mut dirty);
+        let clean_files = self.clean_files.take();
         let (mut files_read, mut arrivals) = (0, Vec::new());
         let previous_look = self.index.walked_at - file_clock::FILE_TIME_LAG;
         if !dirty.is_empty() {
@@ -103,7 +108,8 @@ impl Scanner {
         if self.index.root.is_touched() {
             self.has_unsaved_changes = true;
             runaway::contain(&mut self.index.root, &self.rules.settings, self.leeway, &self.git_rules)?;
-            files_read = Reader::new(&self.root, &self.rules, &self.git_rules, sink)
+            let Self { root, rules, git_rules, .. } = self;
+            files_read = Reader { root, rules, git_rules, sink, clean_files: clean_files.as_ref() }
                 .read_stale(&mut self.index.root, observer)?;
         }
         let [files, marks] = [Layer::Files, Layer::Marks].map(|layer| trees::write(&mut self.index.root, layer, sink));

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     base::{error::IfPresent, on_all_cores},
+    git::CleanFiles,
     model::{ObjectKind, RepoPath, RepoPathBuf, SkipReason, count_lines},
     objects::Sink,
     sys::{bytes, file, file_clock, resources::is_exhaustion, stamp::Stamp},
@@ -32,17 +33,14 @@ const PARALLEL_FROM: usize = 32;
 const TICK: Duration = Duration::from_millis(11);
 
 pub struct Reader<'a> {
-    root: &'a Path,
-    rules: &'a Rules,
-    git_rules: &'a GitRulesCache,
-    sink: &'a dyn Sink,
+    pub root: &'a Path,
+    pub rules: &'a Rules,
+    pub git_rules: &'a GitRulesCache,
+    pub sink: &'a dyn Sink,
+    pub clean_files: Option<&'a CleanFiles>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(root: &'a Path, rules: &'a Rules, git_rules: &'a GitRulesCache, sink: &'a dyn Sink) -> Self {
-        Self { root, rules, git_rules, sink }
-    }
-
+impl Reader<'_> {
     /// Reads every stale file and returns how many there were.
     pub fn read_stale(&self, root: &mut Dir, observer: &dyn Observer) -> Result<usize> {
         let mut stale = Vec::new();
@@ -97,21 +95,27 @@ impl<'a> Reader<'a> {
         if is_secret && (key == PrivateKey::AtStart || !is_tracked()) {
             return left_out(SkipReason::Secret, by_content, stamp);
         }
-        let fingerprint = fingerprint(buffer);
-        let content = match file.content {
-            Some(known) if known.fingerprint == fingerprint => known,
-            _ => {
-                let lines = u32::try_from(count_lines(buffer)).unwrap_or(u32::MAX);
-                Content { blob: self.sink.put(ObjectKind::Blob, buffer)?, fingerprint, lines }
-            }
-        };
         Ok(Node::File(File {
             stamp,
-            content: Some(content),
+            content: Some(self.store(path, stamp, buffer, file.content)?),
             trust: if is_racy { Trust::Suspect } else { Trust::Settled },
             needs_tracking: file.needs_tracking || is_secret,
             has_private_key: key != PrivateKey::None,
         }))
+    }
+
+    /// Stores `bytes`, unless they are what the file held `before`, or git knows their id and the store has it.
+    fn store(&self, path: &RepoPath, stamp: Stamp, bytes: &[u8], before: Option<Content>) -> Result<Content> {
+        let lines = || u32::try_from(count_lines(bytes)).unwrap_or(u32::MAX);
+        let from_git = self.clean_files.and_then(|clean| clean.id_of(path, stamp, bytes));
+        if let Some(blob) = from_git.filter(|blob| self.sink.is_packed(*blob)) {
+            return Ok(Content { blob, fingerprint: Default::default(), lines: lines() });
+        }
+        let fingerprint = fingerprint(bytes);
+        match before {
+            Some(known) if known.fingerprint == fingerprint => Ok(known),
+            _ => Ok(Content { blob: self.sink.put(ObjectKind::Blob, bytes)?, fingerprint, lines: lines() }),
+        }
     }
 }
 

@@ -163,7 +163,7 @@ impl Scope<'_> {
         }
         let nearest_first = std::iter::successors(self.ignore_files, |chain| chain.outer).map(|chain| &chain.file);
         let mut files = nearest_first.chain(self.git.exclude_files.iter().flatten());
-        let line = files.find_map(|file| file.last_match(path, is_dir, self.git.case))?;
+        let line = files.find_map(|file| file.last_match(path, is_dir, &self.git))?;
         (!line.takes_back).then_some(Rule::Ignore(line))
     }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::index::{CachedTree, Dir, Entry, File, Node};
 use crate::{
     model::{FileKind, Layer, Mark, Mode, ObjectKind, Oid, Version},
-    objects::{Sink, TreeBuilder, mark_name},
+    objects::{Sink, TreeBuilder, mark_name, write_sharded},
 };
 
 /// Writes one layer's trees and returns the root's id.
@@ -38,7 +38,10 @@ impl TreeWriter<'_> {
                 builder.add(name, mode, id);
             }
         }
-        let id = builder.write(self.sink, cached.id)?;
+        let id = match self.layer {
+            Layer::Ignored => write_sharded(builder, self.sink, cached.id)?,
+            Layer::Files | Layer::Marks => builder.write(self.sink, cached.id)?,
+        };
         *dir.tree(self.layer) = CachedTree { id, is_current: true };
         Ok(id)
     }

@@ -9,17 +9,25 @@ use super::{
 };
 use crate::{
     base::text,
-    ops::doctor::{self, Finding},
+    ops::{
+        doctor::{self, Finding},
+        self_test,
+    },
 };
 
 /// Check the set-up, and say how to mend it
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  wipsnap doctor")]
-pub struct Args {}
+#[command(after_help = "Examples:\n  wipsnap doctor\n  wipsnap doctor --self-test")]
+pub struct Args {
+    /// Destroy and recover files in a scratch folder on this project's filesystem
+    #[arg(long)]
+    self_test: bool,
+}
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let findings = doctor::Request.run(&context.caller);
+        let caller = &context.caller;
+        let findings = if self.self_test { self_test::Request.run(caller)? } else { doctor::Request.run(caller) };
         context.print(&findings, || findings.iter().try_for_each(print))?;
         Ok(Done::unless(findings.iter().any(|finding| finding.status == doctor::Level::Problem)))
     }

@@ -57,6 +57,11 @@ fn print_summary(status: &status::Reply) -> Result<()> {
     }
     let snapshots = text::count(status.snapshots, "snapshot");
     say!("Store     {} ({snapshots}, {})", text::path(&status.store), text::size(status.bytes));
+    if status.is_borrowing {
+        say!(
+            "          it shares git's packs, by hard links, until a compaction in the background or `wipsnap prune` ends"
+        );
+    }
     if let Some(overrun) = &status.over_budget {
         say!("          {}", paint(RED, &overrun.description));
     }

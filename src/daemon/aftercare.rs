@@ -2,17 +2,21 @@
 //! and starting retention when that is due.
 
 use std::{
-    thread::{self, JoinHandle},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender};
+use tokio::{
+    sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    task::JoinHandle,
+    time::{timeout, timeout_at},
+};
 
 use super::{
     background,
     note::{Log, Note},
-    pusher::Pusher,
+    shared::Shared,
 };
 use crate::{
     base::error,
@@ -22,7 +26,7 @@ use crate::{
     model::Snapshot,
     project::{Project, failures},
     record::Backlog,
-    sys::resources::{release_free_memory, yield_to_other_threads},
+    sys::resources::release_free_memory,
     timeline::Timeline,
 };
 
@@ -65,60 +69,24 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
     Ok(())
 }
 
-/// Does a watcher's aftercare on two threads, so that no request waits for a sync, and no sync waits
+/// Does a watcher's aftercare in two stages, so that no request waits for a sync, and no sync waits
 /// for the review of a large step.
 pub struct Aftercare {
-    queue: Sender<(Project, Backlog)>,
-    syncing: JoinHandle<()>,
-    /// Disconnects when the last review is done.
-    reviewing: Receiver<()>,
+    queue: UnboundedSender<(Project, Backlog)>,
+    syncing: JoinHandle<Result<()>>,
+    reviewing: JoinHandle<()>,
 }
 
+type Synced = (Project, Timeline, Vec<Snapshot>);
+
 impl Aftercare {
-    pub fn start(log: Option<Log>, pusher: Pusher) -> Result<Self> {
-        let (queue, batches) = crossbeam_channel::unbounded::<(Project, Backlog)>();
-        let (to_review, synced) = crossbeam_channel::unbounded::<(Project, Timeline, Vec<Snapshot>)>();
-        let sync_log = log.clone();
-        let keep_syncing = move || {
-            // What could not be synced stays in the batch, so that nothing later is marked as synced before it.
-            let mut unsynced: Option<Backlog> = None;
-            while let Ok((project, mut batch)) = batches.recv() {
-                if let Some(mut earlier) = unsynced.take() {
-                    earlier.absorb(batch);
-                    batch = earlier;
-                }
-                let window_end = Instant::now() + BATCH_WINDOW;
-                while let Ok((_, later)) = batches.recv_deadline(window_end) {
-                    batch.absorb(later);
-                }
-                pusher.schedule(&project, &batch.timeline.store);
-                match sync(&project, &mut batch) {
-                    Ok(snapshots) => drop(to_review.send((project, batch.timeline, snapshots))),
-                    Err(error) => {
-                        report(&project, &batch.timeline, &error, sync_log.as_ref());
-                        unsynced = Some(batch);
-                    }
-                }
-            }
-        };
-        let (alive, reviewing) = crossbeam_channel::bounded(0);
-        let keep_reviewing = move || {
-            let _alive: Sender<()> = alive;
-            yield_to_other_threads();
-            while let Ok((project, timeline, mut snapshots)) = synced.recv() {
-                snapshots.extend(synced.try_iter().flat_map(|(_, _, later)| later));
-                let started = Instant::now();
-                if let Err(error) = review(&project, &timeline, &snapshots, log.as_ref()) {
-                    report(&project, &timeline, &error, log.as_ref());
-                }
-                if started.elapsed() > LARGE_REVIEW {
-                    release_free_memory();
-                }
-            }
-        };
-        let named = |name: &str| thread::Builder::new().name(name.into());
-        named("review").spawn(keep_reviewing)?;
-        Ok(Self { queue, syncing: named("sync").spawn(keep_syncing)?, reviewing })
+    pub fn start(shared: &Arc<Shared>) -> Self {
+        let ((queue, batches), (to_review, synced)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        Self {
+            queue,
+            syncing: shared.crew.spawn(keep_syncing(batches, to_review, shared.clone())),
+            reviewing: shared.crew.spawn(keep_reviewing(synced, shared.clone())),
+        }
     }
 
     pub fn take(&self, project: &Project, backlog: Backlog) {
@@ -126,10 +94,62 @@ impl Aftercare {
     }
 
     /// Returns when everything has been synced, and logged unless nobody reads the log.
-    pub fn finish(self) {
+    pub async fn finish(self) {
         drop(self.queue);
-        let _ = self.syncing.join();
-        let _ = self.reviewing.recv_timeout(LAST_REVIEW_PATIENCE);
+        let _ = self.syncing.await;
+        let _ = timeout(LAST_REVIEW_PATIENCE, self.reviewing).await;
+    }
+}
+
+async fn keep_syncing(
+    mut batches: UnboundedReceiver<(Project, Backlog)>,
+    to_review: UnboundedSender<Synced>,
+    shared: Arc<Shared>,
+) -> Result<()> {
+    // What could not be synced stays in the batch, so that nothing later is marked as synced before it.
+    let mut unsynced: Option<Backlog> = None;
+    while let Some((project, mut batch)) = batches.recv().await {
+        if let Some(mut earlier) = unsynced.take() {
+            earlier.absorb(batch);
+            batch = earlier;
+        }
+        let window_end = Instant::now() + BATCH_WINDOW;
+        while let Ok(Some((_, later))) = timeout_at(window_end.into(), batches.recv()).await {
+            batch.absorb(later);
+        }
+        let (log, pusher, to_review) = (shared.log.clone(), shared.pusher.clone(), to_review.clone());
+        let job = move || {
+            pusher.schedule(&project, &batch.timeline.store);
+            match sync(&project, &mut batch) {
+                Ok(snapshots) => drop(to_review.send((project, batch.timeline, snapshots))),
+                Err(error) => {
+                    report(&project, &batch.timeline, &error, log.as_ref());
+                    return Some(batch);
+                }
+            }
+            None
+        };
+        unsynced = shared.crew.work(job).await?;
+    }
+    Ok(())
+}
+
+async fn keep_reviewing(mut synced: UnboundedReceiver<Synced>, shared: Arc<Shared>) {
+    while let Some((project, timeline, mut snapshots)) = synced.recv().await {
+        while let Ok((_, _, later)) = synced.try_recv() {
+            snapshots.extend(later);
+        }
+        let log = shared.log.clone();
+        let job = move || {
+            let started = Instant::now();
+            if let Err(error) = review(&project, &timeline, &snapshots, log.as_ref()) {
+                report(&project, &timeline, &error, log.as_ref());
+            }
+            if started.elapsed() > LARGE_REVIEW {
+                release_free_memory();
+            }
+        };
+        let _ = shared.crew.work_unhurried(job).await;
     }
 }
 

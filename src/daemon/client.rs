@@ -15,6 +15,7 @@ use super::{
 use crate::{
     base::{error, lock::PATIENCE},
     capture::{Dirty, Observer, Skipped, Unobserved},
+    maintain::prune,
     model::{SkipReason, Trigger},
     project::{Project, failures},
     record::{Outcome, Recorder},
@@ -49,6 +50,10 @@ pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> 
 /// As [`record`], but by a scan that trusts no event, and synced before it returns.
 pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
     let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
+    // The snapshot is whole without this.
+    if let Err(error) = prune::stop_borrowing(&recorder.timeline.store) {
+        failures::report(project, failures::Source::Retention, &error::describe(&error));
+    }
     aftercare::finish(project, &mut recorder.take_backlog())?;
     save_index(&mut recorder);
     finish_rescuing(&mut recorder);

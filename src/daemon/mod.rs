@@ -5,6 +5,7 @@ mod aftercare;
 mod background;
 mod client;
 mod coverage;
+mod crew;
 mod errands;
 mod health;
 mod metrics;
@@ -16,6 +17,7 @@ mod shared;
 mod supervisor;
 mod suspicion;
 mod worker;
+mod worker_loop;
 
 pub use self::{
     background::{LEASH_FLAG, spawn_leashed_watcher},

@@ -17,7 +17,7 @@ use crate::{
 
 /// A client and a watcher that differ in this do not understand each other, and the client scans.
 const VERSION: u32 = 1;
-const MAX_MESSAGE_BYTES: u64 = 8 << 20;
+pub const MAX_MESSAGE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {

@@ -1,10 +1,16 @@
 //! Being a timeline's one watcher: its lock and its socket.
 
-use std::{path::PathBuf, thread, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
 
 use super::{
+    crew::Crew,
     health::SharedHealth,
     protocol::{self, Request, Response, WatcherInfo},
 };
@@ -17,7 +23,7 @@ use crate::{
     },
     sys::{
         file::FileAt,
-        socket::{Leash, Listener, Stream},
+        socket::{self, Listener, Stream, Visitor},
     },
     timeline::Timeline,
 };
@@ -55,7 +61,7 @@ pub fn is_taken(timeline: &Timeline, by_background: bool) -> bool {
 /// Listens on a timeline's socket until it is dropped.
 pub struct Server {
     socket: PathBuf,
-    _leash: Leash,
+    accepting: JoinHandle<Result<()>>,
 }
 
 impl Server {
@@ -63,34 +69,45 @@ impl Server {
     /// request goes to `handle`.
     pub fn start(
         timeline: &Timeline,
+        crew: &Crew,
         health: SharedHealth,
         handle: impl Fn(Request, Stream) + Send + 'static,
     ) -> Result<Self> {
         let socket = protocol::socket_in(&timeline.dir);
         // We hold the watcher's lock, so a socket that is there was left by a killed one.
-        let bound = scratch::discard(&socket).and_then(|()| Listener::bind(&socket));
-        let (listener, _leash) = bound.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
-        thread::Builder::new().name("socket".into()).spawn(move || {
-            while let Some(accepted) = listener.accept() {
-                let Ok(stream) = accepted else {
+        let bound = scratch::discard(&socket).and_then(|()| socket::bind(&socket));
+        let bound = bound.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
+        let accepting = crew.spawn(async move {
+            let listener = Listener::from_std(bound)?;
+            loop {
+                let Ok((visitor, _)) = listener.accept().await else {
                     // Out of descriptors, most likely. Clients scan meanwhile.
-                    thread::sleep(CLIENT_PATIENCE);
+                    sleep(CLIENT_PATIENCE).await;
                     continue;
                 };
-                let _ = stream.set_read_timeout(Some(CLIENT_PATIENCE));
-                match protocol::receive(&stream) {
-                    Ok(Request::Ping) => drop(protocol::send(&stream, &Response::Pong(health.lock().info.clone()))),
-                    Ok(request) => handle(request, stream),
-                    Err(_) => {}
+                match timeout(CLIENT_PATIENCE, hear(visitor)).await {
+                    Ok(Ok((Request::Ping, stream))) => {
+                        drop(protocol::send(&stream, &Response::Pong(health.lock().info.clone())))
+                    }
+                    Ok(Ok((request, stream))) => handle(request, stream),
+                    Ok(Err(_)) | Err(_) => {}
                 }
             }
-        })?;
-        Ok(Self { socket, _leash })
+        });
+        Ok(Self { socket, accepting })
     }
+}
+
+/// A client's request, and the stream to answer on. An answer is short, so writing it never has to wait.
+async fn hear(mut visitor: Visitor) -> Result<(Request, Stream)> {
+    let mut line = Vec::new();
+    BufReader::new(&mut visitor).take(protocol::MAX_MESSAGE_BYTES).read_until(b'\n', &mut line).await?;
+    Ok((protocol::receive(line.as_slice())?, visitor.into_std()?))
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.accepting.abort();
         let _ = scratch::discard(&self.socket);
     }
 }

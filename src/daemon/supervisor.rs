@@ -14,12 +14,14 @@ use anyhow::Result;
 
 use super::{
     coverage::Coverage,
+    crew::Crew,
     metrics::{self, Watched},
     note::{self, Log, Note},
     pusher::Pusher,
     server,
     shared::{Event, Shared},
-    worker::{self, Handle, Message},
+    worker::Message,
+    worker_loop::{self, Handle},
 };
 use crate::{
     base::error,
@@ -90,6 +92,7 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
     let shared = Arc::new(Shared {
         is_background,
         log,
+        crew: Crew::start()?,
         hubs: Hubs::default(),
         pusher,
         latency: metrics::latency_histogram(),
@@ -145,7 +148,7 @@ impl Supervisor {
     fn start(&mut self, project: Project) -> Result<()> {
         let root = project.root.clone();
         if !self.workers.contains_key(&root) {
-            let worker = worker::start(project, &self.shared)?;
+            let worker = worker_loop::start(project, &self.shared)?;
             self.watched.lock().insert(root.clone(), worker.health.clone());
             self.refusals.remove(&root);
             self.workers.insert(root, worker);
@@ -156,7 +159,7 @@ impl Supervisor {
     /// Starts and stops workers as directories come and go. Returns false if it is time to exit.
     fn reconcile(&mut self) -> bool {
         let wanted = self.coverage.wanted();
-        let ended: Vec<_> = self.workers.extract_if(.., |_, worker| worker.thread.is_finished()).collect();
+        let ended: Vec<_> = self.workers.extract_if(.., |_, worker| worker.has_ended()).collect();
         for (root, _) in &ended {
             self.watched.lock().remove(root);
             // Its store was deleted or its settings changed. The next hook starts a new watcher if one is wanted.
@@ -207,7 +210,7 @@ impl Supervisor {
     /// Has every worker take a final snapshot, and pushes once more.
     fn stop(self) {
         self.workers.values().for_each(|worker| drop(worker.messages.send(Message::Stop)));
-        self.workers.into_values().for_each(|worker| drop(worker.thread.join()));
+        self.workers.into_values().for_each(Handle::wait);
         self.shared.pusher.finish();
     }
 

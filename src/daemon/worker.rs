@@ -1,27 +1,24 @@
-//! One project's watcher: one loop over one closed set of messages, and a few timers.
+//! One project's watcher: what it does for each of a closed set of messages, and for a few timers.
 
 use std::{
     collections::BTreeSet,
     sync::Arc,
-    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
-use crossbeam_channel::{Receiver, Sender};
 
 use super::{
     aftercare::Aftercare,
     errands::Errands,
-    health::{Health, SharedHealth},
+    health::SharedHealth,
     note::{self, Note},
-    protocol::{self, Request, Response, WatcherInfo},
-    server::{self, Server},
+    protocol::{self, Response},
     shared::{Event, Shared},
     suspicion::with_suspicion,
 };
 use crate::{
-    base::{DEEP_STACK, error, lock::Lock, text},
+    base::{error, text},
     capture::{Dirty, runaway_warning},
     model::{RepoPathBuf, SkipReason, Trigger},
     project::{Project, failures},
@@ -42,6 +39,9 @@ const SAVE_AFTER: Duration = Duration::from_secs(20);
 const AFTERCARE_EVERY: Duration = Duration::from_secs(600);
 
 pub enum Message {
+    Begin {
+        socket_failure: Option<String>,
+    },
     Record(DirId, Trigger, Stream),
     Tend(Stream),
     /// Files have changed, so the timers may be due sooner.
@@ -50,14 +50,7 @@ pub enum Message {
     Stop,
 }
 
-/// The supervisor's end of a worker.
-pub struct Handle {
-    pub messages: Sender<Message>,
-    pub health: SharedHealth,
-    pub thread: JoinHandle<()>,
-}
-
-struct Worker {
+pub struct Worker {
     recorder: Recorder,
     watch: Watch,
     errands: Errands,
@@ -88,64 +81,53 @@ enum Look {
     Everywhere,
 }
 
-/// Starts watching `project`, or fails if another watcher has it.
-pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
-    project.check_capturable()?;
-    let mut recorder = Recorder::open(project)?;
-    recorder.keeper.start_holding_files();
-    let info = WatcherInfo { pid: std::process::id(), is_background: shared.is_background, ..WatcherInfo::default() };
-    let lock = server::claim(&recorder.timeline, &info)?;
-    let health = Health::shared(info, recorder.timeline.store.folder.clone());
-    let (messages, inbox) = crossbeam_channel::unbounded();
-
-    let (to_worker, supervisor) = (messages.clone(), shared.clone());
-    let server = Server::start(&recorder.timeline, health.clone(), move |request, stream| match request {
-        Request::RecordIn(dir, trigger) => drop(to_worker.send(Message::Record(dir, trigger, stream))),
-        Request::Tend => drop(to_worker.send(Message::Tend(stream))),
-        Request::Yield if supervisor.is_background => drop(supervisor.events.send(Event::Stop)),
-        Request::Yield | Request::Ping => {}
-    });
-    let to_worker = messages.clone();
-    let watch = Watch::start(&shared.hubs, &recorder.project.root, recorder.project.settings().poll, move || {
-        drop(to_worker.send(Message::Wake))
-    });
-    let (aftercare, shared, own_health) =
-        (Aftercare::start(shared.log.clone(), shared.pusher.clone())?, shared.clone(), health.clone());
-    let run = move || {
+impl Worker {
+    pub fn new(recorder: Recorder, watch: Watch, shared: Arc<Shared>, health: SharedHealth) -> Self {
         let now = Instant::now();
-        let (next_tick, next_sweep, next_aftercare, retry_at) = (now, now, now, now);
-        let root_identity = None;
-        Worker {
+        Self {
             recorder,
             watch,
             errands: Errands::default(),
-            aftercare,
+            aftercare: Aftercare::start(&shared),
             shared,
-            health: own_health,
-            root_identity,
+            health,
+            root_identity: None,
             is_outdated: false,
             next_poll: now,
-            next_tick,
-            next_sweep,
-            next_aftercare,
-            retry_at,
+            next_tick: now,
+            next_sweep: now,
+            next_aftercare: now,
+            retry_at: now,
             last_failure: None,
             runaways: BTreeSet::new(),
         }
-        .run(&inbox, server, lock);
-    };
-    Ok(Handle {
-        messages,
-        health,
-        thread: thread::Builder::new().name("worker".into()).stack_size(DEEP_STACK).spawn(run)?,
-    })
-}
+    }
 
-impl Worker {
-    fn run(mut self, inbox: &Receiver<Message>, server: Result<Server>, lock: Lock) {
+    /// Deals with `message`, and with the timers that are due. Returns false if it is time to end.
+    pub fn handle(&mut self, message: Message) -> bool {
+        match message {
+            Message::Begin { socket_failure } => self.begin(socket_failure),
+            // Closing the stream has the client scan for itself.
+            Message::Record(dir, ..) if DirId::of(&self.recorder.project.root) != Some(dir) => {}
+            Message::Record(_, trigger, stream) => self.answer(&trigger, &stream),
+            Message::Tend(stream) => {
+                self.tend_held_files();
+                let _ = protocol::send(&stream, &Response::Tended);
+            }
+            Message::Reload => {
+                self.reload_settings();
+                self.snapshot(&Trigger::Idle, Look::Everywhere);
+            }
+            Message::Stop => return false,
+            Message::Wake => {}
+        }
+        self.run_timers()
+    }
+
+    fn begin(&mut self, socket_failure: Option<String>) {
         // A sandbox may deny sockets. Hooks then scan for themselves, and the rest works as ever.
-        if let Err(error) = &server {
-            self.complain(&format!("{error:#}; it still records when idle, and hooks scan the project"));
+        if let Some(failure) = socket_failure {
+            self.complain(&format!("{failure}; it still records when idle, and hooks scan the project"));
         }
         self.note_environment();
         self.warn_about_settings(&self.recorder.project.loaded);
@@ -154,50 +136,28 @@ impl Worker {
         self.say(Note::Watching);
         let _ = self.shared.events.send(Event::Ready);
         self.save_index();
-        loop {
-            match inbox.recv_deadline(self.next_deadline()) {
-                // Closing the stream has the client scan for itself.
-                Ok(Message::Record(dir, ..)) if DirId::of(&self.recorder.project.root) != Some(dir) => {}
-                Ok(Message::Tend(stream)) => {
-                    self.tend_held_files();
-                    let _ = protocol::send(&stream, &Response::Tended);
-                }
-                Ok(Message::Record(_, trigger, stream)) => {
-                    let outcome = self
-                        .attempt(&trigger, Look::Completely)
-                        .map(|outcome| with_suspicion(outcome, &trigger, &self.recorder));
-                    let _ = protocol::send(
-                        &stream,
-                        &outcome.as_ref().map_or(Response::Failed, |outcome| Response::Recorded(*outcome)),
-                    );
-                    self.health.lock().last_used = Instant::now();
-                    self.conclude(outcome);
-                }
-                Ok(Message::Reload) => {
-                    self.reload_settings();
-                    self.snapshot(&Trigger::Idle, Look::Everywhere);
-                }
-                Ok(Message::Stop) => break,
-                Ok(Message::Wake) | Err(_) => {}
-            }
-            if !self.run_timers() {
-                break;
-            }
-        }
-        // From here on clients scan for themselves, and so do those still in the queue.
-        drop(server);
-        inbox.try_iter().for_each(drop);
+    }
+
+    fn answer(&mut self, trigger: &Trigger, client: &Stream) {
+        let outcome = self.attempt(trigger, Look::Completely);
+        let outcome = outcome.map(|outcome| with_suspicion(outcome, trigger, &self.recorder));
+        let _ = protocol::send(client, &outcome.as_ref().map_or(Response::Failed, |it| Response::Recorded(*it)));
+        self.health.lock().last_used = Instant::now();
+        self.conclude(outcome);
+    }
+
+    /// Takes a last snapshot. What it returns has yet to get that onto the disk.
+    pub fn end(mut self) -> Aftercare {
         if self.recorder.timeline.dir.exists() && !self.is_outdated {
             self.snapshot(&Trigger::Idle, Look::Completely);
             self.save_index();
         }
         self.tend_held_files();
         self.errands.finish();
-        self.aftercare.finish();
-        drop(lock);
+        self.aftercare
     }
 
-    fn next_deadline(&self) -> Instant {
+    pub fn next_deadline(&self) -> Instant {
         let timers = [self.idle_deadline(), self.poll_deadline()].into_iter().flatten();
         timers.fold(self.next_sweep, Instant::min).max(self.retry_at).min(self.next_tick)
     }

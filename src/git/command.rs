@@ -73,6 +73,8 @@ impl Git {
             "core.hooksPath=/dev/null",
             "core.fsmonitor=false",
             "core.fsync=all",
+            // On macOS the default leaves what is written in the drive's cache.
+            "core.fsyncMethod=fsync",
             "gc.auto=0",
             "maintenance.auto=false",
         ] {

@@ -1,12 +1,17 @@
 //! Asking the user's repository which versions of a file it has.
 
-use std::{cell::OnceCell, collections::BTreeSet, fs};
+use std::{borrow::Cow, cell::OnceCell, collections::BTreeSet, fs};
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{repository::Repository, tracked::read_index};
+use super::{
+    config::{GitSettings, Spelling},
+    repository::Repository,
+    tracked::read_index,
+};
 use crate::{
+    base::files::Sources,
     model::{FileKind, HashKind, ObjectKind, Oid, RepoPath},
     objects::Objects,
     sys::stamp::Stamp,
@@ -23,6 +28,7 @@ pub struct Committed {
     safe_commits: OnceCell<Vec<Oid>>,
     moves: OnceCell<Vec<Move>>,
     index: OnceCell<Option<gix::index::File>>,
+    spelling: OnceCell<Spelling>,
 }
 
 /// One line of `HEAD`'s reflog.
@@ -45,7 +51,19 @@ impl BlobIds {
 impl Committed {
     pub fn open(repository: Repository) -> Self {
         let objects = repository.objects();
-        Self { repository, objects, safe_commits: OnceCell::new(), moves: OnceCell::new(), index: OnceCell::new() }
+        Self {
+            repository,
+            objects,
+            safe_commits: OnceCell::new(),
+            moves: OnceCell::new(),
+            index: OnceCell::new(),
+            spelling: OnceCell::new(),
+        }
+    }
+
+    fn spelled<'a>(&self, path: &'a RepoPath) -> Cow<'a, RepoPath> {
+        let read = || GitSettings::read(self.repository.anchor(), Some(&self.repository), &mut Sources::default());
+        if path.is_ascii() { Cow::Borrowed(path) } else { self.spelling.get_or_init(|| read().spelling).of(path) }
     }
 
     pub fn ids_of(&self, content: &[u8]) -> Result<BlobIds> {
@@ -72,24 +90,28 @@ impl Committed {
 
     /// The blob at `path` in `commit`, if that can still be read.
     pub fn blob_at(&self, commit: Oid, path: &RepoPath) -> Option<Oid> {
-        let (mode, id) = self.objects.entry(self.objects.commit(commit).ok()?.tree, path).ok()??;
+        let (mode, id) = self.objects.entry(self.objects.commit(commit).ok()?.tree, &self.spelled(path)).ok()??;
         FileKind::of_tree_mode(mode).map(|_| id)
     }
 
     /// Whether `commit` has a file or a folder at `path`.
     pub fn has_entry(&self, commit: Oid, path: &RepoPath) -> bool {
-        self.objects.commit(commit).and_then(|it| self.objects.entry(it.tree, path)).is_ok_and(|entry| entry.is_some())
+        self.objects
+            .commit(commit)
+            .and_then(|it| self.objects.entry(it.tree, &self.spelled(path)))
+            .is_ok_and(|entry| entry.is_some())
     }
 
     /// The blob that is staged at `path`.
     pub fn staged(&self, path: &RepoPath) -> Option<Oid> {
         let index = self.index.get_or_init(|| read_index(&self.repository)).as_ref()?;
-        Some(Oid(index.entry_by_path(path)?.id))
+        Some(Oid(index.entry_by_path(&self.spelled(path))?.id))
     }
 
     /// The blob that is staged at `path`, if git takes the file with this stamp to be unchanged from it.
     pub fn staged_as(&self, path: &RepoPath, file: Stamp) -> Option<Oid> {
-        let entry = self.index.get_or_init(|| read_index(&self.repository)).as_ref()?.entry_by_path(path)?;
+        let entry =
+            self.index.get_or_init(|| read_index(&self.repository)).as_ref()?.entry_by_path(&self.spelled(path))?;
         let mtime = i64::from(entry.stat.mtime.secs) * 1_000_000_000 + i64::from(entry.stat.mtime.nsecs);
         // The index has only the low half of a size.
         (mtime == file.mtime && entry.stat.size == file.size as u32).then_some(Oid(entry.id))

@@ -1,25 +1,51 @@
-//! The parts of git's configuration that decide what git ignores.
+//! The parts of git's configuration that decide what git ignores, how it spells names, and whether it changes content.
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use gix::config::{
     File as Config, Source,
     file::{Metadata, includes, init},
     path::interpolate,
 };
+use unicode_normalization::UnicodeNormalization;
 
 use super::repository::Repository;
-use crate::base::{files::Sources, paths::user_home};
+use crate::{
+    base::{files::Sources, paths::user_home},
+    model::RepoPath,
+    sys::platform::is_like_macos,
+};
 
-/// What git ignores in a worktree besides its `.gitignore` files.
-pub struct IgnoreSettings {
+/// How git spells the names that it finds on the disk.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Spelling {
+    AsFound,
+    /// With `core.precomposeUnicode`, which only git on macOS heeds, `e` and a combining accent become `é`.
+    Precomposed,
+}
+
+impl Spelling {
+    pub fn of(self, path: &RepoPath) -> Cow<'_, RepoPath> {
+        let to_compose = (self == Self::Precomposed && !path.is_ascii()).then(|| path.to_str().ok()).flatten();
+        to_compose.map_or(Cow::Borrowed(path), |text| Cow::Owned(text.nfc().collect::<String>().into_bytes().into()))
+    }
+}
+
+/// What the configuration says of one worktree.
+pub struct GitSettings {
     /// `info/exclude`, then `core.excludesFile`: the order in which they are asked.
     pub exclude_files: [Option<PathBuf>; 2],
     pub ignore_case: bool,
+    pub spelling: Spelling,
+    /// Some filter other than LFS is set up, so a file and its blob may differ though their sizes agree.
+    pub has_own_filters: bool,
 }
 
-impl IgnoreSettings {
+impl GitSettings {
     /// Reads them as git would in `top`, noting every file that has a say in `sources`.
     ///
     /// A configuration file that git would choke on is passed over, since it must not stop snapshots.
@@ -58,10 +84,17 @@ impl IgnoreSettings {
             Some(file) => file.interpolate(interpolation).ok().map(|file| top.join(file)),
             None => xdg.map(|dir| dir.join("ignore")),
         };
-        let ignore_case = config.boolean("core.ignoreCase").ok().flatten().unwrap_or(false);
+        let is_on = |key| config.boolean(key).ok().flatten().unwrap_or(false);
+        let precomposes = is_like_macos() && is_on("core.precomposeUnicode");
+        let mut filters = config.sections_by_name("filter").into_iter().flatten();
         let exclude_files = [repository.map(|repository| repository.common_dir.join("info/exclude")), excludes_file];
         exclude_files.iter().flatten().for_each(|file| sources.note(file));
-        Self { exclude_files, ignore_case }
+        Self {
+            exclude_files,
+            ignore_case: is_on("core.ignoreCase"),
+            spelling: if precomposes { Spelling::Precomposed } else { Spelling::AsFound },
+            has_own_filters: filters.any(|filter| filter.header().subsection_name().is_none_or(|name| name != "lfs")),
+        }
     }
 }
 

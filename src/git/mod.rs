@@ -1,15 +1,19 @@
 //! The user's repository, read whatever state it is in, and the `git` program.
 
+mod clean;
 mod command;
 mod committed;
 mod config;
 mod repository;
 mod tracked;
+mod version;
 
 pub use self::{
+    clean::CleanFiles,
     command::Git,
     committed::{BlobIds, Committed, Move},
-    config::IgnoreSettings,
+    config::{GitSettings, Spelling},
     repository::{Repository, read_packed_refs},
     tracked::{Tracked, parse_index, read_index},
+    version::GitVersion,
 };

@@ -19,6 +19,9 @@ use crate::{
     sys::{bytes, stamp::Stamp},
 };
 
+/// Git follows no longer chain of symbolic refs.
+const MAX_SYMBOLIC_DEPTH: usize = 5;
+
 /// The git repository of one worktree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repository {
@@ -91,8 +94,8 @@ impl Repository {
     /// The tops of all worktrees that exist.
     pub fn worktrees(&self) -> Vec<PathBuf> {
         let linked = files::children(&self.common_dir.join("worktrees")).into_iter().filter_map(|admin| {
-            // `git worktree add` holds this lock until the checkout is complete.
-            if read_line(&admin.join("locked")).is_some_and(|reason| reason == "initializing") {
+            // `git worktree add` holds a lock until the checkout, which ends by writing the index, is complete.
+            if admin.join("locked").exists() && !admin.join("index").exists() {
                 return None;
             }
             admin.join(bytes::as_path(&read_line(&admin.join("gitdir"))?)).parent()?.canonicalize().ok()
@@ -124,7 +127,17 @@ impl Repository {
                 commit: self.resolve("HEAD".into()),
             };
         }
+        let name = self.follow_symbolic(name.as_bstr());
         Head { branch: name.strip_prefix(b"refs/heads/").map(BString::from), commit: self.resolve(name.as_bstr()) }
+    }
+
+    /// The ref that `name` stands for, which is itself unless it is symbolic.
+    fn follow_symbolic(&self, name: &BStr) -> BString {
+        let target = |name: &BString| {
+            let line = read_line(&self.common_dir.join(bytes::as_path(name))).filter(|_| name != "HEAD")?;
+            line.strip_prefix(b"ref: ").map(BString::from)
+        };
+        std::iter::successors(Some(name.to_owned()), target).take(MAX_SYMBOLIC_DEPTH).last().unwrap_or_default()
     }
 
     /// The commit that the ref with this full name points at.

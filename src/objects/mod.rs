@@ -2,6 +2,7 @@
 
 mod check;
 mod reader;
+mod shards;
 mod sink;
 mod states;
 mod tree;
@@ -9,6 +10,7 @@ mod tree;
 pub use self::{
     check::Checker,
     reader::{Commit, Objects},
+    shards::write_sharded,
     sink::{Preview, Sink},
     states::mark_name,
     tree::TreeBuilder,

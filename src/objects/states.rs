@@ -11,6 +11,7 @@ use percent_encoding::percent_decode;
 
 use super::{
     reader::{MAX_PATH_BYTES, Objects},
+    shards::{MAX_DEPTH, is_shard, shard_of},
     sink::{Preview, Sink},
     tree::{TreeBuilder, TreeEntry},
 };
@@ -170,14 +171,26 @@ impl Objects {
         let mut tree = root;
         let mut names = path.components().peekable();
         while let Some(name) = names.next().filter(|_| !tree.is_empty_tree()) {
-            match self.tree(tree)?.find(&mark_name(name)) {
+            match self.find_in_shards(tree, &mark_name(name))? {
                 None => break,
-                Some(entry) if entry.mode == Mode::Tree => tree = entry.id,
-                Some(entry) => {
-                    let mark = self.read_mark(entry.id)?;
+                Some((Mode::Tree, inner)) => tree = inner,
+                Some((_, blob)) => {
+                    let mark = self.read_mark(blob)?;
                     return Ok((mark != Mark::Private || names.peek().is_none()).then_some(mark));
                 }
             }
+        }
+        Ok(None)
+    }
+
+    fn find_in_shards(&self, mut id: Oid, name: &[u8]) -> Result<Option<(Mode, Oid)>> {
+        for depth in 0..=MAX_DEPTH {
+            let tree = self.tree(id)?;
+            if let Some(entry) = tree.find(name) {
+                return Ok(Some((entry.mode, entry.id)));
+            }
+            let Some(shard) = tree.find(shard_of(name, depth).as_bytes()) else { break };
+            id = shard.id;
         }
         Ok(None)
     }
@@ -200,6 +213,17 @@ impl Objects {
         selection: &Selection,
         changed: &mut BTreeSet<RepoPathBuf>,
     ) -> Result<()> {
+        self.changed_in_shards(trees, layer, (dir, 0), selection, changed)
+    }
+
+    fn changed_in_shards(
+        &self,
+        trees: [Option<Oid>; 2],
+        layer: Layer,
+        (dir, depth): (&RepoPath, u32),
+        selection: &Selection,
+        changed: &mut BTreeSet<RepoPathBuf>,
+    ) -> Result<()> {
         if trees[0] == trees[1] || !selection.reaches(dir) {
             return Ok(());
         }
@@ -207,15 +231,14 @@ impl Objects {
         let [before, after] = trees.map(|id| self.tree(id.unwrap_or(Oid::empty_tree(self.hash))));
         let (before, after) = (before?, after?);
         for (name, entries) in before.differences(&after) {
-            let path = if layer == Layer::Files { dir.join(name) } else { dir.join(name_of_mark(name)) };
             let is_tree = |entry: &&TreeEntry| entry.mode == Mode::Tree;
-            self.changed_leaves(
-                entries.map(|entry| entry.filter(is_tree).map(|entry| entry.id)),
-                layer,
-                &path,
-                selection,
-                changed,
-            )?;
+            let subtrees = entries.map(|entry| entry.filter(is_tree).map(|entry| entry.id));
+            if layer != Layer::Files && is_shard(name) && depth < MAX_DEPTH {
+                self.changed_in_shards(subtrees, layer, (dir, depth + 1), selection, changed)?;
+                continue;
+            }
+            let path = if layer == Layer::Files { dir.join(name) } else { dir.join(name_of_mark(name)) };
+            self.changed_leaves(subtrees, layer, &path, selection, changed)?;
             if entries.iter().flatten().any(|entry| !is_tree(entry)) && selection.contains(&path) {
                 changed.insert(path);
             }

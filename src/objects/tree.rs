@@ -52,7 +52,7 @@ impl Tree {
 }
 
 /// Collects entries in any order and encodes them in git's.
-pub struct TreeBuilder<N>(Vec<(N, Mode, Oid)>);
+pub struct TreeBuilder<N>(pub(super) Vec<(N, Mode, Oid)>);
 
 impl<N: AsRef<[u8]>> TreeBuilder<N> {
     pub fn new() -> Self {

@@ -17,7 +17,7 @@ use crate::{
     },
     base::{error, text},
     daemon,
-    git::Git,
+    git::GitVersion,
     maintain::prune::Overrun,
     project::{Project, failures},
     store::check_free_space,
@@ -52,11 +52,11 @@ impl Finding {
         Self { check, status: Level::Ok, message: message.into(), hint: None }
     }
 
-    fn warning(check: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+    pub(super) fn warning(check: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { check, status: Level::Warning, message: message.into(), hint: Some(hint.into()) }
     }
 
-    fn of(check: &'static str, result: Result<String>) -> Self {
+    pub(super) fn of(check: &'static str, result: Result<String>) -> Self {
         result.map_or_else(
             |error| Self {
                 check,
@@ -229,8 +229,13 @@ fn filesystem(root: &Path) -> Finding {
 }
 
 fn git() -> Finding {
-    match Git::local(Path::new("/")).args(["--version"]).run() {
-        Ok(version) => Finding::ok("git", version.trim().to_str_lossy()),
+    match GitVersion::installed() {
+        Ok(version) if version < GitVersion::MINIMUM => Finding::warning(
+            "git",
+            format!("version {version} is too old: snapshots and restores work, but pruning, push and fetch may fail"),
+            format!("install git {} or newer", GitVersion::MINIMUM),
+        ),
+        Ok(version) => Finding::ok("git", format!("git version {version}")),
         Err(_) => Finding::warning(
             "git",
             "not found: snapshots and restores work, but pruning, push and fetch do not",

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::OnceLock,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -95,6 +95,7 @@ impl Request {
             }
             let outcome = daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
             if let Trigger::Agent(event) = &trigger {
+                wait_for_own_copies(project, &event.dangers, started + timeout);
                 if guards && veto.is_none() && started.elapsed() < timeout {
                     veto = threat_to_unsaved(project, &event.dangers).unwrap_or_default();
                 }
@@ -146,6 +147,23 @@ impl Request {
             }
             _ => vec![here],
         }
+    }
+}
+
+/// A store's borrowed packs survive their deletion from `.git`, but not a write into them.
+fn wait_for_own_copies(project: &Project, dangers: &[Danger], deadline: Instant) {
+    let mut writes =
+        dangers.iter().filter(|it| matches!(it.harm, Harm::Write | Harm::Edit) && it.extent != Extent::Unknown);
+    let may_be_a_pack =
+        |it: &Danger| it.path.extension().is_some_and(|suffix| suffix == "pack" || suffix == "idx") || it.path.is_dir();
+    if !writes.any(may_be_a_pack) {
+        return;
+    }
+    while project.store().is_ok_and(|store| store.is_borrowing()) {
+        if Instant::now() >= deadline {
+            return failures::report_late_hook(project);
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -22,6 +22,7 @@ pub mod prune;
 pub mod put_back;
 mod review;
 mod seen;
+pub mod self_test;
 pub mod sessions;
 pub mod show;
 pub mod snapshot;

@@ -57,6 +57,8 @@ pub struct Reply {
     pub last_snapshot: Option<Timestamp>,
     pub last_snapshot_id: Option<Oid>,
     pub bytes: u64,
+    /// False while the store shares packs with the project's repository.
+    pub self_contained: bool,
     pub rescue: Coverage,
     pub hooks: Vec<HooksState>,
     pub over_budget: Option<OverBudget>,
@@ -74,6 +76,8 @@ pub struct Reply {
     pub has_unrecorded_changes: bool,
     #[serde(skip)]
     pub holds_the_stores: bool,
+    #[serde(skip)]
+    pub is_borrowing: bool,
 }
 
 pub enum WatcherState {
@@ -154,6 +158,8 @@ impl Request {
             last_snapshot: newest.map(|newest| newest.time),
             last_snapshot_id: newest.map(|newest| newest.id),
             bytes: store.disk_usage(),
+            self_contained: !store.is_guest() && !store.is_borrowing(),
+            is_borrowing: store.is_borrowing(),
             rescue: Coverage::of(&project, timeline, info.as_ref().map_or(0, |info| info.held_files)).unwrap_or_else(
                 |cause| {
                     caller.audience.warn(&error::describe(&cause));

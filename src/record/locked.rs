@@ -14,7 +14,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::{backlog::Backlog, head, tip::Tip};
+use super::{backlog::Backlog, head, head_start::head_start, tip::Tip};
 use crate::{
     base::{
         clock, fail,
@@ -140,6 +140,9 @@ impl<'a> LockedTimeline<'a> {
         let take_turn =
             || Lock::try_for(&self.timeline.store.own("baseline.lock"), Access::Exclusive, BASELINE_PATIENCE);
         let _one_baseline_at_a_time = if self.needs_baseline() { take_turn()? } else { None };
+        if let Some(repository) = self.repository.as_ref().filter(|_| self.scanner.index.is_blank()) {
+            self.scanner.clean_files = head_start(repository, &self.writer)?;
+        }
         let captured = self.scanner.capture(dirty, &self.writer, observer)?;
         self.writer.flush()?;
         fail::point("after-objects");

@@ -7,6 +7,7 @@ mod backlog;
 mod calls;
 mod checkpoint;
 mod head;
+mod head_start;
 pub mod heal;
 mod locked;
 mod occasions;

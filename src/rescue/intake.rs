@@ -23,7 +23,7 @@ use crate::{
         random_hex, scratch,
     },
     settings::Settings,
-    sys::{file, owner, resources::is_exhaustion},
+    sys::{file, owner, resources::is_exhaustion, sync},
 };
 
 /// Chunks average this size, so that a changed page of a database costs little.
@@ -202,7 +202,7 @@ impl Intake {
             self.reserve(content.len() as u64)?;
             let mut temporary = scratch::file_for(&self.vault.dir)?;
             temporary.write_all(content)?;
-            file::start_writeback(temporary.as_file());
+            sync::start_writeback(temporary.as_file());
             own.insert(place, temporary.into_temp_path());
         }
         Ok(())
@@ -218,12 +218,12 @@ impl Intake {
         let staged = std::mem::take(&mut self.staged);
         let folders: BTreeSet<_> = staged.keys().filter_map(|place| Some(place.parent()?.to_owned())).collect();
         folders.iter().try_for_each(|folder| files::create_private_dir(folder))?;
-        files::sync_all(staged.values().map(|temporary| &**temporary))?;
+        sync::paths(staged.values().map(|temporary| &**temporary))?;
         fail::point("rescue-before-rename");
         for (place, temporary) in staged {
             temporary.persist(place)?;
         }
-        files::sync_all(folders.iter().map(PathBuf::as_path))?;
+        sync::paths(folders.iter().map(PathBuf::as_path))?;
         if self.added > 0 {
             self.vault.set_usage(self.vault.usage() + self.added);
             (self.budget, self.free) = (self.budget.saturating_sub(self.added), self.free.saturating_sub(self.added));

@@ -27,7 +27,7 @@ use crate::{
     },
     capture::looks_secret,
     model::{RepoPath, RepoPathBuf},
-    sys::{bytes, file, resources::descriptor_limit, stamp::Stamp},
+    sys::{bytes, file, resources::descriptor_limit, stamp::Stamp, sync},
 };
 
 /// A file on a filesystem that may be unmounted is held for this long after the project was last active.
@@ -153,7 +153,7 @@ impl Intake {
         self.commit()?;
         let place = self.vault.parked_file(Ticket::of(stamp));
         files::point_link(&place, Path::new(&digest.to_string()))?;
-        Ok(Ok(files::sync_all(place.parent().into_iter())?))
+        Ok(Ok(sync::paths(place.parent().into_iter())?))
     }
 }
 

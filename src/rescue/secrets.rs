@@ -1,7 +1,7 @@
 //! Keeping secrets out of the vault, or encrypting them on their way in.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::Write,
     path::{Path, PathBuf},
 };
@@ -15,6 +15,7 @@ use crate::{
     capture::looks_secret,
     model::RepoPath,
     settings::Dirs,
+    sys::sync,
 };
 
 /// No key's block is longer.
@@ -103,10 +104,10 @@ pub fn encrypt(content: &[u8]) -> Result<Vec<u8>> {
         files::create_private_dir(folder)?;
         let mut new = scratch::file_for(folder)?;
         writeln!(new, "{}", pq::Identity::generate().to_string().expose_secret())?;
-        new.as_file().sync_all()?;
+        sync::file(new.as_file())?;
         // Another process may have made one meanwhile, which then is the key.
         let _ = new.persist_noclobber(&file);
-        File::open(folder)?.sync_all()?;
+        sync::path(folder)?;
     }
     Ok(age::encrypt(&read_key(&file)?.to_public(), content)?)
 }

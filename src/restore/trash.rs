@@ -11,7 +11,7 @@ use crate::{
     base::{clock, files, random_hex},
     model::RepoPath,
     settings::Dirs,
-    sys::{file, owner, stamp::Stamp},
+    sys::{file, owner, stamp::Stamp, sync},
 };
 
 pub struct Trash<'a> {
@@ -64,7 +64,7 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
         let mut copy = fs::File::create_new(to)?;
         copy.set_permissions(metadata.permissions())?;
         io::copy(&mut source, &mut copy)?;
-        copy.sync_all()?;
+        sync::file(&copy)?;
     }
-    fs::File::open(to.parent().unwrap_or(to))?.sync_all()
+    sync::path(to.parent().unwrap_or(to))
 }

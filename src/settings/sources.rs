@@ -46,7 +46,7 @@ enum Setter {
 }
 
 /// Every key, with the least trusted author who may set it.
-const KEYS: [(&str, Author, Setter); 25] = {
+const KEYS: [(&str, Author, Setter); 26] = {
     use Author::*;
     use Setter::*;
     [
@@ -74,6 +74,7 @@ const KEYS: [(&str, Author, Setter); 25] = {
         ("max_store_mb", User, Positive(|s, mb| s.retention.max_store_bytes = mb << 20)),
         ("min_free_mb", User, Number(|s, mb| s.min_free_bytes = mb << 20)),
         ("remote", User, Remote),
+        ("max_push_mb", User, Positive(|s, mb| s.max_push_bytes = mb << 20)),
         ("allow_home", User, Flag(|s, on| s.allow_home = on)),
     ]
 };

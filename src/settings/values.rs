@@ -63,6 +63,7 @@ pub struct Settings {
     pub max_changed_bytes: u64,
     pub min_free_bytes: u64,
     pub remote: Option<String>,
+    pub max_push_bytes: u64,
     pub allow_home: bool,
 }
 
@@ -130,6 +131,7 @@ impl Default for Settings {
             max_changed_bytes: 1024 << 20,
             min_free_bytes: 256 << 20,
             remote: None,
+            max_push_bytes: 1024 << 20,
             allow_home: false,
         }
     }

@@ -22,14 +22,15 @@ use super::{
 };
 use crate::{
     base::{
-        error::{hint_for, problem, with_hint},
+        error::{IfPresent, hint_for, problem, with_hint},
         fail,
         files::{self, Durability},
         lock::{Access, Lock, PATIENCE},
         scratch,
     },
-    git::Git,
+    git::{Git, GitVersion},
     model::{ObjectKind, Oid},
+    sys::sync,
 };
 
 /// Every lookup may ask each pack, so past this many they are merged.
@@ -69,6 +70,7 @@ impl Maintenance<'_> {
             .args(["update-ref", "--no-deref", "--stdin"])
             .input(commands.as_bytes(), &self.store.own(""))?
             .run()?;
+        self.sync_packed_refs()?;
         fail::point("prune-after-refs");
         Ok(())
     }
@@ -85,7 +87,7 @@ impl Maintenance<'_> {
                 files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path).collect();
             files.len() > MAX_LOOSE_OBJECTS || self.pack_count() > MAX_PACKS || files.iter().any(|it| is_temporary(it))
         };
-        !self.store.is_guest() && (self.store.own("garbage").exists() || needs_tidying())
+        !self.store.is_guest() && (self.store.own("garbage").exists() || self.store.is_borrowing() || needs_tidying())
     }
 
     /// Has the next compaction look for objects that killed snapshots left, unless there can be none.
@@ -111,16 +113,16 @@ impl Maintenance<'_> {
             self.note_garbage()?;
         }
         let garbage = self.store.own("garbage");
-        if garbage.exists() || self.pack_count() > MAX_PACKS {
+        if garbage.exists() || self.store.is_borrowing() || self.pack_count() > MAX_PACKS {
             self.collect().map_err(with_repair_hint)?;
             scratch::discard(&garbage)?;
         } else {
-            // This deletes only loose objects that it has packed, so no writer can be harmed.
-            self.git(Git::local)?
-                .args(["repack", "-d", "-n", "--no-write-bitmap-index"])
-                .args(PACKING_OPTIONS)
-                .run()
-                .map_err(with_repair_hint)?;
+            let repack = self.git(Git::local)?.args(["repack", "-n", "--no-write-bitmap-index"]);
+            repack.args(PACKING_OPTIONS).run().map_err(with_repair_hint)?;
+            // Git syncs a new pack, but not its name.
+            sync::path(&self.store.pack_dir())?;
+            // This deletes only loose objects that are packed, so no writer can be harmed.
+            self.git(Git::local)?.args(["prune-packed", "--quiet"]).run().map_err(with_repair_hint)?;
             let _writers_shut_out = self.store.lock_objects(Access::Exclusive, PATIENCE)?;
             self.remove_debris()?;
             // With no writer at work, what git left loose is mostly what killed snapshots stored.
@@ -129,7 +131,16 @@ impl Maintenance<'_> {
             }
         }
         fail::point("compact-before-refs");
-        self.git(Git::local)?.args(["pack-refs", "--all"]).run()?;
+        // An older git would delete the loose refs before their packed form is on the disk.
+        if GitVersion::installed().is_ok_and(|version| version >= GitVersion::SYNCS_REFS) {
+            self.git(Git::local)?.args(["pack-refs", "--all"]).run()?;
+        }
+        self.sync_packed_refs()
+    }
+
+    fn sync_packed_refs(&self) -> Result<()> {
+        let file = self.store.git_dir.join("packed-refs");
+        sync::paths([&*file, &self.store.git_dir].into_iter()).if_present()?;
         Ok(())
     }
 
@@ -143,8 +154,10 @@ impl Maintenance<'_> {
             .git(Git::local)?
             .args(["pack-objects", "--revs", "--delta-base-offset", "--non-empty"])
             .args(PACKING_OPTIONS);
+        // What is borrowed is packed well already, and is only copied.
+        let git = git.args(["--window=0", "--compression=1"].into_iter().filter(|_| store.is_borrowing()));
         let printed = git.args([store.pack_dir().join("pack")]).input(revisions.as_bytes(), &store.own(""))?.run()?;
-        fs::File::open(store.pack_dir())?.sync_all()?;
+        sync::path(&store.pack_dir())?;
         fail::point("compact-after-pack");
 
         let new_indexes: Vec<_> =

@@ -4,6 +4,7 @@
 //! ref that pins them, and all of it while an [`ObjectWriter`] is alive.
 
 mod access;
+mod borrowed;
 mod compact;
 mod foreign_gc;
 mod journal;
@@ -188,7 +189,7 @@ impl Store {
 
     /// The bytes that pruning can act on. Damaged packs are kept aside for good, as they may hold work.
     pub fn prunable_usage(&self) -> u64 {
-        self.disk_usage().saturating_sub(files::disk_usage(&self.own("damaged")))
+        self.disk_usage().saturating_sub(files::disk_usage(&self.own("damaged")) + self.borrowed_bytes())
     }
 
     /// Writers share this lock. Compaction takes it alone, briefly, to delete what nothing pins.

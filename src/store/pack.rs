@@ -23,7 +23,7 @@ use super::{
 use crate::{
     base::{fail, files},
     model::{HashKind, ObjectKind, Oid},
-    sys::file::{self, FileAt},
+    sys::{file::FileAt, sync},
 };
 
 /// The indexes of the packs that a store had at one moment.
@@ -115,7 +115,7 @@ impl PackWriter {
         let pack = self.file.into_inner().map_err(|error| error.into_error())?;
         let file = pack.as_file();
         file.write_all_at(&u32::try_from(self.entries.len())?.to_be_bytes(), 8)?;
-        file::start_writeback(file);
+        sync::start_writeback(file);
         let checksum = checksum(file, self.length, store.hash)?;
         file.write_all_at(checksum.as_bytes(), self.length)?;
 
@@ -125,13 +125,13 @@ impl PackWriter {
         if store.is_guest() {
             store.publish(&name.with_extension("keep"), KEEP_NOTE)?;
         }
+        sync::paths([pack.path(), index.path()].into_iter())?;
         // Git finds a pack by its index, so that comes last.
         for (temporary, suffix) in [(pack, "pack"), (index, "idx")] {
-            temporary.as_file().sync_all()?;
             fail::point("pack-before-rename");
             temporary.persist(name.with_extension(suffix))?;
         }
-        Ok(File::open(store.pack_dir())?.sync_all()?)
+        Ok(sync::path(&store.pack_dir())?)
     }
 }
 

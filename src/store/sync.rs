@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     base::{error::IfPresent, fail},
-    sys::file,
+    sys::sync::{self, Batch},
 };
 
 /// Files that would survive a killed process, but not yet a power cut.
@@ -42,17 +42,19 @@ impl Unsynced {
     pub fn sync(&self) -> Result<()> {
         for path in self.objects.iter().chain(&self.refs) {
             if let Ok(file) = File::open(path) {
-                file::start_writeback(&file);
+                sync::start_writeback(&file);
             }
         }
         // How many directories above such a file may be as new as the file itself.
         for (files, new_levels) in [(&self.objects, 1), (&self.refs, 2)] {
             let dirs: BTreeSet<&Path> =
                 files.iter().flat_map(|path| path.ancestors().skip(1).take(new_levels + 1)).collect();
+            let mut batch = Batch::default();
             for path in files.iter().map(PathBuf::as_path).chain(dirs) {
-                let synced = File::open(path).and_then(|file| file.sync_all()).if_present();
+                let synced = File::open(path).and_then(|file| batch.add(file)).if_present();
                 synced.with_context(|| format!("cannot sync {}", path.display()))?;
             }
+            batch.finish().context("cannot sync the store")?;
             fail::point("during-sync");
         }
         Ok(())

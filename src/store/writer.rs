@@ -25,6 +25,7 @@ use crate::{
         lock::{Access, Lock},
         text,
     },
+    git::Repository,
     model::{HashKind, ObjectKind, Oid},
     objects::Sink,
     sys::file,
@@ -98,8 +99,11 @@ impl ObjectWriter {
         self.is_packed(id) || self.store.is_sound_loose(id) || self.earlier_packs.refreshed(&self.store).contains(id)
     }
 
-    fn is_packed(&self, id: Oid) -> bool {
-        self.packs.read().get_or_init(|| self.earlier_packs.refreshed(&self.store)).contains(id)
+    /// Makes the objects in the packs of `lender` the store's too, as far as that costs no copy.
+    pub fn borrow_packs(&self, lender: &Repository) -> Result<()> {
+        self.store.borrow_packs(lender)?;
+        self.packs.write().take();
+        Ok(())
     }
 
     /// Lists the packs afresh on next use, as after one was mended.
@@ -170,6 +174,10 @@ impl ObjectWriter {
 impl Sink for ObjectWriter {
     fn hash(&self) -> HashKind {
         self.store.hash
+    }
+
+    fn is_packed(&self, id: Oid) -> bool {
+        self.packs.read().get_or_init(|| self.earlier_packs.refreshed(&self.store)).contains(id)
     }
 
     fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Opening, linking and syncing files, and asking a filesystem about itself.
+//! Opening and linking files, and asking a filesystem about itself.
 
 pub use std::os::unix::fs::{FileExt as FileAt, symlink};
 use std::{
@@ -60,15 +60,4 @@ pub fn free_space(path: &Path) -> Option<u64> {
     let stats = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
     // Some network and FUSE filesystems report no size at all.
     (stats.f_blocks > 0).then(|| stats.f_bavail.saturating_mul(stats.f_frsize))
-}
-
-/// Starts writing `file` out without waiting, so that many files share one journal commit.
-pub fn start_writeback(file: &File) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is open for the whole call, which takes no pointers.
-    unsafe {
-        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
-    }
-    #[cfg(not(target_os = "linux"))]
-    let _ = file;
 }

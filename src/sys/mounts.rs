@@ -96,7 +96,8 @@ pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
         0x6969 => Some("NFS"),
         0x517b | 0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
         0x0102_1997 => Some("9p"),
-        0x6573_5546 => Some("FUSE"),
+        // The stand-in for macOS takes exFAT, which Linux mounts this way, for a local disk that ignores case.
+        0x6573_5546 if !super::platform::is_like_macos() => Some("FUSE"),
         0x00c3_6400 => Some("Ceph"),
         0x786f_4256 => Some("VirtualBox"),
         0x0bd0_0bd0 => Some("Lustre"),
@@ -109,9 +110,6 @@ pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
 pub fn eventless_filesystem(dir: &Path) -> Option<&'static str> {
     (rustix::fs::statfs(dir).ok()?.f_flags & libc::MNT_LOCAL as u32 == 0).then_some("network")
 }
-
-/// Whether file events come from inotify, which has a barrier and a watch for each directory. FSEvents has neither.
-pub const HAS_INOTIFY: bool = cfg!(target_os = "linux");
 
 #[cfg(test)]
 mod tests {

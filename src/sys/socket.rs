@@ -3,16 +3,13 @@
 pub use std::os::unix::net::UnixStream as Stream;
 use std::{
     fs::{self, File},
-    io::{self, PipeReader, PipeWriter},
+    io,
     os::{fd::AsRawFd, unix::net::UnixListener},
     path::Path,
     time::Duration,
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::Errno,
-};
+pub use tokio::net::{UnixListener as Listener, UnixStream as Visitor};
 
 use super::{file, owner};
 
@@ -28,32 +25,13 @@ pub fn connect(path: &Path, patience: Duration) -> io::Result<Stream> {
     Ok(stream)
 }
 
-pub struct Listener {
-    socket: UnixListener,
-    leash: PipeReader,
-}
-
-/// Dropping this stops its listener, even if the socket's file has been deleted.
-pub struct Leash {
-    _pipe: PipeWriter,
-}
-
-impl Listener {
-    /// Makes an owner-only socket at `path`.
-    pub fn bind(path: &Path) -> io::Result<(Self, Leash)> {
-        let socket = with_short_address(path, |address| UnixListener::bind(address))?;
-        fs::set_permissions(path, file::permissions(0o600))?;
-        owner::inherit(path)?;
-        let (leash, _pipe) = io::pipe()?;
-        Ok((Self { socket, leash }, Leash { _pipe }))
-    }
-
-    /// Waits for the next client. Returns `None` once the leash has been dropped.
-    pub fn accept(&self) -> Option<io::Result<Stream>> {
-        let mut awaited = [PollFd::new(&self.socket, PollFlags::IN), PollFd::new(&self.leash, PollFlags::IN)];
-        while poll(&mut awaited, None) == Err(Errno::INTR) {}
-        awaited[1].revents().is_empty().then(|| Ok(self.socket.accept()?.0))
-    }
+/// Makes an owner-only socket at `path`, for a [`Listener`].
+pub fn bind(path: &Path) -> io::Result<UnixListener> {
+    let socket = with_short_address(path, |address| UnixListener::bind(address))?;
+    fs::set_permissions(path, file::permissions(0o600))?;
+    owner::inherit(path)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket)
 }
 
 fn with_short_address<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {

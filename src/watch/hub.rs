@@ -17,10 +17,11 @@ use super::{
     inbox::Inbox,
     tap::{Inboxes, Tap, TapEnds},
 };
+use crate::{capture::Dirty, sys::platform::is_like_macos};
 
-/// Half of Linux's default limit on inotify instances. Each has its own queue, so up to this many
-/// projects cannot overflow or delay one another.
-const MAX_HUBS: usize = 64;
+/// Each has its own queue, so up to this many projects cannot overflow or delay one another. Each also takes two
+/// threads, and one of the 128 inotify instances that Linux allows a user by default.
+const MAX_HUBS: usize = 32;
 /// How long the debouncer holds an event back.
 const BATCH_DELAY: Duration = Duration::from_millis(40);
 
@@ -79,7 +80,13 @@ impl Hub {
     }
 
     pub fn update(&self, operation: PathOp) -> notify::Result<()> {
-        self.watcher.lock().update_paths(vec![operation]).map_err(|error| error.source)
+        let updated = self.watcher.lock().update_paths(vec![operation]).map_err(|error| error.source);
+        let inboxes = self.inboxes.read();
+        // FSEvents is started afresh for each change of its paths, and forgets what happened in between.
+        if is_like_macos() && inboxes.len() > 1 {
+            inboxes.iter().for_each(|inbox| inbox.add(Dirty::everything()));
+        }
+        updated
     }
 
     /// Returns true once every event that inotify had queued is in its inbox.
@@ -101,7 +108,8 @@ impl Hub {
 
     pub fn unsubscribe(&self, inbox: &Arc<Inbox>) {
         self.inboxes.write().retain(|other| !Arc::ptr_eq(other, inbox));
-        if !self.inboxes.read().is_empty() {
+        let is_shared = !self.inboxes.read().is_empty();
+        if is_shared {
             self.unwatch_beneath(&inbox.root);
         }
     }
@@ -113,7 +121,7 @@ impl Hub {
 
 fn deliver_batch(inbox: &Inbox, batch: &DebounceEventResult) {
     let concerns_it =
-        |event: &&DebouncedEvent| event.need_rescan() || event.paths.iter().any(|path| inbox.covers(path));
+        |event: &&DebouncedEvent| event.need_rescan() || event.paths.iter().any(|path| inbox.is_kept_busy_by(path));
     let last_event = match batch {
         Ok(events) => events.iter().filter(concerns_it).map(|event| event.time).max(),
         Err(_) => Some(Instant::now()),
@@ -126,7 +134,7 @@ fn deliver_batch(inbox: &Inbox, batch: &DebounceEventResult) {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::{capture::Dirty, model::RepoPath};
+    use crate::model::RepoPath;
 
     fn watched(hubs: &Hubs, root: &Path) -> (Arc<Inbox>, Arc<Hub>) {
         let inbox = Arc::new(Inbox::new(root, Box::new(|| {})));

@@ -5,16 +5,17 @@ use std::{
     time::Instant,
 };
 
-use bstr::ByteSlice;
 use parking_lot::Mutex;
 
-use crate::{capture::Dirty, model::RepoPath, sys::mounts::HAS_INOTIFY};
+use super::followed::Followed;
+use crate::{capture::Dirty, model::RepoPath, sys::platform::is_like_macos};
 
 /// Past this many events, looking at everything is as quick, and takes no memory.
 const MAX_EVENTS: usize = 200_000;
 
 pub struct Inbox {
     pub root: PathBuf,
+    pub followed: Followed,
     wake: Box<dyn Fn() + Send + Sync>,
     pending: Mutex<Pending>,
     health: Mutex<Health>,
@@ -45,27 +46,29 @@ struct Health {
 impl Inbox {
     pub fn new(root: &Path, wake: Box<dyn Fn() + Send + Sync>) -> Self {
         let pending = Pending { dirty: Dirty::everything(), renew_watches: true, ..Pending::default() };
-        Self { root: root.to_owned(), wake, pending: Mutex::new(pending), health: Mutex::default() }
+        Self {
+            root: root.to_owned(),
+            followed: Followed::new(),
+            wake,
+            pending: Mutex::new(pending),
+            health: Mutex::default(),
+        }
     }
 
-    pub fn covers(&self, path: &Path) -> bool {
-        self.path_in_project(path).is_some()
-    }
-
-    fn path_in_project<'a>(&self, path: &'a Path) -> Option<&'a RepoPath> {
-        // Only a recursive watch sees into a `.git`.
-        RepoPath::within(&self.root, path).filter(|path| !path.starts_with(b".git/") && !path.contains_str("/.git/"))
+    /// Whether an event at `path` puts off the idle snapshot.
+    pub fn is_kept_busy_by(&self, path: &Path) -> bool {
+        path.starts_with(&self.root) && self.followed.shows_work(path)
     }
 
     /// Notes a raw event at `path`.
     pub fn note(&self, path: &Path) {
-        let Some(path) = self.path_in_project(path) else { return };
+        let Some(path) = RepoPath::within(&self.root, path).filter(|_| self.followed.sees(path)) else { return };
         let mut pending = self.pending.lock();
         pending.events += 1;
         let path = if pending.events > MAX_EVENTS { RepoPath::root() } else { path };
         pending.dirty.insert(path);
         // With inotify, whatever an event names may be a directory that has lost its watches.
-        pending.renew_watches |= HAS_INOTIFY;
+        pending.renew_watches |= !is_like_macos();
         pending.begin_activity();
     }
 

@@ -2,9 +2,11 @@
 //!
 //! Nothing here knows about git objects.
 
+mod followed;
 mod hub;
 mod inbox;
 mod mounts;
+mod stand_in;
 mod tap;
 
 use std::{
@@ -22,7 +24,7 @@ use self::{
 };
 use crate::{
     capture::{Dirty, Observer},
-    sys::mounts::{HAS_INOTIFY, eventless_filesystem},
+    sys::{mounts::eventless_filesystem, platform::is_like_macos},
 };
 
 /// One project's subscription to file events.
@@ -99,7 +101,7 @@ impl Watch {
         progress: &'a (dyn Fn(usize, usize) + Sync),
     ) -> (Dirty, impl Observer + use<'a>) {
         let can_trust_events = self.polling_reason().is_none()
-            && (!is_complete || (HAS_INOTIFY && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
+            && (!is_complete || (!is_like_macos() && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
         let (mut dirty, renew) = self.inbox.take();
         self.mounts.add_blind_spots(&self.root, &mut dirty);
         (if can_trust_events { dirty } else { Dirty::everything() }, Registrar { watch: self, renew, progress })
@@ -125,8 +127,9 @@ struct Registrar<'a> {
 impl Observer for Registrar<'_> {
     fn entering(&self, dir: &Path, is_new: bool) {
         let Watch { root, inbox, hub: Some(hub), .. } = self.watch else { return };
-        let mode = if HAS_INOTIFY { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive };
-        let is_due = if HAS_INOTIFY { is_new || self.renew } else { dir == root && (is_new || self.renew) };
+        inbox.followed.insert(dir);
+        let mode = if is_like_macos() { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        let is_due = (is_new || self.renew) && (mode == RecursiveMode::NonRecursive || dir == root);
         if !is_due || inbox.polling_reason().is_some() {
             return;
         }
@@ -150,7 +153,8 @@ impl Observer for Registrar<'_> {
     }
 
     fn leaving(&self, dir: &Path) {
-        if let Some(hub) = self.watch.hub.as_ref().filter(|_| HAS_INOTIFY) {
+        self.watch.inbox.followed.remove(dir);
+        if let Some(hub) = self.watch.hub.as_ref().filter(|_| !is_like_macos()) {
             let _ = hub.update(PathOp::unwatch(dir));
         }
     }

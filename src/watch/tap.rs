@@ -11,7 +11,8 @@ use notify::{
 };
 use parking_lot::{Mutex, RwLock};
 
-use super::inbox::Inbox;
+use super::{inbox::Inbox, stand_in::like_fsevents};
+use crate::sys::platform::Platform;
 
 pub struct Tap(Arc<Mutex<RecommendedWatcher>>);
 
@@ -49,7 +50,11 @@ impl Watcher for Tap {
             }
             debouncer.handle_event(event);
         };
-        let watcher = Arc::new(Mutex::new(RecommendedWatcher::new(deliver, config)?));
+        let watcher = match Platform::here() {
+            Platform::Linux | Platform::MacOs => RecommendedWatcher::new(deliver, config)?,
+            Platform::StandIn => RecommendedWatcher::new(like_fsevents(deliver), config)?,
+        };
+        let watcher = Arc::new(Mutex::new(watcher));
         NEWEST.set(Some(TapEnds { watcher: watcher.clone(), inboxes }));
         Ok(Self(watcher))
     }

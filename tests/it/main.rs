@@ -9,6 +9,7 @@ mod capture;
 mod case_blind;
 mod checkpoints;
 mod clients;
+mod cold_start;
 mod commands;
 #[cfg(any(debug_assertions, feature = "failpoints"))]
 mod crashes;
@@ -25,6 +26,7 @@ mod loss_rule;
 mod lost;
 mod model;
 mod never_off;
+mod other_systems;
 mod partial_undo;
 mod properties;
 mod rescue;

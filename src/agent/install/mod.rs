@@ -33,6 +33,7 @@ use crate::{
     sys::{
         file,
         owner::{self, Owner},
+        sync,
     },
 };
 
@@ -255,7 +256,7 @@ fn replace_keeping_mode(path: &Path, content: &[u8]) -> std::io::Result<()> {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(content)?;
-    file.as_file().sync_all()?;
+    sync::file(file.as_file())?;
     Ok(file.persist(&path).map(drop)?)
 }
 

@@ -92,6 +92,16 @@ fn tell_projects(dirs: &Dirs, store: &Store, message: &str) {
     }
 }
 
+/// Has `store` copy what it needs from the packs that it has borrowed, and give them back.
+pub fn stop_borrowing(store: &Store) -> Result<()> {
+    if !store.is_borrowing() {
+        return Ok(());
+    }
+    let deleter = Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?;
+    // Another process may have done it during the wait.
+    if store.is_borrowing() { deleter.compact() } else { Ok(()) }
+}
+
 /// Prunes one timeline as the user chose.
 pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Result<Report> {
     let store = &timeline.store;

@@ -41,5 +41,6 @@ pub fn chore_due(project: &Project, store: &Store, recorded: &[Snapshot]) -> Opt
         let _ = files::write_json(&marker, &now, Durability::Cached);
     }
     let has_grown = recorded.iter().any(|snapshot| snapshot.sequence.is_multiple_of(SNAPSHOTS_PER_COMPACTION));
-    is_due.then_some(Chore::Retention).or(has_grown.then_some(Chore::Packing))
+    let needs_packing = has_grown || (!recorded.is_empty() && store.is_borrowing());
+    is_due.then_some(Chore::Retention).or(needs_packing.then_some(Chore::Packing))
 }

@@ -9,6 +9,7 @@
 //! Each chain has a ref of its own, and nothing is forced. A ref whose tip is not in the outbox was
 //! written by a clone of this machine, or before a backup was put back, and is left alone.
 
+mod ferry;
 mod fetch;
 mod outbox;
 mod push;
@@ -30,6 +31,8 @@ pub struct Transferred {
     /// The timelines that were copied, new or not.
     pub timelines: Vec<Timeline>,
     pub new_snapshots: usize,
+    /// How often `git push` ran.
+    pub pushes: u32,
     /// What is wrong here, for the sake of which the remote was left with more than this store has.
     pub problems: Vec<String>,
 }

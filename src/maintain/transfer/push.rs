@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CARRIER_MESSAGE, REMOTE_REFS, Transferred, is_own,
+    CARRIER_MESSAGE, REMOTE_REFS, Transferred, ferry, is_own,
     outbox::{Load, Outbox},
     remote::{Remote, hand_back},
 };
@@ -45,26 +45,80 @@ impl Chain {
         Some(format!("{REMOTE_REFS}{timeline}/{}", self.carriers.first()?.short()))
     }
 
-    /// This chain continued to `snapshots`, or a new one if it cannot be.
-    fn leading_to(mut self, snapshots: Vec<Oid>, outbox: &ObjectWriter) -> Result<Self> {
-        let can_extend = snapshots.starts_with(&self.snapshots)
+    fn refspec(&self, timeline: TimelineId) -> Option<String> {
+        Some(format!("{}:{}", self.carriers.last()?, self.ref_name(timeline)?))
+    }
+
+    /// Whether it can be continued to `snapshots`.
+    fn can_lead_to(&self, snapshots: &[Oid], outbox: &ObjectWriter) -> bool {
+        snapshots.starts_with(&self.snapshots)
             && self.carriers.len() < MAX_CHAIN
-            && self.carriers.iter().all(|carrier| outbox.holds(*carrier));
-        let (parents, message) = match self.carriers.last().filter(|_| can_extend) {
-            Some(_) if snapshots == self.snapshots => return Ok(self),
+            && self.carriers.iter().all(|carrier| outbox.holds(*carrier))
+    }
+
+    fn lead_to(&mut self, snapshots: Vec<Oid>, outbox: &ObjectWriter) -> Result<()> {
+        if snapshots != self.snapshots {
             // The last snapshot that the remote has is a parent again, for git to compare trees with.
-            Some(carrier) => {
-                ([&[*carrier], &snapshots[self.snapshots.len().saturating_sub(1)..]].concat(), String::new())
-            }
-            None => {
-                self.carriers.clear();
-                // The first carrier names the chain, so no two may be alike.
-                (snapshots.clone(), format!("\n{}\n", random_hex(8)?))
-            }
-        };
-        let (tree, message) = (Oid::empty_tree(parents[0].hash_kind()), [CARRIER_MESSAGE, message.as_bytes()].concat());
+            let carried = &snapshots[self.snapshots.len().saturating_sub(1)..];
+            self.add_carrier(Oid::empty_tree(outbox.hash()), carried, outbox)?;
+            self.snapshots = snapshots;
+        }
+        Ok(())
+    }
+
+    fn add_carrier(&mut self, tree: Oid, snapshots: &[Oid], outbox: &ObjectWriter) -> Result<()> {
+        // The first carrier names the chain, so no two may be alike.
+        let nonce = if self.carriers.is_empty() { format!("\n{}\n", random_hex(8)?) } else { String::new() };
+        let parents = Vec::from_iter(self.carriers.last().into_iter().chain(snapshots).copied());
+        let message = [CARRIER_MESSAGE, nonce.as_bytes()].concat();
         self.carriers.push(outbox.put_commit(tree, &parents, clock::now().as_second(), &message)?);
-        Ok(Self { carriers: self.carriers, snapshots })
+        Ok(())
+    }
+}
+
+/// Gathers the chains that are to go into one push, and sends them before that would be too large.
+struct Dispatch<'a> {
+    outbox: &'a Outbox<'a>,
+    writer: ObjectWriter,
+    refspecs: Vec<String>,
+    /// The files that go with them, and their size. Worktrees have most of theirs in common.
+    blobs: HashSet<Oid>,
+    bytes: u64,
+    pushes: u32,
+}
+
+impl Dispatch<'_> {
+    /// Continues `chain` to `snapshots`, of which the remote has those that are `known`.
+    fn add(&mut self, id: TimelineId, chain: &mut Chain, snapshots: Vec<Oid>, known: &HashSet<Oid>) -> Result<()> {
+        let (parcels, max_bytes) = (ferry::parcels(self.outbox, &snapshots, known)?, self.outbox.remote.max_push_bytes);
+        let bytes_beyond = |blobs: &HashSet<Oid>| -> u64 {
+            parcels.iter().filter(|parcel| !blobs.contains(&parcel.blob)).map(|parcel| parcel.bytes).sum()
+        };
+        if self.bytes + bytes_beyond(&self.blobs) > max_bytes {
+            self.send()?;
+        }
+        let bytes = bytes_beyond(&self.blobs);
+        if bytes > max_bytes {
+            for tree in ferry::trees(&parcels, max_bytes, &self.writer)? {
+                chain.add_carrier(tree, &[], &self.writer)?;
+                self.refspecs.extend(chain.refspec(id));
+                self.send()?;
+            }
+        } else {
+            self.bytes += bytes;
+            self.blobs.extend(parcels.iter().map(|parcel| parcel.blob));
+        }
+        chain.lead_to(snapshots, &self.writer)?;
+        self.refspecs.extend(chain.refspec(id));
+        Ok(())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.writer.flush()?;
+        self.writer.take_unsynced().sync()?;
+        self.pushes += u32::from(!self.refspecs.is_empty());
+        (self.blobs, self.bytes) = Default::default();
+        send(self.outbox, &std::mem::take(&mut self.refspecs))
     }
 }
 
@@ -80,8 +134,10 @@ pub fn push(store: &Store, remote: &Remote, limit: Option<Duration>) -> Result<T
         Lock::acquire(&outbox.carriers.own("push.lock"), Access::Exclusive, limit.unwrap_or(PATIENCE))?;
     let mut outdated = outbox.own_chains()?;
     let mut before: BTreeMap<TimelineId, Chain> = files::read_json(&record).unwrap_or_default();
-    let (mut after, mut refspecs, mut transferred) = (BTreeMap::new(), Vec::new(), Transferred::default());
+    let (mut after, mut transferred) = (BTreeMap::new(), Transferred::default());
     let writer = ObjectWriter::open(&outbox.carriers, 0, WriterCache::default(), PATIENCE)?;
+    let mut dispatch =
+        Dispatch { outbox: &outbox, writer, refspecs: Vec::new(), blobs: HashSet::new(), bytes: 0, pushes: 0 };
     for timeline in Timeline::all_in(store)?.into_iter().filter(is_own) {
         let snapshots: Vec<_> = timeline.pins()?.iter().map(|pin| pin.id).collect();
         if snapshots.is_empty() {
@@ -92,19 +148,16 @@ pub fn push(store: &Store, remote: &Remote, limit: Option<Duration>) -> Result<T
             tip.is_some() && tip == chain.carriers.last()
         };
         let earlier = before.remove(&timeline.id).filter(is_as_left).unwrap_or_default();
-        let known: HashSet<_> = earlier.snapshots.iter().collect();
+        let known: HashSet<_> = earlier.snapshots.iter().copied().collect();
         transferred.new_snapshots += snapshots.iter().filter(|id| !known.contains(id)).count();
-        let chain = earlier.leading_to(snapshots, &writer)?;
-        if let Some((tip, name)) = chain.carriers.last().zip(chain.ref_name(timeline.id)) {
-            refspecs.push(format!("{tip}:{name}"));
-            outdated.remove(&name);
-        }
+        let mut chain = Some(earlier).filter(|it| it.can_lead_to(&snapshots, &dispatch.writer)).unwrap_or_default();
+        dispatch.add(timeline.id, &mut chain, snapshots, &known)?;
+        chain.ref_name(timeline.id).and_then(|name| outdated.remove(&name));
         after.insert(timeline.id, chain);
         transferred.timelines.push(timeline);
     }
-    writer.flush()?;
-    writer.take_unsynced().sync()?;
-    send(&outbox, &refspecs)?;
+    dispatch.send()?;
+    transferred.pushes = dispatch.pushes + u32::from(!outdated.is_empty());
     files::write_json(&record, &after, Durability::Synced)?;
 
     // An old chain goes only once the new one has arrived.

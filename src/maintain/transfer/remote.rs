@@ -32,6 +32,8 @@ pub struct Remote {
     /// Where git runs, since a setting may name a file by a relative path.
     dir: PathBuf,
     direction: Direction,
+    /// About how much one push may send.
+    pub(super) max_push_bytes: u64,
 }
 
 impl Remote {
@@ -60,6 +62,7 @@ impl Remote {
             settings,
             dir: project.root.clone(),
             direction,
+            max_push_bytes: project.settings().max_push_bytes,
         }
     }
 
@@ -88,10 +91,14 @@ impl Remote {
             let verb = if self.direction == Direction::Push { "push to" } else { "fetch from" };
             // Git's message is copied, since as a cause it would keep the password.
             let (shown, cause) = (self.shown(), format!("{error:#}"));
-            problem(
-                format!("cannot {verb} {shown}: {}", cause.replace(&self.url, &shown)),
-                "check that `git ls-remote` reaches it; nothing here is lost, and the next try catches up",
-            )
+            // Git has no exit code for this, and runs here in the C locale.
+            let hint = if cause.contains("hash algorithm") || cause.contains("mismatched algorithms") {
+                "the remote and the store name their objects differently; use a remote that was made with the store's \
+     `git init --object-format`, which for a shadow store is sha1"
+            } else {
+                "check that `git ls-remote` reaches it; nothing here is lost, and the next try catches up"
+            };
+            problem(format!("cannot {verb} {shown}: {}", cause.replace(&self.url, &shown)), hint)
         })
     }
 }

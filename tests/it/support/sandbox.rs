@@ -130,6 +130,7 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path.unwrap()).env("HOME", self.home()).current_dir(&self.0.root);
         command.env("GIT_CONFIG_NOSYSTEM", "1").env("TZ", "UTC");
+        command.envs(std::env::var_os("LIKE_MACOS").map(|value| ("LIKE_MACOS", value)));
         if !self.0.clock_offset.lock().is_zero() {
             command.env("WIPSNAP_NOW", self.now().to_string());
         }

@@ -1,0 +1,67 @@
+//! What git's index proves about files that have not been touched since git last saw them.
+
+use parking_lot::Mutex;
+
+use super::{config::GitSettings, repository::Repository, tracked::read_index};
+use crate::{
+    base::files::Sources,
+    model::{Oid, RepoPath},
+    objects::Objects,
+    sys::stamp::Stamp,
+};
+
+/// An LFS pointer is no larger, so only such a file could have the size of its own pointer.
+const MAX_POINTER_BYTES: usize = 1024;
+
+pub struct CleanFiles {
+    index: gix::index::File,
+    /// When the index was written. A file of that very moment may have changed since under the same stamp.
+    written: i64,
+    /// One for each core, since a reader cannot be shared.
+    readers: Vec<Mutex<Objects>>,
+}
+
+impl CleanFiles {
+    /// `None` if the index proves nothing, as where a filter of the user's may stand between a file and its blob.
+    pub fn of(repository: &Repository) -> Option<Self> {
+        // Taken first, so that an index which is replaced meanwhile only seems older.
+        let written = Stamp::at(&repository.git_dir.join("index"))?.mtime;
+        if GitSettings::read(repository.anchor(), Some(repository), &mut Sources::default()).has_own_filters {
+            return None;
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let readers = (0..cores).map(|_| Mutex::new(repository.objects())).collect();
+        Some(Self { index: read_index(repository)?, written, readers })
+    }
+
+    /// Every blob that is staged.
+    pub fn staged(&self) -> impl Iterator<Item = Oid> {
+        self.index.entries().iter().map(|entry| Oid(entry.id))
+    }
+
+    /// The id of `content`, which was read from the file with this stamp, if that is certain without hashing it.
+    ///
+    /// The stamp shows that git made the blob from this content, or the content from the blob. Line endings,
+    /// `ident` and LFS change the size, and so does `working-tree-encoding` unless the text is not ASCII.
+    pub fn id_of(&self, path: &RepoPath, stamp: Stamp, content: &[u8]) -> Option<Oid> {
+        use gix::index::entry::{Flags, stat::Time};
+
+        let entry = self.index.entry_by_path(path)?;
+        let nanos = |time: Time| i64::from(time.secs) * 1_000_000_000 + i64::from(time.nsecs);
+        let seen = &entry.stat;
+        // The index has only the low half of a size and of an inode number.
+        let is_untouched = (nanos(seen.mtime), nanos(seen.ctime), seen.size, seen.ino)
+            == (stamp.mtime, stamp.ctime, stamp.size as u32, stamp.inode as u32);
+        let is_unchecked = entry
+            .flags
+            .intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD | Flags::STAGE_MASK);
+        let has_its_size = || {
+            let reader = &self.readers[rayon::current_thread_index().unwrap_or(0) % self.readers.len()];
+            reader.lock().size(Oid(entry.id)) == Some(content.len() as u64)
+        };
+        let is_plain_text =
+            || content.len() > MAX_POINTER_BYTES && content.is_ascii() && !content[..MAX_POINTER_BYTES].contains(&0);
+        (is_untouched && !is_unchecked && !stamp.is_racy(self.written) && is_plain_text() && has_its_size())
+            .then_some(Oid(entry.id))
+    }
+}
