@@ -98,6 +98,10 @@ impl Tree {
         command
     }
 
+    pub fn with_home(&self, home: PathBuf) -> Self {
+        Self { root: self.root.clone(), home }
+    }
+
     pub fn shell(&self, script: &str) -> Command {
         let mut command = self.command("sh");
         command.args(["-ec", script]);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     chart,
-    lab::{self, Lab, Source, Tree, timed},
+    lab::{self, Lab, Source, Tree, timed, wait_until},
     rivals::{self, KEPT_INDEX, Rival},
     samples::{Samples, megabytes, table, time},
 };
@@ -40,8 +40,18 @@ pub fn run(source: &Source, without: &[String], chart: Option<&Path>) -> Result<
     shared.json(&["snapshot"])?;
     let (rivals, _watchman) = rivals::gather(&lab, source, &shared, without)?;
     let watcher = watched.watch()?;
-    shared.sh("sync")?;
-    let timings = one_edit(&watched, &shared, &rivals, &files)?;
+    let timings = {
+        // It does for a request what a watcher on macOS does, and nothing in between.
+        let polled = shared.with_home(lab.path("polled"));
+        polled.sh("mkdir -p ~/.config/wipsnap; printf 'poll = true\\nidle_ms = 3600000\\nmax_wait_ms = 3600000\\n' > ~/.config/wipsnap/config.toml")?;
+        let _watcher = polled.watch()?;
+        wait_until(|| {
+            Ok(polled.json(&["status"])?["self_contained"] == true
+                && watched.json(&["status"])?["self_contained"] == true)
+        })?;
+        shared.sh("sync")?;
+        one_edit([&watched, &polled, &shared], &rivals, &files)?
+    };
     if let Some(path) = chart {
         fs::write(path, chart::draw(timings.iter().map(|(name, samples)| (*name, samples.median()))))?;
     }
@@ -85,7 +95,11 @@ fn first_snapshot(lab: &Lab, tree: &Tree) -> Result<()> {
     Ok(fs::remove_dir_all(&home)?)
 }
 
-fn one_edit(watched: &Tree, shared: &Tree, rivals: &[Rival], files: &[String]) -> Result<Vec<(&'static str, Samples)>> {
+fn one_edit(
+    [watched, polled, shared]: [&Tree; 3],
+    rivals: &[Rival],
+    files: &[String],
+) -> Result<Vec<(&'static str, Samples)>> {
     let nothing = watched.find("true").context("`true` is not installed")?;
     let snapshot = |tree: &Tree, path: &str, via: &str| {
         let line = tree.edit(path)?;
@@ -104,6 +118,7 @@ fn one_edit(watched: &Tree, shared: &Tree, rivals: &[Rival], files: &[String]) -
         ("wipsnap hook, nothing changed", Box::new(|path, round| Ok(watched.call(path, 2 * round)?[0]))),
         (HOOK, Box::new(|path, round| Ok(watched.call(path, 2 * round + 1)?[1]))),
         ("wipsnap snapshot, watcher", Box::new(|path, _| snapshot(watched, path, "watcher"))),
+        ("wipsnap hook, polling watcher", Box::new(|path, round| Ok(polled.call(path, round)?[1]))),
         ("wipsnap hook, no watcher", Box::new(|path, round| Ok(shared.call(path, round)?[1]))),
     ];
     for rival in rivals {

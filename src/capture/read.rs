@@ -1,8 +1,7 @@
 //! Reading the files that a walk marked stale, and storing what is new.
 
 use std::{
-    fs,
-    io::{self, Read},
+    io,
     path::Path,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
@@ -24,7 +23,7 @@ use crate::{
     git::CleanFiles,
     model::{ObjectKind, RepoPath, RepoPathBuf, SkipReason, count_lines},
     objects::Sink,
-    sys::{bytes, file, file_clock, resources::is_exhaustion, stamp::Stamp},
+    sys::{file, file_clock, folder::Folder, resources::is_exhaustion, stamp::Stamp},
 };
 
 /// Fewer files than this are read sooner than threads are started.
@@ -50,22 +49,22 @@ impl Reader<'_> {
             }
         });
         let (total, done) = (stale.len(), AtomicUsize::new(0));
-        let read = |buffer: &mut Vec<u8>, (path, file, node): (RepoPathBuf, File, &mut Node)| -> Result<()> {
-            *node = self.read(&path, file, buffer)?;
+        let read = |loader: &mut Loader, (path, file, node): (RepoPathBuf, File, &mut Node)| -> Result<()> {
+            *node = self.read(&path, file, loader)?;
             observer.progress(done.fetch_add(1, Relaxed) + 1, total);
             Ok(())
         };
         self.sink.expect(total);
         if total < PARALLEL_FROM {
-            let mut buffer = Vec::new();
-            stale.into_iter().try_for_each(|job| read(&mut buffer, job))?;
+            let mut loader = Loader::default();
+            stale.into_iter().try_for_each(|job| read(&mut loader, job))?;
         } else {
-            on_all_cores(|| stale.into_par_iter().with_max_len(256).try_for_each_init(Vec::new, read))??;
+            on_all_cores(|| stale.into_par_iter().with_max_len(256).try_for_each_init(Loader::default, read))??;
         }
         Ok(total)
     }
 
-    fn read(&self, path: &RepoPath, file: File, buffer: &mut Vec<u8>) -> Result<Node> {
+    fn read(&self, path: &RepoPath, file: File, loader: &mut Loader) -> Result<Node> {
         let is_tracked = || self.git_rules.tracks(path, false);
         let left_out = |reason: SkipReason, basis, stamp| {
             log_left_out(path, format_args!("reading it showed it to be {}", reason.name()));
@@ -73,8 +72,8 @@ impl Reader<'_> {
         };
         let limit = self.rules.settings.max_file_bytes;
         let floor = file_clock::file_time_floor();
-        let stamp = match read_bytes(&path.on_disk(self.root), file.stamp, limit, buffer).if_present() {
-            Ok(Some(stamp)) => stamp,
+        let (stamp, buffer) = match loader.load(self.root, path, file.stamp, limit).if_present() {
+            Ok(Some(loaded)) => loaded,
             Ok(None) => return Ok(Node::Absent),
             Err(error) if is_exhaustion(&error) => return Err(error.into()),
             Err(_) => return left_out(SkipReason::Unreadable, Basis::Nature, file.stamp),
@@ -121,7 +120,7 @@ impl Reader<'_> {
 
 /// Trusts each suspect file that still holds the same bytes once the file clock has moved on.
 pub fn trust_unchanged(root: &Path, dir: &mut Dir) {
-    let mut buffer = Vec::new();
+    let mut loader = Loader::default();
     let give_up = std::time::Instant::now() + TICK;
     dir.for_each_leaf(RepoPath::root(), |_| true, &mut |dir, name, node| {
         let Node::File(file @ File { trust: Trust::Suspect, content: Some(_), .. }) = node else { return };
@@ -131,27 +130,43 @@ pub fn trust_unchanged(root: &Path, dir: &mut Dir) {
             }
             std::thread::sleep(Duration::from_micros(500));
         }
-        let stamp = read_bytes(&dir.join(name).on_disk(root), file.stamp, file.stamp.size, &mut buffer);
-        if stamp.is_ok_and(|stamp| stamp == file.stamp)
-            && file.content.is_some_and(|content| content.fingerprint == fingerprint(&buffer))
+        if let Ok((stamp, bytes)) = loader.load(root, &dir.join(name), file.stamp, file.stamp.size)
+            && stamp == file.stamp
+            && file.content.is_some_and(|content| content.fingerprint == fingerprint(bytes))
         {
             file.trust = Trust::Settled;
         }
     });
 }
 
-/// Fills `buffer` with a link's target or up to `limit` + 1 bytes of a file. The stamp is from before
-/// the read, so a write during it shows as a change next time.
-fn read_bytes(path: &Path, seen: Stamp, limit: u64, buffer: &mut Vec<u8>) -> io::Result<Stamp> {
-    if seen.is_symlink() {
-        *buffer = bytes::of_name(fs::read_link(path)?.into()).into();
-        return Ok(seen);
+/// Reads one file after another. Most are in the folder of the one before, so that stays open.
+#[derive(Default)]
+struct Loader {
+    folder: Option<(RepoPathBuf, Folder)>,
+    buffer: Vec<u8>,
+}
+
+impl Loader {
+    /// A link's target, or up to `limit` + 1 bytes of a file. The stamp is from before the read, so a write
+    /// during it shows as a change next time.
+    fn load(&mut self, root: &Path, path: &RepoPath, seen: Stamp, limit: u64) -> io::Result<(Stamp, &[u8])> {
+        let folder = match self.folder.take().filter(|(open, _)| **open == *path.parent()) {
+            Some(same) => same,
+            None => (path.parent().to_owned(), Folder::open(&path.parent().on_disk(root))?),
+        };
+        let (_, folder) = self.folder.insert(folder);
+        if seen.is_symlink() {
+            self.buffer = folder.read_link(path.name())?;
+            return Ok((seen, &self.buffer));
+        }
+        let opened = folder.open_file(path.name())?;
+        let metadata = opened.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        file::read_up_to(&opened, metadata.len(), limit + 1, &mut self.buffer)?;
+        Ok((Stamp::of(&metadata), &self.buffer))
     }
-    let (opened, metadata) = file::open_regular(path)?;
-    buffer.clear();
-    buffer.reserve(metadata.len().min(limit) as usize + 1);
-    opened.take(limit + 1).read_to_end(buffer)?;
-    Ok(Stamp::of(&metadata))
 }
 
 fn fingerprint(content: &[u8]) -> [u8; 16] {

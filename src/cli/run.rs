@@ -41,7 +41,7 @@ impl Args {
         project.check_capturable()?;
         protect(caller, &project, &Trigger::Idle);
         // Beside another watcher, it stands by in case that one ends first.
-        let mut watcher = daemon::spawn_leashed_watcher(&project.root)?;
+        let mut watcher = daemon::spawn_leashed_watcher(&project)?;
         let status =
             signals::run_forwarding(Command::new(&self.command[0]).args(&self.command[1..]).current_dir(&caller.dir));
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();

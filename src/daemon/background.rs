@@ -3,12 +3,15 @@
 use std::{
     path::Path,
     process::{Child, Command, Stdio},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 
+use super::protocol;
 use crate::{
     maintain::prune::Chore,
+    project::Project,
     settings::Dirs,
     sys::{child, process},
 };
@@ -16,19 +19,24 @@ use crate::{
 /// The hidden flag of `watch` that makes it stop when its standard input closes.
 pub const LEASH_FLAG: &str = "leashed";
 
+/// A watcher that is denied its socket never answers.
+const START_PATIENCE: Duration = Duration::from_secs(3);
+
 /// Starts a watcher that exits after an idle hour.
 pub fn spawn_watcher(root: &Path) -> Result<()> {
     spawn(wipsnap().args(["watch", "--background"]).arg(root))
 }
 
 /// Starts a watcher that exits when the child's standard input is closed, as it is when we die.
-pub fn spawn_leashed_watcher(root: &Path) -> Result<Child> {
-    wipsnap()
-        .args(["watch", "--background", &format!("--{LEASH_FLAG}")])
-        .arg(root)
-        .stdin(Stdio::piped())
-        .spawn()
-        .context("cannot start a watcher")
+/// Returns once a watcher listens, so that what the caller does next is watched.
+pub fn spawn_leashed_watcher(project: &Project) -> Result<Child> {
+    let mut command = wipsnap();
+    command.args(["watch", "--background", &format!("--{LEASH_FLAG}")]).arg(&project.root).stdin(Stdio::piped());
+    let (mut child, give_up) = (command.spawn().context("cannot start a watcher")?, Instant::now() + START_PATIENCE);
+    while protocol::ping(project).is_none() && child.try_wait()?.is_none() && Instant::now() < give_up {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(child)
 }
 
 pub fn spawn_maintenance(chore: Chore) -> Result<()> {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::{
     aftercare, background,
     errands::run_errands,
-    protocol::{self, Request, Response, WatcherInfo},
+    protocol::{self, Request, Response},
 };
 use crate::{
     base::{error, lock::PATIENCE},
@@ -81,11 +81,14 @@ pub fn record_for_hook(
             Ok(scanned) => scanned,
             Err(error) => return report(error),
         };
-        save_index(&mut recorder);
+        // The agent need not wait for the index to be saved, but the next hook must.
+        let next_must_wait = recorder.timeline.lock(Duration::ZERO);
         if start_watcher && !recorder.timeline.is_watched() {
             background::spawn_watcher(&project.root).unwrap_or_else(report);
         }
         drop(waiter);
+        save_index(&mut recorder);
+        drop(next_must_wait);
         // The store may have been deleted on purpose in the meantime.
         if let Err(error) = aftercare::finish(project, &mut recorder.take_backlog())
             && recorder.timeline.dir.exists()
@@ -106,14 +109,6 @@ pub fn record_for_hook(
         }
     }
     None
-}
-
-/// What the project's watcher says of itself, if one answers.
-pub fn ping(project: &Project) -> Option<WatcherInfo> {
-    match protocol::ask(&project.find_timeline().ok()??.dir, &Request::Ping, Duration::from_secs(1)) {
-        Ok(Response::Pong(info)) => Some(info),
-        _ => None,
-    }
 }
 
 /// Has the project's watcher begin to save the large files that have gone, of which it may have the only copy.

@@ -21,8 +21,8 @@ mod worker_loop;
 
 pub use self::{
     background::{LEASH_FLAG, spawn_leashed_watcher},
-    client::{Via, ping, record, record_durably, record_for_hook, secure_held_files},
+    client::{Via, record, record_durably, record_for_hook, secure_held_files},
     note::Note,
-    protocol::WatcherInfo,
+    protocol::{WatcherInfo, ping},
     supervisor::{Options, Role, watch},
 };

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     model::Trigger,
+    project::Project,
     record::Outcome,
     sys::{identity::DirId, socket},
 };
@@ -74,6 +75,14 @@ pub fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result
     let stream = socket::connect(&socket_in(timeline_dir), patience)?;
     send(&stream, request)?;
     receive(&stream)
+}
+
+/// What the project's watcher says of itself, if one answers.
+pub fn ping(project: &Project) -> Option<WatcherInfo> {
+    match ask(&project.find_timeline().ok()??.dir, &Request::Ping, Duration::from_secs(1)) {
+        Ok(Response::Pong(info)) => Some(info),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -17,8 +17,14 @@ pub struct CleanFiles {
     index: gix::index::File,
     /// When the index was written. A file of that very moment may have changed since under the same stamp.
     written: i64,
-    /// One for each core, since a reader cannot be shared.
-    readers: Vec<Mutex<Objects>>,
+    /// One for each core.
+    cursors: Vec<Mutex<Cursor>>,
+}
+
+struct Cursor {
+    objects: Objects,
+    /// Files are asked for in nearly the index's order, so this entry is tried before any search.
+    next: usize,
 }
 
 impl CleanFiles {
@@ -30,8 +36,8 @@ impl CleanFiles {
             return None;
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let readers = (0..cores).map(|_| Mutex::new(repository.objects())).collect();
-        Some(Self { index: read_index(repository)?, written, readers })
+        let cursors = (0..cores).map(|_| Mutex::new(Cursor { objects: repository.objects(), next: 0 })).collect();
+        Some(Self { index: read_index(repository)?, written, cursors })
     }
 
     /// Every blob that is staged.
@@ -46,7 +52,13 @@ impl CleanFiles {
     pub fn id_of(&self, path: &RepoPath, stamp: Stamp, content: &[u8]) -> Option<Oid> {
         use gix::index::entry::{Flags, stat::Time};
 
-        let entry = self.index.entry_by_path(path)?;
+        let mut cursor = self.cursors[rayon::current_thread_index().unwrap_or(0) % self.cursors.len()].lock();
+        let is_next =
+            self.index.entries().get(cursor.next).is_some_and(|next| RepoPath::new(next.path(&self.index)) == path);
+        let position = if is_next { cursor.next } else { self.index.entry_index_by_path(path).ok()? };
+        cursor.next = position + 1;
+
+        let entry = self.index.entry(position);
         let nanos = |time: Time| i64::from(time.secs) * 1_000_000_000 + i64::from(time.nsecs);
         let seen = &entry.stat;
         // The index has only the low half of a size and of an inode number.
@@ -55,10 +67,7 @@ impl CleanFiles {
         let is_unchecked = entry
             .flags
             .intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD | Flags::STAGE_MASK);
-        let has_its_size = || {
-            let reader = &self.readers[rayon::current_thread_index().unwrap_or(0) % self.readers.len()];
-            reader.lock().size(Oid(entry.id)) == Some(content.len() as u64)
-        };
+        let has_its_size = || cursor.objects.size(Oid(entry.id)) == Some(content.len() as u64);
         let is_plain_text =
             || content.len() > MAX_POINTER_BYTES && content.is_ascii() && !content[..MAX_POINTER_BYTES].contains(&0);
         (is_untouched && !is_unchecked && !stamp.is_racy(self.written) && is_plain_text() && has_its_size())

@@ -3,7 +3,7 @@
 pub use std::os::unix::fs::{FileExt as FileAt, symlink};
 use std::{
     fs::{File, Metadata, OpenOptions, Permissions},
-    io,
+    io::{self, Read},
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
@@ -16,6 +16,19 @@ pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
 /// As [`open_regular`], but a symlink is followed.
 pub fn open_regular_target(path: &Path) -> io::Result<(File, Metadata)> {
     open_regular_with(path, 0)
+}
+
+/// Fills `buffer` with at most `limit` bytes of a file. If it still has its `expected` size, that is one system call.
+pub fn read_up_to(file: &File, expected: u64, limit: u64, buffer: &mut Vec<u8>) -> io::Result<()> {
+    buffer.clear();
+    // With room for one more byte, a read that stops at the expected size has met the end.
+    buffer.reserve(expected.min(limit) as usize + 1);
+    let count = rustix::io::retry_on_intr(|| rustix::io::read(file, rustix::buffer::spare_capacity(buffer)))? as u64;
+    if count != expected {
+        file.take(limit.saturating_sub(count)).read_to_end(buffer)?;
+    }
+    buffer.truncate(usize::try_from(limit).unwrap_or(usize::MAX));
+    Ok(())
 }
 
 /// Options under which a new file gets these permission bits, less the umask.

@@ -23,6 +23,9 @@ const commentsKey = `comments-${document.body.dataset.timeline}`;
  */
 let chosenFile;
 
+/** Where the reader last was. The page may be too short for it until its files have loaded. */
+let formerPlace = 0;
+
 /**
  * Gives the opening page the URL of what it shows, and goes back to where the reader was.
  * @returns {void}
@@ -36,7 +39,8 @@ function takePlace() {
     history.replaceState(history.state, "", shown + location.hash);
   }
   main.focus({ preventScroll: true });
-  main.scrollTop = Number(sessionStorage.getItem(location.search));
+  formerPlace = Number(sessionStorage.getItem(location.search));
+  main.scrollTop = formerPlace;
 }
 
 /**
@@ -182,10 +186,13 @@ addEventListener("keydown", (event) => {
 
 addEventListener("replaced", () => {
   if (chosenFile) document.querySelector(chosenFile)?.scrollIntoView();
+  else if (formerPlace) main.scrollTop = formerPlace;
   showComments();
 });
 
-for (const takeover of ["wheel", "keydown", "touchstart", "pointerdown"]) addEventListener(takeover, () => (chosenFile = undefined));
+for (const takeover of ["wheel", "keydown", "touchstart", "pointerdown"]) {
+  addEventListener(takeover, () => ([chosenFile, formerPlace] = [undefined, 0]));
+}
 addEventListener("pagehide", () => sessionStorage.setItem(location.search, String(main.scrollTop)));
 
 takePlace();

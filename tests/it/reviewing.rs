@@ -152,8 +152,10 @@ fn news_is_offered_and_never_moves_or_changes_what_is_being_read() {
     ann.shell("sed -i 's/line [0-9]*0$/& changed/' f");
     browse(&project, |browser| {
         browser.see("h1", "turn");
+        // A key scrolls smoothly, and would go on moving the page after it has been placed.
+        browser.evaluate("document.querySelector('main').addEventListener('scrollend', () => window.hasLanded = true)");
         browser.press(PAGE_DOWN);
-        browser.expect(&format!("{SCROLL} > 300"));
+        browser.expect(&format!("window.hasLanded === true && {SCROLL} > 300"));
         browser.evaluate(&format!("({SCROLL} = 900, window.reading = document.querySelector('.diff'), document.querySelector('a.entry').focus())"));
         bob.write("other", "by bob\n");
         ann.shell("sed -i 's/line/LINE/' f");
@@ -170,7 +172,7 @@ fn news_is_offered_and_never_moves_or_changes_what_is_being_read() {
 
         browser.click("a.entry", "changed");
         browser.see("h1", "changed");
-        browser.evaluate(&format!("{SCROLL} = 700"));
+        browser.expect(&format!("({SCROLL} = 700, {SCROLL} == 700 && !document.querySelector('.waiting'))"));
         browser.click("a.entry", "other");
         browser.see("h1", "other");
         for step in ["history.back()", "location.reload()"] {

@@ -87,7 +87,9 @@ fn ignored_directories_get_no_watches_and_cause_no_snapshots() {
     let watcher = project.watch_with(&[QUICK]);
     project.sh("echo out > build/7/out; mkdir -p node_modules/a/b; grep -r out .");
     project.snapshot_via(Via::Watcher);
-    assert!(inotify_use(watcher.pid()).1 < 10, "{:?}", inotify_use(watcher.pid()));
+    // On macOS one watch covers everything, which its stand-in does with many.
+    let is_recursive = std::env::var_os("LIKE_MACOS").is_some();
+    assert!(is_recursive || inotify_use(watcher.pid()).1 < 10, "{:?}", inotify_use(watcher.pid()));
     assert_eq!(project.ids().len(), 1);
 }
 
