@@ -14,7 +14,7 @@ use crate::{base::text, model::Snapshot, ops::bisect};
 /// Find the first step at which a command fails
 ///
 /// The command exits 0 for good, 125 to skip a step, and up to 127 for bad. It runs in a scratch folder that
-/// also has what snapshots leave out, and the project is not changed.
+/// also has copies of what snapshots leave out, and links to installed packages. The project is not changed.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  wipsnap bisect -- npm test\n  wipsnap bisect --good 2h -- pytest -x tests/test_api.py"

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::error::damage,
-    model::{Kind, RepoPath, Selection, Slot, Snapshot, diff_lines, split_lines},
+    model::{Kind, RepoPath, Selection, SkipReason, Slot, Snapshot, diff_lines, split_lines},
 };
 
 /// A shorter line turns up again by chance, so it is followed out of the file and back only with more evidence.
@@ -86,7 +86,8 @@ impl History {
                 (old, sought) = (self.objects.slot(&earlier, &name)?, Sought::of(&Selection::only(&name)));
                 path = name;
             }
-            if old.skip_reason().is_some() {
+            // A file that was too large has come into view by being written.
+            if old.skip_reason().is_some_and(|reason| reason != SkipReason::TooLarge || author.call().is_none()) {
                 // It came into view with its lines, which nobody saw written.
                 break;
             }

@@ -67,6 +67,14 @@ impl Hunk {
         Ok(Some(lines.concat()))
     }
 
+    /// The lines that its edits took out, and those that they put in.
+    pub fn text(&self, objects: &Objects) -> Result<[Vec<u8>; 2]> {
+        let [old, new] = text_sides(&self.difference, objects)?.unwrap_or_default();
+        let (old, new) = (split_lines(&old), split_lines(&new));
+        let removed = self.edits.iter().flat_map(|edit| old[edit.old.clone()].concat());
+        Ok([removed.collect(), self.edits.iter().flat_map(|edit| new[edit.new.clone()].concat()).collect()])
+    }
+
     /// As a patch, in the direction in which it was made.
     pub fn patch(&self, objects: &Objects) -> Result<Vec<u8>> {
         let Difference { path, mut before, after } = self.difference.clone();

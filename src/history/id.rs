@@ -41,11 +41,16 @@ pub fn parse_time(text: &str) -> Option<Timestamp> {
     parse_exact_time(text).or_else(|| parse_spoken_time(text))
 }
 
-/// Reads `1 hour ago`, `yesterday`, `17:00` or `yesterday 17:00`. A checkpoint may have such a name, and wins.
+/// Reads `1 hour ago`, `today`, `yesterday`, `17:00` or `yesterday 17:00`. A checkpoint may have such a name, and wins.
 fn parse_spoken_time(text: &str) -> Option<Timestamp> {
     let (now, day) = (clock::now().to_zoned_datetime(TimeZone::system()), jiff::Span::new().days(1));
+    if text == "today" {
+        return Some(now.start_of_day().ok()?.timestamp());
+    }
     if text.ends_with("ago") {
-        return Some(now.checked_add(text.replace('.', " ").parse::<jiff::Span>().ok()?).ok()?.timestamp());
+        let counted =
+            text.strip_prefix("an ").or(text.strip_prefix("a ")).map_or(text.to_owned(), |rest| format!("1 {rest}"));
+        return Some(now.checked_add(counted.replace('.', " ").parse::<jiff::Span>().ok()?).ok()?.timestamp());
     }
     let (is_yesterday, time) = text.strip_prefix("yesterday").map_or((false, text), |rest| (true, rest.trim()));
     let then = match time {

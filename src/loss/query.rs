@@ -66,10 +66,12 @@ impl<'a> Losses<'a> {
 
     /// Every loss of which something is still missing, newest first. Tidy-ups are not among them.
     pub fn outstanding(&mut self) -> Result<Vec<Loss>> {
-        self.gather(|_| true)
+        let records = self.open_records()?;
+        Ok(self.gather(records, |_| true))
     }
 
-    fn gather(&mut self, is_wanted: impl Fn(&Loss) -> bool) -> Result<Vec<Loss>> {
+    /// Newest first.
+    fn open_records(&mut self) -> Result<Vec<Record>> {
         let open = self.register.as_ref().map(|register| register.summary.open.clone()).unwrap_or_default();
         let on_disk = Returns::after(self.history, self.history.pins().last().map_or(0, |pin| pin.sequence))?;
         let mut records = Vec::from_iter(self.pending.iter().map(|it| it.record.clone()).filter(|it| !it.is_tidy));
@@ -81,6 +83,10 @@ impl<'a> Losses<'a> {
             }
         }
         self.add_files_that_went_unseen(&mut records)?;
+        Ok(records)
+    }
+
+    fn gather(&self, mut records: Vec<Record>, is_wanted: impl Fn(&Loss) -> bool) -> Vec<Loss> {
         drop_what_files_stand_for(&mut records);
 
         let mut losses: Vec<Loss> = Vec::new();
@@ -91,12 +97,19 @@ impl<'a> Losses<'a> {
             }
         }
         losses.iter_mut().for_each(Loss::sort);
-        Ok(losses)
+        losses
     }
 
     /// What these calls lost that is still missing, newest first.
     pub fn of_calls(&mut self, calls: &[Oid]) -> Result<Vec<Loss>> {
-        self.gather(|loss| loss.id.is_some_and(|id| calls.contains(&id)))
+        let records = self.open_records()?;
+        let is_theirs = |loss: &Loss| loss.id.is_some_and(|id| calls.contains(&id));
+        // A stash that they dropped is reported as the files that an earlier step put into it.
+        let in_git = records.iter().filter(|it| !it.in_git.is_empty()).filter_map(|it| self.still_missing(it.clone()));
+        let dropped: HashSet<_> =
+            in_git.filter(is_theirs).flat_map(|loss| loss.in_git).flat_map(|it| it.work).collect();
+        Ok(self
+            .gather(records, |loss| is_theirs(loss) || loss.files.iter().any(|it| dropped.contains(&it.version.blob))))
     }
 
     /// As [`Self::outstanding`], for deciding what to delete: a step that cannot be judged is an error.

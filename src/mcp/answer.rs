@@ -24,7 +24,9 @@ pub async fn answer(
     let remarks = remarks.take().into_iter().take(8).map(|remark| ContentBlock::text(text::one_line(&remark, 500)));
     match done {
         Ok(reply) => {
-            CallToolResult::success(bounded(reply).into_iter().map(ContentBlock::text).chain(remarks).collect())
+            let is_refused = reply["id"].is_null() && reply["refused"].get(0).is_some();
+            let content = bounded(reply).into_iter().map(ContentBlock::text).chain(remarks).collect();
+            if is_refused { CallToolResult::error(content) } else { CallToolResult::success(content) }
         }
         Err(cause) => CallToolResult::error(vec![ContentBlock::text(text::one_line(&error::describe(&cause), 2000))]),
     }

@@ -12,6 +12,7 @@ pub struct Place {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListArguments {
     /// At most so many rows; 30 by default.
     pub limit: Option<usize>,
@@ -27,6 +28,7 @@ pub struct ListArguments {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowArguments {
     /// An id from `list`, "latest", "latest~2", a time such as "10m", or a checkpoint's name.
     pub id: String,
@@ -38,6 +40,7 @@ pub struct ShowArguments {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct BlameArguments {
     pub path: PathBuf,
     pub first_line: Option<usize>,
@@ -47,6 +50,7 @@ pub struct BlameArguments {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct LostArguments {
     /// Only these files or folders.
     #[serde(default)]
@@ -56,6 +60,7 @@ pub struct LostArguments {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct RecoverArguments {
     /// The `step` of a row of `lost`.
     pub id: Option<String>,
@@ -70,6 +75,7 @@ pub struct RecoverArguments {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct UndoArguments {
     /// An id from `list`.
     pub id: Option<String>,
@@ -88,6 +94,7 @@ pub struct UndoArguments {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct CheckpointArguments {
     /// Such as "before-refactor".
     pub name: String,

@@ -17,6 +17,19 @@ pub struct Danger {
     pub path: PathBuf,
     pub harm: Harm,
     pub extent: Extent,
+    #[serde(default)]
+    pub certainty: Certainty,
+}
+
+/// How sure the harm is for each entry that a danger covers. All of them are saved, whichever it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Certainty {
+    #[default]
+    Certain,
+    /// Git leaves the others alone, unless they are in its way.
+    IfTracked,
+    /// As when one folder is copied over another.
+    Possible,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +58,7 @@ pub enum Extent {
 
 impl Danger {
     pub fn new(path: PathBuf, harm: Harm) -> Self {
-        Self { path, harm, extent: Extent::All }
+        Self { path, harm, extent: Extent::All, certainty: Certainty::Certain }
     }
 
     /// Whether it may reach the entry at `path`.

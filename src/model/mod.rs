@@ -11,7 +11,7 @@ mod state;
 
 pub use self::{
     content::{count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},
-    danger::{Danger, Extent, Harm},
+    danger::{Certainty, Danger, Extent, Harm},
     event::{Action, AgentEvent, Call, Trigger},
     ids::{CallId, SessionId, TimelineId, TurnId},
     oid::{HashKind, Mode, ObjectKind, Oid},

@@ -1,7 +1,7 @@
 //! Finding the first step at which a command fails.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     ffi::OsString,
     io,
     io::{Read as _, Seek as _},
@@ -13,28 +13,28 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use serde::Serialize;
 
-use super::{caller::Caller, review::Review, snapshot, step::Step};
+use super::{
+    caller::Caller,
+    review::Review,
+    round_trip::{self, RoundTrip},
+    snapshot,
+    step::Step,
+};
 use crate::{
-    base::{
-        error::{problem, with_hint},
-        text,
-    },
-    capture::{Leeway, Unobserved},
+    base::{error::problem, text},
+    capture::Leeway,
     history::History,
-    model::{Checkpoint, DEFAULT_UNIT, Oid, Snapshot, State, Trigger},
+    model::{Oid, Snapshot, Trigger},
     objects::Preview,
     project::{Project, Survey},
-    restore,
     restore::Checkout,
     sys::signals,
 };
 
-/// The checkpoint that stands for the disk while `--in-place` has changed it.
-const HOME: &str = "before-bisect";
 /// As `git bisect run` has it.
 const SKIP: i32 = 125;
 const MAX_OUTPUT_BYTES: u64 = 2000;
@@ -67,14 +67,18 @@ enum Verdict {
     Skip,
 }
 
+/// Where the command runs.
+enum Stage<'a> {
+    Scratch(Checkout),
+    InPlace(Box<RoundTrip<'a>>),
+}
+
 struct Trials<'a> {
     caller: &'a Caller,
     project: &'a Project,
     history: &'a History,
     command: &'a [OsString],
-    /// `None` is the project itself.
-    checkout: Option<Checkout>,
-    home: State,
+    stage: Stage<'a>,
     is_interrupted: Arc<AtomicBool>,
     runs: usize,
     /// The end of what the last run printed.
@@ -86,32 +90,38 @@ impl Request {
         let project = caller.project_with_sound_settings()?;
         snapshot::record(caller, &project, &Trigger::Idle)?;
         let review = Review::new(caller.history(&project, None)?);
-        let (history, home) = (review.history(), review.history().resolve("latest")?);
+        let history = review.history();
+        if self.in_place {
+            round_trip::check_none_unfinished(history)?;
+        }
         let steps = self.steps(history)?;
         let is_interrupted = signals::note_interruptions()?;
-        let checkout = if self.in_place { None } else { Some(scratch_checkout(caller, &project, history)?) };
+        let stage = if self.in_place {
+            Stage::InPlace(RoundTrip::begin(caller, &project)?.into())
+        } else {
+            Stage::Scratch(scratch_checkout(caller, &project, history)?)
+        };
         let mut trials = Trials {
             caller,
             project: &project,
             history,
             command: &self.command,
-            checkout,
-            home: home.state,
+            stage,
             is_interrupted,
             runs: 0,
             output: String::new(),
         };
-        let found = if self.in_place {
-            trials.and_back(&home, |trials| trials.search(&steps, progress))
-        } else {
-            trials.search(&steps, progress)
-        };
-        let ((first_bad, skipped), runs) = (found?, trials.runs);
+        let (found, runs) = (trials.search(&steps, progress), trials.runs);
+        if let Stage::InPlace(trip) = trials.stage {
+            trip.end()?;
+        }
+        let (first_bad, skipped) = found?;
         Ok(Reply { step: review.counter().step(&history.row_of(first_bad)), runs, skipped, project: project.clone() })
     }
 
     /// The good end, then each row that changed something, up to the bad end.
     fn steps(&self, history: &History) -> Result<Vec<Snapshot>> {
+        history.resolve("latest")?;
         let oldest = || history.at(0).cloned().context("the oldest snapshot cannot be read");
         let good = self.good.as_deref().map_or_else(oldest, |id| history.resolve(id))?;
         let bad = history.resolve(self.bad.as_deref().unwrap_or("latest"))?;
@@ -119,9 +129,7 @@ impl Request {
             .rows(false)
             .map(|row| row.snapshot)
             .filter(|it| (good.sequence + 1..bad.sequence).contains(&it.sequence));
-        let mut steps: Vec<_> = std::iter::once(&bad).chain(between).chain([&good]).cloned().collect();
-        steps.reverse();
-        steps.dedup_by_key(|step| step.state.files);
+        let steps = without_detours(&Vec::from_iter(std::iter::once(&bad).chain(between).chain([&good])));
         if good.sequence >= bad.sequence || steps.len() < 2 {
             return Err(problem(
                 "nothing changed from the good end to the bad end",
@@ -132,10 +140,24 @@ impl Request {
     }
 }
 
+/// The steps, oldest first, without each stretch that ends with the files that it began with, such as an earlier bisect's.
+fn without_detours(newest_first: &[&Snapshot]) -> Vec<Snapshot> {
+    let oldest_with: HashMap<_, _> = newest_first.iter().enumerate().map(|(at, step)| (step.state.files, at)).collect();
+    let oldest_like = |at: usize| Some(oldest_with[&newest_first.get(at)?.state.files]);
+    let positions = Vec::from_iter(std::iter::successors(oldest_like(0), |at| oldest_like(at + 1)));
+    positions.into_iter().rev().map(|at| newest_first[at].clone()).collect()
+}
+
 fn scratch_checkout(caller: &Caller, project: &Project, history: &History) -> Result<Checkout> {
     let mut survey =
         Survey::take(project, Leeway::default(), &Preview::of_names(history.store.hash), &*caller.audience)?;
-    Checkout::new(project, &survey.all_skipped())
+    let checkout = Checkout::new(project, &survey.all_skipped())?;
+    for path in &checkout.shared {
+        caller
+            .audience
+            .warn(&format!("{path} could not be copied, so the command uses the real one, and can change it"));
+    }
+    Ok(checkout)
 }
 
 impl Trials<'_> {
@@ -144,7 +166,12 @@ impl Trials<'_> {
         let (mut good, mut bad, mut skipped) = (0, steps.len() - 1, BTreeSet::new());
         let expected = 2 + bad.next_power_of_two().ilog2() as usize;
         progress(&steps[bad], 0, expected);
-        if self.verdict(&steps[bad])? != Verdict::Bad {
+        let at_bad_end = self.verdict(&steps[bad])?;
+        if at_bad_end == Verdict::Skip {
+            let cause = format!("the command skips the bad end, {}", steps[bad].id.short());
+            return Err(problem(cause, "name a snapshot at which it fails with --bad"));
+        }
+        if at_bad_end == Verdict::Good {
             let hint =
                 "name a later snapshot with --bad, or add --in-place if the failure needs the project's own path";
             return Err(problem(format!("the command does not fail at the bad end, {}", steps[bad].id.short()), hint));
@@ -171,11 +198,11 @@ impl Trials<'_> {
     }
 
     fn verdict(&mut self, step: &Snapshot) -> Result<Verdict> {
-        let root = match &mut self.checkout {
-            Some(checkout) => {
+        let root = match &mut self.stage {
+            Stage::Scratch(checkout) => {
                 checkout.switch_to(&step.state, &self.history.objects).map(|()| checkout.root().to_owned())?
             }
-            None => self.visit(step).map(|()| self.project.root.clone())?,
+            Stage::InPlace(trip) => trip.visit(step).map(|()| self.project.root.clone())?,
         };
         let dir = root.join(self.caller.dir.strip_prefix(&self.project.root).unwrap_or(Path::new("")));
         let (mut printed, mut command) = (tempfile::tempfile()?, Command::new(&self.command[0]));
@@ -205,33 +232,5 @@ impl Trials<'_> {
     fn check_not_interrupted(&self) -> Result<()> {
         ensure!(!self.is_interrupted.load(Ordering::Relaxed), "it was interrupted");
         Ok(())
-    }
-
-    /// Does `work`, and then puts the project's files back. A checkpoint is the way back from a kill.
-    fn and_back<T>(&mut self, home: &Snapshot, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let way_back = format!("`wipsnap restore {HOME} --exact`");
-        if self.history.checkpoint(DEFAULT_UNIT, HOME).is_some() {
-            let hint = format!(
-                "{way_back} puts the files back as they were before it; then run `wipsnap checkpoint {HOME} --delete`"
-            );
-            return Err(problem("an earlier bisect did not finish", hint));
-        }
-        let checkpoint = Checkpoint { unit: DEFAULT_UNIT.to_owned(), name: HOME.to_owned(), auto: false };
-        snapshot::CheckpointRequest::Set { checkpoint, replace: false }.run(self.caller)?;
-        self.caller.audience.note(&format!("if this is killed, {way_back} puts the files back"));
-        let result = work(self);
-        self.visit(home).map_err(|error| with_hint(error, format!("run {way_back}")))?;
-        snapshot::CheckpointRequest::Delete { unit: DEFAULT_UNIT.to_owned(), name: HOME.to_owned() }
-            .run(self.caller)?;
-        result
-    }
-
-    fn visit(&self, step: &Snapshot) -> Result<()> {
-        let request = restore::Request::Visit { target: Box::new(step.clone()), home: self.home };
-        let report = restore::run(self.project, request, &restore::Options::default(), &Unobserved)?;
-        report
-            .refused
-            .first()
-            .map_or(Ok(()), |it| Err(anyhow!("{} cannot be as it was at {}: {}", it.path, step.id.short(), it.detail)))
     }
 }

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::caller::Caller;
 use crate::{
     base::{error::with_hint, files, text},
-    capture::{looks_secret, secret_paths},
+    capture::secret_paths,
     history::{History, Provenance, missing_file},
-    model::{CallId, Oid, RepoPath, SessionId, Slot, Snapshot, TurnId, is_binary},
+    model::{CallId, ObjectKind, Oid, RepoPath, SessionId, Slot, Snapshot, TurnId, is_binary},
     sys::file,
 };
 
@@ -58,11 +58,13 @@ impl Request {
             )
         };
         let content = read().with_context(|| format!("cannot read {path}")).map_err(gone)?;
-        let is_secret = slot == Slot::Absent && looks_secret(&path, &content);
-        ensure!(
-            !is_secret && !secret_paths(&project.root, &project.dirs.data, project.settings())(&path),
-            "{path} is a secret"
-        );
+        ensure!(!secret_paths(&project.root, &project.dirs.data, project.settings())(&path), "{path} is a secret");
+        // Nothing is shown that no snapshot holds or would take, such as what a symlink leads to.
+        let blob = Oid::of(history.objects.hash, ObjectKind::Blob, &content)?;
+        if slot.file().is_none_or(|recorded| recorded.blob != blob) {
+            let now = history.objects.slot(&caller.state_on_disk(&project, &history)?, &path)?;
+            ensure!(now.file().is_some(), "{path} is not among the files that snapshots take");
+        }
         let mut lines = lines_of(&history, &path, &content)?;
         if let Some(range) = self.lines {
             ensure!(*range.start() <= lines.len(), "{path} has only {}", text::count(lines.len(), "line"));

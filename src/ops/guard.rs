@@ -8,16 +8,21 @@ use super::notice::names;
 use crate::{
     base::paths,
     git::Git,
-    model::{Danger, Extent, Harm, RepoPath, SkipReason},
+    model::{Certainty, Danger, Extent, Harm, RepoPath, SkipReason},
     project::Project,
     rescue::{Gap, Rescue},
+    shell::Reading,
     store::Store,
     sys::bytes,
 };
 
-/// Why not, if `dangers` reach the stores or the key to secrets. This needs nothing to have been recorded.
-pub fn threat_to_own_data(project: &Project, dangers: &[Danger]) -> Option<String> {
-    let mut destructive = dangers.iter().filter(|danger| danger.extent == Extent::All).peekable();
+/// Why not, if a command reaches the stores or the key to secrets. This needs nothing to have been recorded.
+pub fn threat_to_own_data(project: &Project, reading: &Reading) -> Option<String> {
+    if reading.erases_snapshots {
+        return Some("wipsnap: this would delete snapshots that retention would keep.".to_owned());
+    }
+    let is_destructive = |danger: &&Danger| danger.extent == Extent::All && danger.certainty == Certainty::Certain;
+    let mut destructive = reading.dangers.iter().filter(is_destructive).peekable();
     destructive.peek()?;
     let repo_store = project.store().ok().filter(Store::is_guest).map(|store| store.git_dir);
     let key = project.dirs.key_file().filter(|key| key.exists());
@@ -37,8 +42,11 @@ pub fn threat_to_own_data(project: &Project, dangers: &[Danger]) -> Option<Strin
 
 /// Why not, if the rescue store has tried to save what `dangers` reach, and could not.
 pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option<String>> {
-    let is_certain =
-        |danger: &&Danger| matches!(danger.harm, Harm::Remove | Harm::Write) && danger.extent != Extent::Unknown;
+    let is_certain = |danger: &&Danger| {
+        matches!(danger.harm, Harm::Remove | Harm::Write)
+            && danger.extent != Extent::Unknown
+            && danger.certainty != Certainty::Possible
+    };
     let dangers: Vec<_> = dangers.iter().filter(is_certain).collect();
     let Some(timeline) =
         (!dangers.is_empty() && project.settings().rescue).then(|| project.find_timeline()).transpose()?.flatten()
@@ -54,8 +62,17 @@ pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option
             kept.reason == Some(SkipReason::Ignored)
                 || Git::in_dir(&project.root).args(["check-ignore", "-q"]).args([&on_disk]).run().is_ok()
         };
-        let reaches =
-            |danger: &&Danger| danger.covers(&on_disk) && (danger.extent != Extent::Unignored || !is_ignored());
+        let is_tracked = || {
+            let git = Git::in_dir(on_disk.parent().unwrap_or(&project.root));
+            git.args(["--literal-pathspecs", "ls-files", "--error-unmatch"]).args([&on_disk]).run().is_ok()
+        };
+        let reaches = |danger: &&Danger| {
+            danger.covers(&on_disk)
+                && match danger.certainty {
+                    Certainty::IfTracked => is_tracked(),
+                    Certainty::Certain | Certainty::Possible => danger.extent != Extent::Unignored || !is_ignored(),
+                }
+        };
         let gap = rescue
             .check(&kept)
             .err()

@@ -72,8 +72,7 @@ impl Request {
         let projects = self.projects(&dirs, &hook, &reading, &cwd);
         let guards = self.guards && matches!(hook.action(), Some(Action::BeforeCall(_)));
         // There is no time to save a whole home directory, and no need if it is not going to be removed.
-        let mut veto =
-            projects.iter().filter(|_| guards).find_map(|project| threat_to_own_data(project, &reading.dangers));
+        let mut veto = projects.iter().filter(|_| guards).find_map(|project| threat_to_own_data(project, &reading));
         let reading = if veto.is_some() { Reading { dangers: Vec::new(), ..reading } } else { reading };
         let mut notices = Vec::new();
         for project in &projects {

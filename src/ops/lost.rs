@@ -10,6 +10,7 @@ use super::{
     caller::Caller,
     elsewhere::{RemovedWorktree, check_store_survives, removed_worktrees},
     json,
+    round_trip::mention_unfinished,
 };
 use crate::{
     base::error::problem,
@@ -79,6 +80,7 @@ impl Request {
         let selection = caller.selection_anywhere(&project, &self.paths)?;
         caller.mention_predecessor(&project, history.timeline.as_ref());
 
+        mention_unfinished(caller, &history);
         let mut all = Losses::of(&history)?;
         let mut losses = all.outstanding()?;
         let large_removal = all.last_large_removal().filter(|_| losses.is_empty()).cloned();

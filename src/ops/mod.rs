@@ -21,6 +21,7 @@ pub mod projects;
 pub mod prune;
 pub mod put_back;
 mod review;
+mod round_trip;
 mod seen;
 pub mod self_test;
 pub mod sessions;

@@ -1,6 +1,6 @@
 //! What `hook --tell` says to a model. It states facts, since the user may have asked for what happened.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -98,15 +98,20 @@ fn of_loss(loss: &Loss, project: &Project, is_earlier: bool) -> String {
 /// The restores that no call of the session made itself.
 fn of_restores(history: &History, heard: &Heard, project: &Project) -> Result<Option<String>> {
     let (mut paths, mut own_since, mut newest) = (BTreeSet::new(), u64::MAX, None);
+    // For each file, what the newest restore left and what the oldest found.
+    let mut ends = BTreeMap::new();
     for (_, step) in history.newest_first().take_while(|(_, step)| step.sequence > heard.restores) {
         if step.call().is_some() && step.session() == Some(&heard.session) {
             own_since = step.base.sequence.unwrap_or(0);
         } else if step.kind() == Kind::Restore && step.sequence <= own_since {
-            paths.extend(history.objects.own_differences(step, &Selection::default())?.into_iter().map(|it| it.path));
+            for difference in history.objects.own_differences(step, &Selection::default())? {
+                ends.entry(difference.path).or_insert([difference.after; 2])[1] = difference.before;
+            }
             paths.extend(history.turnovers_of(step)?.into_iter().map(|it| it.path));
             newest = newest.or(Some(step.id.short()));
         }
     }
+    paths.extend(ends.into_iter().filter(|(_, [left, found])| left != found).map(|(path, _)| path));
     Ok(newest.filter(|_| !paths.is_empty()).map(|id| {
         let (names, command) = (names(paths.iter()), text::command_in(&project.root));
         format!("wipsnap: since your last turn, files were put back to earlier versions: {names}. What you remember of them may be out of date; `{command} show {id}` has the latest such change.")

@@ -9,6 +9,7 @@ use super::{
     caller::Caller,
     elsewhere::{check_store_survives, removed_worktrees},
     json,
+    round_trip::mention_unfinished,
 };
 use crate::{
     base::text,
@@ -162,6 +163,11 @@ impl Recover {
         let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
         let recover = |project, wanted| carry_out(caller, project, restore::Request::Recover(wanted), &options);
         let own = self.wanted(caller, &project).and_then(|wanted| recover(project.clone(), wanted));
+        if !own.as_ref().is_ok_and(Reply::has_found_a_loss)
+            && let Ok(history) = History::of_project(&project)
+        {
+            mention_unfinished(caller, &history);
+        }
         if !self.words.is_empty() || own.as_ref().map_or(project.has_timeline(), Reply::has_found_a_loss) {
             return own;
         }

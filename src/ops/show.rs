@@ -18,6 +18,7 @@ use super::{
 use crate::{
     base::{error, error::problem, text},
     capture::secret_paths,
+    git::Committed,
     history::{Change, History, StepSet, missing_file},
     model::{RepoPathBuf, Selection, Slot, Snapshot},
     project::Project,
@@ -134,7 +135,11 @@ impl Diff {
         let review = Review::new(caller.history(&project, self.scope.timeline.as_deref())?);
         let (history, selection) = (review.history(), caller.selection(&project, &self.scope.paths)?);
         let files = match &self.between {
-            Between::Ends(set) => review.changes(Comparison::Net(&history.steps_of(set)?), &selection)?,
+            Between::Ends(set) => {
+                let files = review.changes(Comparison::Net(&history.steps_of(set)?), &selection)?;
+                mention_unstaged_starts(caller, &project, &files, history);
+                files
+            }
             Between::Snapshots { from, to: None } if let Some(range) = history.resolve_range(from) => {
                 let (from, to) = range?;
                 review.changes(Comparison::States(from.state, to.state), &selection)?
@@ -149,6 +154,30 @@ impl Diff {
             }
         };
         Ok(Changes { files, review })
+    }
+}
+
+/// Says so if a patch of `changes` starts from versions that git's index lacks, since it may then not apply there.
+fn mention_unstaged_starts(caller: &Caller, project: &Project, changes: &[Change], history: &History) {
+    let Some(git) = project.repository().map(Committed::open) else { return };
+    let is_staged = |path, slot: Slot| match (git.staged(path), slot.file()) {
+        (Some(staged), Some(version)) => {
+            let is_converted = || {
+                history.objects.blob(version.blob).and_then(|it| git.ids_of(&it)).is_ok_and(|ids| ids.contains(staged))
+            };
+            staged == version.blob || is_converted()
+        }
+        (staged, version) => staged.is_none() && version.is_none(),
+    };
+    let unstaged = changes.iter().filter(|it| {
+        it.after.file().is_some()
+            && !is_staged(it.old_path.as_deref().unwrap_or(&it.path), it.before)
+            && !is_staged(&it.path, it.after)
+    });
+    if let Some(names) = text::first_and_more(Vec::from_iter(unstaged.map(|it| &it.path)).into_iter()) {
+        caller.audience.note(&format!(
+            "git's index has another version of {names} than this starts from, so `git apply --cached` may need -C0, or refuse"
+        ));
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     elsewhere::{RemovedWorktree, removed_worktrees},
     hooks_state::{HooksState, hooks_of},
     json,
+    round_trip::mention_unfinished,
 };
 use crate::{
     base::error,
@@ -141,6 +142,7 @@ impl Request {
         let info = daemon::ping(&project);
         caller.mention_other_store(&project, store.kind);
         caller.mention_predecessor(&project, timeline);
+        mention_unfinished(caller, &history);
 
         let unprotected = |Skipped { path, reason, is_dir, .. }| Unprotected { path, reason, is_dir };
         let at_risk = |Risk { kind, path, detail }| AtRisk { path, reason: kind, detail };

@@ -14,18 +14,18 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    base::files,
-    capture::{Rebuildable, Skipped, is_safe_to_write, secret_paths},
+    base::{files, paths},
+    capture::{Rebuildable, Skipped, is_safe_to_write},
     model::{FileKind, RepoPath, RepoPathBuf, Selection, SkipReason, State, Version},
     objects::Objects,
     project::Project,
     sys::{bytes, file, stamp::Stamp},
 };
 
-/// These are shared through a link: they are large, and a test run does not change them.
+/// The packages in these are shared through links: they are large, and can be installed again.
 const DEPENDENCIES: [&str; 8] =
     ["node_modules", ".venv", "venv", "vendor", "Pods", "bower_components", ".pnpm-store", ".terraform"];
-/// A precious file or folder that is larger is linked too, and not copied.
+/// A precious file or folder that is larger is linked, unless its blocks can be shared.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
 
 pub struct Checkout {
@@ -34,40 +34,75 @@ pub struct Checkout {
     files: HashMap<RepoPathBuf, (Version, Option<Stamp>)>,
     /// Tools tell changed files by their times, and some only by whole seconds.
     time: SystemTime,
+    /// What is precious and too large to copy, so that a write to it reaches the project.
+    pub shared: Vec<RepoPathBuf>,
 }
 
 impl Checkout {
     pub fn new(project: &Project, left_out: &[Skipped]) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("wipsnap-bisect-").tempdir()?;
-        let checkout = Self { folder, files: HashMap::new(), time: SystemTime::now() };
-        let (rebuildable, is_secret) =
-            (Rebuildable::new(project.settings()), secret_paths(&project.root, &project.dirs.data, project.settings()));
+        // It gets copies of secrets, and outlives this process if that is killed.
+        let folder =
+            tempfile::Builder::new().prefix("wipsnap-bisect-").permissions(file::permissions(0o700)).tempdir()?;
+        let mut checkout = Self { folder, files: HashMap::new(), time: SystemTime::now(), shared: Vec::new() };
+        let rebuildable = Rebuildable::new(project.settings());
         for Skipped { path, reason, is_dir, .. } in left_out.iter().filter(|it| it.reason != SkipReason::Special) {
-            let (from, to) = (path.on_disk(&project.root), path.on_disk(checkout.root()));
-            let is_dependency =
-                DEPENDENCIES.iter().any(|name| path.name() == *name) || from.join("pyvenv.cfg").exists();
+            let is_dependency = DEPENDENCIES.iter().any(|name| path.name() == *name)
+                || path.on_disk(&project.root).join("pyvenv.cfg").exists();
+            if *is_dir && is_dependency {
+                checkout.link_packages(&project.root, path)?;
             // Another version's outputs and caches would only mislead a build.
-            if *is_dir && !is_dependency && !rebuildable.is_precious(path, *reason, Some(true)) {
-                continue;
-            }
-            fs::create_dir_all(to.parent().unwrap_or(&to))?;
-            // No copy of a secret is left behind if this process is killed.
-            let is_linked = |path: &RepoPath| is_secret(path) || *reason == SkipReason::Secret;
-            if is_dependency || from.is_symlink() || files::disk_usage(&from) > MAX_COPIED_BYTES {
-                file::symlink(&from, &to)?;
-                continue;
-            }
-            for entry in files::descendants(&from) {
-                let Some(inner) = RepoPath::within(&project.root, entry.path()) else { continue };
-                let to = inner.on_disk(checkout.root());
-                fs::create_dir_all(to.parent().unwrap_or(&to))?;
-                let is_plain = entry.file_type().is_some_and(|kind| kind.is_file()) && !is_linked(inner);
-                if !is_plain || reflink_copy::reflink_or_copy(entry.path(), &to).is_err() {
-                    file::symlink(entry.path(), &to)?;
-                }
+            } else if !*is_dir || rebuildable.is_precious(path, *reason, Some(true)) {
+                checkout.copy(&project.root, path)?;
             }
         }
         Ok(checkout)
+    }
+
+    /// The folder itself is not linked, so that emptying it harms nothing.
+    fn link_packages(&self, root: &Path, folder: &RepoPath) -> Result<()> {
+        fs::create_dir_all(folder.on_disk(self.root()))?;
+        for entry in files::children(&folder.on_disk(root)) {
+            let Some(path) = RepoPath::within(root, &entry) else { continue };
+            let is_group =
+                (path.name().starts_with(b"@") || path.name() == ".bin") && !entry.is_symlink() && entry.is_dir();
+            if is_group { self.link_packages(root, path)? } else { self.link(root, path)? }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, root: &Path, top: &RepoPath) -> Result<()> {
+        let from = top.on_disk(root);
+        if from.is_symlink() {
+            return self.link(root, top);
+        }
+        let (is_large, mut is_shared) = (files::disk_usage(&from) > MAX_COPIED_BYTES, false);
+        for entry in files::descendants(&from) {
+            let Some(path) = RepoPath::within(root, entry.path()) else { continue };
+            let to = path.on_disk(self.root());
+            fs::create_dir_all(path.parent().on_disk(self.root()))?;
+            let is_plain = entry.file_type().is_some_and(|kind| kind.is_file());
+            let copy = || {
+                reflink_copy::reflink(entry.path(), &to).is_ok() || (!is_large && fs::copy(entry.path(), &to).is_ok())
+            };
+            if !is_plain || !copy() {
+                clear_way(self.root(), path)?;
+                self.link(root, path)?;
+                is_shared |= is_plain;
+            }
+        }
+        self.shared.extend(is_shared.then(|| top.to_owned()));
+        Ok(())
+    }
+
+    /// A link that leads elsewhere in the project, as to a workspace's package, leads to the version being tried.
+    fn link(&self, root: &Path, path: &RepoPath) -> Result<()> {
+        let real = path.on_disk(root);
+        let inner_target = |target| {
+            let target = paths::normalized(&path.parent().on_disk(root).join(target));
+            Some(RepoPath::within(root, &target)?.on_disk(self.root()))
+        };
+        fs::create_dir_all(path.parent().on_disk(self.root()))?;
+        Ok(file::symlink(fs::read_link(&real).ok().and_then(inner_target).unwrap_or(real), path.on_disk(self.root()))?)
     }
 
     pub fn root(&self) -> &Path {

@@ -8,7 +8,7 @@ use super::{goal::Goal, recover::Wanted, undo::Undoing};
 use crate::{
     base::{error::problem, text},
     history::History,
-    model::{Kind, Selection, Snapshot, State},
+    model::{Kind, Oid, Selection, Snapshot, State},
     project::Project,
     timeline::Timeline,
 };
@@ -32,6 +32,8 @@ pub enum Request {
     Visit {
         target: Box<Snapshot>,
         home: State,
+        /// The visits that this one ends.
+        undoes: Vec<Oid>,
     },
 }
 
@@ -52,7 +54,7 @@ pub enum Resolved {
     Index { target: Box<Snapshot>, selection: Selection },
     Undo { steps: Vec<Snapshot>, undoing: Undoing },
     Recover(Wanted),
-    Visit { target: Box<Snapshot>, home: State },
+    Visit { target: Box<Snapshot>, home: State, undoes: Vec<Oid> },
 }
 
 pub fn resolve(request: Request, history: &History) -> Result<Resolved> {
@@ -68,7 +70,7 @@ pub fn resolve(request: Request, history: &History) -> Result<Resolved> {
         }
         Request::Index { id, selection } => Resolved::Index { target: Box::new(history.resolve(&id)?), selection },
         Request::Undo(undoing) => Resolved::Undo { steps: undoing.steps.resolve(history)?, undoing },
-        Request::Visit { target, home } => Resolved::Visit { target, home },
+        Request::Visit { target, home, undoes } => Resolved::Visit { target, home, undoes },
         Request::Recover(_) if history.pins().is_empty() => {
             return Err(problem(
                 "this project has no snapshots to recover from",
@@ -102,7 +104,10 @@ pub fn goal_for(
         }
         Resolved::Index { .. } => {}
         Resolved::Undo { steps, undoing } => goal = Goal::undoing(history, steps, undoing, &project.root, &held)?,
-        Resolved::Visit { target, home } => goal.visit(&history.objects, target, &held, home)?,
+        Resolved::Visit { target, home, undoes } => {
+            goal.visit(&history.objects, target, &held, home)?;
+            goal.undoes.clone_from(undoes);
+        }
         Resolved::Recover(wanted) => {
             history.add_pending(held, project.repository().as_ref());
             goal.recover(history, &held, wanted)?;

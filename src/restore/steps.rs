@@ -79,10 +79,15 @@ fn next_step(history: &History) -> Result<Snapshot> {
 /// The steps of a turn or session that have not been undone, newest first.
 fn steps_left(history: &History, set: &StepSet) -> Result<Vec<Snapshot>> {
     let mut undone = Undone::default();
-    let standing: HashSet<_> =
-        history.newest_first().filter(|(_, step)| undone.stands(step)).map(|(_, step)| step.id).collect();
-    let steps: Vec<_> =
-        history.steps_of(set)?.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect();
+    let all = history.steps_of(set)?;
+    // An undo that one of these calls ran is among that call's changes, and is taken back with it.
+    let is_within_them = |step: &Snapshot| {
+        !step.undoes().is_empty()
+            && all.iter().any(|call| call.base.sequence < Some(step.sequence) && step.sequence < call.sequence)
+    };
+    let others = history.newest_first().map(|(_, step)| step).filter(|step| !is_within_them(step));
+    let standing: HashSet<_> = others.filter(|step| undone.stands(step)).map(|step| step.id).collect();
+    let steps: Vec<_> = all.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect();
     if steps.is_empty() {
         return Err(problem(
             "all of that has been undone already",

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{error::problem, text},
-    history::{History, Hunk, Run, own_runs},
+    history::{Change, History, Hunk, Run, own_runs},
     model::{Difference, Kind, ObjectKind, Oid, Selection, Slot, Snapshot, State, Version},
     objects::Objects,
     rescue::{Dropped, GitTurnover, Look},
@@ -31,6 +31,31 @@ pub struct Undoing {
     pub marks_conflicts: bool,
 }
 
+impl Undoing {
+    /// Taking back only the new name of a renamed file would leave it nowhere, so the old name comes too.
+    fn with_former_names(&self, steps: &[Snapshot], objects: &Objects) -> Result<Self> {
+        let mut wider = self.clone();
+        for step in steps.iter().filter(|_| self.hunks.is_some() || !self.selection.is_everything()) {
+            for Change { path, old_path, before, .. } in Change::all_of(step, objects, &Selection::default())? {
+                let is_picked = |hunks: &Vec<Hunk>| {
+                    hunks.iter().any(|it| it.difference.path == path && it.difference.before == Slot::Absent)
+                };
+                let is_meant = wider.selection.contains(&path) && wider.hunks.as_ref().is_none_or(is_picked);
+                let Some(old_path) = old_path.filter(|_| is_meant) else { continue };
+                if !wider.selection.contains(&old_path) {
+                    wider.selection.paths.push(old_path.clone());
+                }
+                let removal = Difference { path: old_path, before, after: Slot::Absent };
+                wider
+                    .hunks
+                    .iter_mut()
+                    .for_each(|hunks| hunks.push(Hunk { difference: removal.clone(), edits: Vec::new() }));
+            }
+        }
+        Ok(wider)
+    }
+}
+
 impl Goal {
     /// Reverses `steps`, which come newest first, in the project at `root` whose state is `disk`.
     pub fn undoing(
@@ -45,6 +70,7 @@ impl Goal {
                 Self { marks_conflicts: undoing.marks_conflicts, is_all_or_nothing: true, ..Self::default() };
             goal.undo(history, steps, undoing, &mut Root::open(root, history.objects.hash)?, disk).map(|()| goal)
         };
+        let undoing = &undoing.with_former_names(steps, &history.objects)?;
         let mut goal = reversing(undoing)?;
         if undoing.hunks.is_some() || !undoing.selection.is_everything() {
             // The last part that is taken back completes the undoing.
@@ -201,19 +227,19 @@ impl Goal {
         };
         if self.merge(objects, path, after.file(), ours, before.file())? == Merged::Conflict {
             self.refused.retain(|refusal| *refusal.path != **path);
-            let detail = match (self.refused.len() < MAX_EXPLAINED)
-                .then(|| overlapping_step(history, run, self))
-                .flatten()
-            {
-                Some(later) => {
-                    let id = later.id.short();
-                    format!(
-                        "a later edit overlaps the change, in {id} ({}); run `wipsnap undo {id}` first, or add --merge",
-                        later.subject
-                    )
-                }
-                None => "a later edit overlaps the change; --merge writes conflict markers".to_owned(),
+            let would_merge_help = || {
+                let mut trial = Goal { merged: self.merged.clone(), marks_conflicts: true, ..Goal::default() };
+                trial.merge(objects, path, after.file(), ours, before.file()).is_ok_and(|it| it != Merged::Conflict)
             };
+            let is_explained = self.refused.len() < MAX_EXPLAINED;
+            let mut detail = "a later edit overlaps the change".to_owned();
+            if let Some(later) = is_explained.then(|| overlapping_step(history, run, self)).flatten() {
+                let id = later.id.short();
+                detail += &format!(", in {id} ({}); run `wipsnap undo {id}` first", later.subject);
+            }
+            if is_explained && would_merge_help() {
+                detail += "; --merge writes conflict markers instead";
+            }
             self.refuse(path, RefusalReason::Conflict, detail);
         }
         Ok(())

@@ -8,7 +8,7 @@ use gix::config::AsBStr;
 use super::{machine::Machine, options::Parsed, state::Argument};
 use crate::{
     base::paths,
-    model::{Danger, Extent, Harm, RepoPath},
+    model::{Certainty, Danger, Extent, Harm, RepoPath},
     sys::bytes,
 };
 
@@ -50,6 +50,7 @@ pub enum Effect {
     /// It has a folder of its own to work in.
     WorksIn(PathBuf),
     DiscardsWithGit,
+    ErasesSnapshots,
     Prints(Vec<Argument>),
     /// It sets this variable from its input.
     Reads(String),
@@ -116,6 +117,13 @@ impl Table<'_> {
             name @ ("cp" | "mv" | "install" | "ln") => self.copy(name, &parse("-t -S -m -o -g --target-directory")),
             "rsync" => self.rsync(&parse("-e -f --exclude --include --filter --exclude-from --files-from")),
             "find" => self.find(rest),
+            "wipsnap"
+                if rest.iter().any(|it| it.text == "prune")
+                    && !parse("").has("--dry-run")
+                    && parse("--keep --path").has("--keep --path") =>
+            {
+                self.effects.push(Effect::ErasesSnapshots);
+            }
             "git" => self.git(&Parsed::up_to_command(rest, "-C -c --git-dir --work-tree")),
             name => match WRAPPERS.iter().find(|(wrapper, ..)| *wrapper == name) {
                 Some((_, valued, own)) => {
@@ -130,9 +138,17 @@ impl Table<'_> {
     }
 
     fn harm<'b>(&mut self, targets: impl IntoIterator<Item = &'b Argument>, harm: &Harm) {
+        self.harm_with(Certainty::Certain, targets, harm);
+    }
+
+    fn harm_with<'b>(&mut self, certainty: Certainty, targets: impl IntoIterator<Item = &'b Argument>, harm: &Harm) {
         for target in targets.into_iter().filter(|target| !target.text.is_empty()) {
-            let danger =
-                Danger { path: target.path_from(&self.dir), harm: harm.clone(), extent: target.extent.clone() };
+            let danger = Danger {
+                path: target.path_from(&self.dir),
+                harm: harm.clone(),
+                extent: target.extent.clone(),
+                certainty,
+            };
             self.effects.push(Effect::Endangers(danger));
         }
     }
@@ -211,11 +227,17 @@ impl Table<'_> {
         let harm = if program == "cp" { Harm::Write } else { Harm::Remove };
         for source in sources {
             let landing = self.landing(source, destination, parsed.has("-T --no-target-directory"));
-            self.harm([&landing], &harm);
+            self.harm_with(self.certainty_at(&landing, parsed.has("-n -u --no-clobber --update")), [&landing], &harm);
             if program == "mv" {
                 self.harm([source], &Harm::Move(landing.path_from(&self.dir)));
             }
         }
+    }
+
+    /// A copy that lands on a folder replaces only the entries that it has too.
+    fn certainty_at(&self, landing: &Argument, spares_some: bool) -> Certainty {
+        let is_folder = self.invocation.machine.is_dir(&landing.path_from(&self.dir));
+        if spares_some || is_folder { Certainty::Possible } else { Certainty::Certain }
     }
 
     /// Where a copy of `source` ends up.
@@ -236,8 +258,13 @@ impl Table<'_> {
             return;
         };
         let harm = if parsed.has("--inplace --append") { Harm::Write } else { Harm::Remove };
+        let deletes = parsed
+            .has("--del --delete --delete-before --delete-during --delete-delay --delete-after --delete-excluded");
+        let spares_some = parsed.has("-u --update --ignore-existing");
         for source in sources {
-            self.harm([&self.landing(source, destination, source.text.ends_with(b"/"))], &harm);
+            let landing = self.landing(source, destination, source.text.ends_with(b"/"));
+            let certainty = if deletes { Certainty::Certain } else { self.certainty_at(&landing, spares_some) };
+            self.harm_with(certainty, [&landing], &harm);
         }
         if parsed.has("--remove-source-files") {
             self.harm(sources, &Harm::Remove);
@@ -299,7 +326,10 @@ impl Table<'_> {
             "submodule" if first == "deinit" => (whole_tree(), Extent::Unignored),
             _ => return,
         };
-        self.harm(
+        let takes_untracked = ["clean", "worktree", "submodule"].iter().any(|it| verb.text == *it)
+            || (verb.text == "stash" && parsed.has("-u -a --include-untracked --all"));
+        self.harm_with(
+            if takes_untracked { Certainty::Certain } else { Certainty::IfTracked },
             &Vec::from_iter(targets.into_iter().map(|it| Argument { extent: extent.clone(), ..it })),
             &Harm::Remove,
         );

@@ -274,6 +274,7 @@ impl Shell<'_> {
                 Effect::Endangers(danger) => self.note(danger),
                 Effect::Mentions(path) => self.note_mention(&path),
                 Effect::WorksIn(dir) => self.note_entering(&dir),
+                Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
                 Effect::DiscardsWithGit => self.reading.discards_with_git = true,
                 Effect::Prints(arguments) => self.output = Some(arguments),
                 Effect::Reads(variable) => _ = self.scope.variables.insert(variable, None),

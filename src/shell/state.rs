@@ -28,6 +28,8 @@ pub struct Reading {
     pub mentioned: Vec<PathBuf>,
     /// It may run one of git's commands that throw work away.
     pub discards_with_git: bool,
+    /// It has wipsnap delete snapshots that retention would keep.
+    pub erases_snapshots: bool,
 }
 
 /// One argument, after every expansion.
@@ -148,7 +150,7 @@ impl<'a> Shell<'a> {
             }
         }
         if self.is_incomplete {
-            dangers.push(Danger { path: self.start, harm: Harm::Remove, extent: Extent::Unknown });
+            dangers.push(Danger { extent: Extent::Unknown, ..Danger::new(self.start, Harm::Remove) });
             self.reading.discards_with_git = true;
         }
         self.reading

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     base::{error, text},
-    history::{Hunk, StepSet},
+    history::{Change, History, Hunk, StepSet},
+    model::Difference,
     ops::{Caller, Remarks, Seen, put_back},
     restore::Steps,
     timeline::Timeline,
@@ -86,15 +87,29 @@ fn carry_out(request: &Request, expected: Option<u64>) -> Result<put_back::Reply
         location.path.iter().chain(&location.former).map(|path| unspell(path).on_disk(request.root())).collect();
     let mut undo = put_back::Undo { paths, dry_run, expected, ..put_back::Undo::of(steps) };
     if let Some(line) = location.hunk {
-        let is_meant = |hunk: &Hunk| {
-            hunk.edits[0].new.start == line
-                && hunk.difference.after.file().map(|it| it.blob.to_string()) == location.blob
-        };
-        let hunk = undo.hunks(&caller)?.1.iter().flat_map(Hunk::split).find(is_meant);
-        undo.hunks =
-            Some(vec![hunk.context("that hunk has been undone already, or can be undone only in its own call")?]);
+        undo.hunks = Some(vec![hunk_at(line, request, undo.hunks(&caller)?)?]);
     }
     undo.run(&caller)
+}
+
+/// The one of `left` that the page showed at `line`.
+fn hunk_at(line: usize, request: &Request, (history, left): (History, Vec<Hunk>)) -> Result<Hunk> {
+    let is_meant = |hunk: &Hunk| {
+        let blob = hunk.difference.after.file().map(|it| it.blob.to_string());
+        hunk.edits[0].new.start == line && blob == request.location.blob
+    };
+    let mut left: Vec<_> = left.iter().flat_map(Hunk::split).collect();
+    if let Some(position) = left.iter().position(is_meant) {
+        return Ok(left.swap_remove(position));
+    }
+    // Where another's edits came in between, the page shows a version that never was, so its text has to tell.
+    let (view, objects) = (View::of(request)?, &request.history().objects);
+    let Change { path, before, after, .. } = view.item(&request.location)?.1.change.clone();
+    let shown = Hunk::all_in(&Difference { path, before, after }, objects)?.iter().flat_map(Hunk::split).find(is_meant);
+    let text = shown.map(|hunk| hunk.text(objects)).transpose()?;
+    left.retain(|hunk| hunk.text(&history.objects).is_ok_and(|it| Some(it) == text));
+    let only = <[Hunk; 1]>::try_from(left).ok().map(|[hunk]| hunk);
+    only.context("that hunk has been undone already, or can be undone only in its own call")
 }
 
 fn changed_count(reply: &put_back::Reply) -> usize {

@@ -74,9 +74,50 @@ fn in_place_puts_the_disk_back_after_its_end_an_interruption_and_a_kill() {
                 project.wipsnap("bisect --in-place -- false").exits(1).stderr,
                 "restore before-bisect --exact"
             );
+            for command in ["status", "lost", "recover"] {
+                assert_contains!(project.wipsnap(command).finish().stderr, "restore before-bisect --exact");
+            }
             project.run("restore before-bisect --exact");
+            assert_eq!(project.run("lost").stderr, "");
         }
         assert!(project.disk() == before, "{signal:?}");
         project.sandbox.settle();
     }
+}
+
+/// The second of three calls puts a bug into `lib/f`.
+fn three_calls() -> Project {
+    let project = Project::with(&[(".gitignore", ".env\nnode_modules/\n"), ("lib/f", "ok\n")]);
+    project.sh("echo KEY=real > .env; mkdir -p node_modules/dep node_modules/@own; echo x > node_modules/dep/x");
+    project.sh("ln -s ../../lib node_modules/@own/lib");
+    let agent = Agent::new(&project, "s");
+    ["echo a > g; chmod 640 g", "echo bug > lib/f", "echo b > h"].iter().for_each(|script| agent.shell(script));
+    project
+}
+
+#[test]
+fn a_command_in_the_scratch_folder_reaches_no_secret_and_sees_each_version_of_a_workspace() {
+    let project = three_calls();
+    let before = disk::read_with_git(&project.root);
+    let found = project.json("bisect -- sh -c 'echo KEY=test > .env; grep -q ok node_modules/@own/lib/f'");
+    assert_eq!(found["subject"], "[Bash] echo bug > lib/f");
+    project.run("bisect -- sh -c 'rm -rf node_modules/*; grep -q ok lib/f'");
+    assert!(disk::read_with_git(&project.root) == before);
+}
+
+#[test]
+fn an_in_place_bisect_leaves_no_steps_of_its_own_and_keeps_what_is_written_meanwhile() {
+    let project = three_calls();
+    for _ in 0..2 {
+        assert_eq!(project.json("bisect --in-place -- grep -q ok lib/f")["subject"], "[Bash] echo bug > lib/f");
+    }
+    assert_eq!(project.mode("g"), 0o640);
+    assert_eq!(project.json("undo")["removed"][0], "h");
+
+    let at_good_end =
+        "sh -c 'grep -q ok lib/f || exit 1; test -e g || { echo new > feature; echo edit >> .gitignore; }'";
+    let said = project.run(&format!("bisect --in-place -- {at_good_end}")).stderr;
+    assert_eq!(project.read("feature"), "new\n");
+    let command = said.split('`').find(|part| part.starts_with("wipsnap show")).unwrap();
+    assert_contains!(project.sh(command), "+edit");
 }

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::support::{Project, Run, Sandbox, disk, items, text};
 
-fn unpacked_fixtures() -> Vec<Sandbox> {
-    let mut archives = disk::children(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/stores"));
+fn unpacked_fixtures(folder: &str) -> Vec<Sandbox> {
+    let mut archives = disk::children(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(folder));
     archives.retain(|path| path.extension().is_some_and(|suffix| suffix == "gz"));
     assert!(!archives.is_empty());
     let unpack = |archive: &std::path::PathBuf| {
@@ -20,7 +20,7 @@ fn unpacked_fixtures() -> Vec<Sandbox> {
 
 #[test]
 fn every_format_version_lists_and_restores_as_it_did() {
-    for sandbox in unpacked_fixtures() {
+    for sandbox in unpacked_fixtures("stores") {
         // The fixture was made under /mnt.
         let link = sandbox.stores()[0].join("wipsnap/repository");
         fs::remove_file(&link).unwrap();
@@ -49,13 +49,24 @@ fn every_format_version_lists_and_restores_as_it_did() {
 
 #[test]
 fn every_format_version_is_built_upon() {
-    for sandbox in unpacked_fixtures().into_iter().filter(Sandbox::can_mount) {
+    for sandbox in unpacked_fixtures("stores").into_iter().filter(Sandbox::can_mount) {
         let script = "mount --bind . /mnt; export HOME=/mnt/home
             for kind in shadow repo; do
                 cd /mnt/$kind; export WIPSNAP_STORE=$kind
                 wipsnap recover; grep -x meanwhile concurrent.txt
                 echo newer > a.txt; wipsnap snapshot; wipsnap restore AUTH-1/green; grep -x two a.txt; wipsnap verify
             done";
+        sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).ok();
+    }
+}
+
+#[test]
+fn every_format_version_of_the_rescue_store_gives_back_what_was_lost() {
+    for sandbox in unpacked_fixtures("rescue").into_iter().filter(Sandbox::can_mount) {
+        let script = "mount --bind . /mnt; mount -t tmpfs tmpfs /proc; export HOME=/mnt/home; cd /mnt/project
+            wipsnap recover; wipsnap verify; git fsck
+            seq 40000 | cmp - data/rows; grep -x KEY=1 .env; grep -x beside /mnt/beside
+            git show unpushed:on-branch | grep -x branch; git stash pop; grep -x stashed stashed";
         sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).ok();
     }
 }

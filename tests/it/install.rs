@@ -134,3 +134,19 @@ fn the_mcp_server_is_registered_beside_others_and_taken_out_again() {
     project.run(&format!("uninstall {EVERY_AGENT}"));
     assert_eq!(project.disk(), before);
 }
+
+#[test]
+fn an_mcp_entry_of_the_users_stays_and_a_file_that_became_theirs_is_no_longer_hidden() {
+    let project = Project::seeded();
+    project
+        .write(".mcp.json", r#"{"mcpServers":{"wipsnap":{"command":"docker","args":["exec","c","wipsnap","mcp"]}}}"#);
+    project.write(".codex/config.toml", "[mcp_servers.wipsnap]\ncommand = 'wipsnap'\nargs = ['mcp']\ncwd = '/srv'\n");
+    let before = project.disk();
+    project.sh("wipsnap install claude codex --mcp; wipsnap uninstall claude codex");
+    assert_eq!(project.disk(), before);
+
+    project.sh("rm -r .mcp.json .codex; wipsnap install claude --mcp");
+    project.write(".mcp.json", project.read(".mcp.json").replacen("\"wipsnap\"", "\"mine\": {}, \"wipsnap\"", 1));
+    project.run("uninstall claude");
+    assert_eq!(project.git("status --short"), "?? .mcp.json\n");
+}

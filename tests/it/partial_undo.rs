@@ -84,3 +84,60 @@ fn a_turn_that_stashes_and_pops_is_undone_without_a_conflict() {
     project.run("undo --turn s-turn-1");
     assert_eq!((project.has("a"), project.read("f")), (false, "later\n".to_owned()));
 }
+
+#[test]
+fn a_session_that_undid_its_own_work_is_not_given_it_back() {
+    let project = Project::seeded();
+    let (before, agent) = (project.disk(), Agent::new(&project, "s"));
+    ["echo new > new", "echo junk >> a.txt", "wipsnap undo"].iter().for_each(|script| agent.shell(script));
+    project.run("undo --session s");
+    assert_eq!(project.disk(), before);
+}
+
+#[test]
+fn taking_back_the_new_name_of_a_file_gives_back_the_old_one() {
+    for (arguments, keys) in [("undo -- b", ""), ("undo -p", "n\ny\nq\n")] {
+        let project = Project::seeded();
+        project.write("a", numbered(300));
+        Agent::new(&project, "s").shell("mv a b; echo more >> b; echo other > z");
+        project.wipsnap(arguments).feed(keys.as_bytes()).expect(0);
+        assert_eq!((project.read("a"), project.has("b"), project.has("z")), (numbered(300), false, true));
+    }
+}
+
+#[test]
+fn merge_is_offered_only_where_it_would_help() {
+    let project = Project::seeded();
+    Agent::new(&project, "s").shell("seq 10 > new");
+    let step = project.snapshot();
+    project.sh("echo mine >> new");
+    assert!(!project.wipsnap(&format!("undo {step}")).exits(3).said().contains("--merge"));
+}
+
+#[test]
+fn a_sessions_patch_says_when_it_starts_from_what_is_not_staged() {
+    let project = Project::with(&[("f", &numbered(20)), ("g", "g\n")]);
+    let agent = Agent::new(&project, "s");
+    agent.shell("echo more >> g");
+    assert_eq!(project.run("diff --session s").stderr, "");
+    project.sh("sed -i 's/line 3$/mine/' f");
+    agent.shell("sed -i 's/line 5$/theirs/' f");
+    assert_contains!(project.run("diff --session s").stderr, "another version of f than");
+    project.sh("wipsnap diff --session s | git apply --cached -C0");
+    assert_eq!(project.git("diff --cached --numstat"), "1\t1\tf\n1\t0\tg\n");
+}
+
+#[test]
+fn blame_names_the_call_that_shrank_a_large_file_and_reads_only_what_snapshots_take() {
+    let project = Project::with(&[(".gitignore", "local.json\n")]);
+    let agent = Agent::new(&project, "s");
+    ["seq 900000 > big", "echo small > big"].iter().for_each(|script| agent.shell(script));
+    assert_eq!(project.json("blame big")[0]["subject"], "[Bash] echo small > big");
+
+    project.sh("mkdir ../away; echo key > ../away/file; ln -s ../away link; ln -s . self; echo token > local.json");
+    for path in [".git/config", "link/file", "self/local.json", "local.json"] {
+        assert_eq!(project.wipsnap(&format!("blame {path}")).exits(1).stdout, "", "{path}");
+    }
+    project.write("fresh", "not recorded yet\n");
+    assert_eq!(project.json("blame fresh")[0]["origin"], "unrecorded");
+}

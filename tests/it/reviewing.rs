@@ -302,3 +302,20 @@ fn screenshots() {
     });
     project.wipsnap("verify").ok();
 }
+
+#[test]
+fn a_hunk_is_undone_in_a_turn_that_another_session_came_between() {
+    let project = Project::with(&[("f", &numbered(30))]);
+    let (ann, bob) = (Agent::new(&project, "ann"), Agent::new(&project, "bob"));
+    ann.shell("sed -i 's/line 5$/bad/' f");
+    bob.shell("sed -i 's/line 15$/by bob/' f");
+    ann.shell("sed -i 's/line 25$/good/' f");
+    browse_with(&project, "--allow-undo", |browser| {
+        browser.evaluate(&format!("document.querySelector('a.prompt[href*=\"{}\"]').click()", ann.turn()));
+        browser.expect(
+            "document.querySelector('.diff') && !document.querySelector('main').textContent.includes('by bob')",
+        );
+        act(browser, ".hunk", "", "-bad");
+        assert_eq!(project.read("f"), numbered(30).replace("line 15", "by bob").replace("line 25", "good"));
+    });
+}

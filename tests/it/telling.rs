@@ -107,6 +107,28 @@ fn the_guard_stops_only_what_cannot_be_brought_back(via: Via) {
     {
         assert_eq!(verdict("--guard", command), "", "{command}");
     }
+    project.sh("mkdir template; echo key > dev.pem");
+    for command in [
+        "git stash",
+        "git checkout .",
+        "git reset --hard",
+        "cp -r template/. .",
+        "rsync -a template/ ./",
+        "cp -n work .env",
+        "cp -r template/. ~",
+        "wipsnap prune",
+    ] {
+        assert_eq!(verdict("--guard", command), "", "{command}");
+    }
+    for command in [
+        "git stash -u",
+        "git clean -fd",
+        "cp work .env",
+        "rsync -a --delete template/ ./",
+        "wipsnap prune --keep 0 --force",
+    ] {
+        assert_contains!(verdict("--guard", command), r#""permissionDecision":"ask""#);
+    }
     assert_eq!(verdict("--tell", "git clean -fdx"), "");
     assert_eq!(
         project.wipsnap("hook claude --guard").env("WIPSNAP_HOME", "/proc/none").feed(b"{oops").expect(0).said(),
@@ -251,10 +273,25 @@ fn mcp_tools_recover_stay_bounded_and_give_no_secret() {
     assert_eq!(call("blame", json!({"path": "token"}))["isError"], true);
     assert_contains!(text(&call("blame", json!({"path": "long"}))["content"][0]["text"]), "s-turn-1");
     assert_contains!(text(&call("lost", json!({}))["content"][0]["text"]), "\"f1\"");
-    ["checkpoint", "recover", "list"]
-        .iter()
-        .for_each(|name| assert_eq!(call(name, json!({"name": "mark"}))["isError"], false));
+    ["checkpoint", "recover", "list"].iter().for_each(|name| {
+        assert_eq!(
+            call(name, if *name == "checkpoint" { json!({"name": "mark"}) } else { json!({}) })["isError"],
+            false
+        )
+    });
     assert!(project.has("f1"));
+    call("undo", json!({"path": "other", "dryRun": true}));
+    assert!(project.has("f1"), "a misspelled argument was passed over");
     call("undo", json!({}));
     assert!(!project.has("f1"));
+}
+
+#[test]
+fn dropping_a_stash_is_told_and_a_round_trip_of_restores_is_not() {
+    let project = Project::seeded();
+    project.sh("echo mine >> a.txt; wipsnap snapshot");
+    assert_eq!(told_after(&project, "git stash -q"), "");
+    assert_contains!(told_after(&project, "git stash drop -q"), "exact copies of \"a.txt\"");
+    project.sh("wipsnap recover; wipsnap undo");
+    assert_eq!(send(&project, "--tell", "UserPromptSubmit", "", ""), "");
 }

@@ -41,6 +41,11 @@ pub(super) fn is_ours(line: &str) -> bool {
     }
 }
 
+/// Whether an MCP server's entry is as `install` writes it. One that the user wrote or added to is theirs.
+pub(super) fn is_our_server(keys: usize, program: Option<&str>, arguments: &[Option<&str>]) -> bool {
+    keys == 2 && program.is_some_and(|program| Path::new(program).ends_with("wipsnap")) && arguments == [Some("mcp")]
+}
+
 pub fn is_on_path(program: &str) -> bool {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .any(|dir| dir.is_absolute() && dir.join(program).is_file())

@@ -1,5 +1,5 @@
 //! Keeping the files that `install` makes out of `git status`, and so out of the way of `git clean -fd`.
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
@@ -10,12 +10,12 @@ use crate::{base::error::IfPresent, git::Repository, model::RepoPath};
 const MARKER: &str = "# wipsnap install";
 
 /// Has the repository's own list of ignored files name `path`, or no longer.
-pub fn set_excluded(repository: &Repository, path: &RepoPath, is_excluded: bool) -> Result<()> {
+pub fn set_excluded(repository: &Repository, root: &Path, path: &RepoPath, is_excluded: bool) -> Result<()> {
     let file = repository.common_dir.join("info/exclude");
     let before = fs::read(&file).if_present()?.unwrap_or_default();
     let entry = format!("{MARKER}\n/{path}\n");
     // Another worktree may still have the file.
-    let is_needed = is_excluded || repository.worktrees().iter().any(|top| path.on_disk(top).exists());
+    let is_needed = is_excluded || repository.worktrees().iter().any(|top| top != root && path.on_disk(top).exists());
     let after = match (is_needed, before.contains_str(&entry)) {
         (false, true) => before.replace(&entry, ""),
         (true, false) if is_excluded => {

@@ -13,7 +13,10 @@ use jsonc_parser::{
 use serde::Serialize;
 use serde_json::{Value, json, ser::PrettyFormatter};
 
-use super::{command::is_ours, line_at, line_ending, malformed};
+use super::{
+    command::{is_our_server, is_ours},
+    line_at, line_ending, malformed,
+};
 
 const BOM: &str = "\u{feff}";
 const SERVERS: &str = "mcpServers";
@@ -72,6 +75,10 @@ pub fn remove_server(text: &str) -> Result<String> {
         let find = |root: Object| {
             let servers = root.get_object(SERVERS)?;
             let (ours, inner) = (servers.get("wipsnap")?, Container::of_object(servers));
+            let entry = servers.get_object("wipsnap")?;
+            let arguments = entry.get_array("args")?.elements.iter().map(|it| Some(&*it.as_string_lit()?.value));
+            let program = entry.get_string("command").map(|it| &*it.value);
+            is_our_server(entry.properties.len(), program, &Vec::from_iter(arguments)).then_some(())?;
             let is_shared = inner.members.len() > 1 || inner.has_comment(text);
             Some(if is_shared {
                 (inner, ours.start())

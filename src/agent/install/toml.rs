@@ -5,7 +5,10 @@ use std::ops::Range;
 use anyhow::Result;
 use toml_edit::{Document, Item};
 
-use super::{command::is_ours, line_at, line_ending, malformed};
+use super::{
+    command::{is_our_server, is_ours},
+    line_at, line_ending, malformed,
+};
 use crate::agent::profile::TIMEOUT_SECONDS;
 
 pub fn add(text: &str, events: Vec<&str>, line: &str) -> Result<String> {
@@ -43,7 +46,11 @@ pub fn add_server(text: &str, program: &str) -> Result<String> {
 pub fn remove_server(text: &str) -> Result<String> {
     let document = parse(text)?;
     let table = document.get("mcp_servers").and_then(|servers| servers.get("wipsnap")?.as_table());
-    Ok(without(text, table.filter(|table| table.iter().all(|(_, item)| item.is_value())).and_then(span_of).into_iter()))
+    let is_ours = |table: &&toml_edit::Table| {
+        let arguments = table.get("args").and_then(Item::as_array).into_iter().flatten().map(toml_edit::Value::as_str);
+        is_our_server(table.len(), table.get("command").and_then(Item::as_str), &Vec::from_iter(arguments))
+    };
+    Ok(without(text, table.filter(is_ours).and_then(span_of).into_iter()))
 }
 
 pub fn remove(text: &str) -> Result<String> {
