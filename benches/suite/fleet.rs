@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
-    lab::{self, Daemon, Lab, Source, Tree, WIPSNAP, timed, wait_until},
+    lab::{self, Daemon, Lab, Source, Tree, timed, wait_until},
     samples::{Samples, megabytes, table, time},
 };
 
@@ -34,7 +34,8 @@ pub fn run() -> Result<()> {
     let fleet: Vec<_> = (0..WORKTREES).map(|number| lab.tree(&format!("fleet/{number}"))).collect();
     let (files, single) = (alone.editable_files()?, alone.watch()?);
 
-    let program = format!("[program:wipsnap]\ncommand={WIPSNAP} watch --json --discover fleet\nautorestart=true\n");
+    let program =
+        format!("[program:wipsnap]\ncommand={} watch --json --discover fleet\nautorestart=true\n", lab::program());
     fs::write(lab.path("supervisord.conf"), format!("[supervisord]\nnodaemon=true\nchildlogdir=.\n{program}"))?;
     let started = Instant::now();
     let _supervisor =

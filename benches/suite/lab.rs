@@ -17,7 +17,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub const WIPSNAP: &str = env!("CARGO_BIN_EXE_wipsnap");
+/// `TESTED_PROGRAM` names another, such as an archive's.
+pub fn program() -> String {
+    std::env::var("TESTED_PROGRAM").unwrap_or_else(|_| env!("CARGO_BIN_EXE_wipsnap").to_owned())
+}
 
 #[derive(Clone)]
 pub enum Source {
@@ -140,7 +143,7 @@ impl Tree {
     }
 
     pub fn wipsnap(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(WIPSNAP);
+        let mut command = self.command(program());
         command.args(arguments);
         command
     }

@@ -76,7 +76,7 @@ fn first_snapshot(lab: &Lab, tree: &Tree) -> Result<()> {
         let started = Instant::now();
         let mut child = tree.wipsnap(&["snapshot"]).env("WIPSNAP_HOME", &home).stdout(Stdio::null()).spawn()?;
         while child.try_wait()?.is_none() {
-            peak = peak.max(lab::memory(child.id(), "VmHWM"));
+            peak = peak.max(lab::memory(child.id(), "RssAnon"));
             std::thread::sleep(Duration::from_millis(2));
         }
         own.add(started.elapsed());
@@ -87,8 +87,8 @@ fn first_snapshot(lab: &Lab, tree: &Tree) -> Result<()> {
             tree.sh("rm -rf ../empty.git")?;
         }
     }
-    let (stored, sources) = (lab::size(&home).1, lab::size(&tree.root).0);
-    table(&["First snapshot", "`git add -A`", "Faster by", "Peak memory", "Store", "Of the sources"]);
+    let (stored, sources) = (lab::size(&home.join("stores")).1, lab::size(&tree.root).0);
+    table(&["First snapshot", "`git add -A`", "Faster by", "Peak anonymous memory", "Store", "Of the sources"]);
     let (ratio, share) = (by_git.times(&own), stored as f64 / sources as f64);
     let (own, by_git) = (time(own.median()), time(by_git.median()));
     println!("| {own} | {by_git} | {ratio:.1}× | {} | {} | {share:.2} |", megabytes(peak), megabytes(stored));
@@ -195,8 +195,8 @@ fn idle_cpu(pid: u32) -> Duration {
     };
     let used =
         || fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(of_thread).sum::<u64>();
-    // The last snapshot's sync and log line are not idleness.
-    std::thread::sleep(Duration::from_secs(2));
+    // The last snapshot's sync and log line are not idleness, and their threads take ten seconds to end.
+    std::thread::sleep(Duration::from_secs(13));
     let before = used();
     std::thread::sleep(Duration::from_secs(10));
     Duration::from_nanos(used().saturating_sub(before))

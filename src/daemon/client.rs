@@ -11,6 +11,7 @@ use super::{
     aftercare, background,
     errands::run_errands,
     protocol::{self, Request, Response},
+    suspicion::with_suspicion,
 };
 use crate::{
     base::{error, lock::PATIENCE},
@@ -61,26 +62,22 @@ pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Obser
     Ok((outcome, Via::Scan(runaways)))
 }
 
-/// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`. Only a
-/// watcher gives an outcome.
-pub fn record_for_hook(
-    project: &Project,
-    trigger: &Trigger,
-    deadline: Instant,
-    start_watcher: bool,
-) -> Option<Outcome> {
+/// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`. Says
+/// whether a call that has ended is known to have discarded nothing.
+pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, start_watcher: bool) -> bool {
     // Saving what is in danger takes time, which a scan would only have to spend again.
     let has_dangers = matches!(trigger, Trigger::Agent(event) if !event.dangers.is_empty());
     let patience = deadline.saturating_duration_since(Instant::now()).mul_f32(if has_dangers { 0.8 } else { 0.5 });
     if let Some(outcome) = ask_to_record(project, trigger, patience) {
-        return Some(outcome);
+        return !outcome.may_have_discarded;
     }
-    let detached = process::detach(deadline, |waiter| {
+    let detached = process::detach(deadline, |mut waiter| {
         let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
-        let (mut recorder, _) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
+        let (mut recorder, outcome) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
             Ok(scanned) => scanned,
             Err(error) => return report(error),
         };
+        waiter.answer = !with_suspicion(outcome, trigger, &recorder).may_have_discarded;
         // The agent need not wait for the index to be saved, but the next hook must.
         let next_must_wait = recorder.timeline.lock(Duration::ZERO);
         if start_watcher && !recorder.timeline.is_watched() {
@@ -102,13 +99,13 @@ pub fn record_for_hook(
         }
     });
     match detached {
-        Detached::InTime => {}
+        Detached::InTime { answer } => return answer,
         Detached::Late => failures::report_late_hook(project),
         Detached::Killed => {
             failures::report(project, failures::Source::Hook, "its snapshot was killed, perhaps for lack of memory")
         }
     }
-    None
+    false
 }
 
 /// Has the project's watcher begin to save the large files that have gone, of which it may have the only copy.

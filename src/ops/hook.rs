@@ -92,14 +92,13 @@ impl Request {
                     event.dangers = dangers_for(project, &projects, &reading.dangers);
                 }
             }
-            let outcome = daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
+            let is_harmless = daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
             if let Trigger::Agent(event) = &trigger {
                 wait_for_own_copies(project, &event.dangers, started + timeout);
                 if guards && veto.is_none() && started.elapsed() < timeout {
                     veto = threat_to_unsaved(project, &event.dangers).unwrap_or_default();
                 }
-                let is_cleared =
-                    matches!(event.action, Action::AfterCall(_)) && outcome.is_some_and(|it| !it.may_have_discarded);
+                let is_cleared = matches!(event.action, Action::AfterCall(_)) && is_harmless;
                 if self.tells && !is_cleared {
                     notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
                 }

@@ -63,7 +63,7 @@ pub struct Outcome {
     /// The newest snapshot. The `repo` store has none until the tree first differs from `HEAD`.
     pub newest: Option<Oid>,
     pub files_read: usize,
-    /// The call that has ended is worth judging. A watcher says so only when asked.
+    /// The call that has ended is worth judging. That is worked out only for a hook that tells.
     #[serde(default)]
     pub may_have_discarded: bool,
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The blake3 hash of some content.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 32]);
 
 /// Names one version of a file without reading it.
@@ -105,6 +105,12 @@ impl Digest {
 
     pub fn from_hex(hex: impl AsRef<[u8]>) -> Option<Self> {
         blake3::Hash::from_hex(hex).ok().map(|hash| Self(hash.into()))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

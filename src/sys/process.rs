@@ -33,17 +33,21 @@ pub fn own_program() -> PathBuf {
 }
 
 /// Dropping this tells the waiting process that it may go on.
-pub struct Waiter(Option<PipeWriter>);
+pub struct Waiter {
+    pipe: Option<PipeWriter>,
+    /// One bit for the waiting process.
+    pub answer: bool,
+}
 
 impl Drop for Waiter {
     fn drop(&mut self) {
         // A killed process closes the pipe too, but says nothing.
-        let _ = self.0.as_mut().map(|pipe| pipe.write_all(b"."));
+        let _ = self.pipe.as_mut().map(|pipe| pipe.write_all(&[self.answer.into()]));
     }
 }
 
 pub enum Detached {
-    InTime,
+    InTime { answer: bool },
     Late,
     Killed,
 }
@@ -56,12 +60,12 @@ pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
     match pipe.map(|pipe| (unsafe { libc::fork() }, pipe)) {
         None | Some((-1, _)) => {
             tracing::warn!("this process cannot fork, so its work ends with it");
-            work(Waiter(None));
-            Detached::InTime
+            work(Waiter { pipe: None, answer: false });
+            Detached::InTime { answer: false }
         }
         Some((0, (_, done))) => {
             leave_the_caller();
-            work(Waiter(Some(done)));
+            work(Waiter { pipe: Some(done), answer: false });
             std::process::exit(0)
         }
         Some((_, (mut waiting, done))) => {
@@ -69,7 +73,8 @@ pub fn detach(deadline: Instant, work: impl FnOnce(Waiter)) -> Detached {
             if !descriptors::wait_for_input(&waiting, deadline) {
                 return Detached::Late;
             }
-            waiting.read_exact(&mut [0]).map_or(Detached::Killed, |()| Detached::InTime)
+            let mut byte = [0];
+            waiting.read_exact(&mut byte).map_or(Detached::Killed, |()| Detached::InTime { answer: byte == [1] })
         }
     }
 }
