@@ -213,6 +213,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
             say!("Nothing could be brought back.")
         }
         None if is_idle && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
+        None if is_idle && conclusion.is_selective => say!("That is not lost, so there is nothing to recover."),
         None if is_idle => say!("Nothing is lost, so there is nothing to recover."),
         Some(source) if is_idle => {
             say!("Nothing to change for {source}.")

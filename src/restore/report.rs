@@ -34,6 +34,8 @@ pub struct Conclusion {
     pub source: Option<Snapshot>,
     pub steps_undone: usize,
     pub is_partial: bool,
+    /// Only some paths were asked for, so nothing is known of the others.
+    pub is_selective: bool,
     /// The files that got conflict markers.
     pub marked: BTreeSet<RepoPathBuf>,
     /// The snapshot that stands for git's index before it was restored.

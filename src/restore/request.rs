@@ -111,6 +111,7 @@ pub fn goal_for(
         Resolved::Recover(wanted) => {
             history.add_pending(held, project.repository().as_ref());
             goal.recover(history, &held, wanted)?;
+            goal.conclusion.is_selective = !wanted.selection.is_everything();
         }
     }
     if let Some(rescue) = history.rescue() {

@@ -299,3 +299,10 @@ fn a_large_copy_survives_its_other_names_and_a_second_deletion() {
     project.sh("echo x >> ../other-name; wipsnap recover; rm data/set.bin; wipsnap recover");
     assert!(fs::read(project.path("data/set.bin")).unwrap() == noise(2, 5 << 20));
 }
+
+#[test]
+fn recovering_a_path_that_is_back_already_says_nothing_of_the_others() {
+    let project = Project::with(&[(".gitignore", "*.db\n")]);
+    project.sh("echo rows > dev.db; echo K=1 > .env; wipsnap snapshot; rm dev.db .env; wipsnap snapshot; wipsnap recover dev.db");
+    assert_eq!(project.run("recover dev.db").stdout, "That is not lost, so there is nothing to recover.\n");
+}

@@ -3,15 +3,16 @@
 mod drivers;
 mod model;
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
+use base64::prelude::*;
 use serde_json::json;
 
 use self::{
     drivers::{CLAUDE, CODEX, COPILOT, Client, GEMINI, KIMI, OPENCODE},
     model::{Call, PROMPT, Script},
 };
-use crate::support::{Project, Run, assert_contains, column, disk, http, items, text};
+use crate::support::{Finished, Project, Run, assert_contains, column, disk, http, items, text};
 
 const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging");
 const LOSS_NOTICE: &str = "discarded uncommitted work";
@@ -102,11 +103,32 @@ fn check(client: &Client) {
     project.run(&format!("undo --session {}", text(&rows[0]["session"])));
     assert!(project.disk() == began);
     if ["claude", "codex"].contains(agent) {
-        // Without its snapshots, the turn is rebuilt from the transcript that the client really wrote.
-        let server = project.wipsnap("ui --no-open").env("WIPSNAP_HOME", project.sandbox.path("empty")).start();
-        let url = server.wait_for_line("http://").replace("/?", "/sidebar?");
-        assert_contains!(http::get(&url).body, "] new.txt");
+        assert_contains!(rebuilt_sidebar(&project), "] new.txt");
     }
+}
+
+/// What the viewer makes of the transcripts that a client really wrote, when it has no snapshots.
+fn rebuilt_sidebar(project: &Project) -> String {
+    let server = project.wipsnap("ui --no-open").env("WIPSNAP_HOME", project.sandbox.path("empty")).start();
+    http::get(&server.wait_for_line("http://").replace("/?", "/sidebar?")).body
+}
+
+/// A prompt with an image, from a session that works in a worktree of the project's.
+fn check_image_in_worktree(client: &Client, talk: fn(&mut Command, &Path) -> Finished) {
+    let project = prepared(client);
+    let worktree = Project::new(project.sandbox.clone(), project.path(".claude/worktrees/side"));
+    let starts_in = if client.agent == "claude" { &project } else { &worktree };
+    if starts_in.root == worktree.root {
+        project.git("worktree add -q .claude/worktrees/side");
+    }
+    let image = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/viewer.png"));
+    let script = Script { main: [(client.write)(&worktree.path("new.txt"))].into(), ..Script::default() };
+    model::serve(client.protocol, script, |url| _ = talk(&mut start(client, starts_in, url), image).expect(0));
+    assert!(worktree.has("new.txt"));
+    let sidebar = rebuilt_sidebar(&worktree);
+    assert_contains!(sidebar, "] new.txt");
+    assert_contains!(sidebar, format!(">{PROMPT} <span"));
+    assert!(!rebuilt_sidebar(&project).contains("new.txt"));
 }
 
 /// The client installs the plugin beside `install`'s own hooks, loses a file, and recovers it through MCP.
@@ -153,6 +175,17 @@ opt_in! {
     copilot_cli: check(&COPILOT);
     kimi: check(&KIMI);
     opencode: check(&OPENCODE);
+    claude_code_image_in_worktree: check_image_in_worktree(&CLAUDE, |claude, image| {
+        let data = BASE64_STANDARD.encode(std::fs::read(image).unwrap());
+        let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}});
+        let message = json!({"role": "user", "content": [image, {"type": "text", "text": PROMPT}]});
+        claude.args(["--worktree", "side", "-p", "--verbose", "--permission-mode", "acceptEdits"]);
+        claude.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
+        claude.feed(format!("{}\n", json!({"type": "user", "message": message})).as_bytes())
+    });
+    codex_image_in_worktree: check_image_in_worktree(&CODEX, |codex, image| {
+        codex.args(CODEX.prompting).arg("--image").arg(image).finish()
+    });
     claude_code_plugin: check_plugin(
         &CLAUDE,
         &[&["plugin", "marketplace", "add", PACKAGING], &["plugin", "install", "wipsnap@wipsnap"]],
