@@ -28,4 +28,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Install the GNU tools that the tests' scripts are written for
+        run: |
+          brew install coreutils findutils gnu-sed
+          for tools in coreutils findutils gnu-sed; do echo "$(brew --prefix "$tools")/libexec/gnubin"; done >>"$GITHUB_PATH"
       - run: cargo test --locked --no-fail-fast

@@ -33,10 +33,11 @@ pub(super) struct Traffic {
 }
 
 impl Traffic {
-    pub fn note_arrival(&self, path: RepoPathBuf, metadata: &Metadata) {
+    /// `seen_by` is a time by which the file is known to have been there, though it was left out.
+    pub fn note_arrival(&self, path: RepoPathBuf, metadata: &Metadata, seen_by: Option<i64>) {
         let stamp = Stamp::of(metadata);
         let created = birth(metadata).unwrap_or(stamp.mtime);
-        let existed_by = created.saturating_add(coarseness(created));
+        let existed_by = created.saturating_add(coarseness(created)).min(seen_by.unwrap_or(i64::MAX));
         self.arrivals.lock().push(Arrival { path, existed_by, inode: stamp.inode, links: file::link_count(metadata) });
     }
 

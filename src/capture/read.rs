@@ -106,7 +106,7 @@ impl Reader<'_> {
     /// Stores `bytes`, unless they are what the file held `before`, or git knows their id and the store has it.
     fn store(&self, path: &RepoPath, stamp: Stamp, bytes: &[u8], before: Option<Content>) -> Result<Content> {
         let lines = || u32::try_from(count_lines(bytes)).unwrap_or(u32::MAX);
-        let from_git = self.clean_files.and_then(|clean| clean.id_of(path, stamp, bytes));
+        let from_git = self.clean_files.and_then(|clean| clean.id_of(path, stamp));
         if let Some(blob) = from_git.filter(|blob| self.sink.is_packed(*blob)) {
             return Ok(Content { blob, fingerprint: Default::default(), lines: lines() });
         }

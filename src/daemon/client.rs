@@ -52,7 +52,7 @@ pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> 
 pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
     let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
     // The snapshot is whole without this.
-    if let Err(error) = prune::stop_borrowing(&recorder.timeline.store) {
+    if let Err(error) = prune::stop_borrowing(&project.dirs, &recorder.timeline.store) {
         failures::report(project, failures::Source::Retention, &error::describe(&error));
     }
     aftercare::finish(project, &mut recorder.take_backlog())?;

@@ -1,8 +1,15 @@
 //! What git's index proves about files that have not been touched since git last saw them.
 
+use std::path::{Path, PathBuf};
+
 use parking_lot::Mutex;
 
-use super::{config::GitSettings, repository::Repository, tracked::read_index};
+use super::{
+    attributes::{self, ConvertedFolders},
+    config::GitSettings,
+    repository::Repository,
+    tracked::read_index,
+};
 use crate::{
     base::files::Sources,
     model::{Oid, RepoPath},
@@ -11,9 +18,12 @@ use crate::{
 };
 
 /// An LFS pointer is no larger, so only such a file could have the size of its own pointer.
-const MAX_POINTER_BYTES: usize = 1024;
+const MAX_POINTER_BYTES: u64 = 1024;
 
 pub struct CleanFiles {
+    top: PathBuf,
+    /// A filter or an encoding may stand between any file and its blob.
+    converts_anywhere: bool,
     index: gix::index::File,
     /// When the index was written. A file of that very moment may have changed since under the same stamp.
     written: i64,
@@ -23,21 +33,26 @@ pub struct CleanFiles {
 
 struct Cursor {
     objects: Objects,
+    converted: ConvertedFolders,
     /// Files are asked for in nearly the index's order, so this entry is tried before any search.
     next: usize,
 }
 
 impl CleanFiles {
-    /// `None` if the index proves nothing, as where a filter of the user's may stand between a file and its blob.
-    pub fn of(repository: &Repository) -> Option<Self> {
+    /// `None` if the worktree at `top` has no index that can be read.
+    pub fn of(top: &Path, repository: &Repository) -> Option<Self> {
         // Taken first, so that an index which is replaced meanwhile only seems older.
         let written = Stamp::at(&repository.git_dir.join("index"))?.mtime;
-        if GitSettings::read(repository.anchor(), Some(repository), &mut Sources::default()).has_own_filters {
-            return None;
-        }
+        let settings = GitSettings::read(top, Some(repository), &mut Sources::default());
+        let converts_anywhere = settings.has_own_filters
+            || settings.attributes_files.iter().any(|file| attributes::may_convert(file) == Some(true));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let cursors = (0..cores).map(|_| Mutex::new(Cursor { objects: repository.objects(), next: 0 })).collect();
-        Some(Self { index: read_index(repository)?, written, cursors })
+        let cursors = (0..cores)
+            .map(|_| {
+                Mutex::new(Cursor { objects: repository.objects(), converted: ConvertedFolders::default(), next: 0 })
+            })
+            .collect();
+        Some(Self { top: top.to_owned(), converts_anywhere, index: read_index(repository)?, written, cursors })
     }
 
     /// Every blob that is staged.
@@ -45,11 +60,11 @@ impl CleanFiles {
         self.index.entries().iter().map(|entry| Oid(entry.id))
     }
 
-    /// The id of `content`, which was read from the file with this stamp, if that is certain without hashing it.
+    /// The id of the file with this stamp, if that is certain without hashing it.
     ///
     /// The stamp shows that git made the blob from this content, or the content from the blob. Line endings,
-    /// `ident` and LFS change the size, and so does `working-tree-encoding` unless the text is not ASCII.
-    pub fn id_of(&self, path: &RepoPath, stamp: Stamp, content: &[u8]) -> Option<Oid> {
+    /// `ident` and LFS change the size. Other filters and encodings need not, so where those apply nothing is certain.
+    pub fn id_of(&self, path: &RepoPath, stamp: Stamp) -> Option<Oid> {
         use gix::index::entry::{Flags, stat::Time};
 
         let mut cursor = self.cursors[rayon::current_thread_index().unwrap_or(0) % self.cursors.len()].lock();
@@ -67,10 +82,14 @@ impl CleanFiles {
         let is_unchecked = entry
             .flags
             .intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD | Flags::STAGE_MASK);
-        let has_its_size = || cursor.objects.size(Oid(entry.id)) == Some(content.len() as u64);
-        let is_plain_text =
-            || content.len() > MAX_POINTER_BYTES && content.is_ascii() && !content[..MAX_POINTER_BYTES].contains(&0);
-        (is_untouched && !is_unchecked && !stamp.is_racy(self.written) && is_plain_text() && has_its_size())
-            .then_some(Oid(entry.id))
+        let is_staged = |path: &RepoPath| self.index.entry_by_path(path).is_some();
+        let is_certain = is_untouched
+            && !is_unchecked
+            && !stamp.is_racy(self.written)
+            && stamp.size > MAX_POINTER_BYTES
+            && !self.converts_anywhere
+            && !cursor.converted.contains(&self.top, path.parent(), &is_staged)
+            && cursor.objects.size(Oid(entry.id)) == Some(stamp.size);
+        is_certain.then_some(Oid(entry.id))
     }
 }

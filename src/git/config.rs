@@ -43,6 +43,8 @@ pub struct GitSettings {
     pub spelling: Spelling,
     /// Some filter other than LFS is set up, so a file and its blob may differ though their sizes agree.
     pub has_own_filters: bool,
+    /// The files of attributes that hold for the whole worktree.
+    pub attributes_files: Vec<PathBuf>,
 }
 
 impl GitSettings {
@@ -80,10 +82,16 @@ impl GitSettings {
         if let Ok(Some(overrides)) = Config::from_env(options) {
             let _ = config.append(overrides);
         }
-        let excludes_file = match config.path("core.excludesFile") {
+        let users_file = |key, default| match config.path(key) {
             Some(file) => file.interpolate(interpolation).ok().map(|file| top.join(file)),
-            None => xdg.map(|dir| dir.join("ignore")),
+            None => xdg.as_ref().map(|dir| dir.join(default)),
         };
+        let excludes_file = users_file("core.excludesFile", "ignore");
+        let attributes_files = [
+            repository.map(|repository| repository.common_dir.join("info/attributes")),
+            users_file("core.attributesFile", "attributes"),
+            Some("/etc/gitattributes".into()),
+        ];
         let is_on = |key| config.boolean(key).ok().flatten().unwrap_or(false);
         let precomposes = is_like_macos() && is_on("core.precomposeUnicode");
         let mut filters = config.sections_by_name("filter").into_iter().flatten();
@@ -91,6 +99,7 @@ impl GitSettings {
         exclude_files.iter().flatten().for_each(|file| sources.note(file));
         Self {
             exclude_files,
+            attributes_files: attributes_files.into_iter().flatten().collect(),
             ignore_case: is_on("core.ignoreCase"),
             spelling: if precomposes { Spelling::Precomposed } else { Spelling::AsFound },
             has_own_filters: filters.any(|filter| filter.header().subsection_name().is_none_or(|name| name != "lfs")),

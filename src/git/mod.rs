@@ -1,5 +1,6 @@
 //! The user's repository, read whatever state it is in, and the `git` program.
 
+mod attributes;
 mod clean;
 mod command;
 mod committed;

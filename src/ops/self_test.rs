@@ -4,8 +4,9 @@
 //! store beside the real ones.
 
 use std::{
+    ffi::OsStr,
     fs,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -27,6 +28,9 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(15);
+
+/// The user's own rules might ignore the scratch files.
+const NO_GIT_SETTINGS: [(&str, &str); 2] = [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
 
 pub struct Request;
 
@@ -157,7 +161,8 @@ impl Trial {
     fn git(&self, arguments: &str) -> Result<()> {
         // Named outright, so that git can never take the real project for the one to reset.
         let git = Git::in_dir(&self.root).env("GIT_DIR", self.root.join(".git")).env("GIT_WORK_TREE", &self.root);
-        let git = git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        let git = NO_GIT_SETTINGS.iter().fold(git, |git, (name, value)| git.env(name, value));
+        let git = git.env("XDG_CONFIG_HOME", self.home.path());
         git.args(arguments.split(' ')).run().map(drop)
     }
 
@@ -171,8 +176,9 @@ impl Trial {
     /// With default settings, so that nothing is pushed, and nothing is written outside the scratch folders.
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(process::own_program());
-        let is_setting = |name: &Path| name.as_os_str().as_encoded_bytes().starts_with(b"WIPSNAP_");
-        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| !is_setting(name.as_ref())));
+        let is_setting =
+            |name: &OsStr| ["WIPSNAP_", "GIT_"].iter().any(|start| name.as_encoded_bytes().starts_with_str(start));
+        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| !is_setting(name))).envs(NO_GIT_SETTINGS);
         for variable in ["WIPSNAP_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"] {
             command.env(variable, self.home.path().join(variable));
         }

@@ -141,7 +141,7 @@ impl<'a> LockedTimeline<'a> {
             || Lock::try_for(&self.timeline.store.own("baseline.lock"), Access::Exclusive, BASELINE_PATIENCE);
         let _one_baseline_at_a_time = if self.needs_baseline() { take_turn()? } else { None };
         if let Some(repository) = self.repository.as_ref().filter(|_| self.scanner.index.is_blank()) {
-            self.scanner.clean_files = head_start(repository, &self.writer)?;
+            self.scanner.clean_files = head_start(&self.project.root, repository, &self.writer)?;
         }
         let captured = self.scanner.capture(dirty, &self.writer, observer)?;
         self.writer.flush()?;

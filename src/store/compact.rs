@@ -87,7 +87,7 @@ impl Maintenance<'_> {
                 files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path).collect();
             files.len() > MAX_LOOSE_OBJECTS || self.pack_count() > MAX_PACKS || files.iter().any(|it| is_temporary(it))
         };
-        !self.store.is_guest() && (self.store.own("garbage").exists() || self.store.is_borrowing() || needs_tidying())
+        !self.store.is_guest() && (self.store.own("garbage").exists() || needs_tidying())
     }
 
     /// Has the next compaction look for objects that killed snapshots left, unless there can be none.

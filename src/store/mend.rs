@@ -46,6 +46,13 @@ impl Store {
         Ok(!packs.is_empty())
     }
 
+    /// Reads every pack to its end.
+    pub fn has_damaged_pack(&self) -> bool {
+        files::children(&self.pack_dir())
+            .iter()
+            .any(|path| is_pack(path) && !self.is_sound_pack(path, Scrutiny::Thorough))
+    }
+
     /// Removes loose objects and refs that a power cut left truncated. They hold nothing, and git
     /// refuses to work around them. Returns the refs' names.
     pub fn remove_truncated_files(&self) -> Result<Vec<String>> {

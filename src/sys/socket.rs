@@ -20,7 +20,7 @@ const MAX_ADDRESS_BYTES: usize = 100;
 pub fn connect(path: &Path, patience: Duration) -> io::Result<Stream> {
     let stream = with_short_address(path, |address| Stream::connect(address))?;
     stream.set_write_timeout(Some(patience))?;
-    // macOS refuses this once the other side has answered and closed.
+    // This comes before the request, since macOS refuses it once the other side has answered and closed.
     stream.set_read_timeout(Some(patience))?;
     Ok(stream)
 }
@@ -37,9 +37,10 @@ pub fn bind(path: &Path) -> io::Result<UnixListener> {
 fn with_short_address<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let too_long = path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MAX_ADDRESS_BYTES);
     let Some((dir, name)) = too_long else { return open(path) };
-    if cfg!(target_os = "linux") {
+    let descriptors = Path::new("/proc/self/fd");
+    if descriptors.is_dir() {
         let dir = File::open(dir)?;
-        return open(&Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string()).join(name));
+        return open(&descriptors.join(dir.as_raw_fd().to_string()).join(name));
     }
     let shortcut = tempfile::Builder::new().prefix("wipsnap").tempdir_in("/tmp")?;
     file::symlink(dir, shortcut.path().join("to"))?;

@@ -1,6 +1,10 @@
 //! A large checkout's first snapshot leans on git's index and packs, and is exactly the disk all the same.
 
-use std::{fs, os::unix::fs::MetadataExt};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    time::{Duration, SystemTime},
+};
 
 use serde_json::json;
 
@@ -28,9 +32,9 @@ fn large(files: &[(&str, &str)], preparation: &str) -> Project {
 
 /// Has git write every file, and then its index at a later moment, as in a checkout that has been there a while.
 fn check_out_afresh(project: &Project) {
-    project.sh(
-        "git ls-files -z | xargs -0 rm; git checkout -q -- .; touch -d '+2 seconds' .git/index 2>/dev/null || true",
-    );
+    project.sh("git ls-files -z | xargs -0 rm; git checkout -q -- .");
+    let index = fs::File::open(project.path(".git/index")).unwrap();
+    index.set_modified(SystemTime::now() + Duration::from_secs(2)).unwrap();
 }
 
 fn first_snapshot_log(project: &Project) -> String {
@@ -45,11 +49,9 @@ fn hook_without_git(project: &Project, payload: &serde_json::Value) {
 
 #[test]
 fn whatever_git_makes_of_a_file_the_snapshot_has_its_bytes() {
-    let attributes = "d1/* text eol=crlf\nd2/* ident\nd3/* filter=lfs\nwide.txt working-tree-encoding=UTF-16LE\n";
+    let attributes = "d1/* text eol=crlf\nd2/* ident\nd3/* filter=lfs\n";
     let lfs = "git config filter.lfs.clean 'sed s/line/l/'; git config filter.lfs.smudge 'sed s/l/line/'";
-    // Two letters and two wide characters take eight bytes in either encoding.
-    let wide: String =
-        "ab\u{4e41}\u{4e42}".repeat(200).encode_utf16().flat_map(u16::to_le_bytes).map(char::from).collect();
+
     let tricks = [
         "echo more >> $f",
         "cp -p $f ../was; tr a-z b-za < ../was > $f; touch -r ../was $f",
@@ -61,7 +63,7 @@ fn whatever_git_makes_of_a_file_the_snapshot_has_its_bytes() {
         "rm $f; ln -s elsewhere $f",
     ];
     for mut random in seeds().take(2) {
-        let project = large(&[(".gitattributes", attributes), ("wide.txt", &wide)], lfs);
+        let project = large(&[(".gitattributes", attributes)], lfs);
         check_out_afresh(&project);
         for (trick, number) in tricks.iter().cycle().zip(random.choose_multiple(1..FILES, 24)) {
             project.sh(&format!("f=d{}/f{number}.txt; {trick}", number % 20));
@@ -76,9 +78,28 @@ fn whatever_git_makes_of_a_file_the_snapshot_has_its_bytes() {
 #[test]
 fn a_filter_that_keeps_the_size_is_not_believed() {
     let filter = "git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'";
-    let project = large(&[(".gitattributes", "d1/* filter=rot\n")], filter);
+    let attributes = "echo '*.txt filter=rot' >";
+    for (place, removal) in [
+        ("d1/.gitattributes", "git config --remove-section filter.rot"),
+        ("d1/.gitattributes", "git config --remove-section filter.rot; rm d1/.gitattributes"),
+        (".git/info/attributes", "git config --remove-section filter.rot"),
+        (".git/info/attributes", "rm .git/info/attributes"),
+    ] {
+        let project = large(&[], &format!("{filter}; mkdir -p .git/info; {attributes} {place}"));
+        check_out_afresh(&project);
+        project.sh(removal);
+        assert!(project.files_of(&project.snapshot()) == project.disk(), "{place}: {removal}");
+    }
+}
+
+#[test]
+fn an_encoding_that_keeps_the_size_is_not_believed() {
+    // Six characters take eighteen bytes in UTF-8, and as many here with the two escapes.
+    let text = prose("plain text") + "\x1b$B$3$s$K$A$O!#\x1b(B\n";
+    let project = large(&[(".gitattributes", "jp working-tree-encoding=ISO-2022-JP\n"), ("jp", &text)], "");
+    assert_eq!(project.git("cat-file -s HEAD:jp").trim(), text.len().to_string());
     check_out_afresh(&project);
-    assert_eq!(project.files_of(&project.snapshot()), project.disk());
+    assert!(project.files_of(&project.snapshot()) == project.disk());
 }
 
 #[test]
@@ -138,7 +159,7 @@ fn a_command_that_writes_into_gits_packs_waits_for_the_stores_own_copy() {
 }
 
 #[test]
-fn damage_in_a_borrowed_pack_is_reported_and_mended_from_the_disk() {
+fn damage_in_a_borrowed_pack_is_mended_from_the_disk_unasked() {
     let project = large(&[], "");
     check_out_afresh(&project);
     hook_without_git(&project, &json!({"event": "session-start"}));
@@ -150,8 +171,8 @@ fn damage_in_a_borrowed_pack_is_reported_and_mended_from_the_disk() {
     bytes[middle..middle + 200].copy_from_slice(&noise(1, 200));
     fs::write(pack, bytes).unwrap();
 
-    assert_contains!(project.wipsnap("prune").finish().said(), "verify --repair");
-    project.wipsnap("verify --repair").finish();
+    project.snapshot();
+    assert_eq!(project.json("status")["self_contained"], true);
     assert_eq!(project.files_of(&project.ids()[0]), project.disk());
 }
 

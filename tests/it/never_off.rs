@@ -1,5 +1,6 @@
 //! Nothing stops the protection without a word, and nothing that should stay out gets in.
 
+#[cfg(target_os = "linux")]
 use std::os::unix::process::CommandExt;
 
 use crate::support::{

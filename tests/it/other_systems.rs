@@ -1,6 +1,8 @@
 //! What differs on macOS, with other versions of git and on other hosts, as far as that can be run here.
 
-use crate::support::{Project, Run, Via, assert_contains, column, disk, noise, wait_until};
+#[cfg(target_os = "linux")]
+use crate::support::wait_until;
+use crate::support::{Project, Run, Via, assert_contains, column, disk, noise};
 
 #[cfg(any(debug_assertions, feature = "failpoints"))]
 const LIKE_MACOS: (&str, &str) = ("LIKE_MACOS", "1");
@@ -148,6 +150,7 @@ fn a_snapshot_that_is_too_large_for_one_push_goes_in_several() {
 fn the_self_test_reports_each_part_and_leaves_no_trace() {
     let project = Project::seeded();
     project.write("a.txt", "uncommitted\n");
+    project.sh("mkdir -p ~/.config/git; echo 'n*.txt' | tee ~/.config/git/ignore > ~/ignore; git config --global core.excludesFile ~/ignore");
     let _watcher = project.watch_with(&[("WIPSNAP_IDLE_MS", "20")]);
     let before = (project.disk(), project.ids(), project.sandbox.stores());
     let findings = project.json("doctor --self-test");

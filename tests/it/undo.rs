@@ -105,3 +105,14 @@ fn an_approximate_call_is_taken_only_by_id() {
     project.run(&format!("undo {}", project.snapshot()));
     assert_eq!(project.read("a.txt"), "one\n");
 }
+
+#[test]
+fn a_file_that_was_ignored_a_moment_before_the_step_is_not_the_steps_own() {
+    let project = Project::with(&[(".gitignore", "*.csv\n"), ("out/keep.c", "kept\n")]);
+    let _watcher = project.watch();
+    for round in 0..10 {
+        project.sh(&format!("echo rows > out/{round}.csv; wipsnap hook </dev/null; : > .gitignore; wipsnap snapshot"));
+        project.wipsnap("undo latest").finish();
+        assert!(project.has(&format!("out/{round}.csv")) && project.read(".gitignore") == "*.csv\n");
+    }
+}

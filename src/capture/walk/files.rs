@@ -10,7 +10,7 @@ use crate::{
         rules::{Verdict, log_left_out},
     },
     model::{RepoPath, SkipReason},
-    sys::{file, stamp::Stamp},
+    sys::{file, file_clock::FILE_TIME_LAG, stamp::Stamp},
 };
 
 impl Walk<'_> {
@@ -85,7 +85,14 @@ impl Walk<'_> {
             _ => {
                 // To an empty index, every file is new.
                 if self.previous_walk > 0 && known.is_none_or(|file| file.stamp.inode != stamp.inode) {
-                    self.traffic.note_arrival(path, metadata);
+                    // Its times alone cannot tell if it was made just before the last walk.
+                    let was_seen =
+                        matches!(node, Node::Skipped(old) if old.stamp.inode == stamp.inode && old.reason.is_quiet());
+                    self.traffic.note_arrival(
+                        path,
+                        metadata,
+                        was_seen.then_some(self.previous_walk - FILE_TIME_LAG - 1),
+                    );
                 }
                 Some(Node::File(File {
                     stamp,

@@ -21,9 +21,10 @@ pub use self::{
     retention::Reason,
     schedule::{Chore, chore_due},
 };
-use super::{delete::Deleter, transfer};
+use super::{delete::Deleter, transfer, verify};
 use crate::{
     base::{error, lock::PATIENCE, scratch, text},
+    git::GitVersion,
     loss::register_folder,
     model::Selection,
     project::{Project, failures},
@@ -93,13 +94,20 @@ fn tell_projects(dirs: &Dirs, store: &Store, message: &str) {
 }
 
 /// Has `store` copy what it needs from the packs that it has borrowed, and give them back.
-pub fn stop_borrowing(store: &Store) -> Result<()> {
-    if !store.is_borrowing() {
-        return Ok(());
+pub fn stop_borrowing(dirs: &Dirs, store: &Store) -> Result<()> {
+    let compact = || {
+        let deleter = Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?;
+        // Another process may have done it during the wait.
+        if store.is_borrowing() { deleter.compact() } else { Ok(()) }
+    };
+    match store.is_borrowing().then(compact) {
+        // The files that git's pack was trusted for have to be stored now, while they are still on the disk.
+        Some(Err(_)) if GitVersion::installed().is_ok() && store.has_damaged_pack() => {
+            verify::repair(dirs, store)?;
+            Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?.compact()
+        }
+        compacted => compacted.unwrap_or(Ok(())),
     }
-    let deleter = Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?;
-    // Another process may have done it during the wait.
-    if store.is_borrowing() { deleter.compact() } else { Ok(()) }
 }
 
 /// Prunes one timeline as the user chose.
@@ -141,6 +149,9 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
 fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, report: &mut Report) -> Result<()> {
     if !store.is_within_reach() {
         return Ok(());
+    }
+    if run != Run::Dry {
+        stop_borrowing(dirs, store)?;
     }
     let maintenance = match run {
         Run::Dry => None,

@@ -14,6 +14,9 @@ use crate::{
     objects::{Sink, TreeBuilder},
 };
 
+/// What each file adds to a ferry's tree.
+const ENTRY_BYTES: u64 = 100;
+
 /// A file's content, and about what it takes to send it.
 pub(super) struct Parcel {
     pub blob: Oid,
@@ -36,7 +39,7 @@ pub(super) fn parcels(outbox: &Outbox, snapshots: &[Oid], known: &HashSet<Oid>) 
         let [b"blob", id, stored, whole, base] = line.fields().collect::<Vec<_>>()[..] else { return None };
         // A delta whose base is not in the same push is sent whole.
         let bytes = if Oid::from_hex(base)?.0.is_null() { stored } else { whole };
-        Some(Parcel { blob: Oid::from_hex(id)?, bytes: bytes.to_str().ok()?.parse().ok()? })
+        Some(Parcel { blob: Oid::from_hex(id)?, bytes: ENTRY_BYTES + bytes.to_str().ok()?.parse::<u64>().ok()? })
     };
     Ok(ask(&["cat-file", format], &objects)?.lines().filter_map(parse).collect())
 }

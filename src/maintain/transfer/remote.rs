@@ -95,6 +95,8 @@ impl Remote {
             let hint = if cause.contains("hash algorithm") || cause.contains("mismatched algorithms") {
                 "the remote and the store name their objects differently; use a remote that was made with the store's \
      `git init --object-format`, which for a shadow store is sha1"
+            } else if cause.contains("exceeds maximum allowed size") {
+                "set max_push_mb below the remote's limit; nothing here is lost"
             } else {
                 "check that `git ls-remote` reaches it; nothing here is lost, and the next try catches up"
             };
