@@ -1,6 +1,6 @@
 //! How soon a checkout is protected, and what many projects or many ignored files cost.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Result, ensure};
 
@@ -62,8 +62,12 @@ pub fn crowds() -> Result<()> {
 fn many_projects(lab: &Lab) -> Result<()> {
     let (top, log) = (lab.tree(""), lab.path("log"));
     top.sh(&format!("for n in $(seq {PROJECTS}); do git init -q many/$n; echo $n > many/$n/file; done"))?;
-    let watcher =
-        Daemon(top.wipsnap(&["watch", "--json", "--discover", "many"]).stdout(fs::File::create(&log)?).spawn()?);
+    let watcher = Daemon(
+        top.wipsnap(&["watch", "--json", "--discover", "many"])
+            .stdout(Stdio::null())
+            .stderr(fs::File::create(&log)?)
+            .spawn()?,
+    );
     wait_until(|| Ok(fs::read_to_string(&log)?.matches(r#""message":"ready""#).count() == PROJECTS))?;
     std::thread::sleep(Duration::from_secs(3));
     let (pid, last) = (watcher.0.id(), lab.tree(&format!("many/{PROJECTS}")));

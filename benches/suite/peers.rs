@@ -195,8 +195,8 @@ fn idle_cpu(pid: u32) -> Duration {
     };
     let used =
         || fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(of_thread).sum::<u64>();
-    // The last snapshot's sync and log line are not idleness, and their threads take ten seconds to end.
-    std::thread::sleep(Duration::from_secs(13));
+    // The last snapshot's sync and saved index are not idleness, and their threads take ten seconds to end.
+    std::thread::sleep(Duration::from_secs(35));
     let before = used();
     std::thread::sleep(Duration::from_secs(10));
     Duration::from_nanos(used().saturating_sub(before))

@@ -241,8 +241,8 @@ impl Worker {
             health.heartbeat = now;
             now.duration_since(health.last_used)
         };
-        if quiet_for >= TICK {
-            self.recorder.close_packs();
+        if quiet_for >= TICK && self.recorder.close_packs() {
+            release_free_memory();
         }
         if quiet_for >= SAVE_AFTER {
             self.save_index();

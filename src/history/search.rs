@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// So many steps are searched at once, on all cores.
-const BATCH: usize = 512;
+const BATCH: usize = 2048;
 
 #[derive(Clone)]
 pub enum Pickaxe {
@@ -59,10 +59,9 @@ impl History {
     /// The rows in which `pickaxe` finds something, newest first.
     pub fn rows_matching<'a>(&'a self, pickaxe: &'a Pickaxe, all: bool) -> impl Iterator<Item = Row<'a>> {
         let (store, pins) = (&self.store, self.pins.as_slice());
-        let search = move |positions: &[usize]| {
-            let objects = store.objects();
+        let search = move |(positions, objects): (&[usize], &mut Objects)| {
             let is_found = |at: &&usize| {
-                pins[**at].read(&objects).is_ok_and(|step| pickaxe.is_in(&step, &Selection::default(), &objects))
+                pins[**at].read(objects).is_ok_and(|step| pickaxe.is_in(&step, &Selection::default(), objects))
             };
             positions.iter().filter(is_found).copied().collect::<Vec<_>>()
         };
@@ -70,8 +69,12 @@ impl History {
             .rev()
             .step_by(BATCH)
             .map(|last| Vec::from_iter((last.saturating_sub(BATCH - 1)..=last).rev()));
-        let found =
-            batches.flat_map(move |batch| batch.par_chunks(BATCH / 4).flat_map_iter(search).collect::<Vec<_>>());
+        // The readers last from batch to batch, for the sake of what they have unpacked.
+        let mut readers = Vec::from_iter((0..rayon::current_num_threads()).map(|_| store.objects()));
+        let found = batches.flat_map(move |batch| {
+            let shares = batch.par_chunks(batch.len().div_ceil(readers.len()));
+            shares.zip(&mut readers).flat_map_iter(search).collect::<Vec<_>>()
+        });
         found.filter_map(move |position| self.row_at(position, all))
     }
 }

@@ -27,6 +27,8 @@ use crate::{
 
 /// Decoded trees are kept until they hold this many entries, which is about a megabyte.
 const CACHED_TREE_ENTRIES: usize = 10_000;
+/// A packed object is rebuilt from a chain of others, which is cut short where one of them is still at hand.
+const CACHED_DELTA_BYTES: usize = 8 << 20;
 /// Deeper than any path that the system can open, so only a forged tree gets here.
 pub(super) const MAX_PATH_BYTES: usize = 4096;
 
@@ -252,7 +254,8 @@ impl Objects {
         let options = gix::odb::store::init::Options { current_dir: Some("/".into()), ..Default::default() };
         let database = gix::odb::at_opts(&self.dir, self.hash, [], options)
             .with_context(|| format!("cannot open {}", self.dir.display()))?;
-        Ok(database.with_pack_cache(|| Box::new(gix::odb::pack::cache::lru::StaticLinkedList::<64>::new(8 << 20))))
+        Ok(database
+            .with_pack_cache(|| Box::new(gix::odb::pack::cache::lru::MemoryCappedHashmap::new(CACHED_DELTA_BYTES))))
     }
 }
 

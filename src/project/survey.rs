@@ -7,6 +7,7 @@ use crate::{
     capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped},
     model::{RepoPathBuf, State},
     objects::{Objects, Preview},
+    timeline::{Timeline, commit},
 };
 
 /// The disk as a snapshot would find it, with nothing written anywhere.
@@ -15,13 +16,20 @@ pub struct Survey {
     pub scanner: Scanner,
 }
 
+/// Whether `anchor` is still a snapshot of `timeline`. Its own number says where to look.
+fn is_pinned(timeline: &Timeline, anchor: Option<Oid>) -> Result<bool> {
+    let read = |id| commit::decode(id, &timeline.store.objects().commit(id).ok()?).ok();
+    let Some(anchor) = anchor.and_then(read) else { return Ok(false) };
+    Ok(timeline.pins_and_damage(anchor.sequence)?.0.iter().any(|pin| pin.id == anchor.id))
+}
+
 impl Survey {
     /// The new objects go to `preview`.
     pub fn take(project: &Project, leeway: Leeway, preview: &Preview, observer: &dyn Observer) -> Result<Self> {
         let timeline = project.find_timeline()?;
         let mut index = timeline.as_ref().map(|timeline| Index::load(&timeline.index_file())).unwrap_or_default();
         if let Some(timeline) = timeline
-            && !timeline.pins()?.iter().any(|pin| Some(pin.id) == index.anchor)
+            && !is_pinned(&timeline, index.anchor)?
         {
             let objects = timeline.store.objects();
             index.forget_missing(|id| objects.contains(id));

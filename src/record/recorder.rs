@@ -148,9 +148,9 @@ impl Recorder {
         }
     }
 
-    /// Lets go of packs that a compaction may have deleted, so that their space is freed.
-    pub fn close_packs(&mut self) {
-        self.carried.objects = None;
+    /// Lets go of packs that a compaction may have deleted, so that their space is freed. Says whether any were open.
+    pub fn close_packs(&mut self) -> bool {
         self.carried.writer_cache = WriterCache::default();
+        self.carried.objects.take().is_some()
     }
 }
