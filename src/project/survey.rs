@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Project;
 use crate::{
     capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped},
-    model::{RepoPathBuf, State},
+    model::{Oid, RepoPathBuf, State},
     objects::{Objects, Preview},
     timeline::{Timeline, commit},
 };
