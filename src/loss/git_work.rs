@@ -1,5 +1,7 @@
 //! The rule, applied to what a repository dropped: whether the changes in it are anywhere else.
 
+use std::iter;
+
 use anyhow::Result;
 use bstr::ByteSlice;
 
@@ -34,6 +36,22 @@ struct Work {
     blob: Oid,
 }
 
+impl Work {
+    /// Whether most of it is neither in the blobs `holders` nor in its file, which has `in_file`.
+    fn is_beyond(
+        &self,
+        holders: impl Iterator<Item = Oid>,
+        in_file: Option<Vec<u8>>,
+        read: impl Fn(Oid) -> Option<Vec<u8>>,
+    ) -> bool {
+        let Some(version) = read(self.blob).map(|it| Content::of(&it)) else { return true };
+        let versions = holders.chain(self.base).filter_map(&read).chain(in_file);
+        let others = Vec::from_iter(versions.map(|it| Content::of(&it)));
+        let base = self.base.and_then(read).map(|it| Content::of(&it)).unwrap_or_default();
+        rule::is_mostly_beyond(&version, &base, &others)
+    }
+}
+
 struct Search<'a> {
     place: &'a GitPlace,
     git: Committed,
@@ -43,7 +61,9 @@ struct Search<'a> {
 
 pub fn whereabouts(place: &GitPlace, dropped: &Dropped, around: &Surroundings, worktree: Worktree) -> Whereabouts {
     let root = around.on_disk(RepoPath::root());
-    let Some(repository) = place.repository(&root) else { return Whereabouts::Nowhere(Vec::new()) };
+    let Some(repository) = place.repository(&root) else {
+        return without_repository(place, dropped, &around.rescue, worktree);
+    };
     let changes = |search: &Search| match dropped {
         Dropped::Repository(_) => Ok(Vec::new()),
         Dropped::Ref { tip, .. } => search.own_changes(*tip),
@@ -69,6 +89,17 @@ pub fn whereabouts(place: &GitPlace, dropped: &Dropped, around: &Surroundings, w
     Some(Vec::from_iter(gone.map(|work| work.blob)))
         .filter(|it| !it.is_empty())
         .map_or(Whereabouts::Elsewhere, Whereabouts::Nowhere)
+}
+
+/// Refs and stashes went with the repository, but what was once staged may be in its file.
+fn without_repository(place: &GitPlace, dropped: &Dropped, rescue: &Rescue, worktree: Worktree) -> Whereabouts {
+    let Dropped::Staged { path, blob, committed, .. } = dropped else { return Whereabouts::Nowhere(Vec::new()) };
+    let work = Work { path: path.clone(), base: *committed, blob: *blob };
+    if work.is_beyond(iter::empty(), worktree(&dropped.path(place)), |blob| rescue.blob(place, None, blob)) {
+        Whereabouts::Nowhere(vec![work.blob])
+    } else {
+        Whereabouts::Elsewhere
+    }
 }
 
 impl Search<'_> {
@@ -111,12 +142,7 @@ impl Search<'_> {
         if holders.contains(&work.blob) {
             return false;
         }
-        let read = |blob| self.rescue.blob(self.place, &self.git.repository, blob);
-        let Some(version) = read(work.blob).map(|it| Content::of(&it)) else { return true };
-        let versions = holders.into_iter().take(MAX_VERSIONS).chain(work.base).filter_map(read);
-        let others: Vec<_> =
-            versions.chain((self.worktree)(&self.place.top.join(&work.path))).map(|it| Content::of(&it)).collect();
-        let base = work.base.and_then(read).map(|it| Content::of(&it)).unwrap_or_default();
-        rule::is_mostly_beyond(&version, &base, &others)
+        let read = |blob| self.rescue.blob(self.place, Some(&self.git.repository), blob);
+        work.is_beyond(holders.into_iter().take(MAX_VERSIONS), (self.worktree)(&self.place.top.join(&work.path)), read)
     }
 }

@@ -143,6 +143,7 @@ pub fn settle_git_losses(record: &mut Record, around: &Surroundings) {
     let on_disk = |path: &RepoPath| files::read_limited(&around.on_disk(path), MAX_SEARCHED_BYTES).ok();
     record.in_git.retain_mut(|loss| match git_work::whereabouts(&loss.place, &loss.dropped, around, &on_disk) {
         git_work::Whereabouts::Back => false,
+        git_work::Whereabouts::Elsewhere if matches!(loss.dropped, Dropped::Staged { .. }) => false,
         git_work::Whereabouts::Elsewhere => {
             loss.standing = Standing::Along;
             loss.is_repository()

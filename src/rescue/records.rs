@@ -259,11 +259,13 @@ impl Rescue {
     }
 
     /// A blob of `repository`, which was at `place`, even if git has collected it since.
-    pub fn blob(&self, place: &GitPlace, repository: &Repository, blob: Oid) -> Option<Vec<u8>> {
+    pub fn blob(&self, place: &GitPlace, repository: Option<&Repository>, blob: Oid) -> Option<Vec<u8>> {
         let read = |objects: Objects| {
             objects.size(blob).filter(|size| *size <= MAX_COMPARED_BYTES).and_then(|_| objects.blob(blob).ok())
         };
-        read(repository.objects()).or_else(|| read(Objects::at(place.mirror(&self.vault), blob.hash_kind())))
+        repository
+            .and_then(|it| read(it.objects()))
+            .or_else(|| read(Objects::at(place.mirror(&self.vault), blob.hash_kind())))
     }
 
     /// Git in the repository around `on_disk`, or in none, with every object that was mirrored.

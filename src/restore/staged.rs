@@ -33,7 +33,8 @@ impl Goal {
             let (path, Dropped::Staged { blob, is_executable, committed, .. }) = (dropped.path(&place), dropped) else {
                 continue;
             };
-            let read = |blob| rescue.blob(&place, &place.repository(&project.root)?, blob);
+            let repository = place.repository(&project.root);
+            let read = |blob| rescue.blob(&place, repository.as_ref(), blob);
             if self.edits.contains_key(&path) || self.revivals.contains_key(&path) {
                 continue;
             }

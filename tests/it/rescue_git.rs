@@ -70,6 +70,24 @@ fn what_git_dropped_and_collected_comes_back(via: Via) {
     }
 }
 
+#[test]
+fn what_was_only_staged_outlives_the_repository() {
+    for is_recovered_in_between in [false, true] {
+        let project = Project::seeded();
+        project.sh("git switch -qc topic; echo t > t; git add t; git commit -qm t; git switch -q main");
+        project.sh("seq 9 >> a.txt; git add a.txt; cp a.txt ../staged; git show HEAD:a.txt > a.txt");
+        let agent = Agent::new(&project, "s");
+        agent.shell(&format!("git branch -qD topic; git reset -q --hard; {COLLECT}"));
+        if is_recovered_in_between {
+            project.run("recover");
+        }
+        agent.shell("rm -rf .git");
+        project.run("recover");
+        assert_eq!(project.sh("cmp a.txt ../staged; git show topic:t"), "t\n");
+        assert_contains!(project.run("lost").stdout, "Nothing is lost");
+    }
+}
+
 fn everyday_git_raises_no_alarm(via: Via) {
     let project = Project::seeded();
     let _watcher = project.begin(via);
