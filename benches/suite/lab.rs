@@ -162,11 +162,8 @@ impl Tree {
     }
 
     pub fn hook_with(&self, arguments: &[&str], payload: &Value) -> Result<Command> {
-        let mut input = tempfile::tempfile()?;
-        input.write_all(payload.to_string().as_bytes())?;
-        input.rewind()?;
         let mut command = self.wipsnap(&["hook"]);
-        command.args(arguments).stdin(input);
+        command.args(arguments).stdin(input(payload)?);
         Ok(command)
     }
 
@@ -205,6 +202,14 @@ impl Drop for Daemon {
             let _ = self.0.wait();
         }
     }
+}
+
+/// A file to give a hook as its standard input.
+pub fn input(payload: &Value) -> Result<fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(payload.to_string().as_bytes())?;
+    file.rewind()?;
+    Ok(file)
 }
 
 pub fn output(command: &mut Command) -> Result<String> {

@@ -4,6 +4,7 @@
 
 mod chart;
 mod cold;
+mod disasters;
 mod fleet;
 mod history;
 mod lab;
@@ -27,7 +28,7 @@ struct Args {
     /// What to measure
     #[arg(default_value = "peers")]
     benchmarks: Vec<Benchmark>,
-    /// For `peers` and `cold`: a folder, which is copied, or a number of files to generate
+    /// For `peers`, `cold` and `disasters`: a folder, which is copied, or a number of files to generate
     #[arg(long = "tree", value_name = "DIR|FILES", default_value = "17000")]
     trees: Vec<Source>,
     /// For `peers`: leave out the rivals whose names contain this
@@ -57,6 +58,8 @@ enum Benchmark {
     Alarms,
     /// Hooks and space with many precious files, a 5 GB one, and a database
     Rescue,
+    /// Which losses beyond snapshots come back, and what a call costs, beside doover
+    Disasters,
     /// One watcher over 50 worktrees
     Fleet,
     /// Writers, hooks, a watcher and prune at once, with 1,000 SIGKILLs
@@ -75,6 +78,7 @@ fn main() -> Result<()> {
         Benchmark::Losses => losses::run(),
         Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Rescue => rescue::run(),
+        Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),
         Benchmark::Fleet => fleet::run(),
         Benchmark::Stress => stress::run(),
     })
