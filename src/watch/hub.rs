@@ -155,10 +155,11 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (inbox, hub) = watched(&Hubs::default(), dir.path());
         for round in 0..5000 {
-            let name = format!("f{}", round % 7);
+            let name = format!("f{round}");
             std::fs::write(dir.path().join(&name), "x").unwrap();
             assert!(hub.barrier());
-            assert_eq!(inbox.take().0, only(&name), "round {round}");
+            // An earlier file may come again: it is closed late if another test starts a process while it is open.
+            assert!(inbox.take().0.paths().contains(&RepoPath::new(&name).to_owned()), "round {round}");
         }
     }
 
