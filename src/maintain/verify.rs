@@ -97,7 +97,7 @@ fn check(pin: &Pin, objects: &Objects, checker: &mut Checker) -> Result<Option<S
             names => format!("missing or corrupt: {}", names.join(", ")),
         }));
     }
-    let has_helpers = heal::is_whole(objects, &snapshot, &snapshot.state, &mut |id| objects.contains(id));
+    let has_helpers = heal::has_helpers(objects, &snapshot, &mut |id| objects.contains(id));
     Ok((!has_helpers).then(|| "the commit that holds its base is missing".to_owned()))
 }
 

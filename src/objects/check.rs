@@ -4,7 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{reader::Objects, sink::Sink, tree::TreeBuilder};
+use super::{
+    reader::Objects,
+    sink::Sink,
+    tree::{TreeBuilder, TreeEntry},
+};
 use crate::model::{Mode, Oid, RepoPath, RepoPathBuf, State};
 
 /// Reads whole states, each object once however many states share it.
@@ -29,6 +33,32 @@ impl<'a> Checker<'a> {
             anyhow::Ok(self.check(root, Mode::Tree, RepoPath::root())?.unwrap_or(Oid::empty_tree(root.hash_kind())))
         };
         Ok(State { files: sound(state.files)?, marks: sound(state.marks)?, ignored: sound(state.ignored)? })
+    }
+
+    /// The sound part of `base`, with each damaged file as `after` has it. Were it left out, the step would seem to
+    /// have made the file, and an undo would remove it.
+    pub fn sound_base(&mut self, base: &State, after: &State) -> Result<State> {
+        let root = |id| TreeEntry { name: "".into(), mode: Mode::Tree, id };
+        let files = self.patch(&root(base.files), Some(&root(after.files)), RepoPath::root())?;
+        Ok(State { files: files.map_or(Oid::empty_tree(self.objects.hash), |it| it.id), ..self.sound_part(base)? })
+    }
+
+    fn patch(&mut self, entry: &TreeEntry, stand_in: Option<&TreeEntry>, path: &RepoPath) -> Result<Option<TreeEntry>> {
+        if entry.id.is_empty_tree() || self.check(entry.id, entry.mode, path)? == Some(entry.id) {
+            return Ok(Some(entry.clone()));
+        }
+        if entry.mode != Mode::Tree || self.objects.is_lost(entry.id, gix::objs::Kind::Tree)? {
+            let Some(stand_in) = stand_in else { return Ok(None) };
+            return Ok(self.check(stand_in.id, stand_in.mode, path)?.map(|id| TreeEntry { id, ..stand_in.clone() }));
+        }
+        let stand_ins = stand_in.and_then(|folder| self.objects.tree(folder.id).ok()).unwrap_or_default();
+        let mut builder = TreeBuilder::new();
+        for child in &self.objects.tree(entry.id)?.0 {
+            if let Some(sound) = self.patch(child, stand_ins.find(&child.name), &path.join(&child.name))? {
+                builder.add(sound.name, sound.mode, sound.id);
+            }
+        }
+        Ok(builder.write(self.sink, None)?.map(|id| TreeEntry { id, ..entry.clone() }))
     }
 
     fn check(&mut self, id: Oid, mode: Mode, path: &RepoPath) -> Result<Option<Oid>> {

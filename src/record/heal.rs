@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::head;
 use crate::{
     capture::{Dirty, Index, Unobserved},
-    model::{Cause, ObjectKind, Oid, Snapshot, State},
+    model::{Cause, ObjectKind, Oid, RepoPath, Snapshot, State},
     objects::{Checker, Objects},
     project::Project,
     store::{Deleted, Grounds, ObjectWriter},
@@ -122,7 +122,8 @@ pub fn salvage(
     writer: &ObjectWriter,
 ) -> Result<()> {
     let (store, state) = (writer.destination(), checker.sound_part(&snapshot.state)?);
-    if state.files != snapshot.state.files {
+    let base = checker.sound_base(&snapshot.base.state, &snapshot.state)?;
+    if (state.files, base.files) != (snapshot.state.files, snapshot.base.state.files) {
         let deletion = store.deletion(Deleted::Snapshots, 1, Grounds::Damaged).in_timeline(snapshot.origin.timeline);
         store.journal.warrant(&deletion)?;
         snapshot.subject = format!("(incomplete) {}", snapshot.subject);
@@ -130,16 +131,24 @@ pub fn salvage(
             *totals = None;
         }
     }
-    (snapshot.state, snapshot.base.state) = (state, checker.sound_part(&snapshot.base.state)?);
+    (snapshot.state, snapshot.base.state) = (state, base);
     let first_parent =
         snapshot.head().filter(|head| objects.commit(pin.id).is_ok_and(|commit| commit.parents.contains(head)));
     commit::write(&mut snapshot, writer, AlsoPinned { first_parent, tree: None })?;
     writer.pin(&pin.name, snapshot.id)
 }
 
-/// Whether `is_sound` accepts the snapshot's commits and every object that it adds to `before`.
-pub fn is_whole(objects: &Objects, snapshot: &Snapshot, before: &State, is_sound: &mut dyn FnMut(Oid) -> bool) -> bool {
-    // The last parent is the base, and the base's parent holds the marks.
+/// Whether `is_sound` accepts the snapshot's commits, and every object that its base and its state add to `before`.
+fn is_whole(objects: &Objects, snapshot: &Snapshot, before: &State, is_sound: &mut dyn FnMut(Oid) -> bool) -> bool {
+    let (base, state) = (&snapshot.base.state, &snapshot.state);
+    let trees = |from: &State, to: &State| [(from.files, to.files), (from.marks, to.marks), (from.ignored, to.ignored)];
+    let mut changes = trees(before, base).into_iter().chain(trees(base, state));
+    has_helpers(objects, snapshot, is_sound) && changes.all(|(from, to)| objects.all_added(from, to, is_sound))
+}
+
+/// Whether `is_sound` accepts the snapshot's commits, and what only they pin.
+pub fn has_helpers(objects: &Objects, snapshot: &Snapshot, is_sound: &mut dyn FnMut(Oid) -> bool) -> bool {
+    // The last parent is the base, and the base's parent holds the side trees.
     let mut commit = Some(snapshot.id);
     for depth in 0..3 {
         let Some(id) = commit else { break };
@@ -147,12 +156,13 @@ pub fn is_whole(objects: &Objects, snapshot: &Snapshot, before: &State, is_sound
         if (depth == 2 || found.tree.is_empty_tree()) && !is_sound(found.tree) {
             return false;
         }
+        if depth == 2 {
+            let Ok(captured) = objects.entry(found.tree, RepoPath::new(commit::CAPTURED)) else { return false };
+            return captured.is_none_or(|(_, tree)| objects.all_added(snapshot.state.files, tree, is_sound));
+        }
         commit = found.parents.last().copied();
     }
-    let State { files, marks, ignored } = snapshot.state;
-    [(before.files, files), (before.marks, marks), (before.ignored, ignored)]
-        .into_iter()
-        .all(|(before, after)| objects.all_added(before, after, is_sound))
+    true
 }
 
 fn passes_spot_check(objects: &Objects, snapshot: &Snapshot, writer: &ObjectWriter) -> bool {

@@ -17,6 +17,9 @@ use crate::{
 
 const MAX_SUBJECT_CHARS: usize = 200;
 
+/// The name of [`AlsoPinned::tree`] among the side trees.
+pub const CAPTURED: &str = "captured";
+
 /// What a snapshot's commit pins besides its own states.
 #[derive(Default)]
 pub struct AlsoPinned {
@@ -117,7 +120,7 @@ pub fn write(snapshot: &mut Snapshot, sink: &dyn Sink, also: AlsoPinned) -> Resu
         ("base-ignored", base.ignored),
     ];
     let mut side_trees = TreeBuilder::new();
-    for (name, tree) in named.into_iter().chain(also.tree.map(|tree| ("captured", tree))) {
+    for (name, tree) in named.into_iter().chain(also.tree.map(|tree| (CAPTURED, tree))) {
         if !tree.is_empty_tree() {
             side_trees.add(name, Mode::Tree, tree);
         }

@@ -175,6 +175,30 @@ fn a_power_cut_costs_only_what_was_not_synced() {
 }
 
 #[test]
+fn any_one_object_that_was_not_synced_may_be_missing() {
+    let project = Project::seeded();
+    project.snapshot();
+    project.sandbox.settle();
+    let store = project.store();
+    let synced = disk::read_with_git(&store);
+    for round in 0..3 {
+        project.write(format!("src/{}", round % 2), noise(round, 100));
+        drop(pause_at(&project, "after-ref", "snapshot"));
+    }
+    let mut unsynced = disk::read_with_git(&store);
+    unsynced.retain(|path, _| path.starts_with(b"objects/") && !synced.contains_key(path));
+    assert!(unsynced.len() >= 15);
+    project.sh(&format!("cp -a '{}' ../kept", store.display()));
+    for path in unsynced.keys() {
+        project.sh(&format!("rm -rf '{0}'; cp -a ../kept '{0}'", store.display()));
+        std::fs::remove_file(store.join(disk::path_of(path))).unwrap();
+        project.snapshot();
+        project.sandbox.settle();
+        project.assert_store_is_sound();
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_hook_whose_snapshot_is_killed_says_so_in_status() {
     use rustix::process::{Pid, kill_process};

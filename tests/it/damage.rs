@@ -109,6 +109,25 @@ fn verify_names_damage_restore_refuses_it_and_repair_keeps_the_rest() {
 }
 
 #[test]
+fn undoing_a_repaired_step_removes_no_file_that_was_there_before_it() {
+    for damaged in [":src/lib.rs", ":src", "^{tree}"] {
+        let project = Project::seeded();
+        project.snapshot();
+        project.write("src/lib.rs", "earlier\n");
+        let earlier = project.snapshot();
+        project.sh("echo later > src/lib.rs; echo new > new");
+        project.snapshot();
+        project.sandbox.settle();
+        fs::remove_file(loose_object(&project, &format!("{earlier}{damaged}"))).unwrap();
+        project.wipsnap("verify --repair").finish();
+        project.assert_store_is_sound();
+        project.wipsnap("undo latest").finish();
+        assert_eq!(project.read("src/lib.rs"), "later\n", "{damaged}");
+        assert_eq!(project.root.join("new").exists(), damaged == "^{tree}");
+    }
+}
+
+#[test]
 fn a_damaged_pack_is_mended_from_the_disk() {
     let (project, mut acknowledged) = (Project::seeded(), Acknowledged::default());
     (0..150).for_each(|number| project.write(format!("many/{number}"), noise(number, 2000)));
