@@ -52,6 +52,7 @@ function replace(element, ...replacements) {
 
 async function load(element, url) {
   delete element.dataset.load;
+  element.ariaBusy = "true";
   try {
     const response = await fetch(url);
     if (!response.ok) throw new Error(await response.text());
@@ -59,6 +60,7 @@ async function load(element, url) {
     template.innerHTML = await response.text();
     replace(element, template.content);
   } catch (error) {
+    element.ariaBusy = null;
     (one(".waiting, td[colspan]", element) ?? element).append(` Failed: ${error.message}`);
   }
 }

@@ -152,6 +152,8 @@ fn news_is_offered_and_never_moves_or_changes_what_is_being_read() {
     ann.shell("sed -i 's/line [0-9]*0$/& changed/' f");
     browse(&project, |browser| {
         browser.see("h1", "turn");
+        // A busy machine puts off the file, or its colours.
+        browser.expect("!document.querySelector('main :is([data-load], [aria-busy])')");
         // A key scrolls smoothly, and would go on moving the page after it has been placed.
         browser.evaluate("document.querySelector('main').addEventListener('scrollend', () => window.hasLanded = true)");
         browser.press(PAGE_DOWN);
