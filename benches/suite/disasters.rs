@@ -10,7 +10,7 @@ use crate::{
     samples::{Samples, table, time},
 };
 
-const ROUNDS: usize = 100;
+const ROUNDS: usize = 25;
 
 const PREPARE: &str = "
     printf '.env\\nnotes/\\ndata/\\n*.db*\\n' > .gitignore; echo one > staged; git add -A; git commit -qm more
@@ -113,7 +113,7 @@ fn time_calls(tree: &Tree, doover: Option<Protector>) -> Result<()> {
     tree.sh("echo 'echo $$ > edited' > script")?;
     let _watcher = tree.watch()?;
     table(&["Both hooks of a call", "wipsnap", "doover"][..2 + usize::from(doover.is_some())]);
-    let commands = [("ls", ROUNDS), ("echo $$ > edited", ROUNDS), ("sh script", 5)];
+    let commands = [("ls", ROUNDS), ("echo more >> edited", ROUNDS), ("sh script", 5)];
     for (kind, (command, rounds)) in commands.into_iter().enumerate() {
         let median = |protector: &Protector| {
             let call = |round| {
