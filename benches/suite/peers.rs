@@ -57,13 +57,17 @@ pub fn run(source: &Source, without: &[String], chart: Option<&Path>) -> Result<
     }
     table(&["Watcher", ""]);
     println!("| Anonymous memory | {} |", megabytes(lab::memory(watcher.0.id(), "RssAnon")));
-    println!("| CPU in 10 idle seconds | {} |", time(idle_cpu(watcher.0.id())));
+
     drop(watcher);
     let started = Instant::now();
     let watcher = watched.watch()?;
     println!("| Ready after a restart | {} |", time(started.elapsed()));
     large_step(&watched, &rivals[0], &files)?;
-    println!("| Watcher's memory afterwards | {} | | |", megabytes(lab::memory(watcher.0.id(), "RssAnon")));
+    let memory = || megabytes(lab::memory(watcher.0.id(), "RssAnon"));
+    table(&["The watcher afterwards", ""]);
+    println!("| Anonymous memory at once | {} |", memory());
+    println!("| CPU in 10 idle seconds | {} |", time(idle_cpu(watcher.0.id())));
+    println!("| Anonymous memory at rest | {} |", memory());
     Ok(())
 }
 

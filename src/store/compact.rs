@@ -37,7 +37,8 @@ use crate::{
 const MAX_PACKS: usize = 16;
 const MAX_LOOSE_OBJECTS: usize = 500;
 /// One thread and a bounded window: this runs in the background of someone's work.
-const PACKING_OPTIONS: [&str; 4] = ["--threads=1", "--window-memory=64m", "--depth=50", "--quiet"];
+/// Git's usual chains of 50 deltas save a tenth of the space, and take two thirds longer to search.
+const PACKING_OPTIONS: [&str; 4] = ["--threads=1", "--window-memory=64m", "--depth=10", "--quiet"];
 
 /// The right to delete from a store. One process has it at a time.
 pub struct Maintenance<'a> {
