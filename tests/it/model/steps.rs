@@ -92,7 +92,7 @@ impl World {
 
     /// Whatever these commands take off the disk must come back with `undo`.
     fn put_back(&mut self, project: &Project) {
-        let id = self.random.choice(project.ids()).unwrap_or_default();
+        let id = self.random.choice(project.ids()).unwrap_or_else(|| "latest".to_owned());
         let command = match self.random.u8(..7) {
             0 => format!("restore {id}"),
             1 => format!("restore {id} --exact"),
