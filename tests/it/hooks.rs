@@ -244,6 +244,8 @@ fn a_hook_whose_input_never_closes_returns() {
 #[test]
 fn a_hook_starts_one_watcher_and_a_foreground_watcher_takes_over() {
     let project = Project::seeded();
+    project.snapshot();
+    std::fs::write(project.timeline_dir().join("watcher"), "left by an earlier watcher ".repeat(9)).unwrap();
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| hook(&project, "--start-watcher", b"")))));
     let background = wait_for("the background watcher", || project.json("status")["pid"].as_u64());
     project.snapshot_via(Via::Watcher);

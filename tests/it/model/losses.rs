@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::{Project, Run, disk, items, text};
 
+const PRECIOUS: &str = "ignored/data";
+
 type Lines = BTreeSet<String>;
 
 /// Where each line is at one moment, and what `lost` says.
@@ -45,6 +47,8 @@ impl Moment {
             let gone: Lines = work.iter().filter(|line| !self.has(line)).cloned().collect();
             let is_lost = match self.files.get(path) {
                 Some(_) if was_by_git => !gone.is_empty(),
+                // Programs rewrite ignored files all the time, so it takes shrinking to be sure of an alarm.
+                Some(now) if path == PRECIOUS && now.len() * 3 > lines.len() => false,
                 Some(_) => gone == work && gone.len() >= 20 && work == *lines,
                 None => gone == work && !gone.is_empty() && work == *lines,
             };
@@ -54,12 +58,12 @@ impl Moment {
             }
         }
         // Whatever became of a precious file, its version before that is to be had.
-        let precious = "ignored/data";
-        if let (Some(then), Some(now)) = (before.files.get(precious), self.files.get(precious))
+
+        if let (Some(then), Some(now)) = (before.files.get(PRECIOUS), self.files.get(PRECIOUS))
             && then != now
             && !self.files.values().any(|moved| moved == then)
         {
-            check_comes_back(project, precious, then);
+            check_comes_back(project, PRECIOUS, then);
         }
         for (path, id) in self.reported.difference(&before.reported) {
             let lines = lines_of(&project.run(&format!("cat {id} {path}")).stdout);

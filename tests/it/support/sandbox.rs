@@ -210,7 +210,13 @@ impl Inner {
         for timeline in disk::children(&self.data().join("projects")) {
             let path = timeline.join("watcher");
             let is_held = File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());
-            let holder = serde_json::from_slice::<Value>(&fs::read(&path).unwrap_or_default()).unwrap_or_default();
+            // It is written in place, so the end of a longer one may follow.
+            let written = fs::read(&path).unwrap_or_default();
+            let holder: Value = serde_json::Deserializer::from_slice(&written)
+                .into_iter()
+                .map_while(Result::ok)
+                .next()
+                .unwrap_or_default();
             let pid = holder["pid"].as_i64().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
             if let Some(pid) = pid.filter(|_| is_held) {
                 let _ = kill_process(pid, Signal::TERM);
