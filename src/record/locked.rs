@@ -224,6 +224,8 @@ impl<'a> LockedTimeline<'a> {
         {
             self.commit(draft)?;
         }
+        // An index that lags behind a watcher's shows arrivals that are recorded. They are not the next step's.
+        self.moved_in.clear();
         Ok(())
     }
 

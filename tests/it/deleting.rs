@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     damage::Acknowledged,
     support::{
-        Project, Run, Sandbox, Via, agent::Agent, assert_contains, column, disk, items, noise, text,
+        Project, Run, Sandbox, Via, agent::Agent, assert_contains, column, disk, items, noise, text, wait_until,
         with_and_without_watcher,
     },
 };
@@ -148,6 +148,17 @@ fn a_file_that_was_moved_in_from_an_ignored_folder_is_not_undone_away(via: Via) 
         assert_eq!((column(refused, "path"), column(refused, "reason")), (vec!["n.md"], vec!["moved-in"]));
         assert_eq!((project.read("n.md").as_str(), project.has("new.txt")), ("the only copy\n", false));
     }
+}
+
+#[test]
+fn a_restore_over_a_file_that_a_watcher_saw_move_in_can_be_undone() {
+    let project = Project::with(&[(".gitignore", "scratch/\n"), ("n", "first\n")]);
+    project.write("scratch/n", "moved in\n");
+    let before = project.snapshot();
+    wait_until("the file clock to move on", || project.json("snapshot")["files_hashed"] == 0);
+    let _watcher = project.watch();
+    project.sh(&format!("mv scratch/n n; wipsnap snapshot; wipsnap restore {before}; wipsnap undo"));
+    assert_eq!(project.read("n"), "moved in\n");
 }
 
 #[test]
