@@ -57,7 +57,6 @@ pub fn run(source: &Source, without: &[String], chart: Option<&Path>) -> Result<
     }
     table(&["Watcher", ""]);
     println!("| Anonymous memory | {} |", megabytes(lab::memory(watcher.0.id(), "RssAnon")));
-
     drop(watcher);
     let started = Instant::now();
     let watcher = watched.watch()?;

@@ -58,7 +58,6 @@ impl Moment {
             }
         }
         // Whatever became of a precious file, its version before that is to be had.
-
         if let (Some(then), Some(now)) = (before.files.get(PRECIOUS), self.files.get(PRECIOUS))
             && then != now
             && !self.files.values().any(|moved| moved == then)
