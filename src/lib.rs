@@ -5,33 +5,16 @@
 
 #![deny(unsafe_code)]
 
-mod agent;
-mod base;
-mod capture;
-mod cli;
-mod daemon;
-mod git;
-mod history;
-mod loss;
-mod maintain;
-mod mcp;
+mod agents;
+mod engine;
+mod front;
 mod model;
-mod objects;
-mod ops;
-mod project;
-mod record;
-mod rescue;
-mod restore;
-mod settings;
-mod shell;
-mod store;
-#[expect(unsafe_code, reason = "this is the one room that calls the platform")]
-mod sys;
-mod timeline;
-mod viewer;
-mod watch;
+mod platform;
+mod scan;
+mod service;
+mod storage;
 
 /// Runs the `wipsnap` program with this process's arguments.
 pub fn run() -> std::process::ExitCode {
-    cli::run()
+    front::cli::run()
 }

@@ -8,7 +8,7 @@ use std::{
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use crate::base::paths;
+use crate::platform::base::paths;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Danger {

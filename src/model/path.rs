@@ -11,7 +11,7 @@ use bstr::{BStr, BString, ByteSlice};
 use ref_cast::{RefCastCustom, ref_cast_custom};
 use serde::{Deserialize, Serialize};
 
-use crate::{base::text, sys::bytes};
+use crate::platform::{base::text, sys::bytes};
 
 /// A path from the top of a project, which is itself the empty path. It is displayed as printable text.
 ///

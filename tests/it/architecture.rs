@@ -31,15 +31,20 @@ fn sources() -> Vec<Source> {
         let text = fs::read_to_string(path).unwrap();
         Source { module, items: syn::parse_file(&text).unwrap().items, text }
     };
-    let is_in_a_room = |path: &&PathBuf| path.extension().is_some_and(|it| it == "rs") && path.parent() != Some(&top);
-    disk::descendants(&top).iter().filter(is_in_a_room).map(|path| read(path)).collect()
+    let files = disk::descendants(&top).into_iter().filter(|path| path.extension().is_some_and(|it| it == "rs"));
+    files.map(|path| read(&path)).filter(|source| source.module.len() > 1 || source.module == ["model"]).collect()
 }
 
-/// The rooms in the order of the documentation's table, highest first.
-fn rooms() -> Vec<String> {
+/// The modules in the order of the documentation's table, highest first.
+fn documented_modules() -> Vec<String> {
     let page = fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
-    let table = page.split("\n## ").find(|section| section.starts_with("Rooms")).unwrap();
+    let table = page.split("\n## ").find(|section| section.starts_with("Modules")).unwrap();
     table.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split_once('`')?.0.to_owned())).collect()
+}
+
+/// The module of that table which `path` lies in, such as `engine/loss`.
+fn home_of(path: &[String]) -> String {
+    path[..if path[0] == "model" { 1 } else { 2 }].join("/")
 }
 
 /// The full path of everything that `source` imports from this crate.
@@ -75,12 +80,14 @@ fn imports(source: &Source) -> Vec<Module> {
 }
 
 #[test]
-fn imports_point_down_the_table_of_rooms() {
-    let rooms = rooms();
-    let height = |room: &String| rooms.iter().position(|it| it == room).unwrap_or_else(|| panic!("{room} is no room"));
+fn imports_point_down_the_table_of_modules() {
+    let modules = documented_modules();
+    let height = |path: &Module| {
+        modules.iter().position(|it| *it == home_of(path)).unwrap_or_else(|| panic!("{path:?} is not in the table"))
+    };
     for source in sources() {
         for import in imports(&source) {
-            assert!(height(&source.module[0]) <= height(&import[0]), "{:?} imports {import:?}", source.module);
+            assert!(height(&source.module) <= height(&import), "{:?} imports {import:?}", source.module);
         }
     }
 }
@@ -110,7 +117,7 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn only_sys_calls_the_platform() {
-    for source in sources().iter().filter(|source| source.module[0] != "sys") {
+    for source in sources().iter().filter(|source| home_of(&source.module) != "platform/sys") {
         let code = source.text.split("\n#[cfg(all(test").next().unwrap();
         for sign in ["os::unix", "os::fd", "libc::", "rustix::", "signal_hook", "sd_notify", "target_os", "\"/proc"] {
             assert!(!code.contains(sign), "{:?} has {sign}", source.module);
@@ -119,10 +126,10 @@ fn only_sys_calls_the_platform() {
 }
 
 #[test]
-fn a_type_has_its_methods_in_the_room_that_defines_it() {
+fn a_type_has_its_methods_in_the_module_that_defines_it() {
     let sources = sources();
-    let defines = |room: &String, name: &syn::Ident| {
-        sources.iter().filter(|source| source.module[0] == *room).flat_map(|source| &source.items).any(|item| {
+    let defines = |home: String, name: &syn::Ident| {
+        sources.iter().filter(|source| home_of(&source.module) == home).flat_map(|source| &source.items).any(|item| {
             matches!(item, Item::Struct(it) if it.ident == *name) || matches!(item, Item::Enum(it) if it.ident == *name)
         })
     };
@@ -132,7 +139,7 @@ fn a_type_has_its_methods_in_the_room_that_defines_it() {
                 && let syn::Type::Path(own) = &*block.self_ty
             {
                 let name = &own.path.segments.last().unwrap().ident;
-                assert!(defines(&source.module[0], name), "{:?} adds methods to {name}", source.module);
+                assert!(defines(home_of(&source.module), name), "{:?} adds methods to {name}", source.module);
             }
         }
     }

@@ -267,8 +267,8 @@ fn a_file_in_the_list_is_landed_on_and_blame_leads_to_the_call_and_its_prompt() 
 fn screenshots() {
     let read = |path: &str| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let sandbox = crate::support::Sandbox::new();
-    let project =
-        sandbox.repository("shop", &[(".gitignore", "notes/\n.env\n"), ("src/lock.rs", &read("src/base/lock.rs"))]);
+    let project = sandbox
+        .repository("shop", &[(".gitignore", "notes/\n.env\n"), ("src/lock.rs", &read("src/platform/base/lock.rs"))]);
     project.sh("mkdir notes; seq 9 > notes/plan.md; echo K=1 > .env; echo draft > TODO.md");
     let agent = Agent::new(&project, "3f9c2a71");
     agent.prompt("Give up on a lock sooner, and say how long we waited");

@@ -1,0 +1,255 @@
+//! What each agent event records, and which changes belong to which call.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use anyhow::Result;
+use jiff::SignedDuration;
+use tracing::debug;
+
+use super::locked::{Draft, LockedTimeline};
+use crate::{
+    model::{Action, AgentEvent, Base, Call, Cause, Difference, RepoPathBuf, Selection, Slot, ToolCall, TurnId},
+    platform::{
+        base::{clock, random_hex},
+        sys::file_clock,
+    },
+    storage::timeline::{Actor, Ledger, OpenCall, RecordedCall, Turn, commit},
+};
+
+/// A file edit that has been open for longer belongs to an agent that died, and claims nothing.
+const CLAIM_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
+/// These keep the ledger small, since every hook rewrites it.
+const MAX_OPEN_CALLS: usize = 128;
+const MAX_RECORDED_CALLS: usize = 2048;
+const MAX_TURNS: usize = 32;
+const MAX_NONCES: usize = 32;
+const MAX_AGENTS: usize = 32;
+
+/// Who made a change that was found when a call ended.
+#[derive(Debug, PartialEq, Eq)]
+enum ChangedBy {
+    ThisCall,
+    CallThatEnded,
+    OpenCallThatDeclaredIt,
+    /// It is charged to this one, but nothing tells which.
+    ThisOrAnotherCall,
+    /// This call declared other files.
+    SomeoneElse,
+}
+
+impl LockedTimeline<'_> {
+    /// Records what `event` calls for. The disk has just been captured.
+    pub(super) fn apply_event(&mut self, event: &AgentEvent) -> Result<()> {
+        if self.tip.ledger.nonces.contains(&event.nonce) {
+            return self.record_pending();
+        }
+        push_bounded(&mut self.tip.ledger.nonces, event.nonce, MAX_NONCES);
+        let Ledger { fired, .. } = &mut self.tip.ledger;
+        if fired.len() < MAX_AGENTS || fired.contains_key(&event.agent) {
+            fired.insert(event.agent.clone(), clock::now());
+        }
+        let actor = self.tip.ledger.actor_of(event);
+        let awaits_subagent = self.tip.ledger.open.iter().any(|open| open.call.delegates && open.actor == actor);
+        let (turn, prompt) = self.tip.ledger.turn(&actor, event.turn.as_ref());
+        let opened = |call: &Call, base, approximate| OpenCall {
+            actor: actor.clone(),
+            turn: turn.clone(),
+            prompt: prompt.clone(),
+            model: event.model.clone(),
+            call: call.clone(),
+            base,
+            began: clock::now(),
+            began_on_disk: file_clock::file_time_floor(),
+            moved_in: BTreeSet::new(),
+            dangers: event.dangers.clone(),
+            has_rescues: false,
+            approximate,
+            superseded: false,
+        };
+        let is_call = |open: &OpenCall, key: &String| open.actor.is_same_session(&actor) && open.call.key == *key;
+        match &event.action {
+            Action::SessionStart => self.close_calls(|open| open.actor.is_same_session(&actor))?,
+            Action::Prompt(text) => self.begin_turn(&actor, event.turn.clone(), text.clone())?,
+            Action::BeforeCall(call)
+                if call.id.is_some()
+                    && self.tip.ledger.open.iter().any(|open| is_call(open, &call.key) && !open.superseded) => {}
+            Action::BeforeCall(call) => {
+                self.tip.ledger.open.retain(|open| !(open.superseded && is_call(open, &call.key)));
+                let base = self.make_way_for_call(&actor, call)?;
+                self.guard(&event.dangers, event.deadline);
+                let is_late = file_clock::real_nanos() > event.deadline;
+                push_bounded(&mut self.tip.ledger.open, opened(call, base, is_late), MAX_OPEN_CALLS);
+            }
+            Action::AfterCall(call) => {
+                let open = self.tip.ledger.take_open(|open| is_call(open, &call.key));
+                let open = open.unwrap_or(opened(call, self.newest_base()?, true));
+                self.record_call(&open)?;
+                self.close_calls(|open| call.parent.as_ref().is_some_and(|parent| is_call(open, parent)))?;
+            }
+            Action::CallsEnded(keys) => self.close_calls(|open| keys.iter().any(|key| is_call(open, key)))?,
+            Action::SomeTurnEnd if awaits_subagent => {}
+            // A subagent's leftovers belong to the call that started it.
+            Action::TurnEnd if actor.subagent.is_some() => self.close_calls(|open| open.actor == actor)?,
+            Action::TurnEnd | Action::SomeTurnEnd | Action::SessionEnd => {
+                // Subagents in the background outlive the turn, but not the session.
+                self.close_calls(|open| {
+                    open.actor == actor || (event.action == Action::SessionEnd && open.actor.is_same_session(&actor))
+                })?;
+                // What changed between a turn's end and the session's is not the agent's doing.
+                if !self.tip.ledger.end_turn(&actor) || event.action != Action::SessionEnd {
+                    let author = actor.in_turn(turn.clone(), prompt.clone(), event.model.clone());
+                    self.commit_if_changed(Draft::new(Cause::Turn(author.into())))?;
+                }
+            }
+        }
+        self.record_pending()?;
+        self.release_guards();
+        let Ledger { open, recorded, .. } = &mut self.tip.ledger;
+        recorded.retain(|recorded| open.iter().any(|open| open.base.sequence < Some(recorded.sequence)));
+        self.save_ledger()
+    }
+
+    fn record_pending(&mut self) -> Result<()> {
+        self.commit_if_changed(Draft::new(Cause::Idle))
+    }
+
+    fn begin_turn(&mut self, actor: &Actor, id: Option<TurnId>, prompt: Option<String>) -> Result<()> {
+        // A notice in the middle of a turn comes as a prompt with that turn's id.
+        if self.tip.ledger.turns.iter().any(|turn| turn.actor.is_same_session(actor) && Some(&turn.id) == id.as_ref()) {
+            return Ok(());
+        }
+        self.close_calls(|open| open.actor == *actor)?;
+        let turn = Turn {
+            actor: actor.clone(),
+            id: id.map_or_else(|| random_hex(6).map(TurnId), Ok)?,
+            prompt,
+            has_ended: false,
+            began_on_disk: Some(file_clock::real_nanos()),
+        };
+        self.tip.ledger.turns.retain(|turn| turn.actor != *actor);
+        push_bounded(&mut self.tip.ledger.turns, turn, MAX_TURNS);
+        Ok(())
+    }
+
+    /// Records all that happened before `call`, so that it is not charged with it. Returns its base.
+    fn make_way_for_call(&mut self, actor: &Actor, call: &Call) -> Result<Base> {
+        let is_over =
+            |open: &OpenCall| open.actor == *actor && open.call.runs_alone && !open.superseded && call.parent.is_none();
+        let mut superseded = Vec::new();
+        while let Some(open) = self.tip.ledger.take_open(is_over) {
+            self.record_call(&OpenCall { approximate: true, ..open.clone() })?;
+            superseded.push(open);
+        }
+        self.record_pending()?;
+        let base = self.newest_base()?;
+        self.tip.ledger.open.extend(superseded.into_iter().map(|open| OpenCall {
+            base,
+            superseded: true,
+            has_rescues: false,
+            ..open
+        }));
+        Ok(base)
+    }
+
+    /// Closes calls whose after-event never came.
+    fn close_calls(&mut self, is_over: impl Fn(&OpenCall) -> bool) -> Result<()> {
+        // Newest first, so that a subagent's call gets only what its children left.
+        while let Some(position) = self.tip.ledger.open.iter().rposition(&is_over) {
+            if let Some(open) = self.tip.ledger.open.remove(position).filter(|open| !open.superseded) {
+                self.record_call(&OpenCall { approximate: true, ..open })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records a call that has ended, unless none of the changes in its window is its own.
+    fn record_call(&mut self, open: &OpenCall) -> Result<()> {
+        if self.needs_baseline() || !(open.has_rescues || open.base.state.differs_from(&self.state)) {
+            return Ok(());
+        }
+        let Some([concurrent, shared]) = self.changes_by_others(open)? else { return Ok(()) };
+        let call = ToolCall {
+            author: open.actor.in_turn(open.turn.clone(), open.prompt.clone(), open.model.clone()),
+            tool: open.call.tool.clone(),
+            id: open.call.id.clone(),
+            is_approximate: open.approximate,
+            discards_with_git: open.call.discards_with_git,
+            concurrent,
+            shared,
+        };
+        debug!(agent = call.author.agent, tool = call.tool, approximate = open.approximate, "a call made changes");
+        let draft =
+            Draft { cause: Cause::Tool(call.into()), subject: Some(open.call.subject.clone()), base: Some(open.base) };
+        let snapshot = self.commit_with(draft, Some(open.moved_in.clone()))?;
+        let recorded = RecordedCall {
+            sequence: snapshot.sequence,
+            id: snapshot.id,
+            declared_targets: open.call.targets.is_some(),
+        };
+        push_bounded(&mut self.tip.ledger.recorded, recorded, MAX_RECORDED_CALLS);
+        Ok(())
+    }
+
+    /// The paths that changed while `open` ran but not by it, and those of which that is not known. `None` if
+    /// it changed nothing itself.
+    fn changes_by_others(&self, open: &OpenCall) -> Result<Option<[BTreeSet<RepoPathBuf>; 2]>> {
+        let ledger = &self.tip.ledger;
+        let ran_alone = open.call.targets.is_none() && ledger.open.is_empty() && ledger.recorded.is_empty();
+        if ran_alone {
+            tracing::debug!("every change is the call's own, since it ran alone");
+            return Ok(Some(Default::default()));
+        }
+        let differences = self.objects.differences(&open.base.state, &self.state, &Selection::default())?;
+        let (recorded, now) = (self.recorded_since(open)?, clock::now());
+        let has_claim = |other: &&OpenCall| !other.superseded && now.duration_since(other.began) < CLAIM_LIFETIME;
+        let rivals: Vec<_> = ledger.open.iter().filter(has_claim).collect();
+
+        // A call that two hooks report is open twice, and one that only waits for others writes nothing itself.
+        let may_write = |other: &&&OpenCall| {
+            let is_around_it = other.call.delegates || open.call.parent.as_ref() == Some(&other.call.key);
+            other.call.targets.is_none() && other.call.key != open.call.key && !is_around_it
+        };
+        let overlapping: Vec<_> = rivals.iter().filter(may_write).collect();
+        let (mut concurrent, mut shared) = (BTreeSet::new(), BTreeSet::new());
+        for Difference { path, after, .. } in &differences {
+            let owner = match (recorded.get(path), &open.call.targets) {
+                (Some((left, _)), _) if left == after => ChangedBy::CallThatEnded,
+                (_, Some(_)) if open.declares(path) => ChangedBy::ThisCall,
+                (_, Some(_)) => ChangedBy::SomeoneElse,
+                (Some((_, true)), None) => ChangedBy::CallThatEnded,
+                _ if rivals.iter().any(|other| other.declares(path)) => ChangedBy::OpenCallThatDeclaredIt,
+                _ if overlapping.is_empty() || open.names(&path.on_disk(&self.project.root)) => ChangedBy::ThisCall,
+                _ if overlapping.iter().any(|other| other.names(&path.on_disk(&self.project.root))) => {
+                    ChangedBy::OpenCallThatDeclaredIt
+                }
+                _ => ChangedBy::ThisOrAnotherCall,
+            };
+            debug!(tool = open.call.tool, by = ?owner, "{path} changed");
+            match owner {
+                ChangedBy::ThisCall => {}
+                ChangedBy::ThisOrAnotherCall => _ = shared.insert(path.clone()),
+                _ => _ = concurrent.insert(path.clone()),
+            }
+        }
+        Ok((open.has_rescues || concurrent.len() < differences.len()).then_some([concurrent, shared]))
+    }
+
+    /// The paths that other calls recorded during `open`, each with what the call left there and
+    /// whether it had declared its targets.
+    fn recorded_since(&self, open: &OpenCall) -> Result<HashMap<RepoPathBuf, (Slot, bool)>> {
+        let mut owned = HashMap::new();
+        for recorded in self.tip.ledger.recorded.iter().filter(|recorded| Some(recorded.sequence) > open.base.sequence)
+        {
+            let snapshot = commit::decode(recorded.id, &self.objects.commit(recorded.id)?)?;
+            for difference in self.objects.own_differences(&snapshot, &Selection::default())? {
+                owned.insert(difference.path, (difference.after, recorded.declared_targets));
+            }
+        }
+        Ok(owned)
+    }
+}
+
+fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
+    queue.push_back(item);
+    queue.drain(..queue.len().saturating_sub(limit));
+}

@@ -1,0 +1,160 @@
+//! The one way that snapshots are taken, by the watcher, by hooks, by commands and by restore.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{
+    backlog::Backlog,
+    locked::{Carried, Draft, LockedTimeline, Outcome},
+};
+use crate::{
+    model::{Cause, Snapshot, Trigger},
+    platform::base::{error, text},
+    scan::{
+        capture::{Dirty, Observer, Scanner, Skipped},
+        project::Project,
+        rescue::Keeper,
+    },
+    storage::{
+        objects::Objects,
+        settings::LoadedSettings,
+        store::{ObjectWriter, WriterCache},
+        timeline::Timeline,
+    },
+};
+
+/// Records one project's snapshots, and keeps what it can between them.
+pub struct Recorder {
+    pub project: Project,
+    pub timeline: Timeline,
+    carried: Carried,
+    backlog: Backlog,
+    pub keeper: Keeper,
+}
+
+impl Recorder {
+    pub fn open(project: Project) -> Result<Self> {
+        let timeline = project.open_timeline()?;
+        timeline.store.prepare()?;
+        let keeper = Keeper::new(&timeline, &project.root, project.settings());
+        Ok(Self { keeper, carried: Carried::default(), backlog: Backlog::new(&timeline), project, timeline })
+    }
+
+    /// Captures the disk and records what `trigger` calls for. `changes` says where to look, and is
+    /// asked only once the timeline is ours, so that a failure to get it loses no event.
+    pub fn record<O: Observer>(
+        &mut self,
+        trigger: &Trigger,
+        patience: Duration,
+        changes: impl FnOnce() -> (Dirty, O),
+    ) -> Result<Outcome> {
+        let mut replaced = None;
+        let outcome = self.while_locked(patience, |locked| {
+            let (dirty, observer) = changes();
+            locked.capture(dirty, &observer)?;
+            match trigger {
+                Trigger::Idle => locked.commit_if_changed(Draft::new(Cause::Idle))?,
+                Trigger::Manual { message } => {
+                    let cause = Cause::Manual { has_message: message.is_some() };
+                    locked.commit_if_changed(Draft { subject: message.clone(), ..Draft::new(cause) })?;
+                }
+                Trigger::Checkpoint { checkpoint, replace } => replaced = locked.checkpoint(checkpoint, *replace)?,
+                Trigger::Agent(event) => locked.apply_event(event)?,
+            }
+            Ok(locked.outcome())
+        })?;
+        // The name is given up only once its new snapshot is safe.
+        if let Some(old) = replaced {
+            self.timeline.release_checkpoint(&old)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Has the rescue store catch up with git and with its copying. Says whether that calls for a snapshot.
+    pub fn tend(&mut self, patience: Duration, observer: &dyn Observer) -> Result<bool> {
+        self.while_locked(patience, |locked| locked.look_between_captures(observer))
+    }
+
+    /// Runs `work` with the timeline locked, after mending whatever an unclean stop has left.
+    pub fn while_locked<T>(
+        &mut self,
+        patience: Duration,
+        work: impl FnOnce(&mut LockedTimeline) -> Result<T>,
+    ) -> Result<T> {
+        let Self { project, timeline, carried, backlog, keeper } = self;
+        let _span = tracing::debug_span!("record", project = %text::path(&project.root)).entered();
+        let lock = timeline.lock(patience)?;
+        let cache = std::mem::take(&mut carried.writer_cache);
+        let writer = ObjectWriter::open(&timeline.store, project.settings().min_free_bytes, cache, patience)?;
+
+        let doubt = |failure: &anyhow::Error| {
+            if error::is_damage(failure) {
+                timeline.request_full_check();
+            }
+        };
+        let opened = LockedTimeline::open(project, timeline, backlog, keeper, (lock, writer), std::mem::take(carried));
+        let mut locked = opened.inspect_err(doubt)?;
+        // The check is asked for before the lock is let go, so that nobody builds on the damage.
+        let result = work(&mut locked).inspect_err(doubt);
+        locked.hand_over_unsynced();
+        let value = result?;
+        *carried = locked.close().inspect_err(doubt)?;
+        Ok(value)
+    }
+
+    /// Takes the work that can wait until the requests so far have been answered.
+    pub fn take_backlog(&mut self) -> Backlog {
+        let backlog = std::mem::replace(&mut self.backlog, Backlog::new(&self.timeline));
+        Backlog { sequence: self.newest().map(|newest| newest.sequence), ..backlog }
+    }
+
+    /// The newest snapshot, if this recorder remembers it.
+    pub fn newest(&self) -> Option<&Snapshot> {
+        self.carried.tip.as_ref()?.newest.as_ref()
+    }
+
+    /// The reader that the last snapshot was made with.
+    pub fn objects(&self) -> Option<&Objects> {
+        self.carried.objects.as_ref()
+    }
+
+    pub fn has_unsaved_index(&self) -> bool {
+        self.carried.scanner.as_ref().is_some_and(|scanner| scanner.has_unsaved_changes)
+    }
+
+    /// Saves the scratch index for the next process, if it has changed.
+    pub fn save_index(&mut self) -> Result<()> {
+        self.carried.scanner.as_mut().map_or(Ok(()), |scanner| scanner.save_index(&self.timeline.index_file()))
+    }
+
+    /// The skips in the last capture that the user should hear of.
+    pub fn skipped(&mut self) -> Vec<Skipped> {
+        self.carried.scanner.as_mut().map(Scanner::notable_skips).unwrap_or_default()
+    }
+
+    /// What has changed without a file event, such as git's index or its ignore settings.
+    pub fn unseen_changes(&mut self) -> Dirty {
+        let mut dirty = Dirty::default();
+        if let Some(scanner) = &mut self.carried.scanner {
+            scanner.add_unseen_changes(&mut dirty);
+        }
+        dirty
+    }
+
+    /// Goes on under other settings. The next capture looks at everything.
+    pub fn apply_settings(&mut self, loaded: LoadedSettings) {
+        self.project.loaded = loaded;
+        self.keeper.apply_settings(self.project.settings());
+        if let Some(old) = self.carried.scanner.take() {
+            let scanner = self.carried.scanner.insert(self.project.scanner(old.index));
+            scanner.has_unsaved_changes = old.has_unsaved_changes;
+        }
+    }
+
+    /// Lets go of packs that a compaction may have deleted, so that their space is freed. Says whether any were open.
+    pub fn close_packs(&mut self) -> bool {
+        self.carried.writer_cache = WriterCache::default();
+        self.carried.objects.take().is_some()
+    }
+}

@@ -1,0 +1,160 @@
+//! A scratch folder that is made to hold one snapshot after another, beside what snapshots leave out.
+
+#![expect(clippy::disallowed_methods, reason = "all that is removed here is a copy in a scratch folder")]
+
+use std::{
+    collections::{BTreeMap, HashMap, hash_map},
+    fs,
+    io::Write as _,
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::{
+    model::{FileKind, RepoPath, RepoPathBuf, Selection, SkipReason, State, Version},
+    platform::{
+        base::{files, paths},
+        sys::{bytes, file, stamp::Stamp},
+    },
+    scan::{
+        capture::{Rebuildable, Skipped, is_safe_to_write},
+        project::Project,
+    },
+    storage::objects::Objects,
+};
+
+/// The packages in these are shared through links: they are large, and can be installed again.
+const DEPENDENCIES: [&str; 8] =
+    ["node_modules", ".venv", "venv", "vendor", "Pods", "bower_components", ".pnpm-store", ".terraform"];
+/// A precious file or folder that is larger is linked, unless its blocks can be shared.
+const MAX_COPIED_BYTES: u64 = 256 << 20;
+
+pub struct Checkout {
+    folder: TempDir,
+    /// What was written, as it was left.
+    files: HashMap<RepoPathBuf, (Version, Option<Stamp>)>,
+    /// Tools tell changed files by their times, and some only by whole seconds.
+    time: SystemTime,
+    /// What is precious and too large to copy, so that a write to it reaches the project.
+    pub shared: Vec<RepoPathBuf>,
+}
+
+impl Checkout {
+    pub fn new(project: &Project, left_out: &[Skipped]) -> Result<Self> {
+        // It gets copies of secrets, and outlives this process if that is killed.
+        let folder =
+            tempfile::Builder::new().prefix("wipsnap-bisect-").permissions(file::permissions(0o700)).tempdir()?;
+        let mut checkout = Self { folder, files: HashMap::new(), time: SystemTime::now(), shared: Vec::new() };
+        let rebuildable = Rebuildable::new(project.settings());
+        for Skipped { path, reason, is_dir, .. } in left_out.iter().filter(|it| it.reason != SkipReason::Special) {
+            let is_dependency = DEPENDENCIES.iter().any(|name| path.name() == *name)
+                || path.on_disk(&project.root).join("pyvenv.cfg").exists();
+            if *is_dir && is_dependency {
+                checkout.link_packages(&project.root, path)?;
+            // Another version's outputs and caches would only mislead a build.
+            } else if !*is_dir || rebuildable.is_precious(path, *reason, Some(true)) {
+                checkout.copy(&project.root, path)?;
+            }
+        }
+        Ok(checkout)
+    }
+
+    /// The folder itself is not linked, so that emptying it harms nothing.
+    fn link_packages(&self, root: &Path, folder: &RepoPath) -> Result<()> {
+        fs::create_dir_all(folder.on_disk(self.root()))?;
+        for entry in files::children(&folder.on_disk(root)) {
+            let Some(path) = RepoPath::within(root, &entry) else { continue };
+            let is_group =
+                (path.name().starts_with(b"@") || path.name() == ".bin") && !entry.is_symlink() && entry.is_dir();
+            if is_group { self.link_packages(root, path)? } else { self.link(root, path)? }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, root: &Path, top: &RepoPath) -> Result<()> {
+        let from = top.on_disk(root);
+        if from.is_symlink() {
+            return self.link(root, top);
+        }
+        let (is_large, mut is_shared) = (files::disk_usage(&from) > MAX_COPIED_BYTES, false);
+        for entry in files::descendants(&from) {
+            let Some(path) = RepoPath::within(root, entry.path()) else { continue };
+            let to = path.on_disk(self.root());
+            fs::create_dir_all(path.parent().on_disk(self.root()))?;
+            let is_plain = entry.file_type().is_some_and(|kind| kind.is_file());
+            let copy = || {
+                reflink_copy::reflink(entry.path(), &to).is_ok() || (!is_large && fs::copy(entry.path(), &to).is_ok())
+            };
+            if !is_plain || !copy() {
+                clear_way(self.root(), path)?;
+                self.link(root, path)?;
+                is_shared |= is_plain;
+            }
+        }
+        self.shared.extend(is_shared.then(|| top.to_owned()));
+        Ok(())
+    }
+
+    /// A link that leads elsewhere in the project, as to a workspace's package, leads to the version being tried.
+    fn link(&self, root: &Path, path: &RepoPath) -> Result<()> {
+        let real = path.on_disk(root);
+        let inner_target = |target| {
+            let target = paths::normalized(&path.parent().on_disk(root).join(target));
+            Some(RepoPath::within(root, &target)?.on_disk(self.root()))
+        };
+        fs::create_dir_all(path.parent().on_disk(self.root()))?;
+        Ok(file::symlink(fs::read_link(&real).ok().and_then(inner_target).unwrap_or(real), path.on_disk(self.root()))?)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Writes the files of `state` that differ from those there, and removes the others that were written.
+    pub fn switch_to(&mut self, state: &State, objects: &Objects) -> Result<()> {
+        let (top, wanted) = (self.root().to_owned(), BTreeMap::from_iter(objects.files(state, &Selection::default())?));
+        self.time = SystemTime::now().max(self.time + Duration::from_secs(1));
+        let is_stale = |path: &RepoPathBuf, (version, stamp): &mut (Version, Option<Stamp>)| {
+            wanted.get(path) != Some(version) || Stamp::of_entry(&path.on_disk(&top)) != *stamp
+        };
+        for (path, _) in Vec::from_iter(self.files.extract_if(is_stale)) {
+            clear_way(&top, &path)?;
+            let _ = path.parents().rev().try_for_each(|dir| fs::remove_dir(dir.on_disk(&top)));
+        }
+        for (path, version) in wanted {
+            if let hash_map::Entry::Vacant(place) = self.files.entry(path) {
+                let (on_disk, content) = (place.key().on_disk(&top), objects.blob(version.blob)?);
+                clear_way(&top, place.key())?;
+                fs::create_dir_all(on_disk.parent().unwrap_or(&top))?;
+                if version.kind == FileKind::Symlink {
+                    file::symlink(bytes::as_path(&content), &on_disk)?;
+                } else {
+                    let mode = if version.kind == FileKind::Executable { 0o777 } else { 0o666 };
+                    let mut created = file::options_with_mode(mode).write(true).create_new(true).open(&on_disk)?;
+                    created.write_all(&content)?;
+                    created.set_modified(self.time)?;
+                }
+                place.insert((version, Stamp::of_entry(&on_disk)));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Removes what is at `path`, or the link or file above it, so that nothing is written through a link.
+fn clear_way(top: &Path, path: &RepoPath) -> Result<()> {
+    ensure!(is_safe_to_write(path), "{path} would lead out of the scratch folder");
+    for part in path.parents().chain([path]) {
+        let on_disk = part.on_disk(top);
+        match Stamp::of_entry(&on_disk) {
+            None => break,
+            Some(stamp) if !stamp.is_dir() => return Ok(fs::remove_file(on_disk)?),
+            Some(_) if part == path => fs::remove_dir_all(on_disk)?,
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! What a restore did, and what it refused to do.
+
+use std::{collections::BTreeSet, fmt, path::PathBuf};
+
+use crate::{
+    engine::loss::{Loss, Unsaved},
+    model::{Oid, RepoPath, RepoPathBuf, SkipReason, Slot, Snapshot},
+};
+
+#[derive(Default)]
+pub struct Report {
+    /// The snapshot that records this restore. Undoing it takes the restore back.
+    pub recorded: Option<Oid>,
+    pub written: Vec<RepoPathBuf>,
+    pub removed: Vec<RepoPathBuf>,
+    /// The repositories, refs and stashes that came back.
+    pub in_git: Vec<RepoPathBuf>,
+    /// The paths whose entries in git's index were changed.
+    pub staged: Vec<RepoPathBuf>,
+    pub refused: Vec<Refusal>,
+    pub trashed: Vec<RepoPathBuf>,
+    pub trash: Option<PathBuf>,
+    /// What a dry run of `undo` or `recover` would do to the files that snapshots hold.
+    pub patch: Vec<u8>,
+    /// Stands for all that a dry run would do.
+    pub fingerprint: Option<u64>,
+    pub conclusion: Conclusion,
+}
+
+/// What the user should be told beyond the list of files.
+#[derive(Default)]
+pub struct Conclusion {
+    /// The snapshot that was restored, or the newest step that was undone.
+    pub source: Option<Snapshot>,
+    pub steps_undone: usize,
+    pub is_partial: bool,
+    /// Only some paths were asked for, so nothing is known of the others.
+    pub is_selective: bool,
+    /// The files that got conflict markers.
+    pub marked: BTreeSet<RepoPathBuf>,
+    /// The snapshot that stands for git's index before it was restored.
+    pub former_index: Option<Oid>,
+    pub recovered: BTreeSet<RepoPathBuf>,
+    /// What the loss that was taken destroyed, and nothing has a copy of.
+    pub unrecoverable: Vec<Unsaved>,
+    /// What a snapshot that was written to another directory never held.
+    pub left_out: Vec<Unsaved>,
+    /// The losses that were left alone, newest first.
+    pub other_losses: Vec<Loss>,
+    /// With no loss to take, the newest step that removed much.
+    pub large_removal: Option<Snapshot>,
+    /// How many steps were too damaged to say what they lost.
+    pub unjudged_steps: usize,
+}
+
+/// A path that was left as it is.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub path: RepoPathBuf,
+    pub reason: RefusalReason,
+    pub detail: String,
+    /// `--force` would move what is in the way to the trash.
+    pub can_be_forced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalReason {
+    /// No snapshot holds what is there, for this reason.
+    LeftOut(SkipReason),
+    /// No snapshot holds what is there, and no rule says why.
+    Exists,
+    Conflict,
+    /// It changed during the restore.
+    Changed,
+    Approximate,
+    MovedIn,
+    Unsafe,
+    Failed,
+}
+
+impl Refusal {
+    pub fn new(path: &RepoPath, reason: RefusalReason, detail: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), reason, detail: detail.into(), can_be_forced: false }
+    }
+}
+
+impl RefusalReason {
+    /// Why no snapshot holds a file of which a state has only `slot`.
+    pub fn unheld(slot: Slot) -> Self {
+        slot.skip_reason().map_or(Self::Exists, Self::LeftOut)
+    }
+}
+
+impl fmt::Display for RefusalReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::LeftOut(reason) => reason.name(),
+            Self::Exists => "exists",
+            Self::Conflict => "conflict",
+            Self::Changed => "changed",
+            Self::Approximate => "approximate",
+            Self::MovedIn => "moved-in",
+            Self::Unsafe => "unsafe",
+            Self::Failed => "failed",
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! Choosing the steps to take back.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use crate::{
+    engine::history::{History, StepSet},
+    model::{Difference, Kind, Oid, Selection, Slot, Snapshot},
+    platform::base::error::problem,
+    scan::rescue::{Backing, Turnover},
+};
+
+#[derive(Clone)]
+pub enum Steps {
+    /// The newest that still stands.
+    Next,
+    One(String),
+    Set(StepSet),
+}
+
+/// The steps that are undone right now, given `later` steps from newest to oldest.
+#[derive(Default)]
+struct Undone(HashSet<Oid>);
+
+impl Undone {
+    /// Takes in the next older step, and says whether it still stands.
+    fn stands(&mut self, step: &Snapshot) -> bool {
+        let stands = !self.0.contains(&step.id);
+        if stands {
+            self.0.extend(step.undoes());
+        }
+        stands
+    }
+}
+
+impl Steps {
+    /// Newest first.
+    pub fn resolve(&self, history: &History) -> Result<Vec<Snapshot>> {
+        match self {
+            Self::Next => Ok(vec![next_step(history)?]),
+            Self::One(id) => Ok(vec![check_undoable(history.resolve(id)?)?]),
+            Self::Set(set) => steps_left(history, set),
+        }
+    }
+}
+
+/// The step that a bare `undo` takes back.
+fn next_step(history: &History) -> Result<Snapshot> {
+    let mut undone = Undone::default();
+    for step in history.rows(false).map(|row| row.snapshot) {
+        let is_passed_over = matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign)
+            || step.restoration().is_some_and(|it| !it.undoes.is_empty() || !it.undoes_in_part.is_empty());
+        let has_changed_files = || {
+            let differences = history.objects.own_differences(step, &Selection::default())?;
+            anyhow::Ok(differences.iter().any(is_reversible) || history.turnovers_of(step)?.iter().any(has_a_way_back))
+        };
+        if !undone.stands(step) || is_passed_over || (step.kind() != Kind::Restore && !has_changed_files()?) {
+            continue;
+        }
+        if step.is_approximate() {
+            let id = step.id.short();
+            return Err(problem(
+                format!(
+                    "the next step, {id} {}, is approximate: it may hold changes that its call did not make",
+                    step.subject
+                ),
+                format!("look at it with `wipsnap show {id}`, then take it back with `wipsnap undo {id}`"),
+            ));
+        }
+        return Ok(step.clone());
+    }
+    Err(problem(
+        "there is nothing to undo",
+        "`wipsnap list` shows the timeline, and `wipsnap undo ID` takes back any step",
+    ))
+}
+
+/// The steps of a turn or session that have not been undone, newest first.
+fn steps_left(history: &History, set: &StepSet) -> Result<Vec<Snapshot>> {
+    let mut undone = Undone::default();
+    let all = history.steps_of(set)?;
+    // An undo that one of these calls ran is among that call's changes, and is taken back with it.
+    let is_within_them = |step: &Snapshot| {
+        !step.undoes().is_empty()
+            && all.iter().any(|call| call.base.sequence < Some(step.sequence) && step.sequence < call.sequence)
+    };
+    let others = history.newest_first().map(|(_, step)| step).filter(|step| !is_within_them(step));
+    let standing: HashSet<_> = others.filter(|step| undone.stands(step)).map(|step| step.id).collect();
+    let steps: Vec<_> = all.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect();
+    if steps.is_empty() {
+        return Err(problem(
+            "all of that has been undone already",
+            "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
+        ));
+    }
+    Ok(steps)
+}
+
+fn check_undoable(step: Snapshot) -> Result<Snapshot> {
+    if step.kind() == Kind::Baseline {
+        return Err(problem(
+            "a baseline is not a step: undoing it would delete the whole project",
+            "use `wipsnap restore` to go back to it",
+        ));
+    }
+    Ok(step)
+}
+
+fn has_a_way_back(turnover: &Turnover) -> bool {
+    turnover.before.map_or(!turnover.path.is_outside(), |kept| !matches!(kept.backing, Backing::Missing(_)))
+}
+
+pub fn is_reversible(difference: &Difference) -> bool {
+    match (difference.before, difference.after) {
+        (Slot::Skipped(_), _) | (Slot::Absent, Slot::Skipped(_)) => false,
+        (_, after) => after.skip_reason().is_none_or(|reason| !reason.is_quiet()),
+    }
+}

@@ -1,0 +1,135 @@
+//! `wipsnap install` and `wipsnap uninstall`
+
+use anyhow::Result;
+
+use super::{
+    Done,
+    context::Context,
+    output::{BOLD, failure, note, paint, say},
+    status::{describe_rescue, print_unprotected},
+};
+use crate::{
+    agents::profiles::{
+        Agent,
+        install::{Effect, Features},
+    },
+    model::SkipReason,
+    platform::base::text,
+    service::ops::install::{self, Install, SettingsFile, Target, Uninstall},
+};
+
+/// Add wipsnap's hooks to your coding agents' settings
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  wipsnap install                 every agent that is found, for this project\n  \
+                  wipsnap install claude --user   Claude Code, for all projects")]
+pub struct InstallArgs {
+    #[command(flatten)]
+    common: Common,
+    /// Do not have the hooks start a background watcher
+    #[arg(long)]
+    no_watcher: bool,
+    /// Do not tell the model when a call has lost work
+    #[arg(long)]
+    silent: bool,
+    /// Stop a call that would destroy wipsnap's own data, or something precious that could not be saved
+    #[arg(long)]
+    guard: bool,
+    /// Also register `wipsnap mcp`, so that the agent can read the timeline and recover from its sandbox
+    #[arg(long)]
+    mcp: bool,
+    /// Keep encrypted copies of secrets such as .env, by setting keep_secrets
+    #[arg(long)]
+    keep_secrets: bool,
+}
+
+/// Remove wipsnap's hooks from your coding agents' settings
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  wipsnap uninstall\n  wipsnap uninstall codex --user")]
+pub struct UninstallArgs {
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// By default, every agent that is found
+    #[arg(value_name = "AGENT")]
+    agents: Vec<Agent>,
+    /// Use your own settings, which apply in every project, and not this project's
+    #[arg(long)]
+    user: bool,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl InstallArgs {
+    pub(super) fn run(self, context: &Context) -> Result<Done> {
+        let features = Features {
+            starts_watcher: !self.no_watcher,
+            tells: !self.silent,
+            guards: self.guard,
+            serves_mcp: self.mcp,
+        };
+        let mut reply = Install { target: self.common.target(), features, keeps_secrets: self.keep_secrets }
+            .run(&context.caller)?;
+        let status = reply.status.take();
+        let full_path = reply.full_path.take();
+        let done = self.common.report(context, reply)?;
+        if let Some(status) = status {
+            if !context.json {
+                say!(
+                    "\nProtected: the files of {}, as of now.\nRescue:    {}",
+                    text::path(&status.project),
+                    describe_rescue(&status.rescue)
+                );
+                print_unprotected(&status)?;
+            }
+            if status.rescue.uncovered.iter().any(|it| it.reason == SkipReason::Secret.name()) {
+                note("`wipsnap install --keep-secrets` keeps encrypted copies of secrets");
+            }
+        }
+        if let Some(program) = full_path {
+            note(&format!("wipsnap is not on your PATH, so the hooks name {program}; install again if you move it"));
+        }
+        if !self.common.user && self.common.agents != [Agent::Kimi] && !context.json {
+            note("`git clean -x` would delete these hooks; with --user nothing in a project can");
+        }
+        Ok(done)
+    }
+}
+
+impl UninstallArgs {
+    pub(super) fn run(self, context: &Context) -> Result<Done> {
+        let reply = Uninstall(self.common.target()).run(&context.caller)?;
+        if reply.files.is_empty() && reply.errors.is_empty() && !context.json {
+            let place = if self.common.user { "your settings" } else { "this project's settings (try --user)" };
+            say!("No hooks of wipsnap's are in {place}.");
+        }
+        self.common.report(context, reply)
+    }
+}
+
+impl Common {
+    fn target(&self) -> Target {
+        Target { agents: self.agents.clone(), user: self.user, dry_run: self.dry_run }
+    }
+
+    fn report(&self, context: &Context, mut reply: install::Reply) -> Result<Done> {
+        // With no success at all, the last error is the command's.
+        let last_error = if reply.files.is_empty() { reply.errors.pop() } else { None };
+        reply.errors.iter().for_each(|error| _ = failure(error, false));
+        last_error.map_or(Ok(()), Err)?;
+        context.print(&reply, || reply.files.iter().try_for_each(|file| self.print(file)))?;
+        Ok(Done::unless(!reply.errors.is_empty()))
+    }
+
+    fn print(&self, file: &SettingsFile) -> Result<()> {
+        let mood = if self.dry_run && file.action != Effect::Unchanged { "would be " } else { "" };
+        say!("{}: {} {mood}{}", paint(BOLD, file.agent.name()), text::path(&file.path), file.action);
+        if let Some(step) = file.next_step {
+            say!("  {step}");
+        }
+        Ok(())
+    }
+}

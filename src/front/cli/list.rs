@@ -1,0 +1,212 @@
+//! `wipsnap list`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use regex_lite::Regex;
+
+use super::{
+    Done,
+    context::{Context, TimelineArg},
+    output::{BOLD, CYAN, DIM, RED, YELLOW, diffstat, note, paint, say, warn},
+    pager::terminal_width,
+    patches::{print_patch, print_stats},
+};
+use crate::{
+    engine::history::{Change, Pickaxe, parse_time},
+    model::{Author, Kind, SessionId, Snapshot, TurnId},
+    platform::base::{clock, text},
+    service::ops::{CountedChange, Review, Step, list},
+};
+
+/// Show the timeline, newest first
+#[derive(clap::Args)]
+#[command(
+    visible_alias = "log",
+    after_help = "Examples:\n  wipsnap list -20\n  wipsnap list --since 2h -p -- src/parser.rs\n  wipsnap list -S parse_header"
+)]
+pub struct Args {
+    /// Show at most N rows; -5 is -n 5
+    #[arg(short = 'n', long = "max-count", value_name = "N")]
+    limit: Option<usize>,
+    /// Only rows since this time, such as 10m, 2h or "2026-03-01 14:05"
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+    /// Only this agent session's rows; the start of its id, or latest, will do
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Only this turn's rows
+    #[arg(long, value_name = "ID")]
+    turn: Option<TurnId>,
+    /// Only rows that added or removed TEXT
+    #[arg(short = 'S', value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    text: Option<String>,
+    /// Only rows that added or removed a line that matches
+    #[arg(short = 'G', value_name = "REGEX", allow_hyphen_values = true, conflicts_with = "text")]
+    regex: Option<Regex>,
+    /// Only rows whose subject or prompt matches
+    #[arg(long, value_name = "REGEX")]
+    grep: Option<Regex>,
+    #[command(flatten)]
+    details: Details,
+    /// Only this work unit's checkpoints
+    #[arg(long)]
+    unit: Option<String>,
+    /// Also show the snapshots that were taken while a tool call ran
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    timeline: TimelineArg,
+    /// Only rows that changed one of these files, folders or globs; the first may be a range, A..B
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct Details {
+    /// Show each row's patch
+    #[arg(short, long)]
+    patch: bool,
+    /// Show each row's files with their line counts
+    #[arg(long)]
+    stat: bool,
+    /// Show each row's files
+    #[arg(long, conflicts_with_all = ["patch", "stat"])]
+    name_only: bool,
+}
+
+/// A row that is older gives its clock time.
+const RECENT: SignedDuration = SignedDuration::from_hours(2);
+/// A subject is cut no shorter than this to fit a terminal.
+const MIN_SUBJECT_WIDTH: usize = 20;
+
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
+    parse_time(text)
+        .ok_or("write an age like 10m, 2h or \"3 days ago\", or a time like 17:00, yesterday or \"2026-03-01 14:05\"")
+}
+
+impl Args {
+    pub(super) fn run(self, context: &Context) -> Result<Done> {
+        let Self {
+            limit,
+            since,
+            session,
+            turn,
+            text,
+            regex,
+            grep,
+            details,
+            unit,
+            all,
+            timeline: TimelineArg { timeline },
+            paths,
+        } = self;
+        let pickaxe = text.map(|text| Pickaxe::Count(text.into())).or(regex.map(Pickaxe::Line));
+        let reply = list::Request { limit, since, session, turn, unit, pickaxe, grep, all, timeline, paths }
+            .run(&context.caller)?;
+        context.print(&reply, || print(context, &reply, &details))?;
+        reply.warnings()?.iter().for_each(|message| warn(message));
+        Ok(Done::Fully)
+    }
+}
+
+fn print(context: &Context, reply: &list::Reply, details: &Details) -> Result<()> {
+    let (mut turn, mut is_empty) = (None, true);
+    let (command, width) = (context.command(&reply.project), terminal_width().unwrap_or(usize::MAX));
+    for (step, paths) in reply.steps_with_paths() {
+        let snapshot = &step.snapshot;
+        is_empty = false;
+        let own_turn = snapshot.turn_key().map(|(session, turn)| (session.clone(), turn.clone()));
+        if let Some(author) = snapshot.author().filter(|_| own_turn.is_some() && own_turn != turn) {
+            turn = own_turn;
+            say!("{}", turn_heading(author, width));
+        }
+        let is_recent = clock::now().duration_since(snapshot.time) < RECENT;
+        let time = format!("{:>8}", if is_recent { text::age(snapshot.time) } else { text::clock(snapshot.time) });
+        let recover = format!("{command} recover {}", snapshot.id.short());
+        say!(
+            "{}  {}",
+            paint(DIM, &time),
+            fitted(&step, &files_of_call(snapshot, reply), &recover, width - time.len().min(width - 2) - 2)
+        );
+        if details.patch || details.stat || details.name_only {
+            print_details(&reply.changes(snapshot, &paths)?, reply.review(), details)?;
+        }
+    }
+    if is_empty && reply.has_snapshots() {
+        note(&format!(
+            "no snapshot matches{}",
+            reply.nearest_path().map(|near| format!("; did you mean {near}?")).unwrap_or_default()
+        ));
+    } else if is_empty {
+        note("no snapshots yet; take one with `wipsnap snapshot`, or run `wipsnap watch`");
+    }
+    Ok(())
+}
+
+fn print_details(changes: &[Change], review: &Review, details: &Details) -> Result<()> {
+    if details.stat {
+        let count = |change: &Change| Ok(CountedChange { stat: review.stat(change)?, change: change.clone() });
+        print_stats(&changes.iter().map(count).collect::<Result<Vec<_>>>()?)?;
+    }
+    for change in changes {
+        if details.name_only {
+            say!("{}", change.path);
+        } else if details.patch {
+            print_patch(&review.patch(change)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// The files of a call whose subject does not name them.
+fn files_of_call(step: &Snapshot, reply: &list::Reply) -> String {
+    let mut paths = step.call().and_then(|_| reply.review().changed_paths(step).ok()).unwrap_or_default();
+    paths.retain(|path| !step.is_concurrent(path));
+    let is_named = paths.len() == 1 && step.subject.contains(&paths[0].to_string());
+    let names = text::first_and_more(paths.iter()).filter(|names| !is_named && !step.subject.ends_with(names));
+    names.map(|names| format!("→ {names}")).unwrap_or_default()
+}
+
+fn turn_heading(author: &Author, width: usize) -> String {
+    let short = |id: &str| text::printable(text::short_id(id));
+    let (agent, turn) = (text::printable(&author.agent), short(author.turn.as_deref().unwrap_or_default()));
+    let prompt = author.prompt.as_ref().map_or("(no prompt recorded)".to_owned(), text::printable);
+    let ids = format!("({agent}, session {}, turn {turn})", short(&author.session));
+    let prompt = console::truncate_str(&prompt, width.saturating_sub(ids.len() + 3).max(MIN_SUBJECT_WIDTH), "…");
+    format!("{} {}", paint(BOLD, format_args!("» {prompt}")), paint(DIM, ids))
+}
+
+/// One snapshot on one line, as `watch` shows it.
+pub fn describe(step: &Step, recover_command: &str) -> String {
+    fitted(step, "", recover_command, usize::MAX)
+}
+
+/// The subject and the names of `files` give way, for the line to fit in `width`.
+fn fitted(Step { snapshot, stat, lost_files }: &Step, files: &str, recover_command: &str, width: usize) -> String {
+    let mut parts = vec![paint(YELLOW, snapshot.id.short())];
+    parts.extend(snapshot.branch().map(|branch| paint(CYAN, text::printable(branch))));
+    let tagged = |tag: &str| format!("{} {}", snapshot.subject, paint(DIM, format_args!("({tag})")));
+    let subject_at = parts.len();
+    parts.push(match snapshot.kind() {
+        Kind::Tool if snapshot.is_approximate() => tagged("approximate"),
+        Kind::Turn => tagged("turn's end"),
+        kind @ (Kind::PreRestore | Kind::Foreign) => tagged(&kind.to_string()),
+        _ => snapshot.subject.clone(),
+    });
+    parts.push(stat.map_or(paint(RED, "damaged"), diffstat));
+    if *lost_files > 0 {
+        parts.push(paint(RED.bold(), format_args!("lost {}: {recover_command}", text::count(*lost_files, "file"))));
+    }
+    let others = console::measure_text_width(&parts.join("  ")) - console::measure_text_width(&parts[subject_at]);
+    let room = width.saturating_sub(others).max(MIN_SUBJECT_WIDTH);
+    let files = if files.is_empty() {
+        String::new()
+    } else {
+        format!(" {}", paint(DIM, console::truncate_str(files, room / 2, "…")))
+    };
+    let subject = console::truncate_str(&parts[subject_at], room - console::measure_text_width(&files), "…");
+    parts[subject_at] = format!("{subject}{files}");
+    parts.join("  ")
+}

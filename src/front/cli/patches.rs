@@ -1,0 +1,69 @@
+//! Printing changes: as figures, and as patches.
+
+use std::io::{self, Write as _};
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::{
+    output::{BOLD, CYAN, DIM, GREEN, PURPLE, RED, diffstat, line_counts, paint, say},
+    pager::is_for_terminal,
+};
+use crate::{
+    engine::history::{Change, ChangeStatus},
+    platform::base::text,
+    service::ops::CountedChange,
+};
+
+pub fn print_stats(changes: &[CountedChange]) -> Result<()> {
+    let name = |change: &Change| match &change.old_path {
+        Some(old) => format!("{old} → {}", change.path),
+        None => change.path.to_string(),
+    };
+    let width = changes.iter().map(|counted| name(&counted.change).chars().count()).max().unwrap_or(0).min(60);
+    for CountedChange { change, stat } in changes {
+        let mut notes = vec![if stat.binary { "binary".to_owned() } else { line_counts(*stat) }];
+        if change.status() == ChangeStatus::Skipped {
+            notes.clear();
+        }
+        notes.extend(change.remark().map(|remark| paint(DIM, remark)));
+        notes.extend(change.concurrent.then(|| paint(PURPLE, "● concurrent")));
+        notes.extend(change.shared.then(|| paint(PURPLE, "● shared with someone else")));
+        say!(" {:<8}  {:<width$}  {}", change.status().name(), name(change), notes.join("  "));
+    }
+    say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));
+    Ok(())
+}
+
+/// A pipe gets the exact bytes. A terminal gets colours, and no control code from any file.
+pub fn print_patch(patch: &[u8]) -> Result<()> {
+    if is_for_terminal() {
+        return write_patch_to(&mut anstream::stdout(), patch);
+    }
+    let mut stdout = io::stdout().lock();
+    Ok(stdout.write_all(patch).and_then(|()| stdout.flush())?)
+}
+
+pub fn write_patch_to(out: &mut dyn io::Write, patch: &[u8]) -> Result<()> {
+    let (mut in_header, mut in_binary) = (true, false);
+    for line in patch.lines() {
+        if line.starts_with(b"diff --git ") {
+            (in_header, in_binary) = (true, false);
+        }
+        in_header &= !line.starts_with(b"@@");
+        let (style, line) = match line {
+            _ if in_binary => continue,
+            b"GIT binary patch" if in_header => {
+                in_binary = true;
+                (anstyle::Style::new(), b"Binary file changed".as_slice())
+            }
+            _ if in_header => (BOLD, line),
+            [b'@', ..] => (CYAN, line),
+            [b'+', ..] => (GREEN, line),
+            [b'-', ..] => (RED, line),
+            _ => (anstyle::Style::new(), line),
+        };
+        writeln!(out, "{}", paint(style, text::printable_lines(line)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! A view's changed files: the tree, and one section for each.
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use super::{
+    location::{Action, Location, spell},
+    request::Request,
+    rows::Table,
+    view::{Item, View},
+};
+use crate::{
+    engine::history::{ChangeStatus, Stat},
+    model::{Slot, is_binary},
+    platform::base::{error, text},
+};
+
+const PAGE_FILES: usize = 100;
+/// A file with more bytes on its two sides is fetched after the page.
+const QUICK_BYTES: u64 = 256 << 10;
+const CONCURRENT: &str = "Changed while this call ran, but not by it: by another call, a person or a background job. \
+                          Undoing the call leaves it alone.";
+
+const SHARED: &str = "Some of this may be someone else's, which cannot be told apart.";
+
+pub fn render(request: &Request, view: &View) -> Markup {
+    let page = view.location.page.unwrap_or(1).clamp(1, view.items.len().div_ceil(PAGE_FILES).max(1));
+    let items: Vec<_> = view.items.iter().enumerate().skip((page - 1) * PAGE_FILES).take(PAGE_FILES).collect();
+    if items.is_empty() {
+        return html! { @if !view.label.is_empty() && view.location.blame.is_none() { p.aside { "No file changed." } } };
+    }
+    let turn_to = |page| Location { page: Some(page), ..view.location.clone() }.href();
+    let pager = html! { p.pager {
+        @if view.items.len() <= PAGE_FILES { @if items.len() < view.unfiltered { (items.len()) " of " }
+                (text::count(view.unfiltered, if items[0].1.caption.is_some() { "change" } else { "file" })) } @else {
+            (items[0].0 + 1) "–" (items[0].0 + items.len()) " of " (view.items.len())
+            @if page > 1 { a rel="prev" href=(turn_to(page - 1)) { "Previous" } }
+            @if page * PAGE_FILES < view.items.len() { a rel="next" href=(turn_to(page + 1)) { "Next" } }
+        }
+    } };
+    html! { div.files {
+        aside.tree { (pager) (tree(request, &items)) }
+        div.sections {
+            @if items.iter().any(|(_, item)| item.change.concurrent) { p.aside { (dot()) " " (CONCURRENT) } }
+            @for (number, item) in &items { (section(request, view, *number, item)) }
+            @if view.items.len() > PAGE_FILES { (pager) }
+        }
+    } }
+}
+
+/// One file's section, or with `start` some of its rows.
+pub fn fragment(request: &Request, view: &View) -> Result<Markup> {
+    let (Location { start, end, .. }, (number, item)) = (&request.location, view.item(&request.location)?);
+    let Some(start) = *start else { return Ok(section(request, view, number, item)) };
+    let sides = request.review.sides(&item.change)?;
+    Ok(Table::new(request, item, &sides, place(request, view, number, item), view.undoable.is_some()).rows(start, *end))
+}
+
+/// The media type of a picture that cannot hold a script. SVG can, so it is shown as text.
+pub fn image_type(content: &[u8]) -> Option<&'static str> {
+    match content {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+pub fn line_counts(stat: Stat) -> Markup {
+    html! { span.counts { @if stat.binary { "binary" } @else { ins { "+" (stat.added) } " " del { "−" (stat.removed) } } } }
+}
+
+fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
+    let mut sorted = items.to_vec();
+    sorted.sort_by_key(|(_, item)| (item.change.path.parent(), item.change.path.name()));
+    let folder = |item: &Item| item.change.path.parent().to_owned();
+    html! { @for in_folder in sorted.chunk_by(|a, b| folder(a.1) == folder(b.1)) {
+        @let name = folder(in_folder[0].1);
+        @if !name.is_empty() { p.folder { (text::printable(&name)) "/" } }
+        @for (number, Item { change, .. }) in in_folder {
+            a.nested[!name.is_empty()] href={ "#file-" (number) } title=(text::printable(&change.path)) {
+                span.status.(change.status().name()) { (change.status().name()[..1].to_uppercase()) }
+                span.name { (text::printable(change.path.name())) }
+                @if change.concurrent { (dot()) }
+                // The script copies in the counts of a large file when its section arrives.
+                span data-counts-of={ "file-" (number) } {
+                    @if request.review.size(change) <= QUICK_BYTES && change.status() != ChangeStatus::Skipped {
+                        @if let Ok(stat) = request.review.stat(change) { (line_counts(stat)) }
+                    }
+                }
+            }
+        }
+    } }
+}
+
+fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup {
+    let change = &item.change;
+    let place = place(request, view, number, item);
+    let is_put_off = request.is_out_of_time() || (request.is_hurried && request.review.size(change) > QUICK_BYTES);
+    let body = if is_put_off {
+        Ok((None, html! { p.aside.waiting { "Loading…" } }))
+    } else {
+        body(request, view, item, &place)
+    };
+    let (stat, body) = body.unwrap_or_else(|error| (None, html! { p.notice { (error::describe(&error)) } }));
+    // Time that ran out half way has left it without some of its colours.
+    let load = (is_put_off || request.is_out_of_time()).then(|| place.at("/file"));
+    let history = Location { history: Some(spell(&change.path)), before: None, ..view.location.home() };
+    let blame = Location { blame: Some(spell(&change.path)), ..view.location.home() };
+    let undo = Location { former: change.old_path.as_ref().map(|old| spell(old)), ..place.doing(Action::Undo) };
+    html! { section.file id={ "file-" (number) } data-load=[load] data-path=(change.path) {
+        h2 {
+            span.path {
+                @if let Some(old) = &change.old_path { (text::printable(old)) " → " }
+                (text::printable(&change.path))
+            }
+            @if change.concurrent { (dot()) }
+            @if change.status() != ChangeStatus::Modified { span.badge.(change.status().name()) { (change.status().name()) } }
+            @if let Some(remark) = change.remark() { span.badge { (remark) } }
+            @if change.shared { span.badge.shared title=(SHARED) { "shared" } }
+                @if item.is_excerpt { span.badge { "excerpt" } }
+            @if let Some(stat) = stat { (line_counts(stat)) }
+            span.links {
+                    @if let Some((caption, target)) = &item.caption { a href=(target.href()) { (caption) } } @else {
+                        a href=(history.href()) { "History" }
+                        @if change.after.file().is_some() { a href=(blame.href()) { "Blame" } }
+                        @if view.undoable.is_some() && !change.concurrent { button data-preview=(undo.at("/preview")) { "Undo file…" } }
+                        label {
+                            input.seen type="checkbox" checked[request.seen.has_change(change)]
+                                data-see=(place.doing(Action::See).at("/mark")) data-unsee=(place.doing(Action::Unsee).at("/mark"));
+                            " Seen"
+                        }
+                    }
+                }
+        }
+        (body)
+    } }
+}
+
+fn body(request: &Request, view: &View, item: &Item, place: &Location) -> Result<(Option<Stat>, Markup)> {
+    let change = &item.change;
+    if change.status() == ChangeStatus::Skipped {
+        return Ok((None, html! { p.aside { "No snapshot holds this file's content." } }));
+    }
+    let sides = request.review.sides(change)?;
+    let side = |name: &str, slot: Slot, content: &[u8]| {
+        html! { @if let Some(version) = slot.file() { figure.(name) {
+            @if image_type(content).is_some() {
+                img src=(Location { blob: Some(version.blob.to_string()), ..place.home() }.at("/image")) alt=(name);
+            }
+            figcaption { (name) ": " @if image_type(content).is_none() { "binary, " } (text::size(content.len() as u64)) }
+        } } }
+    };
+    let body = match &sides {
+        [before, after] if before == after => {
+            html! { p.aside { @if after.is_empty() { "The file is empty." } @else { "The content is the same." } } }
+        }
+        [before, after] if is_binary(before) || is_binary(after) => {
+            html! { div.pictures { (side("before", change.before, before)) (side("after", change.after, after)) } }
+        }
+        _ => Table::new(request, item, &sides, place.clone(), view.undoable.is_some()).whole(),
+    };
+    Ok((Some(request.review.stat(change)?), body))
+}
+
+fn place(request: &Request, view: &View, number: usize, item: &Item) -> Location {
+    Location {
+        upto: Some(request.upto()),
+        item: Some(number),
+        path: Some(spell(&item.change.path)),
+        ..view.location.clone()
+    }
+}
+
+fn dot() -> Markup {
+    html! { span.concurrent role="img" aria-label="concurrent" title=(CONCURRENT) {} }
+}

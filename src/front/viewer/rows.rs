@@ -1,0 +1,208 @@
+//! One file's diff as a table, split or unified, with unchanged stretches folded away.
+
+use std::{borrow::Cow, ops::Range};
+
+use bstr::ByteSlice;
+use maud::{Markup, html};
+use similar::{DiffOp, DiffTag};
+
+use super::{
+    location::{Action, Location},
+    paint::{self, Painter},
+    request::Request,
+    view::Item,
+};
+use crate::{
+    engine::history::Change,
+    model::{Oid, diff_lines},
+};
+
+const CONTEXT_ROWS: usize = 3;
+/// A fold takes a row itself, so it is not worth making for fewer.
+const MIN_FOLD: usize = 3;
+/// What lies past this many rows is fetched when the reader gets there.
+const MAX_ROWS: usize = 400;
+
+/// A line of the old side beside one of the new, as positions from 0.
+#[derive(Clone, Copy)]
+struct Row {
+    lines: [Option<usize>; 2],
+    is_changed: bool,
+    /// If a hunk starts here, at which line of the new side.
+    hunk: Option<usize>,
+}
+
+pub struct Table<'a> {
+    rows: Vec<Row>,
+    lines: [Vec<&'a [u8]>; 2],
+    painters: [Painter; 2],
+    has_numbers: bool,
+    /// Where more of its rows can be had.
+    place: Location,
+    /// The new side's id, if its hunks can be undone one by one.
+    undoable: Option<Oid>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(request: &Request, item: &Item, sides: &'a [Vec<u8>; 2], place: Location, can_undo: bool) -> Self {
+        let lines = sides.each_ref().map(|content| content.lines_with_terminator().collect::<Vec<_>>());
+        let squeezed = |side: usize| {
+            Vec::from_iter(lines[side].iter().map(|line| line.fields().flatten().copied().collect::<Vec<_>>()))
+        };
+        let operations = match place.spaces.map(|_| [squeezed(0), squeezed(1)]) {
+            Some([old, new]) => diff_lines(
+                &Vec::from_iter(old.iter().map(Vec::as_slice)),
+                &Vec::from_iter(new.iter().map(Vec::as_slice)),
+            ),
+            None => diff_lines(&lines[0], &lines[1]),
+        };
+        let (mut rows, mut new_lines) = (Vec::<Row>::new(), 0);
+        for (tag, mut old, mut new) in operations.iter().map(DiffOp::as_tag_tuple) {
+            let (count, is_changed) = (old.len().max(new.len()), tag != DiffTag::Equal);
+            let mut hunk = (is_changed && rows.last().is_none_or(|last| !last.is_changed)).then_some(new_lines);
+            new_lines += new.len();
+            rows.extend((0..count).map(|_| Row { lines: [old.next(), new.next()], is_changed, hunk: hunk.take() }));
+        }
+        let Change { before, after, concurrent, old_path, .. } = &item.change;
+        let has_hunks =
+            can_undo && !concurrent && old_path.is_none() && place.spaces.is_none() && before.file().is_some();
+        let undoable = after.file().filter(|_| has_hunks).map(|version| version.blob);
+        let painters = [(); 2].map(|()| Painter::new(&item.change.path, request.deadline));
+        Self { rows, lines, painters, has_numbers: !item.is_excerpt, place, undoable }
+    }
+
+    pub fn whole(mut self) -> Markup {
+        if self.rows.iter().all(|row| !row.is_changed) {
+            return html! { p.aside { "Only whitespace changed." } };
+        }
+        let layout = if self.is_unified() { "unified" } else { "split" };
+        html! { table.diff.(layout) {
+            colgroup {
+                @if self.is_unified() { col.number; col.number; col; } @else { col.number; col; col.number; col; }
+            }
+            tbody { (self.rows(0, None)) }
+        } }
+    }
+
+    /// The rows from `start` on, as the view has them, or all of those up to `end`.
+    pub fn rows(&mut self, start: usize, end: Option<usize>) -> Markup {
+        let may_fold = end.is_none() && self.place.context.is_none();
+        let last = end.unwrap_or(usize::MAX).min(self.rows.len());
+        let (mut parts, mut position, mut room) = (Vec::new(), start, MAX_ROWS);
+        while position < last && room > 0 {
+            let is_changed = self.rows[position].is_changed;
+            let run_end = (position..last).find(|row| self.rows[*row].is_changed != is_changed).unwrap_or(last);
+            let hidden = position + if position == 0 { 0 } else { CONTEXT_ROWS }
+                ..run_end.saturating_sub(if run_end == last { 0 } else { CONTEXT_ROWS });
+            if may_fold && !is_changed && hidden.len() >= MIN_FOLD {
+                parts.extend([
+                    self.run(position..hidden.start),
+                    self.fold(hidden.clone()),
+                    self.run(hidden.end..run_end),
+                ]);
+                (position, room) = (run_end, room.saturating_sub(2 * CONTEXT_ROWS));
+            } else {
+                let shown = position..run_end.min(position + room);
+                (position, room) = (shown.end, room - shown.len());
+                parts.push(self.run(shown));
+            }
+        }
+        html! {
+            @for part in parts { (part) }
+            @if position < last {
+                tr.fold data-load=(Location { start: Some(position), end, ..self.place.clone() }.at("/file")) {
+                    td colspan=(self.columns()) { "Loading…" }
+                }
+            }
+        }
+    }
+
+    /// A new or deleted file has one side, and needs the room of both.
+    fn is_unified(&self) -> bool {
+        self.place.layout.is_some() || self.lines.iter().any(Vec::is_empty)
+    }
+
+    fn columns(&self) -> usize {
+        if self.is_unified() { 3 } else { 4 }
+    }
+
+    fn fold(&self, hidden: Range<usize>) -> Markup {
+        let source = Location { start: Some(hidden.start), end: Some(hidden.end), ..self.place.clone() };
+        html! { tr.fold { td colspan=(self.columns()) {
+            button data-expand=(source.at("/file")) { "Show " (hidden.len()) " unchanged lines" }
+        } } }
+    }
+
+    /// Rows that are all changed or all unchanged.
+    fn run(&mut self, range: Range<usize>) -> Markup {
+        let rows: Vec<_> = range.map(|position| (self.rows[position], self.paint(self.rows[position]))).collect();
+        let number =
+            |line: Option<usize>| html! { @if let Some(line) = line.filter(|_| self.has_numbers) { (line + 1) } };
+        let class = |row: &Row, side: usize| match (row.is_changed, row.lines[side]) {
+            (false, _) => "same",
+            (true, None) => "blank",
+            (true, Some(_)) => ["removed", "added"][side],
+        };
+        let line_of = |row: &Row, side: usize| row.lines[side].filter(|_| self.has_numbers).map(|line| line + 1);
+        let undo = |row: &Row| {
+            let hunk =
+                |blob: Oid| Location { hunk: row.hunk, blob: Some(blob.to_string()), ..self.place.doing(Action::Undo) };
+            html! { @if let Some(blob) = row.hunk.and(self.undoable) { button.hunk data-preview=(hunk(blob).at("/preview")) aria-label="Undo this hunk" {} } }
+        };
+        let first_side = |row: &Row| usize::from(row.lines[0].is_none());
+        html! {
+            @if !self.is_unified() {
+                @for (row, code) in &rows {
+                    tr {
+                        @for side in 0..2 {
+                            th class=(class(row, side)) data-line=[line_of(row, side)] data-old[side == 0] { (number(row.lines[side])) }
+                            td class=(class(row, side)) { @if side == 1 { (undo(row)) } (code[side]) }
+                } } }
+            } @else { @for side in 0..2 {
+                @for (row, code) in rows.iter().filter(|(row, _)| row.lines[side].is_some() && (row.is_changed || side == 1)) {
+                    tr {
+                        @for column in 0..2 {
+                            @let is_shown = column == side || !row.is_changed;
+                                th class=(class(row, side)) data-line=[line_of(row, column).filter(|_| is_shown)] data-old[column == 0] {
+                                    (number(row.lines[column].filter(|_| is_shown)))
+                                }
+                            }
+                            td class=(class(row, side)) { @if side == first_side(row) { (undo(row)) } (code[side]) }
+                    }
+                }
+            } }
+        }
+    }
+
+    fn paint(&mut self, row: Row) -> [Markup; 2] {
+        let raw = [0, 1].map(|side| row.lines[side].map(|line| self.lines[side][line]));
+        let is_pair = row.is_changed && raw.iter().all(Option::is_some);
+        let stretches =
+            raw[0].zip(raw[1]).filter(|_| is_pair).and_then(|(old, new)| paint::stretches_around_change(old, new));
+        let texts = stretches
+            .clone()
+            .map_or_else(|| raw.map(|line| line.map_or(Cow::from(""), paint::visible_part)), |it| it.map(Cow::from));
+        let endings = raw.map(|line| line.map(ending_of));
+        let marks = if is_pair { paint::changed_words(&texts[0], &texts[1]) } else { Default::default() };
+        [0, 1].map(|side| {
+            let Some((position, line)) = row.lines[side].zip(raw[side]) else { return html! {} };
+            let colours = self.painters[side].colours(&self.lines[side], position);
+            let colours = if stretches.is_some() { Vec::new() } else { colours };
+            let has_own_ending = (is_pair && endings[0] != endings[1]) || (row.is_changed && !line.ends_with(b"\n"));
+            html! {
+                (paint::line(&texts[side], &colours, &marks[side]))
+                @if stretches.is_none() && line.len() > paint::MAX_LINE_BYTES + 2 {
+                    span.badge { "and " (line.len() - paint::MAX_LINE_BYTES) " more bytes" }
+                } @if has_own_ending { span.badge { (ending_of(line)) } }
+            }
+        })
+    }
+}
+
+fn ending_of(line: &[u8]) -> &'static str {
+    match line {
+        [.., b'\r', b'\n'] => "CRLF",
+        [.., b'\n'] => "LF",
+        _ => "no newline",
+    }
+}

@@ -1,0 +1,174 @@
+//! Getting a snapshot taken: by the watcher if one answers, else by a scan in this process.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    aftercare, background,
+    errands::run_errands,
+    protocol::{self, Request, Response},
+    suspicion::with_suspicion,
+};
+use crate::{
+    engine::{
+        maintain::prune,
+        record::{Outcome, Recorder},
+    },
+    model::{SkipReason, Trigger},
+    platform::{
+        base::{error, lock::PATIENCE},
+        sys::{
+            identity::DirId,
+            process::{self, Detached},
+        },
+    },
+    scan::{
+        capture::{Dirty, Observer, Skipped, Unobserved},
+        project::{Project, failures},
+    },
+};
+
+/// A watcher that takes longer is taken to be stuck.
+const WATCHER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a hook's detached remainder waits for its turn, as behind a large first snapshot.
+const DETACHED_PATIENCE: Duration = Duration::from_secs(600);
+
+pub enum Via {
+    Watcher,
+    /// With the folders that were left out as runaways.
+    Scan(Vec<Skipped>),
+}
+
+/// Records what `trigger` calls for, and returns once it is safe.
+pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
+    // A checkpoint must not be tried twice, as it would be after a slow watcher.
+    if !matches!(trigger, Trigger::Checkpoint { .. })
+        && let Some(outcome) = ask_to_record(project, trigger, WATCHER_PATIENCE)
+    {
+        return Ok((outcome, Via::Watcher));
+    }
+    record_durably(project, trigger, observer)
+}
+
+/// As [`record`], but by a scan that trusts no event, and synced before it returns.
+pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
+    let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
+    // The snapshot is whole without this.
+    if let Err(error) = prune::stop_borrowing(&project.dirs, &recorder.timeline.store) {
+        failures::report(project, failures::Source::Retention, &error::describe(&error));
+    }
+    aftercare::finish(project, &mut recorder.take_backlog())?;
+    save_index(&mut recorder);
+    finish_rescuing(&mut recorder);
+    let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
+    Ok((outcome, Via::Scan(runaways)))
+}
+
+/// As [`record`], but it returns by `deadline` whatever happens, and leaves failures for `status`. Says
+/// whether a call that has ended is known to have discarded nothing.
+pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, start_watcher: bool) -> bool {
+    // Saving what is in danger takes time, which a scan would only have to spend again.
+    let has_dangers = matches!(trigger, Trigger::Agent(event) if !event.dangers.is_empty());
+    let patience = deadline.saturating_duration_since(Instant::now()).mul_f32(if has_dangers { 0.8 } else { 0.5 });
+    if let Some(outcome) = ask_to_record(project, trigger, patience) {
+        return !outcome.may_have_discarded;
+    }
+    let detached = process::detach(deadline, |mut waiter| {
+        let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
+        let (mut recorder, outcome) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
+            Ok(scanned) => scanned,
+            Err(error) => return report(error),
+        };
+        waiter.answer = !with_suspicion(outcome, trigger, &recorder).may_have_discarded;
+        // The agent need not wait for the index to be saved, but the next hook must.
+        let next_must_wait = recorder.timeline.lock(Duration::ZERO);
+        if start_watcher && !recorder.timeline.is_watched() {
+            background::spawn_watcher(&project.root).unwrap_or_else(report);
+        }
+        drop(waiter);
+        save_index(&mut recorder);
+        drop(next_must_wait);
+        // The store may have been deleted on purpose in the meantime.
+        if let Err(error) = aftercare::finish(project, &mut recorder.take_backlog())
+            && recorder.timeline.dir.exists()
+        {
+            report(error);
+        }
+        if start_watcher {
+            run_errands(project, recorder.keeper.take_errands());
+        } else {
+            finish_rescuing(&mut recorder);
+        }
+    });
+    match detached {
+        Detached::InTime { answer } => return answer,
+        Detached::Late => failures::report_late_hook(project),
+        Detached::Killed => {
+            failures::report(project, failures::Source::Hook, "its snapshot was killed, perhaps for lack of memory")
+        }
+    }
+    false
+}
+
+/// Has the project's watcher begin to save the large files that have gone, of which it may have the only copy.
+pub fn secure_held_files(project: &Project) {
+    if let Ok(Some(timeline)) = project.find_timeline() {
+        let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_PATIENCE);
+    }
+}
+
+/// Does what a watcher would do bit by bit. A file that never rests is left for another time.
+fn finish_rescuing(recorder: &mut Recorder) {
+    const MAX_ROUNDS: usize = 100;
+    for _ in 0..MAX_ROUNDS {
+        let waiting = recorder.keeper.files_to_copy();
+        // Others get their turn at the lock in between.
+        let pause = || thread::sleep(Duration::from_millis(15));
+        if waiting == 0
+            || {
+                pause();
+                recorder.tend(PATIENCE, &Unobserved).is_err()
+            }
+            || recorder.keeper.files_to_copy() >= waiting
+        {
+            break;
+        }
+    }
+    run_errands(&recorder.project, recorder.keeper.take_errands());
+}
+
+fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Option<Outcome> {
+    let dir = DirId::of(&project.root)?;
+    match protocol::ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), patience) {
+        Ok(Response::Recorded(outcome)) => Some(outcome),
+        _ => None,
+    }
+}
+
+fn scan(
+    project: &Project,
+    trigger: &Trigger,
+    patience: Duration,
+    observer: impl Observer,
+) -> Result<(Recorder, Outcome)> {
+    project.check_capturable()?;
+    let mut recorder = Recorder::open(project.clone())?;
+    // Beside a watcher, this process is only a guest on the timeline.
+    if !recorder.timeline.is_watched() {
+        project.note_environment(&recorder.timeline)?;
+    }
+    let outcome =
+        error::retrying_after_damage(|| recorder.record(trigger, patience, || (Dirty::everything(), &observer)))?;
+    Ok((recorder, outcome))
+}
+
+/// The snapshot is safe without it, so a failure here only makes the next scan slower.
+fn save_index(recorder: &mut Recorder) {
+    if let Err(error) = recorder.save_index() {
+        failures::report(&recorder.project, failures::Source::Index, &error::describe(&error));
+    }
+}

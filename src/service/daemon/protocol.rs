@@ -1,0 +1,120 @@
+//! What is said over a watcher's socket: one line of JSON each way.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    engine::record::Outcome,
+    model::Trigger,
+    platform::sys::{identity::DirId, socket},
+    scan::project::Project,
+};
+
+/// A client and a watcher that differ in this do not understand each other, and the client scans.
+const VERSION: u32 = 1;
+pub const MAX_MESSAGE_BYTES: u64 = 8 << 20;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    Ping,
+    /// The client's directory, which another at the same path must not answer for.
+    RecordIn(DirId, Trigger),
+    /// Asks it to see to the files that it holds and that have gone.
+    Tend,
+    /// Asks a watcher that a hook started to make way.
+    Yield,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Response {
+    Pong(WatcherInfo),
+    Recorded(Outcome),
+    Tended,
+    /// The client finds out why by trying for itself.
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WatcherInfo {
+    pub pid: u32,
+    /// It makes way for a watcher that the user starts.
+    pub is_background: bool,
+    /// Its first snapshot is done.
+    pub is_ready: bool,
+    pub polling_reason: Option<String>,
+    #[serde(default)]
+    pub held_files: usize,
+}
+
+pub fn send(mut stream: impl Write, message: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_vec(&(VERSION, message))?;
+    line.push(b'\n');
+    Ok(stream.write_all(&line)?)
+}
+
+pub fn receive<T: DeserializeOwned>(stream: impl Read) -> Result<T> {
+    let mut line = Vec::new();
+    BufReader::new(stream.take(MAX_MESSAGE_BYTES)).read_until(b'\n', &mut line)?;
+    let (version, message): (u32, T) = serde_json::from_slice(&line)?;
+    ensure!(version == VERSION, "the other side speaks version {version} of the protocol");
+    Ok(message)
+}
+
+pub fn socket_in(timeline_dir: &Path) -> PathBuf {
+    timeline_dir.join("socket")
+}
+
+/// Sends `request` to the watcher of the timeline in this folder, and waits for its answer.
+pub fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result<Response> {
+    let stream = socket::connect(&socket_in(timeline_dir), patience)?;
+    send(&stream, request)?;
+    receive(&stream)
+}
+
+/// What the project's watcher says of itself, if one answers.
+pub fn ping(project: &Project) -> Option<WatcherInfo> {
+    match ask(&project.find_timeline().ok()??.dir, &Request::Ping, Duration::from_secs(1)) {
+        Ok(Response::Pong(info)) => Some(info),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn another_version_is_not_understood() {
+        assert_eq!(receive::<Request>(br#"[1,"Ping"]"#.as_slice()).unwrap(), Request::Ping);
+        assert!(receive::<Request>(br#"[2,"Ping"]"#.as_slice()).is_err());
+    }
+
+    #[test]
+    fn an_endless_message_is_cut_off() {
+        assert!(receive::<Request>(io::repeat(b'[')).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::platform::base::seeded_cases())]
+
+        #[test]
+        fn a_message_survives_whole_and_fails_cut(message in "(?s).*", cut: prop::sample::Index, garbage: Vec<u8>) {
+            let request = Request::RecordIn(DirId { device: 1, inode: 2, born: None }, Trigger::Manual { message: Some(message) });
+            let mut line = Vec::new();
+            send(&mut line, &request).unwrap();
+            prop_assert_eq!(receive::<Request>(line.as_slice()).unwrap(), request);
+            prop_assert!(receive::<Request>(&line[..cut.index(line.len() - 1)]).is_err());
+            prop_assert!(receive::<Request>(garbage.as_slice()).is_err());
+        }
+    }
+}

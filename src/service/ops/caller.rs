@@ -1,0 +1,217 @@
+//! What every request starts from: where it is made, and which project and timeline that means.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use bstr::ByteSlice;
+use parking_lot::Mutex;
+
+use crate::{
+    engine::history::History,
+    model::{RepoPath, RepoPathBuf, Selection, State},
+    platform::{
+        base::{error::problem, paths, text},
+        sys::bytes,
+    },
+    scan::{
+        capture::Observer,
+        project::{Project, Survey},
+        rescue::Rescue,
+    },
+    storage::{
+        settings::{Dirs, StoreKind},
+        timeline::Timeline,
+    },
+};
+
+/// Whoever made a request, and hears of its progress and of what is worth knowing besides the reply.
+pub trait Audience: Observer {
+    fn note(&self, message: &str);
+    fn warn(&self, message: &str);
+}
+
+/// An audience that only collects what it is told, for a face that answers all at once.
+#[derive(Clone, Default)]
+pub struct Remarks(Arc<Mutex<Vec<String>>>);
+
+impl Remarks {
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+impl Observer for Remarks {}
+
+impl Audience for Remarks {
+    fn note(&self, message: &str) {
+        self.0.lock().push(message.to_owned());
+    }
+
+    fn warn(&self, message: &str) {
+        self.note(message);
+    }
+}
+
+pub struct Caller {
+    pub dirs: Dirs,
+    /// Paths in requests are relative to this. It is canonical, and may have been deleted.
+    pub dir: PathBuf,
+    pub audience: Box<dyn Audience + Send>,
+}
+
+impl Caller {
+    /// The project, for a request that must work on a bad day: mistakes in its settings are only warned of.
+    pub fn project(&self) -> Project {
+        let project = Project::around(&self.dirs, &self.dir);
+        project
+            .loaded
+            .problems
+            .iter()
+            .chain(&project.loaded.passed_over)
+            .for_each(|message| self.audience.warn(message));
+        project
+    }
+
+    /// The project, for a request that would do the wrong thing with settings that were misread.
+    pub fn project_with_sound_settings(&self) -> Result<Project> {
+        let project = Project::around(&self.dirs, &self.dir);
+        project.loaded.check()?;
+        project.loaded.passed_over.iter().for_each(|message| self.audience.warn(message));
+        Ok(project)
+    }
+
+    /// Fails if `dir` names nothing, for a request that would otherwise answer for the project around it.
+    pub fn check_dir_exists(&self) -> Result<()> {
+        if self.dir.is_dir() || Project::at(&self.dirs, &self.dir).has_timeline() {
+            return Ok(());
+        }
+        Err(problem(format!("there is no directory at {}", text::path(&self.dir)), "check the path"))
+    }
+
+    /// The snapshots that a request is about: those of `timeline` if it names one, else the project's.
+    pub fn history(&self, project: &Project, timeline: Option<&str>) -> Result<History> {
+        if let Some(id) = timeline {
+            return History::of(&self.timeline(id)?);
+        }
+        let history = History::of_project(project)?;
+        if history.timeline.is_none() && !self.dir.exists() && !project.root.exists() {
+            let shown = text::path(&self.dir);
+            return Err(problem(
+                format!("there is no directory at {shown}, and no snapshot of one"),
+                "`wipsnap projects` lists the projects that have some",
+            ));
+        }
+        self.mention_other_store(project, history.store.kind);
+        Ok(history)
+    }
+
+    /// Paths as the caller gave them, as project paths.
+    pub fn selection(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
+        Ok(with_globs(
+            project,
+            arguments,
+            arguments.iter().map(|argument| self.project_path(project, argument)).collect::<Result<_>>()?,
+        ))
+    }
+
+    /// As [`Self::selection`], but with the paths outside the project that the rescue store knows of.
+    pub fn selection_anywhere(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
+        Ok(with_globs(
+            project,
+            arguments,
+            arguments.iter().map(|argument| self.any_path(project, argument)).collect::<Result<_>>()?,
+        ))
+    }
+
+    pub fn any_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
+        self.project_path(project, argument).or_else(|is_outside| {
+            let spelled = paths::normalized(&self.dir.join(argument));
+            let resolved =
+                spelled.parent().zip(spelled.file_name()).map(|(dir, name)| paths::canonical(dir).join(name));
+            let path = RepoPath::new(bytes::of_path(&resolved.unwrap_or(spelled))).to_owned();
+            let rescue = project.find_timeline()?.map(|timeline| Rescue::of(&timeline));
+            let is_known =
+                rescue.map_or(Ok(None), |it| it.versions_before(&Selection::only(&path), |_| true))?.is_some();
+            if is_known { Ok(path) } else { Err(is_outside) }
+        })
+    }
+
+    pub fn project_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
+        let spelled = paths::normalized(&self.dir.join(argument));
+        // A symlink in the project is a file in its own right, so links are followed only to get there.
+        let resolved = || {
+            spelled.ancestors().collect::<Vec<_>>().into_iter().rev().find_map(|dir| {
+                let inside = paths::canonical(dir).join(spelled.strip_prefix(dir).ok()?);
+                Some(RepoPath::within(&project.root, &paths::normalized(&inside))?.to_owned())
+            })
+        };
+        RepoPath::within(&project.root, &spelled).map(ToOwned::to_owned).or_else(resolved).ok_or_else(|| {
+            let [argument, root] = [argument, &project.root].map(text::path);
+            problem(
+                format!("{argument} is outside the project at {root}"),
+                "paths are relative to the current directory",
+            )
+        })
+    }
+
+    /// The timeline whose id starts with `wanted`.
+    pub fn timeline(&self, wanted: &str) -> Result<Timeline> {
+        const HINT: &str = "`wipsnap projects` lists them";
+        if wanted.is_empty() {
+            return Err(problem("the timeline's id is empty", HINT));
+        }
+        let mut found = Timeline::all(&self.dirs);
+        found.retain(|timeline| timeline.id.to_string().starts_with(wanted));
+        // The same one may have been fetched into several stores.
+        let last_sequence = |timeline: &Timeline| Some(timeline.pins().ok()?.last()?.sequence);
+        found.sort_by_cached_key(|timeline| (timeline.id, std::cmp::Reverse(last_sequence(timeline))));
+        found.dedup_by_key(|timeline| timeline.id);
+        let shown = text::printable(wanted);
+        match found.pop() {
+            Some(only) if found.is_empty() => Ok(only),
+            Some(_) => Err(problem(format!("several timelines' ids start with `{shown}`"), HINT)),
+            None => Err(problem(format!("no timeline has an id that starts with `{shown}`"), HINT)),
+        }
+    }
+
+    /// The disk's state, readable through `history`. A directory that is gone holds nothing.
+    pub(super) fn state_on_disk(&self, project: &Project, history: &History) -> Result<State> {
+        if !project.root.exists() {
+            return Ok(State::empty(history.store.hash));
+        }
+        project.check_capturable()?;
+        Ok(Survey::readable_through(project, &history.objects, &*self.audience)?.state)
+    }
+
+    /// Says so if another directory's snapshots were taken at this path, as in an earlier container.
+    pub(super) fn mention_predecessor(&self, project: &Project, own: Option<&Timeline>) {
+        if let Some(other) = project.predecessor(own) {
+            let command = format!("wipsnap list --timeline {}", other.id.short());
+            self.audience.note(&format!("another directory was recorded at this path; see `{command}`"));
+        }
+    }
+
+    pub(super) fn mention_other_store(&self, project: &Project, kind: StoreKind) {
+        if let Some(count @ 1..) = History::count_in(project, kind.other()) {
+            let (other, snapshots) = (kind.other().name(), text::count(count, "snapshot"));
+            self.audience.note(&format!(
+                "the {other} store also holds {snapshots} of this project; set WIPSNAP_STORE={other} to use it"
+            ));
+        }
+    }
+}
+
+/// An argument with a `*` or `?` is a glob, unless a file has that very name. Brackets alone make none,
+/// since web projects are full of names like `[id].tsx`.
+fn with_globs(project: &Project, arguments: &[PathBuf], paths: Vec<RepoPathBuf>) -> Selection {
+    let mut selection = Selection::default();
+    for (argument, path) in arguments.iter().zip(paths) {
+        let is_glob = bytes::of_path(argument).find_byteset(b"*?").is_some()
+            && path.on_disk(&project.root).symlink_metadata().is_err();
+        if is_glob { &mut selection.globs } else { &mut selection.paths }.push(path);
+    }
+    selection
+}

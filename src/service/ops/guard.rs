@@ -1,0 +1,91 @@
+//! What `hook --guard` stops: a call that would destroy wipsnap's own data, or something that has no copy.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::notice::names;
+use crate::{
+    agents::shell::Reading,
+    model::{Certainty, Danger, Extent, Harm, RepoPath, SkipReason},
+    platform::{base::paths, sys::bytes},
+    scan::{
+        project::Project,
+        rescue::{Gap, Rescue},
+    },
+    storage::{git::Git, store::Store},
+};
+
+/// Why not, if a command reaches the stores or the key to secrets. This needs nothing to have been recorded.
+pub fn threat_to_own_data(project: &Project, reading: &Reading) -> Option<String> {
+    if reading.erases_snapshots {
+        return Some("wipsnap: this would delete snapshots that retention would keep.".to_owned());
+    }
+    let is_destructive = |danger: &&Danger| danger.extent == Extent::All && danger.certainty == Certainty::Certain;
+    let mut destructive = reading.dangers.iter().filter(is_destructive).peekable();
+    destructive.peek()?;
+    let repo_store = project.store().ok().filter(Store::is_guest).map(|store| store.git_dir);
+    let key = project.dirs.key_file().filter(|key| key.exists());
+    let own: Vec<_> =
+        [Some(project.dirs.data.clone()), key].into_iter().flatten().map(|it| paths::canonical(&it)).collect();
+    let trash = own[0].join("trash");
+    let reaches = |danger: &&Danger| {
+        let is_inside = own.iter().any(|it| danger.path.starts_with(it)) && !danger.path.starts_with(&trash);
+        is_inside || own.iter().chain(&repo_store).any(|it| it.starts_with(&danger.path))
+    };
+    let path = RepoPath::new(bytes::of_path(&destructive.find(reaches)?.path)).to_owned();
+    Some(format!(
+        "wipsnap: this would destroy wipsnap's own copies of uncommitted work, by way of {}.",
+        names([&path].into_iter())
+    ))
+}
+
+/// Why not, if the rescue store has tried to save what `dangers` reach, and could not.
+pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option<String>> {
+    let is_certain = |danger: &&Danger| {
+        matches!(danger.harm, Harm::Remove | Harm::Write)
+            && danger.extent != Extent::Unknown
+            && danger.certainty != Certainty::Possible
+    };
+    let dangers: Vec<_> = dangers.iter().filter(is_certain).collect();
+    let Some(timeline) =
+        (!dangers.is_empty() && project.settings().rescue).then(|| project.find_timeline()).transpose()?.flatten()
+    else {
+        return Ok(None);
+    };
+    let rescue = Rescue::of(&timeline);
+    let mut unsaved = BTreeMap::new();
+    for (path, kept) in rescue.catalogue()? {
+        let on_disk = path.on_disk(&project.root);
+        // A secret is left out as that, whether or not it is ignored too.
+        let is_ignored = || {
+            kept.reason == Some(SkipReason::Ignored)
+                || Git::in_dir(&project.root).args(["check-ignore", "-q"]).args([&on_disk]).run().is_ok()
+        };
+        let is_tracked = || {
+            let git = Git::in_dir(on_disk.parent().unwrap_or(&project.root));
+            git.args(["--literal-pathspecs", "ls-files", "--error-unmatch"]).args([&on_disk]).run().is_ok()
+        };
+        let reaches = |danger: &&Danger| {
+            danger.covers(&on_disk)
+                && match danger.certainty {
+                    Certainty::IfTracked => is_tracked(),
+                    Certainty::Certain | Certainty::Possible => danger.extent != Extent::Unignored || !is_ignored(),
+                }
+        };
+        let gap = rescue
+            .check(&kept)
+            .err()
+            .filter(|gap| !matches!(gap, Gap::Unfollowed | Gap::Filtered) && kept.stamp.size > 0);
+        if let Some(gap) = gap.filter(|_| dangers.iter().any(reaches) && on_disk.symlink_metadata().is_ok()) {
+            unsaved.insert(path, gap);
+        }
+    }
+    Ok(unsaved.values().next().map(|gap| {
+        format!(
+            "wipsnap: this would destroy what has no copy: {}. Of the first, {}.",
+            names(unsaved.keys()),
+            gap.explanation()
+        )
+    }))
+}

@@ -1,0 +1,261 @@
+//! Answering an agent's hook: which projects its event concerns, and what to record in each.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    guard::{threat_to_own_data, threat_to_unsaved},
+    notice::notice,
+};
+use crate::{
+    agents::{
+        profiles::{self, Hook, Meaning},
+        shell::{self, Reading, ThisMachine},
+    },
+    model::{Action, Danger, Extent, Harm, RepoPath, Trigger},
+    platform::{
+        base::{fail, log, paths, random_number, text},
+        sys::{bytes, file_clock, signals::ExitTimer},
+    },
+    scan::project::{Project, failures},
+    service::daemon,
+    storage::{
+        git::Repository,
+        settings::{Dirs, LoadedSettings},
+    },
+};
+
+/// Of a call that writes in more folders, only so many are looked up.
+const MAX_FOLDERS: usize = 32;
+const MAX_NOTICES: usize = 3;
+
+/// Where to report a panic, once that is known.
+static PROJECT: OnceLock<Project> = OnceLock::new();
+
+pub struct Request {
+    /// The project, if the hook's command line names it.
+    pub directory: Option<PathBuf>,
+    pub agent: Option<String>,
+    pub event: Option<String>,
+    pub start_watcher: bool,
+    pub tells: bool,
+    pub guards: bool,
+    /// Where the hook was started.
+    pub shell_dir: PathBuf,
+}
+
+impl Request {
+    /// Reads the payload from standard input. Whatever happens, the process ends soon after its deadline.
+    /// Returns what the agent is to be told, if anything.
+    pub fn run(self) -> Result<Option<String>> {
+        std::panic::set_hook(Box::new(|panic| {
+            if let Some(project) = PROJECT.get() {
+                failures::report(project, failures::Source::Hook, &panic.to_string());
+            }
+        }));
+        let (started, started_nanos) = (Instant::now(), file_clock::real_nanos());
+        let dirs = Dirs::from_environment()?;
+        log::to_file(dirs.log_file());
+        let timeout = LoadedSettings::load(&dirs, None).settings.hook_timeout;
+        let exit_timer = ExitTimer::new()?;
+        exit_timer.set(timeout);
+
+        let payload = profiles::read_payload(started + timeout / 2);
+        let hook = profiles::interpret(&payload, self.agent.as_deref(), self.event.as_deref());
+        if matches!(hook.meaning, Meaning::Nothing) {
+            return Ok(None);
+        }
+        let cwd = [&hook.cwd, &self.directory, &hook.workspace].into_iter().flatten().next();
+        let cwd = paths::canonical(&self.shell_dir.join(cwd.map_or(Path::new(""), PathBuf::as_path)));
+
+        let reading = read_call(&hook, &cwd);
+        let projects = self.projects(&dirs, &hook, &reading, &cwd);
+        let guards = self.guards && matches!(hook.action(), Some(Action::BeforeCall(_)));
+        // There is no time to save a whole home directory, and no need if it is not going to be removed.
+        let mut veto = projects.iter().filter(|_| guards).find_map(|project| threat_to_own_data(project, &reading));
+        let reading = if veto.is_some() { Reading { dangers: Vec::new(), ..reading } } else { reading };
+        let mut notices = Vec::new();
+        for project in &projects {
+            let timeout = project.settings().hook_timeout;
+            exit_timer.set(timeout.saturating_sub(started.elapsed()));
+            PROJECT.get_or_init(|| project.clone());
+            fail::point("hook");
+            let mut trigger = trigger(&hook, project, &cwd, started_nanos.saturating_add(timeout.as_nanos() as i64))?;
+            if let Trigger::Agent(event) = &mut trigger
+                && let Action::BeforeCall(call) | Action::AfterCall(call) = &mut event.action
+            {
+                call.discards_with_git = reading.discards_with_git;
+                call.runs_git =
+                    matches!(&hook.meaning, Meaning::Event { command: Some(command), .. } if command.contains("git"));
+                event.tells = self.tells;
+                if matches!(event.action, Action::BeforeCall(_)) {
+                    event.dangers = dangers_for(project, &projects, &reading.dangers);
+                }
+            }
+            let is_harmless = daemon::record_for_hook(project, &trigger, started + timeout, self.start_watcher);
+            if let Trigger::Agent(event) = &trigger {
+                wait_for_own_copies(project, &event.dangers, started + timeout);
+                if guards && veto.is_none() && started.elapsed() < timeout {
+                    veto = threat_to_unsaved(project, &event.dangers).unwrap_or_default();
+                }
+                let is_cleared = matches!(event.action, Action::AfterCall(_)) && is_harmless;
+                if self.tells && !is_cleared {
+                    notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
+                }
+            }
+            for worktree in worktrees_in_danger(&hook, project, &reading.dangers) {
+                daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
+            }
+        }
+        notices.truncate(MAX_NOTICES);
+        let notice = (!notices.is_empty()).then(|| hook.notice(&notices.join("\n")));
+        Ok(veto.map(|reason| hook.veto(&reason)).or(notice))
+    }
+
+    /// The project that the event is about. A turn's end also concerns the one that the agent started in.
+    fn projects(&self, dirs: &Dirs, hook: &Hook, reading: &Reading, cwd: &Path) -> Vec<Project> {
+        let shell_dir = &self.shell_dir;
+        if let Some(directory) = &self.directory {
+            return vec![Project::around(dirs, &shell_dir.join(directory))];
+        }
+        let workspace = || hook.workspace.as_ref().map(|workspace| Project::around(dirs, &shell_dir.join(workspace)));
+        // An agent that does `cd /tmp` has not made that its project.
+        let earlier = || {
+            Project::claiming(dirs, shell_dir)
+                .filter(|project| project.has_timeline() && hook.action() != Some(&Action::SessionStart))
+        };
+        let here =
+            Project::claiming(dirs, cwd).or_else(workspace).or_else(earlier).unwrap_or_else(|| Project::at(dirs, cwd));
+        match &hook.meaning {
+            Meaning::Event { targets: Some(targets), .. } => {
+                let folders: BTreeSet<_> =
+                    targets.iter().filter_map(|it| Some(cwd.join(it).parent()?.to_owned())).collect();
+                let owner = |folder: &PathBuf| other_project(&here, folder, true).unwrap_or_else(|| here.clone());
+                distinct(folders.iter().take(MAX_FOLDERS).map(owner))
+            }
+            Meaning::Event { command: Some(_), .. } => {
+                let entered = reading.entered.iter().filter_map(|dir| other_project(&here, dir, true));
+                let away = reading.mentioned.iter().filter(|path| !path.starts_with(&here.root));
+                let mentioned = away.filter_map(|path| other_project(&here, path, false));
+                distinct([here.clone()].into_iter().chain(entered).chain(mentioned))
+            }
+            _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SomeTurnEnd | Action::SessionEnd)) => {
+                let started_in = workspace().filter(|other| other.root != here.root && other.has_timeline());
+                std::iter::once(here).chain(started_in).collect()
+            }
+            _ => vec![here],
+        }
+    }
+}
+
+/// A store's borrowed packs survive their deletion from `.git`, but not a write into them.
+fn wait_for_own_copies(project: &Project, dangers: &[Danger], deadline: Instant) {
+    let mut writes =
+        dangers.iter().filter(|it| matches!(it.harm, Harm::Write | Harm::Edit) && it.extent != Extent::Unknown);
+    let may_be_a_pack =
+        |it: &Danger| it.path.extension().is_some_and(|suffix| suffix == "pack" || suffix == "idx") || it.path.is_dir();
+    if !writes.any(may_be_a_pack) {
+        return;
+    }
+    while project.store().is_ok_and(|store| store.is_borrowing()) {
+        if Instant::now() >= deadline {
+            return failures::report_late_hook(project);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// What a call declares or its command names, with each path as it really is.
+fn read_call(hook: &Hook, cwd: &Path) -> Reading {
+    let mut reading = match &hook.meaning {
+        Meaning::Event { targets: Some(targets), .. } => {
+            let replaces =
+                matches!(hook.action(), Some(Action::BeforeCall(call)) if profiles::replaces_whole_files(&call.tool));
+            let harm = if replaces { Harm::Write } else { Harm::Edit };
+            let dangers = targets.iter().map(|target| Danger::new(cwd.join(target), harm.clone())).collect();
+            Reading { dangers, ..Reading::default() }
+        }
+        Meaning::Event { command: Some(command), .. } => shell::read(command, cwd, &ThisMachine),
+        _ => Reading::default(),
+    };
+    for Danger { path, harm, .. } in &mut reading.dangers {
+        // Only removing a symlink by its own name leaves alone what it leads to.
+        let is_itself = matches!(harm, Harm::Remove | Harm::Move(_)) && !bytes::of_path(path).ends_with(b"/");
+        *path = match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) if is_itself => paths::canonical(parent).join(name),
+            _ => paths::canonical(path),
+        };
+    }
+    reading
+}
+
+/// The dangers that are `project`'s to guard against. What lies in none of `all` falls to the first.
+fn dangers_for(project: &Project, all: &[Project], dangers: &[Danger]) -> Vec<Danger> {
+    let is_its_own = |danger: &&Danger| {
+        // A whole project that is removed is missed in the one where that was done, too.
+        let holds = |it: &&Project| {
+            danger.path.starts_with(&it.root) && (danger.path != it.root || danger.extent != Extent::All)
+        };
+        let innermost = all.iter().filter(holds).max_by_key(|it| it.root.as_os_str().len());
+        project.root.starts_with(&danger.path) || innermost.or(all.first()).is_some_and(|it| it.root == project.root)
+    };
+    dangers.iter().filter(is_its_own).cloned().collect()
+}
+
+/// The project other than `here` that holds `path`, if it is one to record. A repository that has no
+/// timeline yet gets one only if the call `works_there`.
+fn other_project(here: &Project, path: &Path, works_there: bool) -> Option<Project> {
+    let path = paths::canonical(path);
+    let other = (path != here.root).then(|| Project::claiming(&here.dirs, &path))??;
+    let is_wanted = other.has_timeline() || other.repository().is_some_and(|it| works_there || it.is_linked_worktree());
+    (other.root != here.root && other.root.is_dir() && !other.is_refused() && is_wanted).then_some(other)
+}
+
+fn distinct(projects: impl Iterator<Item = Project>) -> Vec<Project> {
+    let mut roots = BTreeSet::new();
+    projects.filter(|project| roots.insert(project.root.clone())).collect()
+}
+
+/// The repository's other worktrees that a command which is about to run may delete.
+fn worktrees_in_danger(hook: &Hook, project: &Project, dangers: &[Danger]) -> Vec<PathBuf> {
+    let Some(Action::BeforeCall(call)) = hook.action() else { return Vec::new() };
+    let folders: Vec<_> = dangers.iter().filter(|danger| danger.harm == Harm::Remove && danger.path.is_dir()).collect();
+    // Git also takes a worktree by the last part of its name.
+    let removes_by_name = call.subject.contains("worktree remove");
+    let repository = (removes_by_name || !folders.is_empty()).then(|| project.repository()).flatten();
+    let is_named = |top: &Path| top.file_name().is_some_and(|name| call.subject.contains(&*name.to_string_lossy()));
+    let is_in_danger =
+        |top: &PathBuf| folders.iter().any(|danger| danger.covers(top)) || (removes_by_name && is_named(top));
+    repository.iter().flat_map(Repository::worktrees).filter(|top| *top != project.root && is_in_danger(top)).collect()
+}
+
+fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<Trigger> {
+    let Meaning::Event { event, targets, .. } = &hook.meaning else { return Ok(Trigger::Idle) };
+    let mut event = event.clone();
+    (event.nonce, event.deadline) = (random_number()?, deadline);
+    match (&mut event.action, targets) {
+        (Action::Prompt(prompt), _) if !project.settings().record_prompts => *prompt = None,
+        (Action::BeforeCall(call) | Action::AfterCall(call), Some(targets)) => {
+            let inside = |path: PathBuf| RepoPath::within(&project.root, &path).map(ToOwned::to_owned);
+            let followed = |target: &PathBuf| inside(paths::canonical(&cwd.join(target)));
+            // A write may replace a symlink or go through it.
+            let itself =
+                |target: &PathBuf| inside(paths::canonical(cwd.join(target).parent()?).join(target.file_name()?));
+            let names = targets
+                .iter()
+                .map(|target| itself(target).unwrap_or_else(|| RepoPath::new(bytes::of_path(target)).to_owned()));
+            call.subject = format!("[{}] {}", call.tool, text::first_and_more(names).unwrap_or_default());
+            let declared: BTreeSet<_> =
+                targets.iter().flat_map(|target| [itself(target), followed(target)]).flatten().collect();
+            call.targets = Some(declared.into_iter().collect());
+        }
+        _ => {}
+    }
+    Ok(Trigger::Agent(event))
+}

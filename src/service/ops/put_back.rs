@@ -1,0 +1,229 @@
+//! Putting files back: restore, undo and recover.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{
+    caller::Caller,
+    elsewhere::{check_store_survives, removed_worktrees},
+    json,
+    round_trip::mention_unfinished,
+};
+use crate::{
+    engine::{
+        history::{History, Hunk},
+        loss::Unsaved,
+        restore::{self, Conclusion, Refusal, RefusalReason, Steps, Undoing, Wanted},
+    },
+    model::{Oid, RepoPathBuf},
+    platform::base::text,
+    scan::project::Project,
+    service::daemon,
+};
+
+pub struct Restore {
+    pub id: String,
+    pub timeline: Option<String>,
+    pub paths: Vec<PathBuf>,
+    /// Captured files that the snapshot lacks are removed.
+    pub exact: bool,
+    /// Git's index is restored, and no file.
+    pub staged: bool,
+    pub options: restore::Options,
+}
+
+pub struct Undo {
+    pub steps: Steps,
+    pub paths: Vec<PathBuf>,
+    /// Only these, from [`Undo::hunks`].
+    pub hunks: Option<Vec<Hunk>>,
+    /// What overlaps a later edit gets conflict markers.
+    pub merge: bool,
+    pub dry_run: bool,
+    /// The fingerprint of a dry run, which the plan must still have.
+    pub expected: Option<u64>,
+}
+
+pub struct Recover {
+    /// The first may be a loss's id. A word that names a lost or existing path is a path.
+    pub words: Vec<PathBuf>,
+    pub dry_run: bool,
+    pub expected: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Reply {
+    /// The snapshot that records this. Undoing it takes this back.
+    pub id: Option<Oid>,
+    pub from: Option<Oid>,
+    #[serde(serialize_with = "json::names")]
+    pub written: Vec<RepoPathBuf>,
+    #[serde(serialize_with = "json::names")]
+    pub removed: Vec<RepoPathBuf>,
+    /// The repositories, refs and stashes that came back.
+    #[serde(serialize_with = "json::names")]
+    pub git: Vec<RepoPathBuf>,
+    #[serde(serialize_with = "json::names")]
+    pub staged: Vec<RepoPathBuf>,
+    pub refused: Vec<Refused>,
+    #[serde(serialize_with = "json::names")]
+    pub recovered: Vec<RepoPathBuf>,
+    #[serde(serialize_with = "json::names")]
+    pub trashed: Vec<RepoPathBuf>,
+    #[serde(serialize_with = "json::optional_lossy")]
+    pub trash: Option<PathBuf>,
+    pub unrecoverable: Vec<Unrecoverable>,
+    /// The files that got conflict markers.
+    #[serde(serialize_with = "json::names")]
+    pub conflicts: Vec<RepoPathBuf>,
+    #[serde(skip)]
+    pub patch: Vec<u8>,
+    #[serde(skip)]
+    pub fingerprint: Option<u64>,
+    #[serde(skip)]
+    pub conclusion: Conclusion,
+    #[serde(skip)]
+    pub project: Project,
+}
+
+#[derive(Serialize)]
+pub struct Refused {
+    #[serde(flatten, serialize_with = "json::path")]
+    pub path: RepoPathBuf,
+    #[serde(serialize_with = "json::display")]
+    pub reason: RefusalReason,
+    pub detail: String,
+    #[serde(skip)]
+    pub can_be_forced: bool,
+}
+
+#[derive(Serialize)]
+pub struct Unrecoverable {
+    #[serde(flatten, serialize_with = "json::path")]
+    pub path: RepoPathBuf,
+    pub reason: &'static str,
+    pub detail: &'static str,
+}
+
+impl From<&Unsaved> for Unrecoverable {
+    fn from(unsaved: &Unsaved) -> Self {
+        Self { path: unsaved.path.clone(), reason: unsaved.reason_name(), detail: unsaved.explanation() }
+    }
+}
+
+impl Reply {
+    fn has_found_a_loss(&self) -> bool {
+        !(self.written.is_empty() && self.git.is_empty() && self.refused.is_empty() && self.unrecoverable.is_empty())
+    }
+}
+
+impl Restore {
+    pub fn run(self, caller: &Caller) -> Result<Reply> {
+        let project = caller.project();
+        let timeline = self.timeline.map(|id| caller.timeline(&id)).transpose()?;
+        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let request = match self.staged {
+            true => restore::Request::Index { id: self.id, selection },
+            false => restore::Request::Restore { id: self.id, timeline, selection, exact: self.exact },
+        };
+        carry_out(caller, project, request, &self.options)
+    }
+}
+
+impl Undo {
+    /// All of `steps`, for real.
+    pub fn of(steps: Steps) -> Self {
+        Self { steps, paths: Vec::new(), hunks: None, merge: false, dry_run: false, expected: None }
+    }
+
+    /// The hunks that there are to pick from, with the history that they can be read through.
+    pub fn hunks(&mut self, caller: &Caller) -> Result<(History, Vec<Hunk>)> {
+        let project = caller.project();
+        // A snapshot that is taken while they are picked must not change which step is meant.
+        let history = History::of_project(&project)?;
+        if let ([step], Steps::Next | Steps::One(_)) = (self.steps.resolve(&history)?.as_slice(), &self.steps) {
+            self.steps = Steps::One(step.id.to_string());
+        }
+        restore::hunks_left(&project, self.steps.clone(), &caller.selection(&project, &self.paths)?, &*caller.audience)
+    }
+
+    pub fn run(self, caller: &Caller) -> Result<Reply> {
+        let project = caller.project();
+        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let undoing = Undoing { steps: self.steps, selection, hunks: self.hunks, marks_conflicts: self.merge };
+        let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
+        carry_out(caller, project, restore::Request::Undo(undoing), &options)
+    }
+}
+
+impl Recover {
+    pub fn run(self, caller: &Caller) -> Result<Reply> {
+        let project = caller.project();
+        caller.mention_predecessor(&project, project.find_timeline()?.as_ref());
+        let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
+        let recover = |project, wanted| carry_out(caller, project, restore::Request::Recover(wanted), &options);
+        let own = self.wanted(caller, &project).and_then(|wanted| recover(project.clone(), wanted));
+        if !own.as_ref().is_ok_and(Reply::has_found_a_loss)
+            && let Ok(history) = History::of_project(&project)
+        {
+            mention_unfinished(caller, &history);
+        }
+        if !self.words.is_empty() || own.as_ref().map_or(project.has_timeline(), Reply::has_found_a_loss) {
+            return own;
+        }
+        check_store_survives(&project)?;
+        let Some(removed) = removed_worktrees(&project, &project.store()?).into_iter().next() else { return own };
+        caller.audience.note(&format!("what is lost went with the worktree {}", text::path(&removed.project)));
+        recover(Project::at(&caller.dirs, &removed.project), Wanted::default())
+    }
+
+    fn wanted(&self, caller: &Caller, project: &Project) -> Result<Wanted> {
+        if let [first, rest @ ..] = self.words.as_slice()
+            && caller.dir.join(first).symlink_metadata().is_err()
+            && let Some(word) = first.to_str()
+            && let Ok(snapshot) = History::of_project(project)?.resolve(word)
+        {
+            let id = Some((snapshot.id, caller.project_path(project, first).ok()));
+            return Ok(Wanted { id, selection: caller.selection_anywhere(project, rest)? });
+        }
+        Ok(Wanted { id: None, selection: caller.selection_anywhere(project, &self.words)? })
+    }
+}
+
+fn carry_out(
+    caller: &Caller,
+    project: Project,
+    request: restore::Request,
+    options: &restore::Options,
+) -> Result<Reply> {
+    caller.mention_other_store(&project, project.store()?.kind);
+    daemon::secure_held_files(&project);
+    let report = restore::run(&project, request, options, &*caller.audience)?;
+    let refused = |Refusal { path, reason, detail, can_be_forced }| Refused { path, reason, detail, can_be_forced };
+    Ok(Reply {
+        id: report.recorded,
+        from: report.conclusion.source.as_ref().map(|source| source.id),
+        written: report.written,
+        removed: report.removed,
+        git: report.in_git,
+        staged: report.staged,
+        refused: report.refused.into_iter().map(refused).collect(),
+        recovered: report.conclusion.recovered.iter().cloned().collect(),
+        trashed: report.trashed,
+        conflicts: report.conclusion.marked.iter().cloned().collect(),
+        patch: report.patch,
+        fingerprint: report.fingerprint,
+        trash: report.trash,
+        unrecoverable: report
+            .conclusion
+            .unrecoverable
+            .iter()
+            .chain(&report.conclusion.left_out)
+            .map(Into::into)
+            .collect(),
+        conclusion: report.conclusion,
+        project,
+    })
+}

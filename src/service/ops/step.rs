@@ -1,0 +1,120 @@
+//! A snapshot and its changes, as replies show them.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::json;
+use crate::{
+    engine::history::{Change, Stat},
+    model::{CallId, Kind, Oid, RepoPath, RepoPathBuf, SessionId, SkipReason, Snapshot, TurnId},
+};
+
+/// A snapshot with its figures.
+pub struct Step {
+    pub snapshot: Snapshot,
+    /// `None` if it is damaged.
+    pub stat: Option<Stat>,
+    pub lost_files: usize,
+}
+
+/// One file's change with its figures.
+pub struct CountedChange {
+    pub change: Change,
+    pub stat: Stat,
+}
+
+#[derive(Serialize)]
+struct StepFields<'a> {
+    id: Oid,
+    time: Timestamp,
+    kind: Kind,
+    subject: &'a str,
+    branch: Option<Cow<'a, str>>,
+    head: Option<Oid>,
+    files_changed: Option<usize>,
+    added: Option<usize>,
+    removed: Option<usize>,
+    agent: Option<&'a str>,
+    model: Option<&'a str>,
+    session: Option<&'a SessionId>,
+    turn: Option<&'a TurnId>,
+    prompt: Option<&'a str>,
+    tool: Option<&'a str>,
+    call: Option<&'a CallId>,
+    approximate: Option<bool>,
+    loss: bool,
+    undoes: Option<&'a Oid>,
+    unit: Option<&'a str>,
+    name: Option<&'a str>,
+    auto: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct ChangeFields<'a> {
+    #[serde(flatten, serialize_with = "json::path")]
+    path: &'a RepoPath,
+    #[serde(flatten, serialize_with = "json::old_path")]
+    old_path: &'a Option<RepoPathBuf>,
+    status: &'static str,
+    added: usize,
+    removed: usize,
+    binary: bool,
+    concurrent: bool,
+    shared: bool,
+    reason: Option<SkipReason>,
+}
+
+impl Serialize for Step {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { snapshot, stat, lost_files } = self;
+        let (call, checkpoint) = (snapshot.call(), snapshot.checkpoint());
+        let fields = StepFields {
+            id: snapshot.id,
+            time: snapshot.time,
+            kind: snapshot.kind(),
+            subject: &snapshot.subject,
+            branch: snapshot.branch().map(|branch| branch.to_str_lossy()),
+            head: snapshot.head(),
+            files_changed: stat.map(|stat| stat.files),
+            added: stat.map(|stat| stat.added),
+            removed: stat.map(|stat| stat.removed),
+            agent: snapshot.author().map(|author| author.agent.as_str()),
+            model: snapshot.author().and_then(|author| author.model.as_deref()),
+            session: snapshot.session(),
+            turn: snapshot.turn(),
+            prompt: snapshot.prompt(),
+            tool: call.map(|call| call.tool.as_str()),
+            call: call.and_then(|call| call.id.as_ref()),
+            approximate: call.map(|call| call.is_approximate),
+            loss: *lost_files > 0,
+            undoes: snapshot.undoes().first(),
+            unit: checkpoint.map(|checkpoint| checkpoint.unit.as_str()),
+            name: checkpoint.map(|checkpoint| checkpoint.name.as_str()),
+            auto: checkpoint.map(|checkpoint| checkpoint.auto),
+        };
+        fields.serialize(serializer)
+    }
+}
+
+impl Serialize for CountedChange {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { change, stat } = self;
+        let was_skipped = change.before.skip_reason().filter(|_| change.after.file().is_none());
+        let fields = ChangeFields {
+            path: &change.path,
+            old_path: &change.old_path,
+            status: change.status().name(),
+            added: stat.added,
+            removed: stat.removed,
+            binary: stat.binary,
+            concurrent: change.concurrent,
+            shared: change.shared,
+            reason: change.after.skip_reason().or(was_skipped),
+        };
+        fields.serialize(serializer)
+    }
+}

@@ -1,0 +1,207 @@
+//! Finding a worktree's git directory and reading its refs.
+//!
+//! gix reads the files that point to other files. Its repository and ref store are not used, since they fail
+//! on a bad configuration, a damaged line of `packed-refs` or a half-deleted `.git`, when snapshots matter most.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use bstr::{BStr, BString, ByteSlice};
+use gix::config::{File as Config, Source};
+
+use super::command::Git;
+use crate::{
+    model::{HashKind, Head, ObjectKind, Oid},
+    platform::{
+        base::{files, paths},
+        sys::{bytes, stamp::Stamp},
+    },
+    storage::objects::Objects,
+};
+
+/// Git follows no longer chain of symbolic refs.
+const MAX_SYMBOLIC_DEPTH: usize = 5;
+
+/// The git repository of one worktree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repository {
+    /// Holds this worktree's `HEAD` and index.
+    pub git_dir: PathBuf,
+    /// Holds the objects and refs that all worktrees share.
+    pub common_dir: PathBuf,
+}
+
+impl Repository {
+    /// The repository whose worktree has its top at `dir`.
+    pub fn at(dir: &Path) -> Option<Self> {
+        let dot_git = dir.join(".git");
+        let git_dir = if fs::metadata(&dot_git).ok()?.is_dir() {
+            dot_git
+        } else {
+            paths::normalized(&dir.join(gix::discover::parse::gitdir(&read_line(&dot_git)?).ok()?))
+        };
+        git_dir.join("HEAD").symlink_metadata().ok()?;
+        let common_dir = match read_line(&git_dir.join("commondir")) {
+            Some(common) => paths::canonical(&git_dir.join(bytes::as_path(&common))),
+            None => git_dir.clone(),
+        };
+        Some(Self { git_dir, common_dir })
+    }
+
+    /// The repository in `common_dir`, as its main worktree sees it, if it is still there.
+    pub fn in_git_dir(common_dir: &Path) -> Option<Self> {
+        common_dir.join("HEAD").exists().then(|| Self::with_git_dir(common_dir.to_owned()))
+    }
+
+    /// As [`Self::in_git_dir`], whether or not it is there.
+    pub fn with_git_dir(common_dir: PathBuf) -> Self {
+        Self { git_dir: common_dir.clone(), common_dir }
+    }
+
+    /// Whether a git command wrote `content` to the file with this stamp, and not a person: git had the
+    /// content before, and has written its index since.
+    pub fn checked_out(&self, content: &[u8], file: Stamp) -> bool {
+        let Ok(id) = Oid::of(self.hash_kind(), ObjectKind::Blob, content) else { return false };
+        let is_not_older = |path: PathBuf| Stamp::at(&path).is_some_and(|stamp| stamp.mtime >= file.mtime);
+        let objects = self.objects();
+        let was_added_since = objects.written_at(id).is_some_and(|written| written >= file.mtime);
+        let has_run = is_not_older(self.git_dir.join("index")) || self.git_dir.join("index.lock").exists();
+        has_run && !was_added_since && objects.contains(id)
+    }
+
+    pub fn objects(&self) -> Objects {
+        Objects::at(self.common_dir.join("objects"), self.hash_kind())
+    }
+
+    /// The present tip of the branch that was checked out `before`, if another is `now`.
+    pub fn tip_if_left(&self, before: &Head, now: &Head) -> Option<Oid> {
+        let left = before.branch.as_ref().filter(|branch| now.branch.as_ref() != Some(branch))?;
+        self.resolve([b"refs/heads/", left.as_slice()].concat().as_bstr())
+    }
+
+    pub fn is_linked_worktree(&self) -> bool {
+        self.git_dir != self.common_dir
+    }
+
+    /// The path that stands for the whole repository: its main worktree, else its git directory.
+    pub fn anchor(&self) -> &Path {
+        match self.common_dir.parent() {
+            Some(main_worktree) if self.common_dir.ends_with(".git") => main_worktree,
+            _ => &self.common_dir,
+        }
+    }
+
+    /// The tops of all worktrees that exist.
+    pub fn worktrees(&self) -> Vec<PathBuf> {
+        let linked = files::children(&self.common_dir.join("worktrees")).into_iter().filter_map(|admin| {
+            // `git worktree add` holds a lock until the checkout, which ends by writing the index, is complete.
+            if admin.join("locked").exists() && !admin.join("index").exists() {
+                return None;
+            }
+            admin.join(bytes::as_path(&read_line(&admin.join("gitdir"))?)).parent()?.canonicalize().ok()
+        });
+        std::iter::once(self.anchor().to_owned()).chain(linked).filter(|top| Self::at(top).is_some()).collect()
+    }
+
+    pub fn uses_reftable(&self) -> bool {
+        self.common_dir.join("reftable").is_dir()
+    }
+
+    pub fn hash_kind(&self) -> HashKind {
+        let config = Config::from_path_no_includes(self.common_dir.join("config"), Source::Local);
+        match config.ok().and_then(|config| config.string("extensions.objectFormat")) {
+            Some(format) if format.eq_ignore_ascii_case(b"sha256") => HashKind::Sha256,
+            _ => HashKind::Sha1,
+        }
+    }
+
+    pub fn head(&self) -> Head {
+        let line = read_line(&self.git_dir.join("HEAD")).unwrap_or_default();
+        let Some(name) = line.strip_prefix(b"ref: ") else {
+            return Head { branch: None, commit: Oid::from_hex(&line) };
+        };
+        // A reftable repository's `HEAD` file is a decoy, and only git reads the real one.
+        if name == b"refs/heads/.invalid" {
+            return Head {
+                branch: self.ask_git(&["symbolic-ref", "--short", "HEAD"]),
+                commit: self.resolve("HEAD".into()),
+            };
+        }
+        let name = self.follow_symbolic(name.as_bstr());
+        Head { branch: name.strip_prefix(b"refs/heads/").map(BString::from), commit: self.resolve(name.as_bstr()) }
+    }
+
+    /// The ref that `name` stands for, which is itself unless it is symbolic.
+    fn follow_symbolic(&self, name: &BStr) -> BString {
+        let target = |name: &BString| {
+            let line = read_line(&self.common_dir.join(bytes::as_path(name))).filter(|_| name != "HEAD")?;
+            line.strip_prefix(b"ref: ").map(BString::from)
+        };
+        std::iter::successors(Some(name.to_owned()), target).take(MAX_SYMBOLIC_DEPTH).last().unwrap_or_default()
+    }
+
+    /// The commit that the ref with this full name points at.
+    pub fn resolve(&self, name: &BStr) -> Option<Oid> {
+        if let Some(line) = read_line(&self.common_dir.join(bytes::as_path(name))).filter(|_| name != "HEAD") {
+            return Oid::from_hex(&line);
+        }
+        if self.uses_reftable() {
+            return Oid::from_hex(&self.ask_git(&["rev-parse", "--verify", "--quiet", name.to_str().ok()?])?);
+        }
+        let packed = fs::read(self.common_dir.join("packed-refs")).ok()?;
+        read_packed_refs(&packed, name).find(|(found, _)| *found == name).map(|(_, id)| id)
+    }
+
+    /// The refs beneath `prefix`, which ends in a slash.
+    pub fn refs(&self, prefix: &str) -> Vec<(BString, Oid)> {
+        if self.uses_reftable() {
+            let listed =
+                self.ask_git(&["for-each-ref", "--format=%(objectname) %(refname)", prefix]).unwrap_or_default();
+            return read_packed_refs(&listed, prefix).map(|(name, id)| (name.into(), id)).collect();
+        }
+        let mut refs: std::collections::BTreeMap<_, _> = files::descendants(&self.common_dir.join(prefix))
+            .filter_map(|entry| {
+                let name = bytes::of_path(entry.path().strip_prefix(&self.common_dir).ok()?).to_owned();
+                Some((name, Oid::from_hex(&read_line(entry.path())?)?))
+            })
+            .collect();
+        let packed = fs::read(self.common_dir.join("packed-refs")).unwrap_or_default();
+        for (name, id) in read_packed_refs(&packed, prefix) {
+            refs.entry(name.into()).or_insert(id);
+        }
+        refs.into_iter().collect()
+    }
+
+    /// The commit of every stash entry.
+    pub fn stashes(&self) -> Vec<Oid> {
+        if self.uses_reftable() {
+            let listed = self.ask_git(&["rev-list", "--walk-reflogs", "refs/stash"]).unwrap_or_default();
+            return listed.lines().filter_map(Oid::from_hex).collect();
+        }
+        let log = fs::read(self.common_dir.join("logs/refs/stash")).unwrap_or_default();
+        log.lines().filter_map(|line| Oid::from_hex(line.split_str(" ").nth(1)?)).collect()
+    }
+
+    fn ask_git(&self, args: &[&str]) -> Option<BString> {
+        Some(Git::local(&self.git_dir).args(args).run().ok()?.trim_end().into())
+    }
+}
+
+/// The refs beneath `prefix` in a `packed-refs` file. A damaged line costs only its own ref.
+pub fn read_packed_refs<'a>(
+    packed: &'a [u8],
+    prefix: &'a (impl AsRef<[u8]> + ?Sized),
+) -> impl Iterator<Item = (&'a BStr, Oid)> {
+    // A store that many worktrees share has far more refs than any one of them asks for.
+    packed.find_iter(prefix).filter_map(|start| {
+        let id = packed[..start].strip_suffix(b" ")?;
+        let id = &id[id.rfind_byte(b'\n').map_or(0, |end| end + 1)..];
+        Some((packed[start..].lines().next()?.as_bstr(), Oid::from_hex(id)?))
+    })
+}
+
+fn read_line(path: &Path) -> Option<BString> {
+    Some(files::read_limited(path, 8192).ok()?.lines().next()?.into())
+}

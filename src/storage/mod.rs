@@ -1,0 +1,7 @@
+//! What is on the disk: wipsnap's stores and settings, and the user's repository.
+
+pub mod git;
+pub mod objects;
+pub mod settings;
+pub mod store;
+pub mod timeline;

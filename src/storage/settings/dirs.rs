@@ -1,0 +1,76 @@
+//! Where wipsnap's own files live.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::platform::base::{
+    error::problem,
+    files,
+    paths::{self, from_variable, user_home},
+    scratch,
+};
+
+/// All that wipsnap keeps at the top of `$WIPSNAP_HOME`.
+pub const OWN_ENTRIES: [&str; 12] = [
+    "stores",
+    "rescue",
+    "projects",
+    "failures",
+    "trash",
+    "installed",
+    "logs",
+    "lock",
+    "maintained",
+    "deletions",
+    "deletions.old",
+    scratch::FOLDER,
+];
+
+/// The folders that the environment assigns to wipsnap. They follow XDG on macOS too.
+#[derive(Clone)]
+pub struct Dirs {
+    /// `$WIPSNAP_HOME`: every store, canonical.
+    pub data: PathBuf,
+    pub settings_file: Option<PathBuf>,
+    /// A second place for reports of failures, for when `data` cannot be written.
+    pub state: Option<PathBuf>,
+}
+
+impl Dirs {
+    pub fn from_environment() -> Result<Self> {
+        let data = from_variable("WIPSNAP_HOME").or_else(|| xdg("XDG_DATA_HOME", ".local/share")).ok_or_else(|| {
+            problem("there is no home directory to keep snapshots in", "set WIPSNAP_HOME to a folder of your own")
+        })?;
+        Ok(Self {
+            data: paths::canonical(&std::path::absolute(data)?),
+            settings_file: xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("config.toml")),
+            state: xdg("XDG_STATE_HOME", ".local/state"),
+        })
+    }
+
+    /// Where hooks and other processes in the background write their log.
+    pub fn log_file(&self) -> PathBuf {
+        self.data.join("logs/wipsnap.log")
+    }
+
+    /// The key to kept secrets. It has no place if that would be beside them.
+    pub fn key_file(&self) -> Option<PathBuf> {
+        Some(self.state.as_ref()?.join("secrets.key")).filter(|file| !paths::canonical(file).starts_with(&self.data))
+    }
+
+    /// Creates the folder `name` in `$WIPSNAP_HOME`, where `git clean` without `-x` leaves it alone.
+    pub fn create(&self, name: &str) -> Result<PathBuf> {
+        let dir = self.data.join(name);
+        files::create_private_dir(&dir)?;
+        let is_own = |path: &PathBuf| OWN_ENTRIES.iter().any(|own| path.ends_with(own));
+        // A folder that the user shares with us is not ours to hide.
+        files::hide_from_git(if files::children(&self.data).iter().all(is_own) { &self.data } else { &dir })?;
+        Ok(dir)
+    }
+}
+
+fn xdg(name: &str, default: impl AsRef<Path>) -> Option<PathBuf> {
+    let base = from_variable(name).filter(|dir| dir.is_absolute()).or_else(|| Some(user_home()?.join(default)))?;
+    Some(base.join("wipsnap"))
+}

@@ -1,0 +1,154 @@
+//! Listing a store's refs, damaged ones included.
+//!
+//! gix's ref store stops at a damaged line of `packed-refs`. Here damage costs one ref and is seen, which
+//! deleting relies on, and the newest refs are found by bisection without reading the rest.
+
+use std::{
+    fs::{self, File},
+    io,
+    ops::Range,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use bstr::ByteSlice;
+
+use super::Store;
+use crate::{
+    model::Oid,
+    platform::{base::error::IfPresent, sys::file::FileAt},
+    storage::git::read_packed_refs,
+};
+
+pub const SNAPSHOT_REFS: &str = "refs/wip-snapshots/";
+pub const CHECKPOINT_REFS: &str = "refs/wip-checkpoints/";
+
+#[derive(Clone, Debug)]
+pub struct Ref {
+    pub name: String,
+    /// `None` if the ref's file is damaged.
+    pub target: Option<Oid>,
+}
+
+impl Store {
+    /// The refs beneath any of `prefixes`, which end in a slash, sorted by name.
+    ///
+    /// Unlike a project's refs, these decide what is deleted, so one that cannot be read is an error.
+    pub fn refs(&self, prefixes: &[&str]) -> Result<Vec<Ref>> {
+        self.refs_from(prefixes, None)
+    }
+
+    /// As [`Self::refs`], without reading those whose names beneath the prefix sort before `first`.
+    pub fn refs_from(&self, prefixes: &[&str], first: Option<&str>) -> Result<Vec<Ref>> {
+        let first_in = |prefix| format!("{prefix}{}", first.unwrap_or_default());
+        // Loose refs come first: packing writes `packed-refs` before it removes them.
+        let mut refs = Vec::new();
+        for prefix in prefixes {
+            self.loose_refs(prefix, &first_in(prefix), &mut refs)
+                .with_context(|| format!("cannot list the refs in {}", self.git_dir.display()))?;
+        }
+        let path = self.git_dir.join("packed-refs");
+        // A full listing does not rely on the order of the lines, which may be damaged.
+        let packed = first.map_or_else(|| fs::read(&path), |first| packed_lines_from(&path, prefixes, first));
+        let packed =
+            packed.if_present().with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
+        for prefix in prefixes {
+            let first = first_in(prefix);
+            refs.extend(
+                read_packed_refs(&packed, prefix)
+                    .filter(|(name, _)| **name >= first)
+                    .map(|(name, id)| Ref { name: name.to_str_lossy().into_owned(), target: Some(id) }),
+            );
+        }
+        refs.sort_by(|a, b| a.name.cmp(&b.name));
+        refs.dedup_by(|packed, loose| {
+            let is_same = packed.name == loose.name;
+            if is_same {
+                loose.target = loose.target.or(packed.target);
+            }
+            is_same
+        });
+        Ok(refs)
+    }
+
+    /// Whether every line of `packed-refs` can be read, so that no ref is missing from a listing.
+    pub fn has_whole_packed_refs(&self) -> Result<bool> {
+        let Some(packed) = fs::read(self.git_dir.join("packed-refs")).if_present()? else { return Ok(true) };
+        let ref_lines = packed.lines().filter(|line| !line.starts_with(b"#") && !line.starts_with(b"^"));
+        Ok(packed.ends_with(b"\n") && ref_lines.count() == read_packed_refs(&packed, "refs/").count())
+    }
+
+    fn loose_refs(&self, prefix: &str, first: &str, refs: &mut Vec<Ref>) -> io::Result<()> {
+        for entry in fs::read_dir(self.git_dir.join(prefix)).if_present()?.into_iter().flatten() {
+            let entry = entry?;
+            let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+            if entry.file_type()?.is_dir() {
+                self.loose_refs(&format!("{name}/"), first, refs)?;
+            } else if !name.ends_with(".lock")
+                && *name >= *first
+                && let Some(content) = fs::read(entry.path()).if_present()?
+            {
+                refs.push(Ref { name, target: Oid::from_hex(content.trim_end()) });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The lines of `packed-refs` from `first` to the end of each prefix, and some around them.
+fn packed_lines_from(path: &Path, prefixes: &[&str], first: &str) -> io::Result<Vec<u8>> {
+    let (file, mut lines) = (File::open(path)?, Vec::new());
+    for prefix in prefixes {
+        let start = stretch_around(&file, &format!("{prefix}{first}"))?.start;
+        let end = stretch_around(&file, &format!("{prefix}{}", char::MAX))?.end;
+        let mut stretch = vec![0; end.saturating_sub(start) as usize];
+        file.read_exact_at(&mut stretch, start)?;
+        lines.extend(whole_lines(&stretch).flatten());
+    }
+    Ok(lines)
+}
+
+/// Bisects `packed-refs` down to a short stretch whose whole lines include the place where `name` belongs.
+fn stretch_around(file: &File, name: &str) -> io::Result<Range<u64>> {
+    const PROBE_BYTES: u64 = 512;
+    let (mut stretch, mut probe) = (0..file.metadata()?.len(), [0; PROBE_BYTES as usize]);
+    while stretch.end - stretch.start > 4 * PROBE_BYTES {
+        let middle = stretch.start.midpoint(stretch.end);
+        file.read_exact_at(&mut probe, middle)?;
+        match whole_lines(&probe).find_map(|line| line.trim_end().split_once_str(" ")) {
+            Some((_, found)) if found < name.as_bytes() => stretch.start = middle,
+            Some(_) => stretch.end = middle + PROBE_BYTES,
+            None => break,
+        }
+    }
+    Ok(stretch)
+}
+
+/// Leaves out the first line, which is cut or is the header, and a last one that is cut.
+fn whole_lines(stretch: &[u8]) -> impl Iterator<Item = &[u8]> {
+    stretch.lines_with_terminator().skip(1).filter(|line| line.ends_with(b"\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bisecting_finds_every_later_ref_and_reads_few_others() {
+        let names =
+            ["a", "b", "c"].map(|timeline| (1..=300).map(move |number| format!("refs/{timeline}/{number:010}")));
+        let names: Vec<_> = names.into_iter().flatten().collect();
+        let lines: String = names.iter().map(|name| format!("{} {name}\n", "1".repeat(40))).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, format!("# pack-refs with: sorted \n{lines}")).unwrap();
+
+        for (position, name) in names.iter().enumerate() {
+            let (prefix, first) = name.split_at(7);
+            let packed = packed_lines_from(file.path(), &[prefix], first).unwrap();
+            let found = read_packed_refs(&packed, prefix).map(|(found, _)| found).filter(|found| **found >= *name);
+            let wanted = &names[position..(position + 1).next_multiple_of(300)];
+            assert_eq!(found.collect::<Vec<_>>(), wanted);
+            assert!(packed.lines().count() < wanted.len() + 80);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One directory's line of snapshots as it is stored: its refs, its commits, and the small files beside them.
+
+mod about;
+pub mod commit;
+mod ledger;
+mod lock;
+mod memo;
+mod policy;
+pub mod strays;
+mod synced;
+mod trailers;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use anyhow::Result;
+
+pub use self::{
+    about::{About, Identity, Whereabouts},
+    ledger::{Actor, Ledger, OpenCall, RecordedCall, Turn},
+    lock::{TimelineLock, Token},
+    memo::Memo,
+    policy::Variables,
+};
+use crate::{
+    model::{Cause, Kind, Oid, Snapshot, TimelineId},
+    platform::base::{
+        files::{self, Durability},
+        lock::{Lock, PATIENCE},
+    },
+    storage::{
+        objects::Objects,
+        settings::Dirs,
+        store::{CHECKPOINT_REFS, Deleted, Grounds, ObjectWriter, SNAPSHOT_REFS, Store, WriterCache},
+    },
+};
+
+/// Where one directory's snapshots and working files are.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    pub store: Store,
+    pub id: TimelineId,
+    pub dir: PathBuf,
+}
+
+/// A ref that pins a snapshot.
+#[derive(Clone, Debug)]
+pub struct Pin {
+    pub sequence: u64,
+    pub id: Oid,
+    pub name: String,
+}
+
+impl Pin {
+    pub fn read(&self, objects: &Objects) -> Result<Snapshot> {
+        let mut snapshot = commit::decode(self.id, &objects.commit(self.id)?)?;
+        snapshot.sequence = self.sequence;
+        // A deleted checkpoint lives on as an ordinary snapshot.
+        if snapshot.kind() == Kind::Checkpoint && !self.is_checkpoint() {
+            snapshot.cause = Cause::Manual { has_message: false };
+        }
+        Ok(snapshot)
+    }
+
+    pub fn is_checkpoint(&self) -> bool {
+        self.name.starts_with(CHECKPOINT_REFS)
+    }
+}
+
+impl Timeline {
+    pub fn new(store: &Store, id: TimelineId) -> Self {
+        Self { store: store.clone(), id, dir: store.own("timelines").join(id.to_string()) }
+    }
+
+    /// Every timeline in every store that can be read from here.
+    pub fn all(dirs: &Dirs) -> Vec<Self> {
+        let stores = Store::folders(dirs).into_iter().filter_map(|folder| Store::open(&folder).ok());
+        stores.filter(Store::is_within_reach).flat_map(|store| Self::all_in(&store).unwrap_or_default()).collect()
+    }
+
+    /// Every timeline in `store`, even one of which only the refs are left.
+    pub fn all_in(store: &Store) -> Result<Vec<Self>> {
+        let dirs = files::children_for_certain(&store.own("timelines"))?;
+        let with_files = dirs.iter().filter_map(|dir| dir.file_name()?.to_str());
+        let refs = store.refs(&[SNAPSHOT_REFS, CHECKPOINT_REFS])?;
+        let with_refs = refs.iter().filter_map(|found| found.name.split('/').nth(2));
+        let ids: BTreeSet<_> = with_files.chain(with_refs).filter_map(|id| id.parse().ok()).collect();
+        Ok(ids.into_iter().map(|id| Self::new(store, id)).collect())
+    }
+
+    /// What the timeline is of. If that record is damaged, the newest snapshot still says.
+    pub fn about(&self) -> Option<About> {
+        files::read_json(&self.about_file()).or_else(|| {
+            let objects = self.store.objects();
+            let origin = self.pins().ok()?.iter().rev().find_map(|pin| pin.read(&objects).ok())?.origin;
+            Some(About { project: origin.project, host: origin.host, ..About::default() })
+        })
+    }
+
+    pub fn set_about(&self, about: &About) -> Result<()> {
+        files::create_private_dir(&self.dir)?;
+        files::write_json(&self.about_file(), about, Durability::Synced)
+    }
+
+    pub fn about_file(&self) -> PathBuf {
+        self.dir.join("about.json")
+    }
+
+    /// The refs of its snapshots and checkpoints, oldest first.
+    pub fn pins(&self) -> Result<Vec<Pin>> {
+        Ok(self.pins_and_damage(0)?.0)
+    }
+
+    /// Those from sequence number `from` on, and the names of the refs that are damaged.
+    pub fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
+        let prefixes = [SNAPSHOT_REFS, CHECKPOINT_REFS].map(|namespace| format!("{namespace}{}/", self.id));
+        let (mut pins, mut damaged) = (Vec::new(), Vec::new());
+        let first = (from > 0).then(|| format!("{from:010}"));
+        for found in self.store.refs_from(&[&prefixes[0], &prefixes[1]], first.as_deref())? {
+            let sequence = found.name.rsplit('/').next().and_then(|digits| digits.parse().ok());
+            match (sequence, found.target) {
+                (Some(sequence), Some(id)) => pins.push(Pin { sequence, id, name: found.name }),
+                (Some(_), None) => damaged.push(found.name),
+                (None, _) => {}
+            }
+        }
+        // A checkpoint that is being deleted has both kinds of ref for a moment.
+        pins.sort_by_key(|pin| pin.sequence);
+        pins.dedup_by_key(|pin| pin.sequence);
+        Ok((pins, damaged))
+    }
+
+    pub fn ref_name(&self, kind: Kind, sequence: u64) -> String {
+        let namespace = if kind == Kind::Checkpoint { CHECKPOINT_REFS } else { SNAPSHOT_REFS };
+        format!("{namespace}{}/{sequence:010}", self.id)
+    }
+
+    /// Takes a checkpoint's name and protection away. It may be the only copy of its state, so it
+    /// stays as an ordinary snapshot until retention removes it.
+    pub fn release_checkpoint(&self, checkpoint: &Snapshot) -> Result<()> {
+        let maintenance = self.store.maintenance(PATIENCE)?;
+        let writer = ObjectWriter::open(&self.store, 0, WriterCache::default(), PATIENCE)?;
+        writer.pin(&self.ref_name(Kind::Manual, checkpoint.sequence), checkpoint.id)?;
+        writer.take_unsynced().sync()?;
+        let deletion = self.store.deletion(Deleted::Refs, 1, Grounds::Superseded).in_timeline(self.id);
+        let name = self.ref_name(Kind::Checkpoint, checkpoint.sequence);
+        maintenance.delete_refs(&[name], &self.store.journal.warrant(&deletion)?)
+    }
+
+    /// A watcher holds the lock on this file for as long as it runs.
+    pub fn watcher_file(&self) -> PathBuf {
+        self.dir.join("watcher")
+    }
+
+    pub fn is_watched(&self) -> bool {
+        Lock::is_held(&self.watcher_file())
+    }
+
+    pub fn index_file(&self) -> PathBuf {
+        self.dir.join("index")
+    }
+}
