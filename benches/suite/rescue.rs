@@ -22,6 +22,7 @@ pub fn run() -> Result<()> {
     println!("\n## The rescue store");
     table(&["", "Measured"]);
     ordinary_calls()?;
+    many_files()?;
     large_file()?;
     database()
 }
@@ -72,6 +73,36 @@ fn ordinary_calls() -> Result<()> {
     }
     drop(watchers);
     compare("and no watcher")
+}
+
+fn many_files() -> Result<()> {
+    const CHANGES: u64 = 20;
+    let lab = Lab::new()?;
+    let tree = project(&lab, "crowded")?;
+    tree.sh("echo 'part*/' >> .gitignore")?;
+    for number in 0..100_000 {
+        let folder = tree.root.join(format!("part{}/{}", number / 10_000, number / 100));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(format!("sample-{number}.csv")), format!("{}\n", number % 1000))?;
+    }
+    let _watcher = tree.watch()?;
+    wait_until(|| Ok(tree.json(&["status"])?["rescue"]["files"] == 100_000))?;
+    call(&tree, 0, "ls")?;
+    let used = || lab::size(&lab.path("home/.local/share/wipsnap/rescue"));
+    let before = used();
+    for round in 1..=CHANGES {
+        let number = fastrand::u32(..100_000);
+        call(
+            &tree,
+            round as usize,
+            &format!("echo {round} >> part{}/{}/sample-{number}.csv", number / 10_000, number / 100),
+        )?;
+    }
+    let [bytes, on_disk] = [used().0 - before.0, used().1 - before.1].map(|added| (added / CHANGES) as f64 / 1000.0);
+    println!(
+        "| What one changed file among 100,000 precious ones adds | {bytes:.1} KB, in {on_disk:.1} KB of blocks |"
+    );
+    Ok(())
 }
 
 fn large_file() -> Result<()> {

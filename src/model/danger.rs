@@ -17,14 +17,12 @@ pub struct Danger {
     pub path: PathBuf,
     pub harm: Harm,
     pub extent: Extent,
-    #[serde(default)]
     pub certainty: Certainty,
 }
 
 /// How sure the harm is for each entry that a danger covers. All of them are saved, whichever it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Certainty {
-    #[default]
     Certain,
     /// Git leaves the others alone, unless they are in its way.
     IfTracked,

@@ -30,14 +30,11 @@ pub struct AgentEvent {
     pub turn: Option<TurnId>,
     /// The subagent that the event is about, if it is not the session's main agent.
     pub subagent: Option<String>,
-    #[serde(default)]
     pub model: Option<String>,
     pub action: Action,
     /// Its hook will tell the model of a loss, and so wants to know if there may have been one.
-    #[serde(default)]
     pub tells: bool,
     /// What the call that begins has declared, or its command has named.
-    #[serde(default)]
     pub dangers: Vec<Danger>,
     /// Unique to one run of a hook, which may be delivered both to a slow watcher and by a scan.
     pub nonce: u64,
@@ -74,13 +71,10 @@ pub struct Call {
     /// Its agent starts no other call until this one is over.
     pub runs_alone: bool,
     /// It runs subagents.
-    #[serde(default)]
     pub delegates: bool,
     /// Its command mentions git at all.
-    #[serde(default)]
     pub runs_git: bool,
     /// It runs one of git's commands that throw work away.
-    #[serde(default)]
     pub discards_with_git: bool,
     /// The call that it runs inside of, and that ends with it.
     pub parent: Option<String>,

@@ -1,23 +1,43 @@
-//! What the other rooms talk about: paths, ids, states, snapshots and events. Nothing here does input or output.
+//! What the other modules talk about: places, contents, changes, snapshots and events. Nothing here does input or output.
 
+mod change;
 mod content;
 mod danger;
+mod digest;
 mod event;
+mod git_state;
 mod ids;
+mod lines;
+mod location;
+mod notes;
 mod oid;
 mod path;
+mod saved;
+mod secrets;
+mod selection;
 mod snapshot;
+pub mod sqlite;
 mod state;
 
 pub use self::{
-    content::{count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},
+    change::{Change, ChangeKind, Ownership},
+    content::{Content, ContentId, NoCopy, Version},
     danger::{Certainty, Danger, Extent, Harm},
+    digest::{Digest, RecordId},
     event::{Action, AgentEvent, Call, Trigger},
+    git_state::{ALTERNATES, GitItem, GitPart, GitPlace, GitState, Stash},
     ids::{CallId, SessionId, TimelineId, TurnId},
+    lines::{count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},
+    location::{Location, OutsidePath},
+    notes::{Handling, StepNotes},
     oid::{HashKind, Mode, ObjectKind, Oid},
-    path::{RepoPath, RepoPathBuf, Selection},
+    path::{RepoPath, RepoPathBuf},
+    saved::{ContentLocation, FileVersionKey, Listing, NoCopyReason, SavedFolder, SavedVersion},
+    secrets::{MAX_KEY_BYTES, PrivateKey, find_private_key, has_secret_name, looks_secret, looks_secret_inside},
+    selection::Selection,
     snapshot::{
-        Author, Base, Cause, Checkpoint, DEFAULT_UNIT, Head, Kind, Origin, Restoration, Snapshot, ToolCall, Totals,
+        Author, Base, Cause, Checkpoint, DEFAULT_UNIT, FORMAT_VERSION, Head, Kind, Origin, Restoration, Snapshot,
+        ToolCall, Totals,
     },
-    state::{Difference, FileKind, Layer, Mark, SkipReason, Slot, State, Version},
+    state::{BlobVersion, FileKind, Layer, Mark, SkipReason, State},
 };

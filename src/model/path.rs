@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Borrow,
-    fmt,
+    fmt, io,
     ops::Deref,
     path::{Path, PathBuf},
 };
@@ -14,8 +14,6 @@ use serde::{Deserialize, Serialize};
 use crate::platform::{base::text, sys::bytes};
 
 /// A path from the top of a project, which is itself the empty path. It is displayed as printable text.
-///
-/// Only the rescue store knows of paths outside the project. Those are absolute.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, RefCastCustom)]
 #[repr(transparent)]
 pub struct RepoPath(BStr);
@@ -24,14 +22,6 @@ pub struct RepoPath(BStr);
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RepoPathBuf(BString);
-
-/// The paths that a command was limited to. None at all means everything.
-#[derive(Clone, Default)]
-pub struct Selection {
-    pub paths: Vec<RepoPathBuf>,
-    /// As in git's pathspecs, `*` also matches a slash.
-    pub globs: Vec<RepoPathBuf>,
-}
 
 impl RepoPath {
     pub fn new(bytes: &(impl AsRef<[u8]> + ?Sized)) -> &Self {
@@ -50,21 +40,21 @@ impl RepoPath {
         Some(Self::new(bytes::of_path(path.strip_prefix(root).ok()?)))
     }
 
-    /// As [`Self::within`], but a path outside the project stays as it is.
-    pub fn locating<'a>(root: &Path, path: &'a Path) -> &'a Self {
-        Self::within(root, path).unwrap_or(Self::new(bytes::of_path(path)))
-    }
-
-    pub fn is_outside(&self) -> bool {
-        self.0.starts_with(b"/")
-    }
-
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Where this is, in the project at `root`.
-    pub fn on_disk(&self, root: &Path) -> PathBuf {
+    /// Where this is, in the project at `root`. Fails for a stored path that would lead anywhere else.
+    pub fn on_disk(&self, root: &Path) -> io::Result<PathBuf> {
+        let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&0);
+        if self.is_root() || self.0.split_str("/").all(is_plain) {
+            return Ok(self.as_listed_in(root));
+        }
+        Err(io::Error::new(io::ErrorKind::InvalidData, format!("{self} leads out of its folder")))
+    }
+
+    /// As [`Self::on_disk`], for a path that was made of the names in folders' listings.
+    pub fn as_listed_in(&self, root: &Path) -> PathBuf {
         if self.is_root() { root.to_owned() } else { root.join(bytes::as_path(self)) }
     }
 
@@ -100,40 +90,6 @@ impl RepoPath {
     /// This path, which lies beneath `dir`, as seen from there.
     pub fn below(&self, dir: &Self) -> &Self {
         if dir.is_root() { self } else { Self::new(self.0.get(dir.len() + 1..).unwrap_or_default()) }
-    }
-}
-
-impl Selection {
-    pub fn of(paths: Vec<RepoPathBuf>) -> Self {
-        Self { paths, globs: Vec::new() }
-    }
-
-    pub fn only(path: &RepoPath) -> Self {
-        Self::of(vec![path.to_owned()])
-    }
-
-    pub fn is_everything(&self) -> bool {
-        self.paths.is_empty() && self.globs.is_empty()
-    }
-
-    pub fn contains(&self, path: &RepoPath) -> bool {
-        let matches = |glob: &RepoPathBuf| {
-            **glob == *path || gix::glob::wildmatch(glob, path, gix::glob::wildmatch::Mode::empty())
-        };
-        self.is_everything()
-            || self.paths.iter().any(|selected| path.is_within(selected))
-            || self.globs.iter().any(matches)
-    }
-
-    /// Whether anything beneath the directory `dir` may be selected.
-    pub fn reaches(&self, dir: &RepoPath) -> bool {
-        let may_match = |glob: &RepoPathBuf| {
-            let start = &glob[..glob.find_byteset(b"*?[").unwrap_or(glob.len())];
-            start.starts_with(dir) || dir.starts_with(start)
-        };
-        self.contains(dir)
-            || self.paths.iter().any(|selected| selected.is_within(dir))
-            || self.globs.iter().any(may_match)
     }
 }
 

@@ -7,11 +7,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    change::Ownership,
+    digest::Digest,
     ids::{CallId, SessionId, TimelineId, TurnId},
+    location::Location,
     oid::Oid,
-    path::{RepoPath, RepoPathBuf},
+    path::RepoPathBuf,
     state::State,
 };
+
+/// The layout that this version writes; see `docs/store-format.md`.
+pub const FORMAT_VERSION: u32 = 2;
 
 pub const DEFAULT_UNIT: &str = "default";
 
@@ -34,6 +40,16 @@ pub struct Snapshot {
     pub origin: Origin,
     /// Files that were on the disk before this step, somewhere that no snapshot saw.
     pub moved_in: BTreeSet<RepoPathBuf>,
+    /// Files that changed during its call or turn, but not by it.
+    pub concurrent: BTreeSet<Location>,
+    /// Its [`super::StepNotes`], which stay on this machine.
+    pub notes: Option<Digest>,
+    /// Nobody asked for it, and it has only what programs write all the time, or what was saved for a call.
+    pub is_quiet: bool,
+    /// A call was still running, which may turn out to have made its changes.
+    pub is_during_call: bool,
+    /// That of its commit, which never changes.
+    pub format: u32,
 }
 
 /// Why a snapshot was taken, with what only that kind of snapshot has.
@@ -87,8 +103,6 @@ pub struct ToolCall {
     pub is_approximate: bool,
     /// It ran one of git's commands that throw work away.
     pub discards_with_git: bool,
-    /// Paths that changed during the call, but not by it.
-    pub concurrent: BTreeSet<RepoPathBuf>,
     /// Paths that it may have changed, or a call that overlapped it.
     pub shared: BTreeSet<RepoPathBuf>,
 }
@@ -160,6 +174,11 @@ impl Snapshot {
             left_tip: None,
             origin: Origin::default(),
             moved_in: BTreeSet::new(),
+            concurrent: BTreeSet::new(),
+            notes: None,
+            is_quiet: false,
+            is_during_call: false,
+            format: FORMAT_VERSION,
         }
     }
 
@@ -218,9 +237,22 @@ impl Snapshot {
         self.call().is_some_and(|call| call.is_approximate)
     }
 
-    /// Whether `path` changed during its call, but not by it.
-    pub fn is_concurrent(&self, path: &RepoPath) -> bool {
-        self.call().is_some_and(|call| call.concurrent.contains(path))
+    /// Whose change to the file at `at` is, of those since its base.
+    pub fn ownership_of(&self, at: &Location) -> Ownership {
+        match self.call().zip(at.in_project()) {
+            _ if self.concurrent.contains(at) => Ownership::Concurrent,
+            Some((call, path)) if call.shared.contains(path) => Ownership::Shared,
+            _ => Ownership::Own,
+        }
+    }
+
+    pub fn has_moved_in(&self, at: &Location) -> bool {
+        at.in_project().is_some_and(|path| self.moved_in.contains(path))
+    }
+
+    /// Whether it is a call that was running when the snapshot with this number was taken.
+    pub fn ran_during(&self, sequence: u64) -> bool {
+        self.call().is_some() && self.base.sequence < Some(sequence) && sequence < self.sequence
     }
 
     pub fn checkpoint(&self) -> Option<&Checkpoint> {

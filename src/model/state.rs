@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    digest::RecordId,
     oid::{HashKind, Mode, Oid},
-    path::RepoPathBuf,
 };
 
 /// Everything that is recorded about a project's files at one moment.
@@ -13,6 +13,8 @@ pub struct State {
     pub files: Oid,
     pub marks: Oid,
     pub ignored: Oid,
+    /// All else that was kept. `None` if the rescue store was off, or failed.
+    pub record: Option<RecordId>,
 }
 
 /// One of a state's trees.
@@ -52,42 +54,34 @@ pub enum FileKind {
     Symlink,
 }
 
-/// One version of one file.
+/// One version of a file that a snapshot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Version {
+pub struct BlobVersion {
     pub blob: Oid,
     pub kind: FileKind,
     pub private: bool,
 }
 
-/// What a state says about one path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
-    Absent,
-    File(Version),
-    Skipped(SkipReason),
-}
-
-/// A path about which two states disagree.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Difference {
-    pub path: RepoPathBuf,
-    pub before: Slot,
-    pub after: Slot,
-}
-
 impl State {
     pub fn empty(hash: HashKind) -> Self {
-        Self::of_tree(Oid::empty_tree(hash))
+        Self { record: Some(RecordId::EMPTY), ..Self::of_tree(Oid::empty_tree(hash)) }
     }
 
     /// The state of a plain git tree.
     pub fn of_tree(files: Oid) -> Self {
         let empty = Oid::empty_tree(files.hash_kind());
-        Self { files, marks: empty, ignored: empty }
+        Self { files, marks: empty, ignored: empty, record: None }
     }
 
-    /// Whether the step from `self` to `other` is worth a snapshot.
+    pub fn tree(&self, layer: Layer) -> Oid {
+        match layer {
+            Layer::Files => self.files,
+            Layer::Marks => self.marks,
+            Layer::Ignored => self.ignored,
+        }
+    }
+
+    /// Whether the two differ in the files that snapshots take, or in those that they are seen to leave out.
     pub fn differs_from(&self, other: &Self) -> bool {
         (self.files, self.marks) != (other.files, other.marks)
     }
@@ -143,6 +137,21 @@ impl FileKind {
         }
     }
 
+    /// Whether only its owner may read a file with this `st_mode`.
+    pub fn is_private(mode: u32) -> bool {
+        Self::of_mode(mode) != Self::Symlink && mode & 0o077 == 0
+    }
+
+    /// The `st_mode` that such a file most often has.
+    pub fn usual_mode(self, is_private: bool) -> u32 {
+        let mode = match self {
+            Self::Regular => 0o100_644,
+            Self::Executable => 0o100_755,
+            Self::Symlink => 0o120_777,
+        };
+        if is_private { mode & !0o077 } else { mode }
+    }
+
     pub fn description(self) -> &'static str {
         match self {
             Self::Regular => "a plain file",
@@ -164,26 +173,9 @@ impl FileKind {
     }
 }
 
-impl Version {
+impl BlobVersion {
     /// The version of a file with this content and `st_mode`.
-    pub fn on_disk(blob: Oid, mode: u32) -> Self {
-        let kind = FileKind::of_mode(mode);
-        Self { blob, kind, private: kind != FileKind::Symlink && mode & 0o077 == 0 }
-    }
-}
-
-impl Slot {
-    pub fn file(self) -> Option<Version> {
-        match self {
-            Self::File(version) => Some(version),
-            Self::Absent | Self::Skipped(_) => None,
-        }
-    }
-
-    pub fn skip_reason(self) -> Option<SkipReason> {
-        match self {
-            Self::Skipped(reason) => Some(reason),
-            Self::Absent | Self::File(_) => None,
-        }
+    pub fn of_file(blob: Oid, mode: u32) -> Self {
+        Self { blob, kind: FileKind::of_mode(mode), private: FileKind::is_private(mode) }
     }
 }

@@ -2,6 +2,8 @@
 
 pub mod git;
 pub mod objects;
+pub mod saved;
 pub mod settings;
 pub mod store;
 pub mod timeline;
+pub mod upgrade;

@@ -144,3 +144,14 @@ fn a_type_has_its_methods_in_the_module_that_defines_it() {
         }
     }
 }
+
+#[test]
+fn nothing_above_history_asks_where_bytes_are() {
+    let modules = documented_modules();
+    let above = &modules[..modules.iter().position(|it| it == "engine/history").unwrap()];
+    for source in sources().iter().filter(|source| above.contains(&home_of(&source.module))) {
+        for sign in ["Version::Blob", "Version::Saved", "ContentLocation", "SavedVersion"] {
+            assert!(!source.text.contains(sign), "{:?} has {sign}", source.module);
+        }
+    }
+}

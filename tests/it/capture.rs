@@ -234,7 +234,7 @@ fn a_file_that_becomes_skipped_is_not_shown_as_deleted(via: Via) {
     project.snapshot_via(via);
     assert_eq!(
         project.changes("latest"),
-        ["added .gitignore", "added at-limit", "skipped data.bin", "skipped out.log"]
+        ["added .gitignore", "added at-limit", "modified data.bin", "skipped out.log"]
     );
     assert_eq!(project.skipped(), ["data.bin too-large"]);
     assert_eq!(project.lost(), [""; 0]);

@@ -148,7 +148,7 @@ fn a_power_cut_costs_only_what_was_not_synced() {
     for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (project, mut acknowledged) = busy_project();
-        let (store, marker) = (project.store(), project.timeline_dir().join("synced"));
+        let (store, marker) = (project.store(), project.timeline_dir().join("state/synced"));
         let synced = disk::read_with_git(&store);
         for round in 0..3 {
             project.write(format!("src/{}", round % 2), noise(100 + round, 3000));
@@ -217,7 +217,7 @@ fn a_hook_whose_snapshot_is_killed_says_so_in_status() {
 
 #[test]
 fn a_kill_while_rescuing_loses_no_version() {
-    for point in ["rescue-before-rename", "rescue-before-catalogue", "restore-before-rename"] {
+    for point in ["rescue-before-rename", "rescue-before-present", "restore-before-rename"] {
         let project = crate::rescue::precious_project();
         let (before, _) = (project.read("notes/ideas.md"), project.snapshot());
         project.sh("rm notes/ideas.md; echo new > notes/new");

@@ -157,7 +157,7 @@ fn restore_does_not_overwrite_a_file_whose_only_copy_is_damaged() {
 fn a_store_of_a_newer_format_is_refused_and_left_alone() {
     let (project, _) = with_history();
     let store = project.store();
-    disk::write(&store.join("wipsnap/format"), "2\n");
+    disk::write(&store.join("wipsnap/format"), "3\n");
     let before = disk::read_with_git(&store);
     project.write("a.txt", "five\n");
     for command in ["snapshot", "list", "restore latest"] {

@@ -223,7 +223,7 @@ fn work_that_outlasts_the_deadline_finishes_detached() {
     let project = Project::seeded();
     project.snapshot();
     project.sandbox.settle();
-    let lock = std::fs::File::open(project.timeline_dir().join("lock")).unwrap();
+    let lock = std::fs::File::open(project.timeline_dir().join("run/lock")).unwrap();
     lock.lock().unwrap();
     project.write("a.txt", "two\n");
     assert_eq!(project.wipsnap("hook").env("WIPSNAP_HOOK_TIMEOUT_MS", "200").ok().said(), "");
@@ -245,7 +245,7 @@ fn a_hook_whose_input_never_closes_returns() {
 fn a_hook_starts_one_watcher_and_a_foreground_watcher_takes_over() {
     let project = Project::seeded();
     project.snapshot();
-    std::fs::write(project.timeline_dir().join("watcher"), "left by an earlier watcher ".repeat(9)).unwrap();
+    std::fs::write(project.timeline_dir().join("run/watcher"), "left by an earlier watcher ".repeat(9)).unwrap();
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| hook(&project, "--start-watcher", b"")))));
     let background = wait_for("the background watcher", || project.json("status")["pid"].as_u64());
     project.snapshot_via(Via::Watcher);

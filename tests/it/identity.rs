@@ -202,9 +202,9 @@ fn settings_behind_a_broken_link_are_not_taken_for_none() {
 
 #[test]
 fn a_file_that_was_moved_in_is_spared_under_any_name() {
-    for moves in [["mv scratch/n n", "mv n kept"], ["ln scratch/n scratch/kept", "mv scratch/n scratch/kept ."]] {
-        let project = Project::with(&[(".gitignore", "scratch/\n")]);
-        project.sh("mkdir scratch; echo only copy > scratch/n; touch -d '1 hour ago' scratch/n");
+    for moves in [["mv build/n n", "mv n kept"], ["ln build/n build/kept", "mv build/n build/kept ."]] {
+        let project = Project::with(&[(".gitignore", "build/\n")]);
+        project.sh("mkdir build; echo only copy > build/n; touch -d '1 hour ago' build/n");
         let id = project.snapshot();
         wait_until("the file clock to move on", || project.json("snapshot")["files_hashed"] == 0);
         for script in moves {

@@ -128,14 +128,14 @@ fn a_sessions_patch_says_when_it_starts_from_what_is_not_staged() {
 }
 
 #[test]
-fn blame_names_the_call_that_shrank_a_large_file_and_reads_only_what_snapshots_take() {
+fn blame_names_the_call_that_shrank_a_large_file_and_reads_only_what_is_kept() {
     let project = Project::with(&[(".gitignore", "local.json\n")]);
     let agent = Agent::new(&project, "s");
     ["seq 900000 > big", "echo small > big"].iter().for_each(|script| agent.shell(script));
     assert_eq!(project.json("blame big")[0]["subject"], "[Bash] echo small > big");
 
     project.sh("mkdir ../away; echo key > ../away/file; ln -s ../away link; ln -s . self; echo token > local.json");
-    for path in [".git/config", "link/file", "self/local.json", "local.json"] {
+    for path in [".git/config", "link/file", "self/local.json"] {
         assert_eq!(project.wipsnap(&format!("blame {path}")).exits(1).stdout, "", "{path}");
     }
     project.write("fresh", "not recorded yet\n");

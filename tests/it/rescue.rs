@@ -13,7 +13,7 @@ with_and_without_watcher!(
     a_large_file_comes_back_after_a_command_that_names_it,
     files_beside_the_project_come_back_after_a_call,
     builds_and_renames_raise_no_alarm,
-    a_changed_file_goes_back_to_the_version_before_and_forth_again,
+    a_changed_file_goes_back_to_the_version_before,
 );
 
 /// A project with precious files of every kind. Those over 4 MB count as large.
@@ -166,7 +166,7 @@ fn builds_and_renames_raise_no_alarm(via: Via) {
     assert_contains!(project.run("lost").stdout, "Nothing is lost");
 }
 
-fn a_changed_file_goes_back_to_the_version_before_and_forth_again(via: Via) {
+fn a_changed_file_goes_back_to_the_version_before(via: Via) {
     let project = precious_project();
     let _watcher = project.begin(via);
     let (agent, first, baseline) = (Agent::new(&project, "s"), project.read("notes/ideas.md"), project.snapshot());
@@ -178,13 +178,14 @@ fn a_changed_file_goes_back_to_the_version_before_and_forth_again(via: Via) {
     project.run("undo");
     assert_eq!(project.read("notes/ideas.md"), first);
     project.run("recover notes/ideas.md");
-    assert_eq!(project.read("notes/ideas.md"), second);
+    assert_eq!(project.read("notes/ideas.md"), first, "an undo is no change to recover from");
+    project.write("notes/ideas.md", &second);
     project.run(&format!("restore {baseline} notes/ideas.md"));
     assert_eq!(project.read("notes/ideas.md"), first);
 
     let rows = project.subjects().len();
     agent.shell("awk 'BEGIN { print \"more\" >> \"notes/ideas.md\" }'");
-    assert_eq!(project.subjects().len(), rows, "a call that merely changed it has a row");
+    assert_eq!(project.subjects().len(), rows + 1);
     agent.write("notes/new.md", "new\n");
     project.run("undo");
     assert!(!project.has("notes/new.md"));

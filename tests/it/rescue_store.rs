@@ -105,7 +105,7 @@ fn versions_go_after_keep_days_but_not_while_they_are_lost() {
     project.sandbox.configure("keep_days = 2\nkeep_last = 1");
     project.sh("echo former-version > dev.db; git switch -qc topic; seq 9 > t; git add t; git commit -qm t; git switch -q main");
     project.snapshot();
-    project.sh("echo present-version > dev.db; wipsnap snapshot; rm -r notes; git branch -qD topic
+    project.sh("echo present-version > dev.db; wipsnap snapshot; echo > a.txt; wipsnap snapshot; rm -r notes; git branch -qD topic
         git reflog expire --expire=now --all; git gc -q --prune=now; wipsnap snapshot");
     for day in 0..8 {
         // It is old at the second run, which only gives notice.
@@ -144,10 +144,16 @@ fn a_damaged_copy_is_never_written_and_is_made_again() {
     assert_eq!(project.read("notes/deep/run.sh"), "run\n");
 
     // A record that cannot be read may name anything, so nothing is collected.
-    project.sh("rm video.mp4; wipsnap snapshot; for f in ~/.local/share/wipsnap/rescue/*/timelines/*/looks/*; do echo > $f; done");
+    project.sh("rm video.mp4; wipsnap snapshot");
+    let record = project
+        .store_git(&format!("log -1 --format=%(trailers:key=Wipsnap-Base-Record,valueonly) {}", project.snapshot()))
+        .stdout;
+    project.sh(&format!("echo > $(echo ~/.local/share/wipsnap/rescue/*/chunks/{})", record.trim()));
     let before = rescued_bytes(&project);
     project.wipsnap("prune").finish();
     assert!(rescued_bytes(&project) >= before);
+    assert_contains!(project.wipsnap("verify").exits(1).stdout, "record");
+    project.sh("wipsnap verify --repair; wipsnap prune; wipsnap verify; wipsnap list; wipsnap lost");
 }
 
 #[test]

@@ -7,6 +7,10 @@ use serde_json::json;
 use crate::support::{Project, Run, Sandbox, assert_contains, column, disk, noise, text};
 
 /// Runs `check` on a seeded repository, once for each kind of store.
+fn turn_rescue_off(project: &Project) {
+    project.sh("printf '\\nrescue = false\\n' >> ~/.config/wipsnap/config.toml");
+}
+
 pub fn in_both_stores(check: impl Fn(&Project)) {
     for store in ["shadow", "repo"] {
         eprintln!("with the {store} store");
@@ -108,6 +112,7 @@ fn latest_in_one_worktree_never_gives_anothers_files() {
 #[test]
 fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
     in_both_stores(|project| {
+        turn_rescue_off(project);
         project.sh("echo small > data.bin; echo older > a.txt");
         let id = project.snapshot();
         let huge = noise(1, 3 << 20);
@@ -123,10 +128,6 @@ fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
         );
         assert_eq!(project.read("data.bin"), "small\n");
         assert_eq!((fs::read(trash.path("data.bin")).unwrap(), trash.mode(".")), (huge, 0o700));
-        project.run("undo");
-        assert!(fs::read(project.path("data.bin")).unwrap() == noise(1, 3 << 20), "the rescue store had it too");
-        project.run(&format!("restore {id} --force"));
-        project.sh("rm -r ~/.local/share/wipsnap/rescue");
         assert_contains!(project.wipsnap("undo").exits(3).stderr, "trash");
     });
 }
@@ -134,6 +135,7 @@ fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
 #[test]
 fn a_path_that_the_snapshot_skipped_is_never_touched() {
     in_both_stores(|project| {
+        turn_rescue_off(project);
         project.write("data.bin", vec![0; 3 << 20]);
         project.write("a.txt", "older\n");
         let id = project.snapshot();

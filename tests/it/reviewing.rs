@@ -35,7 +35,7 @@ fn a_loss_is_on_every_page_says_what_went_and_offers_recovery_first() {
     browse(&project, |browser| {
         browser.click("#losses a", "What went");
         browser.see(".report", "Cannot come back");
-        assert_eq!(browser.texts(".report code"), ["work", "notes/n", ".env"]);
+        assert_eq!(browser.texts(".report code"), ["notes/n", "work", ".env"]);
         assert!(
             browser.texts("main button").iter().all(|label| !label.contains("back to here"))
                 && !browser.texts("body")[0].contains("hunter2")

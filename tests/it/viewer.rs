@@ -98,7 +98,7 @@ fn folds_expand_words_are_marked_and_concurrent_files_carry_the_dot() {
 
         browser.click("a.entry:has(.loss)", "lost 1 file");
         browser.see(".file h2", "old name.txt → new name.txt");
-        browser.see(".file:has(.badge.skipped)", "secret");
+        browser.see(".file p.aside", "it is a secret");
         browser.see("figcaption", "binary");
         wait_until("the picture", || browser.evaluate("document.querySelector('.pictures img').naturalWidth") == 1);
     });

@@ -49,6 +49,7 @@ pub enum Effect {
     /// It has a folder of its own to work in.
     WorksIn(PathBuf),
     DiscardsWithGit,
+    RemovesWorktree,
     ErasesSnapshots,
     Prints(Vec<Argument>),
     /// It sets this variable from its input.
@@ -333,5 +334,6 @@ impl Table<'_> {
             &Harm::Remove,
         );
         self.effects.push(Effect::DiscardsWithGit);
+        self.effects.extend((verb.text == "worktree").then_some(Effect::RemovesWorktree));
     }
 }

@@ -276,6 +276,7 @@ impl Shell<'_> {
                 Effect::WorksIn(dir) => self.note_entering(&dir),
                 Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
                 Effect::DiscardsWithGit => self.reading.discards_with_git = true,
+                Effect::RemovesWorktree => self.reading.removes_worktree = true,
                 Effect::Prints(arguments) => self.output = Some(arguments),
                 Effect::Reads(variable) => _ = self.scope.variables.insert(variable, None),
                 Effect::Evaluates(script) => self.run_text(&script),

@@ -27,6 +27,8 @@ pub struct Reading {
     pub mentioned: Vec<PathBuf>,
     /// It may run one of git's commands that throw work away.
     pub discards_with_git: bool,
+    /// It has git remove a worktree, which it may name by the last part of its path.
+    pub removes_worktree: bool,
     /// It has wipsnap delete snapshots that retention would keep.
     pub erases_snapshots: bool,
 }

@@ -8,10 +8,10 @@ use similar::{DiffOp, DiffTag};
 
 use super::{
     History,
-    touched::{Sought, Touched},
+    change_index::{ChangeIndex, Sought},
 };
 use crate::{
-    model::{Kind, RepoPath, Selection, SkipReason, Slot, Snapshot, diff_lines, split_lines},
+    model::{Content, Kind, Location, Selection, SkipReason, Snapshot, diff_lines, split_lines},
     platform::base::error::damage,
 };
 
@@ -22,7 +22,7 @@ const MIN_DISTINCTIVE_BYTES: usize = 16;
 pub enum Provenance<'a> {
     /// It is on the disk, and in no snapshot yet.
     Unrecorded,
-    /// With the call that the step was part of, if the line is that call's doing.
+    /// The step that is charged with it, or else the one that first saw it.
     Step(&'a Snapshot),
     /// The step that wrote it, if any did, has been pruned.
     Pruned,
@@ -56,48 +56,64 @@ enum Mover {
 }
 
 impl History {
-    /// The provenance of each line of `content`, which is what `path` has after the newest snapshot.
-    pub fn blame(&self, path: &RepoPath, content: &[u8]) -> Result<Vec<Provenance<'_>>> {
+    /// The provenance of each line of `content`, which is what the file at `at` has after the newest snapshot.
+    pub fn blame(&self, at: &Location, content: &[u8]) -> Result<Vec<Provenance<'_>>> {
         let count = split_lines(content).len();
         let (provenances, traced) = (vec![Provenance::Older; count], (0..count).map(Some).collect());
         let mut tracer = Tracer { provenances, content: content.to_vec(), traced, adrift: HashMap::new() };
-        let read = |slot: Slot| slot.file().map_or(Ok(Vec::new()), |version| self.objects.blob(version.blob));
-        let (touched, mut path) = (Touched::of(self), path.to_owned());
-        let mut sought = Sought::of(&Selection::only(&path));
-        let mut slot = self.newest().map_or(Ok(Slot::Absent), |newest| self.objects.slot(&newest.state, &path))?;
-        tracer.go_back(read(slot)?, Provenance::Unrecorded, Mover::Writer);
+
+        let contents = &self.contents;
+        let read = |it: &Content| {
+            it.file().filter(|it| contents.is_showable(*it)).map_or(Ok(Vec::new()), |it| contents.read(it))
+        };
+        let (index, mut at) = (ChangeIndex::of(self), at.clone());
+        let mut sought = Sought::of(&Selection::only(&at));
+
+        let mut later = self.newest().map_or(Ok(Content::Absent), |newest| contents.at(&newest.state, &at))?;
+        tracer.go_back(read(&later)?, Provenance::Unrecorded, Mover::Writer);
         for (position, pin) in self.pins.iter().enumerate().rev() {
             let follows_gap = position.checked_sub(1).map_or(0, |at| self.pins[at].sequence) + 1 != pin.sequence;
-            if !follows_gap && !touched.may_have(position, &sought) {
+            if !follows_gap && !index.may_have(position, &sought) {
                 continue;
             }
-            let step = self.at(position).ok_or_else(|| damage("a snapshot cannot be read"))?;
+            let (step, earlier) = self
+                .at(position)
+                .zip(self.state_before(position))
+                .ok_or_else(|| damage("a snapshot cannot be read"))?;
             if step.kind() == Kind::Baseline {
                 break;
             }
-            let before = self.before(position);
-            let earlier = before.map_or(step.base.state, |before| before.state);
-            let mut old = self.objects.slot(&earlier, &path)?;
-            let author = self.call_during(position).filter(|call| !call.is_concurrent(&path)).unwrap_or(step);
-            if old == Slot::Absent
-                && slot != old
-                && let Some(name) = self.former_name(&earlier, &step.state, &path)?
+
+            let (before, author) = (self.before(position), self.maker_of(position, &at).unwrap_or(step));
+            let mut old = contents.at(&earlier, &at)?;
+            if old.is_absent()
+                && !later.is_absent()
+                && let Some(name) = contents.former_name(&earlier, &step.state, &at)?
             {
-                (old, sought) = (self.objects.slot(&earlier, &name)?, Sought::of(&Selection::only(&name)));
-                path = name;
+                old = contents.at(&earlier, &name)?;
+                sought = Sought::of(&Selection::only(&name));
+                at = name;
             }
+
             // A file that was too large has come into view by being written.
-            if old.skip_reason().is_some_and(|reason| reason != SkipReason::TooLarge || author.call().is_none()) {
+            let is_hidden = old.is_unseen() || old.file().is_some_and(|version| !contents.is_showable(version));
+            if is_hidden && (old.skip_reason() != Some(SkipReason::TooLarge) || author.call().is_none()) {
                 // It came into view with its lines, which nobody saw written.
                 break;
             }
-            if std::mem::replace(&mut slot, old) != old {
-                tracer.go_back(read(old)?, Provenance::Step(author), Mover::of(author, before, step));
+            // What changed between two steps, as while the rescue store was off, is neither's.
+            if let Some(left) = contents.at(&step.state, &at)?.file().filter(|left| Some(*left) != later.file()) {
+                tracer.go_back(read(&Content::File(left))?, Provenance::Older, Mover::Writer);
+                later = Content::File(left);
+            }
+            if later != old {
+                tracer.go_back(read(&old)?, Provenance::Step(author), Mover::of(author, before, step));
+                later = old;
             }
             if before.is_none() && step.previous.is_some() {
                 let neighbour = position.checked_sub(1).and_then(|at| self.at(at));
-                slot = neighbour.map_or(Ok(Slot::Absent), |it| self.objects.slot(&it.state, &path))?;
-                tracer.go_back(read(slot)?, Provenance::Pruned, Mover::Writer);
+                later = neighbour.map_or(Ok(Content::Absent), |it| contents.at(&it.state, &at))?;
+                tracer.go_back(read(&later)?, Provenance::Pruned, Mover::Writer);
             }
         }
         Ok(tracer.provenances)

@@ -5,11 +5,8 @@ use std::ops::Range;
 use anyhow::Result;
 use similar::DiffTag;
 
-use super::{changes::Change, patch::write_patch};
-use crate::{
-    model::{Difference, FileKind, Slot, Version, diff_lines, is_binary, split_lines},
-    storage::objects::Objects,
-};
+use super::contents::Contents;
+use crate::model::{Change, Content, Version, diff_lines, is_binary, split_lines};
 
 /// As in git, edits with at most twice so many lines between them are one hunk.
 const CONTEXT_LINES: usize = 3;
@@ -23,15 +20,15 @@ pub struct LineEdit {
 
 #[derive(Clone, Debug)]
 pub struct Hunk {
-    pub difference: Difference,
+    pub change: Change,
     /// None at all if it is the whole change, as for a new file or one that is not text.
     pub edits: Vec<LineEdit>,
 }
 
 impl Hunk {
-    pub fn all_in(difference: &Difference, objects: &Objects) -> Result<Vec<Self>> {
-        let hunk = |edits: &[LineEdit]| Self { difference: difference.clone(), edits: edits.to_vec() };
-        let Some([old, new]) = text_sides(difference, objects)? else { return Ok(vec![hunk(&[])]) };
+    pub fn all_in(change: &Change, contents: &Contents) -> Result<Vec<Self>> {
+        let hunk = |edits: &[LineEdit]| Self { change: change.clone(), edits: edits.to_vec() };
+        let Some([old, new]) = text_sides(change, contents)? else { return Ok(vec![hunk(&[])]) };
         let mut edits = Vec::<LineEdit>::new();
         let (mut old_at, mut new_at) = (0, 0);
         for edit in diff_lines(&split_lines(&old), &split_lines(&new)) {
@@ -48,16 +45,15 @@ impl Hunk {
 
     /// One hunk for each of its edits.
     pub fn split(&self) -> Vec<Self> {
-        self.edits.iter().map(|edit| Self { difference: self.difference.clone(), edits: vec![edit.clone()] }).collect()
+        self.edits.iter().map(|edit| Self { change: self.change.clone(), edits: vec![edit.clone()] }).collect()
     }
 
     /// The file as the change left it, but without `hunks`, which are all of one change.
     /// `None` if they are the whole change.
-    pub fn content_without(hunks: &[&Self], objects: &Objects) -> Result<Option<Vec<u8>>> {
+    fn content_without(hunks: &[&Self], contents: &Contents) -> Result<Option<Vec<u8>>> {
         let mut edits: Vec<_> = hunks.iter().flat_map(|hunk| &hunk.edits).collect();
         edits.sort_by_key(|edit| edit.new.start);
-        let Some([old, new]) = hunks.first().map(|it| text_sides(&it.difference, objects)).transpose()?.flatten()
-        else {
+        let Some([old, new]) = hunks.first().map(|it| text_sides(&it.change, contents)).transpose()?.flatten() else {
             return Ok(None);
         };
         let (old, mut lines) = (split_lines(&old), split_lines(&new));
@@ -68,32 +64,38 @@ impl Hunk {
     }
 
     /// The lines that its edits took out, and those that they put in.
-    pub fn text(&self, objects: &Objects) -> Result<[Vec<u8>; 2]> {
-        let [old, new] = text_sides(&self.difference, objects)?.unwrap_or_default();
+    pub fn text(&self, contents: &Contents) -> Result<[Vec<u8>; 2]> {
+        let [old, new] = text_sides(&self.change, contents)?.unwrap_or_default();
         let (old, new) = (split_lines(&old), split_lines(&new));
         let removed = self.edits.iter().flat_map(|edit| old[edit.old.clone()].concat());
         Ok([removed.collect(), self.edits.iter().flat_map(|edit| new[edit.new.clone()].concat()).collect()])
     }
 
-    /// As a patch, in the direction in which it was made.
-    pub fn patch(&self, objects: &Objects) -> Result<Vec<u8>> {
-        let Difference { path, mut before, after } = self.difference.clone();
-        if let Some((content, version)) = Self::content_without(&[self], objects)?.zip(after.file()) {
-            before = Slot::File(Version { blob: objects.preview_blob(&content)?, ..version });
+    /// Whether it is a part of `change`.
+    pub fn is_of(&self, change: &Change) -> bool {
+        (&self.change.at, &self.change.before, &self.change.after) == (&change.at, &change.before, &change.after)
+    }
+
+    /// The change that `hunks`, which are all of one change, made by themselves.
+    pub fn change_of(hunks: &[&Self], contents: &Contents) -> Result<Change> {
+        let mut change = hunks[0].change.clone();
+        if let Some((bytes, version)) = Self::content_without(hunks, contents)?.zip(change.after.file()) {
+            change.before = Content::File(contents.preview(version, &bytes)?);
         }
-        let mut patch = Vec::new();
-        write_patch(&mut patch, &Change::of(Difference { path, before, after }), objects)?;
-        Ok(patch)
+        Ok(change)
+    }
+
+    /// As a patch, in the direction in which it was made.
+    pub fn patch(&self, contents: &Contents) -> Result<Vec<u8>> {
+        contents.patch(&Self::change_of(&[self], contents)?)
     }
 }
 
 /// `None` unless both sides are text files that differ in their lines alone.
-fn text_sides(difference: &Difference, objects: &Objects) -> Result<Option<[Vec<u8>; 2]>> {
-    let is_edit =
-        |(old, new): &(Version, Version)| Version { blob: new.blob, ..*old } == *new && new.kind != FileKind::Symlink;
-    let Some((old, new)) = difference.before.file().zip(difference.after.file()).filter(is_edit) else {
+fn text_sides(change: &Change, contents: &Contents) -> Result<Option<[Vec<u8>; 2]>> {
+    let is_edit = |(old, new): (Version, Version)| old.has_mode_of(&new) && !new.is_symlink();
+    if !change.before.file().zip(change.after.file()).is_some_and(is_edit) {
         return Ok(None);
-    };
-    Ok(Some([objects.blob(old.blob)?, objects.blob(new.blob)?])
-        .filter(|sides| !sides.iter().any(|side| is_binary(side))))
+    }
+    Ok(contents.sides(change)?.filter(|sides| !sides.iter().any(|side| is_binary(side))))
 }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::History;
 use crate::{
-    model::{Cause, Checkpoint, DEFAULT_UNIT, Kind, Snapshot},
+    model::{Cause, Checkpoint, DEFAULT_UNIT, Kind, Snapshot, State},
     platform::base::{clock, error::problem, text},
     storage::timeline::{Pin, Timeline},
 };
@@ -186,13 +186,15 @@ impl History {
             .sequence
             .and_then(|it| self.at(self.position_of(it).ok()?))
             .filter(|it| it.origin.timeline == step.origin.timeline);
-        Ok(own.cloned().unwrap_or_else(|| Snapshot {
-            state: step.base.state,
-            sequence: step.base.sequence.unwrap_or(0),
-            subject: format!("Before {}", step.subject),
-            cause: Cause::Idle,
-            ..step
-        }))
+        Ok(own
+            .map(|own| Snapshot { state: State { record: step.base.state.record, ..own.state }, ..own.clone() })
+            .unwrap_or_else(|| Snapshot {
+                state: step.base.state,
+                sequence: step.base.sequence.unwrap_or(0),
+                subject: format!("Before {}", step.subject),
+                cause: Cause::Idle,
+                ..step
+            }))
     }
 
     fn by_name(&self, word: &str) -> Result<Option<Snapshot>> {
@@ -220,18 +222,20 @@ impl History {
             return Ok(None);
         }
         let digits = word.to_ascii_lowercase();
-        let matching = |pins: &[Pin]| {
-            pins.iter().filter(|pin| pin.id.to_string().starts_with(&digits)).cloned().collect::<Vec<_>>()
+        let matching = |timeline: &Timeline, pins: &[Pin]| {
+            Vec::from_iter(
+                pins.iter().filter(|pin| pin.id.to_string().starts_with(&digits)).map(|pin| (timeline.clone(), *pin)),
+            )
         };
-        let mut pins = matching(self.pins());
+        let mut pins = Vec::from_iter(self.timeline.iter().flat_map(|own| matching(own, self.pins())));
         if pins.is_empty() {
             for timeline in Timeline::all_in(&self.store)? {
-                pins.extend(matching(&timeline.pins()?));
+                pins.extend(matching(&timeline, &timeline.pins()?));
             }
         }
         match pins.as_slice() {
             [] => Ok(self.foreign().iter().find(|snapshot| snapshot.id.to_string().starts_with(&digits)).cloned()),
-            [pin] => pin.read(&self.objects).map(Some),
+            [(timeline, pin)] => timeline.read(pin, &self.contents.objects).map(Some),
             _ => Err(problem(
                 format!("several snapshots start with {digits}"),
                 "give more digits; `wipsnap list --json` has them all",

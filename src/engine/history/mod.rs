@@ -1,18 +1,22 @@
-//! Reading a timeline: its snapshots in order, the rows that `list` makes of them, ids and diffs.
+//! The one history: a timeline's snapshots in order, what each state has, and what each step changed.
 //!
-//! Nothing here writes, but for a cache of line counts.
+//! Nothing here writes, but for caches.
 
 mod blame;
+mod change_index;
 mod changes;
+mod contents;
+mod disk;
 mod foreign;
+mod git_objects;
 mod hunks;
 mod id;
-mod looks;
 mod own;
 mod patch;
+mod renames;
+mod rows;
 mod search;
 mod sets;
-mod touched;
 
 use std::cell::OnceCell;
 
@@ -20,24 +24,20 @@ use anyhow::Result;
 
 pub use self::{
     blame::Provenance,
-    changes::{Change, ChangeStatus, Stat, missing_file, nearest_path},
+    changes::{Stat, missing_file, nearest_path},
+    contents::{Contents, MAX_READ_BYTES},
+    disk::last_scanned,
     hunks::Hunk,
     id::{check_checkpoint_name, parse_time},
     own::{Run, own_changes, own_runs},
-    patch::write_patch,
+    rows::Row,
     search::Pickaxe,
     sets::StepSet,
 };
 use crate::{
-    model::{Cause, Checkpoint, Kind, Snapshot, State},
-    platform::base::clock,
-    scan::{
-        project::Project,
-        rescue::{Look, LookFile},
-    },
+    model::{Checkpoint, Kind, Snapshot},
+    scan::project::Project,
     storage::{
-        git::Repository,
-        objects::Objects,
         settings::StoreKind,
         store::Store,
         timeline::{Memo, Pin, Timeline},
@@ -47,7 +47,7 @@ use crate::{
 /// One timeline's snapshots at one moment. Each is read when it is first needed.
 pub struct History {
     pub store: Store,
-    pub objects: Objects,
+    pub contents: Contents,
     /// `None` before the first snapshot.
     pub timeline: Option<Timeline>,
     /// Snapshots with a lower sequence number were not listed.
@@ -57,16 +57,6 @@ pub struct History {
     snapshots: Vec<OnceCell<Option<Box<Snapshot>>>>,
     foreign: OnceCell<Vec<Snapshot>>,
     stat_memo: OnceCell<Memo>,
-    /// What the rescue store has yet to notice. It belongs to the pending step.
-    unrecorded: Option<Look>,
-    look_files: OnceCell<Vec<LookFile>>,
-}
-
-/// One line of `list`.
-pub struct Row<'a> {
-    pub snapshot: &'a Snapshot,
-    /// The positions of the steps that it stands for: its own, then those taken while its call ran.
-    pub steps: Vec<usize>,
 }
 
 impl History {
@@ -103,7 +93,7 @@ impl History {
 
     fn new(store: Store, timeline: Option<Timeline>, pins: Vec<Pin>) -> Self {
         Self {
-            objects: store.objects(),
+            contents: Contents::of(&store),
             store,
             timeline,
             snapshots: pins.iter().map(|_| OnceCell::new()).collect(),
@@ -111,23 +101,7 @@ impl History {
             pins,
             foreign: OnceCell::new(),
             stat_memo: OnceCell::new(),
-            unrecorded: None,
-            look_files: OnceCell::new(),
         }
-    }
-
-    /// Adds the disk's present state as one more step, so that unrecorded losses can be seen.
-    pub fn add_pending(&mut self, state: State, repository: Option<&Repository>) {
-        let Some(newest) = self.newest() else { return };
-        let checkout = repository.map(Repository::head);
-        let pending = Snapshot {
-            sequence: newest.sequence + 1,
-            previous: Some(newest.sequence),
-            left_tip: repository.and_then(|it| it.tip_if_left(newest.checkout.as_ref()?, checkout.as_ref()?)),
-            checkout,
-            ..Snapshot::new(Cause::PreRestore, clock::now(), state, newest.as_base())
-        };
-        self.snapshots.push(OnceCell::from(Some(Box::new(pending))));
     }
 
     pub(super) fn stat_memo(&self) -> &Memo {
@@ -141,7 +115,9 @@ impl History {
     pub fn at(&self, position: usize) -> Option<&Snapshot> {
         self.snapshots
             .get(position)?
-            .get_or_init(|| self.pins[position].read(&self.objects).ok().map(Box::new))
+            .get_or_init(|| {
+                self.timeline.as_ref()?.read(&self.pins[position], &self.contents.objects).ok().map(Box::new)
+            })
             .as_deref()
     }
 
@@ -158,18 +134,6 @@ impl History {
     /// The step that stands for the disk, with its position, if one was added.
     pub fn pending(&self) -> Option<(usize, &Snapshot)> {
         Some((self.pins.len(), self.at(self.pins.len())?))
-    }
-
-    /// The tool call that the step at `position` is, or that ran while it was taken and has ended since.
-    pub fn call_during(&self, position: usize) -> Option<&Snapshot> {
-        const MAX_STEPS_IN_CALL: usize = 256;
-        let step = self.at(position)?;
-        if !step.is_incidental() {
-            return step.call().map(|_| step);
-        }
-        let mut later = (position + 1..self.pins.len()).take(MAX_STEPS_IN_CALL).filter_map(|later| self.at(later));
-        let next_call = later.find(|later| later.call().is_some())?;
-        (next_call.base.sequence < Some(step.sequence)).then_some(next_call)
     }
 
     /// Every step that can be read, a pending one included, with its position.
@@ -193,53 +157,16 @@ impl History {
         self.at(self.position_of(previous).ok()?)
     }
 
-    /// The rows of `list`, newest first. With `all`, snapshots taken during a call have their own.
-    pub fn rows(&self, all: bool) -> impl Iterator<Item = Row<'_>> {
-        let mut open_since = u64::MAX;
-        let own = self.newest_first().filter(|(_, snapshot)| !snapshot.is_pending()).filter_map(
-            move |(position, snapshot)| {
-                if !all && snapshot.is_incidental() && snapshot.sequence > open_since {
-                    return None;
-                }
-                if snapshot.kind() == Kind::Tool {
-                    open_since = open_since.min(snapshot.base.sequence.unwrap_or(0));
-                }
-                Some(self.row(position, snapshot, all))
-            },
-        );
-        own.chain(std::iter::once(()).flat_map(|()| self.foreign()).map(|snapshot| Row { snapshot, steps: Vec::new() }))
-    }
-
-    /// The row of the step at `position`, unless a call's row stands for it.
-    pub fn row_at(&self, position: usize, all: bool) -> Option<Row<'_>> {
-        let snapshot = self.at(position)?;
-        (all || !snapshot.is_incidental() || self.call_during(position).is_none())
-            .then(|| self.row(position, snapshot, all))
-    }
-
-    fn row<'a>(&'a self, position: usize, snapshot: &'a Snapshot, all: bool) -> Row<'a> {
-        let began = snapshot.call().filter(|_| !all).map_or(u64::MAX, |_| snapshot.base.sequence.unwrap_or(0));
-        let during = (0..position).rev().take_while(|earlier| self.pins[*earlier].sequence > began);
-        let during = during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_incidental));
-        Row { snapshot, steps: std::iter::once(position).chain(during).collect() }
-    }
-
-    /// The row that `snapshot` has, with or without `--all`. One from another timeline stands for no step here.
-    pub fn row_of<'a>(&'a self, snapshot: &'a Snapshot) -> Row<'a> {
-        let position = self.position_of(snapshot.sequence).ok().filter(|at| self.pins[*at].id == snapshot.id);
-        position.map_or(Row { snapshot, steps: Vec::new() }, |position| self.row(position, snapshot, false))
-    }
-
     /// The checkpoints, newest first, other tools' last.
     pub fn checkpoints(&self) -> impl Iterator<Item = (&Snapshot, &Checkpoint)> {
-        let positions = (0..self.pins.len()).rev().filter(|position| self.pins[*position].is_checkpoint());
+        let positions = (0..self.pins.len()).rev().filter(|position| self.pins[*position].is_checkpoint);
         let snapshots = positions.filter_map(|position| self.at(position)).chain(self.foreign());
         snapshots.filter_map(|snapshot| Some((snapshot, snapshot.checkpoint()?)))
     }
 
     /// What other tools left in the project's repository, newest first.
     pub fn foreign(&self) -> &[Snapshot] {
-        self.foreign.get_or_init(|| foreign::all_in(&self.store, &self.objects))
+        self.foreign.get_or_init(|| foreign::all_in(&self.store, &self.contents.objects))
     }
 
     /// wipsnap's own checkpoint of this name.

@@ -1,21 +1,18 @@
 //! What a turn or a session changed by itself. `diff`, `undo` and the viewer all go by this.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use similar::{DiffOp, DiffTag};
 
-use super::changes::Change;
-use crate::{
-    model::{
-        Difference, FileKind, RepoPathBuf, Selection, Slot, Snapshot, Version, diff_lines, is_binary, split_lines,
-    },
-    storage::objects::Objects,
-};
+use super::contents::Contents;
+use crate::model::{Change, Content, Location, Ownership, Selection, Snapshot, diff_lines, is_binary, split_lines};
 
 /// Changes to one file by some of the steps, with nobody else's in between.
 pub struct Run<'a> {
-    pub difference: Difference,
+    pub change: Change,
+    /// The oldest of those steps.
+    pub first_step: &'a Snapshot,
     /// The newest of those steps.
     pub step: &'a Snapshot,
 }
@@ -35,77 +32,78 @@ struct WovenLine {
 }
 
 /// The runs of `steps`. Both come newest first. A run that ends as it began is left out.
-pub fn own_runs<'a>(steps: &[&'a Snapshot], objects: &Objects, selection: &Selection) -> Result<Vec<Run<'a>>> {
-    let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<RepoPathBuf, usize>::new());
+pub fn own_runs<'a>(steps: &[&'a Snapshot], contents: &Contents, selection: &Selection) -> Result<Vec<Run<'a>>> {
+    let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<Location, usize>::new());
     for step in steps {
-        for difference in objects.own_differences(step, selection)? {
-            // What happened to a file out of the snapshots' sight has to be looked at step by step.
-            let is_plain = difference.before.skip_reason().or(difference.after.skip_reason()).is_none()
-                && !step.moved_in.contains(&difference.path);
-            match open
-                .get(&difference.path)
-                .map(|at| &mut runs[*at].difference)
-                .filter(|later| is_plain && later.before == difference.after)
+        for change in contents.own_changes_of(step, selection)? {
+            // What happened to a file out of sight has to be looked at step by step.
+            let is_plain = !change.before.is_unseen() && !change.after.is_unseen() && !step.has_moved_in(&change.at);
+            let later = open.get(&change.at).map(|position| &mut runs[*position]);
+            if let Some(later) =
+                later.filter(|later| is_plain && contents.are_the_same(&later.change.before, &change.after))
             {
-                Some(later) => later.before = difference.before,
-                None => {
-                    _ = if is_plain {
-                        open.insert(difference.path.clone(), runs.len())
-                    } else {
-                        open.remove(&difference.path)
-                    };
-                    runs.push(Run { difference, step });
+                later.change.before = change.before;
+                later.first_step = step;
+                if change.ownership == Ownership::Shared {
+                    later.change.ownership = Ownership::Shared;
                 }
+                continue;
             }
+            if is_plain {
+                open.insert(change.at.clone(), runs.len());
+            } else {
+                open.remove(&change.at);
+            }
+            runs.push(Run { change, first_step: step, step });
         }
     }
-    runs.retain(|run| run.difference.before != run.difference.after);
+    runs.retain(|run| !contents.are_the_same(&run.change.before, &run.change.after));
     Ok(runs)
 }
 
-/// The net change of `steps`, which come newest first. New content is made readable through `objects`.
-pub fn own_changes(steps: &[&Snapshot], objects: &Objects, selection: &Selection) -> Result<Vec<Change>> {
-    let mut by_path = BTreeMap::<_, Vec<_>>::new();
-    for Run { difference, .. } in own_runs(steps, objects, selection)?.into_iter().rev() {
-        by_path.entry(difference.path).or_default().push((difference.before, difference.after));
+/// The net change of `steps`, which come newest first. New content is made readable through `contents`.
+pub fn own_changes(steps: &[&Snapshot], contents: &Contents, selection: &Selection) -> Result<Vec<Change>> {
+    let mut by_place = BTreeMap::<_, Vec<_>>::new();
+    for Run { change, .. } in own_runs(steps, contents, selection)?.into_iter().rev() {
+        by_place.entry(change.at.clone()).or_default().push(change);
     }
-    let mut shared: HashSet<_> =
-        steps.iter().filter_map(|step| step.call()).flat_map(|call| call.shared.iter().cloned()).collect();
-    let mut differences = Vec::new();
-    for (path, runs) in by_path {
-        let (before, last) = (runs[0].0, runs[runs.len() - 1].1);
+
+    let mut changes = Vec::new();
+    for (at, runs) in by_place {
+        let last = || runs[runs.len() - 1].after.clone();
         let (after, is_tangled) = match runs.len() {
-            1 => (last, false),
-            _ => replay(&runs, objects)?.unwrap_or((last, true)),
+            1 => (last(), false),
+            _ => replay(&runs, contents)?.unwrap_or_else(|| (last(), true)),
         };
-        shared.extend(is_tangled.then(|| path.clone()));
-        differences.extend((before != after).then_some(Difference { path, before, after }));
+        let is_shared = is_tangled || runs.iter().any(|run| run.ownership == Ownership::Shared);
+        let ownership = if is_shared { Ownership::Shared } else { Ownership::Own };
+        if !contents.are_the_same(&runs[0].before, &after) {
+            changes.push(Change { ownership, ..Change::new(at, runs[0].before.clone(), after) });
+        }
     }
-    let mut changes = Change::all_in(differences, objects)?;
-    changes.iter_mut().for_each(|change| change.shared = shared.contains(&change.path));
-    Ok(changes)
+    contents.with_renames(changes)
 }
 
 /// The file with only these runs' edits, and whether they were tangled with others. `None` if it is no text.
-fn replay(runs: &[(Slot, Slot)], objects: &Objects) -> Result<Option<(Slot, bool)>> {
+fn replay(runs: &[Change], contents: &Contents) -> Result<Option<(Content, bool)>> {
     let mut weave = Weave::default();
-    for (number, slot) in runs.iter().flat_map(|(before, after)| [before, after]).enumerate() {
-        let content = match slot {
-            Slot::Absent => Vec::new(),
-            Slot::File(version) if version.kind != FileKind::Symlink => objects.blob(version.blob)?,
+    for (number, side) in runs.iter().flat_map(|run| [&run.before, &run.after]).enumerate() {
+        let bytes = match side {
+            Content::Absent => Vec::new(),
+            Content::File(version) if !version.is_symlink() && contents.is_showable(*version) => {
+                contents.read(*version)?
+            }
             _ => return Ok(None),
         };
-        if is_binary(&content) {
+        if is_binary(&bytes) {
             return Ok(None);
         }
         // What was there at first belongs to both.
-        weave.advance(&content, number == 0 || number % 2 == 1);
+        weave.advance(&bytes, number == 0 || number % 2 == 1);
     }
-    let Some(version) = runs.last().and_then(|(_, last)| last.file()) else {
-        return Ok(Some((Slot::Absent, weave.is_tangled)));
-    };
-    let blob = objects.preview_blob(&weave.own_content())?;
-    Ok(Some((Slot::File(Version { blob, ..version }), weave.is_tangled)))
+    let last = runs.last().and_then(|run| run.after.file());
+    let own = last.map(|version| contents.preview(version, &weave.own_content())).transpose()?;
+    Ok(Some((Content::of_file(own), weave.is_tangled)))
 }
 
 impl Weave {

@@ -7,53 +7,63 @@ use bstr::ByteSlice;
 use flate2::{Compression, write::ZlibEncoder};
 use similar::DiffTag;
 
-use super::changes::{Change, ChangeStatus};
-use crate::{
-    model::{FileKind, Slot, Version, diff_lines, is_binary},
-    storage::objects::Objects,
-};
+use super::contents::Contents;
+use crate::model::{Change, FileKind, HashKind, Location, ObjectKind, Oid, diff_lines, is_binary};
 
 const CONTEXT_LINES: usize = 3;
 
-/// The patch for one change. It is empty for what git has no way to say: a skip, or a file turned private.
-pub fn write_patch(out: &mut Vec<u8>, change: &Change, objects: &Objects) -> Result<()> {
-    let (before, after) = (change.before.file(), change.after.file());
-    let is_link = |version: Version| version.kind == FileKind::Symlink;
-    if let (Some(before), Some(after)) = (before, after) {
-        if is_link(before) != is_link(after) {
-            let path = change.old_path.clone().unwrap_or_else(|| change.path.clone());
-            write_patch(out, &Change { path, old_path: None, after: Slot::Absent, ..change.clone() }, objects)?;
-            return write_patch(out, &Change { old_path: None, before: Slot::Absent, ..change.clone() }, objects);
+impl Contents {
+    /// The patch for one change. It is empty for what cannot be shown, and for what git has no way to say, such as a
+    /// file turned private.
+    pub fn patch(&self, change: &Change) -> Result<Vec<u8>> {
+        let mut patch = Vec::new();
+        let Some([old, new]) = self.sides(change)? else { return Ok(patch) };
+        let (before, after) = (change.before.file().map(|it| it.kind()), change.after.file().map(|it| it.kind()));
+        let [old, new] = [(before, old), (after, new)].map(|(kind, bytes)| kind.map(|kind| Side { kind, bytes }));
+
+        let is_link = |kind: FileKind| kind == FileKind::Symlink;
+        let from = change.from.as_ref().unwrap_or(&change.at);
+        if before.zip(after).is_some_and(|(before, after)| is_link(before) != is_link(after)) {
+            write_patch(&mut patch, [from, from], [old, None], self.objects.hash)?;
+            write_patch(&mut patch, [&change.at, &change.at], [None, new], self.objects.hash)?;
+        } else if old != new || change.from.is_some() {
+            write_patch(&mut patch, [from, &change.at], [old, new], self.objects.hash)?;
         }
-        if (before.blob, before.kind) == (after.blob, after.kind) && change.old_path.is_none() {
-            return Ok(());
-        }
+        Ok(patch)
     }
-    if change.status() == ChangeStatus::Skipped {
-        return Ok(());
-    }
-    let old_path = change.old_path.as_ref().unwrap_or(&change.path);
-    let (old_name, new_name) = (name("a/", old_path), name("b/", &change.path));
+}
+
+#[derive(PartialEq)]
+struct Side {
+    kind: FileKind,
+    bytes: Vec<u8>,
+}
+
+fn write_patch(out: &mut Vec<u8>, [from, to]: [&Location; 2], sides: [Option<Side>; 2], hash: HashKind) -> Result<()> {
+    let [before, after] = sides.each_ref().map(|side| side.as_ref().map(|side| side.kind));
+    let (old_name, new_name) = (name("a/", from), name("b/", to));
     writeln!(out, "diff --git {old_name} {new_name}")?;
-    let mode = |version: Version| version.kind.tree_mode().as_octal_str();
+    let mode = |kind: FileKind| kind.tree_mode().as_octal_str();
     let mut same_mode = String::new();
     match (before, after) {
         (None, Some(after)) => writeln!(out, "new file mode {}", mode(after))?,
         (Some(before), None) => writeln!(out, "deleted file mode {}", mode(before))?,
-        (Some(before), Some(after)) if before.kind != after.kind => {
+        (Some(before), Some(after)) if before != after => {
             writeln!(out, "old mode {}\nnew mode {}", mode(before), mode(after))?
         }
         _ => same_mode = after.map(|after| format!(" {}", mode(after))).unwrap_or_default(),
     }
-    if change.old_path.is_some() {
-        writeln!(out, "rename from {}\nrename to {}", name("", old_path), name("", &change.path))?;
+    if from != to {
+        writeln!(out, "rename from {}\nrename to {}", name("", from), name("", to))?;
     }
-    let [old_id, new_id] =
-        [before, after].map(|version| version.map_or(gix::ObjectId::null(objects.hash), |version| version.blob.0));
+    let id_of = |side: &Option<Side>| {
+        side.as_ref().map_or(Ok(hash.null()), |it| Oid::of(hash, ObjectKind::Blob, &it.bytes).map(|id| id.0))
+    };
+    let (old_id, new_id) = (id_of(&sides[0])?, id_of(&sides[1])?);
     if old_id == new_id {
         return Ok(());
     }
-    let [old, new] = change.contents(objects)?;
+    let [old, new] = sides.map(|side| side.map(|it| it.bytes).unwrap_or_default());
     if is_binary(&old) || is_binary(&new) {
         // Git applies a binary patch only with ids in full.
         writeln!(out, "index {old_id}..{new_id}{same_mode}\nGIT binary patch")?;
@@ -73,8 +83,9 @@ pub fn write_patch(out: &mut Vec<u8>, change: &Change, objects: &Objects) -> Res
     write_hunks(out, &old, &new)
 }
 
-fn name(prefix: &str, path: &[u8]) -> String {
-    let whole = [prefix.as_bytes(), path].concat();
+/// As in git, a path outside the project loses its first slash.
+fn name(prefix: &str, at: &Location) -> String {
+    let whole = [prefix.as_bytes(), at.as_bytes().trim_start_with(|it| it == '/')].concat();
     gix::quote::ansi_c::quote(whole.as_bstr()).to_string()
 }
 

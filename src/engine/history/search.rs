@@ -1,4 +1,9 @@
-//! Finding steps by the text that they changed, as git's `-S` and `-G` do.
+//! Finding rows by the paths that they changed, and by their text, as git's `-S` and `-G` do.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -6,14 +11,18 @@ use rayon::prelude::*;
 use regex_lite::Regex;
 use similar::DiffTag;
 
-use super::{History, Row, changes::Change};
-use crate::{
-    model::{Selection, Snapshot, diff_lines, is_binary, split_lines},
-    storage::objects::Objects,
+use super::{
+    History, Row,
+    change_index::{ChangeIndex, Sought},
+    contents::Contents,
+};
+use crate::model::{
+    Change, ContentId, Kind, Location, Ownership, Selection, Snapshot, State, Version, diff_lines, is_binary,
+    split_lines, sqlite,
 };
 
 /// So many steps are searched at once, on all cores.
-const BATCH: usize = 2048;
+const BATCH: usize = 8192;
 
 #[derive(Clone)]
 pub enum Pickaxe {
@@ -27,8 +36,8 @@ pub enum Pickaxe {
 
 impl Pickaxe {
     /// Whether `change` is one that is looked for.
-    pub fn matches(&self, change: &Change, objects: &Objects) -> Result<bool> {
-        let [old, new] = change.contents(objects)?;
+    pub fn matches(&self, change: &Change, contents: &Contents) -> Result<bool> {
+        let Some([old, new]) = contents.sides(change)? else { return Ok(false) };
         let in_changed_lines = |is_match: &dyn Fn(&[u8]) -> bool| {
             let [old, new] = [&old, &new].map(|content| split_lines(content));
             let has_any = old.iter().chain(&new).any(|line| is_match(line));
@@ -42,39 +51,166 @@ impl Pickaxe {
         Ok(match self {
             Self::Count(text) => old.find_iter(text).count() != new.find_iter(text).count(),
             _ if is_binary(&old) || is_binary(&new) => false,
-            Self::Line(regex) => {
-                in_changed_lines(&|line| regex.is_match(&line.trim_end_with(|c| c == '\n').to_str_lossy()))
-            }
-            Self::Text(text) => in_changed_lines(&|line| line.to_lowercase().contains_str(text)),
+            _ => in_changed_lines(&|line| self.is_in_line(line)),
         })
     }
 
-    pub fn is_in(&self, step: &Snapshot, selection: &Selection, objects: &Objects) -> bool {
-        let changes = Change::all_of(step, objects, selection).unwrap_or_default();
-        changes.iter().any(|change| self.matches(change, objects).unwrap_or(false))
+    fn is_in_line(&self, line: &[u8]) -> bool {
+        match self {
+            Self::Count(text) => line.contains_str(text),
+            Self::Line(regex) => regex.is_match(&line.trim_end_with(|c| c == '\n').to_str_lossy()),
+            Self::Text(text) => line.to_lowercase().contains_str(text),
+        }
+    }
+
+    /// How much of what is looked for `version` has.
+    fn measure(&self, version: Version, contents: &Contents) -> usize {
+        let bytes = contents.skim(version);
+        match self {
+            Self::Count(text) => bytes.find_iter(text).count(),
+            _ => usize::from(bytes.lines_with_terminator().any(|line| self.is_in_line(line))),
+        }
+    }
+
+    /// False if a change between versions of these measures is surely not looked for.
+    fn may_match(&self, [before, after]: [usize; 2]) -> bool {
+        if let Self::Count(_) = self { before != after } else { before + after > 0 }
     }
 }
 
 impl History {
+    /// Whether some snapshot has anything at or beneath `at`.
+    pub fn has_ever_had(&self, at: &Location) -> Result<bool> {
+        let (only, mut searched) = (Selection::only(at), HashSet::new());
+        for state in self.newest_first().flat_map(|(_, step)| [step.state, step.base.state]) {
+            if searched.insert((state.files, state.record)) && !self.contents.all_in(&state, &only)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The files among `selection` for whose sake `step` is listed.
+    pub fn listed_changes(
+        &self,
+        step: &Snapshot,
+        selection: &Selection,
+        pickaxe: Option<&Pickaxe>,
+    ) -> Result<Vec<Change>> {
+        let mut changes = self.contents.files_changed_by(step, selection)?;
+        changes.retain(|change| pickaxe.is_none_or(|it| it.matches(change, &self.contents).unwrap_or(false)));
+        Ok(changes)
+    }
+
+    /// Whether `step` is where the selected changes that `pickaxe` finds are listed.
+    pub fn has_listed_changes(&self, step: &Snapshot, selection: &Selection, pickaxe: Option<&Pickaxe>) -> bool {
+        let changes = self.listed_changes(step, selection, pickaxe).unwrap_or_default();
+        changes.iter().any(|change| !self.is_in_another_row(step, change))
+    }
+
+    /// The rows that changed one of `selection`, newest first, each with the paths as they were called then.
+    pub fn rows_changing(&self, mut selection: Selection, all: bool) -> impl Iterator<Item = (Row<'_>, Selection)> {
+        let (index, mut sought) = (ChangeIndex::of(self), Sought::of(&selection));
+        (0..self.pins.len()).rev().filter_map(move |position| {
+            let row = index.may_have(position, &sought).then(|| self.row_at(position, all))??;
+            let step = row.snapshot;
+            let is_edit = |(at, sides): &(Location, [Option<Version>; 2])| {
+                selection.contains(at) && sides[0].is_some() && step.ownership_of(at) != Ownership::Concurrent
+            };
+            // Most steps only edit the file, and then the index says it all.
+            if index.step(position).is_some_and(|indexed| matches!(indexed.files.as_slice(), [only] if is_edit(only))) {
+                return Some((row, selection.clone()));
+            }
+
+            let mut changes = self.changes(step, &selection).ok()?;
+            let mut then = selection.clone();
+            for added in changes.iter().filter(|it| it.before.is_absent() && it.after.file().is_some()) {
+                if let Some(path) = selection.paths.iter_mut().find(|path| **path == added.at)
+                    && let Ok(Some(former)) = self.contents.former_name(&step.base.state, &step.state, &added.at)
+                {
+                    then.paths.push(former.clone());
+                    *path = former;
+                    sought = Sought::of(&selection);
+                }
+            }
+            changes.retain(|change| {
+                (change.is_of_file() || change.before.git_item().is_some()) && !self.is_in_another_row(step, change)
+            });
+            (!changes.is_empty()).then_some((row, then))
+        })
+    }
+
+    /// The state from before the last change to any of `selection` that replaced something, and that no restore made.
+    pub fn before_last_change(&self, selection: &Selection) -> Result<Option<State>> {
+        let (index, sought) = (ChangeIndex::of(self), Sought::of(selection));
+        for position in (0..=self.pins.len()).rev().filter(|position| index.may_have(*position, &sought)) {
+            let Some((step, before)) = self.at(position).zip(self.state_before(position)) else { continue };
+            if matches!(step.kind(), Kind::Restore | Kind::Baseline) {
+                continue;
+            }
+            // A new log changes its database.
+            let has_replaced = |change: &Change| {
+                let is_new_log = change.after.file().is_some() && sqlite::database_of(&change.at).is_some();
+                change.before.file().is_some() || is_new_log
+            };
+            if let Some(change) = self.contents.changes(&before, &step.state, selection)?.into_iter().find(has_replaced)
+            {
+                // What a watcher saw in the middle of a call is no version to go back to.
+                let call = self.maker_of(position, &change.at).filter(|maker| maker.call().is_some());
+                let has_it = |state: &State| self.contents.at(state, &change.at).is_ok_and(|it| it.file().is_some());
+                return Ok(Some(call.map(|call| call.base.state).filter(has_it).unwrap_or(before)));
+            }
+        }
+        Ok(None)
+    }
+
     /// The rows in which `pickaxe` finds something, newest first.
     pub fn rows_matching<'a>(&'a self, pickaxe: &'a Pickaxe, all: bool) -> impl Iterator<Item = Row<'a>> {
-        let (store, pins) = (&self.store, self.pins.as_slice());
-        let search = move |(positions, objects): (&[usize], &mut Objects)| {
-            let is_found = |at: &&usize| {
-                pins[**at].read(objects).is_ok_and(|step| pickaxe.is_in(&step, &Selection::default(), objects))
-            };
-            positions.iter().filter(is_found).copied().collect::<Vec<_>>()
+        let mut search = Search {
+            pickaxe,
+            index: ChangeIndex::of(self),
+            measures: HashMap::new(),
+            readers: (0..rayon::current_num_threads()).map(|_| self.contents.fork()).collect(),
         };
-        let batches = (0..pins.len())
-            .rev()
-            .step_by(BATCH)
-            .map(|last| Vec::from_iter((last.saturating_sub(BATCH - 1)..=last).rev()));
-        // The readers last from batch to batch, for the sake of what they have unpacked.
-        let mut readers = Vec::from_iter((0..rayon::current_num_threads()).map(|_| store.objects()));
-        let found = batches.flat_map(move |batch| {
-            let shares = batch.par_chunks(batch.len().div_ceil(readers.len()));
-            shares.zip(&mut readers).flat_map_iter(search).collect::<Vec<_>>()
-        });
-        found.filter_map(move |position| self.row_at(position, all))
+        let batches = (0..self.pins.len()).rev().step_by(BATCH).map(|last| last.saturating_sub(BATCH - 1)..last + 1);
+        let rows =
+            batches.flat_map(move |batch| search.candidates_in(batch)).filter_map(move |at| self.row_at(at, all));
+        rows.filter(|row| self.has_listed_changes(row.snapshot, &Selection::default(), Some(pickaxe)))
+    }
+}
+
+/// Reads each version once, however many steps have it on one of their sides.
+struct Search<'a> {
+    pickaxe: &'a Pickaxe,
+    index: ChangeIndex,
+    measures: HashMap<ContentId, usize>,
+    /// One for each core. They last from batch to batch, for the sake of what they have unpacked.
+    readers: Vec<Contents>,
+}
+
+impl Search<'_> {
+    /// The positions at which the pickaxe may find something, newest first.
+    fn candidates_in(&mut self, batch: Range<usize>) -> Vec<usize> {
+        let steps = Vec::from_iter(batch.rev().map(|position| (position, self.index.step(position))));
+        let files = steps.iter().filter_map(|(_, step)| step.as_ref()).flat_map(|step| &step.files);
+        let mut unread =
+            Vec::from_iter(files.flat_map(|(at, sides)| sides.iter().rev().flatten().map(move |it| (at, *it))));
+        let mut listed = HashSet::new();
+        unread.retain(|(_, version)| !self.measures.contains_key(&version.id()) && listed.insert(version.id()));
+        // The versions of one file are stored as differences from each other.
+        unread.sort_by_key(|(at, _)| *at);
+
+        let pickaxe = self.pickaxe;
+        let shares = unread.par_chunks(unread.len().div_ceil(self.readers.len()).max(1)).zip(&mut self.readers);
+        let measured = shares
+            .map(|(share, reader)| Vec::from_iter(share.iter().map(|(_, it)| (it.id(), pickaxe.measure(*it, reader)))));
+        self.measures.extend(measured.flatten_iter().collect::<Vec<_>>());
+
+        let may_match = |(_, sides): &(_, [Option<Version>; 2])| {
+            pickaxe.may_match(sides.map(|side| side.map_or(0, |version| self.measures[&version.id()])))
+        };
+        let candidates =
+            steps.iter().filter(|(_, step)| step.as_ref().is_none_or(|step| step.files.iter().any(may_match)));
+        candidates.map(|(position, _)| *position).collect()
     }
 }

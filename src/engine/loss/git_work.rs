@@ -6,12 +6,13 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{
-    rule::{self, Content},
-    surroundings::Surroundings,
+    context::LossContext,
+    rule::{self, Lines},
 };
 use crate::{
-    model::{Oid, RepoPath, RepoPathBuf},
-    scan::rescue::{Dropped, GitPlace, Rescue},
+    engine::history::Contents,
+    model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf},
+    scan::rescue::repository_of,
     storage::git::{Committed, Repository},
 };
 
@@ -20,8 +21,8 @@ const MAX_FILES: usize = 500;
 /// How many of git's versions of one file are searched for its lines.
 const MAX_VERSIONS: usize = 32;
 
-/// A file as the working tree has it, by its project path.
-pub type Worktree<'a> = &'a dyn Fn(&RepoPath) -> Option<Vec<u8>>;
+/// A file as the working tree has it, by where it is.
+pub type Worktree<'a> = &'a dyn Fn(&Location) -> Option<Vec<u8>>;
 
 /// What has become of the work in something that was dropped.
 pub enum Whereabouts {
@@ -47,10 +48,10 @@ impl Work {
         in_file: Option<Vec<u8>>,
         read: impl Fn(Oid) -> Option<Vec<u8>>,
     ) -> bool {
-        let Some(version) = read(self.blob).map(|it| Content::of(&it)) else { return true };
+        let Some(version) = read(self.blob).map(|it| Lines::of(&it)) else { return true };
         let versions = holders.chain(self.base).filter_map(&read).chain(in_file);
-        let others = Vec::from_iter(versions.map(|it| Content::of(&it)));
-        let base = self.base.and_then(read).map(|it| Content::of(&it)).unwrap_or_default();
+        let others = Vec::from_iter(versions.map(|it| Lines::of(&it)));
+        let base = self.base.and_then(read).map(|it| Lines::of(&it)).unwrap_or_default();
         rule::is_mostly_beyond(&version, &base, &others)
     }
 }
@@ -58,33 +59,33 @@ impl Work {
 struct Search<'a> {
     place: &'a GitPlace,
     git: Committed,
-    rescue: &'a Rescue,
+    contents: &'a Contents,
     worktree: Worktree<'a>,
 }
 
-pub fn whereabouts(place: &GitPlace, dropped: &Dropped, around: &Surroundings, worktree: Worktree) -> Whereabouts {
-    let root = around.on_disk(RepoPath::root());
-    let Some(repository) = place.repository(&root) else {
-        return without_repository(place, dropped, &around.rescue, worktree);
+pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, worktree: Worktree) -> Whereabouts {
+    let GitItem { place, part: dropped } = item;
+    let Some(repository) = repository_of(place, context.root()) else {
+        return without_repository(item, contents, worktree);
     };
     let changes = |search: &Search| match dropped {
-        Dropped::Repository(_) => Ok(Vec::new()),
-        Dropped::Ref { tip, .. } => search.own_changes(*tip),
-        Dropped::Stash(stash) => search.stashed_changes(stash.id),
-        Dropped::Staged { path, blob, committed, .. } => {
+        GitPart::Repository(_) => Ok(Vec::new()),
+        GitPart::Ref { tip, .. } => search.own_changes(*tip),
+        GitPart::Stash(stash) => search.stashed_changes(stash.id),
+        GitPart::Staged { path, blob, committed, .. } => {
             Ok(vec![Work { path: path.clone(), base: *committed, blob: *blob }])
         }
     };
     let is_back = match dropped {
-        Dropped::Repository(_) => Repository::at(&place.top.on_disk(&root)).is_some(),
-        Dropped::Ref { name, tip } => repository.resolve(name.as_ref()) == Some(*tip),
-        Dropped::Stash(stash) => repository.stashes().contains(&stash.id),
-        Dropped::Staged { .. } => false,
+        GitPart::Repository(_) => place.top.on_disk(context.root()).is_ok_and(|top| Repository::at(&top).is_some()),
+        GitPart::Ref { name, tip } => repository.resolve(name.as_ref()) == Some(*tip),
+        GitPart::Stash(stash) => repository.stashes().contains(&stash.id),
+        GitPart::Staged { .. } => false,
     };
     if is_back {
         return Whereabouts::Back;
     }
-    let search = Search { place, git: Committed::open(repository), rescue: &around.rescue, worktree };
+    let search = Search { place, git: Committed::open(repository), contents, worktree };
     let Ok(changes) = changes(&search) else { return Whereabouts::Nowhere(Vec::new()) };
     let mut commits = search.git.safe_commits().to_vec();
     commits.extend(search.git.repository.head().commit.into_iter().flat_map(|head| search.git.ancestors(head)));
@@ -95,10 +96,10 @@ pub fn whereabouts(place: &GitPlace, dropped: &Dropped, around: &Surroundings, w
 }
 
 /// Refs and stashes went with the repository, but what was once staged may be in its file.
-fn without_repository(place: &GitPlace, dropped: &Dropped, rescue: &Rescue, worktree: Worktree) -> Whereabouts {
-    let Dropped::Staged { path, blob, committed, .. } = dropped else { return Whereabouts::Nowhere(Vec::new()) };
+fn without_repository(item: &GitItem, contents: &Contents, worktree: Worktree) -> Whereabouts {
+    let GitPart::Staged { path, blob, committed, .. } = &item.part else { return Whereabouts::Nowhere(Vec::new()) };
     let work = Work { path: path.clone(), base: *committed, blob: *blob };
-    if work.is_beyond(iter::empty(), worktree(&dropped.path(place)), |blob| rescue.blob(place, None, blob)) {
+    if work.is_beyond(iter::empty(), worktree(&item.location()), |blob| contents.git_blob(&item.place, None, blob)) {
         Whereabouts::Nowhere(vec![work.blob])
     } else {
         Whereabouts::Elsewhere
@@ -107,7 +108,7 @@ fn without_repository(place: &GitPlace, dropped: &Dropped, rescue: &Rescue, work
 
 impl Search<'_> {
     fn run(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        self.rescue.git_in(&self.git.repository.git_dir).args(arguments).run()
+        self.contents.git_in(&self.git.repository.git_dir).args(arguments).run()
     }
 
     /// What the commits changed that only `tip` leads to.
@@ -145,7 +146,11 @@ impl Search<'_> {
         if holders.contains(&work.blob) {
             return false;
         }
-        let read = |blob| self.rescue.blob(self.place, Some(&self.git.repository), blob);
-        work.is_beyond(holders.into_iter().take(MAX_VERSIONS), (self.worktree)(&self.place.top.join(&work.path)), read)
+        let read = |blob| self.contents.git_blob(self.place, Some(&self.git.repository), blob);
+        work.is_beyond(
+            holders.into_iter().take(MAX_VERSIONS),
+            (self.worktree)(&self.place.top.join(&work.path).into()),
+            read,
+        )
     }
 }

@@ -1,63 +1,66 @@
 //! What is lost now.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
 use super::{
+    cache::LossCache,
+    context::{InGit, LossContext},
+    dismissed::dismissed_steps,
+    item::{Discarded, ItemKind, LostItem, Standing},
     judge::{Judge, Judgement},
     missing::Loss,
-    present,
-    record::{LostFile, Record, Standing},
-    register::Register,
-    returns::{Returns, settle_git_losses},
-    rule::{self, Content},
-    surroundings::{InGit, Surroundings},
+    returns::Returns,
+    rule::{self, Lines},
 };
 use crate::{
     engine::history::{History, Row},
-    model::{Kind, Oid, RepoPath, SkipReason, Slot, Snapshot},
+    model::{Change, Content, Kind, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
     platform::base::{
         error::{damage, problem},
         text,
     },
-    scan::rescue::Dropped,
     storage::{git::BlobIds, timeline::Timeline},
 };
 
 pub struct Losses<'a> {
     history: &'a History,
     /// `None` before the first snapshot.
-    register: Option<Register>,
+    cache: Option<LossCache>,
     /// What the step that stands for the disk discarded.
     pending: Option<Judgement>,
+    dismissed: BTreeSet<u64>,
 }
 
 impl<'a> Losses<'a> {
     pub fn of(history: &'a History) -> Result<Self> {
-        let Some(timeline) = &history.timeline else { return Ok(Self { history, register: None, pending: None }) };
-        let mut register = Register::open(timeline)?;
-        register.review()?;
-        register.release();
+        let Some(timeline) = &history.timeline else {
+            return Ok(Self { history, cache: None, pending: None, dismissed: BTreeSet::new() });
+        };
+        let mut cache = LossCache::open(timeline)?;
+        cache.review()?;
+        cache.release();
         let judge =
-            |(position, step): (usize, &Snapshot)| Judge::new(history, &register.around, step.sequence).judge(position);
+            |(position, step): (usize, &Snapshot)| Judge::new(history, &cache.context, step.sequence).judge(position);
         let pending = history.pending().map(judge).transpose()?.flatten();
-        Ok(Self { history, register: Some(register), pending })
+        Ok(Self { history, cache: Some(cache), pending, dismissed: dismissed_steps(timeline)? })
     }
 
     /// How many steps were too damaged to say what they lost.
     pub fn unjudged(&self) -> usize {
-        self.register.as_ref().map_or(0, |register| register.summary.unjudged.len())
+        self.cache.as_ref().map_or(0, |cache| cache.summary.unjudged.len())
     }
 
     /// How many files the steps of `row` lost that are still missing.
     pub fn count_in(&mut self, row: &Row) -> Result<usize> {
         let mut paths = HashSet::new();
         for step in row.steps.iter().filter_map(|position| self.history.at(*position)) {
-            if self.register.as_ref().is_some_and(|register| register.summary.open.contains(&step.sequence))
+            if self.cache.as_ref().is_some_and(|cache| cache.summary.open.contains(&step.sequence))
+                && !self.dismissed.contains(&step.sequence)
                 && let Some(loss) = self.load(step.sequence)?.and_then(|record| self.still_missing(record))
             {
-                paths.extend(loss.items().into_iter().map(|it| it.path));
+                paths.extend(loss.listed().into_iter().map(|it| it.at.clone()));
             }
         }
         Ok(paths.len())
@@ -70,22 +73,21 @@ impl<'a> Losses<'a> {
     }
 
     /// Newest first.
-    fn open_records(&mut self) -> Result<Vec<Record>> {
-        let open = self.register.as_ref().map(|register| register.summary.open.clone()).unwrap_or_default();
+    fn open_records(&mut self) -> Result<Vec<Discarded>> {
+        let open = self.cache.as_ref().map(|cache| &cache.summary.open - &self.dismissed).unwrap_or_default();
         let on_disk = Returns::after(self.history, self.history.pins().last().map_or(0, |pin| pin.sequence))?;
-        let mut records = Vec::from_iter(self.pending.iter().map(|it| it.record.clone()).filter(|it| !it.is_tidy));
+        let mut records = Vec::from_iter(self.pending.iter().map(|it| it.discarded.clone()).filter(|it| !it.is_tidy));
         for sequence in open.into_iter().rev() {
-            if let Some(mut record) = self.load(sequence)? {
-                on_disk.take_off(&mut record, &self.history.objects);
-                self.register.iter().for_each(|register| settle_git_losses(&mut record, &register.around));
+            if let Some((mut record, cache)) = self.load(sequence)?.zip(self.cache.as_ref()) {
+                on_disk.take_off(&mut record, &cache.context);
                 records.push(record);
             }
         }
-        self.add_files_that_went_unseen(&mut records)?;
+        self.add_files_that_went_unseen(&mut records);
         Ok(records)
     }
 
-    fn gather(&self, mut records: Vec<Record>, is_wanted: impl Fn(&Loss) -> bool) -> Vec<Loss> {
+    fn gather(&self, mut records: Vec<Discarded>, is_wanted: impl Fn(&Loss) -> bool) -> Vec<Loss> {
         drop_what_files_stand_for(&mut records);
 
         let mut losses: Vec<Loss> = Vec::new();
@@ -104,11 +106,13 @@ impl<'a> Losses<'a> {
         let records = self.open_records()?;
         let is_theirs = |loss: &Loss| loss.id.is_some_and(|id| calls.contains(&id));
         // A stash that they dropped is reported as the files that an earlier step put into it.
-        let in_git = records.iter().filter(|it| !it.in_git.is_empty()).filter_map(|it| self.still_missing(it.clone()));
-        let dropped: HashSet<_> =
-            in_git.filter(is_theirs).flat_map(|loss| loss.in_git).flat_map(|it| it.work).collect();
-        Ok(self
-            .gather(records, |loss| is_theirs(loss) || loss.files.iter().any(|it| dropped.contains(&it.version.blob))))
+        let of_git = records
+            .iter()
+            .filter(|it| it.items.iter().any(|item| !item.work.is_empty()))
+            .filter_map(|it| self.still_missing(it.clone()));
+        let dropped =
+            HashSet::<_>::from_iter(of_git.filter(is_theirs).flat_map(|loss| loss.items).flat_map(|item| item.work));
+        Ok(self.gather(records, |loss| is_theirs(loss) || lost_blobs(&loss.items).any(|blob| dropped.contains(&blob))))
     }
 
     /// As [`Self::outstanding`], for deciding what to delete: a step that cannot be judged is an error.
@@ -122,24 +126,30 @@ impl<'a> Losses<'a> {
 
     /// How many steps were tidy-ups, whether or not their files have come back.
     pub fn count_tidy_ups(&self) -> usize {
-        let recorded = self.register.iter().flat_map(|register| &register.summary.tidied);
-        let is_pending = self.pending.as_ref().is_some_and(|it| it.record.is_tidy);
+        let recorded = self.cache.iter().flat_map(|cache| cache.summary.tidied.difference(&self.dismissed));
+        let is_pending = self.pending.as_ref().is_some_and(|it| it.discarded.is_tidy);
         recorded.filter(|sequence| self.history.position_of(**sequence).is_ok()).count() + usize::from(is_pending)
     }
 
     /// The tidy-ups and the losses that were dismissed, newest first. Each is read when it is asked for.
     pub fn quiet(&mut self) -> impl Iterator<Item = Result<Loss>> {
-        let summary = self.register.as_ref().map(|register| register.summary.clone()).unwrap_or_default();
-        let pending = self.pending.as_ref().map(|it| it.record.clone()).filter(|record| record.is_tidy);
+        let summary = self.cache.as_ref().map(|cache| cache.summary.clone()).unwrap_or_default();
+        let pending = self.pending.as_ref().map(|it| it.discarded.clone()).filter(|record| record.is_tidy);
         let pending = pending.and_then(|record| self.still_missing(record));
-        let sequences: Vec<_> = summary.tidied.union(&summary.dismissed).copied().collect();
+        let sequences = Vec::from_iter(
+            summary.open.intersection(&self.dismissed).chain(&summary.tidied).copied().collect::<BTreeSet<_>>(),
+        );
         let load = move |sequence| {
-            let Some(mut record) = self.load(sequence)? else { return Ok(None) };
-            let present = self.history.newest_first().next().map(|(_, step)| step.state);
-            let is_there = |file: &LostFile| self.history.objects.slot(&present?, &file.path).ok()?.file();
-            record.files.retain(|file| is_there(file).is_none_or(|there| there.blob != file.version.blob));
-            self.register.iter().for_each(|register| settle_git_losses(&mut record, &register.around));
-            let is_dismissed = summary.dismissed.contains(&sequence);
+            let Some((mut record, cache)) = self.load(sequence)?.zip(self.cache.as_ref()) else { return Ok(None) };
+            let (contents, present) =
+                (&self.history.contents, self.history.newest_first().next().map(|(_, step)| step.state));
+            let is_there = |item: &LostItem| {
+                let there = present.and_then(|present| contents.at(&present, &item.at).ok()?.file());
+                there.zip(item.content.file()).is_some_and(|(there, lost)| contents.have_same_bytes(there, lost))
+            };
+            record.items.retain(|item| !is_there(item));
+            Returns::none(self.history).take_off(&mut record, &cache.context);
+            let is_dismissed = self.dismissed.contains(&sequence);
             Ok(self.still_missing(record).map(|loss| Loss { is_dismissed, ..loss }))
         };
         pending.map(Ok).into_iter().chain(sequences.into_iter().rev().map(load).filter_map(Result::transpose))
@@ -157,101 +167,96 @@ impl<'a> Losses<'a> {
 
     /// Whether a restore has brought back a loss that came after `loss`.
     pub fn is_older_than_a_recovery(&self, loss: &Loss) -> bool {
-        self.register.as_ref().is_some_and(|register| register.summary.last_recovered > loss.newest_sequence())
+        self.cache.as_ref().is_some_and(|cache| cache.summary.last_recovered > loss.newest_sequence())
     }
 
     /// The newest step that took much out of the project, or the call that it was part of.
     pub fn last_large_removal(&self) -> Option<&'a Snapshot> {
-        if self.pending.as_ref().is_some_and(|pending| pending.has_removed_much && !pending.record.is_tidy) {
+        if self.pending.as_ref().is_some_and(|pending| pending.has_removed_much && !pending.discarded.is_tidy) {
             return Some(self.history.pending()?.1);
         }
-        let position = self.history.position_of(self.register.as_ref()?.summary.last_large_removal?).ok()?;
+        let position = self.history.position_of(self.cache.as_ref()?.summary.last_large_removal?).ok()?;
         let step = self.history.call_during(position).or_else(|| self.history.at(position))?;
         let mut later = self.history.newest_first().take(200).take_while(|(at, _)| *at > position);
         (!later.any(|(_, later)| later.kind() == Kind::Restore)).then_some(step)
     }
 
-    fn load(&mut self, sequence: u64) -> Result<Option<Record>> {
-        self.register.as_mut().map_or(Ok(None), |register| register.record(self.history, sequence))
+    fn load(&mut self, sequence: u64) -> Result<Option<Discarded>> {
+        self.cache.as_mut().map_or(Ok(None), |cache| cache.record(self.history, sequence))
     }
 
-    /// Moves each file that left the snapshots' sight, and then the disk, to the step at which it went.
-    fn add_files_that_went_unseen(&self, records: &mut Vec<Record>) -> Result<()> {
-        let Some(Register { around, .. }) = &self.register else { return Ok(()) };
-        let has_gone = |file: &mut LostFile| file.standing == Standing::OutOfSight && around.is_missing(&file.path);
+    /// Moves each file whose versions ceased to be kept, and that then left the disk, to the step at which it went.
+    fn add_files_that_went_unseen(&self, records: &mut Vec<Discarded>) {
+        let Some(LossCache { context, .. }) = &self.cache else { return };
+        let has_gone = |item: &mut LostItem| item.standing == Standing::OutOfSight && context.is_missing(&item.at);
         let mut gone = Vec::new();
         for record in records.iter_mut() {
-            gone.extend(record.files.extract_if(.., has_gone).map(|file| (record.step, file)));
+            gone.extend(record.items.extract_if(.., has_gone).map(|item| (record.step, item)));
         }
-        // The rescue store has followed it further than snapshots did.
-        let rescued =
-            records.iter().flat_map(|record| &record.rescued).filter(|it| around.rescue.check(&it.kept).is_ok());
-        let rescued: HashSet<_> = rescued.map(|it| &it.path).collect();
-        gone.retain(|(_, file)| !rescued.contains(&file.path));
-        for (hidden_at, file) in gone {
-            let Some(step) = self.first_without(&file.path, hidden_at.sequence) else { continue };
+
+        for (hidden_at, item) in gone {
+            let Some(step) = self.first_without(&item.at, hidden_at.sequence) else { continue };
+            if self.has_later_copy(step, &item.at) {
+                continue;
+            }
             let position =
                 records.iter().position(|record| record.step.sequence <= step.sequence).unwrap_or(records.len());
             if records.get(position).is_none_or(|record| record.step.sequence != step.sequence) {
-                records.insert(position, Record::of(step));
+                records.insert(position, Discarded::nothing_by(step));
             }
             // An ignored file is most likely as it was last seen. One that grew too large is not.
-            records[position]
-                .unsaved
-                .retain(|it| it.reason != Some(SkipReason::Ignored) || !file.path.is_within(&it.path));
-            records[position].files.push(LostFile {
+            let is_around_it =
+                |it: &LostItem| it.content == Content::Unseen(Some(SkipReason::Ignored)) && item.at.is_within(&it.at);
+            records[position].items.retain(|it| !is_around_it(it));
+            records[position].items.push(LostItem {
                 standing: Standing::Lost,
                 hidden_at: Some(hidden_at.sequence),
-                ..file
+                ..item
             });
         }
-        Ok(())
     }
 
-    /// The first step after `sequence` that knows of nothing at `path`, else the newest.
-    fn first_without(&self, path: &RepoPath, sequence: u64) -> Option<&'a Snapshot> {
+    /// Whether the version that `step` took from `at` has got a copy after all, or has only been moved.
+    fn has_later_copy(&self, step: &Snapshot, at: &Location) -> bool {
+        let contents = &self.history.contents;
+        let Some(last) = contents.at(&step.base.state, at).ok().and_then(|content| content.file()) else {
+            return false;
+        };
+        let is_it = |change: &Change| change.after.file().is_some_and(|it| contents.have_same_bytes(it, last));
+        contents.has_copy(last)
+            || contents.changes_of(step, &Selection::default()).is_ok_and(|all| all.iter().any(is_it))
+    }
+
+    /// The first step after `sequence` that knows of nothing at `at`, else the newest.
+    fn first_without(&self, at: &Location, sequence: u64) -> Option<&'a Snapshot> {
         let history = self.history;
-        let later: Vec<_> =
-            (history.position_of(sequence).unwrap_or_else(|place| place)..history.pins().len()).collect();
+        let later = Vec::from_iter(history.position_of(sequence).unwrap_or_else(|place| place)..history.pins().len());
         let has_it = |position: &usize| {
             history
                 .at(*position)
-                .is_some_and(|step| history.objects.slot(&step.state, path).is_ok_and(|it| it != Slot::Absent))
+                .is_some_and(|step| history.contents.at(&step.state, at).is_ok_and(|it| !it.is_absent()))
         };
         let found = later.get(later.partition_point(has_it)).and_then(|position| history.at(*position));
         found.or_else(|| Some(history.newest_first().next()?.1))
     }
 
     /// What of `record` is neither on the disk nor in git now.
-    fn still_missing(&self, mut record: Record) -> Option<Loss> {
-        let around = &self.register.as_ref()?.around;
-        let (mut files, mut along) = (Vec::new(), Vec::new());
-        for file in record.files.into_iter().filter(|file| file.standing != Standing::OutOfSight) {
-            match file.standing {
-                Standing::Lost if !self.is_kept_by_git(around, &file) => files.push(file),
-                Standing::Lost if !record.is_removal => {}
-                _ => along.push(file),
-            }
-        }
-        let (rescued, mut unsaved) = present::still_missing(record.rescued, around);
-        unsaved.extend(record.unsaved.into_iter().filter(|it| !around.is_on_disk(&it.path)));
-        unsaved.extend(present::without_objects(&mut record.in_git, around));
-        let mut standings = rescued.iter().map(|it| it.standing).chain(record.in_git.iter().map(|it| it.standing));
-        let has_more = standings.any(|it| it == Standing::Lost) || (record.is_removal && !along.is_empty());
-        if files.is_empty() && unsaved.is_empty() && !has_more {
-            return None;
-        }
+    fn still_missing(&self, record: Discarded) -> Option<Loss> {
+        let context = &self.cache.as_ref()?.context;
+        let items = Vec::from_iter(
+            record.items.into_iter().filter_map(|item| self.as_it_stands(item, record.is_removal, context)),
+        );
+        let first_lost =
+            items.iter().find(|item| item.is_lost() || (record.is_removal && item.content.file().is_some()))?;
+
         let position = self.history.position_of(record.step.sequence).ok();
-        let call = position.and_then(|position| self.history.call_during(position));
+        let maker = |position| self.history.maker_of(position, &first_lost.at).filter(|step| step.call().is_some());
+        let call = position.and_then(|position| maker(position).or_else(|| self.history.call_during(position)));
         Some(Loss {
             id: call.map(|call| call.id).or(record.step.recorded_id()),
             time: record.time,
             call: call.map(|call| call.subject.clone()),
-            files,
-            along,
-            rescued,
-            in_git: record.in_git,
-            unsaved,
+            items,
             is_tidy: record.is_tidy,
             is_dismissed: false,
             steps: vec![record.step],
@@ -260,16 +265,47 @@ impl<'a> Losses<'a> {
         })
     }
 
+    /// `item`, with whether it can come back. `None` if there is no need for that.
+    fn as_it_stands(&self, mut item: LostItem, is_removal: bool, context: &LossContext) -> Option<LostItem> {
+        let contents = &self.history.contents;
+        let is_there = |version| context.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
+        // No step sees what comes back outside the project.
+        let is_back =
+            item.at.is_outside() && item.content.file().map_or_else(|| context.is_on_disk(&item.at), is_there);
+        if is_back || item.standing == Standing::OutOfSight {
+            return None;
+        }
+        if let Some(git) = item.content.git_item() {
+            item.no_copy = (!contents.has_objects_of(git, context.root())).then_some(NoCopyReason::Collected);
+            return (item.has_copy() || item.is_lost()).then_some(item);
+        }
+        if let Err(reason) = contents.check(&item.content) {
+            // Without a copy, whatever has been put there since is taken to be the remedy.
+            let is_as_left = item.replacement.map_or_else(|| !context.is_on_disk(&item.at), is_there);
+            return (item.is_lost() && is_as_left).then_some(LostItem { no_copy: Some(reason), ..item });
+        }
+        if item.is_lost() && self.is_kept_by_git(context, &item) {
+            return is_removal.then_some(LostItem { standing: Standing::Along, ..item });
+        }
+        Some(item)
+    }
+
     /// Whether git's commits, stashes and index have the file's work.
-    fn is_kept_by_git(&self, around: &Surroundings, file: &LostFile) -> bool {
-        let Some(InGit { git, path, .. }) = around.in_git(&file.path) else { return false };
+    fn is_kept_by_git(&self, context: &LossContext, item: &LostItem) -> bool {
+        let in_git = item.at.in_project().and_then(|path| context.in_git(path));
+        let Some((InGit { git, path, .. }, version)) = in_git.zip(item.content.file()) else { return false };
         let mut blobs = git.blobs_at(git.safe_commits(), path);
         blobs.extend(git.staged(path));
-        if blobs.contains(&file.version.blob) {
+        if version.git_blob().is_some_and(|blob| blobs.contains(&blob)) {
             return true;
         }
-        let objects = &self.history.objects;
-        let Ok(bytes) = objects.blob(file.version.blob) else { return false };
+
+        // What snapshots leave out is rarely in git, and may be large.
+        let contents = &self.history.contents;
+        let Some(bytes) = (version.is_captured() || !blobs.is_empty()).then(|| contents.read(version).ok()).flatten()
+        else {
+            return false;
+        };
         let is_in_history = |ids: BlobIds| {
             let history =
                 || Vec::from_iter(git.repository.head().commit.into_iter().flat_map(|head| git.ancestors(head)));
@@ -279,40 +315,38 @@ impl<'a> Losses<'a> {
         if git.ids_of(&bytes).is_ok_and(is_in_history) {
             return true;
         }
-        let versions: Vec<_> = blobs.iter().filter_map(|blob| Some(Content::of(&git.content(*blob)?))).collect();
-        let replacement = file.replacement.and_then(|it| objects.blob(it.blob).ok()).map(|it| Content::of(&it));
-        rule::is_held_by(&Content::of(&bytes), replacement.as_ref(), &versions)
+        let versions = Vec::from_iter(blobs.iter().filter_map(|blob| Some(Lines::of(&git.content(*blob)?))));
+        let replacement = item.replacement.and_then(|it| contents.read(it).ok()).map(|it| Lines::of(&it));
+        rule::is_held_by(&Lines::of(&bytes), replacement.as_ref(), &versions)
     }
 }
 
+/// What git calls the lost files among `items`.
+fn lost_blobs(items: &[LostItem]) -> impl Iterator<Item = Oid> {
+    items.iter().filter(|item| item.is_lost()).filter_map(|item| item.content.file()?.git_blob())
+}
+
 /// Work that went into a stash or the index, and that snapshots saw before, is reported as its files.
-fn drop_what_files_stand_for(records: &mut [Record]) {
-    let files = records.iter().flat_map(|record| &record.files).filter(|file| file.standing == Standing::Lost);
-    let reported: HashSet<_> = files.map(|file| file.version.blob).collect();
+fn drop_what_files_stand_for(records: &mut [Discarded]) {
+    let reported = HashSet::<_>::from_iter(records.iter().flat_map(|record| lost_blobs(&record.items)));
     for record in records {
-        record.in_git.retain(|loss| {
-            let is_uncommitted = matches!(loss.dropped, Dropped::Stash(_) | Dropped::Staged { .. });
-            !is_uncommitted || loss.work.is_empty() || !loss.work.iter().all(|blob| reported.contains(blob))
+        record.items.retain(|item| {
+            let is_uncommitted = matches!(item.kind(), ItemKind::Stash | ItemKind::Staged);
+            !is_uncommitted || item.work.is_empty() || !item.work.iter().all(|blob| reported.contains(blob))
         });
     }
 }
 
 /// Judges the timeline's new steps while git is still as they left it.
 pub fn catch_up(timeline: &Timeline) -> Result<()> {
-    let mut register = Register::open(timeline)?;
-    if register.is_review_due() { register.review() } else { Ok(()) }
-}
-
-/// Stops reporting `loss`, and keeping its snapshots.
-pub fn dismiss(timeline: &Timeline, loss: &Loss) -> Result<()> {
-    let hidings = loss.files.iter().filter_map(|file| file.hidden_at);
-    Register::open(timeline)?.dismiss(loss.steps.iter().map(|step| step.sequence).chain(hidings))
+    let mut cache = LossCache::open(timeline)?;
+    if cache.is_review_due() { cache.review() } else { Ok(()) }
 }
 
 /// Removes the records of steps that have been pruned.
 pub fn forget(timeline: &Timeline, sequences: impl Iterator<Item = u64>) -> Result<()> {
-    let mut register = Register::open(timeline)?;
-    sequences.for_each(|sequence| register.forget(sequence));
+    let mut cache = LossCache::open(timeline)?;
+    sequences.for_each(|sequence| cache.forget(sequence));
     Ok(())
 }
 
@@ -324,7 +358,7 @@ pub fn find_loss(all: &mut Losses, outstanding: Vec<Loss>, id: Oid) -> Result<Lo
         if loss.is_named_by(id) {
             return Ok(loss);
         }
-        if by_holder.is_none() && loss.items().iter().any(|item| item.holder == Some(id)) {
+        if by_holder.is_none() && loss.listed().iter().any(|item| item.holder_id() == Some(id)) {
             by_holder = Some(loss);
         }
     }

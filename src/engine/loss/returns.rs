@@ -1,43 +1,37 @@
-//! Noticing that a lost file has come back.
+//! Noticing that something which was lost has come back.
 
-use std::{cell::OnceCell, collections::HashMap};
+use std::collections::HashMap;
 
 use anyhow::Result;
 
 use super::{
-    beyond::MAX_SEARCHED_BYTES,
-    git_work,
-    record::{LostFile, Record, Standing},
-    rule::{self, Content},
-    surroundings::Surroundings,
+    context::LossContext,
+    git_work::{self, Whereabouts},
+    item::{Discarded, LostItem, Standing},
+    rule::{self, Lines},
 };
 use crate::{
     engine::history::History,
-    model::{Difference, Kind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Version, merge_lines},
-    platform::base::{error::is_damage, files},
-    scan::rescue::{Dropped, Kept},
-    storage::objects::Objects,
+    model::{Change, Content, ContentId, GitItem, GitPart, Kind, Location, Selection, Snapshot, Version, merge_lines},
+    platform::base::error::is_damage,
 };
 
 /// Work that is merged into later work is looked for in so many of the file's next versions.
 const MAX_MERGES_TRIED: usize = 8;
 
-/// The versions that some steps brought.
-#[derive(Default)]
-pub struct Returns {
+/// What some steps brought.
+pub struct Returns<'a> {
+    history: &'a History,
     /// Oldest first.
-    by_path: HashMap<RepoPathBuf, Vec<Arrival>>,
-    /// The last step that brought each blob to any path.
-    by_blob: HashMap<Oid, u64>,
-    /// The precious versions that later looks saw end, each with the step of its look.
-    precious: OnceCell<HashMap<RepoPathBuf, Vec<(u64, Kept)>>>,
-    searched_from: u64,
+    by_place: HashMap<Location, Vec<Arrival>>,
+    /// The last step that brought each content to any place.
+    by_content: HashMap<ContentId, u64>,
     pub searched_to: u64,
 }
 
 struct Arrival {
     sequence: u64,
-    blob: Oid,
+    content: Content,
     by: BroughtBy,
 }
 
@@ -48,120 +42,116 @@ pub enum BroughtBy {
     Restore,
 }
 
-impl Returns {
+impl BroughtBy {
+    fn step(step: &Snapshot) -> Self {
+        if step.kind() == Kind::Restore { Self::Restore } else { Self::Edit }
+    }
+}
+
+impl<'a> Returns<'a> {
+    /// What no step brought. Git is still asked what it has again.
+    pub fn none(history: &'a History) -> Self {
+        Self { history, by_place: HashMap::new(), by_content: HashMap::new(), searched_to: 0 }
+    }
+
     /// What the steps after `sequence` brought, a pending one included.
-    pub fn after(history: &History, sequence: u64) -> Result<Self> {
-        let mut returns = Self { searched_from: sequence, searched_to: sequence, ..Self::default() };
+    pub fn after(history: &'a History, sequence: u64) -> Result<Self> {
+        let mut returns = Self { searched_to: sequence, ..Self::none(history) };
         let first = history.position_of(sequence + 1).unwrap_or_else(|place| place);
         for (position, step) in (first..=history.pins().len()).filter_map(|at| Some((at, history.at(at)?))) {
             // Against its neighbour, whatever was pruned between the two.
             let before = position.checked_sub(1).and_then(|at| history.at(at)).map_or(step.base.state, |it| it.state);
-            let by = if step.kind() == Kind::Restore { BroughtBy::Restore } else { BroughtBy::Edit };
-            let differences = match history.objects.differences(&before, &step.state, &Selection::default()) {
+            let changes = match history.contents.changes(&before, &step.state, &Selection::default()) {
                 Err(error) if is_damage(&error) => Vec::new(),
-                differences => differences?,
+                changes => changes?,
             };
-            for Difference { path, after, .. } in differences {
-                let Slot::File(Version { blob, .. }) = after else { continue };
-                returns.by_path.entry(path).or_default().push(Arrival { sequence: step.sequence, blob, by });
-                returns.by_blob.insert(blob, step.sequence);
+            for Change { at, after: content, .. } in
+                changes.into_iter().filter(|it| it.after.file().is_some() || it.after.is_folder())
+            {
+                returns.by_content.extend(content.file().map(|version| (version.id(), step.sequence)));
+                returns.by_place.entry(at).or_default().push(Arrival {
+                    sequence: step.sequence,
+                    content,
+                    by: BroughtBy::step(step),
+                });
             }
             returns.searched_to = step.sequence;
         }
         Ok(returns)
     }
 
-    /// Removes the files that came back from `record`, and says what brought any.
-    pub fn take_off(&self, record: &mut Record, objects: &Objects) -> BroughtBy {
+    /// Removes what has come back from `discarded`, and says what brought any.
+    pub fn take_off(&self, discarded: &mut Discarded, context: &LossContext) -> BroughtBy {
         let mut by = BroughtBy::Nothing;
-        record.files.retain(|file| {
-            let own = self.brought_back(file, record.step.sequence, objects);
+        discarded.items.retain_mut(|item| {
+            let own = match item.content.clone() {
+                Content::Git(git) => self.settle(item, &git, discarded.is_removal, context),
+                _ => self.brought_back(item, discarded.step.sequence),
+            };
             by = by.max(own);
             own == BroughtBy::Nothing
         });
         by
     }
 
-    /// As [`Self::take_off`], for what the rescue store had.
-    pub fn take_off_rescued(&self, record: &mut Record, history: &History, around: &Surroundings) -> BroughtBy {
-        let lost_at = record.step.sequence;
-        let mut by = BroughtBy::Nothing;
-        record.rescued.retain(|file| {
-            let ended = self.precious(around).get(&file.path).into_iter().flatten();
-            let mut later = ended
-                .filter(|(step, _)| *step > lost_at)
-                .map(|(_, kept)| kept)
-                .chain(around.catalogue().get(&file.path));
-            let Some(back) = later.find(|kept| kept.step > lost_at && kept.has_content_of(&file.kept)) else {
-                return true;
-            };
-            let step = history.position_of(back.step).ok().and_then(|position| history.at(position));
-            by = by.max(if step.is_some_and(|it| it.kind() == Kind::Restore) {
-                BroughtBy::Restore
-            } else {
-                BroughtBy::Edit
-            });
-            false
-        });
-        let count = record.in_git.len();
-        settle_git_losses(record, around);
-        let is_restore = || history.newest().is_some_and(|newest| newest.kind() == Kind::Restore);
-        if record.in_git.len() < count && is_restore() { BroughtBy::Restore } else { by }
-    }
+    fn brought_back(&self, item: &LostItem, lost_at: u64) -> BroughtBy {
+        let contents = &self.history.contents;
+        let later = || self.by_place.get(&item.at).into_iter().flatten().filter(|it| it.sequence > lost_at);
+        let Some(lost) = item.content.file() else { return later().next().map_or(BroughtBy::Nothing, |it| it.by) };
 
-    fn precious(&self, around: &Surroundings) -> &HashMap<RepoPathBuf, Vec<(u64, Kept)>> {
-        self.precious.get_or_init(|| {
-            let mut ended = HashMap::<_, Vec<_>>::new();
-            for look in around.rescue.looks(|look| look.step > self.searched_from).into_iter().flatten() {
-                for turnover in look.files {
-                    ended.entry(turnover.path).or_default().extend(turnover.before.map(|kept| (look.step, kept)));
-                }
-            }
-            ended
-        })
-    }
-
-    fn brought_back(&self, file: &LostFile, lost_at: u64, objects: &Objects) -> BroughtBy {
-        let later = || self.by_path.get(&file.path).into_iter().flatten().filter(|it| it.sequence > lost_at);
-        let is_it = |arrival: &&Arrival| arrival.blob == file.version.blob || file.standing == Standing::OutOfSight;
-        let holds_its_work = |arrival: &&Arrival| holds_work_of(file, arrival.blob, objects) == Some(true);
+        let is_it = |arrival: &&Arrival| match arrival.content.file() {
+            Some(version) if item.standing == Standing::OutOfSight => contents.has_copy(version),
+            version => version.is_some_and(|it| contents.have_same_bytes(it, lost)),
+        };
+        let holds_its_work =
+            |arrival: &&Arrival| arrival.content.file().and_then(|it| self.holds_work_of(item, it)) == Some(true);
         // A restore merges however many edits have come since.
         let worth_trying =
-            || later().enumerate().filter(|(rank, it)| *rank < MAX_MERGES_TRIED || it.by == BroughtBy::Restore);
-        match later().find(is_it).or_else(|| worth_trying().map(|(_, arrival)| arrival).find(holds_its_work)) {
+            later().enumerate().filter(|(rank, it)| *rank < MAX_MERGES_TRIED || it.by == BroughtBy::Restore);
+        match later().find(is_it).or_else(|| worth_trying.map(|(_, arrival)| arrival).find(holds_its_work)) {
             Some(arrival) => arrival.by,
-            None if file.standing == Standing::Lost && self.by_blob.get(&file.version.blob) > Some(&lost_at) => {
-                BroughtBy::Edit
-            }
+            None if item.is_lost() && self.by_content.get(&lost.id()) > Some(&lost_at) => BroughtBy::Edit,
             None => BroughtBy::Nothing,
         }
     }
-}
 
-/// Takes off what git has again, and lets that only come along whose work is somewhere else by now.
-pub fn settle_git_losses(record: &mut Record, around: &Surroundings) {
-    let on_disk = |path: &RepoPath| files::read_limited(&around.on_disk(path), MAX_SEARCHED_BYTES).ok();
-    record.in_git.retain_mut(|loss| match git_work::whereabouts(&loss.place, &loss.dropped, around, &on_disk) {
-        git_work::Whereabouts::Back => false,
-        git_work::Whereabouts::Elsewhere if matches!(loss.dropped, Dropped::Staged { .. }) => false,
-        git_work::Whereabouts::Elsewhere => {
-            loss.standing = Standing::Along;
-            loss.is_repository()
-                || (matches!(loss.dropped, Dropped::Ref { .. }) && !record.is_removal)
-                || around.is_missing(&loss.place.top.join(".git"))
-        }
-        git_work::Whereabouts::Nowhere(work) => {
-            loss.work = work;
-            true
-        }
-    });
-}
+    fn holds_work_of(&self, item: &LostItem, later: Version) -> Option<bool> {
+        let contents = &self.history.contents;
+        let read = |version: Version| contents.is_showable(version).then(|| contents.read(version).ok())?;
+        let (lost, later) = (read(item.content.file()?)?, read(later)?);
+        let base = match item.replacement {
+            Some(replacement) => Some(read(replacement)?),
+            None => None,
+        };
+        let is_merged_in = |base: &Vec<u8>| merge_lines(base, &later, &lost).is_some_and(|merged| merged == later);
+        let has_its_lines =
+            rule::is_held_by(&Lines::of(&lost), base.as_deref().map(Lines::of).as_ref(), &[Lines::of(&later)]);
+        Some(has_its_lines || base.as_ref().is_some_and(is_merged_in))
+    }
 
-fn holds_work_of(file: &LostFile, blob: Oid, objects: &Objects) -> Option<bool> {
-    let (lost, later) = (objects.blob(file.version.blob).ok()?, objects.blob(blob).ok()?);
-    let base = file.replacement.map(|it| objects.blob(it.blob)).transpose().ok()?;
-    let is_merged_in = |base: &Vec<u8>| merge_lines(base, &later, &lost).is_some_and(|merged| merged == later);
-    let has_its_lines =
-        rule::is_held_by(&Content::of(&lost), base.as_deref().map(Content::of).as_ref(), &[Content::of(&later)]);
-    Some(has_its_lines || base.as_ref().is_some_and(is_merged_in))
+    /// Asks git whether it has `git` again, and lets that only come along if its work is somewhere else by now.
+    fn settle(&self, item: &mut LostItem, git: &GitItem, is_removal: bool, context: &LossContext) -> BroughtBy {
+        let is_still_wanted =
+            match git_work::whereabouts(git, &self.history.contents, context, &|at| context.read_from_disk(at)) {
+                Whereabouts::Back => false,
+                Whereabouts::Elsewhere => {
+                    item.standing = Standing::Along;
+                    match git.part {
+                        GitPart::Repository(_) => true,
+                        GitPart::Staged { .. } => false,
+                        GitPart::Ref { .. } if !is_removal => true,
+                        GitPart::Ref { .. } | GitPart::Stash(_) => context.is_missing(&git.place.dot_git()),
+                    }
+                }
+                Whereabouts::Nowhere(work) => {
+                    item.work = work;
+                    true
+                }
+            };
+        if is_still_wanted {
+            BroughtBy::Nothing
+        } else {
+            self.history.newest().map_or(BroughtBy::Edit, BroughtBy::step)
+        }
+    }
 }

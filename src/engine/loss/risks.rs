@@ -7,13 +7,13 @@ use bstr::ByteSlice;
 use serde::Serialize;
 
 use crate::{
-    model::{Oid, RepoPath, RepoPathBuf, SkipReason},
+    model::{Oid, RepoPath, RepoPathBuf, SkipReason, looks_secret},
     platform::{
         base::{files, text},
         sys::bytes,
     },
     scan::{
-        capture::{Leeway, Rebuildable, Skipped, Unobserved, looks_secret, secret_paths},
+        capture::{Leeway, Rebuildable, Skipped, Unobserved, secret_paths},
         project::{Project, Survey},
     },
     storage::{
@@ -58,11 +58,11 @@ pub fn risks_of_deleting(
     let (mut tops, rebuildable) = (survey.nested_repositories(), Rebuildable::new(project.settings()));
     let is_secret_path = secret_paths(&project.root, &project.dirs.data, project.settings());
     let is_secret = |path: &RepoPath| {
-        let content = || files::read_limited(&path.on_disk(&project.root), MAX_KEY_BYTES).unwrap_or_default();
+        let content = || files::read_limited(&path.as_listed_in(&project.root), MAX_KEY_BYTES).unwrap_or_default();
         is_secret_path(path) || looks_secret(path, &content())
     };
     for skipped in survey.all_skipped() {
-        let on_disk = skipped.path.on_disk(&project.root);
+        let on_disk = skipped.path.as_listed_in(&project.root);
         if Repository::at(&on_disk).is_some_and(|repository| repository.is_linked_worktree()) {
             continue;
         } else if skipped.reason == SkipReason::Ignored && skipped.is_dir {
@@ -84,7 +84,7 @@ pub fn risks_of_deleting(
         });
     }
     for top in std::iter::once(RepoPathBuf::default()).chain(tops) {
-        let Some(repository) = Repository::at(&top.on_disk(&project.root)) else { continue };
+        let Some(repository) = Repository::at(&top.as_listed_in(&project.root)) else { continue };
         risks.extend(only_staged(project, &repository, &top)?);
         repository_risks(project, &repository, Some(top).filter(|top| !top.is_empty()), &mut risks)?;
         for worktree in repository
@@ -116,7 +116,7 @@ fn is_at_risk(project: &Project, skipped: &Skipped) -> bool {
 }
 
 fn is_committed(project: &Project, path: &RepoPath) -> bool {
-    let file = path.on_disk(&project.root);
+    let file = path.as_listed_in(&project.root);
     let compare = || {
         let (top, repository) = file.ancestors().skip(1).find_map(|dir| Some((dir, Repository::at(dir)?)))?;
         let (head, git) = (repository.head().commit?, Committed::open(repository));
@@ -182,7 +182,7 @@ fn only_staged(project: &Project, repository: &Repository, top: &RepoPath) -> Re
     let git = Committed::open(repository.clone());
     let at_risk = |entry: &[&[u8]]| {
         let (staged, path) = (Oid::from_hex(entry[0].fields().nth(3)?)?, top.join(entry[1]));
-        let on_disk = content_of(&path.on_disk(&project.root)).and_then(|content| git.ids_of(&content).ok());
+        let on_disk = content_of(&path.as_listed_in(&project.root)).and_then(|content| git.ids_of(&content).ok());
         let is_elsewhere =
             staged.0.is_null() || staged.0.is_empty_blob() || on_disk.is_some_and(|ids| ids.contains(staged));
         let detail = "its staged version, which is only in git's index".to_owned();

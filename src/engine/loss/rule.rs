@@ -36,25 +36,25 @@ pub enum How {
 #[derive(Clone, Copy)]
 pub enum After<'a> {
     Nothing,
-    /// Content that somebody wrote.
-    Written(&'a Content),
-    /// Content that git had or made, or that the file had several edits ago.
-    Old(&'a Content),
+    /// Lines that somebody wrote.
+    Written(&'a Lines),
+    /// Lines that git had or made, or that the file had several edits ago.
+    Old(&'a Lines),
 }
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
-    pub version: &'a Content,
+    pub version: &'a Lines,
     /// The versions of this file that git has.
-    pub in_git: &'a [Content],
+    pub in_git: &'a [Lines],
     pub after: After<'a>,
     /// The other files that work may have been moved to.
-    pub elsewhere: &'a Content,
+    pub elsewhere: &'a Lines,
 }
 
 /// A file's content, as far as it can be anyone's work.
 #[derive(Default)]
-pub struct Content {
+pub struct Lines {
     /// The lines without their whitespace, joined. Of a binary file, every byte.
     text: Vec<u8>,
     /// Each distinct line by its hash. A binary file is one line.
@@ -126,20 +126,20 @@ pub fn could_be_overwritten(old: &[u8], new: &[u8]) -> bool {
 }
 
 /// Whether `others` together have every line that `version` has beyond `replacement`, and there is any.
-pub fn is_held_by(version: &Content, replacement: Option<&Content>, others: &[Content]) -> bool {
+pub fn is_held_by(version: &Lines, replacement: Option<&Lines>, others: &[Lines]) -> bool {
     let has_own_lines = !version.beyond(replacement.into_iter()).is_empty();
     others.iter().any(|other| other.text == version.text)
         || (has_own_lines && version.beyond(others.iter().chain(replacement)).is_empty())
 }
 
 /// Whether most of what `version` has beyond `base` is in none of `others`.
-pub fn is_mostly_beyond(version: &Content, base: &Content, others: &[Content]) -> bool {
+pub fn is_mostly_beyond(version: &Lines, base: &Lines, others: &[Lines]) -> bool {
     let work = amount(&version.beyond(std::iter::once(base)));
     others.iter().all(|other| other.text != version.text)
         && 2 * amount(&version.beyond(others.iter().chain([base]))).bytes > work.bytes
 }
 
-impl Content {
+impl Lines {
     pub fn of(bytes: &[u8]) -> Self {
         let mut content = Self { is_binary: is_binary(bytes), ..Self::default() };
         content.add(bytes);
@@ -189,7 +189,7 @@ fn amount(lines: &[(&[u8], usize)]) -> Amount {
 }
 
 /// Those of `lines` that are not in `other`, however that is broken into lines.
-fn not_within<'a>(mut lines: Vec<(&'a [u8], usize)>, other: &Content) -> Vec<(&'a [u8], usize)> {
+fn not_within<'a>(mut lines: Vec<(&'a [u8], usize)>, other: &Lines) -> Vec<(&'a [u8], usize)> {
     /// Searching for a longer line takes more memory than it is worth.
     const MAX_SOUGHT_BYTES: usize = 1000;
     if other.text.is_empty() {
@@ -246,7 +246,7 @@ mod tests {
 
     fn verdict(version: &str, in_git: &str, (left, after): (Left, &str), elsewhere: &str) -> Option<How> {
         let [version, in_git, after, elsewhere] =
-            [version, in_git, after, elsewhere].map(|it| Content::of(it.as_bytes()));
+            [version, in_git, after, elsewhere].map(|it| Lines::of(it.as_bytes()));
         let after = match left {
             Left::Nothing => After::Nothing,
             Left::Written => After::Written(&after),

@@ -1,26 +1,41 @@
 //! One step, and what git did during it.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, collections::HashMap};
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{rule::Content, surroundings::InGit};
+use super::{context::InGit, item::SnapshotRef};
 use crate::{
-    model::{Difference, Oid, Snapshot},
+    engine::history::{Contents, History},
+    model::{Change, Content, ContentId, Location, Oid, SavedFolder, Selection, Snapshot, State, StepNotes, Version},
+    platform::{base::error::damage, sys::stamp::FileId},
     storage::git::Move,
 };
 
 /// One step, between two snapshots.
 pub struct Step<'a> {
+    pub contents: &'a Contents,
+    /// The snapshot before it, or where there is none, its own.
     pub before: &'a Snapshot,
     pub after: &'a Snapshot,
-    pub differences: Vec<Difference>,
+    pub began_with: State,
+    pub changes: Vec<Change>,
+    pub notes: StepNotes,
     /// When `before` was taken, on the clock of file times.
     pub began: i64,
     /// The commits of the project's own repository that it began at, made and ended at.
-    pub commits: OnceCell<Vec<Oid>>,
-    pub elsewhere: OnceCell<Content>,
+    commits: OnceCell<Vec<Oid>>,
+    arrivals: OnceCell<Arrivals>,
+}
+
+/// The positions of the changes that left a file or folder, by what may tell that it came from elsewhere.
+#[derive(Default)]
+struct Arrivals {
+    by_id: HashMap<ContentId, Vec<usize>>,
+    by_inode: HashMap<FileId, Vec<usize>>,
+    /// Equal bytes have other ids in the other store. So these are by whether they are captured, and by size.
+    by_size: HashMap<(bool, u64), Vec<usize>>,
 }
 
 /// Where the content came from that a step left in a file.
@@ -31,10 +46,90 @@ pub enum MadeBy {
     Git(Option<Oid>),
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    pub fn at(position: usize, history: &'a History) -> Result<Self> {
+        let (after, mut began_with) = history
+            .at(position)
+            .zip(history.state_before(position))
+            .ok_or_else(|| damage("a snapshot cannot be read"))?;
+        let before = history.before(position).unwrap_or_else(|| {
+            // Only a record says what the disk had before a store's first snapshot, or one that follows a gap.
+            began_with = State { record: began_with.record, ..after.state };
+            after
+        });
+        let contents = &history.contents;
+        Ok(Self {
+            contents,
+            before,
+            after,
+            began_with,
+            changes: contents.changes(&began_with, &after.state, &Selection::default())?,
+            notes: contents.notes_of(after)?,
+            began: contents.objects.written_at(before.id).unwrap_or(before.time.as_nanosecond() as i64),
+            commits: OnceCell::new(),
+            arrivals: OnceCell::new(),
+        })
+    }
+
+    /// The last snapshot at which what it discarded was there.
+    pub fn holder(&self) -> SnapshotRef {
+        SnapshotRef::of(self.before)
+    }
+
+    /// The places at which it left the bytes of `version`.
+    pub fn arrivals_of(&self, version: Version) -> impl Iterator<Item = &Location> {
+        /// Of more files of one size, none is read to find out.
+        const MAX_COMPARED: usize = 8;
+        let arrivals = self.arrivals();
+        let of_other_kind =
+            (!arrivals.by_size.is_empty()).then(|| (!version.is_captured(), self.contents.size(version)));
+        let candidates = [
+            arrivals.by_id.get(&version.id()),
+            version.stamp().and_then(|stamp| arrivals.by_inode.get(&stamp.inode)),
+            of_other_kind.and_then(|key| arrivals.by_size.get(&key)).filter(|alike| alike.len() <= MAX_COMPARED),
+        ];
+        let changes = candidates.into_iter().flatten().flatten().map(|position| &self.changes[*position]);
+        let has_it =
+            move |change: &&Change| change.after.file().is_some_and(|new| self.contents.have_same_bytes(version, new));
+        changes.filter(move |_| !version.is_empty()).filter(has_it).map(|change| &change.at)
+    }
+
+    pub fn has_moved_folder(&self, from: &Location, folder: &SavedFolder) -> bool {
+        let is_it = |position: &usize| matches!(&self.changes[*position].after, Content::Folder(new) if new.stamp.identity() == folder.stamp.identity());
+        let has_arrived = self.arrivals().by_inode.get(&folder.stamp.inode).is_some_and(|all| all.iter().any(is_it));
+        has_arrived || self.notes.destination_of(from).is_some()
+    }
+
+    fn arrivals(&self) -> &Arrivals {
+        self.arrivals.get_or_init(|| {
+            let has_both_kinds = self.changes.iter().any(|change| change.is_of_file() && !change.is_captured());
+            let mut arrivals = Arrivals::default();
+            for (position, change) in self.changes.iter().enumerate() {
+                let stamp = if let Content::Folder(folder) = change.after {
+                    Some(folder.stamp)
+                } else {
+                    change.after.file().and_then(|it| it.stamp())
+                };
+                if let Some(stamp) = stamp {
+                    arrivals.by_inode.entry(stamp.inode).or_default().push(position);
+                }
+                let Some(version) = change.after.file() else { continue };
+                arrivals.by_id.entry(version.id()).or_default().push(position);
+                if has_both_kinds {
+                    arrivals
+                        .by_size
+                        .entry((version.is_captured(), self.contents.size(version)))
+                        .or_default()
+                        .push(position);
+                }
+            }
+            arrivals
+        })
+    }
+
     /// Reading so many files to look for moved work would take longer than a false alarm does harm.
     pub fn is_large(&self) -> bool {
-        self.differences.iter().filter(|it| it.after.file().is_some()).count() > 5000
+        self.changes.iter().filter(|it| it.after.is_captured()).count() > 5000
     }
 
     /// Snapshots do not record what a nested repository had checked out, so its last few moves stand in.

@@ -8,15 +8,16 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
-use super::transfer;
+use super::{
+    named::{self, GivenUp},
+    transfer,
+};
 use crate::{
     model::Kind,
-    platform::base::{files, lock::PATIENCE, scratch},
-    scan::{
-        project::links,
-        rescue::{References, Rescue, Vault},
-    },
+    platform::base::{error::damage, files, lock::LOCK_TIMEOUT, scratch},
+    scan::project::links,
     storage::{
+        saved::{ChunkStore, SavedReader},
         settings::Dirs,
         store::{Deleted, Deletion, Grounds, Maintenance, ObjectWriter, Store, WriterCache},
         timeline::{Pin, Timeline, strays},
@@ -24,7 +25,7 @@ use crate::{
 };
 
 /// How long a writer in the rescue store is waited for. One may be copying gigabytes.
-const VAULT_PATIENCE: Duration = Duration::from_secs(5);
+const RESCUE_WRITER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Deleter<'a> {
     store: &'a Store,
@@ -66,23 +67,24 @@ impl<'a> Deleter<'a> {
         self.store.journal.remove_files(&self.store.deletion(Deleted::Rescued, files.len(), reason), files)
     }
 
-    /// Frees the rescued content that no record names. Says whether it could, which it cannot beside a writer.
-    pub fn collect_rescued(&self) -> Result<bool> {
-        let vault = Vault::beside(self.store);
-        if !vault.dir.is_dir() {
+    /// Frees the copies that no record names, and those that are `given_up`. Says whether it could, which it cannot
+    /// beside a writer.
+    pub fn collect_rescued(&self, given_up: GivenUp, reason: Grounds) -> Result<bool> {
+        let reader = SavedReader::new(ChunkStore::beside(self.store));
+        let chunks = &reader.chunks;
+        if !chunks.dir.is_dir() {
             return Ok(true);
         }
-        let Some(_alone) = vault.try_lock_alone(VAULT_PATIENCE)? else { return Ok(false) };
-        let mut references = References::default();
-        for rescue in Rescue::all_of(self.store)? {
-            if let Some((_, error)) = rescue.add_references(&mut references)?.pop() {
-                return Err(error.context("no rescued file is deleted"));
-            }
-            [rescue.dir.join("looks"), rescue.dir].iter().for_each(|dir| scratch::sweep(dir, scratch::ABANDONED_AFTER));
+        let Some(_alone) = chunks.try_lock_alone(RESCUE_WRITER_TIMEOUT)? else { return Ok(false) };
+        let references = named::gather(self.store, &reader, given_up, Err)?;
+        let written_off = chunks.expired().digests;
+        if references.damaged.iter().any(|part| !written_off.contains(part)) {
+            return Err(damage("a record cannot be read, so no rescued file is deleted"));
         }
-        self.delete_rescued(&vault.garbage(&references)?, Grounds::Superseded)?;
-        scratch::sweep(&vault.dir, scratch::ABANDONED_AFTER);
-        vault.set_usage(vault.count_usage());
+        chunks.set_expired(&references.expired())?;
+        self.delete_rescued(&references.garbage()?, reason)?;
+        scratch::sweep(&chunks.dir, scratch::ABANDONED_AFTER);
+        chunks.set_usage(chunks.count_usage());
         Ok(true)
     }
 
@@ -115,10 +117,9 @@ impl<'a> Deleter<'a> {
             && files::children_for_certain(&store.own("damaged"))?.is_empty();
         let (what, folder) = if is_last { (Deleted::Store, &store.folder) } else { (Deleted::Timeline, &timeline.dir) };
         let warrant = store.journal.warrant(&store.deletion(what, 1, Grounds::Empty).in_timeline(timeline.id))?;
-        let rescue = Rescue::of(timeline);
-        let rescued = if is_last { &rescue.vault.dir } else { &rescue.dir };
-        if rescued.exists() {
-            warrant.remove_folder(rescued)?;
+        let rescued = ChunkStore::beside(store).dir;
+        if is_last && rescued.exists() {
+            warrant.remove_folder(&rescued)?;
         }
         warrant.remove_folder(folder)?;
         links::remove_dangling(dirs)
@@ -130,12 +131,12 @@ fn reattach_all(store: &Store) -> Result<usize> {
     let found = strays::find(store)?;
     for of_one in found.chunk_by(|a, b| a.origin.timeline == b.origin.timeline) {
         let timeline = Timeline::new(store, of_one[0].origin.timeline);
-        let _lock = timeline.lock_for_deleting(PATIENCE)?;
+        let _lock = timeline.lock_for_deleting(LOCK_TIMEOUT)?;
         // One that was just being recorded has its ref by now.
         let pins = timeline.pins()?;
         let mut unpinned = of_one.to_vec();
         unpinned.retain(|stray| pins.binary_search_by_key(&stray.sequence, |pin| pin.sequence).is_err());
-        let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
+        let writer = ObjectWriter::open(store, 0, WriterCache::default(), LOCK_TIMEOUT)?;
         strays::reattach(store, &unpinned, &writer)?;
         writer.take_unsynced().sync()?;
         count += unpinned.len();

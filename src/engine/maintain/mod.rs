@@ -1,8 +1,9 @@
 //! Looking after stores: retention, compaction, verifying, and copying to and from remotes.
 //!
-//! Only this room deletes a sound snapshot, and only through `delete`. It never writes to a working tree.
+//! Only this module deletes a sound snapshot, and only through `delete`. It never writes to a working tree.
 
 mod delete;
+mod named;
 pub mod prune;
 pub mod transfer;
 pub mod verify;

@@ -9,7 +9,7 @@ use crate::{
     model::{ObjectKind, Oid, RepoPathBuf, Snapshot},
     platform::base::{
         files::{self, Durability},
-        lock::PATIENCE,
+        lock::LOCK_TIMEOUT,
         text,
     },
     scan::project::Project,
@@ -115,12 +115,13 @@ pub fn check_newest(timeline: &Timeline) -> Result<Option<String>> {
 /// then is replaced with its sound part.
 pub fn repair(dirs: &Dirs, store: &Store) -> Result<()> {
     store.prepare()?;
-    let maintenance = store.maintenance(PATIENCE)?;
+    let maintenance = store.maintenance(LOCK_TIMEOUT)?;
     let timelines = Timeline::all_in(store)?;
-    let _locks = timelines.iter().map(|timeline| timeline.lock_for_deleting(PATIENCE)).collect::<Result<Vec<_>>>()?;
+    let _locks =
+        timelines.iter().map(|timeline| timeline.lock_for_deleting(LOCK_TIMEOUT)).collect::<Result<Vec<_>>>()?;
     RescueDamage::find(store)?.repair(store)?;
     store.mend_packs(Scrutiny::Thorough)?;
-    let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
+    let writer = ObjectWriter::open(store, 0, WriterCache::default(), LOCK_TIMEOUT)?;
     let objects = store.objects();
     let had_damaged_refs = !store.remove_truncated_files()?.is_empty() || !store.has_whole_packed_refs()?;
     if !store.is_guest() || had_damaged_refs {
@@ -138,7 +139,7 @@ pub fn repair(dirs: &Dirs, store: &Store) -> Result<()> {
         for pin in timeline.pins()? {
             if check(&pin, &objects, &mut checker)?.is_some() {
                 match pin.read(&objects) {
-                    Ok(snapshot) => heal::salvage(snapshot, &pin, &mut checker, &objects, &writer)?,
+                    Ok(snapshot) => heal::salvage(snapshot, timeline, &pin, &mut checker, &objects, &writer)?,
                     Err(_) if objects.is_lost(pin.id, ObjectKind::Commit)? => hopeless.push(pin),
                     // A later version wrote it.
                     Err(_) => {}
@@ -150,7 +151,8 @@ pub fn repair(dirs: &Dirs, store: &Store) -> Result<()> {
                 store.deletion(Deleted::Snapshots, hopeless.len(), Grounds::Damaged).in_timeline(timeline.id);
             let warrant = store.journal.warrant(&deletion)?;
             timeline.write_off(hopeless.iter().map(|pin| pin.sequence..=pin.sequence).collect())?;
-            maintenance.delete_refs(&hopeless.into_iter().map(|pin| pin.name).collect::<Vec<_>>(), &warrant)?;
+            maintenance
+                .delete_refs(&hopeless.into_iter().map(|pin| timeline.ref_of(&pin)).collect::<Vec<_>>(), &warrant)?;
         }
         // A watcher's index may name objects that are gone.
         timeline.request_full_check();

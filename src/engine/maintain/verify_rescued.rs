@@ -1,46 +1,50 @@
-//! Reading every copy in a rescue store, and letting go of those that are damaged.
+//! Reading every copy in a rescue store, and writing off those that are damaged.
 
 use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
     io,
-    path::PathBuf,
 };
 
 use anyhow::Result;
 
+use super::named::{self, GivenUp};
 use crate::{
-    model::{RepoPath, RepoPathBuf},
+    model::{Digest, Location},
     platform::base::{
         error::is_damage,
-        lock::{Access, PATIENCE},
-        text,
+        lock::{Access, LOCK_TIMEOUT},
     },
-    scan::rescue::{Digest, References, Rescue, Vault},
-    storage::store::{Deleted, Grounds, Store},
+    storage::{
+        saved::{ChunkStore, Present, SavedReader},
+        store::{Deleted, Grounds, Store},
+        timeline::Timeline,
+    },
 };
 
 #[derive(Default)]
 pub struct RescueDamage {
-    records: Vec<PathBuf>,
-    copies: HashMap<Digest, RepoPathBuf>,
+    /// Parts of records.
+    records: Vec<Digest>,
+    copies: HashMap<Digest, Location>,
 }
 
 impl RescueDamage {
     pub fn find(store: &Store) -> Result<Self> {
-        let (vault, mut references, mut found) = (Vault::beside(store), References::default(), Self::default());
-        if !vault.dir.is_dir() {
+        let (reader, mut found) = (SavedReader::new(ChunkStore::beside(store)), Self::default());
+        let chunks = &reader.chunks;
+        if !chunks.dir.is_dir() {
             return Ok(found);
         }
-        let _nothing_is_collected = vault.lock(Access::Shared, PATIENCE)?;
-        for rescue in Rescue::all_of(store)? {
-            for (file, error) in rescue.add_references(&mut references)? {
-                found.records.push(if is_damage(&error) { file } else { return Err(error) });
-            }
-        }
-        for (digest, path) in references.digests {
-            match vault.read_into(digest, &mut io::sink()) {
-                Err(error) if is_damage(&error) => _ = found.copies.insert(digest, path),
+        let _nothing_is_collected = chunks.lock(Access::Shared, LOCK_TIMEOUT)?;
+        // A snapshot that cannot be read is reported by itself.
+        let references = named::gather(store, &reader, GivenUp::Nothing, |_| Ok(()))?;
+        let written_off = chunks.expired().digests;
+        found.records.extend(references.damaged.iter().filter(|part| !written_off.contains(part)));
+        for (digest, at) in references.wanted.digests {
+            match chunks.read_into(digest, &mut io::sink()) {
+                Err(_) if written_off.contains(&digest) && !chunks.contains(digest) => {}
+                Err(error) if is_damage(&error) => _ = found.copies.insert(digest, at),
                 read => read?,
             }
         }
@@ -48,36 +52,31 @@ impl RescueDamage {
     }
 
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let records =
-            self.records.iter().map(|file| format!("the rescue store's record {} cannot be read", text::path(file)));
-        records.chain(
-            BTreeSet::from_iter(self.copies.values())
-                .into_iter()
-                .map(|path| format!("a rescued copy of {path} is missing or corrupt")),
-        )
+        let records = self.records.iter().map(|part| format!("the rescue store's record {part} cannot be read"));
+        let places = BTreeSet::from_iter(self.copies.values());
+        records.chain(places.into_iter().map(|at| format!("a rescued copy of {at} is missing or corrupt")))
     }
 
-    /// The next look copies again what is still on the disk. The caller holds every timeline's lock.
+    /// The next scan copies again what is still on the disk. The caller holds every timeline's lock.
     pub fn repair(&self, store: &Store) -> Result<()> {
-        let vault = Vault::beside(store);
-        let remove = |files: &[PathBuf]| {
-            store.journal.remove_files(&store.deletion(Deleted::Rescued, files.len(), Grounds::Damaged), files)
-        };
-        remove(&self.records)?;
-        // A bad chunk would be taken for a good one, and be shared by the next copy.
-        let mut bad = Vec::new();
-        for &digest in self.copies.keys() {
-            let is_bad = |chunk: &Digest| {
-                File::open(vault.chunk_file(*chunk)).and_then(Digest::of_stream).is_ok_and(|it| it != *chunk)
-            };
-            bad.extend(vault.chunks_of(digest)?.into_iter().filter(is_bad).map(|chunk| vault.chunk_file(chunk)));
-            bad.push(vault.list_file(digest));
+        let damaged = Vec::from_iter(self.records.iter().chain(self.copies.keys()).copied());
+        if damaged.is_empty() {
+            return Ok(());
         }
-        remove(&bad)?;
-        let is_damaged = |_: &RepoPath, digest: Option<Digest>| digest.is_some_and(|it| self.copies.contains_key(&it));
-        Rescue::all_of(store)?
-            .iter()
-            .filter(|_| !self.copies.is_empty())
-            .try_for_each(|rescue| rescue.erase(&is_damaged))
+        let chunks = ChunkStore::beside(store);
+        let mut expired = chunks.expired();
+        expired.digests.extend(&damaged);
+        chunks.set_expired(&expired)?;
+        // A bad chunk would be taken for a good one, and be shared by the next copy.
+        let is_bad = |chunk: &Digest| {
+            File::open(chunks.chunk_file(*chunk)).and_then(Digest::of_stream).is_ok_and(|it| it != *chunk)
+        };
+        let mut bad = Vec::new();
+        for digest in damaged {
+            bad.extend(chunks.chunks_of(digest)?.into_iter().filter(is_bad).map(|chunk| chunks.chunk_file(chunk)));
+            bad.push(chunks.list_file(digest));
+        }
+        store.journal.remove_files(&store.deletion(Deleted::Rescued, bad.len(), Grounds::Damaged), &bad)?;
+        Timeline::all_in(store)?.iter().try_for_each(Present::request_check)
     }
 }

@@ -8,7 +8,10 @@ use tracing::debug;
 
 use super::locked::{Draft, LockedTimeline};
 use crate::{
-    model::{Action, AgentEvent, Base, Call, Cause, Difference, RepoPathBuf, Selection, Slot, ToolCall, TurnId},
+    model::{
+        Action, AgentEvent, Author, Base, Call, Cause, Change, Content, Location, RepoPathBuf, Selection, ToolCall,
+        TurnId,
+    },
     platform::{
         base::{clock, random_hex},
         sys::file_clock,
@@ -37,6 +40,14 @@ enum ChangedBy {
     SomeoneElse,
 }
 
+/// What changed while a call ran, and is not surely its own.
+#[derive(Default)]
+struct Others {
+    concurrent: BTreeSet<Location>,
+    /// It is charged to the call all the same.
+    shared: BTreeSet<RepoPathBuf>,
+}
+
 impl LockedTimeline<'_> {
     /// Records what `event` calls for. The disk has just been captured.
     pub(super) fn apply_event(&mut self, event: &AgentEvent) -> Result<()> {
@@ -62,10 +73,15 @@ impl LockedTimeline<'_> {
             began_on_disk: file_clock::file_time_floor(),
             moved_in: BTreeSet::new(),
             dangers: event.dangers.clone(),
-            has_rescues: false,
+            has_dropped_from_git: false,
             approximate,
             superseded: false,
         };
+        if let (Action::BeforeCall(_) | Action::AfterCall(_), Some(turn)) =
+            (&event.action, self.tip.ledger.turn_of(&actor))
+        {
+            turn.has_calls = true;
+        }
         let is_call = |open: &OpenCall, key: &String| open.actor.is_same_session(&actor) && open.call.key == *key;
         match &event.action {
             Action::SessionStart => self.close_calls(|open| open.actor.is_same_session(&actor))?,
@@ -75,8 +91,7 @@ impl LockedTimeline<'_> {
                     && self.tip.ledger.open.iter().any(|open| is_call(open, &call.key) && !open.superseded) => {}
             Action::BeforeCall(call) => {
                 self.tip.ledger.open.retain(|open| !(open.superseded && is_call(open, &call.key)));
-                let base = self.make_way_for_call(&actor, call)?;
-                self.guard(&event.dangers, event.deadline);
+                let base = self.make_way_for_call(&actor, call, event)?;
                 let is_late = file_clock::real_nanos() > event.deadline;
                 push_bounded(&mut self.tip.ledger.open, opened(call, base, is_late), MAX_OPEN_CALLS);
             }
@@ -98,12 +113,11 @@ impl LockedTimeline<'_> {
                 // What changed between a turn's end and the session's is not the agent's doing.
                 if !self.tip.ledger.end_turn(&actor) || event.action != Action::SessionEnd {
                     let author = actor.in_turn(turn.clone(), prompt.clone(), event.model.clone());
-                    self.commit_if_changed(Draft::new(Cause::Turn(author.into())))?;
+                    self.record_end_of_turn(&actor, author)?;
                 }
             }
         }
         self.record_pending()?;
-        self.release_guards();
         let Ledger { open, recorded, .. } = &mut self.tip.ledger;
         recorded.retain(|recorded| open.iter().any(|open| open.base.sequence < Some(recorded.sequence)));
         self.save_ledger()
@@ -124,15 +138,17 @@ impl LockedTimeline<'_> {
             id: id.map_or_else(|| random_hex(6).map(TurnId), Ok)?,
             prompt,
             has_ended: false,
-            began_on_disk: Some(file_clock::real_nanos()),
+            has_calls: false,
+            began_on_disk: file_clock::real_nanos(),
         };
         self.tip.ledger.turns.retain(|turn| turn.actor != *actor);
         push_bounded(&mut self.tip.ledger.turns, turn, MAX_TURNS);
         Ok(())
     }
 
-    /// Records all that happened before `call`, so that it is not charged with it. Returns its base.
-    fn make_way_for_call(&mut self, actor: &Actor, call: &Call) -> Result<Base> {
+    /// Records all that happened before `call`, so that it is not charged with it, and saves what it threatens.
+    /// Returns its base.
+    fn make_way_for_call(&mut self, actor: &Actor, call: &Call, event: &AgentEvent) -> Result<Base> {
         let is_over =
             |open: &OpenCall| open.actor == *actor && open.call.runs_alone && !open.superseded && call.parent.is_none();
         let mut superseded = Vec::new();
@@ -141,11 +157,12 @@ impl LockedTimeline<'_> {
             superseded.push(open);
         }
         self.record_pending()?;
+        self.guard(&event.dangers, event.deadline)?;
         let base = self.newest_base()?;
         self.tip.ledger.open.extend(superseded.into_iter().map(|open| OpenCall {
             base,
             superseded: true,
-            has_rescues: false,
+            has_dropped_from_git: false,
             ..open
         }));
         Ok(base)
@@ -162,25 +179,59 @@ impl LockedTimeline<'_> {
         Ok(())
     }
 
+    /// Records what an agent changed without a call, unless all of that is someone else's.
+    fn record_end_of_turn(&mut self, actor: &Actor, author: Author) -> Result<()> {
+        let draft = Draft::new(Cause::Turn(author.into()));
+        if self.needs_baseline() {
+            return self.commit_if_changed(draft);
+        }
+        // Programs write data at any time, and an agent whose calls are seen writes it in those.
+        let has_calls = self.tip.ledger.turn_of(actor).is_some_and(|turn| turn.has_calls);
+        let is_of_another = |change: &Change| {
+            let is_data = has_calls && !change.before.is_captured() && !change.after.is_captured();
+            is_data || self.rivals().any(|other| other.may_have_changed(&change.at, &self.project.root))
+        };
+        let (others, own): (Vec<_>, Vec<_>) =
+            self.changes_since(&self.newest_base()?)?.into_iter().partition(is_of_another);
+        if own.iter().any(Change::is_of_file) {
+            self.commit(Draft { concurrent: others.into_iter().map(|change| change.at).collect(), ..draft })?;
+        }
+        Ok(())
+    }
+
+    /// The open calls that may be writing.
+    fn rivals(&self) -> impl Iterator<Item = &OpenCall> {
+        let now = clock::now();
+        self.tip
+            .ledger
+            .open
+            .iter()
+            .filter(move |other| !other.superseded && now.duration_since(other.began) < CLAIM_LIFETIME)
+    }
+
     /// Records a call that has ended, unless none of the changes in its window is its own.
     fn record_call(&mut self, open: &OpenCall) -> Result<()> {
-        if self.needs_baseline() || !(open.has_rescues || open.base.state.differs_from(&self.state)) {
+        if self.needs_baseline() {
             return Ok(());
         }
-        let Some([concurrent, shared]) = self.changes_by_others(open)? else { return Ok(()) };
+        let Some(Others { concurrent, shared }) = self.changes_by_others(open)? else { return Ok(()) };
         let call = ToolCall {
             author: open.actor.in_turn(open.turn.clone(), open.prompt.clone(), open.model.clone()),
             tool: open.call.tool.clone(),
             id: open.call.id.clone(),
             is_approximate: open.approximate,
             discards_with_git: open.call.discards_with_git,
-            concurrent,
             shared,
         };
         debug!(agent = call.author.agent, tool = call.tool, approximate = open.approximate, "a call made changes");
-        let draft =
-            Draft { cause: Cause::Tool(call.into()), subject: Some(open.call.subject.clone()), base: Some(open.base) };
-        let snapshot = self.commit_with(draft, Some(open.moved_in.clone()))?;
+        let snapshot = self.commit(Draft {
+            cause: Cause::Tool(call.into()),
+            subject: Some(open.call.subject.clone()),
+            base: Some(open.base),
+            // A call knows better than a capture what is older than itself.
+            moved_in: Some(open.moved_in.clone()),
+            concurrent,
+        })?;
         let recorded = RecordedCall {
             sequence: snapshot.sequence,
             id: snapshot.id,
@@ -190,59 +241,61 @@ impl LockedTimeline<'_> {
         Ok(())
     }
 
-    /// The paths that changed while `open` ran but not by it, and those of which that is not known. `None` if
-    /// it changed nothing itself.
-    fn changes_by_others(&self, open: &OpenCall) -> Result<Option<[BTreeSet<RepoPathBuf>; 2]>> {
-        let ledger = &self.tip.ledger;
+    /// `None` if `open` changed nothing itself.
+    fn changes_by_others(&self, open: &OpenCall) -> Result<Option<Others>> {
+        let (ledger, root) = (&self.tip.ledger, &self.project.root);
         let ran_alone = open.call.targets.is_none() && ledger.open.is_empty() && ledger.recorded.is_empty();
-        if ran_alone {
-            tracing::debug!("every change is the call's own, since it ran alone");
-            return Ok(Some(Default::default()));
+        if ran_alone && open.base.state.differs_from(&self.state) {
+            debug!("every change is the call's own, since it ran alone");
+            return Ok(Some(Others::default()));
         }
-        let differences = self.objects.differences(&open.base.state, &self.state, &Selection::default())?;
-        let (recorded, now) = (self.recorded_since(open)?, clock::now());
-        let has_claim = |other: &&OpenCall| !other.superseded && now.duration_since(other.began) < CLAIM_LIFETIME;
-        let rivals: Vec<_> = ledger.open.iter().filter(has_claim).collect();
 
+        let recorded = self.recorded_since(open)?;
         // A call that two hooks report is open twice, and one that only waits for others writes nothing itself.
-        let may_write = |other: &&&OpenCall| {
+        let may_write = |other: &&OpenCall| {
             let is_around_it = other.call.delegates || open.call.parent.as_ref() == Some(&other.call.key);
             other.call.targets.is_none() && other.call.key != open.call.key && !is_around_it
         };
-        let overlapping: Vec<_> = rivals.iter().filter(may_write).collect();
-        let (mut concurrent, mut shared) = (BTreeSet::new(), BTreeSet::new());
-        for Difference { path, after, .. } in &differences {
-            let owner = match (recorded.get(path), &open.call.targets) {
-                (Some((left, _)), _) if left == after => ChangedBy::CallThatEnded,
-                (_, Some(_)) if open.declares(path) => ChangedBy::ThisCall,
-                (_, Some(_)) => ChangedBy::SomeoneElse,
+        let overlapping = Vec::from_iter(self.rivals().filter(may_write));
+
+        let (mut others, mut has_own) = (Others::default(), open.has_dropped_from_git);
+        for change in self.changes_since(&open.base)? {
+            let at = &change.at;
+            let owner = match (recorded.get(at), &open.call.targets) {
+                (Some((left, _)), _) if self.contents.are_the_same(left, &change.after) => ChangedBy::CallThatEnded,
+                _ if open.declares(at, root) => ChangedBy::ThisCall,
+                _ if !open.may_have_changed(at, root) => ChangedBy::SomeoneElse,
                 (Some((_, true)), None) => ChangedBy::CallThatEnded,
-                _ if rivals.iter().any(|other| other.declares(path)) => ChangedBy::OpenCallThatDeclaredIt,
-                _ if overlapping.is_empty() || open.names(&path.on_disk(&self.project.root)) => ChangedBy::ThisCall,
-                _ if overlapping.iter().any(|other| other.names(&path.on_disk(&self.project.root))) => {
-                    ChangedBy::OpenCallThatDeclaredIt
-                }
+                _ if self.rivals().any(|other| other.declares(at, root)) => ChangedBy::OpenCallThatDeclaredIt,
+                _ if overlapping.is_empty() || open.names(at, root) => ChangedBy::ThisCall,
+                _ if overlapping.iter().any(|other| other.names(at, root)) => ChangedBy::OpenCallThatDeclaredIt,
                 _ => ChangedBy::ThisOrAnotherCall,
             };
-            debug!(tool = open.call.tool, by = ?owner, "{path} changed");
+            debug!(tool = open.call.tool, by = ?owner, "{at} changed");
+
+            let is_work =
+                change.is_of_file() || (change.after.is_absent() && self.contents.check(&change.before).is_err());
             match owner {
-                ChangedBy::ThisCall => {}
-                ChangedBy::ThisOrAnotherCall => _ = shared.insert(path.clone()),
-                _ => _ = concurrent.insert(path.clone()),
+                ChangedBy::ThisCall => has_own |= is_work,
+                ChangedBy::ThisOrAnotherCall => {
+                    has_own |= is_work;
+                    others.shared.extend(at.in_project().map(ToOwned::to_owned));
+                }
+                _ => _ = others.concurrent.insert(change.at),
             }
         }
-        Ok((open.has_rescues || concurrent.len() < differences.len()).then_some([concurrent, shared]))
+        Ok(has_own.then_some(others))
     }
 
-    /// The paths that other calls recorded during `open`, each with what the call left there and
+    /// The places that other calls recorded during `open`, each with what the call left there and
     /// whether it had declared its targets.
-    fn recorded_since(&self, open: &OpenCall) -> Result<HashMap<RepoPathBuf, (Slot, bool)>> {
+    fn recorded_since(&self, open: &OpenCall) -> Result<HashMap<Location, (Content, bool)>> {
         let mut owned = HashMap::new();
         for recorded in self.tip.ledger.recorded.iter().filter(|recorded| Some(recorded.sequence) > open.base.sequence)
         {
-            let snapshot = commit::decode(recorded.id, &self.objects.commit(recorded.id)?)?;
-            for difference in self.objects.own_differences(&snapshot, &Selection::default())? {
-                owned.insert(difference.path, (difference.after, recorded.declared_targets));
+            let snapshot = commit::decode(recorded.id, &self.contents.objects.commit(recorded.id)?)?;
+            for change in self.contents.own_changes_of(&snapshot, &Selection::default()).unwrap_or_default() {
+                owned.insert(change.at, (change.after, recorded.declared_targets));
             }
         }
         Ok(owned)

@@ -47,25 +47,28 @@ pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
 
     // Step back to a synced snapshot that passes a spot check. Nearly always, that is the first tried.
     for position in (0..first_unsynced).rev() {
-        newest = pins[position].read(&objects).ok().filter(|snapshot| passes_spot_check(&objects, snapshot, writer));
+        newest = timeline
+            .read(&pins[position], &objects)
+            .ok()
+            .filter(|snapshot| passes_spot_check(&objects, snapshot, writer));
         if newest.is_some() {
             break;
         }
         found_damage = true;
         // The project's own git stumbles over a ref whose objects its gc has taken.
-        cut_short.extend(timeline.store.is_guest().then(|| pins[position].clone()));
+        cut_short.extend(timeline.store.is_guest().then(|| pins[position]));
     }
     for pin in &pins[first_unsynced..] {
         let before = newest.as_ref().map_or(State::empty(objects.hash), |newest: &Snapshot| newest.state);
-        match pin
-            .read(&objects)
+        match timeline
+            .read(pin, &objects)
             .ok()
             .filter(|snapshot| is_whole(&objects, snapshot, &before, &mut |id| writer.holds(id) || writer.is_sound(id)))
         {
             Some(snapshot) => newest = Some(snapshot),
-            None => cut_short.push(pin.clone()),
+            None => cut_short.push(*pin),
         }
-        writer.adopt_ref(&pin.name);
+        writer.adopt_ref(&timeline.ref_of(pin));
     }
     found_damage |= !cut_short.is_empty();
     if found_damage || marker.is_none_or(|marker| marker.is_from_before_restart()) {
@@ -100,7 +103,7 @@ pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Au
     let mut checker = Checker::new(&objects, writer);
     for pin in &found.cut_short {
         if let Ok(snapshot) = pin.read(&objects) {
-            salvage(snapshot, pin, &mut checker, &objects, writer)?;
+            salvage(snapshot, timeline, pin, &mut checker, &objects, writer)?;
         }
     }
     // A ref whose commit is gone holds nothing, synced or not.
@@ -110,7 +113,7 @@ pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Au
             let deletion = store.deletion(Deleted::Snapshots, 1, Grounds::Damaged).in_timeline(timeline.id);
             let warrant = store.journal.warrant(&deletion)?;
             timeline.write_off([pin.sequence..=pin.sequence].into())?;
-            warrant.remove_file(&store.git_dir.join(&pin.name))?;
+            warrant.remove_file(&store.git_dir.join(timeline.ref_of(pin)))?;
         }
     }
     Ok(Audit { last_sequence: found.last_sequence, ..audit(timeline, writer)? })
@@ -120,6 +123,7 @@ pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Au
 /// missing, the copy is the snapshot itself.
 pub fn salvage(
     mut snapshot: Snapshot,
+    timeline: &Timeline,
     pin: &Pin,
     checker: &mut Checker,
     objects: &Objects,
@@ -139,7 +143,7 @@ pub fn salvage(
     let first_parent =
         snapshot.head().filter(|head| objects.commit(pin.id).is_ok_and(|commit| commit.parents.contains(head)));
     commit::write(&mut snapshot, writer, AlsoPinned { first_parent, tree: None })?;
-    writer.pin(&pin.name, snapshot.id)
+    writer.pin(&timeline.ref_of(pin), snapshot.id)
 }
 
 /// Whether `is_sound` accepts the snapshot's commits, and every object that its base and its state add to `before`.

@@ -8,7 +8,10 @@
 //! 3. Loading has the index look up its objects, unless its anchor is still there. An index that is left
 //!    without an anchor is carried on without a tip, so that it comes to that too.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -16,9 +19,10 @@ use tracing::debug;
 
 use super::{backlog::Backlog, head, head_start::head_start, tip::Tip};
 use crate::{
+    engine::history::Contents,
     model::{
-        Base, Cause, Danger, Kind, ObjectKind, Oid, Origin, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State,
-        Version,
+        Base, Cause, Change, Danger, Location, ObjectKind, Oid, Origin, RepoPath, RepoPathBuf, Selection, Snapshot,
+        State, StepNotes, Version,
     },
     platform::{
         base::{
@@ -29,13 +33,14 @@ use crate::{
         sys::process,
     },
     scan::{
-        capture::{Arrival, Dirty, Index, Leeway, Observer, Scanner, Skipped},
+        capture::{Dirty, Index, Leeway, Observer, Scanner, Skipped},
         project::Project,
-        rescue::Keeper,
+        rescue::{Recorded, RescueRecorder},
     },
     storage::{
         git::Repository,
-        objects::{Objects, Sink},
+        objects::Sink,
+        saved::Urgency,
         store::{ObjectWriter, WriterCache},
         timeline::{
             Timeline, TimelineLock,
@@ -45,7 +50,7 @@ use crate::{
 };
 
 /// Worktrees that start together would each pack the same files, so they take turns for this long.
-const BASELINE_PATIENCE: Duration = Duration::from_secs(60);
+const BASELINE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the reason for a snapshot decides about it.
 pub struct Draft {
@@ -54,11 +59,14 @@ pub struct Draft {
     pub subject: Option<String>,
     /// By default, the newest snapshot.
     pub base: Option<Base>,
+    /// By default, the files that have been moved into view since the newest snapshot.
+    pub moved_in: Option<BTreeSet<RepoPathBuf>>,
+    pub concurrent: BTreeSet<Location>,
 }
 
 impl Draft {
     pub fn new(cause: Cause) -> Self {
-        Self { cause, subject: None, base: None }
+        Self { cause, subject: None, base: None, moved_in: None, concurrent: BTreeSet::new() }
     }
 }
 
@@ -70,7 +78,6 @@ pub struct Outcome {
     pub newest: Option<Oid>,
     pub files_read: usize,
     /// The call that has ended is worth judging. That is worked out only for a hook that tells.
-    #[serde(default)]
     pub may_have_discarded: bool,
 }
 
@@ -79,7 +86,7 @@ pub struct Outcome {
 pub(super) struct Carried {
     pub scanner: Option<Scanner>,
     pub tip: Option<Tip>,
-    pub objects: Option<Objects>,
+    pub contents: Option<Contents>,
     pub writer_cache: WriterCache,
 }
 
@@ -87,11 +94,10 @@ pub struct LockedTimeline<'a> {
     pub(super) project: &'a Project,
     pub timeline: &'a Timeline,
     backlog: &'a mut Backlog,
-    pub(super) keeper: &'a mut Keeper,
-    /// What a restore has declared.
-    pub(super) own_dangers: Vec<Danger>,
+    pub(super) rescue: &'a mut RescueRecorder,
+    pub(super) own_call: OwnCall,
     repository: Option<Repository>,
-    pub(super) objects: Objects,
+    pub(super) contents: Contents,
     writer: ObjectWriter,
     pub(super) scanner: Scanner,
     pub(super) tip: Tip,
@@ -106,29 +112,36 @@ pub struct LockedTimeline<'a> {
     lock: TimelineLock,
 }
 
+/// What a restore has said of itself.
+#[derive(Default)]
+pub(super) struct OwnCall {
+    pub dangers: Vec<Danger>,
+    pub written: HashMap<Location, Version>,
+}
+
 impl<'a> LockedTimeline<'a> {
     /// Mends whatever an unclean stop has left.
     pub(super) fn open(
         project: &'a Project,
         timeline: &'a Timeline,
         backlog: &'a mut Backlog,
-        keeper: &'a mut Keeper,
+        rescue: &'a mut RescueRecorder,
         (lock, mut writer): (TimelineLock, ObjectWriter),
         carried: Carried,
     ) -> Result<Self> {
         let mut scanner = carried.scanner.unwrap_or_else(|| project.scanner(Index::load(&timeline.index_file())));
-        let (tip, objects) = match carried.tip.filter(|tip| tip.is_current(&lock, &writer)) {
-            Some(tip) => (tip, carried.objects),
+        let (tip, contents) = match carried.tip.filter(|tip| tip.is_current(&lock, &writer)) {
+            Some(tip) => (tip, carried.contents),
             None => (Tip::load(project, timeline, &lock, &mut writer, &mut scanner.index)?, None),
         };
         Ok(Self {
             project,
             timeline,
-            keeper,
-            own_dangers: Vec::new(),
+            rescue,
+            own_call: OwnCall::default(),
             backlog,
             repository: project.repository(),
-            objects: objects.unwrap_or_else(|| timeline.store.objects()),
+            contents: contents.unwrap_or_else(|| Contents::of(&timeline.store)),
             writer,
             scanner,
             tip,
@@ -144,7 +157,7 @@ impl<'a> LockedTimeline<'a> {
     /// Brings the index up to date and stores what is new. Nothing pins it until a commit does.
     pub fn capture(&mut self, dirty: Dirty, observer: &dyn Observer) -> Result<()> {
         let take_turn =
-            || Lock::try_for(&self.timeline.store.own("baseline.lock"), Access::Exclusive, BASELINE_PATIENCE);
+            || Lock::try_for(&self.timeline.store.own("baseline.lock"), Access::Exclusive, BASELINE_TIMEOUT);
         let _one_baseline_at_a_time = if self.needs_baseline() { take_turn()? } else { None };
         if let Some(repository) = self.repository.as_ref().filter(|_| self.scanner.index.is_blank()) {
             self.scanner.clean_files = head_start(&self.project.root, repository, &self.writer)?;
@@ -156,13 +169,16 @@ impl<'a> LockedTimeline<'a> {
         self.outcome.files_read += captured.files_read;
         self.captured_files = Some(captured.state.files);
         let (index, repository) = (&mut self.scanner.index, self.repository.as_ref());
-        self.state = head::with_stand_ins(captured.state, index, repository, &self.objects, &self.writer)?;
-        self.note_arrivals(&captured.arrivals, captured.previous_look)?;
-        self.look_at_precious(&captured.dirty, observer)
+        self.state = head::with_stand_ins(captured.state, index, repository, &self.contents.objects, &self.writer)?;
+        let has_changed_files = self.newest_base()?.state.differs_from(&self.state);
+        let mut arrivals = self.scan_precious(&captured.dirty, observer, has_changed_files)?;
+        arrivals.extend(captured.arrivals.into_iter().map(|arrival| (arrival.path, arrival.existed_by)));
+        self.note_arrivals(&arrivals, captured.previous_look)
     }
 
-    fn note_arrivals(&mut self, arrivals: &[Arrival], previous_look: i64) -> Result<()> {
-        let older_than = |time| arrivals.iter().filter(move |it| it.existed_by < time).map(|it| it.path.clone());
+    fn note_arrivals(&mut self, arrivals: &[(RepoPathBuf, i64)], previous_look: i64) -> Result<()> {
+        let older_than =
+            |time| arrivals.iter().filter(move |(_, existed_by)| *existed_by < time).map(|(path, _)| path.clone());
         self.moved_in.extend(older_than(previous_look));
         let mut has_news = false;
         for open in &mut self.tip.ledger.open {
@@ -198,26 +214,26 @@ impl<'a> LockedTimeline<'a> {
         Ok(Base { state: self.complete_state()?, ..self.newest_base()? })
     }
 
-    /// Makes `files` part of the captured state, even those that the rules leave out. `spelling` says how a
-    /// path is spelled on the disk.
-    pub fn include_files(
+    /// Makes the `files` that a restore has written part of the captured state, where neither store has seen them.
+    /// `spelling` says how a path is spelled on the disk.
+    pub fn include_files<'f>(
         &mut self,
-        files: impl Iterator<Item = (RepoPathBuf, Version)>,
+        files: impl Iterator<Item = (&'f RepoPath, Version)>,
+        source: &Contents,
         mut spelling: impl FnMut(&RepoPath) -> Option<RepoPathBuf>,
     ) -> Result<()> {
         let mut left_out = Vec::new();
         for (path, version) in files {
-            if self.objects.slot(&self.state, &path)? == Slot::Absent {
-                left_out.push((spelling(&path).unwrap_or(path), version));
+            let Some(version) = version.captured() else { continue };
+            if self.contents.at(&self.state, &path.into())?.is_absent() {
+                if !self.writer.holds(version.blob) {
+                    self.writer.put(ObjectKind::Blob, &source.objects.blob(version.blob)?)?;
+                }
+                left_out.push((spelling(path).unwrap_or_else(|| path.to_owned()), version));
             }
         }
-        self.state = self.objects.with_files(self.state, &left_out, &self.writer)?;
+        self.state = self.contents.objects.with_files(self.state, &left_out, &self.writer)?;
         Ok(())
-    }
-
-    /// Stores content that is on no disk yet.
-    pub fn store_blob(&self, content: &[u8]) -> Result<Oid> {
-        self.writer.put(ObjectKind::Blob, content)
     }
 
     /// Every entry that the last capture left out.
@@ -226,8 +242,7 @@ impl<'a> LockedTimeline<'a> {
     }
 
     pub fn commit_if_changed(&mut self, draft: Draft) -> Result<()> {
-        if self.needs_baseline() || self.due_subject().is_some() || self.newest_base()?.state.differs_from(&self.state)
-        {
+        if self.needs_baseline() || self.is_due() || self.newest_base()?.state.differs_from(&self.state) {
             self.commit(draft)?;
         }
         // An index that lags behind a watcher's shows arrivals that are recorded. They are not the next step's.
@@ -237,17 +252,8 @@ impl<'a> LockedTimeline<'a> {
 
     /// Records the captured state as a snapshot. It survives a killed process from here on.
     pub fn commit(&mut self, draft: Draft) -> Result<Snapshot> {
-        self.commit_with(draft, None)
-    }
-
-    /// As [`Self::commit`]. A call brings its own `moved_in`, since it knows better what is older than itself.
-    pub(super) fn commit_with(&mut self, draft: Draft, moved_in: Option<BTreeSet<RepoPathBuf>>) -> Result<Snapshot> {
         self.announce_change()?;
         let mut snapshot = self.compose(draft)?;
-        let since_last_snapshot = std::mem::take(&mut self.moved_in);
-        if snapshot.kind() != Kind::Baseline {
-            snapshot.moved_in = moved_in.unwrap_or(since_last_snapshot);
-        }
         let also_pinned = AlsoPinned {
             first_parent: snapshot.head().filter(|_| self.timeline.store.builds_on_head()),
             tree: self.captured_files.filter(|files| *files != snapshot.state.files),
@@ -260,6 +266,7 @@ impl<'a> LockedTimeline<'a> {
         self.scanner.has_unsaved_changes = true;
         self.tip.newest = Some(snapshot.clone());
         self.tip.last_sequence = snapshot.sequence;
+        self.rescue.advance_to(self.end());
         self.outcome.created = true;
         self.backlog.snapshots.push(snapshot.clone());
         Ok(snapshot)
@@ -274,12 +281,22 @@ impl<'a> LockedTimeline<'a> {
             draft.subject.get_or_insert_with(|| "Baseline".to_owned());
         }
         let base = draft.base.map_or_else(|| self.newest_base(), Ok)?;
+        let since_last_snapshot = std::mem::take(&mut self.moved_in);
+        let moved_in =
+            if self.needs_baseline() { BTreeSet::new() } else { draft.moved_in.unwrap_or(since_last_snapshot) };
+        let Recorded { notes, urgency, .. } = self.recorded();
+        let is_quiet = draft.cause == Cause::Idle && urgency != Urgency::Notable && !base.state.differs_from(&state);
         let checkout = self.repository.as_ref().map(Repository::head);
         let newest = self.tip.newest.as_ref();
         let left_tip = || self.repository.as_ref()?.tip_if_left(newest?.checkout.as_ref()?, checkout.as_ref()?);
         Ok(Snapshot {
             sequence: self.tip.last_sequence + 1,
             subject: draft.subject.map_or_else(|| self.name_changes_since(&base), Ok)?,
+            moved_in,
+            concurrent: draft.concurrent,
+            notes,
+            is_quiet,
+            is_during_call: self.tip.ledger.open.iter().any(|open| open.is_alive()),
             previous: newest.map(|newest| newest.sequence),
             left_tip: left_tip(),
             checkout,
@@ -293,14 +310,20 @@ impl<'a> LockedTimeline<'a> {
     }
 
     fn name_changes_since(&self, base: &Base) -> Result<String> {
-        let differences = self.objects.differences(&base.state, &self.state, &Selection::default())?;
-        let names = text::first_and_more(differences.iter().map(|difference| &difference.path));
-        Ok(names.or(self.due_subject().map(str::to_owned)).unwrap_or_default())
+        let mut names =
+            Vec::from_iter(self.changes_since(base)?.into_iter().filter(Change::is_of_file).map(|change| change.at));
+        if names.is_empty() {
+            let notes = self.recorded().notes.and_then(|notes| self.contents.saved.value::<StepNotes>(notes).ok());
+            names.extend(notes.into_iter().flat_map(|notes| notes.dropped).map(|item| item.location()));
+        }
+        let nothing = if base.state == self.state { "Saved for a call" } else { "" };
+        Ok(text::first_and_more(names.iter()).unwrap_or_else(|| nothing.to_owned()))
     }
 
-    /// A subject for the next snapshot, if the rescue store has called for it.
-    fn due_subject(&self) -> Option<&str> {
-        self.keeper.due_subject(self.tip.last_sequence + 1)
+    /// How the last capture differs from `base`. A damaged record must not cost a snapshot.
+    pub(super) fn changes_since(&self, base: &Base) -> Result<Vec<Change>> {
+        let from = |base: State| self.contents.changes(&base, &self.state, &Selection::default());
+        from(base.state).or_else(|_| from(State { record: None, ..base.state }))
     }
 
     /// Gets every snapshot so far onto the disk before going on.
@@ -323,12 +346,15 @@ impl<'a> LockedTimeline<'a> {
 
     /// The newest snapshot's state. Before the first one, the `repo` store starts from `HEAD`.
     pub(super) fn newest_base(&self) -> Result<Base> {
-        let state = match &self.tip.newest {
-            Some(newest) => return Ok(newest.as_base()),
-            None if self.needs_baseline() => State::empty(self.objects.hash),
-            None => State { files: head::tree(self.repository.as_ref(), &self.objects)?, ..self.state },
-        };
-        Ok(Base { state, sequence: None })
+        let record = self.recorded().base;
+        Ok(match &self.tip.newest {
+            Some(newest) => Base { state: State { record, ..newest.state }, ..newest.as_base() },
+            None if self.needs_baseline() => Base { state: State::empty(self.contents.objects.hash), sequence: None },
+            None => {
+                let files = head::tree(self.repository.as_ref(), &self.contents.objects)?;
+                Base { state: State { files, record, ..self.state }, sequence: None }
+            }
+        })
     }
 
     pub(super) fn save_ledger(&mut self) -> Result<()> {
@@ -350,11 +376,11 @@ impl<'a> LockedTimeline<'a> {
             self.anchor_index();
         }
         self.writer.flush()?;
-        self.objects.forget_trees();
+        self.contents.objects.forget_trees();
         Ok(Carried {
             tip: self.scanner.index.anchor.is_some().then_some(self.tip),
             scanner: Some(self.scanner),
-            objects: Some(self.objects),
+            contents: Some(self.contents),
             writer_cache: self.writer.cache(),
         })
     }
@@ -366,7 +392,8 @@ impl<'a> LockedTimeline<'a> {
             Some(newest) => ((!newest.state.differs_from(state)).then_some(newest.id), newest.state),
             None => {
                 let head = self.repository.as_ref().and_then(|repository| repository.head().commit);
-                let has_the_files = |head: &Oid| self.objects.commit(*head).is_ok_and(|it| it.tree == state.files);
+                let has_the_files =
+                    |head: &Oid| self.contents.objects.commit(*head).is_ok_and(|it| it.tree == state.files);
                 index.forget_marked_trees();
                 index.forget_ignored_trees();
                 (head.filter(has_the_files), *state)

@@ -10,7 +10,7 @@ mod head;
 mod head_start;
 pub mod heal;
 mod locked;
-mod occasions;
+
 mod recorder;
 mod rescuing;
 mod tip;

@@ -9,15 +9,15 @@ use super::{
     locked::{Carried, Draft, LockedTimeline, Outcome},
 };
 use crate::{
+    engine::history::Contents,
     model::{Cause, Snapshot, Trigger},
     platform::base::{error, text},
     scan::{
         capture::{Dirty, Observer, Scanner, Skipped},
         project::Project,
-        rescue::Keeper,
+        rescue::RescueRecorder,
     },
     storage::{
-        objects::Objects,
         settings::LoadedSettings,
         store::{ObjectWriter, WriterCache},
         timeline::Timeline,
@@ -30,15 +30,15 @@ pub struct Recorder {
     pub timeline: Timeline,
     carried: Carried,
     backlog: Backlog,
-    pub keeper: Keeper,
+    pub rescue: RescueRecorder,
 }
 
 impl Recorder {
     pub fn open(project: Project) -> Result<Self> {
         let timeline = project.open_timeline()?;
         timeline.store.prepare()?;
-        let keeper = Keeper::new(&timeline, &project.root, project.settings());
-        Ok(Self { keeper, carried: Carried::default(), backlog: Backlog::new(&timeline), project, timeline })
+        let rescue = RescueRecorder::new(&timeline, &project.root, project.settings());
+        Ok(Self { rescue, carried: Carried::default(), backlog: Backlog::new(&timeline), project, timeline })
     }
 
     /// Captures the disk and records what `trigger` calls for. `changes` says where to look, and is
@@ -46,11 +46,11 @@ impl Recorder {
     pub fn record<O: Observer>(
         &mut self,
         trigger: &Trigger,
-        patience: Duration,
+        timeout: Duration,
         changes: impl FnOnce() -> (Dirty, O),
     ) -> Result<Outcome> {
         let mut replaced = None;
-        let outcome = self.while_locked(patience, |locked| {
+        let outcome = self.while_locked(timeout, |locked| {
             let (dirty, observer) = changes();
             locked.capture(dirty, &observer)?;
             match trigger {
@@ -62,6 +62,7 @@ impl Recorder {
                 Trigger::Checkpoint { checkpoint, replace } => replaced = locked.checkpoint(checkpoint, *replace)?,
                 Trigger::Agent(event) => locked.apply_event(event)?,
             }
+            locked.release_guards();
             Ok(locked.outcome())
         })?;
         // The name is given up only once its new snapshot is safe.
@@ -72,34 +73,34 @@ impl Recorder {
     }
 
     /// Has the rescue store catch up with git and with its copying. Says whether that calls for a snapshot.
-    pub fn tend(&mut self, patience: Duration, observer: &dyn Observer) -> Result<bool> {
-        self.while_locked(patience, |locked| locked.look_between_captures(observer))
+    pub fn tend(&mut self, timeout: Duration, observer: &dyn Observer) -> Result<bool> {
+        self.while_locked(timeout, |locked| locked.scan_between_captures(observer))
     }
 
     /// Runs `work` with the timeline locked, after mending whatever an unclean stop has left.
     pub fn while_locked<T>(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         work: impl FnOnce(&mut LockedTimeline) -> Result<T>,
     ) -> Result<T> {
-        let Self { project, timeline, carried, backlog, keeper } = self;
+        let Self { project, timeline, carried, backlog, rescue } = self;
         let _span = tracing::debug_span!("record", project = %text::path(&project.root)).entered();
-        let lock = timeline.lock(patience)?;
+        let lock = timeline.lock(timeout)?;
         let cache = std::mem::take(&mut carried.writer_cache);
-        let writer = ObjectWriter::open(&timeline.store, project.settings().min_free_bytes, cache, patience)?;
+        let writer = ObjectWriter::open(&timeline.store, project.settings().min_free_bytes, cache, timeout)?;
 
-        let doubt = |failure: &anyhow::Error| {
+        let request_check = |failure: &anyhow::Error| {
             if error::is_damage(failure) {
                 timeline.request_full_check();
             }
         };
-        let opened = LockedTimeline::open(project, timeline, backlog, keeper, (lock, writer), std::mem::take(carried));
-        let mut locked = opened.inspect_err(doubt)?;
+        let opened = LockedTimeline::open(project, timeline, backlog, rescue, (lock, writer), std::mem::take(carried));
+        let mut locked = opened.inspect_err(request_check)?;
         // The check is asked for before the lock is let go, so that nobody builds on the damage.
-        let result = work(&mut locked).inspect_err(doubt);
+        let result = work(&mut locked).inspect_err(request_check);
         locked.hand_over_unsynced();
         let value = result?;
-        *carried = locked.close().inspect_err(doubt)?;
+        *carried = locked.close().inspect_err(request_check)?;
         Ok(value)
     }
 
@@ -115,8 +116,8 @@ impl Recorder {
     }
 
     /// The reader that the last snapshot was made with.
-    pub fn objects(&self) -> Option<&Objects> {
-        self.carried.objects.as_ref()
+    pub fn contents(&self) -> Option<&Contents> {
+        self.carried.contents.as_ref()
     }
 
     pub fn has_unsaved_index(&self) -> bool {
@@ -145,7 +146,7 @@ impl Recorder {
     /// Goes on under other settings. The next capture looks at everything.
     pub fn apply_settings(&mut self, loaded: LoadedSettings) {
         self.project.loaded = loaded;
-        self.keeper.apply_settings(self.project.settings());
+        self.rescue.apply_settings(self.project.settings());
         if let Some(old) = self.carried.scanner.take() {
             let scanner = self.carried.scanner.insert(self.project.scanner(old.index));
             scanner.has_unsaved_changes = old.has_unsaved_changes;
@@ -155,6 +156,6 @@ impl Recorder {
     /// Lets go of packs that a compaction may have deleted, so that their space is freed. Says whether any were open.
     pub fn close_packs(&mut self) -> bool {
         self.carried.writer_cache = WriterCache::default();
-        self.carried.objects.take().is_some()
+        self.carried.contents.take().is_some()
     }
 }

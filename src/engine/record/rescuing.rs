@@ -1,86 +1,149 @@
 //! Having the rescue store follow each capture. Its failures are reported, and never cost a snapshot.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
+use jiff::SignedDuration;
 
-use super::{
-    locked::LockedTimeline,
-    occasions::{attribute, occasions_in},
-};
+use super::locked::{Draft, LockedTimeline, OwnCall};
 use crate::{
-    model::{Danger, RepoPath},
-    platform::{base::error, sys::file_clock},
+    model::{Cause, Danger, Location, RepoPathBuf, Version},
+    platform::{
+        base::{clock, error},
+        sys::file_clock,
+    },
     scan::{
         capture::{Dirty, Observer},
         project::failures,
-        rescue::{Kept, Occasion, Visit},
+        rescue::{CallContext, End, Recorded, Visit},
+    },
+    storage::{
+        saved::Urgency,
+        timeline::{Ledger, OpenCall},
     },
 };
 
+/// A call that has been open for longer belongs to an agent that died, and destroys nothing any more.
+const CALL_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+
 impl LockedTimeline<'_> {
-    /// Has the keeper look where the capture has.
-    pub(super) fn look_at_precious(&mut self, dirty: &Dirty, observer: &dyn Observer) -> Result<()> {
-        let is_at_step = self.newest_base()?.state.differs_from(&self.state);
-        self.look(dirty, observer, is_at_step)
+    /// Has the rescue store scan where a capture has looked. Returns the files that are new to it, each with a time
+    /// by which it existed.
+    pub(super) fn scan_precious(
+        &mut self,
+        dirty: &Dirty,
+        observer: &dyn Observer,
+        has_changed_files: bool,
+    ) -> Result<Vec<(RepoPathBuf, i64)>> {
+        let (calls, end) = (contexts_of(&self.tip.ledger, &self.own_call), self.end());
+        let restored = &self.own_call.written;
+        let visit =
+            Visit { scanner: &mut self.scanner, dirty, observer, calls: &calls, end, has_changed_files, restored };
+        let scanned = self.rescue.scan(visit);
+        let scanned = self.or_report(scanned).unwrap_or_default();
+        self.state.record = self.rescue.recorded().record;
+
+        if scanned.has_dropped_from_git {
+            let shell_calls = self.tip.ledger.open.iter_mut().filter(|open| open.call.targets.is_none());
+            shell_calls.for_each(|open| open.has_dropped_from_git = true);
+            self.save_ledger()?;
+        }
+        Ok(scanned.arrivals)
     }
 
     /// Says whether a snapshot is due.
-    pub(super) fn look_between_captures(&mut self, observer: &dyn Observer) -> Result<bool> {
+    pub(super) fn scan_between_captures(&mut self, observer: &dyn Observer) -> Result<bool> {
         // An index that has not been brought up to date in this process may know nothing of the disk.
         if !self.scanner.has_walked_everything() {
             return Ok(true);
         }
-        self.look(&Dirty::default(), observer, false)?;
-        Ok(self.keeper.due_subject(self.tip.last_sequence + 1).is_some())
+        self.scan_precious(&Dirty::default(), observer, false)?;
+        Ok(self.is_due())
     }
 
-    fn look(&mut self, dirty: &Dirty, observer: &dyn Observer, is_at_step: bool) -> Result<()> {
-        let mut occasions = occasions_in(&self.tip.ledger);
-        occasions.push(Occasion { dangers: &self.own_dangers, is_declared: true, turn_began: None });
-        let step = self.tip.last_sequence + 1;
-        let looked = self.keeper.look(Visit {
-            scanner: &mut self.scanner,
-            dirty,
-            observer,
-            occasions: &occasions,
-            step,
-            is_at_step,
-        });
-        let notable = self.or_report(looked).unwrap_or_default();
-        if attribute(&mut self.tip.ledger, &self.project.root, &notable) { self.save_ledger() } else { Ok(()) }
+    /// Whether the rescue store has seen something that calls for a snapshot.
+    pub(super) fn is_due(&self) -> bool {
+        self.rescue.recorded().urgency > Urgency::None
     }
 
-    /// Saves what is in danger, as far as that can be done before `deadline`, in nanoseconds since 1970.
-    pub(super) fn guard(&mut self, dangers: &[Danger], deadline: i64) {
+    /// What the rescue store has for the next snapshot.
+    pub fn recorded(&self) -> Recorded {
+        self.rescue.recorded()
+    }
+
+    pub(super) fn end(&self) -> End {
+        End {
+            next_sequence: self.tip.last_sequence + 1,
+            record: self.tip.newest.as_ref().and_then(|it| it.state.record),
+        }
+    }
+
+    /// Saves and records what is in danger, as far as that can be done before `deadline`, in nanoseconds since 1970.
+    pub(super) fn guard(&mut self, dangers: &[Danger], deadline: i64) -> Result<()> {
         // The rest of the time is for syncing, and for the answer.
         let left = Duration::from_nanos(deadline.saturating_sub(file_clock::real_nanos()).try_into().unwrap_or(0));
-        let deadline = Instant::now().checked_add(left / 5 * 3);
-        let guarded = self.keeper.guard(dangers, &mut self.scanner, self.tip.last_sequence + 1, deadline);
+        let guarded = self.rescue.guard(dangers, &mut self.scanner, Instant::now().checked_add(left / 5 * 3));
+        self.record_guarded(guarded)
+    }
+
+    /// Saves and records what a restore is about to replace, and has later captures note that it did.
+    pub fn declare(&mut self, dangers: Vec<Danger>) -> Result<()> {
+        let guarded = self.rescue.guard_for_restore(&dangers, &mut self.scanner);
+        self.own_call.dangers = dangers;
+        self.record_guarded(guarded)
+    }
+
+    /// Copies the files at these places once more, since their copies have turned out to be damaged.
+    pub fn save_again(&mut self, places: &[Location]) -> Result<()> {
+        let saved = self.rescue.save_again(places, &self.scanner);
+        self.record_guarded(saved)
+    }
+
+    fn record_guarded(&mut self, guarded: Result<()>) -> Result<()> {
         self.or_report(guarded);
+        self.state.record = self.rescue.recorded().record;
+        if self.is_due() { self.commit(Draft::new(Cause::Idle)).map(drop) } else { Ok(()) }
     }
 
-    pub(super) fn release_guards(&mut self) {
-        let released = self.keeper.release(&occasions_in(&self.tip.ledger));
+    /// Tells the next capture what a restore has written.
+    pub fn note_restored(&mut self, written: HashMap<Location, Version>) {
+        self.own_call.written = written;
+    }
+
+    /// Lets go of what was kept for the sake of calls that are over. A restore is over too.
+    pub fn release_guards(&mut self) {
+        self.own_call = OwnCall::default();
+        let released = self.rescue.release(&contexts_of(&self.tip.ledger, &self.own_call));
         self.or_report(released);
-    }
-
-    /// Saves the precious files that a restore is about to replace, and has later captures note that it did.
-    pub fn declare(&mut self, dangers: Vec<Danger>) {
-        self.guard(&dangers, i64::MAX);
-        self.own_dangers = dangers;
-    }
-
-    /// The version of a precious file that the rescue store last saw.
-    pub fn precious(&self, path: &RepoPath) -> Option<Kept> {
-        self.keeper.current(path)
+        self.state.record = self.rescue.recorded().record;
     }
 
     fn or_report<T>(&mut self, result: Result<T>) -> Option<T> {
         let report = |error: &anyhow::Error| {
-            self.keeper.start_over();
+            self.rescue.start_over();
             failures::report(self.project, failures::Source::Rescue, &error::describe(error));
         };
         result.inspect_err(report).ok()
     }
+}
+
+fn contexts_of<'a>(ledger: &'a Ledger, own: &'a OwnCall) -> Vec<CallContext<'a>> {
+    let is_running = |open: &&OpenCall| clock::now().duration_since(open.began) < CALL_LIFETIME && !open.superseded;
+    let context_of = |open: &'a OpenCall| {
+        let turn = ledger
+            .turns
+            .iter()
+            .rfind(|turn| turn.actor.is_same_session(&open.actor) && Some(&turn.id) == open.turn.as_ref());
+        CallContext {
+            dangers: &open.dangers,
+            is_declared: open.call.targets.is_some(),
+            turn_began: turn.filter(|_| !open.call.discards_with_git).map(|turn| turn.began_on_disk),
+        }
+    };
+    let own =
+        (!own.dangers.is_empty()).then(|| CallContext { dangers: &own.dangers, is_declared: true, turn_began: None });
+    ledger.open.iter().filter(is_running).map(context_of).chain(own).collect()
 }

@@ -32,22 +32,22 @@ impl Tip {
         index: &mut Index,
     ) -> Result<Self> {
         let store = &timeline.store;
-        let mut is_in_doubt = timeline.take_full_check_request();
-        is_in_doubt |= store.mend_packs(if is_in_doubt { Scrutiny::Thorough } else { Scrutiny::Glance })?;
-        if is_in_doubt {
+        let mut needs_check = timeline.take_full_check_request();
+        needs_check |= store.mend_packs(if needs_check { Scrutiny::Thorough } else { Scrutiny::Glance })?;
+        if needs_check {
             store.remove_truncated_files()?;
             writer.forget_packs();
         }
 
         let mut audit = heal::audit(timeline, writer)?;
-        if audit.found_damage || is_in_doubt {
+        if audit.found_damage || needs_check {
             tracing::warn!(timeline = %timeline.id, "mending the timeline");
             lock.renew_token()?;
             heal::store_again(project, timeline, writer)?;
             audit = heal::salvage_unsynced(timeline, writer)?;
             index.anchor = None;
         }
-        if let Some(newest) = audit.newest.as_mut().filter(|_| is_in_doubt) {
+        if let Some(newest) = audit.newest.as_mut().filter(|_| needs_check) {
             // What is still damaged is left for `verify`. The next snapshot starts from the rest.
             newest.state = Checker::new(&store.objects(), writer).sound_part(&newest.state)?;
             writer.flush()?;
@@ -59,7 +59,7 @@ impl Tip {
             index.forget_missing(|id| writer.holds(id));
         }
         let mut ledger = timeline.ledger();
-        ledger.reconcile(if is_in_doubt { &[] } else { &audit.pins }, audit.newest.as_ref());
+        ledger.reconcile(if needs_check { &[] } else { &audit.pins }, audit.newest.as_ref());
         Ok(Self { token: lock.token(), newest: audit.newest, last_sequence: audit.last_sequence, ledger })
     }
 

@@ -1,55 +1,58 @@
 //! Carrying out a plan. Each file appears by rename, and only if what it replaces is still what the
 //! plan saw.
 
-#![expect(clippy::disallowed_methods, reason = "a synced snapshot holds each file that is removed here")]
+#![expect(clippy::disallowed_methods, reason = "a copy of each file that is removed here has been read back")]
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    io::{self, Write as _},
-    path::Path,
+    collections::{BTreeSet, HashMap, hash_map},
+    fs::File,
+    io::{self, Seek, Write as _},
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
-use parking_lot::Mutex;
+use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
+    copies::{BATCH, Checked},
     disk::{Entry, Root},
     goal::Goal,
-    plan::{Plan, Write},
+    plan::Plan,
     report::RefusalReason,
+    repository::Mender,
     trash::Trash,
 };
 use crate::{
-    model::{FileKind, Oid, RepoPath, RepoPathBuf, Version},
+    engine::history::Contents,
+    model::{Change, Content, FileKind, HashKind, Location, RepoPath, Version},
     platform::{
-        base::{fail, on_all_cores, on_threads, text},
+        base::{fail, on_threads},
         sys::{
             file,
             folder::{Folder, Rename, Status},
+            stamp::Stamp,
         },
     },
     scan::capture::restore_temporary_name,
-    storage::{objects::Objects, settings::Dirs, store::Store},
+    storage::settings::Dirs,
 };
 
-/// Each thread opens the store once for so many files.
-const BATCH: usize = 256;
 /// Freeing a replaced file can wait for the disk, so writers may outnumber the cores.
 const MAX_WRITERS: usize = 12;
-/// Beyond this, contents are read from the store a second time.
-const MAX_KEPT_BYTES: usize = 128 << 20;
 
-/// Where the contents come from.
-pub struct Source<'a> {
-    store: &'a Store,
-    goal: &'a Goal,
-    /// Contents that the check has read, kept for the writing, and their total size.
-    checked: Mutex<(HashMap<Oid, Vec<u8>>, usize)>,
+/// Reaches the files of the project and those outside it, and never through a symlink.
+struct Writer<'a> {
+    root: &'a Path,
+    project: Root,
+    /// By the tops of their filesystems.
+    outside: HashMap<PathBuf, Root>,
 }
 
+/// Writes runs of zeros as holes, so that a sparse file fits where it did before.
+struct Sparse(File);
+
 /// Why one file was left as it was.
-pub enum Stopped {
+enum Stopped {
     Changed,
     Failed(anyhow::Error),
 }
@@ -60,129 +63,164 @@ impl<E: Into<anyhow::Error>> From<E> for Stopped {
     }
 }
 
-impl<'a> Source<'a> {
-    pub fn new(store: &'a Store, goal: &'a Goal) -> Self {
-        Self { store, goal, checked: Mutex::default() }
-    }
-
-    /// Fails unless every object that `plan` needs is sound.
-    pub fn check(&self, plan: &Plan) -> Result<()> {
-        let wanted = plan.writes.iter().map(|write| (&write.path, write.version)).collect();
-        self.read_all("cannot restore", wanted, |blob, content| {
-            let (kept, bytes) = &mut *self.checked.lock();
-            *bytes += content.len();
-            if *bytes <= MAX_KEPT_BYTES {
-                kept.insert(blob, content);
-            }
-        })
-    }
-
-    /// Fails unless the store has a sound copy of everything that `plan` overwrites or removes.
-    pub fn check_copies(&self, plan: &Plan) -> Result<()> {
-        let replaced = plan.writes.iter().filter_map(|write| Some((&write.path, write.replaces?)));
-        let removed = plan.removals.iter().map(|(path, version)| (path, *version));
-        self.read_all("there is no sound copy of", replaced.chain(removed).collect(), |_, _| {})
-    }
-
-    fn read_all(
-        &self,
-        failure: &str,
-        versions: Vec<(&RepoPathBuf, Version)>,
-        take: impl Fn(Oid, Vec<u8>) + Sync,
-    ) -> Result<()> {
-        let check = |batch: &[(&RepoPathBuf, Version)]| {
-            let objects = self.store.objects();
-            batch.iter().try_for_each(|(path, version)| {
-                let checked = self.read(&objects, *version).map(|content| take(version.blob, content));
-                checked.with_context(|| format!("{failure} {}, so nothing was changed", text::printable(path)))
-            })
-        };
-        on_all_cores(|| versions.par_chunks(BATCH).try_for_each(check))?
-    }
-
-    fn content(&self, objects: &Objects, version: Version) -> Result<Vec<u8>> {
-        let kept = self.checked.lock().0.remove(&version.blob);
-        kept.map_or_else(|| self.read(objects, version), Ok)
-    }
-
-    fn read(&self, objects: &Objects, version: Version) -> Result<Vec<u8>> {
-        self.goal.merged.get(&version.blob).cloned().map_or_else(|| objects.blob(version.blob), Ok)
-    }
-}
-
 /// Returns the plan as it was really carried out. One file's failure does not stop the rest.
-pub fn apply(plan: Plan, root_path: &Path, source: &Source, dirs: &Dirs) -> Result<Plan> {
-    let mut root = Root::open(root_path, source.store.hash)?;
+pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<Plan> {
+    let mut writer = Writer::open(goal.root, goal.contents)?;
     let mut done = Plan { refused: plan.refused, ..Plan::default() };
-    for (path, name) in &plan.respellings {
-        let result = root.respell(path, name).map_err(Stopped::from);
-        done.note(path, result);
+
+    for (path, name) in plan.respellings {
+        let result = writer.project.respell(&path, &name).map_err(Stopped::from);
+        done.note(&path.into(), result);
     }
-    let was_refused = |path: &RepoPath| done.refused.iter().any(|refusal| path.is_within(&refusal.path));
+    let was_refused = |path: &RepoPath| done.refused.iter().any(|refusal| Location::from(path).is_within(&refusal.at));
     done.renamed = plan.renamed.into_iter().filter(|(from, _)| !was_refused(from)).collect();
-    let mut trash = Trash::new(dirs, root_path);
+
+    let mut trash = Trash::new(dirs, goal.root);
     for path in plan.to_trash {
-        let result = trash.take(&path).map_err(Stopped::Failed);
-        if done.note(&path, result) {
+        if done.note(&path.clone().into(), trash.take(&path).map_err(Stopped::Failed)) {
             done.to_trash.push(path);
         }
     }
     done.trash = trash.folder();
-    for (path, version) in plan.removals {
-        if done.note(&path, remove(&mut root, &path, version)) {
-            done.removals.insert(path, version);
-        }
+
+    let edits_where = |is_meant: fn(&Change) -> bool| Vec::from_iter(plan.edits.iter().filter(|edit| is_meant(edit)));
+    for edit in edits_where(|edit| edit.before.file().is_some() && edit.after.is_absent()) {
+        done.note_edit(edit, writer.remove(edit));
         fail::point("restore-after-removal");
     }
-    let write_batch = |batch: &[Write]| {
-        let (objects, mut root) = (source.store.objects(), Root::open(root_path, source.store.hash)?);
-        anyhow::Ok(
-            batch
-                .iter()
-                .map(|planned| write(&mut root, root_path, planned, &source.content(&objects, planned.version)?))
-                .collect::<Vec<_>>(),
-        )
-    };
-    let writers = plan.writes.len().div_ceil(BATCH).clamp(1, MAX_WRITERS);
-    let results = on_threads(writers, || plan.writes.par_chunks(BATCH).map(write_batch).collect::<Result<Vec<_>>>())??;
-    for (planned, result) in plan.writes.into_iter().zip(results.into_iter().flatten()) {
-        if done.note(&planned.path, result) {
-            done.writes.push(planned);
+    let folders = edits_where(|edit| edit.after.is_folder());
+    for edit in &folders {
+        done.note_edit(edit, writer.reach(&edit.at).and_then(|(top, path)| Ok(top.dir(path, true).map(drop)?)));
+    }
+    let writes = edits_where(|edit| edit.after.file().is_some());
+    for (edit, result) in writes.iter().zip(write_all(&writes, goal, checked)?) {
+        done.note_edit(edit, result);
+    }
+    give_back_to_git(edits_where(|edit| edit.after.git_item().is_some()), goal, &mut done);
+
+    // Last and innermost first, since a folder may be read-only, and filling it changes its time.
+    for edit in folders.into_iter().rev() {
+        if let (Content::Folder(folder), Ok(path)) = (&edit.after, edit.at.on_disk(goal.root)) {
+            let _ = File::open(path).and_then(|opened| give_stamp(&opened, folder.stamp));
         }
     }
-    remove_emptied_dirs(root_path, done.removals.keys(), &mut Root::open(root_path, source.store.hash)?);
+    let unwanted = edits_where(|edit| edit.before.is_folder()).into_iter().filter_map(|edit| edit.at.in_project());
+    let removed = done.edits.iter().filter(|edit| edit.before.is_captured() && edit.after.is_absent());
+    let emptied = removed.filter_map(|edit| edit.at.in_project()).flat_map(RepoPath::parents);
+    remove_empty_dirs(unwanted.chain(emptied).collect(), goal)?;
     Ok(done)
 }
 
+fn write_all(writes: &[&Change], goal: &Goal, checked: &Checked) -> Result<Vec<Result<(), Stopped>>> {
+    let batches = Vec::from_iter(writes.chunks(BATCH).map(|batch| (batch, goal.contents.fork())));
+    let (root, threads) = (goal.root, batches.len().clamp(1, MAX_WRITERS));
+    let write_batch = |(batch, contents): (&[&Change], Contents)| {
+        let mut writer = Writer::open(root, &contents)?;
+        let write = |edit: &&Change| writer.write(edit, |version, out| checked.write_into(version, &contents, out));
+        anyhow::Ok(Vec::from_iter(batch.iter().map(write)))
+    };
+    let results = on_threads(threads, || batches.into_par_iter().map(write_batch).collect::<Result<Vec<_>>>())??;
+    Ok(results.into_iter().flatten().collect())
+}
+
+/// A repository comes before what is in it, and then has most of its refs already.
+fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, done: &mut Plan) {
+    let mender = Mender { contents: goal.contents, root: goal.root };
+    let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
+    items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
+    for (edit, item) in items {
+        if let Some(at) = mender.plan(item) {
+            done.note_edit(&Change { at, ..edit.clone() }, mender.bring_back(item).map_err(Stopped::Failed));
+        }
+    }
+}
+
 impl Plan {
-    /// Whether `result` is a success. If not, the path joins the refused.
-    pub fn note(&mut self, path: &RepoPath, result: Result<(), Stopped>) -> bool {
+    /// Whether `result` is a success. If not, the place joins the refused.
+    fn note(&mut self, at: &Location, result: Result<(), Stopped>) -> bool {
         match result {
             Ok(()) => return true,
             Err(Stopped::Changed) => {
-                self.refuse(path, RefusalReason::Changed, "it changed during the restore; run the command again")
+                self.refuse(at, RefusalReason::Changed, "it changed during the restore; run the command again")
             }
-            Err(Stopped::Failed(error)) => self.refuse(path, RefusalReason::Failed, format!("{error:#}")),
+            Err(Stopped::Failed(error)) => self.refuse(at, RefusalReason::Failed, format!("{error:#}")),
         }
         false
     }
-}
 
-/// The file's metadata, if it still is `expected`.
-fn confirm(root: &mut Root, path: &RepoPath, expected: Version) -> Result<Status, Stopped> {
-    match root.entry(path)? {
-        Entry::File(Some(found), stat) if found == expected => Ok(stat),
-        _ => Err(Stopped::Changed),
+    fn note_edit(&mut self, edit: &Change, result: Result<(), Stopped>) {
+        if self.note(&edit.at, result) {
+            self.edits.push(edit.clone());
+        }
     }
 }
 
-fn remove(root: &mut Root, path: &RepoPath, expected: Version) -> Result<(), Stopped> {
-    let confirmed = confirm(root, path, expected)?;
-    remove_confirmed(root.dir(path.parent(), false)?, path, &confirmed)
+impl<'a> Writer<'a> {
+    fn open(root: &'a Path, contents: &Contents) -> Result<Self> {
+        Ok(Self { root, project: Root::open(root, contents.objects.hash)?, outside: HashMap::new() })
+    }
+
+    /// The top that `at` lies beneath, and the way from there.
+    fn reach<'p>(&mut self, at: &'p Location) -> Result<(&mut Root, &'p RepoPath), Stopped> {
+        match at {
+            Location::Project(path) => Ok((&mut self.project, path)),
+            Location::Outside(path) => {
+                let (top, way) = path.split()?;
+                Ok(match self.outside.entry(top.to_owned()) {
+                    hash_map::Entry::Occupied(known) => (known.into_mut(), way),
+                    hash_map::Entry::Vacant(place) => (place.insert(Root::open(top, HashKind::default())?), way),
+                })
+            }
+        }
+    }
+
+    /// The status of the file at `at`, if that still is `expected`.
+    fn confirm(&mut self, at: &Location, expected: Version) -> Result<Status, Stopped> {
+        let on_disk = at.on_disk(self.root)?;
+        let (top, path) = self.reach(at)?;
+        let Some(stamp) = expected.stamp() else {
+            return match top.entry(path)? {
+                Entry::File(found, status) if found == Some(expected) => Ok(status),
+                _ => Err(Stopped::Changed),
+            };
+        };
+        match top.glance(path)? {
+            Entry::File(_, status)
+                if Stamp::of_entry(&on_disk).is_some_and(|now| now.identity() == stamp.identity()) =>
+            {
+                Ok(status)
+            }
+            _ => Err(Stopped::Changed),
+        }
+    }
+
+    fn remove(&mut self, edit: &Change) -> Result<(), Stopped> {
+        let confirmed = self.confirm(&edit.at, edit.before.file().ok_or(Stopped::Changed)?)?;
+        let (top, path) = self.reach(&edit.at)?;
+        remove_confirmed(top.dir(path.parent(), false)?, path, &confirmed)
+    }
+
+    fn write(
+        &mut self,
+        edit: &Change,
+        read: impl FnOnce(Version, &mut dyn io::Write) -> Result<()>,
+    ) -> Result<(), Stopped> {
+        let (version, on_disk) = (edit.after.file().ok_or(Stopped::Changed)?, edit.at.on_disk(self.root)?);
+        let replaced = edit.before.file().map(|expected| self.confirm(&edit.at, expected)).transpose()?;
+        let (top, path) = self.reach(&edit.at)?;
+        if replaced.is_none() && matches!(top.glance(path)?, Entry::Dir) {
+            remove_empty_tree(top, &on_disk, path)?;
+        }
+        let dir = top.dir(path.parent(), true)?;
+        let old_mode = replaced.filter(|status| !status.is_symlink()).map(|status| status.mode());
+        replace(dir, path.name(), replaced, |temporary| {
+            create(dir, temporary, version, old_mode, |out| read(version, out))
+        })
+    }
 }
 
 /// Removes the file at `path`, which is in `dir`, unless it has changed since it was `confirmed`.
-pub fn remove_confirmed(dir: &Folder, path: &RepoPath, confirmed: &Status) -> Result<(), Stopped> {
+fn remove_confirmed(dir: &Folder, path: &RepoPath, confirmed: &Status) -> Result<(), Stopped> {
     let (name, aside) = (path.name(), restore_temporary_name()?);
     let aside = aside.as_bytes();
     // Moved aside first, so that a save in the last instant can be seen and put back.
@@ -195,21 +233,8 @@ pub fn remove_confirmed(dir: &Folder, path: &RepoPath, confirmed: &Status) -> Re
     Ok(dir.remove_file(aside)?)
 }
 
-fn write(root: &mut Root, root_path: &Path, planned: &Write, content: &[u8]) -> Result<(), Stopped> {
-    let replaced = planned.replaces.map(|expected| confirm(root, &planned.path, expected)).transpose()?;
-    if replaced.is_none() && matches!(root.glance(&planned.path)?, Entry::Dir) {
-        remove_empty_tree(root, root_path, &planned.path)?;
-    }
-    let dir = root.dir(planned.path.parent(), true)?;
-    let replaces_link = planned.replaces.is_some_and(|old| old.kind == FileKind::Symlink);
-    let old_mode = replaced.filter(|_| !replaces_link).map(|status| status.mode());
-    replace(dir, planned.path.name(), replaced, |temporary| {
-        Ok(create(dir, temporary, planned.version, old_mode, content)?)
-    })
-}
-
 /// Has `create` make a file under a temporary name, and gives it `name` if that still leads to `replaced`.
-pub fn replace(
+fn replace(
     dir: &Folder,
     name: &[u8],
     replaced: Option<Status>,
@@ -230,14 +255,29 @@ pub fn replace(
     result
 }
 
-fn create(dir: &Folder, name: &[u8], version: Version, old_mode: Option<u32>, content: &[u8]) -> io::Result<()> {
-    if version.kind == FileKind::Symlink {
-        return dir.create_link(name, content);
+fn create(
+    dir: &Folder,
+    name: &[u8],
+    version: Version,
+    old_mode: Option<u32>,
+    read: impl FnOnce(&mut dyn io::Write) -> Result<()>,
+) -> Result<()> {
+    if version.is_symlink() {
+        let mut target = Vec::new();
+        read(&mut target)?;
+        return Ok(dir.create_link(name, &target)?);
     }
-    let is_executable = version.kind == FileKind::Executable;
-    let widest = if is_executable { 0o777 } else { 0o666 } & if version.private { 0o700 } else { 0o777 };
-    // A snapshot knows only "executable" and "private". The finer bits stay as the user had them.
-    let kept = old_mode.filter(|old| (old & 0o077 == 0) == version.private).map(|old| {
+    if let Some(stamp) = version.stamp() {
+        let mut created = Sparse(dir.create_file(name, 0o600)?);
+        read(&mut created)?;
+        created.flush()?;
+        return Ok(give_stamp(&created.0, stamp)?);
+    }
+
+    // Only "executable" and "private" are known. The finer bits stay as the user had them.
+    let is_executable = version.kind() == FileKind::Executable;
+    let widest = if is_executable { 0o777 } else { 0o666 } & if version.is_private() { 0o700 } else { 0o777 };
+    let kept = old_mode.filter(|old| (old & 0o077 == 0) == version.is_private()).map(|old| {
         match (is_executable, old & 0o100 != 0) {
             (true, false) => old & 0o777 | (old & 0o444) >> 2,
             (false, true) => old & 0o666,
@@ -248,7 +288,13 @@ fn create(dir: &Folder, name: &[u8], version: Version, old_mode: Option<u32>, co
     if let Some(kept) = kept {
         created.set_permissions(file::permissions(kept))?;
     }
-    created.write_all(content)
+    read(&mut created)
+}
+
+fn give_stamp(entry: &File, stamp: Stamp) -> io::Result<()> {
+    // Some filesystems have no modes.
+    let _ = entry.set_permissions(file::permissions(stamp.mode & 0o777));
+    entry.set_modified(stamp.modified())
 }
 
 /// Gives `temporary` the name `name`, which must be free or still lead to `replaced`.
@@ -278,21 +324,39 @@ fn is_unchanged(dir: &Folder, name: &[u8], confirmed: &Status) -> bool {
 }
 
 /// Removes a directory in which only directories are left. Anything else in it makes this fail.
-fn remove_empty_tree(root: &mut Root, root_path: &Path, path: &RepoPath) -> io::Result<()> {
-    for entry in std::fs::read_dir(path.on_disk(root_path))? {
+fn remove_empty_tree(top: &mut Root, on_disk: &Path, path: &RepoPath) -> io::Result<()> {
+    for entry in std::fs::read_dir(on_disk)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
-            remove_empty_tree(root, root_path, &path.join(entry.file_name().as_encoded_bytes()))?;
+            remove_empty_tree(top, &entry.path(), &path.join(entry.file_name().as_encoded_bytes()))?;
         }
     }
-    root.remove_dir(path)
+    top.remove_dir(path)
 }
 
 /// As git does, this spares the directory that the user's shell is in.
-fn remove_emptied_dirs<'a>(root_path: &Path, removed: impl Iterator<Item = &'a RepoPathBuf>, root: &mut Root) {
-    let current = std::env::current_dir().unwrap_or_default();
-    let dirs: BTreeSet<_> = removed.flat_map(|path| path.parents()).collect();
-    for dir in dirs.into_iter().rev().filter(|dir| dir.on_disk(root_path) != current) {
+fn remove_empty_dirs(dirs: BTreeSet<&RepoPath>, goal: &Goal) -> Result<()> {
+    let (current, mut root) =
+        (std::env::current_dir().unwrap_or_default(), Root::open(goal.root, goal.contents.objects.hash)?);
+    for dir in dirs.into_iter().rev().filter(|dir| dir.on_disk(goal.root).is_ok_and(|path| path != current)) {
         let _ = root.remove_dir(dir);
+    }
+    Ok(())
+}
+
+impl io::Write for Sparse {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        static ZEROS: [u8; 64 << 10] = [0; _];
+        let piece = &bytes[..bytes.len().min(ZEROS.len())];
+        if piece.len() >= 4096 && *piece == ZEROS[..piece.len()] {
+            self.0.seek_relative(piece.len() as i64)?;
+            return Ok(piece.len());
+        }
+        self.0.write(piece)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let length = self.0.stream_position()?;
+        self.0.set_len(length)
     }
 }

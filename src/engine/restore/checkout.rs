@@ -3,9 +3,8 @@
 #![expect(clippy::disallowed_methods, reason = "all that is removed here is a copy in a scratch folder")]
 
 use std::{
-    collections::{BTreeMap, HashMap, hash_map},
+    collections::{HashMap, hash_map},
     fs,
-    io::Write as _,
     path::Path,
     time::{Duration, SystemTime},
 };
@@ -14,7 +13,8 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    model::{FileKind, RepoPath, RepoPathBuf, Selection, SkipReason, State, Version},
+    engine::history::Contents,
+    model::{FileKind, RepoPath, RepoPathBuf, SkipReason, State, Version},
     platform::{
         base::{files, paths},
         sys::{bytes, file, stamp::Stamp},
@@ -23,7 +23,6 @@ use crate::{
         capture::{Rebuildable, Skipped, is_safe_to_write},
         project::Project,
     },
-    storage::objects::Objects,
 };
 
 /// The packages in these are shared through links: they are large, and can be installed again.
@@ -36,6 +35,7 @@ pub struct Checkout {
     folder: TempDir,
     /// What was written, as it was left.
     files: HashMap<RepoPathBuf, (Version, Option<Stamp>)>,
+    data: Vec<RepoPathBuf>,
     /// Tools tell changed files by their times, and some only by whole seconds.
     time: SystemTime,
     /// What is precious and too large to copy, so that a write to it reaches the project.
@@ -47,11 +47,12 @@ impl Checkout {
         // It gets copies of secrets, and outlives this process if that is killed.
         let folder =
             tempfile::Builder::new().prefix("wipsnap-bisect-").permissions(file::permissions(0o700)).tempdir()?;
-        let mut checkout = Self { folder, files: HashMap::new(), time: SystemTime::now(), shared: Vec::new() };
+        let mut checkout =
+            Self { folder, files: HashMap::new(), data: Vec::new(), time: SystemTime::now(), shared: Vec::new() };
         let rebuildable = Rebuildable::new(project.settings());
         for Skipped { path, reason, is_dir, .. } in left_out.iter().filter(|it| it.reason != SkipReason::Special) {
             let is_dependency = DEPENDENCIES.iter().any(|name| path.name() == *name)
-                || path.on_disk(&project.root).join("pyvenv.cfg").exists();
+                || path.as_listed_in(&project.root).join("pyvenv.cfg").exists();
             if *is_dir && is_dependency {
                 checkout.link_packages(&project.root, path)?;
             // Another version's outputs and caches would only mislead a build.
@@ -64,8 +65,8 @@ impl Checkout {
 
     /// The folder itself is not linked, so that emptying it harms nothing.
     fn link_packages(&self, root: &Path, folder: &RepoPath) -> Result<()> {
-        fs::create_dir_all(folder.on_disk(self.root()))?;
-        for entry in files::children(&folder.on_disk(root)) {
+        fs::create_dir_all(folder.as_listed_in(self.root()))?;
+        for entry in files::children(&folder.as_listed_in(root)) {
             let Some(path) = RepoPath::within(root, &entry) else { continue };
             let is_group =
                 (path.name().starts_with(b"@") || path.name() == ".bin") && !entry.is_symlink() && entry.is_dir();
@@ -75,15 +76,15 @@ impl Checkout {
     }
 
     fn copy(&mut self, root: &Path, top: &RepoPath) -> Result<()> {
-        let from = top.on_disk(root);
+        let from = top.as_listed_in(root);
         if from.is_symlink() {
             return self.link(root, top);
         }
         let (is_large, mut is_shared) = (files::disk_usage(&from) > MAX_COPIED_BYTES, false);
         for entry in files::descendants(&from) {
             let Some(path) = RepoPath::within(root, entry.path()) else { continue };
-            let to = path.on_disk(self.root());
-            fs::create_dir_all(path.parent().on_disk(self.root()))?;
+            let to = path.as_listed_in(self.root());
+            fs::create_dir_all(path.parent().as_listed_in(self.root()))?;
             let is_plain = entry.file_type().is_some_and(|kind| kind.is_file());
             let copy = || {
                 reflink_copy::reflink(entry.path(), &to).is_ok() || (!is_large && fs::copy(entry.path(), &to).is_ok())
@@ -100,41 +101,54 @@ impl Checkout {
 
     /// A link that leads elsewhere in the project, as to a workspace's package, leads to the version being tried.
     fn link(&self, root: &Path, path: &RepoPath) -> Result<()> {
-        let real = path.on_disk(root);
+        let real = path.as_listed_in(root);
         let inner_target = |target| {
-            let target = paths::normalized(&path.parent().on_disk(root).join(target));
-            Some(RepoPath::within(root, &target)?.on_disk(self.root()))
+            let target = paths::normalized(&path.parent().as_listed_in(root).join(target));
+            Some(RepoPath::within(root, &target)?.as_listed_in(self.root()))
         };
-        fs::create_dir_all(path.parent().on_disk(self.root()))?;
-        Ok(file::symlink(fs::read_link(&real).ok().and_then(inner_target).unwrap_or(real), path.on_disk(self.root()))?)
+        fs::create_dir_all(path.parent().as_listed_in(self.root()))?;
+        Ok(file::symlink(
+            fs::read_link(&real).ok().and_then(inner_target).unwrap_or(real),
+            path.as_listed_in(self.root()),
+        )?)
     }
 
     pub fn root(&self) -> &Path {
         self.folder.path()
     }
 
+    /// Has the copies of these files, which snapshots leave out, follow each state too.
+    pub fn follow(&mut self, data: Vec<RepoPathBuf>) -> Result<()> {
+        data.iter().try_for_each(|path| clear_way(self.root(), path))?;
+        self.data = data;
+        Ok(())
+    }
+
     /// Writes the files of `state` that differ from those there, and removes the others that were written.
-    pub fn switch_to(&mut self, state: &State, objects: &Objects) -> Result<()> {
-        let (top, wanted) = (self.root().to_owned(), BTreeMap::from_iter(objects.files(state, &Selection::default())?));
+    pub fn switch_to(&mut self, state: &State, contents: &Contents) -> Result<()> {
+        let (top, mut wanted) = (self.root().to_owned(), contents.captured_in(state)?);
+        for path in &self.data {
+            wanted.extend(contents.at(state, &path.clone().into())?.file().map(|version| (path.clone(), version)));
+        }
         self.time = SystemTime::now().max(self.time + Duration::from_secs(1));
         let is_stale = |path: &RepoPathBuf, (version, stamp): &mut (Version, Option<Stamp>)| {
-            wanted.get(path) != Some(version) || Stamp::of_entry(&path.on_disk(&top)) != *stamp
+            wanted.get(path) != Some(version) || path.on_disk(&top).ok().and_then(|it| Stamp::of_entry(&it)) != *stamp
         };
         for (path, _) in Vec::from_iter(self.files.extract_if(is_stale)) {
             clear_way(&top, &path)?;
-            let _ = path.parents().rev().try_for_each(|dir| fs::remove_dir(dir.on_disk(&top)));
+            let _ = path.parents().rev().try_for_each(|dir| fs::remove_dir(dir.on_disk(&top)?));
         }
         for (path, version) in wanted {
             if let hash_map::Entry::Vacant(place) = self.files.entry(path) {
-                let (on_disk, content) = (place.key().on_disk(&top), objects.blob(version.blob)?);
+                let on_disk = place.key().on_disk(&top)?;
                 clear_way(&top, place.key())?;
                 fs::create_dir_all(on_disk.parent().unwrap_or(&top))?;
-                if version.kind == FileKind::Symlink {
-                    file::symlink(bytes::as_path(&content), &on_disk)?;
+                if version.is_symlink() {
+                    file::symlink(bytes::as_path(&contents.read(version)?), &on_disk)?;
                 } else {
-                    let mode = if version.kind == FileKind::Executable { 0o777 } else { 0o666 };
+                    let mode = if version.kind() == FileKind::Executable { 0o777 } else { 0o666 };
                     let mut created = file::options_with_mode(mode).write(true).create_new(true).open(&on_disk)?;
-                    created.write_all(&content)?;
+                    contents.write_into(version, &mut created)?;
                     created.set_modified(self.time)?;
                 }
                 place.insert((version, Stamp::of_entry(&on_disk)));
@@ -148,7 +162,7 @@ impl Checkout {
 fn clear_way(top: &Path, path: &RepoPath) -> Result<()> {
     ensure!(is_safe_to_write(path), "{path} would lead out of the scratch folder");
     for part in path.parents().chain([path]) {
-        let on_disk = part.on_disk(top);
+        let on_disk = part.on_disk(top)?;
         match Stamp::of_entry(&on_disk) {
             None => break,
             Some(stamp) if !stamp.is_dir() => return Ok(fs::remove_file(on_disk)?),

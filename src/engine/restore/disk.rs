@@ -34,6 +34,7 @@ pub struct Root {
 }
 
 /// What is at a path.
+#[expect(clippy::large_enum_variant, reason = "nearly every entry is a file")]
 pub enum Entry {
     Missing,
     /// Something at this path above it is not a directory.
@@ -183,7 +184,7 @@ fn version_of(dir: &Folder, name: &[u8], status: &Status, hash: HashKind) -> Opt
     } else {
         return None;
     }
-    Some(Version::on_disk(Oid::of(hash, ObjectKind::Blob, &content).ok()?, status.mode()))
+    Some(Version::of_blob(Oid::of(hash, ObjectKind::Blob, &content).ok()?, status.mode()))
 }
 
 /// Root gives it back to `former_owner`, who need not own the folder above.

@@ -1,250 +1,224 @@
-//! What a restore, an undo or a recovery wants each path to be. Nothing here writes.
+//! What a restore, an undo or a recovery wants each place to have. Nothing here writes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    path::Path,
+};
 
 use anyhow::Result;
 
 use super::report::{Conclusion, Refusal, RefusalReason};
 use crate::{
-    engine::history::{Change, History, missing_file},
-    model::{
-        Difference, FileKind, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, Slot, Snapshot, State, Version,
-        is_binary, merge_with_markers,
-    },
-    platform::base::paths,
-    scan::rescue::{Dropped, GitPlace, Kept},
-    storage::objects::Objects,
+    engine::history::{Contents, History},
+    model::{Content, ContentId, Location, NoCopy, Oid, State, Version, is_binary, merge_with_markers},
 };
 
-#[derive(Default)]
-pub struct Goal {
-    /// `None` asks for the path to be removed.
-    pub edits: BTreeMap<RepoPathBuf, Option<Version>>,
-    /// What is wanted of the paths that snapshots leave out.
-    pub revivals: BTreeMap<RepoPathBuf, Revival>,
-    /// What repositories are to get back, in order.
-    pub in_git: Vec<(GitPlace, Dropped)>,
-    /// Contents that a merge made, and that no snapshot has.
-    pub merged: HashMap<Oid, Vec<u8>>,
-    /// Files on disk that the rules leave out, but that the step being undone holds.
-    pub also_held: HashMap<RepoPathBuf, Version>,
+pub struct Goal<'a> {
+    pub history: &'a History,
+    pub contents: &'a Contents,
+    /// The directory that will be written to, and what is recorded of it as it is now.
+    pub root: &'a Path,
+    pub disk: State,
+    wishes: BTreeMap<Subject, Wish>,
+    /// What is known of places at which `disk` has seen nothing.
+    glimpsed: RefCell<HashMap<Location, Content>>,
+    /// The contents that merges have made.
+    merged: HashSet<ContentId>,
     /// Captured files that stand where a directory is wanted, or the reverse, may be removed.
     pub displaces: bool,
     /// The state that is being restored, of which no file may give way to another spelling of its name.
     pub target: Option<State>,
-    /// Any refusal cancels every edit.
+    /// A conflict in a captured file cancels everything.
     pub is_all_or_nothing: bool,
-    pub refused: Vec<Refusal>,
-    pub subject: String,
-    pub undoes: Vec<Oid>,
-    /// It takes back only a part of those steps.
-    pub is_partial: bool,
     /// Text whose changes overlap gets conflict markers, and is no conflict.
     pub marks_conflicts: bool,
+    pub refused: BTreeMap<Location, Refusal>,
+    pub subject: String,
+    pub undoes: Vec<Oid>,
     pub recovers: BTreeSet<Oid>,
     pub conclusion: Conclusion,
 }
 
-/// What one precious path is to be.
-#[derive(Clone, Copy)]
-pub struct Revival {
-    /// `None` asks for the file to be removed.
-    pub kept: Option<Kept>,
-    pub replaces: Replaces,
+/// A place. Git can get several things back under one name, which are numbered from 1.
+type Subject = (Location, usize);
+
+#[derive(Clone)]
+pub struct Wish {
+    pub content: Content,
+    pub moment: Option<Moment>,
 }
 
-/// What may give way to a revival.
+/// When a file was as it is wanted. A database can come back only with its log of that moment.
 #[derive(Clone, Copy)]
-pub enum Replaces {
-    /// Nothing, and that is not worth a word.
-    Nothing,
-    /// Only what the step that is being reversed left there.
-    AsLeft(Option<Kept>),
-    Anything,
+pub struct Moment {
+    pub state: State,
+    /// The state that is being reversed. What has changed since then must stay.
+    pub reversed: Option<State>,
 }
 
 /// How taking back one change to one file turned out.
 #[derive(PartialEq, Eq)]
 pub enum Merged {
-    Edited,
+    /// This is what it is to be. `None` is no file.
+    Into(Option<Version>),
     AlreadySo,
     Conflict,
 }
 
-impl Goal {
-    pub fn restore(
-        &mut self,
-        objects: &Objects,
-        target: &Snapshot,
-        held: &State,
-        selection: &Selection,
-        exact: bool,
-    ) -> Result<()> {
-        for Difference { path, before, after } in objects.differences(held, &target.state, selection)? {
-            match (before, after) {
-                (_, Slot::File(version)) => drop(self.edits.insert(path, Some(version))),
-                (Slot::File(_), Slot::Absent) if exact => drop(self.edits.insert(path, None)),
-                _ => {}
-            }
+impl<'a> Goal<'a> {
+    pub fn new(history: &'a History, root: &'a Path, disk: State) -> Self {
+        Self {
+            history,
+            contents: &history.contents,
+            root,
+            disk,
+            wishes: BTreeMap::new(),
+            glimpsed: RefCell::default(),
+            merged: HashSet::new(),
+            displaces: false,
+            target: None,
+            is_all_or_nothing: false,
+            marks_conflicts: false,
+            refused: BTreeMap::new(),
+            subject: String::new(),
+            undoes: Vec::new(),
+            recovers: BTreeSet::new(),
+            conclusion: Conclusion::default(),
         }
-        (self.displaces, self.target) = (true, Some(target.state));
-        self.subject = format!("Restore {}: {}", target.id.short(), target.subject);
-        self.conclusion.source = Some(target.clone());
-        Ok(())
     }
 
-    /// Has the files be as in `target`, but for the paths that `home` leaves out, which no snapshot could put back.
-    pub fn visit(&mut self, objects: &Objects, target: &Snapshot, held: &State, home: &State) -> Result<()> {
-        self.restore(objects, target, held, &Selection::default(), true)?;
-        self.edits.retain(|path, _| objects.slot(home, path).is_ok_and(|slot| slot.skip_reason().is_none()));
-        self.target = None;
-        Ok(())
+    /// By their places, in order.
+    pub fn wishes(&self) -> impl Iterator<Item = (&Location, &Wish)> {
+        self.wishes.iter().map(|((at, _), wish)| (at, wish))
     }
 
-    /// Leaves each file that is to be removed if it was moved in from where no snapshot saw it, since the
-    /// snapshot being restored says nothing of that place. `unrecorded` are those moved in just now.
-    pub fn spare_moved_in(
-        &mut self,
-        history: &History,
-        disk: &State,
-        unrecorded: &BTreeSet<RepoPathBuf>,
-    ) -> Result<()> {
-        let Some(target) = self.conclusion.source.as_ref().filter(|_| self.target.is_some()) else { return Ok(()) };
-        if self.edits.values().all(Option::is_some) {
-            return Ok(());
+    /// What is wished of the file or folder at `at`.
+    pub fn wish_for(&self, at: &Location) -> Option<&Wish> {
+        self.wishes.get(&(at.clone(), 0))
+    }
+
+    /// Asks for `content` at `at`, or notes that there is no copy of it.
+    pub fn want(&mut self, at: &Location, content: Content, moment: Option<Moment>) {
+        if let Err(why) = self.contents.check(&content) {
+            return self.conclusion.unrecoverable.push(NoCopy::of(at, &content, why));
         }
-        for path in moved_in_since(history, target.sequence, disk)?.union(unrecorded) {
-            let is_renamed =
-                || self.edits.iter().any(|(new, edit)| edit.is_some() && paths::may_be_one_name(new, path));
-            if self.edits.get(path) == Some(&None) && !is_renamed() {
-                self.edits.remove(path);
-                self.refuse_as_moved_in(path);
-            }
+        let number = if content.git_item().is_some() { self.wishes.len() + 1 } else { 0 };
+        let former = self.wishes.insert((at.clone(), number), Wish { content, moment });
+
+        // A long session merges one file many times over, and only the last result is needed.
+        let is_wanted = |id| self.wishes.values().any(|wish| wish.content.file().is_some_and(|it| it.id() == id));
+        if let Some(former) = former
+            .and_then(|wish| wish.content.file())
+            .filter(|it| self.merged.contains(&it.id()) && !is_wanted(it.id()))
+        {
+            self.merged.remove(&former.id());
+            self.contents.forget_preview(former);
         }
-        Ok(())
     }
 
-    pub fn refuse_as_moved_in(&mut self, path: &RepoPath) {
-        self.refuse(
-            path,
-            RefusalReason::MovedIn,
-            "it came from a place that no snapshot holds, and would then be in neither".to_owned(),
-        );
+    /// Takes out the wishes that `is_meant`.
+    pub fn withdraw(&mut self, is_meant: impl Fn(&Location, &Wish) -> bool) -> Vec<(Location, Wish)> {
+        self.wishes.extract_if(.., |(at, _), wish| is_meant(at, wish)).map(|((at, _), wish)| (at, wish)).collect()
     }
 
-    /// Turns to the rescue store for each path that the user named and that would get nothing, or else fails.
-    pub fn cover_selection(&mut self, history: &History, target: &Snapshot, selection: &Selection) -> Result<()> {
-        let objects = &history.objects;
-        let rescue = history.rescue().filter(|_| history.pins().iter().any(|pin| pin.id == target.id));
-        for path in selection.paths.iter().filter(|path| !path.is_empty()) {
-            let only = Selection::only(path);
-            let is_covered = self.edits.keys().chain(self.revivals.keys()).any(|wanted| only.contains(wanted))
-                || (!path.is_outside() && !objects.files(&target.state, &only)?.is_empty())
-                || rescue.as_ref().map_or(Ok(false), |rescue| self.revive_as_at(rescue, target, path))?;
-            if !is_covered {
-                return Err(missing_file(target, path, objects.slot(&target.state, path)?, objects));
-            }
+    /// Leaves the file at `at` as it is, for this reason.
+    pub fn refuse(&mut self, at: &Location, reason: RefusalReason, detail: impl Into<String>) {
+        self.refused.entry(at.clone()).or_insert_with(|| Refusal::new(at, reason, detail));
+    }
+
+    /// As [`Self::refuse`], whatever was wished or said of the file before.
+    pub fn give_up(&mut self, refusal: Refusal) {
+        self.wishes.remove(&(refusal.at.clone(), 0));
+        self.refused.insert(refusal.at.clone(), refusal);
+    }
+
+    pub fn has_anything_to_say(&self) -> bool {
+        !self.wishes.is_empty() || !self.refused.is_empty() || !self.conclusion.unrecoverable.is_empty()
+    }
+
+    /// What is at `at` now.
+    pub fn held(&self, at: &Location) -> Result<Content> {
+        if let Some(known) = self.glimpsed.borrow().get(at) {
+            return Ok(known.clone());
         }
-        Ok(())
+        let recorded = self.contents.at(&self.disk, at)?;
+        if !self.contents.is_seen_on_demand(&self.disk, at) {
+            return Ok(recorded);
+        }
+        let found = self.contents.glimpse(&at.on_disk(self.root)?, recorded.skip_reason());
+        self.know(at, found.clone());
+        Ok(found)
     }
 
-    /// What `path` is in `state` with the edits so far.
-    pub fn present(&self, objects: &Objects, state: &State, path: &RepoPath) -> Result<Slot> {
-        self.edits.get(path).map_or_else(|| objects.slot(state, path), |edit| Ok(edit.map_or(Slot::Absent, Slot::File)))
+    /// Notes what is at a place that the rules leave out.
+    pub fn know(&self, at: &Location, content: Content) {
+        self.glimpsed.borrow_mut().insert(at.clone(), content);
+    }
+
+    /// What is at `at` with the wishes so far.
+    pub fn present(&self, at: &Location) -> Result<Content> {
+        self.wish_for(at).map_or_else(|| self.held(at), |wish| Ok(wish.content.clone()))
     }
 
     /// Carries the change from `base` to `theirs` over to `ours`. `None` is no file.
-    pub fn merge(
-        &mut self,
-        objects: &Objects,
-        path: &RepoPath,
-        base: Option<Version>,
-        ours: Option<Version>,
-        theirs: Option<Version>,
-    ) -> Result<Merged> {
-        let result = match (pick(base, ours, theirs), base, ours, theirs) {
+    pub fn merge(&mut self, at: &Location, [base, ours, theirs]: [Option<Version>; 3]) -> Result<Merged> {
+        let contents = self.contents;
+        let are_same = |a: &Option<Version>, b: &Option<Version>| {
+            contents.are_the_same(&Content::of_file(*a), &Content::of_file(*b))
+        };
+        let result = match (pick([base, ours, theirs], are_same), base, ours, theirs) {
             (Some(result), ..) => result,
-            (None, Some(base), Some(ours), Some(theirs)) => {
-                match self.merge_versions(objects, path, base, ours, theirs)? {
-                    None => return Ok(Merged::Conflict),
-                    merged => merged,
-                }
-            }
+            (None, Some(base), Some(ours), Some(theirs)) => match self.merge_versions(at, [base, ours, theirs])? {
+                None => return Ok(Merged::Conflict),
+                merged => merged,
+            },
             _ => return Ok(Merged::Conflict),
         };
-        if result == ours {
-            return Ok(Merged::AlreadySo);
-        }
-        // A long session merges one file many times over, and only the last result is needed.
-        if let Some(Some(former)) = self.edits.insert(path.to_owned(), result)
-            && !self.edits.values().flatten().any(|version| version.blob == former.blob)
-        {
-            self.merged.remove(&former.blob);
-        }
-        Ok(Merged::Edited)
+        Ok(if are_same(&result, &ours) { Merged::AlreadySo } else { Merged::Into(result) })
     }
 
-    fn merge_versions(
-        &mut self,
-        objects: &Objects,
-        path: &RepoPath,
-        base: Version,
-        ours: Version,
-        theirs: Version,
-    ) -> Result<Option<Version>> {
-        if [base, ours, theirs].iter().any(|version| version.kind == FileKind::Symlink) {
-            return Ok(None);
-        }
-        let (Some(kind), Some(private)) =
-            (pick(base.kind, ours.kind, theirs.kind), pick(base.private, ours.private, theirs.private))
+    fn merge_versions(&mut self, at: &Location, versions: [Version; 3]) -> Result<Option<Version>> {
+        let contents = self.contents;
+        let Some(mode) = pick(versions, Version::has_mode_of).filter(|_| !versions.iter().any(Version::is_symlink))
         else {
             return Ok(None);
         };
-        if let Some(blob) = pick(base.blob, ours.blob, theirs.blob) {
-            return Ok(Some(Version { blob, kind, private }));
+        if let Some(picked) = pick(versions, |a, b| contents.have_same_bytes(*a, *b)) {
+            return Ok(Some(picked.with_mode_of(&mode)));
         }
-        let read =
-            |version: Version| self.merged.get(&version.blob).cloned().map_or_else(|| objects.blob(version.blob), Ok);
-        let [base, ours, theirs] = [read(base)?, read(ours)?, read(theirs)?];
-        if [&base, &ours, &theirs].iter().any(|content| is_binary(content)) {
+        if !versions.iter().all(|version| contents.is_showable(*version)) {
             return Ok(None);
         }
-        let (content, has_conflicts) = merge_with_markers(&base, &ours, &theirs);
+        let [base, ours, theirs] =
+            [contents.read(versions[0])?, contents.read(versions[1])?, contents.read(versions[2])?];
+        if [&base, &ours, &theirs].iter().any(|bytes| is_binary(bytes)) {
+            return Ok(None);
+        }
+        let (bytes, has_conflicts) = merge_with_markers(&base, &ours, &theirs);
         if has_conflicts && !self.marks_conflicts {
             return Ok(None);
         }
-        self.conclusion.marked.extend(has_conflicts.then(|| path.to_owned()));
-        let blob = Oid::of(objects.hash, ObjectKind::Blob, &content)?;
-        self.merged.insert(blob, content);
-        Ok(Some(Version { blob, kind, private }))
+        self.conclusion.marked.extend(has_conflicts.then(|| at.clone()));
+
+        let like = versions[1].with_mode_of(&mode);
+        let is_new = !contents.knows(like, &bytes);
+        let merged = contents.preview(like, &bytes)?;
+        self.merged.extend(is_new.then(|| merged.id()));
+        Ok(Some(merged))
     }
 
-    pub fn refuse(&mut self, path: &RepoPath, reason: RefusalReason, detail: String) {
-        if !self.refused.iter().any(|refusal| *refusal.path == *path) {
-            self.refused.push(Refusal::new(path, reason, detail));
-        }
+    /// What [`Self::merge`] would give, with or without conflict markers. The goal stays as it is.
+    pub fn try_merge(&self, at: &Location, versions: [Option<Version>; 3], marks_conflicts: bool) -> Result<Merged> {
+        Self { marks_conflicts, ..Self::new(self.history, self.root, self.disk) }.merge(at, versions)
     }
-}
-
-/// The files that were moved in after the snapshot `sequence`, under every name that they have had since.
-fn moved_in_since(history: &History, sequence: u64, disk: &State) -> Result<BTreeSet<RepoPathBuf>> {
-    let later: Vec<_> =
-        history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > sequence).collect();
-    let (mut paths, mut next_states) = (BTreeSet::new(), later.iter().rev().skip(1).map(|step| &step.state));
-    for step in later.iter().rev() {
-        paths.extend(step.moved_in.iter().cloned());
-        let next = next_states.next().unwrap_or(disk);
-        if !paths.is_empty() {
-            let differences = history.objects.differences(&step.state, next, &Selection::default())?;
-            let mut renames = Change::all_in(differences, &history.objects)?;
-            renames.retain(|change| change.old_path.as_ref().is_some_and(|old| paths.contains(old)));
-            paths.extend(renames.into_iter().map(|change| change.path));
-        }
-    }
-    Ok(paths)
 }
 
 /// The side that changed, unless both did and they disagree.
-fn pick<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
-    if ours == base { Some(theirs) } else { (theirs == base || ours == theirs).then_some(ours) }
+fn pick<T>([base, ours, theirs]: [T; 3], are_same: impl Fn(&T, &T) -> bool) -> Option<T> {
+    if are_same(&ours, &base) {
+        Some(theirs)
+    } else {
+        (are_same(&theirs, &base) || are_same(&ours, &theirs)).then_some(ours)
+    }
 }

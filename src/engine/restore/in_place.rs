@@ -1,30 +1,30 @@
 //! Restoring into the project itself, between two snapshots.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
 use super::{
-    apply::Source,
+    apply::apply,
+    copies::Checked,
     disk::{Entry, Root, create_root},
     goal::Goal,
     plan::Plan,
     report::Report,
     request::{Options, Resolved, goal_for},
-    revive::carry_out,
     trash::Trash,
 };
 use crate::{
     engine::{
-        history::History,
+        history::{Contents, History},
         loss,
         record::{Draft, LockedTimeline, Recorder},
     },
-    model::{Base, Cause, Oid, RepoPath, Restoration, State},
+    model::{Base, Cause, Change, Oid, RepoPath, Restoration},
     platform::base::{
         error::{problem, retrying_after_damage},
         fail, files,
-        lock::PATIENCE,
+        lock::LOCK_TIMEOUT,
         scratch,
     },
     scan::{
@@ -45,11 +45,11 @@ pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, obser
     let mut recorder = Recorder::open(project.clone())?;
     // One lock from first look to last record, so that a watcher records nothing in between.
     let report = retrying_after_damage(|| {
-        recorder.while_locked(PATIENCE, |locked| restore_in(locked, &project, resolved, options, observer))
+        recorder.while_locked(LOCK_TIMEOUT, |locked| restore_in(locked, &project, resolved, options, observer))
     })?;
     recorder.take_backlog().sync()?;
     recorder.save_index()?;
-    recorder.keeper.take_errands().into_iter().for_each(|errand| _ = errand.run());
+    recorder.rescue.take_jobs().into_iter().for_each(|job| _ = job.run());
     // What was only on the disk has become a step, which is judged best while git is as it was.
     let _ = loss::catch_up(&recorder.timeline);
     Ok(report)
@@ -64,31 +64,27 @@ fn restore_in(
 ) -> Result<Report> {
     locked.allow(Leeway { never_suspends: true, extra_files: 0 });
     let existed = project.root.is_dir();
+    let mut history = History::of(locked.timeline)?;
     let disk = if existed {
         locked.capture(Dirty::everything(), observer)?;
-        locked.complete_state()?
+        history.add_pending(locked.complete_state()?, locked.recorded(), project.repository().as_ref())
     } else {
-        State::empty(locked.timeline.store.hash)
+        history.add_removal()?
     };
-    let mut history = History::of(locked.timeline)?;
-    if !existed {
-        history.add_unrecorded(None)?;
-    }
-    let mut goal = goal_for(resolved, &mut history, project, Some(disk), disk)?;
+
+    let mut goal = goal_for(resolved, &history, project, &project.root, disk)?;
     if !options.force {
-        goal.spare_moved_in(&history, &disk, locked.moved_in())?;
+        goal.spare_moved_in(locked.moved_in())?;
     }
-    let mut plan = Plan::new(&goal, &project.root, &history, &disk, options.force)?;
+    let mut plan = Plan::new(&goal, options.force)?;
     if options.expected.is_some_and(|expected| expected != plan.fingerprint()) {
         return Err(problem(
             "the disk has changed since that preview, so nothing was changed",
             "look at a new preview",
         ));
     }
-    let source = Source::new(&history.store, &goal);
-    source.check(&plan)?;
-    source.check_copies(&plan)?;
-    remove_debris(locked, project, &history, &plan)?;
+    let checked = Checked::of(&mut plan, &goal)?;
+    remove_debris(locked, project, &history.contents, &plan)?;
     if plan.is_empty() {
         return Ok(plan.report(goal));
     }
@@ -98,80 +94,79 @@ fn restore_in(
         locked.capture(Dirty::everything(), observer)?;
     }
     locked.commit_if_changed(Draft::new(Cause::PreRestore))?;
-    plan.secure(locked, &history, &disk, &project.root);
+    plan.secure(locked, &goal, options.force)?;
     locked.sync()?;
     let base = locked.captured_base()?;
     fail::point("restore-after-pre-restore");
 
-    let done = carry_out(plan, &project.root, &source, project, history.rescue())?;
-    let recorded = record(locked, &history, base, &goal, &done, &project.root)
-        .context("the files were restored, but that could not be recorded")?;
+    let done = apply(plan, &goal, &checked, &project.dirs)?;
+    let recorded =
+        record(locked, base, &goal, &done).context("the files were restored, but that could not be recorded")?;
+    locked.release_guards();
     Ok(Report { recorded, ..done.report(goal) })
 }
 
-fn record(
-    locked: &mut LockedTimeline,
-    history: &History,
-    base: Base,
-    goal: &Goal,
-    done: &Plan,
-    root: &Path,
-) -> Result<Option<Oid>> {
+fn record(locked: &mut LockedTimeline, base: Base, goal: &Goal, done: &Plan) -> Result<Option<Oid>> {
     if done.is_empty() {
         return Ok(None);
     }
-    let mut dirty = if done.in_git.is_empty() { Dirty::default() } else { Dirty::everything() };
-    done.paths().filter(|path| !path.is_outside()).for_each(|path| dirty.insert(path));
+    let has_mended_git = done.edits.iter().any(|edit| edit.after.git_item().is_some());
+    let mut dirty = if has_mended_git { Dirty::everything() } else { Dirty::default() };
+    done.project_paths().for_each(|path| dirty.insert(path));
     locked.find_repository();
-    locked.allow(Leeway { never_suspends: true, extra_files: (done.writes.len() + done.revivals.len()) as u64 });
+    locked.allow(Leeway { never_suspends: true, extra_files: done.edits.len() as u64 });
+    locked.note_restored(
+        done.writes().filter(|(_, it)| !it.is_captured()).map(|(edit, it)| (edit.at.clone(), it)).collect(),
+    );
     locked.capture(dirty, &Unobserved)?;
-    // What it wrote belongs in the record even where the rules now ignore it, or `undo` could not see it.
-    for content in done.writes.iter().filter_map(|write| goal.merged.get(&write.version.blob)) {
-        locked.store_blob(content)?;
-    }
-    let mut root = Root::open(root, history.store.hash)?;
-    let written = done.writes.iter().map(|write| (write.path.clone(), write.version));
-    locked.include_files(written, |path| root.spelling(path).ok())?;
-    let mut details = Restoration {
-        undoes: if goal.is_partial { Vec::new() } else { goal.undoes.clone() },
-        undoes_in_part: if goal.is_partial { goal.undoes.clone() } else { Vec::new() },
-        recovers: goal.recovers.iter().copied().collect(),
-        trashed: done.to_trash.iter().cloned().collect(),
-        created: BTreeSet::new(),
-    };
-    for write in done.writes.iter().filter(|write| write.replaces.is_none() && !done.to_trash.contains(&write.path)) {
-        if history.objects.slot(&base.state, &write.path)?.skip_reason().is_some() {
-            details.created.insert(write.path.clone());
+
+    // What it wrote belongs in the record even where the rules now pass it over, or `undo` could not see it.
+    let mut root = Root::open(goal.root, goal.contents.objects.hash)?;
+    let written = done.writes().filter_map(|(edit, version)| Some((edit.at.in_project()?, version)));
+    locked.include_files(written, goal.contents, |path| root.spelling(path).ok())?;
+
+    let (undoes, undoes_in_part) =
+        if goal.conclusion.is_partial { (Vec::new(), goal.undoes.clone()) } else { (goal.undoes.clone(), Vec::new()) };
+    let trashed = BTreeSet::from_iter(done.to_trash.iter().cloned());
+    let mut created = BTreeSet::new();
+    for (edit, _) in done.writes().filter(|(edit, version)| edit.before.is_absent() && version.is_captured()) {
+        let path = edit.at.in_project().filter(|path| !trashed.contains(*path));
+        if goal.contents.at(&base.state, &edit.at)?.is_unseen() {
+            created.extend(path.map(ToOwned::to_owned));
         }
     }
+    let details =
+        Restoration { undoes, undoes_in_part, recovers: goal.recovers.iter().copied().collect(), created, trashed };
+
     fail::point("restore-before-record");
-    let draft = Draft { cause: Cause::Restore(details.into()), subject: Some(goal.subject.clone()), base: Some(base) };
+    let draft =
+        Draft { subject: Some(goal.subject.clone()), base: Some(base), ..Draft::new(Cause::Restore(details.into())) };
     Ok(Some(locked.commit(draft)?.id))
 }
 
 /// Clears away the temporary files of a restore that was killed. One may be what somebody saved at that
 /// very moment, so whatever the store does not have goes to the trash.
-fn remove_debris(locked: &mut LockedTimeline, project: &Project, history: &History, plan: &Plan) -> Result<()> {
-    let (mut root, mut trash) =
-        (Root::open(&project.root, history.store.hash)?, Trash::new(&project.dirs, &project.root));
+fn remove_debris(locked: &mut LockedTimeline, project: &Project, contents: &Contents, plan: &Plan) -> Result<()> {
     let mut paths = BTreeSet::from_iter(locked.all_skipped().into_iter().filter(|it| !it.is_dir).map(|it| it.path));
     // No capture lists an ignored folder.
-    for folder in
-        BTreeSet::from_iter(plan.revivals.iter().filter(|it| !it.path.is_outside()).map(|it| it.path.parent()))
+    let folder_of = |(edit, _): (&Change, _)| Some(edit.at.in_project()?.parent().to_owned());
+    for folder in BTreeSet::from_iter(plan.writes().filter(|(_, version)| !version.is_captured()).filter_map(folder_of))
     {
-        let inner = files::children(&folder.on_disk(&project.root));
+        let inner = files::children(&folder.on_disk(&project.root)?);
         paths.extend(inner.iter().filter_map(|it| Some(RepoPath::within(&project.root, it)?.to_owned())));
     }
-    let may_be_secret = |debris: &RepoPath| {
-        plan.revivals
-            .iter()
-            .any(|it| it.path.parent() == debris.parent() && it.kept.is_some_and(|kept| kept.is_secret()))
-    };
-    for debris in paths.into_iter().filter(|it| is_restore_temporary(it.name()) && !may_be_secret(it)) {
+    let beside_secrets =
+        BTreeSet::from_iter(plan.writes().filter(|(_, version)| version.is_secret()).filter_map(folder_of));
+    paths.retain(|path| is_restore_temporary(path.name()) && !beside_secrets.contains(path.parent()));
+
+    let (mut root, mut trash) =
+        (Root::open(&project.root, contents.objects.hash)?, Trash::new(&project.dirs, &project.root));
+    let stored = contents.without_previews();
+    for debris in paths {
         // What cannot be cleared away now does no harm where it is.
         match root.entry(&debris) {
-            Ok(Entry::File(Some(version), _)) if history.objects.blob(version.blob).is_ok() => {
-                let _ = scratch::discard(&debris.on_disk(&project.root));
+            Ok(Entry::File(Some(version), _)) if stored.read_back(version).is_ok() => {
+                _ = scratch::discard(&debris.on_disk(&project.root)?)
             }
             _ => _ = trash.take(&debris),
         }

@@ -1,11 +1,13 @@
 //! Putting files back: `restore`, `undo` and `recover`.
 //!
 //! Each works out a [`Goal`] from the timeline, turns it into a [`Plan`] by looking at the disk, and
-//! applies that. The invariant: no byte is overwritten or removed unless a synced snapshot or the
-//! rescue store holds it.
+//! applies that. They differ only in how they choose the goal. No byte is overwritten or removed unless a copy of it
+//! has been read back.
 
 mod apply;
 mod checkout;
+mod copies;
+mod databases;
 mod disk;
 mod goal;
 mod in_place;
@@ -14,10 +16,10 @@ mod recover;
 mod report;
 mod repository;
 mod request;
-mod revival;
-mod revive;
+
 mod staged;
 mod steps;
+mod to_snapshot;
 mod trash;
 mod undo;
 
@@ -26,14 +28,14 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::Result;
 
 use self::{
-    apply::Source,
+    apply::apply,
+    copies::Checked,
     disk::create_root,
     goal::{Goal, Merged},
     in_place::in_place,
     plan::Plan,
     report::Report,
     request::{Resolved, goal_for, resolve},
-    revive::carry_out,
     staged::restore_index,
     steps::is_reversible,
 };
@@ -46,17 +48,13 @@ pub use self::{
     undo::Undoing,
 };
 use crate::{
-    engine::{
-        history::{History, Hunk, Run, own_runs},
-        loss::Unsaved,
-    },
-    model::{Selection, Snapshot, State},
+    engine::history::{Contents, History, Hunk, Run, own_runs},
+    model::{Change, NoCopy, Selection, Snapshot, State},
     platform::base::error::problem,
     scan::{
         capture::{Observer, Rebuildable},
-        project::{Project, Survey},
+        project::Project,
     },
-    storage::objects::Objects,
 };
 
 pub fn run(project: &Project, request: Request, options: &Options, observer: &dyn Observer) -> Result<Report> {
@@ -91,19 +89,25 @@ pub fn run(project: &Project, request: Request, options: &Options, observer: &dy
     }
 }
 
-/// The precious entries that `snapshot` knew of and did not hold.
+/// The precious entries that `snapshot` knew of and cannot give.
 fn left_out_of(
     snapshot: &Snapshot,
-    objects: &Objects,
+    contents: &Contents,
     project: &Project,
     selection: &Selection,
-) -> Result<Vec<Unsaved>> {
-    let rebuildable = Rebuildable::new(project.settings());
-    let skips = objects.skip_differences(&State::empty(objects.hash), &snapshot.state)?.into_iter();
-    let left_out = skips.filter_map(|it| Some((it.after.skip_reason()?, it.path)));
-    let precious =
-        left_out.filter(|(reason, path)| selection.reaches(path) && rebuildable.is_precious(path, *reason, None));
-    Ok(precious.map(|(reason, path)| Unsaved::skipped(path, reason)).collect())
+) -> Result<Vec<NoCopy>> {
+    let (rebuildable, nothing) = (Rebuildable::new(project.settings()), State::empty(contents.objects.hash));
+    let is_precious = |change: &Change| {
+        let entry = change.at.in_project().zip(change.skip_reason());
+        selection.reaches(&change.at) && entry.is_some_and(|(path, reason)| rebuildable.is_precious(path, reason, None))
+    };
+    let unseen =
+        contents.unseen_changes(&nothing, &snapshot.state)?.into_iter().filter(is_precious).map(|it| (it.at, it.after));
+    let recorded = contents.all_in(&snapshot.state, selection)?.into_iter().filter(|(at, _)| !at.is_outside());
+    Ok(unseen
+        .chain(recorded)
+        .filter_map(|(at, content)| Some(NoCopy::of(&at, &content, contents.check(&content).err()?)))
+        .collect())
 }
 
 /// A dry run, or a restore to another directory. Neither touches the project or its timeline.
@@ -115,41 +119,36 @@ fn without_recording(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Report> {
-    let empty = State::empty(history.store.hash);
-    let disk = if project.root.is_dir() && to.is_none() {
-        project.check_capturable()?;
-        let mut survey = Survey::readable_through(project, &history.objects, observer)?;
-        history.add_unrecorded(Some(&mut survey))?;
-        Some(survey.state)
-    } else if project.root.exists() {
-        None
-    } else {
-        history.add_unrecorded(None)?;
-        Some(empty)
+    let disk = match to {
+        None => history.add_disk(project, observer)?,
+        Some(_) if project.root.exists() => State::empty(history.store.hash),
+        Some(_) => history.add_removal().map(|_| State::empty(history.store.hash))?,
     };
     let root = to.unwrap_or(&project.root);
-    let held = disk.filter(|_| to.is_none()).unwrap_or(empty);
-    let mut goal = goal_for(resolved, &mut history, project, disk, held)?;
+    let mut goal = goal_for(resolved, &history, project, root, disk)?;
     if !options.force {
-        goal.spare_moved_in(&history, &held, &BTreeSet::new())?;
+        goal.spare_moved_in(&BTreeSet::new())?;
     }
     if let (Some(_), Resolved::Restore { target, selection, .. }) = (to, resolved) {
         goal.confine_to_project_files();
-        let mut left_out = left_out_of(target, &history.objects, project, selection)?;
-        left_out.retain(|it| !goal.revivals.contains_key(&it.path));
-        let destroyed = std::mem::take(&mut goal.conclusion.unrecoverable);
-        goal.conclusion.left_out = [left_out, destroyed].concat();
+        let mut left_out = std::mem::take(&mut goal.conclusion.unrecoverable);
+        left_out.extend(left_out_of(target, goal.contents, project, selection)?);
+        left_out.sort_by(|a, b| a.at.cmp(&b.at));
+        left_out.dedup_by(|a, b| a.at == b.at);
+        goal.conclusion.differing.retain(|at| left_out.binary_search_by(|it| it.at.cmp(at)).is_err());
+        goal.conclusion.left_out = left_out;
     }
-    let plan = Plan::new(&goal, root, &history, &held, options.force)?;
-    let source = Source::new(&history.store, &goal);
-    source.check(&plan)?;
+
+    let mut plan = Plan::new(&goal, options.force)?;
+    let fingerprint = Some(plan.fingerprint());
+    let checked = Checked::of(&mut plan, &goal)?;
     if options.dry_run {
         let has_patch = matches!(resolved, Resolved::Undo { .. } | Resolved::Recover(_));
-        let patch = if has_patch { plan.patch(&goal, &history.objects)? } else { Vec::new() };
-        return Ok(Report { patch, fingerprint: Some(plan.fingerprint()), ..plan.report(goal) });
+        let patch = if has_patch { plan.patch(goal.contents)? } else { Vec::new() };
+        return Ok(Report { patch, fingerprint, ..plan.report(goal) });
     }
     create_root(root, None)?;
-    Ok(carry_out(plan, root, &source, project, history.rescue())?.report(goal))
+    Ok(apply(plan, &goal, &checked, &project.dirs)?.report(goal))
 }
 
 /// The hunks of `steps` that undoing would still change, or that conflict.
@@ -160,22 +159,22 @@ pub fn hunks_left(
     observer: &dyn Observer,
 ) -> Result<(History, Vec<Hunk>)> {
     project.check_capturable()?;
-    let history = History::of_project(project)?;
-    let (steps, objects) = (steps.resolve(&history)?, &history.objects);
-    let disk = Survey::readable_through(project, objects, observer)?.state;
+    let mut history = History::of_project(project)?;
+    let steps = steps.resolve(&history)?;
+    let disk = history.add_disk(project, observer)?;
+    let (goal, contents) = (Goal::new(&history, &project.root, disk), &history.contents);
+
     let mut hunks = Vec::new();
-    for Run { difference, .. } in
-        own_runs(&Vec::from_iter(&steps), objects, selection)?.iter().filter(|it| is_reversible(&it.difference))
-    {
-        let ours = objects.slot(&disk, &difference.path)?.file();
+    for Run { change, .. } in own_runs(&Vec::from_iter(&steps), contents, selection)? {
+        if !change.is_of_file() || !is_reversible(&change) {
+            continue;
+        }
+        let ours = goal.held(&change.at)?.file();
         let is_left = |hunk: &Hunk| {
-            let mut trial = Goal::default();
-            let wanted = trial.difference_of(&[hunk], objects).map(|it| it.before.file());
-            wanted
-                .and_then(|it| trial.merge(objects, &difference.path, difference.after.file(), ours, it))
-                .is_ok_and(|it| it != Merged::AlreadySo)
+            let merge = |own: Change| goal.try_merge(&change.at, [change.after.file(), ours, own.before.file()], false);
+            Hunk::change_of(&[hunk], contents).and_then(merge).is_ok_and(|merged| merged != Merged::AlreadySo)
         };
-        for mut hunk in Hunk::all_in(difference, objects)?.into_iter().filter(is_left) {
+        for mut hunk in Hunk::all_in(&change, contents)?.into_iter().filter(is_left) {
             hunk.edits = hunk.split().into_iter().filter(is_left).flat_map(|part| part.edits).collect();
             hunks.push(hunk);
         }

@@ -1,9 +1,8 @@
-//! Holding a goal against the disk: what has to be written, what is in the way, and whether a
-//! snapshot holds it.
+//! Holding a goal against the disk: what has to be written, what is in the way, and whether there is a copy of that.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    path::PathBuf,
 };
 
 use anyhow::Result;
@@ -13,18 +12,13 @@ use super::{
     disk::{Entry, Root},
     goal::Goal,
     report::{Refusal, RefusalReason, Report},
-    repository::{Mender, Mending},
-    revival::{self, Planned},
+    repository::Mender,
 };
 use crate::{
-    engine::history::{Change, History, write_patch},
-    model::{Difference, RepoPath, RepoPathBuf, Slot, State, Version},
-    platform::{
-        base::{files, text},
-        sys::stamp::Stamp,
-    },
-    scan::capture::{fingerprint, is_safe_to_write},
-    storage::objects::Objects,
+    engine::history::Contents,
+    model::{Change, Content, Location, NoCopyReason, RepoPath, RepoPathBuf, Version},
+    platform::base::{files, fingerprint},
+    scan::capture::is_safe_to_write,
 };
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
@@ -37,259 +31,311 @@ pub struct Plan {
     /// The paths of the files that this moves: each as it is, and as it will be.
     pub renamed: Vec<(RepoPathBuf, RepoPathBuf)>,
     pub to_trash: Vec<RepoPathBuf>,
-    /// Each with the version that has to be there still.
-    pub removals: BTreeMap<RepoPathBuf, Version>,
-    pub writes: Vec<Write>,
-    pub in_git: Vec<Mending>,
-    pub revivals: Vec<Planned>,
+    /// Each has what must be there still as its `before`.
+    pub edits: Vec<Change>,
     pub refused: Vec<Refusal>,
     /// Where `to_trash` went, once it has.
-    pub trash: Option<std::path::PathBuf>,
-}
-
-pub struct Write {
-    pub path: RepoPathBuf,
-    pub version: Version,
-    /// The version that has to be there still. `None` if nothing may be.
-    pub replaces: Option<Version>,
+    pub trash: Option<PathBuf>,
 }
 
 struct Planner<'a> {
     plan: Plan,
-    goal: &'a Goal,
-    objects: &'a Objects,
-    held: &'a State,
+    /// The files that are to go, each with the version that has to be there still.
+    removals: BTreeMap<Location, Version>,
+    goal: &'a Goal<'a>,
     root: Root,
-    root_path: &'a Path,
     force: bool,
 }
 
 impl Plan {
-    /// `held` is the part of the directory at `root` that a snapshot holds.
-    pub fn new(goal: &Goal, root: &Path, history: &History, held: &State, force: bool) -> Result<Self> {
-        let (objects, mut plan) = (&history.objects, Self { refused: goal.refused.clone(), ..Self::default() });
-        if let Some(rescue) = &history.rescue() {
-            plan.revivals = revival::plan(goal, rescue, root, &mut plan.refused);
-            let mending = |(place, dropped)| {
-                Some(Mending { path: Mender { rescue, root }.plan(&place, &dropped)?, place, dropped })
-            };
-            plan.in_git = goal.in_git.iter().cloned().filter_map(mending).collect();
+    /// With `force`, what is in the way and has no copy goes to the trash.
+    pub fn new(goal: &Goal, force: bool) -> Result<Self> {
+        let plan = Self { refused: goal.refused.values().cloned().collect(), ..Self::default() };
+        let root = Root::open(goal.root, goal.contents.objects.hash)?;
+        let mut planner = Planner { plan, removals: BTreeMap::new(), goal, root, force };
+        for (at, _) in goal.wishes().filter(|(_, wish)| wish.content.is_absent()) {
+            planner.plan_removal(at)?;
         }
-        let mut planner =
-            Planner { plan, goal, objects, held, root: Root::open(root, objects.hash)?, root_path: root, force };
-        for path in goal.edits.iter().filter(|(_, edit)| edit.is_none()).map(|(path, _)| path) {
-            if let Slot::File(version) = planner.held(path)? {
-                planner.plan.removals.insert(path.to_owned(), version);
-            }
+        for (at, wish) in goal.wishes() {
+            planner.plan_wish(at, &wish.content)?;
         }
-        for (path, version) in goal.edits.iter().filter_map(|(path, edit)| Some((path, (*edit)?))) {
-            planner.plan_write(path, version)?;
-        }
-        let plan = planner.plan;
-        if goal.is_all_or_nothing && plan.refused.iter().any(|refusal| refusal.reason == RefusalReason::Conflict) {
+
+        let Planner { mut plan, removals, .. } = planner;
+        plan.edits.extend(removals.into_iter().map(|(at, held)| Change::new(at, Content::File(held), Content::Absent)));
+        plan.keep_databases_whole(&goal.conclusion.unrecoverable);
+        if goal.is_all_or_nothing && plan.refused.iter().any(|refusal| refusal.cancels_all) {
             return Ok(Self { refused: plan.refused, ..Self::default() });
         }
         Ok(plan)
     }
 
+    /// Removing the folders that are left empty is not worth a restore by itself.
     pub fn is_empty(&self) -> bool {
-        self.paths().next().is_none() && self.in_git.is_empty()
+        self.renamed.is_empty() && self.to_trash.is_empty() && self.edits.iter().all(|edit| edit.before.is_folder())
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &RepoPathBuf> {
-        let renamed = self.renamed.iter().flat_map(|(from, to)| [from, to]);
-        let written = self.writes.iter().map(|write| &write.path).chain(self.revivals.iter().map(|it| &it.path));
-        renamed.chain(&self.to_trash).chain(self.removals.keys()).chain(written)
+    /// Every path in the project at which it changes something.
+    pub fn project_paths(&self) -> impl Iterator<Item = &RepoPath> {
+        let moved = self.renamed.iter().flat_map(|(from, to)| [from, to]).chain(&self.to_trash).map(|path| &**path);
+        moved.chain(self.edits.iter().filter_map(|edit| edit.at.in_project()))
+    }
+
+    /// The files that it writes.
+    pub fn writes(&self) -> impl Iterator<Item = (&Change, Version)> {
+        self.edits.iter().filter_map(|edit| Some((edit, edit.after.file()?)))
     }
 
     /// Differs between two plans unless they do the same to the same files.
     pub fn fingerprint(&self) -> u64 {
-        let writes = Vec::from_iter(self.writes.iter().map(|it| (&it.path, it.version, it.replaces)));
-        let identity = |stamp: Stamp| stamp.identity();
-        let revivals = Vec::from_iter(
-            self.revivals.iter().map(|it| (&it.path, it.kept.map(|kept| identity(kept.stamp)), it.found.map(identity))),
-        );
-        let in_git = Vec::from_iter(self.in_git.iter().map(|it| &it.path));
-        fingerprint(&(writes, &self.removals, &self.renamed, revivals, in_git))
+        let edits = Vec::from_iter(self.edits.iter().map(|edit| (&edit.at, edit.before.file(), edit.after.file())));
+        fingerprint(&(edits, &self.renamed))
     }
 
-    /// What it does to the files that snapshots hold, as far as that fits in `MAX_PATCH_BYTES`.
-    pub fn patch(&self, goal: &Goal, objects: &Objects) -> Result<Vec<u8>> {
-        let slot = |version: Option<Version>| version.map_or(Slot::Absent, Slot::File);
-        let writes = self.writes.iter().map(|it| (&it.path, it.replaces, Some(it.version)));
+    /// What it does to files, as far as that may be shown and fits in `MAX_PATCH_BYTES`.
+    pub fn patch(&self, contents: &Contents) -> Result<Vec<u8>> {
         let mut patch = Vec::new();
-        for (path, before, after) in
-            writes.chain(self.removals.iter().map(|(path, version)| (path, Some(*version), None)))
-        {
+        for edit in self.edits.iter().filter(|edit| edit.is_of_file()) {
             if patch.len() > MAX_PATCH_BYTES {
                 break;
             }
-            after.and_then(|it| goal.merged.get(&it.blob)).map(|content| objects.preview_blob(content)).transpose()?;
-            write_patch(
-                &mut patch,
-                &Change::of(Difference { path: path.clone(), before: slot(before), after: slot(after) }),
-                objects,
-            )?;
+            patch.extend(contents.patch(edit)?);
         }
         Ok(patch)
     }
 
     pub fn report(self, goal: Goal) -> Report {
-        let mut conclusion = goal.conclusion;
-        let (old_names, new_names): (Vec<_>, Vec<_>) = self.renamed.into_iter().unzip();
-        let files = self.revivals.into_iter().filter(|it| !it.kept.is_some_and(|kept| kept.stamp.is_dir()));
-        let (revived, unmade): (Vec<_>, Vec<_>) = files.partition(|it| it.kept.is_some());
-        let written = self
-            .writes
-            .into_iter()
-            .map(|write| write.path)
-            .chain(new_names)
-            .chain(revived.into_iter().map(|it| it.path));
-        let written = Vec::from_iter(BTreeSet::from_iter(written));
-        conclusion.recovered.retain(|path| written.binary_search(path).is_ok());
-        Report {
-            recorded: None,
-            written,
-            removed: self.removals.into_keys().chain(old_names).chain(unmade.into_iter().map(|it| it.path)).collect(),
-            in_git: self.in_git.into_iter().map(|it| it.path).collect(),
-            staged: Vec::new(),
-            patch: Vec::new(),
-            fingerprint: None,
-            refused: self.refused,
-            trashed: self.to_trash,
-            trash: self.trash,
-            conclusion,
+        let mut report =
+            Report { refused: self.refused, trash: self.trash, conclusion: goal.conclusion, ..Report::default() };
+        let mut written = BTreeSet::new();
+        for Change { at, before, after, .. } in self.edits {
+            match (before, after) {
+                (_, Content::File(_)) => _ = written.insert(at),
+                (_, Content::Git(_)) => report.in_git.push(at),
+                (Content::File(_), _) => report.removed.push(at),
+                _ => {}
+            }
         }
+        for (from, to) in self.renamed {
+            report.removed.push(from.into());
+            written.insert(to.into());
+        }
+        report.trashed = self.to_trash.into_iter().map(Location::from).collect();
+        report.conclusion.recovered.retain(|at| written.contains(at));
+        let refused = HashSet::<_>::from_iter(report.refused.iter().map(|refusal| &refusal.at));
+        report.conclusion.differing.retain(|at| !written.contains(at) && !refused.contains(at));
+        report.written = Vec::from_iter(written);
+        report
     }
 
-    pub fn refuse(&mut self, path: &RepoPath, reason: RefusalReason, detail: impl Into<String>) {
-        self.refused.push(Refusal::new(path, reason, detail));
+    pub fn refuse(&mut self, at: &Location, reason: RefusalReason, detail: impl Into<String>) {
+        self.refused.push(Refusal::new(at, reason, detail));
+    }
+
+    /// Has the file that `edit` replaces go to the trash if that may be forced, and else refuses the edit. Says
+    /// whether it can go on.
+    pub fn make_do_without_copy(&mut self, edit: &mut Change, why: NoCopyReason, force: bool) -> bool {
+        if let Some(path) = edit.at.in_project().filter(|_| force) {
+            self.to_trash.push(path.to_owned());
+            edit.before = Content::Absent;
+            return !edit.after.is_absent();
+        }
+        let detail = format!("what is there would be lost, since {}", why.explanation());
+        let refusal = Refusal::new(&edit.at, RefusalReason::unheld(&edit.before), detail);
+        self.refused.push(Refusal { can_be_forced: !edit.at.is_outside(), ..refusal });
+        false
     }
 }
 
 impl Planner<'_> {
-    fn plan_write(&mut self, path: &RepoPath, version: Version) -> Result<()> {
-        if !is_safe_to_write(path) {
-            self.plan.refuse(path, RefusalReason::Unsafe, "it would lead into a .git or out of the project");
+    fn plan_removal(&mut self, at: &Location) -> Result<()> {
+        let mut removal = Change::new(at.clone(), self.goal.held(at)?, Content::Absent);
+        match removal.before.clone() {
+            Content::File(held) if self.may_replace(&mut removal) => _ = self.removals.insert(at.clone(), held),
+            Content::Folder(_) => self.plan.edits.push(removal),
+            Content::Unseen(_) if at.on_disk(self.goal.root)?.is_file() => {
+                self.plan.make_do_without_copy(
+                    &mut removal.clone(),
+                    NoCopyReason::Unseen(removal.skip_reason()),
+                    self.force,
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn plan_wish(&mut self, at: &Location, wanted: &Content) -> Result<()> {
+        let make = |at: Location| Change::new(at, Content::Absent, wanted.clone());
+        match (wanted, at.on_disk(self.goal.root)) {
+            (Content::Absent | Content::Unseen(_), _) => {}
+            (_, Err(error)) => self.plan.refuse(at, RefusalReason::Unsafe, error.to_string()),
+            (Content::File(version), Ok(_)) => self.plan_write(at, *version)?,
+            (Content::Folder(_), Ok(path)) => {
+                let is_free = path.symlink_metadata().is_err() || self.removals.contains_key(at);
+                self.plan.edits.extend(is_free.then(|| make(at.clone())));
+            }
+            (Content::Git(item), Ok(_)) => {
+                self.plan
+                    .edits
+                    .extend(Mender { contents: self.goal.contents, root: self.goal.root }.plan(item).map(make));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether what `edit` replaces has a copy, or can get one first.
+    fn may_replace(&mut self, edit: &mut Change) -> bool {
+        use NoCopyReason::{Filtered, Secret, Unreadable};
+        let Goal { contents, disk, .. } = self.goal;
+        match contents.check(&edit.before) {
+            Err(why @ (Secret | Filtered | Unreadable))
+                if edit.before.file().is_some_and(|it| !it.is_empty())
+                    && !contents.is_seen_on_demand(disk, &edit.at) =>
+            {
+                self.plan.make_do_without_copy(edit, why, self.force)
+            }
+            _ => true,
+        }
+    }
+
+    fn plan_write(&mut self, at: &Location, version: Version) -> Result<()> {
+        let write = |replaces| Change::new(at.clone(), Content::of_file(replaces), Content::File(version));
+        // A snapshot may come from another machine, and a record never does.
+        if version.is_captured() && !at.in_project().is_some_and(is_safe_to_write) {
+            self.plan.refuse(at, RefusalReason::Unsafe, "it would lead into a .git or out of the project");
             return Ok(());
         }
-        let write = |replaces| Write { path: path.to_owned(), version, replaces };
-        if let Slot::File(held) = self.held(path)? {
-            self.plan.writes.extend((held != version).then(|| write(Some(held))));
+        if let Some(held) = self.goal.held(at)?.file() {
+            let mut edit = write(Some(held));
+            if !self.goal.contents.are_the_same(&edit.before, &edit.after) && self.may_replace(&mut edit) {
+                self.plan.edits.push(edit);
+            }
             return Ok(());
         }
-        // What is found under this name may be a file that the snapshots know by another.
+        let Some(path) = at.in_project() else {
+            // The writer replaces nothing there but a folder that is empty.
+            self.plan.edits.push(write(None));
+            return Ok(());
+        };
+
+        // What is found under this name may be a file that is recorded by another.
         let spelled = self.root.spelling(path).unwrap_or_else(|_| path.to_owned());
         if *spelled != *path
-            && let Slot::File(held) = self.held(&spelled)?
+            && let Some(held) = self.goal.held(&spelled.clone().into())?.file()
         {
-            return self.plan_respelling(&spelled, held, write(Some(held)));
+            return self.plan_respelling(&spelled, path, write(Some(held)));
         }
         let obstacles = match self.root.entry(path) {
             Ok(Entry::Missing) => {
                 self.respell_emptied_folders(&spelled, path);
                 Vec::new()
             }
-            Ok(Entry::File(found, _))
-                if found.is_some_and(|found| (found.blob, found.kind) == (version.blob, version.kind)) =>
-            {
-                return Ok(());
-            }
+            Ok(Entry::File(found, _)) if self.is_there_already(path, version, found) => return Ok(()),
             Ok(Entry::File(..)) => vec![spelled],
             Ok(Entry::Blocked(above)) => vec![self.root.spelling(&above).unwrap_or(above)],
             Ok(Entry::Dir) => {
-                let inside = files::descendants(&spelled.on_disk(self.root_path));
-                inside.filter_map(|entry| Some(RepoPath::within(self.root_path, entry.path())?.to_owned())).collect()
+                let inside = files::descendants(&spelled.on_disk(self.goal.root)?);
+                inside.filter_map(|entry| Some(RepoPath::within(self.goal.root, entry.path())?.to_owned())).collect()
             }
             Err(error) => {
-                self.plan.refuse(path, RefusalReason::Failed, error.to_string());
+                self.plan.refuse(at, RefusalReason::Failed, error.to_string());
                 return Ok(());
             }
         };
-        if self.clear(path, obstacles)? {
-            self.plan.writes.push(write(None));
+        if self.clear(at, obstacles)? {
+            self.plan.edits.push(write(None));
         }
         Ok(())
     }
 
-    /// Plans to get all of `obstacles` out of the way of `path`, or none of them.
-    fn clear(&mut self, path: &RepoPath, obstacles: Vec<RepoPathBuf>) -> Result<bool> {
+    fn is_there_already(&self, path: &RepoPath, wanted: Version, found: Option<Version>) -> bool {
+        let has_its_bytes =
+            || path.on_disk(self.goal.root).is_ok_and(|file| self.goal.contents.is_on_disk(wanted, &file));
+        found.is_some_and(|found| {
+            found.kind() == wanted.kind() && (found.id() == wanted.id() || (!wanted.is_captured() && has_its_bytes()))
+        })
+    }
+
+    /// Plans to get all of `obstacles` out of the way of `at`, or none of them.
+    fn clear(&mut self, at: &Location, obstacles: Vec<RepoPathBuf>) -> Result<bool> {
         let (mut removals, mut to_trash) = (Vec::new(), Vec::new());
-        for obstacle in obstacles.into_iter().filter(|obstacle| !self.plan.removals.contains_key(obstacle)) {
-            let what = if *obstacle == *path {
-                "what is there".to_owned()
-            } else {
-                format!("{}, which is in its way", text::printable(&obstacle))
-            };
-            let (reason, detail) = match self.held(&obstacle)? {
-                _ if !is_safe_to_write(&obstacle) => {
-                    (RefusalReason::Unsafe, "a git repository is in its way".to_owned())
+        for path in obstacles {
+            let obstacle = Location::from(path.clone());
+            if self.removals.contains_key(&obstacle) {
+                continue;
+            }
+            let what =
+                if obstacle == *at { "what is there".to_owned() } else { format!("{obstacle}, which is in its way") };
+            let refusal = match self.goal.held(&obstacle)? {
+                _ if !is_safe_to_write(&path) => {
+                    Refusal::new(at, RefusalReason::Unsafe, "a git repository is in its way")
                 }
-                Slot::File(version) if self.goal.displaces && !self.goal.conclusion.recovered.contains(path) => {
+                Content::File(version) if version.is_captured() && self.may_displace_for(at) => {
                     removals.push((obstacle, version));
                     continue;
                 }
-                Slot::File(_) => (RefusalReason::Conflict, format!("it would replace later work: {what}")),
+                held if held.is_captured() => {
+                    Refusal::new(at, RefusalReason::Conflict, format!("it would replace later work: {what}"))
+                }
                 _ if self.force => {
-                    to_trash.push(obstacle);
+                    to_trash.push(path);
                     continue;
                 }
-                unheld => {
-                    let refusal =
-                        Refusal::new(path, RefusalReason::unheld(unheld), format!("no snapshot holds {what}"));
-                    self.plan.refused.push(Refusal { can_be_forced: true, ..refusal });
-                    return Ok(false);
+                held => {
+                    let detail = if held.file().is_some() {
+                        format!("it would replace {what}")
+                    } else {
+                        format!("no snapshot holds {what}")
+                    };
+                    Refusal { can_be_forced: true, ..Refusal::new(at, RefusalReason::unheld(&held), detail) }
                 }
             };
-            self.plan.refuse(path, reason, detail);
+            self.plan.refused.push(refusal);
             return Ok(false);
         }
-        self.plan.removals.extend(removals);
+        self.removals.extend(removals);
         to_trash.retain(|obstacle| self.plan.to_trash.last() != Some(obstacle));
         self.plan.to_trash.extend(to_trash);
         Ok(true)
     }
 
-    fn held(&self, path: &RepoPath) -> Result<Slot> {
-        self.goal
-            .also_held
-            .get(path)
-            .map_or_else(|| self.objects.slot(self.held, path), |version| Ok(Slot::File(*version)))
+    fn may_displace_for(&self, at: &Location) -> bool {
+        self.goal.displaces && !self.goal.conclusion.recovered.contains(at)
     }
 
-    /// Plans `write`, whose path the filesystem takes for that of the captured file at `spelled`.
-    fn plan_respelling(&mut self, spelled: &RepoPath, held: Version, write: Write) -> Result<()> {
-        let is_wanted_too = match (self.goal.edits.get(spelled), self.goal.target) {
-            (Some(edit), _) => edit.is_some(),
-            (None, Some(target)) => self.objects.slot(&target, spelled)?.file().is_some(),
+    /// Plans `write` to `path`, which the filesystem takes for the recorded file at `spelled`.
+    fn plan_respelling(&mut self, spelled: &RepoPath, path: &RepoPath, mut write: Change) -> Result<()> {
+        let other = Location::from(spelled);
+        let is_wanted_too = match (self.goal.wish_for(&other), self.goal.target) {
+            (Some(wish), _) => wish.content.file().is_some(),
+            (None, Some(target)) => self.goal.contents.at(&target, &other)?.file().is_some(),
             (None, None) => false,
         };
         let is_spoken_for = is_wanted_too || self.plan.renamed.iter().any(|(from, _)| **from == *spelled);
-        let may_go = self.plan.removals.contains_key(spelled)
-            || (self.goal.displaces && !self.goal.conclusion.recovered.contains(&write.path));
+        let may_go = self.removals.contains_key(&other) || self.may_displace_for(&write.at);
+        let differs = !self.goal.contents.are_the_same(&write.before, &write.after);
         if is_spoken_for || !may_go {
-            if held != write.version {
-                let detail = format!("this filesystem takes it for {}, which stays", text::printable(spelled));
-                self.plan.refuse(
-                    &write.path,
-                    if is_spoken_for { RefusalReason::Exists } else { RefusalReason::Conflict },
-                    detail,
-                );
+            if differs {
+                let reason = if is_spoken_for { RefusalReason::Exists } else { RefusalReason::Conflict };
+                self.plan.refuse(&write.at, reason, format!("this filesystem takes it for {spelled}, which stays"));
             }
             return Ok(());
         }
-        self.plan.removals.remove(spelled);
-        self.plan.respellings.extend(respellings(spelled, &write.path));
-        self.plan.renamed.push((spelled.to_owned(), write.path.clone()));
-        self.plan.writes.extend((held != write.version).then_some(write));
+        self.removals.remove(&other);
+        self.plan.respellings.extend(respellings(spelled, path));
+        self.plan.renamed.push((spelled.to_owned(), path.to_owned()));
+        if differs && self.may_replace(&mut write) {
+            self.plan.edits.push(write);
+        }
         Ok(())
     }
 
     /// Has a folder above `path` take its spelling, if the goal is taking files out of the other one.
     fn respell_emptied_folders(&mut self, spelled: &RepoPath, path: &RepoPath) {
-        let is_emptied =
-            |(folder, _): &(RepoPathBuf, BString)| self.plan.removals.keys().any(|it| it.is_within(folder));
-        let emptied: Vec<_> = respellings(spelled, path).filter(is_emptied).collect();
+        let is_emptied = |(folder, _): &(RepoPathBuf, BString)| {
+            self.removals.keys().filter_map(Location::in_project).any(|it| it.is_within(folder))
+        };
+        let emptied = Vec::from_iter(respellings(spelled, path).filter(is_emptied));
         self.plan.respellings.extend(emptied);
     }
 }

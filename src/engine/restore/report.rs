@@ -3,24 +3,24 @@
 use std::{collections::BTreeSet, fmt, path::PathBuf};
 
 use crate::{
-    engine::loss::{Loss, Unsaved},
-    model::{Oid, RepoPath, RepoPathBuf, SkipReason, Slot, Snapshot},
+    engine::loss::Loss,
+    model::{Content, Location, NoCopy, Oid, SkipReason, Snapshot},
 };
 
 #[derive(Default)]
 pub struct Report {
     /// The snapshot that records this restore. Undoing it takes the restore back.
     pub recorded: Option<Oid>,
-    pub written: Vec<RepoPathBuf>,
-    pub removed: Vec<RepoPathBuf>,
+    pub written: Vec<Location>,
+    pub removed: Vec<Location>,
     /// The repositories, refs and stashes that came back.
-    pub in_git: Vec<RepoPathBuf>,
+    pub in_git: Vec<Location>,
     /// The paths whose entries in git's index were changed.
-    pub staged: Vec<RepoPathBuf>,
+    pub staged: Vec<Location>,
     pub refused: Vec<Refusal>,
-    pub trashed: Vec<RepoPathBuf>,
+    pub trashed: Vec<Location>,
     pub trash: Option<PathBuf>,
-    /// What a dry run of `undo` or `recover` would do to the files that snapshots hold.
+    /// What a dry run of `undo` or `recover` would do, as a patch.
     pub patch: Vec<u8>,
     /// Stands for all that a dry run would do.
     pub fingerprint: Option<u64>,
@@ -37,14 +37,16 @@ pub struct Conclusion {
     /// Only some paths were asked for, so nothing is known of the others.
     pub is_selective: bool,
     /// The files that got conflict markers.
-    pub marked: BTreeSet<RepoPathBuf>,
+    pub marked: BTreeSet<Location>,
     /// The snapshot that stands for git's index before it was restored.
     pub former_index: Option<Oid>,
-    pub recovered: BTreeSet<RepoPathBuf>,
+    pub recovered: BTreeSet<Location>,
     /// What the loss that was taken destroyed, and nothing has a copy of.
-    pub unrecoverable: Vec<Unsaved>,
+    pub unrecoverable: Vec<NoCopy>,
     /// What a snapshot that was written to another directory never held.
-    pub left_out: Vec<Unsaved>,
+    pub left_out: Vec<NoCopy>,
+    /// The files that snapshots leave out, and that a restore has left although the snapshot has other versions.
+    pub differing: BTreeSet<Location>,
     /// The losses that were left alone, newest first.
     pub other_losses: Vec<Loss>,
     /// With no loss to take, the newest step that removed much.
@@ -56,11 +58,13 @@ pub struct Conclusion {
 /// A path that was left as it is.
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    pub path: RepoPathBuf,
+    pub at: Location,
     pub reason: RefusalReason,
     pub detail: String,
     /// `--force` would move what is in the way to the trash.
     pub can_be_forced: bool,
+    /// An undo changes nothing else either.
+    pub cancels_all: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,15 +83,21 @@ pub enum RefusalReason {
 }
 
 impl Refusal {
-    pub fn new(path: &RepoPath, reason: RefusalReason, detail: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), reason, detail: detail.into(), can_be_forced: false }
+    pub fn new(at: &Location, reason: RefusalReason, detail: impl Into<String>) -> Self {
+        Self {
+            at: at.clone(),
+            reason,
+            detail: detail.into(),
+            can_be_forced: false,
+            cancels_all: reason == RefusalReason::Conflict,
+        }
     }
 }
 
 impl RefusalReason {
-    /// Why no snapshot holds a file of which a state has only `slot`.
-    pub fn unheld(slot: Slot) -> Self {
-        slot.skip_reason().map_or(Self::Exists, Self::LeftOut)
+    /// Why nothing holds a file of which a state has only `content`.
+    pub fn unheld(content: &Content) -> Self {
+        content.skip_reason().map_or(Self::Exists, Self::LeftOut)
     }
 }
 

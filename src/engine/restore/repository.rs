@@ -11,53 +11,46 @@ use bstr::{BString, ByteSlice};
 use tempfile::NamedTempFile;
 
 use crate::{
-    model::{Oid, RepoPath, RepoPathBuf},
+    engine::history::Contents,
+    model::{GitItem, GitPart, GitState, Location, Oid, RepoPath, Stash},
     platform::{
         base::{files, paths},
         sys::{bytes, file, owner, stamp::Stamp},
     },
-    scan::rescue::{Dropped, GitPlace, GitState, Rescue, Stash},
+    scan::rescue::repository_of,
     storage::git::{Git, Repository},
 };
 
 /// Works on the repositories of one project.
 pub struct Mender<'a> {
-    pub rescue: &'a Rescue,
+    pub contents: &'a Contents,
     pub root: &'a Path,
 }
 
-/// One thing that git is to get back.
-pub struct Mending {
-    /// What it is called afterwards.
-    pub path: RepoPathBuf,
-    pub place: GitPlace,
-    pub dropped: Dropped,
-}
-
 impl Mender<'_> {
-    /// The path that `dropped` would come back as. `None` if it is there.
-    pub fn plan(&self, place: &GitPlace, dropped: &Dropped) -> Option<RepoPathBuf> {
-        let repository = place.repository(self.root);
-        match (dropped, repository) {
-            (Dropped::Staged { .. }, _) => None,
-            (Dropped::Repository(_), Some(_)) if Repository::at(&place.top.on_disk(self.root)).is_some() => None,
-            (Dropped::Ref { name, tip }, Some(repository)) => {
-                Some(place.top.join(".git").join(free_name(&repository, name, *tip)?))
+    /// Where `item` would come back. `None` if it is there.
+    pub fn plan(&self, item: &GitItem) -> Option<Location> {
+        let GitItem { place, part } = item;
+        let has_own_git = || place.top.on_disk(self.root).is_ok_and(|top| Repository::at(&top).is_some());
+        match (part, repository_of(place, self.root)) {
+            (GitPart::Staged { .. }, _) => None,
+            (GitPart::Repository(_), Some(_)) if has_own_git() => None,
+            (GitPart::Ref { name, tip }, Some(repository)) => {
+                Some(place.dot_git().join(free_name(&repository, name, *tip)?))
             }
-            (Dropped::Stash(stash), Some(repository)) if repository.stashes().contains(&stash.id) => None,
-            _ => Some(dropped.path(place)),
+            (GitPart::Stash(stash), Some(repository)) if repository.stashes().contains(&stash.id) => None,
+            _ => Some(item.location()),
         }
     }
 
-    pub fn bring_back(&self, place: &GitPlace, dropped: &Dropped) -> Result<()> {
+    pub fn bring_back(&self, GitItem { place, part }: &GitItem) -> Result<()> {
         let repository = || {
-            place
-                .repository(self.root)
+            repository_of(place, self.root)
                 .ok_or_else(|| anyhow!("its repository is gone; `wipsnap recover` brings that back too"))
         };
-        match dropped {
-            Dropped::Repository(state) => self.rebuild(state),
-            Dropped::Ref { name, tip } => {
+        match part {
+            GitPart::Repository(state) => self.rebuild(state),
+            GitPart::Ref { name, tip } => {
                 let repository = repository()?;
                 let Some(name) = free_name(&repository, name, *tip) else { return Ok(()) };
                 self.copy_objects(&repository, &[*tip], &["--revs"])?;
@@ -69,7 +62,7 @@ impl Mender<'_> {
                     .run()
                     .map(drop)
             }
-            Dropped::Stash(Stash { id, message }) => {
+            GitPart::Stash(Stash { id, message }) => {
                 let repository = repository()?;
                 self.copy_objects(&repository, &[*id], &["--revs"])?;
                 let git = git_as_author(&repository)
@@ -77,7 +70,7 @@ impl Mender<'_> {
                     .args([bytes::as_path(message)]);
                 git.args(["refs/stash", &id.to_string()]).run().map(drop)
             }
-            Dropped::Staged { .. } => Ok(()),
+            GitPart::Staged { .. } => Ok(()),
         }
     }
 
@@ -98,7 +91,7 @@ impl Mender<'_> {
             );
         }
         let git =
-            self.rescue.git_in(&repository.git_dir).args(["pack-objects", "--quiet", "--non-empty"]).args(options);
+            self.contents.git_in(&repository.git_dir).args(["pack-objects", "--quiet", "--non-empty"]).args(options);
         git.args([repository.common_dir.join("objects/pack/pack")])
             .input(wanted.as_bytes(), &repository.common_dir)?
             .run()
@@ -108,21 +101,21 @@ impl Mender<'_> {
     /// Writes what is missing of a repository. What makes git see it comes last.
     fn rebuild(&self, state: &GitState) -> Result<()> {
         let place = &state.place;
-        let (common_dir, git_dir) = (place.common_dir.on_disk(self.root), place.git_dir.on_disk(self.root));
-        let top = place.top.on_disk(self.root);
+        let (common_dir, git_dir) = (place.common_dir.on_disk(self.root)?, place.git_dir.on_disk(self.root)?);
+        let top = place.top.on_disk(self.root)?;
         // The repository that a worktree was part of has gone on since.
-        let part = if place.repository(self.root).is_some() { place.own_dir() } else { RepoPath::root() };
+        let part = if repository_of(place, self.root).is_some() { place.own_dir() } else { RepoPath::root() };
         let is_taken = fs::read(git_dir.join("gitdir"))
             .is_ok_and(|owner| paths::canonical(&git_dir.join(bytes::as_path(owner.trim()))) != top.join(".git"));
         ensure!(!is_taken, "another worktree has taken its name; `git worktree add` makes a new one");
-        self.link_objects(&place.mirror(&self.rescue.vault), &common_dir.join("objects"))?;
+        self.link_objects(&self.contents.mirror_of(place), &common_dir.join("objects"))?;
         let mut entries: Vec<_> = state.entries.iter().filter(|(path, _)| path.is_within(part)).collect();
         entries.sort_by_key(|(path, _)| path.name() == "HEAD" && !path.starts_with(b"logs/"));
         for (path, (stamp, digest)) in entries {
-            let to = path.on_disk(&common_dir);
+            let to = path.on_disk(&common_dir)?;
             match digest {
                 None => create_dirs(&to)?,
-                Some(digest) => write_if_missing(&to, *stamp, || self.rescue.vault.read(*digest))?,
+                Some(digest) => write_if_missing(&to, *stamp, || self.contents.git_file(*digest))?,
             }
         }
         if let Some(pointer) = &state.pointer {

@@ -1,6 +1,9 @@
 //! What was asked for, and the goal that it comes to.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
@@ -81,52 +84,39 @@ pub fn resolve(request: Request, history: &History) -> Result<Resolved> {
     })
 }
 
-/// `disk` is the project's present state, if it was looked at. `held` is the state of the directory that will
-/// be written to.
-pub fn goal_for(
+/// The goal of `request` in the directory at `root`, of which `disk` is recorded.
+pub fn goal_for<'a>(
     request: &Resolved,
-    history: &mut History,
+    history: &'a History,
     project: &Project,
-    disk: Option<State>,
-    held: State,
-) -> Result<Goal> {
-    let mut goal = Goal::default();
+    root: &'a Path,
+    disk: State,
+) -> Result<Goal<'a>> {
+    let mut goal = Goal::new(history, root, disk);
     match request {
         Resolved::Restore { target, selection, exact, with_losses } => {
-            goal.restore(&history.objects, target, &held, selection, *exact)?;
+            goal.restore(target, selection, *exact)?;
             if *with_losses {
-                if let Some(disk) = disk {
-                    history.add_pending(disk, project.repository().as_ref());
-                }
-                goal.recover_if_recent(history, target, selection)?;
+                goal.recover_if_recent(target, selection)?;
             }
-            goal.cover_selection(history, target, selection)?;
+            goal.check_named_paths(target, selection)?;
         }
         Resolved::Index { .. } => {}
-        Resolved::Undo { steps, undoing } => goal = Goal::undoing(history, steps, undoing, &project.root, &held)?,
+        Resolved::Undo { steps, undoing } => goal.undo(steps, undoing)?,
         Resolved::Visit { target, home, undoes } => {
-            goal.visit(&history.objects, target, &held, home)?;
+            goal.visit(target, home)?;
             goal.undoes.clone_from(undoes);
         }
-        Resolved::Recover(wanted) => {
-            history.add_pending(held, project.repository().as_ref());
-            goal.recover(history, &held, wanted)?;
-            goal.conclusion.is_selective = !wanted.selection.is_everything();
-        }
+        Resolved::Recover(wanted) => goal.recover(wanted)?,
     }
-    if let Some(rescue) = history.rescue() {
-        goal.unstage(project, history, &rescue, &held)?;
-        goal.complete_databases(&rescue, &project.root)?;
+    goal.unstage(project)?;
+    // A round trip leaves data alone, and so the logs of the databases that it visits.
+    if !matches!(request, Resolved::Visit { .. }) {
+        goal.complete_databases()?;
     }
     if matches!(request, Resolved::Recover(_)) {
-        let paths = goal
-            .edits
-            .keys()
-            .chain(goal.revivals.keys())
-            .cloned()
-            .chain(goal.in_git.iter().map(|(place, it)| it.path(place)));
-        goal.subject =
-            format!("Recover {}", text::first_and_more(BTreeSet::from_iter(paths).iter()).unwrap_or_default());
+        let places = BTreeSet::from_iter(goal.wishes().filter(|(_, wish)| !wish.content.is_folder()).map(|(at, _)| at));
+        goal.subject = format!("Recover {}", text::first_and_more(places.into_iter()).unwrap_or_default());
     }
     Ok(goal)
 }

@@ -15,13 +15,14 @@ use crate::{
         record::{Draft, Recorder},
     },
     model::{
-        Cause, FileKind, Kind, ObjectKind, Oid, RepoPath, RepoPathBuf, Restoration, Selection, Snapshot, State, Version,
+        Cause, Content, FileKind, GitItem, GitPart, Kind, Location, Oid, RepoPath, RepoPathBuf, Restoration, Selection,
+        Snapshot, State, Version, looks_secret,
     },
-    platform::base::{error::problem, lock::PATIENCE},
+    platform::base::{error::problem, lock::LOCK_TIMEOUT},
     scan::{
-        capture::{Dirty, Observer, looks_secret, secret_paths},
+        capture::{Dirty, Observer, secret_paths},
         project::Project,
-        rescue::{Digest, Dropped, Rescue},
+        rescue::repository_of,
     },
     storage::git::{Git, Repository, parse_index, read_index},
 };
@@ -29,54 +30,44 @@ use crate::{
 /// A path's modes and blobs, by their stages.
 type Entries = BTreeMap<RepoPathBuf, Vec<(u32, u32, Oid)>>;
 
-impl Goal {
+impl Goal<'_> {
     /// Merges each version that was only staged into its file.
-    pub fn unstage(&mut self, project: &Project, history: &History, rescue: &Rescue, disk: &State) -> Result<()> {
+    pub fn unstage(&mut self, project: &Project) -> Result<()> {
         let is_secret_path = secret_paths(&project.root, &project.dirs.data, project.settings());
-        for (place, dropped) in self.in_git.clone() {
-            let (path, Dropped::Staged { blob, is_executable, committed, .. }) = (dropped.path(&place), dropped) else {
+        for (at, wish) in self.withdraw(|_, wish| wish.content.git_item().is_some_and(GitItem::is_staged)) {
+            let Some((GitItem { place, part: GitPart::Staged { blob, is_executable, committed, .. } }, path)) =
+                wish.content.git_item().zip(at.in_project()).filter(|_| self.wish_for(&at).is_none())
+            else {
                 continue;
             };
-            let repository = place.repository(&project.root);
-            let read = |blob| rescue.blob(&place, repository.as_ref(), blob);
-            if self.edits.contains_key(&path) || self.revivals.contains_key(&path) {
-                continue;
-            }
-            let present = history.objects.slot(disk, &path)?;
-            let may_be_captured = |content: &Vec<u8>| {
-                let is_small = content.len() as u64 <= project.settings().max_file_bytes;
-                is_small && present.skip_reason().is_none() && !is_secret_path(&path) && !looks_secret(&path, content)
+            let (contents, repository, held) = (self.contents, repository_of(place, &project.root), self.held(&at)?);
+            let read = |blob| contents.git_blob(place, repository.as_ref(), blob);
+            let may_be_captured = |bytes: &Vec<u8>| {
+                let is_small = bytes.len() as u64 <= project.settings().max_file_bytes;
+                is_small && held.skip_reason().is_none() && !is_secret_path(path) && !looks_secret(path, bytes)
             };
-            let is_merged = match read(blob).filter(may_be_captured) {
-                Some(content) => {
-                    let kind = if is_executable { FileKind::Executable } else { FileKind::Regular };
-                    let (ours, theirs) = (present.file(), self.version_of(content, kind, history)?);
-                    let base = committed
-                        .and_then(read)
-                        .filter(|_| ours.is_some())
-                        .map(|it| self.version_of(it, kind, history))
-                        .transpose()?;
-                    self.merge(&history.objects, &path, base, ours, Some(theirs))? != Merged::Conflict
+
+            let kind = if *is_executable { FileKind::Executable } else { FileKind::Regular };
+            let preview = |bytes: Vec<u8>| contents.preview(Version::of_blob(*blob, kind.usual_mode(false)), &bytes);
+            let base = held.file().and(*committed).and_then(read).map(preview).transpose()?;
+            let merged = match read(*blob).filter(may_be_captured).map(preview).transpose()? {
+                Some(theirs) => self.merge(&at, [base, held.file(), Some(theirs)])?,
+                None => Merged::Conflict,
+            };
+            match merged {
+                Merged::Into(version) => {
+                    self.want(&at, Content::of_file(version), None);
+                    self.conclusion.recovered.insert(at);
                 }
-                None => false,
-            };
-            if is_merged {
-                self.conclusion.recovered.insert(path);
-            } else {
-                self.refuse(
-                    &path,
-                    RefusalReason::Conflict,
-                    format!("what was staged cannot be merged into it; that is `git cat-file blob {blob}`"),
-                );
+                Merged::AlreadySo => {}
+                Merged::Conflict => {
+                    let detail =
+                        format!("what was staged cannot be merged into it; that is `git cat-file blob {blob}`");
+                    self.refuse(&at, RefusalReason::Conflict, detail);
+                }
             }
         }
         Ok(())
-    }
-
-    fn version_of(&mut self, content: Vec<u8>, kind: FileKind, history: &History) -> Result<Version> {
-        let blob = Oid::of(history.objects.hash, ObjectKind::Blob, &content)?;
-        self.merged.insert(blob, content);
-        Ok(Version { blob, kind, private: false })
     }
 }
 
@@ -88,7 +79,7 @@ pub struct Restaging {
 }
 
 impl Restaging {
-    pub fn new(project: &Project, rescue: &Rescue, target: &Snapshot, selection: &Selection) -> Result<Self> {
+    pub fn new(project: &Project, history: &History, target: &Snapshot, selection: &Selection) -> Result<Self> {
         let no_repository =
             || problem("there is no repository here", "`wipsnap recover` brings back one that was deleted");
         let repository = project.repository().ok_or_else(no_repository)?;
@@ -96,19 +87,21 @@ impl Restaging {
         let unknown = || {
             problem(
                 format!("git's index as of {} was not kept", target.id.short()),
-                "it is kept for keep_days, while `rescue` is on",
+                "it is kept with each snapshot, while `rescue` is on",
             )
         };
-        let then = rescue.vault.read(index_at(rescue, target)?.ok_or_else(unknown)?)?;
+        let then = history.contents.git_index(&state_of_index(history, target))?.ok_or_else(unknown)?;
         let then = entries_of(&parse_index(&then, repository.hash_kind()).ok_or_else(unknown)?);
-        let differing =
-            now.keys().chain(then.keys()).filter(|path| selection.contains(path) && now.get(*path) != then.get(*path));
+        let differing = now
+            .keys()
+            .chain(then.keys())
+            .filter(|path| selection.contains(&Location::from(&***path)) && now.get(*path) != then.get(*path));
         let wanted = differing.map(|path| (path.clone(), then.get(path).cloned().unwrap_or_default())).collect();
         Ok(Self { repository, wanted })
     }
 
-    pub fn paths(&self) -> Vec<RepoPathBuf> {
-        self.wanted.keys().cloned().collect()
+    pub fn paths(&self) -> Vec<Location> {
+        self.wanted.keys().cloned().map(Location::from).collect()
     }
 
     /// Git does it, under its own lock.
@@ -131,17 +124,13 @@ impl Restaging {
 
 /// A snapshot that was asked for stands for its moment. Any other stands for the time until the next step,
 /// since staging causes no snapshot.
-fn index_at(rescue: &Rescue, target: &Snapshot) -> Result<Option<Digest>> {
-    let is_of_its_moment = matches!(target.kind(), Kind::Checkpoint | Kind::PreRestore | Kind::Restore);
-    let notes = rescue.notes()?;
-    if target.sequence < notes.known_since {
-        return Ok(None);
+fn state_of_index(history: &History, target: &Snapshot) -> State {
+    if matches!(target.kind(), Kind::Checkpoint | Kind::PreRestore | Kind::Restore) {
+        return target.state;
     }
-    let later = rescue
-        .looks(|look| look.step > target.sequence)?
-        .filter(|look| is_of_its_moment || look.is_at_step || look.step > target.sequence + 1);
-    let former = later.flat_map(|look| look.git).filter(|it| it.place.top.is_root()).find_map(|it| it.former_index);
-    Ok(former.or_else(|| notes.repositories.iter().find(|it| it.place.top.is_root())?.index()))
+    let next = history.position_of(target.sequence + 1).ok().and_then(|position| history.at(position));
+    let next = next.or_else(|| Some(history.pending()?.1)).filter(|next| next.base.sequence == Some(target.sequence));
+    next.map_or(target.state, |next| next.base.state)
 }
 
 fn entries_of(index: &gix::index::State) -> Entries {
@@ -166,13 +155,16 @@ pub fn restore_index(
 ) -> Result<Report> {
     project.check_capturable()?;
     let mut recorder = Recorder::open(project.clone())?;
-    let rescue = Rescue::of(&recorder.timeline);
     let mut conclusion = Conclusion { source: Some(target.clone()), ..Conclusion::default() };
-    let plan = || Restaging::new(project, &rescue, &target, selection);
+    // The index as it was last seen, before this command looks at it.
+    let mut history = History::of(&recorder.timeline)?;
+    history.add_disk(project, observer)?;
+    let plan = || Restaging::new(project, &history, &target, selection);
     if dry_run {
         return Ok(Report { staged: plan()?.paths(), conclusion, ..Report::default() });
     }
-    let staged = recorder.while_locked(PATIENCE, |locked| {
+
+    let staged = recorder.while_locked(LOCK_TIMEOUT, |locked| {
         locked.capture(Dirty::everything(), observer)?;
         let restaging = plan()?;
         if !restaging.wanted.is_empty() {
@@ -181,7 +173,7 @@ pub fn restore_index(
                 ..Draft::new(Cause::PreRestore)
             })?;
             locked.sync()?;
-            restaging.apply(&Mender { rescue: &rescue, root: &project.root })?;
+            restaging.apply(&Mender { contents: &history.contents, root: &project.root })?;
             conclusion.former_index = Some(before.id);
             locked.capture(Dirty::everything(), observer)?;
             let subject = Some(format!("Restore the index of {}", target.id.short()));

@@ -6,9 +6,8 @@ use anyhow::Result;
 
 use crate::{
     engine::history::{History, StepSet},
-    model::{Difference, Kind, Oid, Selection, Slot, Snapshot},
+    model::{Change, Content, Kind, Oid, Selection, Snapshot},
     platform::base::error::problem,
-    scan::rescue::{Backing, Turnover},
 };
 
 #[derive(Clone)]
@@ -50,10 +49,13 @@ fn next_step(history: &History) -> Result<Snapshot> {
     let mut undone = Undone::default();
     for step in history.rows(false).map(|row| row.snapshot) {
         let is_passed_over = matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign)
+            || step.is_quiet
             || step.restoration().is_some_and(|it| !it.undoes.is_empty() || !it.undoes_in_part.is_empty());
         let has_changed_files = || {
-            let differences = history.objects.own_differences(step, &Selection::default())?;
-            anyhow::Ok(differences.iter().any(is_reversible) || history.turnovers_of(step)?.iter().any(has_a_way_back))
+            let has_way_back = |change: &Change| {
+                change.is_of_file() && is_reversible(change) && history.contents.check(&change.before).is_ok()
+            };
+            anyhow::Ok(history.contents.own_changes_of(step, &Selection::default())?.iter().any(has_way_back))
         };
         if !undone.stands(step) || is_passed_over || (step.kind() != Kind::Restore && !has_changed_files()?) {
             continue;
@@ -107,13 +109,12 @@ fn check_undoable(step: Snapshot) -> Result<Snapshot> {
     Ok(step)
 }
 
-fn has_a_way_back(turnover: &Turnover) -> bool {
-    turnover.before.map_or(!turnover.path.is_outside(), |kept| !matches!(kept.backing, Backing::Missing(_)))
-}
-
-pub fn is_reversible(difference: &Difference) -> bool {
-    match (difference.before, difference.after) {
-        (Slot::Skipped(_), _) | (Slot::Absent, Slot::Skipped(_)) => false,
-        (_, after) => after.skip_reason().is_none_or(|reason| !reason.is_quiet()),
+/// Whether enough is known of both sides of `change` to take it back.
+pub fn is_reversible(change: &Change) -> bool {
+    match (&change.before, &change.after) {
+        (Content::Unseen(_), _) | (Content::Absent, Content::Unseen(_)) => false,
+        (Content::Absent, _) => !change.at.is_outside(),
+        (_, Content::Unseen(reason)) => reason.is_some_and(|reason| !reason.is_quiet()),
+        _ => true,
     }
 }

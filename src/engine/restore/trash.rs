@@ -36,7 +36,7 @@ impl<'a> Trash<'a> {
     pub fn take(&mut self, path: &RepoPath) -> Result<()> {
         let name = format!("{}-{}", clock::now().strftime("%Y%m%dT%H%M%SZ"), random_hex(3)?);
         let folder = self.folder.get_or_insert_with(|| self.dirs.data.join("trash").join(name));
-        let (from, to) = (path.on_disk(self.root), path.on_disk(folder));
+        let (from, to) = (path.on_disk(self.root)?, path.on_disk(folder)?);
         self.dirs.create("trash")?;
         files::create_private_dir(to.parent().unwrap_or(folder))?;
         match fs::rename(&from, &to) {

@@ -1,21 +1,18 @@
 //! Reversing steps on top of all that came after.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::{
     disk::{Entry, Root},
-    goal::{Goal, Merged},
-    report::RefusalReason,
+    goal::{Goal, Merged, Moment, Wish},
+    report::{Refusal, RefusalReason},
     steps::{Steps, is_reversible},
+    to_snapshot::moved_in,
 };
 use crate::{
-    engine::history::{Change, History, Hunk, Run, own_runs},
-    model::{Difference, Kind, ObjectKind, Oid, Selection, Slot, Snapshot, State, Version},
+    engine::history::{Contents, Hunk, Run, own_runs},
+    model::{Change, Content, Kind, Location, NoCopy, Selection, Snapshot, State, Version},
     platform::base::{error::problem, text},
-    scan::rescue::{Dropped, GitTurnover, Look},
-    storage::objects::Objects,
 };
 
 /// Past so many conflicts, the later step of each is not looked for.
@@ -33,228 +30,260 @@ pub struct Undoing {
 
 impl Undoing {
     /// Taking back only the new name of a renamed file would leave it nowhere, so the old name comes too.
-    fn with_former_names(&self, steps: &[Snapshot], objects: &Objects) -> Result<Self> {
+    fn with_former_names(&self, steps: &[Snapshot], contents: &Contents) -> Result<Self> {
         let mut wider = self.clone();
-        for step in steps.iter().filter(|_| self.hunks.is_some() || !self.selection.is_everything()) {
-            for Change { path, old_path, before, .. } in Change::all_of(step, objects, &Selection::default())? {
-                let is_picked = |hunks: &Vec<Hunk>| {
-                    hunks.iter().any(|it| it.difference.path == path && it.difference.before == Slot::Absent)
-                };
-                let is_meant = wider.selection.contains(&path) && wider.hunks.as_ref().is_none_or(is_picked);
-                let Some(old_path) = old_path.filter(|_| is_meant) else { continue };
-                if !wider.selection.contains(&old_path) {
-                    wider.selection.paths.push(old_path.clone());
+        for step in steps.iter().filter(|_| self.is_selective()) {
+            for Change { at, from, before, .. } in contents.files_changed_by(step, &Selection::default())? {
+                let is_picked =
+                    |hunks: &Vec<Hunk>| hunks.iter().any(|it| it.change.at == at && it.change.before.is_absent());
+                let is_meant = wider.selection.contains(&at) && wider.hunks.as_ref().is_none_or(is_picked);
+                let Some(from) = from.filter(|_| is_meant) else { continue };
+                if !wider.selection.contains(&from) {
+                    wider.selection.paths.push(from.clone());
                 }
-                let removal = Difference { path: old_path, before, after: Slot::Absent };
-                wider
-                    .hunks
-                    .iter_mut()
-                    .for_each(|hunks| hunks.push(Hunk { difference: removal.clone(), edits: Vec::new() }));
+                if let Some(hunks) = &mut wider.hunks {
+                    hunks.push(Hunk { change: Change::new(from, before, Content::Absent), edits: Vec::new() });
+                }
             }
         }
         Ok(wider)
     }
+
+    fn is_selective(&self) -> bool {
+        self.hunks.is_some() || !self.selection.is_everything()
+    }
 }
 
-impl Goal {
-    /// Reverses `steps`, which come newest first, in the project at `root` whose state is `disk`.
-    pub fn undoing(
-        history: &History,
-        steps: &[Snapshot],
-        undoing: &Undoing,
-        root: &Path,
-        disk: &State,
-    ) -> Result<Self> {
-        let reversing = |undoing: &Undoing| {
-            let mut goal =
-                Self { marks_conflicts: undoing.marks_conflicts, is_all_or_nothing: true, ..Self::default() };
-            goal.undo(history, steps, undoing, &mut Root::open(root, history.objects.hash)?, disk).map(|()| goal)
-        };
-        let undoing = &undoing.with_former_names(steps, &history.objects)?;
-        let mut goal = reversing(undoing)?;
-        if undoing.hunks.is_some() || !undoing.selection.is_everything() {
+impl Goal<'_> {
+    /// Reverses `steps`, which come newest first.
+    pub fn undo(&mut self, steps: &[Snapshot], undoing: &Undoing) -> Result<()> {
+        let undoing = &undoing.with_former_names(steps, self.contents)?;
+        self.reverse_steps(steps, undoing)?;
+        if undoing.is_selective() {
             // The last part that is taken back completes the undoing.
-            let whole = reversing(&Undoing { selection: Selection::default(), hunks: None, ..undoing.clone() })?;
-            goal.is_partial =
-                whole.edits != goal.edits || whole.revivals.len() > goal.revivals.len() || !whole.refused.is_empty();
+            let mut whole = Self::new(self.history, self.root, self.disk);
+            whole.reverse_steps(steps, &Undoing { selection: Selection::default(), hunks: None, ..undoing.clone() })?;
+            let is_wished_too = |(at, wish): (&Location, &Wish)| {
+                let is_of_file =
+                    wish.content.file().is_some() || whole.held(at).is_ok_and(|held| held.file().is_some());
+                !is_of_file
+                    || self.wish_for(at).is_some_and(|own| self.contents.are_the_same(&own.content, &wish.content))
+            };
+            self.conclusion.is_partial = !whole.wishes().all(is_wished_too) || !whole.refused.is_empty();
         }
-        let undone: Vec<_> = steps.iter().filter(|step| goal.undoes.contains(&step.id)).collect();
-        let verb = if goal.is_partial { "Undo part of" } else { "Undo" };
-        goal.subject = match undone.as_slice() {
+
+        let undone = Vec::from_iter(steps.iter().filter(|step| self.undoes.contains(&step.id)));
+        let verb = if self.conclusion.is_partial { "Undo part of" } else { "Undo" };
+        self.subject = match undone.as_slice() {
             [step] => format!("{verb} {}: {}", step.id.short(), step.subject),
             _ => format!("{verb} {}", text::count(undone.len(), "step")),
         };
-        goal.conclusion.source = undone.first().copied().or(steps.first()).cloned();
-        (goal.conclusion.steps_undone, goal.conclusion.is_partial) = (undone.len(), goal.is_partial);
-        Ok(goal)
+        self.conclusion.source = undone.first().copied().or(steps.first()).cloned();
+        self.conclusion.steps_undone = undone.len();
+        Ok(())
     }
 
-    fn undo(
-        &mut self,
-        history: &History,
-        steps: &[Snapshot],
-        undoing: &Undoing,
-        root: &mut Root,
-        disk: &State,
-    ) -> Result<()> {
-        let (objects, Undoing { selection, hunks, .. }) = (&history.objects, undoing);
+    fn reverse_steps(&mut self, steps: &[Snapshot], undoing: &Undoing) -> Result<()> {
+        let (contents, Undoing { selection, hunks, .. }) = (self.contents, undoing);
+        self.marks_conflicts = undoing.marks_conflicts;
+        self.is_all_or_nothing = true;
+
         let by_id = matches!(undoing.steps, Steps::One(_));
         let (steps, doubtful): (Vec<_>, Vec<_>) = steps.iter().partition(|step| by_id || !step.is_approximate());
-        for Run { difference, step } in own_runs(&doubtful, objects, selection)? {
+        for Run { change, step, .. } in
+            own_runs(&doubtful, contents, selection)?.into_iter().filter(|run| run.change.is_of_file())
+        {
             let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
-            self.refuse(&difference.path, RefusalReason::Approximate, detail);
+            self.refuse(&change.at, RefusalReason::Approximate, detail);
         }
         self.undoes = steps.iter().map(|step| step.id).collect();
-        let runs = own_runs(&steps, objects, selection)?;
-        let mut has_matched = selection.is_everything() || !runs.is_empty() || !self.refused.is_empty();
+
+        let runs = own_runs(&steps, contents, selection)?;
+        if runs.is_empty() && self.refused.is_empty() && !selection.is_everything() {
+            return Err(problem(
+                "none of those paths was changed there",
+                "`wipsnap show ID --stat` lists the files of a step",
+            ));
+        }
+        let mut root = Root::open(self.root, contents.objects.hash)?;
         for mut run in runs {
             if let Some(hunks) = hunks {
-                let picked: Vec<_> = hunks.iter().filter(|hunk| hunk.difference == run.difference).collect();
+                let picked = Vec::from_iter(hunks.iter().filter(|hunk| hunk.is_of(&run.change)));
                 if picked.is_empty() {
                     continue;
                 }
-                run.difference = self.difference_of(&picked, objects)?;
+                run.change = Hunk::change_of(&picked, contents)?;
             }
-            self.undo_run(history, &run, root, disk)?;
+            self.reverse(&run, &mut root)?;
         }
+
         for step in steps.into_iter().filter(|_| hunks.is_none()) {
-            for path in step.restoration().iter().flat_map(|it| &it.trashed).filter(|path| selection.contains(path)) {
-                let reason = RefusalReason::unheld(objects.slot(&step.base.state, path)?);
-                self.refuse(
-                    path,
-                    reason,
-                    "no snapshot holds what was there; --force moved that to wipsnap's trash folder".to_owned(),
-                );
-            }
-            let mut turnovers = history.turnovers_of(step)?;
-            turnovers.retain(|it| selection.contains(&it.path));
-            has_matched |= !turnovers.is_empty();
-            if let Some(rescue) = history.rescue() {
-                self.revive_before(&rescue, turnovers);
-            }
+            self.refuse_trashed(step, selection)?;
             if by_id && step.kind() != Kind::Restore && selection.is_everything() {
-                self.give_back_to_git(history.looks_of_row(step)?);
+                self.give_back_to_git(step)?;
             }
-        }
-        has_matched.then_some(()).ok_or_else(|| {
-            problem("none of those paths was changed there", "`wipsnap show ID --stat` lists the files of a step")
-        })
-    }
-
-    /// The change that `hunks` made by themselves.
-    pub fn difference_of(&mut self, hunks: &[&Hunk], objects: &Objects) -> Result<Difference> {
-        let mut difference = hunks[0].difference.clone();
-        if let Some((content, version)) = Hunk::content_without(hunks, objects)?.zip(difference.after.file()) {
-            let blob = Oid::of(objects.hash, ObjectKind::Blob, &content)?;
-            self.merged.insert(blob, content);
-            difference.before = Slot::File(Version { blob, ..version });
-        }
-        Ok(difference)
-    }
-
-    fn undo_run(&mut self, history: &History, run: &Run, root: &mut Root, disk: &State) -> Result<()> {
-        let (objects, Run { difference, step }) = (&history.objects, run);
-        let path = &difference.path;
-        if step.moved_in.contains(path)
-            && is_reversible(difference)
-            && self.present(objects, disk, path)? != Slot::Absent
-        {
-            // Some filesystems renumber a file that is renamed, so content has to tell that it is no stranger.
-            let all = objects.own_differences(step, &Selection::default())?;
-            let has_departed = |blob| all.iter().any(|it| it.before.file().is_some_and(|it| it.blob == blob));
-            if difference.after.file().is_some_and(|after| !has_departed(after.blob)) {
-                self.refuse_as_moved_in(path);
-                return Ok(());
-            }
-        }
-        match (step.kind(), difference.before, difference.after) {
-            // A restore that brings back other rules uncovers files without touching them.
-            (Kind::Restore, Slot::Skipped(_), _) => Ok(()),
-            // Those rules may also hide that it removed a file, or put a folder in its place.
-            (Kind::Restore, Slot::File(before), Slot::Skipped(_)) if !matches!(root.glance(path)?, Entry::File(..)) => {
-                self.merge(objects, path, None, None, Some(before)).map(drop)
-            }
-            _ => self.reverse(history, run, root, disk),
-        }
-    }
-
-    /// A step that changed files too, as `git stash pop` does, gives back only a whole repository.
-    fn give_back_to_git(&mut self, looks: Vec<Look>) {
-        for GitTurnover { place, mut dropped, .. } in looks.into_iter().flat_map(|look| look.git) {
-            dropped.retain(|it| match it {
-                Dropped::Repository(_) => true,
-                Dropped::Ref { .. } | Dropped::Stash(_) => self.edits.is_empty(),
-                Dropped::Staged { .. } => false,
-            });
-            self.in_git.extend(dropped.into_iter().map(|it| (place.clone(), it)));
-        }
-    }
-
-    fn reverse(&mut self, history: &History, run: &Run, root: &mut Root, disk: &State) -> Result<()> {
-        let (objects, difference) = (&history.objects, &run.difference);
-        let Difference { path, before, after } = difference;
-        // Earlier steps were about the file that a stranger has replaced.
-        if self.refused.iter().any(|refusal| *refusal.path == **path && refusal.reason == RefusalReason::MovedIn) {
-            return Ok(());
-        }
-        if !is_reversible(difference) {
-            if let Some(reason) = before.skip_reason().or(after.skip_reason()).filter(|reason| !reason.is_quiet()) {
-                self.refuse(
-                    path,
-                    RefusalReason::LeftOut(reason),
-                    "no snapshot holds it, so it stays as it is".to_owned(),
-                );
-            }
-            return Ok(());
-        }
-        let ours = match self.present(objects, disk, path)? {
-            Slot::Skipped(reason) => match root.entry(path)? {
-                Entry::Missing | Entry::Blocked(_) => None,
-                Entry::File(Some(version), _) if Some(version) == after.file() => {
-                    self.also_held.insert(path.clone(), version);
-                    Some(version)
-                }
-                _ => {
-                    self.refuse(
-                        path,
-                        RefusalReason::LeftOut(reason),
-                        "no snapshot holds what is there now, so it stays as it is".to_owned(),
-                    );
-                    return Ok(());
-                }
-            },
-            slot => slot.file(),
-        };
-        if self.merge(objects, path, after.file(), ours, before.file())? == Merged::Conflict {
-            self.refused.retain(|refusal| *refusal.path != **path);
-            let would_merge_help = || {
-                let mut trial = Goal { merged: self.merged.clone(), marks_conflicts: true, ..Goal::default() };
-                trial.merge(objects, path, after.file(), ours, before.file()).is_ok_and(|it| it != Merged::Conflict)
-            };
-            let is_explained = self.refused.len() < MAX_EXPLAINED;
-            let mut detail = "a later edit overlaps the change".to_owned();
-            if let Some(later) = is_explained.then(|| overlapping_step(history, run, self)).flatten() {
-                let id = later.id.short();
-                detail += &format!(", in {id} ({}); run `wipsnap undo {id}` first", later.subject);
-            }
-            if is_explained && would_merge_help() {
-                detail += "; --merge writes conflict markers instead";
-            }
-            self.refuse(path, RefusalReason::Conflict, detail);
         }
         Ok(())
     }
-}
 
-/// The first later step after which `run` could no longer be reversed.
-fn overlapping_step<'a>(history: &'a History, Run { difference, step }: &Run, goal: &Goal) -> Option<&'a Snapshot> {
-    let rows = history.rows_changing(Selection::only(&difference.path), false).map(|(row, _)| row.snapshot);
-    let later: Vec<_> = rows.take_while(|later| later.sequence > step.sequence).collect();
-    let mut trial = Goal { merged: goal.merged.clone(), ..Goal::default() };
-    later.into_iter().rev().filter(|later| !goal.undoes.contains(&later.id)).find(|later| {
-        let then = history.objects.slot(&later.state, &difference.path).ok().and_then(Slot::file);
-        let merged =
-            trial.merge(&history.objects, &difference.path, difference.after.file(), then, difference.before.file());
-        merged.is_ok_and(|merged| merged == Merged::Conflict)
-    })
+    fn refuse_trashed(&mut self, step: &Snapshot, selection: &Selection) -> Result<()> {
+        let trashed = step.restoration().into_iter().flat_map(|it| &it.trashed).cloned().map(Location::from);
+        for at in trashed.filter(|at| selection.contains(at)) {
+            let reason = RefusalReason::unheld(&self.contents.at(&step.base.state, &at)?);
+            self.conclusion.unrecoverable.retain(|it| it.at != at);
+            self.refuse(&at, reason, "no snapshot holds what was there; --force moved that to wipsnap's trash folder");
+        }
+        Ok(())
+    }
+
+    /// A step that changed files too, as `git stash pop` does, gives back only a whole repository.
+    fn give_back_to_git(&mut self, step: &Snapshot) -> Result<()> {
+        let changes = self.history.changes(step, &Selection::default())?;
+        let has_changed_sources =
+            changes.iter().any(|it| it.is_of_file() && it.is_captured() && self.wish_for(&it.at).is_some());
+        for Change { at, before, .. } in changes {
+            if before.git_item().is_some_and(|item| item.is_repository() || (!item.is_staged() && !has_changed_sources))
+            {
+                self.want(&at, before, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn reverse(&mut self, run: &Run, root: &mut Root) -> Result<()> {
+        let Change { at, before, after, .. } = &run.change;
+        match self.refused.get(at) {
+            // Earlier steps were about the file that a stranger has replaced.
+            Some(refusal) if refusal.reason == RefusalReason::MovedIn => return Ok(()),
+            Some(refusal) if refusal.reason == RefusalReason::Conflict && !refusal.cancels_all => {
+                self.give_up(self.changed_since(at, &run.first_step.base.state));
+                return Ok(());
+            }
+            _ => {}
+        }
+        if self.is_stranger(run)? {
+            // A restore moves nothing in. It has only brought back rules under which the file is seen.
+            if run.step.kind() != Kind::Restore {
+                self.refused.entry(at.clone()).or_insert_with(|| moved_in(at));
+            }
+            return Ok(());
+        }
+
+        let is_a_file =
+            |root: &mut Root| at.in_project().is_some_and(|path| matches!(root.glance(path), Ok(Entry::File(..))));
+        match (before, after) {
+            // Outside the project, a file is only ever written.
+            (Content::Absent, _) if at.is_outside() => {}
+            (Content::Folder(_), Content::Absent) if self.present(at)?.is_absent() => {
+                self.want(at, before.clone(), None)
+            }
+            (Content::Absent, Content::Folder(_)) if self.present(at)?.is_folder() => {
+                self.want(at, Content::Absent, None)
+            }
+            _ if !run.change.is_of_file() => {}
+            // A restore that brings back other rules uncovers files without touching them.
+            (Content::Unseen(_), _) if run.step.kind() == Kind::Restore => {}
+            // Those rules may also hide that it removed a file, or put a folder in its place.
+            (Content::File(_), Content::Unseen(_)) if run.step.kind() == Kind::Restore && !is_a_file(root) => {
+                self.want(at, before.clone(), None);
+            }
+            _ if is_reversible(&run.change) => self.reverse_file(run, root)?,
+            _ => {
+                if let Some(reason) = before.skip_reason().or(after.skip_reason()).filter(|reason| !reason.is_quiet()) {
+                    self.refuse(at, RefusalReason::LeftOut(reason), "no snapshot holds it, so it stays as it is");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the file of `run` was moved in from a place that the undoing would not put it back to.
+    fn is_stranger(&self, Run { change, step, .. }: &Run) -> Result<bool> {
+        let Some(arrived) = change.after.file().filter(|_| step.has_moved_in(&change.at) && is_reversible(change))
+        else {
+            return Ok(false);
+        };
+        // Some filesystems renumber a file that is renamed, so content has to tell that it is no stranger.
+        let is_its_departure =
+            |other: &Change| other.before.file().is_some_and(|it| self.contents.have_same_bytes(it, arrived));
+        Ok(!self.present(&change.at)?.is_absent()
+            && !self.contents.own_changes_of(step, &Selection::default())?.iter().any(is_its_departure))
+    }
+
+    fn reverse_file(&mut self, run: &Run, root: &mut Root) -> Result<()> {
+        let Change { at, before, after, .. } = &run.change;
+        let ours = match (self.present(at)?, at.in_project()) {
+            (Content::Unseen(reason), Some(path)) => match (root.entry(path)?, after.file()) {
+                (Entry::Missing | Entry::Blocked(_), _) => None,
+                // The rules leave it out, but the step's own snapshot holds it.
+                (Entry::File(found, _), Some(left)) if found == Some(left) => {
+                    self.know(at, after.clone());
+                    found
+                }
+                _ => {
+                    let reason = RefusalReason::unheld(&Content::Unseen(reason));
+                    self.refuse(at, reason, "no snapshot holds what is there now, so it stays as it is");
+                    return Ok(());
+                }
+            },
+            (present, _) => present.file(),
+        };
+
+        let versions = [after.file(), ours, before.file()];
+        match self.merge(at, versions)? {
+            Merged::AlreadySo => {}
+            Merged::Into(version) => {
+                let moment = Moment { state: run.first_step.base.state, reversed: Some(run.step.state) };
+                self.want(at, Content::of_file(version), Some(moment));
+            }
+            Merged::Conflict if versions.iter().flatten().all(Version::is_captured) => {
+                self.give_up(self.conflict(run, versions));
+            }
+            Merged::Conflict => match self.contents.check(before) {
+                Ok(()) => self.give_up(self.changed_since(at, &run.first_step.base.state)),
+                Err(why) => self.conclusion.unrecoverable.push(NoCopy::of(at, before, why)),
+            },
+        }
+        Ok(())
+    }
+
+    /// Data goes on changing by itself, so that keeps nothing else from being undone.
+    pub fn changed_since(&self, at: &Location, wanted: &State) -> Refusal {
+        let steps = self.history.newest_first().map(|(_, step)| step);
+        let first = steps.filter(|step| self.undoes.contains(&step.id)).find(|step| step.base.state == *wanted);
+        let has_it = self.contents.at(wanted, at).is_ok_and(|it| it.file().is_some());
+        let detail = match first.filter(|_| has_it) {
+            Some(step) => {
+                let command = format!("wipsnap restore {}^ {}", step.id.short(), text::path_argument(at));
+                format!("it has changed since; `{command}` takes it back too, with those later changes")
+            }
+            None => "it has changed since it was made; delete it to take that back too".to_owned(),
+        };
+        Refusal { cancels_all: false, ..Refusal::new(at, RefusalReason::Conflict, detail) }
+    }
+
+    fn conflict(&self, run: &Run, versions: [Option<Version>; 3]) -> Refusal {
+        let (at, mut detail) = (&run.change.at, "a later edit overlaps the change".to_owned());
+        if self.refused.len() < MAX_EXPLAINED {
+            if let Some(later) = self.overlapping_step(run) {
+                let id = later.id.short();
+                detail += &format!(", in {id} ({}); run `wipsnap undo {id}` first", later.subject);
+            }
+            if self.try_merge(at, versions, true).is_ok_and(|merged| merged != Merged::Conflict) {
+                detail += "; --merge writes conflict markers instead";
+            }
+        }
+        Refusal::new(at, RefusalReason::Conflict, detail)
+    }
+
+    /// The first later step after which `run` could no longer be reversed.
+    fn overlapping_step(&self, Run { change, step, .. }: &Run) -> Option<&Snapshot> {
+        let rows = self.history.rows_changing(Selection::only(&change.at), false).map(|(row, _)| row.snapshot);
+        let later = Vec::from_iter(rows.take_while(|later| later.sequence > step.sequence));
+        later.into_iter().rev().filter(|later| !self.undoes.contains(&later.id)).find(|later| {
+            let then = self.contents.at(&later.state, &change.at).ok().and_then(|content| content.file());
+            self.try_merge(&change.at, [change.after.file(), then, change.before.file()], false)
+                .is_ok_and(|it| it == Merged::Conflict)
+        })
+    }
 }

@@ -9,6 +9,7 @@ use super::{
     context::Context,
     output::{DIM, YELLOW, paint, say},
 };
+use crate::service::ops::blame::LineOrigin;
 use crate::{model::Oid, platform::base::text, service::ops::blame};
 
 /// Show which call and prompt wrote each line of a file
@@ -50,10 +51,12 @@ fn print(lines: &[blame::Line]) -> Result<()> {
     let digits = lines.last().map_or(1, |last| last.line.to_string().len());
     for line in lines {
         let why = match line.origin {
-            "older" => "(older than the timeline)",
-            "pruned" => "(its step was pruned)",
-            "unrecorded" => "(not recorded yet)",
-            _ => line.prompt.as_deref().or(line.subject.as_deref()).unwrap_or("(someone else, during a call)"),
+            LineOrigin::Older => "(older than the timeline)",
+            LineOrigin::Pruned => "(its step was pruned)",
+            LineOrigin::Unrecorded => "(not recorded yet)",
+            LineOrigin::Step => {
+                line.prompt.as_deref().or(line.subject.as_deref()).unwrap_or("(someone else, during a call)")
+            }
         };
         let id = paint(YELLOW, format_args!("{:8}", line.id.map(Oid::short).unwrap_or_default()));
         let about = format!(

@@ -1,5 +1,6 @@
 //! `wipsnap show` and `wipsnap diff`
 
+use crate::service::ops::show::RescuedStatus;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use super::{
     patches::{print_patch, print_stats},
 };
 use crate::{
-    engine::history::{ChangeStatus, StepSet},
+    engine::history::StepSet,
     model::{SessionId, Snapshot, TurnId},
     platform::base::text,
     service::ops::show::{self, Between, Cat, Changes, Diff, RescuedChange, Show},
@@ -49,6 +50,9 @@ pub struct DiffArgs {
     to: Option<String>,
     #[command(flatten)]
     steps: StepSetArg,
+    /// Also put ignored files, and files outside the project, in the patch
+    #[arg(long)]
+    ignored: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -120,17 +124,20 @@ impl DiffArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let snapshots = Between::Snapshots { from: self.from.unwrap_or("latest".to_owned()), to: self.to };
         let between = self.steps.into_set().map_or(snapshots, Between::Ends);
-        let changes = Diff { between, scope: self.common.scope() }.run(&context.caller)?;
+        let changes = Diff { between, with_ignored: self.ignored, scope: self.common.scope() }.run(&context.caller)?;
         context.print(&changes, || {
             if self.common.stat {
                 return print_stats(&changes.counted()?);
             }
             print_patches(&changes)?;
-            for shared in changes.files.iter().filter(|change| change.shared) {
-                note(&format!("the changes to {} cannot be told apart from someone else's", shared.path));
+            for shared in changes.files.iter().filter(|change| change.is_shared()) {
+                note(&format!("the changes to {} cannot be told apart from someone else's", shared.at));
             }
-            for skipped in changes.files.iter().filter(|change| change.status() == ChangeStatus::Skipped) {
-                note(&format!("{} is not in the patch: {}", skipped.path, skipped.remark().unwrap_or_default()));
+            for (change, why) in changes.withheld() {
+                note(&format!("{} is not in the patch: {why}", change.at));
+            }
+            if let Some(names) = text::first_and_more(changes.held_back.iter()) {
+                note(&format!("the patch leaves out {names}, which git does not see; add --ignored, or name the file"));
             }
             Ok(())
         })?;
@@ -167,12 +174,14 @@ fn print_heading(snapshot: &Snapshot) -> Result<()> {
 }
 
 fn print_rescued(changes: &[RescuedChange]) -> Result<()> {
-    if !changes.is_empty() {
+    // The files that have copies are in the figures like any other.
+    let notable =
+        Vec::from_iter(changes.iter().filter(|it| it.saved != Some(true) && it.status != RescuedStatus::Added));
+    if !notable.is_empty() {
         say!("\n Beyond what snapshots hold:");
     }
-    for RescuedChange { path, status, saved } in changes {
-        let copy = saved.map_or("", |is_saved| if is_saved { "  saved" } else { "  no copy" });
-        say!(" {status:<8}  {path}{}", paint(DIM, copy));
+    for RescuedChange { path, status, saved } in notable {
+        say!(" {status:<8}  {path}{}", paint(DIM, if saved.is_some() { "  no copy" } else { "" }));
     }
     Ok(())
 }

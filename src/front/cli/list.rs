@@ -14,8 +14,8 @@ use super::{
     patches::{print_patch, print_stats},
 };
 use crate::{
-    engine::history::{Change, Pickaxe, parse_time},
-    model::{Author, Kind, SessionId, Snapshot, TurnId},
+    engine::history::{Pickaxe, parse_time},
+    model::{Author, Change, Kind, SessionId, Snapshot, TurnId},
     platform::base::{clock, text},
     service::ops::{CountedChange, Review, Step, list},
 };
@@ -152,7 +152,7 @@ fn print_details(changes: &[Change], review: &Review, details: &Details) -> Resu
     }
     for change in changes {
         if details.name_only {
-            say!("{}", change.path);
+            say!("{}", change.at);
         } else if details.patch {
             print_patch(&review.patch(change)?)?;
         }
@@ -163,7 +163,7 @@ fn print_details(changes: &[Change], review: &Review, details: &Details) -> Resu
 /// The files of a call whose subject does not name them.
 fn files_of_call(step: &Snapshot, reply: &list::Reply) -> String {
     let mut paths = step.call().and_then(|_| reply.review().changed_paths(step).ok()).unwrap_or_default();
-    paths.retain(|path| !step.is_concurrent(path));
+    paths.retain(|path| !step.concurrent.contains(path));
     let is_named = paths.len() == 1 && step.subject.contains(&paths[0].to_string());
     let names = text::first_and_more(paths.iter()).filter(|names| !is_named && !step.subject.ends_with(names));
     names.map(|names| format!("→ {names}")).unwrap_or_default()

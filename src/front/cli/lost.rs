@@ -11,7 +11,7 @@ use super::{
     output::{self, BOLD, DIM, RED, YELLOW, paint, say, warn},
 };
 use crate::{
-    engine::loss::{Item, Loss},
+    engine::loss::{Loss, LostItem},
     model::{Oid, Snapshot},
     platform::base::text,
     service::ops::{
@@ -65,7 +65,7 @@ impl Args {
         let reply = lost::Request { timeline, paths, since, all, with_tidy_ups: context.json }.run(&context.caller)?;
         let command = context.command(&reply.project);
         context.print(&reply, || listing.print(&reply, &command))?;
-        let unrecoverable: usize = reply.losses.iter().map(|loss| loss.unsaved.len()).sum();
+        let unrecoverable = reply.losses.iter().flat_map(Loss::listed).filter(|item| !item.has_copy()).count();
         if context.json && !all && unrecoverable > 0 {
             warn(&format!("{} went of which there is no copy; --all lists them", text::count(unrecoverable, "path")));
         }
@@ -140,7 +140,7 @@ impl Listing {
         let call = loss.call.iter().map(|call| format!("  {call}")).collect::<String>();
         say!("{id}  {}{call}{}", paint(BOLD, time), paint(DIM, tag));
 
-        let (unsaved, others): (Vec<_>, Vec<_>) = loss.items().into_iter().partition(|item| item.unsaved.is_some());
+        let (unsaved, others): (Vec<_>, Vec<_>) = loss.listed().into_iter().partition(|item| !item.has_copy());
         for lines in [self.fold(&unsaved), self.fold(&others)] {
             let shown = if self.is_unfolded { lines.len() } else { lines.len().min(MAX_LINES) };
             lines[..shown].iter().try_for_each(|line| output::line(line))?;
@@ -148,50 +148,52 @@ impl Listing {
                 say!("  {}", paint(DIM, format_args!("and {} more", lines.len() - shown)));
             }
         }
-        if !loss.along.is_empty() {
+        if let along @ 1.. = loss.along().count() {
             say!(
                 "  {}",
-                paint(
-                    DIM,
-                    format_args!("with {} that git or another file still has", text::count(loss.along.len(), "file"))
-                )
+                paint(DIM, format_args!("with {} that git or another file still has", text::count(along, "file")))
             );
         }
         if loss.has_copies() {
-            let way_back = match (self.other_timeline.as_ref().zip(loss.all_files().next()), loss.id) {
-                (Some((timeline, file)), _) => {
-                    format!("restore {} --timeline {} --to rescued", file.holder.id.short(), text::shell_word(timeline))
-                }
-                (None, Some(id)) if !is_newest || loss.is_tidy || loss.is_dismissed => {
-                    format!("recover {}", id.short())
-                }
-                (None, _) => "recover".to_owned(),
-            };
+            let way_back =
+                match (self.other_timeline.as_ref().zip(loss.items.iter().find(|item| item.has_copy())), loss.id) {
+                    (Some((timeline, file)), _) => {
+                        format!(
+                            "restore {} --timeline {} --to rescued",
+                            file.holder.id.short(),
+                            text::shell_word(timeline)
+                        )
+                    }
+                    (None, Some(id)) if !is_newest || loss.is_tidy || loss.is_dismissed => {
+                        format!("recover {}", id.short())
+                    }
+                    (None, _) => "recover".to_owned(),
+                };
             say!("  To bring it back: {command} {way_back}");
         }
         Ok(())
     }
 
     /// A line for each of `items`, which are in order, or for the outermost folder that has many of them.
-    fn fold(&self, items: &[Item]) -> Vec<String> {
-        let why = |item: &Item| item.unsaved.map(|it| it.explanation().to_owned()).or(item.remark.clone());
-        let line = |item: &Item, name: String| {
-            let label = match item.unsaved {
+    fn fold(&self, items: &[&LostItem]) -> Vec<String> {
+        let line = |item: &LostItem, name: String| {
+            let label = match item.no_copy {
                 Some(_) => paint(RED, format_args!("{:<11}", "no copy")),
                 None => paint(DIM, format_args!("{:<11}", item.how)),
             };
-            format!("  {label}  {name}{}", why(item).map(|why| format!(": {why}")).unwrap_or_default())
+            format!("  {label}  {name}{}", item.remark().map(|why| format!(": {why}")).unwrap_or_default())
         };
-        let are_alike =
-            |a: &Item, b: &Item| (a.how, why(a), a.path.parents().next()) == (b.how, why(b), b.path.parents().next());
+        let are_alike = |a: &&LostItem, b: &&LostItem| {
+            (a.how, a.remark(), a.at.parents().next()) == (b.how, b.remark(), b.at.parents().next())
+        };
         let mut lines = Vec::new();
         for group in items.chunk_by(are_alike) {
             let (first, last) = (&group[0], &group[group.len() - 1]);
-            match first.path.parents().rfind(|folder| last.path.is_within(folder)) {
+            match first.at.parents().rfind(|folder| last.at.is_within(folder)) {
                 Some(folder) if group.len() > MAX_FILES_OF_A_FOLDER && !self.is_unfolded => {
                     lines.push(line(first, format!("{folder}/ ({} files)", group.len())));
                 }
-                _ => lines.extend(group.iter().map(|item| line(item, item.path.to_string()))),
+                _ => lines.extend(group.iter().map(|item| line(item, item.at.to_string()))),
             }
         }
         lines

@@ -10,26 +10,26 @@ use super::{
     pager::is_for_terminal,
 };
 use crate::{
-    engine::history::{Change, ChangeStatus},
+    model::{Change, ChangeKind},
     platform::base::text,
     service::ops::CountedChange,
 };
 
 pub fn print_stats(changes: &[CountedChange]) -> Result<()> {
-    let name = |change: &Change| match &change.old_path {
-        Some(old) => format!("{old} → {}", change.path),
-        None => change.path.to_string(),
+    let name = |change: &Change| match &change.from {
+        Some(old) => format!("{old} → {}", change.at),
+        None => change.at.to_string(),
     };
     let width = changes.iter().map(|counted| name(&counted.change).chars().count()).max().unwrap_or(0).min(60);
     for CountedChange { change, stat } in changes {
         let mut notes = vec![if stat.binary { "binary".to_owned() } else { line_counts(*stat) }];
-        if change.status() == ChangeStatus::Skipped {
+        if change.kind() == ChangeKind::Skipped || (change.is_secret() && stat.added + stat.removed == 0) {
             notes.clear();
         }
         notes.extend(change.remark().map(|remark| paint(DIM, remark)));
-        notes.extend(change.concurrent.then(|| paint(PURPLE, "● concurrent")));
-        notes.extend(change.shared.then(|| paint(PURPLE, "● shared with someone else")));
-        say!(" {:<8}  {:<width$}  {}", change.status().name(), name(change), notes.join("  "));
+        notes.extend(change.is_concurrent().then(|| paint(PURPLE, "● concurrent")));
+        notes.extend(change.is_shared().then(|| paint(PURPLE, "● shared with someone else")));
+        say!(" {:<8}  {:<width$}  {}", change.kind().name(), name(change), notes.join("  "));
     }
     say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));
     Ok(())

@@ -26,10 +26,10 @@ q - quit, and undo the hunks picked so far
 pub fn pick(hunks: Vec<Hunk>, history: &History) -> Result<Vec<Hunk>> {
     let (mut ahead, mut picked, mut asked) = (VecDeque::from(hunks), Vec::new(), 0);
     while let Some(hunk) = ahead.pop_front() {
-        write_patch_to(&mut anstream::stderr(), &hunk.patch(&history.objects)?)?;
+        write_patch_to(&mut anstream::stderr(), &hunk.patch(&history.contents)?)?;
         let keys = if hunk.edits.len() > 1 { "y,n,q,a,d,s,?" } else { "y,n,q,a,d,?" };
         let question = format!("({}/{}) Undo this hunk [{keys}]? ", asked + 1, asked + 1 + ahead.len());
-        let rest_of_file = ahead.iter().take_while(|it| it.difference.path == hunk.difference.path).count();
+        let rest_of_file = ahead.iter().take_while(|it| it.change.at == hunk.change.at).count();
         let (count, is_picked) = match ask(&question, keys)? {
             'y' => (0, true),
             'n' => (0, false),

@@ -37,7 +37,7 @@ pub struct RestoreArgs {
     /// Only these files or folders
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Also remove captured files that the snapshot lacks
+    /// Also remove captured files that the snapshot lacks, and put saved files back
     #[arg(long)]
     exact: bool,
     /// Put git's index back as it was then, and leave the files alone
@@ -110,6 +110,9 @@ impl RestoreArgs {
         };
         let reply = request.run(&context.caller)?;
         let done = report(context, &reply, self.dry_run, to.as_deref())?;
+        if let Some(names) = text::first_and_more(reply.differing.iter()) {
+            note(&format!("the snapshot has another version of {names}, which stays; add --exact, or name the file"));
+        }
         if reply.refused.iter().any(|refusal| refusal.can_be_forced) {
             note("--force moves what is in the way to a trash folder first");
         }
@@ -152,7 +155,7 @@ fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<
     }
     let Conclusion { unrecoverable, left_out, other_losses, unjudged_steps, .. } = &reply.conclusion;
     for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is not in the snapshot")] {
-        all.iter().take(MAX_LISTED).for_each(|it| warn(&format!("{} {fate}: {}", it.path, it.explanation())));
+        all.iter().take(MAX_LISTED).for_each(|it| warn(&format!("{} {fate}: {}", it.at, it.why.explanation())));
         if all.len() > MAX_LISTED {
             warn(&format!("the same goes for {} more", all.len() - MAX_LISTED));
         }

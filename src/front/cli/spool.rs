@@ -10,7 +10,7 @@ use anyhow::Result;
 use crossbeam_channel::Sender;
 
 const MAX_WAITING: usize = 4096;
-const LAST_LINES_PATIENCE: Duration = Duration::from_secs(2);
+const LAST_LINES_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -45,8 +45,8 @@ impl Spool {
     /// Waits a little for what is left.
     pub fn drain(&self) {
         let (done, waiting) = crossbeam_channel::bounded(1);
-        if self.jobs.send_timeout(Box::new(move || _ = done.send(())), LAST_LINES_PATIENCE).is_ok() {
-            let _ = waiting.recv_timeout(LAST_LINES_PATIENCE);
+        if self.jobs.send_timeout(Box::new(move || _ = done.send(())), LAST_LINES_TIMEOUT).is_ok() {
+            let _ = waiting.recv_timeout(LAST_LINES_TIMEOUT);
         }
     }
 }

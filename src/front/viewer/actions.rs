@@ -1,23 +1,23 @@
 //! What the buttons do: undoing and recovering after a preview, and marking as seen.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use bstr::ByteSlice;
 use maud::{Markup, html};
 
 use super::{
-    location::{Action, Location, unspell},
+    address::name_of,
+    address::{Action, Address, unspell},
     paint::visible_part,
     request::Request,
     view::View,
 };
 use crate::{
     engine::{
-        history::{Change, History, Hunk, StepSet},
+        history::{History, Hunk, StepSet},
         restore::Steps,
     },
-    model::Difference,
     platform::base::{error, text},
     service::ops::{Caller, Remarks, Seen, put_back},
     storage::timeline::Timeline,
@@ -30,7 +30,7 @@ const MAX_NAMES: usize = 50;
 pub fn preview(request: &Request) -> Markup {
     let verb = if request.location.action == Some(Action::Recover) { "Recover" } else { "Undo" };
     in_dialog(carry_out(request, None).map(|reply| {
-        let apply = Location { expected: reply.fingerprint, ..request.location.clone() }.at("/apply");
+        let apply = Address { expected: reply.fingerprint, ..request.location.clone() }.at("/apply");
         let has_changes = changed_count(&reply) > 0;
         let body = html! {
             h2 { @if has_changes { "This will change" } @else { "This would change nothing" } }
@@ -85,8 +85,12 @@ fn carry_out(request: &Request, expected: Option<u64>) -> Result<put_back::Reply
         (_, Some(turn), session) => Steps::Set(StepSet::Turn(turn, session)),
         (_, _, session) => Steps::Set(StepSet::Session(session.context("that is no step, turn or session")?)),
     };
-    let paths =
-        location.path.iter().chain(&location.former).map(|path| unspell(path).on_disk(request.root())).collect();
+    let paths = location
+        .path
+        .iter()
+        .chain(&location.former)
+        .map(|path| unspell(path).on_disk(request.root()))
+        .collect::<io::Result<_>>()?;
     let mut undo = put_back::Undo { paths, dry_run, expected, ..put_back::Undo::of(steps) };
     if let Some(line) = location.hunk {
         undo.hunks = Some(vec![hunk_at(line, request, undo.hunks(&caller)?)?]);
@@ -97,7 +101,7 @@ fn carry_out(request: &Request, expected: Option<u64>) -> Result<put_back::Reply
 /// The one of `left` that the page showed at `line`.
 fn hunk_at(line: usize, request: &Request, (history, left): (History, Vec<Hunk>)) -> Result<Hunk> {
     let is_meant = |hunk: &Hunk| {
-        let blob = hunk.difference.after.file().map(|it| it.blob.to_string());
+        let blob = hunk.change.after.file().map(name_of);
         hunk.edits[0].new.start == line && blob == request.location.blob
     };
     let mut left: Vec<_> = left.iter().flat_map(Hunk::split).collect();
@@ -105,11 +109,11 @@ fn hunk_at(line: usize, request: &Request, (history, left): (History, Vec<Hunk>)
         return Ok(left.swap_remove(position));
     }
     // Where another's edits came in between, the page shows a version that never was, so its text has to tell.
-    let (view, objects) = (View::of(request)?, &request.history().objects);
-    let Change { path, before, after, .. } = view.item(&request.location)?.1.change.clone();
-    let shown = Hunk::all_in(&Difference { path, before, after }, objects)?.iter().flat_map(Hunk::split).find(is_meant);
-    let text = shown.map(|hunk| hunk.text(objects)).transpose()?;
-    left.retain(|hunk| hunk.text(&history.objects).is_ok_and(|it| Some(it) == text));
+    let (view, contents) = (View::of(request)?, &request.history().contents);
+    let shown =
+        Hunk::all_in(&view.item(&request.location)?.1.change, contents)?.iter().flat_map(Hunk::split).find(is_meant);
+    let text = shown.map(|hunk| hunk.text(contents)).transpose()?;
+    left.retain(|hunk| hunk.text(&history.contents).is_ok_and(|it| Some(it) == text));
     let only = <[Hunk; 1]>::try_from(left).ok().map(|[hunk]| hunk);
     only.context("that hunk has been undone already, or can be undone only in its own call")
 }

@@ -6,30 +6,29 @@ use anyhow::Result;
 use maud::{Markup, html};
 
 use super::{
-    location::Location,
+    address::Address,
     paint::{self, Painter, visible_part},
     request::Request,
 };
 use crate::{
     engine::history::missing_file,
-    model::{RepoPath, split_lines},
+    model::{Location, split_lines},
     platform::base::text,
-    service::ops::blame::{Line, lines_of},
+    service::ops::blame::{Line, LineOrigin, lines_of, text_of},
 };
 
 const PAGE_LINES: usize = 2000;
 
-pub fn render(request: &Request, path: &RepoPath) -> Result<Markup> {
+pub fn render(request: &Request, path: &Location) -> Result<Markup> {
     let (history, location) = (request.history(), &request.location);
     let newest = history.resolve("latest")?;
-    let slot = history.objects.slot(&newest.state, path)?;
-    let content =
-        request.review.content(slot.file().ok_or_else(|| missing_file(&newest, path, slot, &history.objects))?.blob)?;
+    let version = history.contents.at(&newest.state, path)?.file();
+    let content = text_of(history, path, version.ok_or_else(|| missing_file(&newest, path, &history.contents))?)?;
     let (lines, texts) = (lines_of(history, path, &content)?, split_lines(&content));
     let page = location.page.unwrap_or(1).clamp(1, lines.len().div_ceil(PAGE_LINES).max(1));
     let shown = &lines[(page - 1) * PAGE_LINES..lines.len().min(page * PAGE_LINES)];
     let mut painter = Painter::new(path, Instant::now() + Duration::from_secs(1));
-    let turn_to = |page| Location { page: Some(page), ..location.clone() }.href();
+    let turn_to = |page| Address { page: Some(page), ..location.clone() }.href();
     Ok(html! {
         section.file data-path=(path) {
             table.diff.blame {
@@ -54,8 +53,8 @@ pub fn render(request: &Request, path: &RepoPath) -> Result<Markup> {
     })
 }
 
-fn origin(line: &Line, location: &Location) -> Markup {
-    let turn = Location { turn: line.turn.clone(), session: line.session.clone(), ..location.home() };
+fn origin(line: &Line, location: &Address) -> Markup {
+    let turn = Address { turn: line.turn.clone(), session: line.session.clone(), ..location.home() };
     let subject = line.subject.as_deref().unwrap_or("Someone else, during a call");
     html! {
         @match line.id {
@@ -66,7 +65,7 @@ fn origin(line: &Line, location: &Location) -> Markup {
                     None => span { (subject) },
                 }
             }
-            None if line.origin == "pruned" => span { "Its step was pruned" },
+            None if line.origin == LineOrigin::Pruned => span { "Its step was pruned" },
             None => span { "Older than the timeline" },
         }
     }

@@ -4,14 +4,14 @@ use anyhow::Result;
 use maud::{Markup, html};
 
 use super::{
-    location::{Action, Location, spell},
+    address::{Action, Address, name_of, spell},
     request::Request,
     rows::Table,
     view::{Item, View},
 };
 use crate::{
-    engine::history::{ChangeStatus, Stat},
-    model::{Slot, is_binary},
+    engine::history::Stat,
+    model::{ChangeKind, Content, is_binary},
     platform::base::{error, text},
 };
 
@@ -29,7 +29,7 @@ pub fn render(request: &Request, view: &View) -> Markup {
     if items.is_empty() {
         return html! { @if !view.label.is_empty() && view.location.blame.is_none() { p.aside { "No file changed." } } };
     }
-    let turn_to = |page| Location { page: Some(page), ..view.location.clone() }.href();
+    let turn_to = |page| Address { page: Some(page), ..view.location.clone() }.href();
     let pager = html! { p.pager {
         @if view.items.len() <= PAGE_FILES { @if items.len() < view.unfiltered { (items.len()) " of " }
                 (text::count(view.unfiltered, if items[0].1.caption.is_some() { "change" } else { "file" })) } @else {
@@ -41,7 +41,7 @@ pub fn render(request: &Request, view: &View) -> Markup {
     html! { div.files {
         aside.tree { (pager) (tree(request, &items)) }
         div.sections {
-            @if items.iter().any(|(_, item)| item.change.concurrent) { p.aside { (dot()) " " (CONCURRENT) } }
+            @if items.iter().any(|(_, item)| item.change.is_concurrent()) { p.aside { (dot()) " " (CONCURRENT) } }
             @for (number, item) in &items { (section(request, view, *number, item)) }
             @if view.items.len() > PAGE_FILES { (pager) }
         }
@@ -50,7 +50,7 @@ pub fn render(request: &Request, view: &View) -> Markup {
 
 /// One file's section, or with `start` some of its rows.
 pub fn fragment(request: &Request, view: &View) -> Result<Markup> {
-    let (Location { start, end, .. }, (number, item)) = (&request.location, view.item(&request.location)?);
+    let (Address { start, end, .. }, (number, item)) = (&request.location, view.item(&request.location)?);
     let Some(start) = *start else { return Ok(section(request, view, number, item)) };
     let sides = request.review.sides(&item.change)?;
     Ok(Table::new(request, item, &sides, place(request, view, number, item), view.undoable.is_some()).rows(start, *end))
@@ -72,20 +72,20 @@ pub fn line_counts(stat: Stat) -> Markup {
 }
 
 fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
+    let folder = |item: &Item| item.change.at.parents().next_back();
     let mut sorted = items.to_vec();
-    sorted.sort_by_key(|(_, item)| (item.change.path.parent(), item.change.path.name()));
-    let folder = |item: &Item| item.change.path.parent().to_owned();
+    sorted.sort_by_key(|(_, item)| (folder(item), item.change.at.name()));
     html! { @for in_folder in sorted.chunk_by(|a, b| folder(a.1) == folder(b.1)) {
         @let name = folder(in_folder[0].1);
-        @if !name.is_empty() { p.folder { (text::printable(&name)) "/" } }
+        @if let Some(name) = &name { p.folder { (name) "/" } }
         @for (number, Item { change, .. }) in in_folder {
-            a.nested[!name.is_empty()] href={ "#file-" (number) } title=(text::printable(&change.path)) {
-                span.status.(change.status().name()) { (change.status().name()[..1].to_uppercase()) }
-                span.name { (text::printable(change.path.name())) }
-                @if change.concurrent { (dot()) }
+            a.nested[name.is_some()] href={ "#file-" (number) } title=(text::printable(&change.at)) {
+                span.status.(change.kind().name()) { (change.kind().name()[..1].to_uppercase()) }
+                span.name { (text::printable(change.at.name())) }
+                @if change.is_concurrent() { (dot()) }
                 // The script copies in the counts of a large file when its section arrives.
                 span data-counts-of={ "file-" (number) } {
-                    @if request.review.size(change) <= QUICK_BYTES && change.status() != ChangeStatus::Skipped {
+                    @if request.review.size(change) <= QUICK_BYTES && request.review.why_withheld(change).is_none() {
                         @if let Ok(stat) = request.review.stat(change) { (line_counts(stat)) }
                     }
                 }
@@ -106,26 +106,26 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
     let (stat, body) = body.unwrap_or_else(|error| (None, html! { p.notice { (error::describe(&error)) } }));
     // Time that ran out half way has left it without some of its colours.
     let load = (is_put_off || request.is_out_of_time()).then(|| place.at("/file"));
-    let history = Location { history: Some(spell(&change.path)), before: None, ..view.location.home() };
-    let blame = Location { blame: Some(spell(&change.path)), ..view.location.home() };
-    let undo = Location { former: change.old_path.as_ref().map(|old| spell(old)), ..place.doing(Action::Undo) };
-    html! { section.file id={ "file-" (number) } data-load=[load] data-path=(change.path) {
+    let history = Address { history: Some(spell(&change.at)), before: None, ..view.location.home() };
+    let blame = Address { blame: Some(spell(&change.at)), ..view.location.home() };
+    let undo = Address { former: change.from.as_ref().map(spell), ..place.doing(Action::Undo) };
+    html! { section.file id={ "file-" (number) } data-load=[load] data-path=(change.at) {
         h2 {
             span.path {
-                @if let Some(old) = &change.old_path { (text::printable(old)) " → " }
-                (text::printable(&change.path))
+                @if let Some(old) = &change.from { (text::printable(old)) " → " }
+                (text::printable(&change.at))
             }
-            @if change.concurrent { (dot()) }
-            @if change.status() != ChangeStatus::Modified { span.badge.(change.status().name()) { (change.status().name()) } }
+            @if change.is_concurrent() { (dot()) }
+            @if change.kind() != ChangeKind::Modified { span.badge.(change.kind().name()) { (change.kind().name()) } }
             @if let Some(remark) = change.remark() { span.badge { (remark) } }
-            @if change.shared { span.badge.shared title=(SHARED) { "shared" } }
+            @if change.is_shared() { span.badge.shared title=(SHARED) { "shared" } }
                 @if item.is_excerpt { span.badge { "excerpt" } }
             @if let Some(stat) = stat { (line_counts(stat)) }
             span.links {
                     @if let Some((caption, target)) = &item.caption { a href=(target.href()) { (caption) } } @else {
                         a href=(history.href()) { "History" }
                         @if change.after.file().is_some() { a href=(blame.href()) { "Blame" } }
-                        @if view.undoable.is_some() && !change.concurrent { button data-preview=(undo.at("/preview")) { "Undo file…" } }
+                        @if view.undoable.is_some() && !change.is_concurrent() { button data-preview=(undo.at("/preview")) { "Undo file…" } }
                         label {
                             input.seen type="checkbox" checked[request.seen.has_change(change)]
                                 data-see=(place.doing(Action::See).at("/mark")) data-unsee=(place.doing(Action::Unsee).at("/mark"));
@@ -138,16 +138,16 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
     } }
 }
 
-fn body(request: &Request, view: &View, item: &Item, place: &Location) -> Result<(Option<Stat>, Markup)> {
+fn body(request: &Request, view: &View, item: &Item, place: &Address) -> Result<(Option<Stat>, Markup)> {
     let change = &item.change;
-    if change.status() == ChangeStatus::Skipped {
-        return Ok((None, html! { p.aside { "No snapshot holds this file's content." } }));
+    if let Some(why) = request.review.why_withheld(change) {
+        return Ok((None, html! { p.aside { "Its content is not shown: " (why) "." } }));
     }
     let sides = request.review.sides(change)?;
-    let side = |name: &str, slot: Slot, content: &[u8]| {
-        html! { @if let Some(version) = slot.file() { figure.(name) {
+    let side = |name: &str, side: &Content, content: &[u8]| {
+        html! { @if let Some(version) = side.file() { figure.(name) {
             @if image_type(content).is_some() {
-                img src=(Location { blob: Some(version.blob.to_string()), ..place.home() }.at("/image")) alt=(name);
+                img src=(Address { blob: Some(name_of(version)), ..place.clone() }.at("/image")) alt=(name);
             }
             figcaption { (name) ": " @if image_type(content).is_none() { "binary, " } (text::size(content.len() as u64)) }
         } } }
@@ -157,18 +157,18 @@ fn body(request: &Request, view: &View, item: &Item, place: &Location) -> Result
             html! { p.aside { @if after.is_empty() { "The file is empty." } @else { "The content is the same." } } }
         }
         [before, after] if is_binary(before) || is_binary(after) => {
-            html! { div.pictures { (side("before", change.before, before)) (side("after", change.after, after)) } }
+            html! { div.pictures { (side("before", &change.before, before)) (side("after", &change.after, after)) } }
         }
         _ => Table::new(request, item, &sides, place.clone(), view.undoable.is_some()).whole(),
     };
     Ok((Some(request.review.stat(change)?), body))
 }
 
-fn place(request: &Request, view: &View, number: usize, item: &Item) -> Location {
-    Location {
+fn place(request: &Request, view: &View, number: usize, item: &Item) -> Address {
+    Address {
         upto: Some(request.upto()),
         item: Some(number),
-        path: Some(spell(&item.change.path)),
+        path: Some(spell(&item.change.at)),
         ..view.location.clone()
     }
 }

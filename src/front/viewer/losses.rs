@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::{
-    location::{Action, Location},
+    address::{Action, Address},
     request::Request,
 };
 use crate::{
-    engine::loss::{Item, Loss, Unsaved},
+    engine::loss::{Loss, LostItem},
     model::{Oid, Snapshot},
     platform::base::text,
 };
@@ -19,7 +19,7 @@ pub fn banner(request: &Request) -> Markup {
     html! {
         aside #losses role="alert" hidden[losses.is_empty()] {
             @if let Some(newest) = losses.first() {
-                b { "Lost: " (text::first_and_more(newest.items().iter().map(|item| &item.path)).unwrap_or_default()) }
+                b { "Lost: " (text::first_and_more(newest.listed().iter().map(|item| &item.at)).unwrap_or_default()) }
                 span.cause { @if let Some(call) = &newest.call { (call) ", " } (text::age(newest.time)) }
                 @if let Some(id) = newest.id { a href=(request.location.of_step(id.short()).href()) { "What went" } }
                 @for (number, id) in losses.iter().skip(1).filter_map(|loss| loss.id).take(5).enumerate() {
@@ -37,8 +37,8 @@ pub fn of_step<'a>(request: &'a Request, step: &Snapshot) -> Option<&'a Loss> {
 }
 
 pub fn report(request: &Request, loss: &Loss) -> Markup {
-    let (unsaved, saved): (Vec<_>, Vec<_>) = loss.items().into_iter().partition(|item| item.holder.is_none());
-    let list = |heading: &str, items: &[Item]| {
+    let (unsaved, saved): (Vec<_>, Vec<_>) = loss.listed().into_iter().partition(|item| !item.has_copy());
+    let list = |heading: &str, items: &[&LostItem]| {
         html! {
             @if !items.is_empty() {
                 h3 { (heading) }
@@ -46,8 +46,8 @@ pub fn report(request: &Request, loss: &Loss) -> Markup {
                     @for item in items.iter().take(MAX_ITEMS) {
                         li {
                             span.badge.deleted { (item.how) }
-                            code { (item.path) }
-                            @if let Some(why) = item.unsaved.map(Unsaved::explanation).or(item.remark.as_deref()) { (why) }
+                            code { (item.at) }
+                            @if let Some(why) = item.remark() { (why) }
                         }
                     }
                     @if items.len() > MAX_ITEMS { li { "and " (items.len() - MAX_ITEMS) " more" } }
@@ -67,7 +67,7 @@ pub fn report(request: &Request, loss: &Loss) -> Markup {
 fn recovery(request: &Request, loss: &Loss) -> Markup {
     let id = loss.id.map(Oid::short);
     let command = format!("{} recover {}", text::command_in(request.root()), id.as_deref().unwrap_or_default());
-    let preview = Location { step: id, ..request.location.home() }.doing(Action::Recover).at("/preview");
+    let preview = Address { step: id, ..request.location.home() }.doing(Action::Recover).at("/preview");
     html! {
         @if !loss.has_copies() || request.is_fetched() {}
         @else if request.can_act() { button.primary data-preview=(preview) { "Recover…" } }

@@ -3,9 +3,9 @@
 //! This file decides who may ask. Only `actions` writes to a project, and only if the user has allowed that.
 
 mod actions;
+mod address;
 mod blame;
 mod files;
-mod location;
 mod losses;
 mod page;
 mod paint;
@@ -30,7 +30,7 @@ use axum::{
 };
 
 use self::{
-    location::Location,
+    address::Address,
     request::{Site, Transcripts},
     routes::Reply,
 };
@@ -95,14 +95,14 @@ async fn answer(State(site): State<Arc<Site>>, method: Method, uri: Uri, headers
     (reply.status, HEADERS, [(header::CONTENT_TYPE, reply.media_type)], reply.body).into_response()
 }
 
-fn admit(site: &Site, method: &Method, uri: &Uri, headers: &HeaderMap) -> Result<Location, Reply> {
+fn admit(site: &Site, method: &Method, uri: &Uri, headers: &HeaderMap) -> Result<Address, Reply> {
     // Any other name may be a web page's own, pointed at this machine. Any port is fine, for tunnels.
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
     if !["127.0.0.1", "localhost", "[::1]"].contains(&name) {
         return Err(Reply::text(StatusCode::FORBIDDEN, "The viewer answers only as 127.0.0.1 or localhost."));
     }
-    let Query(location) = Query::<Location>::try_from_uri(uri)
+    let Query(location) = Query::<Address>::try_from_uri(uri)
         .map_err(|error| Reply::text(StatusCode::BAD_REQUEST, &error.body_text()))?;
     // Hashes compare in constant time.
     if blake3::hash(location.token.as_bytes()) != blake3::hash(site.token.as_bytes()) {

@@ -4,19 +4,18 @@ use anyhow::Result;
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
-    blame, files,
-    location::{Action, Context, Layout, Location, Spaces, unspell},
-    losses,
+    address::{Action, Address, Context, Layout, Spaces, unspell},
+    blame, files, losses,
     request::Request,
     sidebar,
     view::View,
 };
 use crate::{
     platform::base::{error, text},
-    service::ops::{projects, show::rescued_changes},
+    service::ops::projects,
 };
 
-const MAX_RESCUED: usize = 100;
+const MAX_DROPPED: usize = 100;
 const KEYS: [(&str, &str); 7] = [
     ("j k", "next and previous entry"),
     ("n p", "next and previous file"),
@@ -29,7 +28,7 @@ const KEYS: [(&str, &str); 7] = [
 
 pub fn render(request: &Request, view: &Result<View>) -> Result<Markup> {
     let location = &request.location;
-    let asset = |route| Location { token: location.token.clone(), ..Location::default() }.at(route);
+    let asset = |route| Address { token: location.token.clone(), ..Address::default() }.at(route);
     let sidebar = sidebar::render(request, view.as_ref().ok().map(|view| &view.location))?;
     let main = match view {
         Ok(view) if let Some(path) = &view.location.blame => {
@@ -56,7 +55,7 @@ pub fn render(request: &Request, view: &Result<View>) -> Result<Markup> {
                 data-timeline=[request.history().timeline.as_ref().map(|timeline| timeline.id)] {
                 (top_bar(request)) (sidebar) main tabindex="-1" { (main) }
                 (losses::banner(request))
-                a #news href=(Location { q: None, before: None, ..location.home() }.href()) hidden {}
+                a #news href=(Address { q: None, before: None, ..location.home() }.href()) hidden {}
                 output #copied {}
                 dialog #dialog {}
             }
@@ -66,7 +65,7 @@ pub fn render(request: &Request, view: &Result<View>) -> Result<Markup> {
 
 fn top_bar(request: &Request) -> Markup {
     let location = &request.location;
-    let start = Location { q: None, before: None, ..location.home() };
+    let start = Address { q: None, before: None, ..location.home() };
     let kept = html! {
         input type="hidden" name="token" value=(location.token);
         @if let Some(id) = &location.timeline { input type="hidden" name="timeline" value=(id); }
@@ -101,10 +100,10 @@ fn top_bar(request: &Request) -> Markup {
     } }
 }
 
-fn projects(request: &Request, start: &Location) -> Markup {
+fn projects(request: &Request, start: &Address) -> Markup {
     html! {
         @for (id, about) in projects::directories(&request.site.project.dirs) {
-        a href=(Location { timeline: Some(id), ..start.clone() }.href()) {
+        a href=(Address { timeline: Some(id), ..start.clone() }.href()) {
             (text::path(&about.project)) " "
             @if about.fetched.is_some() { span.badge { "from " (text::printable(&about.host)) } }
             @else if !about.exists() { span.badge.loss { "deleted" } }
@@ -114,16 +113,13 @@ fn projects(request: &Request, start: &Location) -> Markup {
 
 fn heading(request: &Request, view: &View) -> Markup {
     let at = &view.location;
-    let pinned = Location { upto: Some(request.upto()), ..at.clone() };
+    let pinned = Address { upto: Some(request.upto()), ..at.clone() };
     let step = view.steps.first().filter(|_| at.step.is_some());
     let is_seen = view.steps.first().is_some_and(|newest| request.seen.has_step(newest));
-    let rescued = view
-        .steps
-        .iter()
-        .take(MAX_RESCUED)
-        .flat_map(|step| rescued_changes(request.history(), step).unwrap_or_default());
-    let rescued: Vec<_> = rescued.take(MAX_RESCUED).collect();
-    let choice = |name: &str, target: Location| {
+    let in_git =
+        view.steps.iter().take(MAX_DROPPED).flat_map(|step| request.history().dropped_by(step).unwrap_or_default());
+    let dropped: Vec<_> = in_git.take(MAX_DROPPED).collect();
+    let choice = |name: &str, target: Address| {
         html! { a id=(name.to_lowercase()) href=(target.href()) aria-current=[(target == *at).then_some("true")] { (name) } }
     };
     html! {
@@ -149,26 +145,26 @@ fn heading(request: &Request, view: &View) -> Markup {
             @if !view.items.is_empty() {
                 span.switches {
                     span.switch.layout {
-                        (choice("Split", Location { layout: None, ..at.clone() }))
-                        (choice("Unified", Location { layout: Some(Layout::Unified), ..at.clone() }))
+                        (choice("Split", Address { layout: None, ..at.clone() }))
+                        (choice("Unified", Address { layout: Some(Layout::Unified), ..at.clone() }))
                     }
                     span.switch {
-                        (choice("Compact", Location { context: None, ..at.clone() }))
-                        (choice("Full", Location { context: Some(Context::Full), ..at.clone() }))
+                        (choice("Compact", Address { context: None, ..at.clone() }))
+                        (choice("Full", Address { context: Some(Context::Full), ..at.clone() }))
                     }
                     span.switch {
                         a #spaces aria-current=[at.spaces.map(|_| "true")]
-                            href=(Location { spaces: at.spaces.xor(Some(Spaces::Ignore)), ..at.clone() }.href()) { "Hide whitespace" }
+                            href=(Address { spaces: at.spaces.xor(Some(Spaces::Ignore)), ..at.clone() }.href()) { "Hide whitespace" }
                     }
                 }
             }
         }
-        @if !rescued.is_empty() {
+        @if !dropped.is_empty() {
             details.rescued open[step.is_none_or(|step| losses::of_step(request, step).is_none())] {
-                summary { "Beyond what snapshots hold" }
+                summary { "Dropped from git" }
                 ul.names {
-                    @for it in &rescued {
-                        li { span.badge.(it.status) { (it.status) } code { (it.path) } (it.saved.map_or("", |saved| if saved { "saved" } else { "no copy" })) }
+                    @for item in &dropped {
+                        li { span.badge.deleted { @if item.is_staged() { "unstaged" } @else { "dropped" } } code { (item.location()) } }
                     }
                 }
             }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use similar::{Algorithm, DiffTag};
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use crate::{model::RepoPath, platform::base::text};
+use crate::{model::Location, platform::base::text};
 
 /// A minified file's one line is cut here.
 pub const MAX_LINE_BYTES: usize = 4000;
@@ -48,7 +48,7 @@ pub struct Painter {
 }
 
 impl Painter {
-    pub fn new(path: &RepoPath, deadline: Instant) -> Self {
+    pub fn new(path: &Location, deadline: Instant) -> Self {
         let name = path.name().to_str_lossy();
         // Some files are known by their whole name or by its start, as `Dockerfile.dev` is.
         let extension = match name.rsplit('.').next().unwrap_or_default() {

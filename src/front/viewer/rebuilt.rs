@@ -8,11 +8,10 @@ use jiff::Timestamp;
 use super::request::Request;
 use crate::{
     agents::profiles::transcript::{self, EditCall, FileEdit, Transcript, Turn},
-    engine::history::Change,
-    model::{RepoPath, RepoPathBuf},
+    model::{Change, Location, RepoPath},
     platform::{
         base::{paths, text},
-        sys::{bytes, stamp::Stamp},
+        sys::stamp::Stamp,
     },
     storage::git::Repository,
 };
@@ -76,7 +75,7 @@ impl Rebuilt {
 fn without_other_worktrees(mut transcript: Transcript, root: &Path) -> Transcript {
     let is_worktree = |dir: &RepoPath| {
         dir.parent() == RepoPath::new(".claude/worktrees")
-            || Repository::at(&dir.on_disk(root)).is_some_and(|it| it.is_linked_worktree())
+            || Repository::at(&dir.as_listed_in(root)).is_some_and(|it| it.is_linked_worktree())
     };
     let is_elsewhere =
         |file: &FileEdit| RepoPath::within(root, &file.path).is_some_and(|path| path.parents().any(is_worktree));
@@ -104,9 +103,9 @@ pub fn change_of(edit: &FileEdit, request: &Request) -> Result<Change> {
         Some(new_path) => (shown_path(new_path, request.root()), Some(path)),
         None => (path, None),
     };
-    Ok(Change { path, old_path, before, after, concurrent: false, shared: false })
+    Ok(Change { from: old_path, ..Change::new(path, before, after) })
 }
 
-fn shown_path(path: &Path, root: &Path) -> RepoPathBuf {
-    RepoPath::within(root, &paths::normalized(path)).unwrap_or(RepoPath::new(bytes::of_path(path))).to_owned()
+fn shown_path(path: &Path, root: &Path) -> Location {
+    Location::of(root, &paths::normalized(path))
 }

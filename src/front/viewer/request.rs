@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::location::Location;
+use super::address::Address;
 use crate::{
     agents::profiles::transcript::Transcript,
     engine::{history::History, loss::Loss},
@@ -27,7 +27,7 @@ const FRAGMENT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Request<'a> {
     pub site: &'a Site,
-    pub location: Location,
+    pub location: Address,
     pub review: Review,
     pub about: Option<About>,
     pub seen: Seen,
@@ -38,7 +38,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(site: &'a Site, location: Location, is_hurried: bool) -> Result<Self> {
+    pub fn new(site: &'a Site, location: Address, is_hurried: bool) -> Result<Self> {
         let deadline = Instant::now() + if is_hurried { PAGE_TIME } else { FRAGMENT_TIME };
         let review = match (location.timeline, &site.timeline) {
             (None, Some(timeline)) => Review::of(timeline)?,

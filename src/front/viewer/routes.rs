@@ -5,9 +5,10 @@ use axum::http::StatusCode;
 use maud::Markup;
 
 use super::{
-    actions, files,
-    location::Location,
-    page,
+    actions,
+    address::Address,
+    address::name_of,
+    files, page,
     request::{Request, Site},
     sidebar,
     view::View,
@@ -25,7 +26,7 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
-pub fn answer(site: &Site, route: &str, location: Location) -> Reply {
+pub fn answer(site: &Site, route: &str, location: Address) -> Reply {
     let _one_at_a_time = WRITING.contains(&route).then(|| site.turn_to_write.lock());
     let render = match route {
         "/review.js" => return Reply::of("text/javascript; charset=utf-8", include_str!("review.js")),
@@ -57,7 +58,10 @@ fn whole_page(request: &Request) -> Result<Reply> {
 }
 
 fn image(request: &Request) -> Result<Reply> {
-    let content = request.review.content(request.location.blob.as_deref().unwrap_or_default().parse()?)?;
+    let view = View::of(request)?;
+    let change = &view.item(&request.location)?.1.change;
+    let [before, after] = request.review.sides(change)?;
+    let content = if change.after.file().map(name_of) == request.location.blob { after } else { before };
     let media_type = files::image_type(&content).ok_or_else(|| anyhow::anyhow!("that is no picture"))?;
     Ok(Reply::of(media_type, content))
 }

@@ -7,15 +7,12 @@ use maud::{Markup, html};
 use similar::{DiffOp, DiffTag};
 
 use super::{
-    location::{Action, Location},
+    address::{Action, Address, name_of},
     paint::{self, Painter},
     request::Request,
     view::Item,
 };
-use crate::{
-    engine::history::Change,
-    model::{Oid, diff_lines},
-};
+use crate::model::{Version, diff_lines};
 
 const CONTEXT_ROWS: usize = 3;
 /// A fold takes a row itself, so it is not worth making for fewer.
@@ -38,13 +35,13 @@ pub struct Table<'a> {
     painters: [Painter; 2],
     has_numbers: bool,
     /// Where more of its rows can be had.
-    place: Location,
+    place: Address,
     /// The new side's id, if its hunks can be undone one by one.
-    undoable: Option<Oid>,
+    undoable: Option<Version>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(request: &Request, item: &Item, sides: &'a [Vec<u8>; 2], place: Location, can_undo: bool) -> Self {
+    pub fn new(request: &Request, item: &Item, sides: &'a [Vec<u8>; 2], place: Address, can_undo: bool) -> Self {
         let lines = sides.each_ref().map(|content| content.lines_with_terminator().collect::<Vec<_>>());
         let squeezed = |side: usize| {
             Vec::from_iter(lines[side].iter().map(|line| line.fields().flatten().copied().collect::<Vec<_>>()))
@@ -63,11 +60,10 @@ impl<'a> Table<'a> {
             new_lines += new.len();
             rows.extend((0..count).map(|_| Row { lines: [old.next(), new.next()], is_changed, hunk: hunk.take() }));
         }
-        let Change { before, after, concurrent, old_path, .. } = &item.change;
-        let has_hunks =
-            can_undo && !concurrent && old_path.is_none() && place.spaces.is_none() && before.file().is_some();
-        let undoable = after.file().filter(|_| has_hunks).map(|version| version.blob);
-        let painters = [(); 2].map(|()| Painter::new(&item.change.path, request.deadline));
+        let change = &item.change;
+        let is_edit = !change.is_concurrent() && change.from.is_none() && change.before.file().is_some();
+        let undoable = change.after.file().filter(|_| can_undo && is_edit && place.spaces.is_none());
+        let painters = [(); 2].map(|()| Painter::new(&item.change.at, request.deadline));
         Self { rows, lines, painters, has_numbers: !item.is_excerpt, place, undoable }
     }
 
@@ -110,7 +106,7 @@ impl<'a> Table<'a> {
         html! {
             @for part in parts { (part) }
             @if position < last {
-                tr.fold data-load=(Location { start: Some(position), end, ..self.place.clone() }.at("/file")) {
+                tr.fold data-load=(Address { start: Some(position), end, ..self.place.clone() }.at("/file")) {
                     td colspan=(self.columns()) { "Loading…" }
                 }
             }
@@ -127,7 +123,7 @@ impl<'a> Table<'a> {
     }
 
     fn fold(&self, hidden: Range<usize>) -> Markup {
-        let source = Location { start: Some(hidden.start), end: Some(hidden.end), ..self.place.clone() };
+        let source = Address { start: Some(hidden.start), end: Some(hidden.end), ..self.place.clone() };
         html! { tr.fold { td colspan=(self.columns()) {
             button data-expand=(source.at("/file")) { "Show " (hidden.len()) " unchanged lines" }
         } } }
@@ -146,8 +142,8 @@ impl<'a> Table<'a> {
         let line_of = |row: &Row, side: usize| row.lines[side].filter(|_| self.has_numbers).map(|line| line + 1);
         let undo = |row: &Row| {
             let hunk =
-                |blob: Oid| Location { hunk: row.hunk, blob: Some(blob.to_string()), ..self.place.doing(Action::Undo) };
-            html! { @if let Some(blob) = row.hunk.and(self.undoable) { button.hunk data-preview=(hunk(blob).at("/preview")) aria-label="Undo this hunk" {} } }
+                |version| Address { hunk: row.hunk, blob: Some(name_of(version)), ..self.place.doing(Action::Undo) };
+            html! { @if let Some(version) = row.hunk.and(self.undoable) { button.hunk data-preview=(hunk(version).at("/preview")) aria-label="Undo this hunk" {} } }
         };
         let first_side = |row: &Row| usize::from(row.lines[0].is_none());
         html! {

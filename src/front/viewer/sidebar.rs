@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{
+    address::{Address, PAGE_ROWS},
     files::line_counts,
-    location::{Location, PAGE_ROWS},
     rebuilt::{self, Rebuilt},
     request::Request,
 };
 use crate::{
     agents::profiles::transcript::{Transcript, Turn},
     engine::history::{Pickaxe, Row},
-    model::{Kind, RepoPathBuf, Selection, SessionId, Snapshot},
+    model::{Kind, Location, Selection, SessionId, Snapshot},
     platform::base::text,
     service::ops::{Counter, Step},
 };
@@ -31,11 +31,11 @@ enum Block<'a> {
 struct Sidebar<'a> {
     request: &'a Request<'a>,
     counter: Counter<'a>,
-    shown: &'a Location,
+    shown: &'a Address,
 }
 
 /// `shown` is what the right side has, if the request's own location does not say.
-pub fn render(request: &Request, shown: Option<&Location>) -> Result<Markup> {
+pub fn render(request: &Request, shown: Option<&Address>) -> Result<Markup> {
     let (location, history) = (&request.location, request.history());
     let (filter, shown) = (location.filter(), shown.unwrap_or(location));
     let is_wanted = |row: &Row| filter.as_ref().is_none_or(|text| mentions(request, row.snapshot, text));
@@ -71,7 +71,7 @@ pub fn render(request: &Request, shown: Option<&Location>) -> Result<Markup> {
                 }
             }
             @if let Some(earliest) = earliest {
-                a.more href=(Location { before: Some(earliest.sequence), ..shown.clone() }.href()) { "Earlier" }
+                a.more href=(Address { before: Some(earliest.sequence), ..shown.clone() }.href()) { "Earlier" }
             }
             @for block in &blocks {
                 @if let Some(now) = block.session().filter(|now| session.replace(*now) != Some(*now)) {
@@ -81,7 +81,7 @@ pub fn render(request: &Request, shown: Option<&Location>) -> Result<Markup> {
             }
             @if blocks.is_empty() { p.aside { @if filter.is_some() { "Nothing matches." } @else { "Nothing yet." } } }
             @if location.before.is_some() {
-                a.more href=(Location { before: None, ..shown.clone() }.href()) { "Back to the newest" }
+                a.more href=(Address { before: None, ..shown.clone() }.href()) { "Back to the newest" }
             }
         }
     })
@@ -95,12 +95,16 @@ pub fn figures_of_step(request: &Request) -> Result<Markup> {
 }
 
 fn mentions(request: &Request, step: &Snapshot, text: &str) -> bool {
-    let has_text = |path: &RepoPathBuf| path.to_lowercase().contains_str(text);
+    let has_text = |at: &Location| at.as_bytes().to_lowercase().contains_str(text);
     let in_paths = || request.review.changed_paths(step).iter().flatten().any(has_text);
     [Some(step.subject.as_str()), step.prompt()].into_iter().flatten().any(|words| words.to_lowercase().contains(text))
         || (step.kind() != Kind::Baseline
             && (in_paths()
-                || Pickaxe::Text(text.to_owned()).is_in(step, &Selection::default(), &request.history().objects)))
+                || request.history().has_listed_changes(
+                    step,
+                    &Selection::default(),
+                    Some(&Pickaxe::Text(text.to_owned())),
+                )))
 }
 
 /// Puts `rows`, which come newest first, in the order that they happened, each turn's together.
@@ -143,7 +147,7 @@ impl<'a> Block<'a> {
 impl Sidebar<'_> {
     fn session_heading(&self, (agent, id): (&str, &str), has_snapshots: bool) -> Markup {
         let name = html! { b { (text::printable(agent)) } " session " code { (text::printable(text::short_id(id))) } };
-        let target = Location { session: Some(SessionId(id.to_owned())), ..self.shown.home() };
+        let target = Address { session: Some(SessionId(id.to_owned())), ..self.shown.home() };
         html! { h2 { @if has_snapshots { (self.link("session", &target, &name)) } @else { span.session { (name) } } } }
     }
 
@@ -163,11 +167,11 @@ impl Sidebar<'_> {
                 } }
             }
             Block::Rebuilt(_, turn) => {
-                let whole = Location { rebuilt: Some(turn.id.clone()), ..home };
+                let whole = Address { rebuilt: Some(turn.id.clone()), ..home };
                 html! { section.turn {
                     (self.link("prompt", &whole, &html! { (prompt(turn.prompt.as_deref())) " " span.badge.reconstructed { "reconstructed" } }))
                     @for (number, call) in turn.calls.iter().enumerate() {
-                        (self.link("entry", &Location { call: Some(number), ..whole.clone() }, &html! {
+                        (self.link("entry", &Address { call: Some(number), ..whole.clone() }, &html! {
                             span.subject { (rebuilt::subject_of(call, self.request.root())) }
                             span.meta { @if let Some(time) = call.time { (clock(time)) } }
                         }))
@@ -211,7 +215,7 @@ impl Sidebar<'_> {
         } }
     }
 
-    fn link(&self, class: &str, target: &Location, content: &Markup) -> Markup {
+    fn link(&self, class: &str, target: &Address, content: &Markup) -> Markup {
         html! { a class=(class) href=(target.href()) aria-current=[self.shown.has_subject_of(target).then_some("page")] { (content) } }
     }
 }

@@ -4,13 +4,13 @@ use anyhow::{Result, anyhow};
 use bstr::ByteSlice;
 
 use super::{
-    location::{Location, PAGE_ROWS, spell, unspell},
+    address::{Address, PAGE_ROWS, spell, unspell},
     rebuilt::{self, Rebuilt},
     request::Request,
 };
 use crate::{
-    engine::history::{Change, Pickaxe, Stat, StepSet},
-    model::{Kind, RepoPath, Selection, SessionId, Snapshot, TurnId},
+    engine::history::{Pickaxe, Stat, StepSet},
+    model::{Change, Kind, Location, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, text},
     service::ops::Comparison,
 };
@@ -26,7 +26,7 @@ const HISTORY_PAGE: usize = 30;
 #[derive(Default)]
 pub struct View {
     /// Where it stays, even if the request only asked for the newest.
-    pub location: Location,
+    pub location: Address,
     /// What kind of thing it is, in a word or two.
     pub label: String,
     pub title: String,
@@ -34,7 +34,7 @@ pub struct View {
     pub notice: Option<&'static str>,
     /// Each with what it does.
     pub commands: Vec<(String, String)>,
-    pub links: Vec<(&'static str, Location)>,
+    pub links: Vec<(&'static str, Address)>,
     pub items: Vec<Item>,
     /// How many items there are without the filter.
     pub unfiltered: usize,
@@ -47,7 +47,7 @@ pub struct View {
 pub struct Fact {
     pub name: &'static str,
     pub value: String,
-    pub link: Option<Location>,
+    pub link: Option<Address>,
 }
 
 pub struct Item {
@@ -55,7 +55,7 @@ pub struct Item {
     /// Its sides are only parts of the file, so line numbers would mislead.
     pub is_excerpt: bool,
     /// The step that made it, in a view of several.
-    pub caption: Option<(String, Location)>,
+    pub caption: Option<(String, Address)>,
 }
 
 impl View {
@@ -63,9 +63,10 @@ impl View {
         let mut view = Self::unfiltered(request, &request.location)?;
         view.unfiltered = view.items.len();
         if let Some(text) = request.location.filter() {
-            let (pickaxe, objects) = (Pickaxe::Text(text.clone()), &request.history().objects);
+            let (pickaxe, contents) = (Pickaxe::Text(text.clone()), &request.history().contents);
             let has_text = |Item { change, .. }: &Item| {
-                change.path.to_lowercase().contains_str(&text) || pickaxe.matches(change, objects).unwrap_or(false)
+                change.at.as_bytes().to_lowercase().contains_str(&text)
+                    || pickaxe.matches(change, contents).unwrap_or(false)
             };
             if view.items.iter().any(has_text) {
                 view.items.retain(has_text);
@@ -75,29 +76,28 @@ impl View {
     }
 
     /// The item that `location` names, with its position.
-    pub fn item(&self, location: &Location) -> Result<(usize, &Item)> {
-        let mut named =
-            self.items.iter().enumerate().filter(|(_, item)| Some(spell(&item.change.path)) == location.path);
+    pub fn item(&self, location: &Address) -> Result<(usize, &Item)> {
+        let mut named = self.items.iter().enumerate().filter(|(_, item)| Some(spell(&item.change.at)) == location.path);
         let found = named.clone().find(|(number, _)| Some(*number) == location.item).or_else(|| named.next());
         found.ok_or_else(|| anyhow!("that file is no longer part of this view"))
     }
 
-    fn unfiltered(request: &Request, location: &Location) -> Result<Self> {
+    fn unfiltered(request: &Request, location: &Address) -> Result<Self> {
         let view = match location {
-            Location { step: Some(id), .. } => Self::step(request, &request.history().resolve(id)?),
-            Location { turn: Some(id), session, .. } => Self::turn(request, id, session.as_ref()),
-            Location { unseen: Some(true), .. } => Self::unseen(request),
-            Location { blame: Some(path), .. } => Ok(Self::blame(request, path)),
-            Location { session: Some(id), .. } => Self::session(request, id),
-            Location { from: Some(from), to, .. } => Self::comparison(request, from, to.as_deref()),
-            Location { history: Some(path), .. } => Self::file_history(request, &unspell(path)),
-            Location { rebuilt: Some(id), call, .. } => Self::rebuilt(request, id, *call),
+            Address { step: Some(id), .. } => Self::step(request, &request.history().resolve(id)?),
+            Address { turn: Some(id), session, .. } => Self::turn(request, id, session.as_ref()),
+            Address { unseen: Some(true), .. } => Self::unseen(request),
+            Address { blame: Some(path), .. } => Ok(Self::blame(request, path)),
+            Address { session: Some(id), .. } => Self::session(request, id),
+            Address { from: Some(from), to, .. } => Self::comparison(request, from, to.as_deref()),
+            Address { history: Some(path), .. } => Self::file_history(request, &unspell(path)),
+            Address { rebuilt: Some(id), call, .. } => Self::rebuilt(request, id, *call),
             _ => return newest(request).map_or_else(|| Ok(Self::empty(location)), |at| Self::unfiltered(request, &at)),
         };
         Ok(Self { location: location.whole(), ..view? })
     }
 
-    fn empty(location: &Location) -> Self {
+    fn empty(location: &Address) -> Self {
         Self {
             location: location.clone(),
             title: "No snapshots yet".to_owned(),
@@ -115,12 +115,12 @@ impl View {
             notice: step.is_approximate().then_some(
                 "Approximate: the start or the end of this call was not seen, so it may hold changes that others made.",
             ),
-            links: vec![("Compare with latest", Location { from: Some(id.clone()), ..home.clone() })],
+            links: vec![("Compare with latest", Address { from: Some(id.clone()), ..home.clone() })],
             items: changes.into_iter().map(Item::of).collect(),
             steps: vec![step.clone()],
             ..Self::default()
         };
-        view.items.sort_by_key(|item| item.change.concurrent);
+        view.items.sort_by_key(|item| item.change.is_concurrent());
         view.add("Snapshot", Some(&id), None);
         view.add("Time", Some(text::local_time(step.time, "%Y-%m-%d %H:%M:%S")), None);
         view.add("Branch", step.branch(), None);
@@ -184,7 +184,7 @@ impl View {
     }
 
     fn blame(request: &Request, path: &str) -> Self {
-        let links = vec![("History", Location { history: Some(path.to_owned()), ..request.location.home() })];
+        let links = vec![("History", Address { history: Some(path.to_owned()), ..request.location.home() })];
         Self { label: "blame".to_owned(), title: unspell(path).to_string(), links, ..Self::default() }
     }
 
@@ -212,21 +212,21 @@ impl View {
         let (from, to) = (request.history().resolve(from.trim())?, request.history().resolve(to)?);
 
         let title = format!("{} → {}", from.id.short(), to.id.short());
-        let mut view = Self::comparing(request, "comparison", title, Comparison::States(from.state, to.state))?;
+        let mut view = Self::comparing(request, "comparison", title, Comparison::States(&from.state, &to.state))?;
         for (name, step) in [("From", from), ("To", to)] {
             view.add(name, Some(&step.subject), Some(request.location.of_step(step.id.short())));
         }
         Ok(view)
     }
 
-    fn file_history(request: &Request, path: &RepoPath) -> Result<Self> {
+    fn file_history(request: &Request, path: &Location) -> Result<Self> {
         let (location, history) = (&request.location, request.history());
         let mut view = Self { label: "file history".to_owned(), title: text::printable(path), ..Self::default() };
         let only = Selection::only(path);
-        let steps = history.rows(false).map(|row| row.snapshot);
+        let steps = history.rows_changing(only.clone(), false).map(|(row, _)| row.snapshot);
         for step in steps.filter(|step| location.before.is_none_or(|before| step.sequence < before)) {
             if view.items.len() >= HISTORY_PAGE {
-                view.links.push(("Earlier changes", Location { before: Some(step.sequence + 1), ..location.clone() }));
+                view.links.push(("Earlier changes", Address { before: Some(step.sequence + 1), ..location.clone() }));
                 break;
             }
             let caption =
@@ -242,7 +242,7 @@ impl View {
         let found = all.turns().find(|(_, turn)| turn.id == id);
         let (transcript, turn) =
             found.ok_or_else(|| problem("no transcript has that turn", "choose one on the left"))?;
-        let whole = Location { rebuilt: Some(id.to_owned()), ..request.location.home() };
+        let whole = Address { rebuilt: Some(id.to_owned()), ..request.location.home() };
         let mut view = Self {
             label: "reconstructed".to_owned(),
             title: turn.prompt.clone().unwrap_or_else(|| "(no prompt recorded)".to_owned()),
@@ -258,7 +258,7 @@ impl View {
         for (number, call) in
             turn.calls.iter().enumerate().filter(|(number, _)| only.is_none_or(|only| only == *number))
         {
-            let caption = (rebuilt::subject_of(call, request.root()), Location { call: Some(number), ..whole.clone() });
+            let caption = (rebuilt::subject_of(call, request.root()), Address { call: Some(number), ..whole.clone() });
             for edit in &call.files {
                 let change = rebuilt::change_of(edit, request)?;
                 view.items.push(Item { change, is_excerpt: edit.is_excerpt, caption: Some(caption.clone()) });
@@ -272,18 +272,18 @@ impl View {
         Ok(Self { label: label.to_owned(), title, items, ..Self::default() })
     }
 
-    fn add(&mut self, name: &'static str, value: Option<impl AsRef<[u8]>>, link: Option<Location>) {
+    fn add(&mut self, name: &'static str, value: Option<impl AsRef<[u8]>>, link: Option<Address>) {
         self.facts.extend(value.map(|value| Fact { name, value: text::printable(value), link }));
     }
 
-    fn add_agent(&mut self, step: &Snapshot, home: &Location) {
+    fn add_agent(&mut self, step: &Snapshot, home: &Address) {
         let session = step.session().cloned();
         self.add("Agent", step.author().map(|author| &author.agent), None);
         self.add("Model", step.author().and_then(|author| author.model.as_ref()), None);
         self.add(
             "Session",
             session.as_deref().map(text::short_id),
-            Some(Location { session: session.clone(), ..home.clone() }),
+            Some(Address { session: session.clone(), ..home.clone() }),
         );
     }
 
@@ -304,11 +304,11 @@ impl Item {
 }
 
 /// What is new since a review, else the newest turn, unless that is long past. Else the newest step, or the newest turn of a transcript.
-fn newest(request: &Request) -> Option<Location> {
+fn newest(request: &Request) -> Option<Address> {
     let home = request.location.home();
     let mut recent = request.history().newest_first().take(PAGE_ROWS);
     if !request.seen.new_steps(request.history(), request.upto()).is_empty() {
-        return Some(Location { unseen: Some(true), ..home });
+        return Some(Address { unseen: Some(true), ..home });
     }
     if let Some((_, step)) = recent.find(|(_, step)| step.turn().is_some()) {
         return Some(home.of_turn(step));
@@ -317,7 +317,7 @@ fn newest(request: &Request) -> Option<Location> {
     let of_transcript = || {
         let all = Rebuilt::find(request, request.is_hurried);
         let (_, turn) = all.turns().max_by_key(|(_, turn)| turn.time)?;
-        Some(Location { rebuilt: Some(turn.id.clone()), ..home.clone() })
+        Some(Address { rebuilt: Some(turn.id.clone()), ..home.clone() })
     };
     let of_step = |step: &Snapshot| home.of_step(step.id.short());
     step.filter(|step| step.kind() != Kind::Baseline).map(of_step).or_else(of_transcript).or(step.map(of_step))

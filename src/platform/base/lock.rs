@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use super::{error::problem, files};
 
 /// How long a command waits for another wipsnap process before it gives up.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub enum Access {
@@ -24,18 +24,18 @@ pub enum Access {
 pub struct Lock(File);
 
 impl Lock {
-    /// Takes the lock, or fails after `patience`.
-    pub fn acquire(path: &Path, access: Access, patience: Duration) -> Result<Self> {
-        Self::try_for(path, access, patience)?.ok_or_else(|| {
+    /// Takes the lock, or fails after `timeout`.
+    pub fn acquire(path: &Path, access: Access, timeout: Duration) -> Result<Self> {
+        Self::try_for(path, access, timeout)?.ok_or_else(|| {
             problem(
-                format!("another wipsnap process has held {} for {} s", path.display(), patience.as_secs()),
+                format!("another wipsnap process has held {} for {} s", path.display(), timeout.as_secs()),
                 "try again; if that process is paused, resume or end it",
             )
         })
     }
 
-    /// Takes the lock, or returns `None` after `patience`.
-    pub fn try_for(path: &Path, access: Access, patience: Duration) -> Result<Option<Self>> {
+    /// Takes the lock, or returns `None` after `timeout`.
+    pub fn try_for(path: &Path, access: Access, timeout: Duration) -> Result<Option<Self>> {
         let file = files::open_private(path)?;
         let started = Instant::now();
         loop {
@@ -49,7 +49,7 @@ impl Lock {
                 Err(TryLockError::Error(error)) => {
                     return Err(error).with_context(|| format!("cannot lock {}", path.display()));
                 }
-                Err(TryLockError::WouldBlock) if waited >= patience => return Ok(None),
+                Err(TryLockError::WouldBlock) if waited >= timeout => return Ok(None),
                 // The kernel offers no timed wait for these locks.
                 Err(TryLockError::WouldBlock) => {
                     thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(10)));

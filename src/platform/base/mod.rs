@@ -13,6 +13,8 @@ pub mod place;
 pub mod scratch;
 pub mod text;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 /// Enough stack for a walk, which recurses once for each level of a path.
 pub const DEEP_STACK: usize = 32 << 20;
 
@@ -26,6 +28,13 @@ pub fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> anyhow::Result<
 /// As [`on_all_cores`], for work that waits on the disk. A `count` of 0 means one for each core.
 pub fn on_threads<T: Send>(count: usize, work: impl FnOnce() -> T + Send) -> anyhow::Result<T> {
     Ok(rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(DEEP_STACK).build()?.install(work))
+}
+
+/// A short hash, to notice that something has changed.
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 pub fn random_number() -> anyhow::Result<u64> {

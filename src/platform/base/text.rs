@@ -61,7 +61,8 @@ pub fn shell_word(word: impl AsRef<[u8]>) -> String {
 }
 
 /// A relative path as a command's argument, which cannot be taken for an option.
-pub fn path_argument(path: &[u8]) -> String {
+pub fn path_argument(path: &(impl AsRef<[u8]> + ?Sized)) -> String {
+    let path = path.as_ref();
     if path.starts_with(b"-") { shell_word([b"./", path].concat()) } else { shell_word(path) }
 }
 

@@ -16,12 +16,12 @@ use super::{file, owner};
 /// A socket's address has room for 104 bytes on macOS and 108 on Linux.
 const MAX_ADDRESS_BYTES: usize = 100;
 
-/// Reads and writes on the stream fail after `patience`.
-pub fn connect(path: &Path, patience: Duration) -> io::Result<Stream> {
+/// Reads and writes on the stream fail after `timeout`.
+pub fn connect(path: &Path, timeout: Duration) -> io::Result<Stream> {
     let stream = with_short_address(path, |address| Stream::connect(address))?;
-    stream.set_write_timeout(Some(patience))?;
+    stream.set_write_timeout(Some(timeout))?;
     // This comes before the request, since macOS refuses it once the other side has answered and closed.
-    stream.set_read_timeout(Some(patience))?;
+    stream.set_read_timeout(Some(timeout))?;
     Ok(stream)
 }
 

@@ -18,8 +18,30 @@ pub struct Stamp {
     pub mtime: i64,
     #[serde(with = "postcard::fixint::le")]
     pub ctime: i64,
-    pub inode: u64,
+    pub inode: FileId,
     pub mode: u32,
+}
+
+/// Tells a file from the others on its filesystem. Some systems need 128 bits for that.
+///
+/// It is in two halves so that a stamp needs no padding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "u128", into = "u128")]
+pub struct FileId([u64; 2]);
+
+/// A file's id, its size and the time of its last write.
+pub type Identity = (FileId, u64, i64);
+
+impl From<u128> for FileId {
+    fn from(number: u128) -> Self {
+        Self([(number >> 64) as u64, number as u64])
+    }
+}
+
+impl From<FileId> for u128 {
+    fn from(FileId([high, low]): FileId) -> Self {
+        Self::from(high) << 64 | Self::from(low)
+    }
 }
 
 impl Stamp {
@@ -29,7 +51,7 @@ impl Stamp {
             size: metadata.len(),
             mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
             ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
-            inode: metadata.ino(),
+            inode: u128::from(metadata.ino()).into(),
             mode: metadata.mode(),
         }
     }
@@ -47,7 +69,7 @@ impl Stamp {
     }
 
     /// What stays the same when a file is renamed or linked, and not when it is written.
-    pub fn identity(&self) -> (u64, u64, i64) {
+    pub fn identity(&self) -> Identity {
         (self.inode, self.size, self.mtime)
     }
 

@@ -12,7 +12,11 @@ use parking_lot::Mutex;
 use super::index::Node;
 use crate::{
     model::RepoPathBuf,
-    platform::sys::{file, identity::birth, stamp::Stamp},
+    platform::sys::{
+        file,
+        identity::birth,
+        stamp::{FileId, Stamp},
+    },
 };
 
 /// A file that a capture has found for the first time.
@@ -21,7 +25,7 @@ pub struct Arrival {
     pub path: RepoPathBuf,
     /// It existed by this time, on the clock of file times.
     pub existed_by: i64,
-    inode: u64,
+    inode: FileId,
     links: u64,
 }
 
@@ -29,15 +33,14 @@ pub struct Arrival {
 #[derive(Default)]
 pub(super) struct Traffic {
     arrivals: Mutex<Vec<Arrival>>,
-    departed_inodes: Mutex<HashSet<u64>>,
+    departed_inodes: Mutex<HashSet<FileId>>,
 }
 
 impl Traffic {
     /// `seen_by` is a time by which the file is known to have been there, though it was left out.
     pub fn note_arrival(&self, path: RepoPathBuf, metadata: &Metadata, seen_by: Option<i64>) {
         let stamp = Stamp::of(metadata);
-        let created = birth(metadata).unwrap_or(stamp.mtime);
-        let existed_by = created.saturating_add(coarseness(created)).min(seen_by.unwrap_or(i64::MAX));
+        let existed_by = existed_by(metadata).min(seen_by.unwrap_or(i64::MAX));
         self.arrivals.lock().push(Arrival { path, existed_by, inode: stamp.inode, links: file::link_count(metadata) });
     }
 
@@ -52,12 +55,18 @@ impl Traffic {
     /// The arrivals that are not captured files under a new name.
     pub fn into_arrivals(self) -> Vec<Arrival> {
         let (mut arrivals, departed) = (self.arrivals.into_inner(), self.departed_inodes.into_inner());
-        let mut names = HashMap::<u64, u64>::new();
+        let mut names = HashMap::<FileId, u64>::new();
         arrivals.iter().for_each(|arrival| *names.entry(arrival.inode).or_default() += 1);
         // A file that has a name besides these stays somewhere without them.
         arrivals.retain(|arrival| !departed.contains(&arrival.inode) && names[&arrival.inode] >= arrival.links);
         arrivals
     }
+}
+
+/// A time by which the file existed, on the clock of file times.
+pub fn existed_by(metadata: &Metadata) -> i64 {
+    let created = birth(metadata).unwrap_or(Stamp::of(metadata).mtime);
+    created.saturating_add(coarseness(created))
 }
 
 /// By how much a filesystem may have rounded `time` down, to judge by its last digits.

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
     io::Read,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
@@ -16,7 +15,10 @@ use super::dirty::Dirty;
 use crate::{
     model::{RepoPath, RepoPathBuf},
     platform::{
-        base::files::{self, Sources},
+        base::{
+            files::{self, Sources},
+            fingerprint,
+        },
         sys::{file, resources::release_free_memory},
     },
     storage::git::{GitSettings, Repository, Spelling, Tracked},
@@ -93,7 +95,7 @@ pub struct GitRules {
 
 impl GitRules {
     fn read(root: &Path, top: &RepoPath) -> Self {
-        let dir = top.on_disk(root);
+        let dir = top.as_listed_in(root);
         let repository = Repository::at(&dir);
         let mut sources = Sources::default();
         let settings = GitSettings::read(&dir, repository.as_ref(), &mut sources);
@@ -131,7 +133,7 @@ impl GitRules {
     /// The rules as they are now if they have changed, marking what the change may affect as dirty.
     fn refreshed(&self, root: &Path, dirty: &mut Dirty) -> Option<Self> {
         let index_changed = self.tracked.get().is_some_and(|(_, sources)| sources.have_changed());
-        let repository = Repository::at(&self.top.on_disk(root));
+        let repository = Repository::at(&self.top.as_listed_in(root));
         if !index_changed && !self.sources.have_changed() && repository == self.repository {
             return None;
         }
@@ -187,11 +189,4 @@ impl GitRulesCache {
             top.is_empty() || rules.repository.is_some()
         });
     }
-}
-
-/// A short hash, to notice that rules have changed. It need not be stable between versions.
-pub fn fingerprint(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

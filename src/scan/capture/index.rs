@@ -2,11 +2,7 @@
 //!
 //! It is a cache. Its file is checksummed, and any doubt about it means starting from nothing.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    fs,
-    path::Path,
-};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use anyhow::Result;
 use bstr::{BStr, BString, ByteSlice};
@@ -19,7 +15,10 @@ use crate::{
             fail,
             files::{self, Durability},
         },
-        sys::{file_clock, stamp::Stamp},
+        sys::{
+            file_clock,
+            stamp::{FileId, Stamp},
+        },
     },
 };
 
@@ -41,7 +40,7 @@ pub struct Index {
 pub(super) struct Dir {
     /// Sorted by name.
     pub entries: Vec<Entry>,
-    pub inode: u64,
+    pub inode: FileId,
     /// Fingerprint of the rules that the entries were judged by.
     pub rules: u64,
     /// One bit for each file here that rules came from, to notice when one is deleted.
@@ -299,10 +298,10 @@ impl Index {
         files.sort_by_key(|(stamp, _)| std::cmp::Reverse(stamp.mtime));
         files.truncate(SAMPLE);
         let is_there = |(then, path): &&(Stamp, RepoPathBuf)| {
-            let now = Stamp::at(&path.on_disk(root));
+            let now = Stamp::at(&path.as_listed_in(root));
             then.mtime % 1_000_000_000 != 0 && now.is_some_and(|now| (now.size, now.mtime) == (then.size, then.mtime))
         };
-        let has_newest = files.first().is_some_and(|(_, path)| path.on_disk(root).exists());
+        let has_newest = files.first().is_some_and(|(_, path)| path.as_listed_in(root).exists());
         has_newest && 2 * files.iter().filter(is_there).count() > files.len()
     }
 
@@ -334,17 +333,6 @@ impl Index {
             }
         }
         dir.skipped(path, |_| true)
-    }
-
-    /// The inode, size and time of change of every captured file.
-    pub fn identities(&mut self) -> HashSet<(u64, u64, i64)> {
-        let mut all = HashSet::new();
-        self.root.for_each_leaf(RepoPath::root(), |_| true, &mut |_, _, node| {
-            if let Node::File(file) = node {
-                all.insert(file.stamp.identity());
-            }
-        });
-        all
     }
 
     /// Whether the entry at `path` is known to be what a file with this stamp holds.

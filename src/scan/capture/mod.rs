@@ -14,7 +14,7 @@ mod read;
 mod rebuildable;
 mod rules;
 mod runaway;
-mod secrets;
+
 mod trees;
 mod walk;
 
@@ -26,15 +26,13 @@ use std::{
 use anyhow::Result;
 
 pub use self::{
-    arrivals::Arrival,
+    arrivals::{Arrival, existed_by},
     dirty::Dirty,
-    git_rules::fingerprint,
     index::{Index, Skipped},
     names::{JUNK_MARKERS, is_restore_temporary, is_safe_to_write, restore_temporary_name},
     observer::{Observer, Unobserved},
     rebuildable::Rebuildable,
     runaway::{Leeway, runaway_warning},
-    secrets::looks_secret,
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
 use crate::{
@@ -112,7 +110,7 @@ impl Scanner {
         }
         let [files, marks] = [Layer::Files, Layer::Marks].map(|layer| trees::write(&mut self.index.root, layer, sink));
         Ok(Captured {
-            state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()) },
+            state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()), record: None },
             dirty,
             files_read,
             arrivals,
@@ -171,7 +169,7 @@ impl Scanner {
             return;
         }
         for path in &self.index.hard_links {
-            let on_disk = path.on_disk(&self.root).symlink_metadata().ok();
+            let on_disk = path.as_listed_in(&self.root).symlink_metadata().ok();
             if !self.index.is_settled(path, on_disk.as_ref().map(Stamp::of)) {
                 dirty.insert(path);
             }

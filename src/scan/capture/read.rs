@@ -16,10 +16,9 @@ use super::{
     names,
     observer::Observer,
     rules::{Rules, log_left_out},
-    secrets::{PrivateKey, find_private_key},
 };
 use crate::{
-    model::{ObjectKind, RepoPath, RepoPathBuf, SkipReason, count_lines},
+    model::{ObjectKind, PrivateKey, RepoPath, RepoPathBuf, SkipReason, count_lines, find_private_key},
     platform::{
         base::{error::IfPresent, on_all_cores},
         sys::{file, file_clock, folder::Folder, resources::is_exhaustion, stamp::Stamp},
@@ -153,7 +152,7 @@ impl Loader {
     fn load(&mut self, root: &Path, path: &RepoPath, seen: Stamp, limit: u64) -> io::Result<(Stamp, &[u8])> {
         let folder = match self.folder.take().filter(|(open, _)| **open == *path.parent()) {
             Some(same) => same,
-            None => (path.parent().to_owned(), Folder::open(&path.parent().on_disk(root))?),
+            None => (path.parent().to_owned(), Folder::open(&path.parent().as_listed_in(root))?),
         };
         let (_, folder) = self.folder.insert(folder);
         if seen.is_symlink() {

@@ -5,14 +5,13 @@ use std::{fmt, path::Path, sync::Arc};
 use bstr::{BStr, ByteSlice};
 
 use super::{
-    git_rules::{GitRules, IgnoreFile, IgnoreLine, fingerprint},
+    git_rules::{GitRules, IgnoreFile, IgnoreLine},
     names::{self, EntryKind},
     patterns::Patterns,
-    secrets,
 };
 use crate::{
-    model::{RepoPath, RepoPathBuf, SkipReason},
-    platform::base::text,
+    model::{RepoPath, RepoPathBuf, SkipReason, has_secret_name},
+    platform::base::{fingerprint, text},
     storage::settings::{OWN_ENTRIES, Settings},
 };
 
@@ -45,7 +44,7 @@ pub struct IgnoreChain<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Ruling {
     Capture,
     /// The `include` setting asks for it.
     Included,
@@ -95,13 +94,13 @@ impl Rules {
         }
     }
 
-    pub fn judge(&self, scope: &Scope, path: &RepoPath, kind: EntryKind) -> Verdict {
+    pub fn judge(&self, scope: &Scope, path: &RepoPath, kind: EntryKind) -> Ruling {
         let is_dir = kind == EntryKind::Dir;
         let leave_out = |rule: Rule, exceptions: Option<&Patterns>| {
             log_left_out(path, rule);
             match exceptions {
-                Some(patterns) if is_dir && patterns.may_match_within(path) => Verdict::HoldsExceptions(rule.reason()),
-                _ => Verdict::Skip(rule.reason()),
+                Some(patterns) if is_dir && patterns.may_match_within(path) => Ruling::HoldsExceptions(rule.reason()),
+                _ => Ruling::Skip(rule.reason()),
             }
         };
         if self.own_dirs.iter().any(|own| **own == *path) || names::is_restore_temporary(path.name()) {
@@ -111,13 +110,13 @@ impl Rules {
             return leave_out(rule, Some(&self.trusted_include));
         }
         let verdict = if self.includes(path, is_dir) {
-            Verdict::Included
+            Ruling::Included
         } else if let Some(pattern) = self.exclude.matching(path, is_dir) {
             return leave_out(Rule::ExcludeSetting(pattern), Some(&self.include));
         } else {
             match scope.rule_for(path, is_dir) {
-                None => Verdict::Capture,
-                Some(rule) if scope.git.tracks(path, is_dir) => Verdict::Tracked(rule.reason()),
+                None => Ruling::Capture,
+                Some(rule) if scope.git.tracks(path, is_dir) => Ruling::Tracked(rule.reason()),
                 Some(rule) => return leave_out(rule, Some(&self.include)),
             }
         };
@@ -143,7 +142,7 @@ impl Rules {
     }
 
     fn secret_rule(&self, path: &RepoPath, is_dir: bool) -> Option<Rule<'_>> {
-        let rule = if !is_dir && secrets::has_secret_name(path) {
+        let rule = if !is_dir && has_secret_name(path) {
             Rule::SecretName
         } else {
             Rule::SecretSetting(self.secrets.iter().find_map(|patterns| patterns.matching(path, is_dir))?)

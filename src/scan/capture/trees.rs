@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::index::{CachedTree, Dir, Entry, File, Node};
 use crate::{
-    model::{FileKind, Layer, Mark, Mode, ObjectKind, Oid, Version},
+    model::{BlobVersion, FileKind, Layer, Mark, Mode, ObjectKind, Oid},
     storage::objects::{Sink, TreeBuilder, mark_name, write_sharded},
 };
 
@@ -53,7 +53,7 @@ impl TreeWriter<'_> {
                 Some((FileKind::of_mode(stamp.mode).tree_mode(), content.blob))
             }
             (Node::File(File { content: Some(content), stamp, .. }), Layer::Marks)
-                if Version::on_disk(content.blob, stamp.mode).private =>
+                if BlobVersion::of_file(content.blob, stamp.mode).private =>
             {
                 Some(self.mark(Mark::Private)?)
             }

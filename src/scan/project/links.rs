@@ -14,7 +14,7 @@ use crate::{
     platform::{
         base::{
             files,
-            lock::{Access, Lock, PATIENCE},
+            lock::{Access, LOCK_TIMEOUT, Lock},
             paths,
             place::Place,
             scratch,
@@ -86,7 +86,7 @@ pub fn remove_dangling(dirs: &Dirs) -> Result<()> {
 /// Creating, moving and removing timelines and stores exclude each other.
 pub fn lock_registry(dirs: &Dirs) -> Result<Lock> {
     dirs.create("projects")?;
-    Lock::acquire(&dirs.data.join("lock"), Access::Exclusive, PATIENCE)
+    Lock::acquire(&dirs.data.join("lock"), Access::Exclusive, LOCK_TIMEOUT)
 }
 
 /// Whether some timeline is, or was, of the directory at `root`. It costs next to nothing.

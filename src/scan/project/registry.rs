@@ -23,6 +23,7 @@ use crate::{
         settings::StoreKind,
         store::{SNAPSHOT_REFS, Store},
         timeline::{About, Identity, Timeline, Whereabouts},
+        upgrade,
     },
 };
 
@@ -57,7 +58,8 @@ impl Project {
         {
             return Ok(main.store);
         }
-        Store::for_project(&self.dirs, &self.root, repository.as_ref(), kind)
+        let store = Store::for_project(&self.dirs, &self.root, repository.as_ref(), kind)?;
+        upgrade::ensure(&store).map(|()| store)
     }
 
     pub fn find_timeline(&self) -> Result<Option<Timeline>> {
@@ -113,7 +115,7 @@ impl Project {
         let candidates = if self.root.exists() { Timeline::all_in(&store)? } else { Timeline::all(&self.dirs) };
         let is_ours = |timeline: &Timeline| timeline.about().is_some_and(|about| self.continues(timeline, &about));
         let unlinked = candidates.into_iter().filter(|timeline| timeline.store.kind == kind).find(is_ours);
-        Ok(unlinked.or_else(|| self.original(kind)))
+        upgraded(unlinked.or_else(|| self.original(kind)))
     }
 
     /// The timeline that a link leads to, which is found without searching.
@@ -143,7 +145,7 @@ impl Project {
             return Ok(None);
         };
         if kind == StoreKind::Shadow {
-            return Ok(Some(Timeline::new(&Store::open(folder)?, id)));
+            return upgraded(Some(Timeline::new(&Store::open(folder)?, id)));
         }
         // The repository may have been moved or lost, or the path may now be a worktree of another.
         let recorded = Store::open(folder).ok();
@@ -155,7 +157,7 @@ impl Project {
             Some(repository) if repository.refs(&format!("{SNAPSHOT_REFS}{id}/")).is_empty() => None,
             Some(repository) => Some(Store::in_repository(folder.to_owned(), &repository)?),
         };
-        Ok(store.map(|store| Timeline::new(&store, id)))
+        upgraded(store.map(|store| Timeline::new(&store, id)))
     }
 
     /// Whether this directory goes on with a timeline that may not have been recorded in it.
@@ -192,7 +194,7 @@ impl Project {
         let mut folders = Store::folders(&self.dirs);
         folders.retain(|folder| Store::kind_in(folder) == Some(kind));
         let mut gone: Vec<_> = folders.iter().flat_map(timeline_dirs).filter(is_gone).collect();
-        gone.sort_by_cached_key(|dir| std::cmp::Reverse(Stamp::at(&dir.join("index")).map(|stamp| stamp.mtime)));
+        gone.sort_by_cached_key(|dir| std::cmp::Reverse(Stamp::at(&dir.join("cache/index")).map(|stamp| stamp.mtime)));
         let usable = gone.iter().take(MAX_ORIGINALS_TRIED).filter_map(|dir| self.timeline_in(dir, kind).ok()?);
         let is_complete_copy = |timeline: &Timeline| {
             let mut index = Index::load(&timeline.index_file());
@@ -248,4 +250,9 @@ impl Project {
     fn last_at_path(&self, kind: StoreKind) -> Option<TimelineId> {
         Link::new(&self.dirs, Key::Path(&self.root), kind).target()?.file_name()?.to_str()?.parse().ok()
     }
+}
+
+fn upgraded(timeline: Option<Timeline>) -> Result<Option<Timeline>> {
+    timeline.iter().try_for_each(|timeline| upgrade::ensure(&timeline.store))?;
+    Ok(timeline)
 }

@@ -3,27 +3,23 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fs,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
-use serde::{Deserialize, Serialize};
 
-use super::{
-    intake::Intake,
-    kept::{Digest, Gap},
-    secrets::{may_hold_credentials, without_credentials},
-    vault::Vault,
-};
+use super::credentials::{may_hold_credentials, without_credentials};
 use crate::{
-    model::{Head, Oid, RepoPath, RepoPathBuf},
+    model::{
+        ALTERNATES, Digest, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Stash,
+        looks_secret,
+    },
     platform::{
-        base::{error::IfPresent, files, paths},
+        base::{error::IfPresent, files},
         sys::{bytes, file_clock, stamp::Stamp},
     },
-    scan::capture::looks_secret,
-    storage::git::Repository,
+    storage::{git::Repository, saved::ChunkWriter},
 };
 
 /// A larger file in a git directory is some other tool's.
@@ -31,69 +27,12 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_ENTRIES: usize = 50_000;
 /// Objects are mirrored, submodules have states of their own, and the rest is made again or is wipsnap's.
 const PASSED_OVER: [&str; 6] = ["objects", "modules", "lfs", "FETCH_HEAD", "gc.pid", "gc.log"];
-const ALTERNATES: &str = "objects/info/alternates";
 
-/// Where a repository is, as seen from the project.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GitPlace {
-    pub top: RepoPathBuf,
-    pub git_dir: RepoPathBuf,
-    pub common_dir: RepoPathBuf,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GitState {
-    pub place: GitPlace,
-    /// The content of `.git`, if that is a file.
-    pub pointer: Option<BString>,
-    /// By their paths in the common directory, which is itself the first. A folder has no digest.
-    pub entries: BTreeMap<RepoPathBuf, (Stamp, Option<Digest>)>,
-    /// The folders in `objects` as they were when they were mirrored.
-    pub mirrored: BTreeMap<BString, Stamp>,
-    pub branch: Option<BString>,
-    pub head: Option<Oid>,
-    /// Branches and tags.
-    pub refs: BTreeMap<BString, Oid>,
-    pub stashes: Vec<Stash>,
-    /// Some branch or stash is not known to be on a remote.
-    pub has_own_work: bool,
-    /// Why it could not be kept whole.
-    pub gap: Option<Gap>,
-    /// Whatever has changed at or after this time may have changed again under the same stamp.
-    pub read_at: i64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stash {
-    pub id: Oid,
-    pub message: BString,
-}
-
-impl GitPlace {
-    pub fn of(root: &Path, top: &RepoPath, repository: &Repository) -> Self {
-        let locate = |dir| RepoPath::locating(root, dir).to_owned();
-        Self { top: top.to_owned(), git_dir: locate(&repository.git_dir), common_dir: locate(&repository.common_dir) }
-    }
-
-    /// The repository that is there now. That of a removed worktree is the one that it was part of.
-    pub fn repository(&self, root: &Path) -> Option<Repository> {
-        let shared = || Repository::in_git_dir(&self.common_dir.on_disk(root)).filter(|_| self.is_linked_worktree());
-        Repository::at(&self.top.on_disk(root)).or_else(shared).filter(is_sound)
-    }
-
-    pub fn is_linked_worktree(&self) -> bool {
-        self.git_dir != self.common_dir
-    }
-
-    /// Where the worktree's own files are in the common directory.
-    pub fn own_dir(&self) -> &RepoPath {
-        self.git_dir.below(&self.common_dir)
-    }
-
-    /// The folder in `vault` that mirrors its objects. A project's worktrees share theirs.
-    pub fn mirror(&self, vault: &Vault) -> PathBuf {
-        vault.dir.join("git").join(paths::key(bytes::as_path(&self.top)))
-    }
+/// The repository that is at `place` now. That of a removed worktree is the one that it was part of.
+pub fn repository_of(place: &GitPlace, root: &Path) -> Option<Repository> {
+    let shared =
+        || place.is_linked_worktree().then(|| Repository::in_git_dir(&place.common_dir.on_disk(root).ok()?))?;
+    Repository::at(&place.top.on_disk(root).ok()?).or_else(shared).filter(is_sound)
 }
 
 /// Whether git could work in it, as opposed to its being half made or half deleted.
@@ -102,94 +41,85 @@ pub fn is_sound(repository: &Repository) -> bool {
         && repository.head().commit.is_none_or(|head| repository.objects().contains(head))
 }
 
-impl GitState {
-    /// Git renames each new file into place, so the folders' stamps tell. With `files_too`, so do edits by hand.
-    pub fn is_current(&self, root: &Path, files_too: bool) -> bool {
-        let common_dir = self.place.common_dir.on_disk(root);
-        let is_unchanged = |(path, (stamp, _)): (&RepoPathBuf, &(Stamp, _))| {
-            !stamp.is_racy(self.read_at) && Stamp::at(&path.on_disk(&common_dir)) == Some(*stamp)
-        };
-        let packs = || Stamp::at(&common_dir.join("objects/pack"));
-        self.entries.iter().filter(|(_, (stamp, _))| files_too || stamp.is_dir()).all(is_unchanged)
-            && self.mirrored.get(b"pack".as_bstr()).is_none_or(|stamp| packs() == Some(*stamp))
-            && (self.pointer.is_none() || self.place.top.on_disk(root).join(".git").exists())
-            && (self.gap.is_none() || !files_too)
-    }
+/// Git renames each new file into place, so the folders' stamps tell. With `files_too`, so do edits by hand.
+pub fn is_current(state: &GitState, root: &Path, files_too: bool) -> bool {
+    let Ok(common_dir) = state.place.common_dir.on_disk(root) else { return false };
+    let is_unchanged = |(path, (stamp, _)): (&RepoPathBuf, &(Stamp, _))| {
+        !stamp.is_racy(state.read_at) && Stamp::at(&path.as_listed_in(&common_dir)) == Some(*stamp)
+    };
+    let packs = || Stamp::at(&common_dir.join("objects/pack"));
+    state.entries.iter().filter(|(_, (stamp, _))| files_too || stamp.is_dir()).all(is_unchanged)
+        && state.mirrored.get(b"pack".as_bstr()).is_none_or(|stamp| packs() == Some(*stamp))
+        && (state.pointer.is_none() || state.place.dot_git().on_disk(root).is_ok_and(|it| it.exists()))
+        && (state.gap.is_none() || !files_too)
+}
 
-    /// Whether some of its objects are in another repository.
-    pub fn borrows_objects(&self) -> bool {
-        self.entries.contains_key(RepoPath::new(ALTERNATES))
-    }
-
-    pub fn index(&self) -> Option<Digest> {
-        self.entries.get(&self.place.own_dir().join("index"))?.1
-    }
-
-    /// Reads the refs of `repository`, and none of its files.
-    pub fn of_refs(place: GitPlace, repository: &Repository) -> Self {
-        let read_at = file_clock::file_time_floor();
-        let refs: BTreeMap<_, _> =
-            ["refs/heads/", "refs/tags/"].iter().flat_map(|prefix| repository.refs(prefix)).collect();
-        let log = fs::read(repository.common_dir.join("logs/refs/stash")).unwrap_or_default();
-        let mut messages = log.lines().map(|line| line.split_once_str("\t").unwrap_or_default().1);
-        let stash = |id| Stash { id, message: messages.next().unwrap_or_default().into() };
-        let stashes: Vec<_> = repository.stashes().into_iter().map(stash).collect();
-        let on_remotes: HashSet<_> = repository.refs("refs/remotes/").into_iter().map(|(_, tip)| tip).collect();
-        let is_own = |(name, tip): (&BString, &Oid)| name.starts_with(b"refs/heads/") && !on_remotes.contains(tip);
-        let Head { branch, commit: head } = repository.head();
-        Self {
-            has_own_work: !stashes.is_empty() || refs.iter().any(is_own),
-            place,
-            pointer: None,
-            entries: BTreeMap::new(),
-            mirrored: BTreeMap::new(),
-            branch,
-            head,
-            refs,
-            stashes,
-            gap: None,
-            read_at,
-        }
-    }
-
-    /// Reads `repository`, and stores the files that have changed since `before`.
-    pub fn read(
-        root: &Path,
-        top: &RepoPath,
-        repository: &Repository,
-        before: Option<&Self>,
-        intake: &mut Intake,
-    ) -> Self {
-        let (place, read_at) = (GitPlace::of(root, top, repository), file_clock::file_time_floor());
-        // The files come first, so that a ref which moves meanwhile shows as a change next time.
-        let stamps = list(&repository.common_dir, place.own_dir());
-        let mut state = Self { read_at, ..Self::of_refs(place, repository) };
-        state.pointer = files::read_limited(&top.on_disk(root).join(".git"), 8192).ok().map(BString::from);
-        for (path, stamp) in stamps {
-            let known = before
-                .and_then(|it| it.entries.get(&path).filter(|(then, _)| *then == stamp && !then.is_racy(it.read_at)));
-            let digest = match known {
-                Some((_, digest)) => Ok(*digest),
-                None if stamp.is_dir() => Ok(None),
-                None => store(&path, &path.on_disk(&repository.common_dir), intake),
-            };
-            match digest {
-                Ok(digest) if digest.is_some() || stamp.is_dir() => _ = state.entries.insert(path, (stamp, digest)),
-                Ok(_) => {}
-                Err(gap) => state.gap = Some(gap),
-            }
-        }
-        state
+/// Reads the refs of `repository`, and none of its files.
+pub fn of_refs(place: GitPlace, repository: &Repository) -> GitState {
+    let read_at = file_clock::file_time_floor();
+    let refs: BTreeMap<_, _> =
+        ["refs/heads/", "refs/tags/"].iter().flat_map(|prefix| repository.refs(prefix)).collect();
+    let log = fs::read(repository.common_dir.join("logs/refs/stash")).unwrap_or_default();
+    let mut messages = log.lines().map(|line| line.split_once_str("\t").unwrap_or_default().1);
+    let stash = |id| Stash { id, message: messages.next().unwrap_or_default().into() };
+    let stashes: Vec<_> = repository.stashes().into_iter().map(stash).collect();
+    let on_remotes: HashSet<_> = repository.refs("refs/remotes/").into_iter().map(|(_, tip)| tip).collect();
+    let is_own = |(name, tip): (&BString, &Oid)| name.starts_with(b"refs/heads/") && !on_remotes.contains(tip);
+    let Head { branch, commit: head } = repository.head();
+    GitState {
+        has_own_work: !stashes.is_empty() || refs.iter().any(is_own),
+        place,
+        pointer: None,
+        entries: BTreeMap::new(),
+        mirrored: BTreeMap::new(),
+        branch,
+        head,
+        refs,
+        stashes,
+        gap: None,
+        read_at,
     }
 }
 
+/// Reads `repository`, and stores the files that have changed since `before`.
+pub fn read(
+    root: &Path,
+    top: &RepoPath,
+    repository: &Repository,
+    before: Option<&GitState>,
+    writer: &mut ChunkWriter,
+) -> GitState {
+    let read_at = file_clock::file_time_floor();
+    let [git_dir, common_dir] = [&repository.git_dir, &repository.common_dir].map(|dir| Location::of(root, dir));
+    let place = GitPlace { top: top.to_owned(), git_dir, common_dir };
+    // The files come first, so that a ref which moves meanwhile shows as a change next time.
+    let stamps = list(&repository.common_dir, place.own_dir());
+    let mut state = GitState { read_at, ..of_refs(place, repository) };
+    state.pointer = files::read_limited(&top.as_listed_in(root).join(".git"), 8192).ok().map(BString::from);
+    for (path, stamp) in stamps {
+        let known =
+            before.and_then(|it| it.entries.get(&path).filter(|(then, _)| *then == stamp && !then.is_racy(it.read_at)));
+        let digest = match known {
+            Some((_, digest)) => Ok(*digest),
+            None if stamp.is_dir() => Ok(None),
+            None => store(&path, &path.as_listed_in(&repository.common_dir), writer),
+        };
+        match digest {
+            Ok(digest) if digest.is_some() || stamp.is_dir() => _ = state.entries.insert(path, (stamp, digest)),
+            Ok(_) => {}
+            Err(gap) => state.gap = Some(gap),
+        }
+    }
+    state
+}
+
 /// `None` if the file has gone.
-fn store(path: &RepoPath, on_disk: &Path, intake: &mut Intake) -> Result<Option<Digest>, Gap> {
+fn store(path: &RepoPath, on_disk: &Path, writer: &mut ChunkWriter) -> Result<Option<Digest>, NoCopyReason> {
     let Some(content) = files::read_limited(on_disk, MAX_FILE_BYTES).if_present()? else { return Ok(None) };
     match path {
-        _ if may_hold_credentials(path) => intake.store_bytes(&without_credentials(&content)).map(Some),
+        _ if may_hold_credentials(path) => writer.store_bytes(&without_credentials(&content)).map(Some),
         _ if !path.starts_with(b"refs/") && looks_secret(path, &content) => Ok(None),
-        _ => intake.store_bytes(&content).map(Some),
+        _ => writer.store_bytes(&content).map(Some),
     }
 }
 
@@ -206,7 +136,7 @@ fn list(common_dir: &Path, own_dir: &RepoPath) -> Vec<(RepoPathBuf, Stamp)> {
     };
     let (mut all, mut pending) = (Vec::new(), vec![RepoPath::new(ALTERNATES).to_owned(), RepoPathBuf::default()]);
     while let Some(path) = pending.pop().filter(|_| all.len() < MAX_ENTRIES) {
-        let on_disk = path.on_disk(common_dir);
+        let on_disk = path.as_listed_in(common_dir);
         let Ok(metadata) = on_disk.metadata() else { continue };
         if metadata.is_dir() && (path.is_root() || !on_disk.is_symlink()) {
             let names =

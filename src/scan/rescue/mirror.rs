@@ -1,4 +1,4 @@
-//! A second name for each of a repository's object files. They never change, so a link is as good as a copy.
+//! A hard link to each of a repository's object files. They never change, so a link is as good as a copy.
 
 use std::{
     fs,
@@ -8,21 +8,17 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{
-    git_state::GitState,
-    intake::{Intake, Limits},
-    kept::Gap,
-    parking::Errand,
-};
+use super::holding::CopyJob;
 use crate::{
+    model::{GitState, NoCopyReason},
     platform::{
         base::{error::IfPresent, files},
         sys::{bytes, file, stamp::Stamp},
     },
-    storage::git::Repository,
+    storage::{git::Repository, saved::ChunkWriter},
 };
 
-/// Where links are impossible, a larger file is copied by an errand.
+/// Where links are impossible, a larger file is copied by a job.
 const MAX_COPIED_AT_ONCE: u64 = 8 << 20;
 
 /// Whether a file in one of the folders of `objects` holds objects, or is needed to read them.
@@ -42,14 +38,13 @@ pub fn update_mirror(
     state: &mut GitState,
     before: Option<&GitState>,
     repository: &Repository,
-    intake: &mut Intake,
-    limits: Limits,
-) -> Result<Vec<Errand>> {
-    let (mirror, mut errands) = (state.place.mirror(&intake.vault), Vec::new());
+    writer: &mut ChunkWriter,
+) -> Result<Vec<CopyJob>> {
+    let (mirror, mut jobs) = (writer.chunks.mirror_of(&state.place), Vec::new());
     for folder in files::children(&repository.common_dir.join("objects")) {
         let name = bytes::of_name(folder.file_name().unwrap_or_default().to_owned());
         let Some(stamp) = Stamp::at(&folder).filter(|_| name.len() == 2 || name == "pack") else { continue };
-        // An errand may have been cut short, so the few packs are always looked for.
+        // A job may have been cut short, so the few packs are always looked for.
         let is_known = |before: &GitState| before.mirrored.get(&name) == Some(&stamp) && !stamp.is_racy(before.read_at);
         let mut gap = None;
         if name == "pack" || !before.is_some_and(is_known) {
@@ -59,7 +54,7 @@ pub fn update_mirror(
                 let Some(own) = source.file_name().filter(|own| is_object_file(&name, own.as_encoded_bytes())) else {
                     continue;
                 };
-                gap = add(&source, to.join(own), intake, limits, &mut errands).err().or(gap);
+                gap = add(&source, to.join(own), writer, &mut jobs).err().or(gap);
             }
         }
         match gap {
@@ -67,24 +62,18 @@ pub fn update_mirror(
             gap => state.gap = gap,
         }
     }
-    Ok(errands)
+    Ok(jobs)
 }
 
-fn add(
-    source: &Path,
-    place: PathBuf,
-    intake: &mut Intake,
-    limits: Limits,
-    errands: &mut Vec<Errand>,
-) -> Result<(), Gap> {
+fn add(source: &Path, place: PathBuf, writer: &mut ChunkWriter, jobs: &mut Vec<CopyJob>) -> Result<(), NoCopyReason> {
     if fs::hard_link(source, &place).is_ok() || place.exists() {
         return Ok(());
     }
     match file::open_regular(source).if_present()? {
         None => {}
-        Some((opened, metadata)) if metadata.len() <= MAX_COPIED_AT_ONCE => intake.copy_to(opened, place)?,
-        Some((_, metadata)) if !intake.has_budget_for(metadata.len()) => return Err(Gap::NoRoom),
-        Some((opened, _)) => errands.push(Errand::copying(&intake.vault, limits, opened, place)),
+        Some((opened, metadata)) if metadata.len() <= MAX_COPIED_AT_ONCE => writer.copy_to(opened, place)?,
+        Some((_, metadata)) if !writer.has_budget_for(metadata.len()) => return Err(NoCopyReason::NoRoom),
+        Some((opened, _)) => jobs.push(CopyJob::copying(writer, opened, place)),
     }
     Ok(())
 }

@@ -1,34 +1,26 @@
-//! The rescue store: a second, local place for what snapshots leave out.
+//! Keeping what snapshots leave out: ignored, large and secret files, files outside the project, and git's state.
 //!
-//! A [`Keeper`] looks at the precious files and at git's own state whenever the project is captured. What it
-//! finds goes into the [`Catalogue`], what has changed since into a [`Look`], and content into the [`Vault`].
-//! Nothing here decides what is a loss.
+//! A [`RescueRecorder`] scans wherever a capture has looked, copies what has changed, and writes the record that the
+//! next snapshot names. Nothing here decides what is a loss.
 
+mod calls;
+mod compare;
 mod copier;
+mod credentials;
+mod git_drops;
 mod git_state;
-mod git_turnover;
 mod guard;
-mod intake;
-mod keeper;
-mod kept;
+mod holding;
 mod mirror;
-mod notice;
-mod parking;
-mod records;
+mod news;
+mod preview;
+mod recorder;
+mod repositories;
 mod search;
-mod secrets;
-pub mod sqlite;
-mod upkeep;
-mod vault;
 
 pub use self::{
-    git_state::{GitPlace, GitState, Stash},
-    git_turnover::{Dropped, GitTurnover},
-    keeper::{Keeper, Visit},
-    kept::{Backing, Digest, Fate, Gap, Kept, Turnover},
-    notice::Occasion,
-    parking::Errand,
-    records::{Catalogue, Look, LookFile, Rescue, entries_within},
-    upkeep::References,
-    vault::Vault,
+    calls::CallContext,
+    git_state::{is_current, repository_of},
+    holding::CopyJob,
+    recorder::{End, Recorded, RescueRecorder, Visit},
 };

@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use parking_lot::RwLock;
 
-use crate::{platform::sys::platform::is_like_macos, scan::capture::fingerprint};
+use crate::platform::{base::fingerprint, sys::platform::is_like_macos};
 
 /// It holds a hash of each path, and nothing where each folder has a watch of its own.
 pub struct Followed(Option<RwLock<HashSet<u64>>>);

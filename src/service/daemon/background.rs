@@ -20,7 +20,7 @@ use crate::{
 pub const LEASH_FLAG: &str = "leashed";
 
 /// A watcher that is denied its socket never answers.
-const START_PATIENCE: Duration = Duration::from_secs(3);
+const START_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts a watcher that exits after an idle hour.
 pub fn spawn_watcher(root: &Path) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn spawn_watcher(root: &Path) -> Result<()> {
 pub fn spawn_leashed_watcher(project: &Project) -> Result<Child> {
     let mut command = wipsnap();
     command.args(["watch", "--background", &format!("--{LEASH_FLAG}")]).arg(&project.root).stdin(Stdio::piped());
-    let (mut child, give_up) = (command.spawn().context("cannot start a watcher")?, Instant::now() + START_PATIENCE);
+    let (mut child, give_up) = (command.spawn().context("cannot start a watcher")?, Instant::now() + START_TIMEOUT);
     while protocol::ping(project).is_none() && child.try_wait()?.is_none() && Instant::now() < give_up {
         std::thread::sleep(Duration::from_millis(5));
     }

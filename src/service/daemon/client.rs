@@ -8,10 +8,10 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    aftercare, background,
-    errands::run_errands,
+    after_snapshot, background,
+    copy_jobs::run_jobs,
     protocol::{self, Request, Response},
-    suspicion::with_suspicion,
+    screening::screened,
 };
 use crate::{
     engine::{
@@ -20,7 +20,7 @@ use crate::{
     },
     model::{SkipReason, Trigger},
     platform::{
-        base::{error, lock::PATIENCE},
+        base::{error, lock::LOCK_TIMEOUT},
         sys::{
             identity::DirId,
             process::{self, Detached},
@@ -33,9 +33,9 @@ use crate::{
 };
 
 /// A watcher that takes longer is taken to be stuck.
-const WATCHER_PATIENCE: Duration = Duration::from_secs(3);
+const WATCHER_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a hook's detached remainder waits for its turn, as behind a large first snapshot.
-const DETACHED_PATIENCE: Duration = Duration::from_secs(600);
+const DETACHED_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub enum Via {
     Watcher,
@@ -47,7 +47,7 @@ pub enum Via {
 pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
     // A checkpoint must not be tried twice, as it would be after a slow watcher.
     if !matches!(trigger, Trigger::Checkpoint { .. })
-        && let Some(outcome) = ask_to_record(project, trigger, WATCHER_PATIENCE)
+        && let Some(outcome) = ask_to_record(project, trigger, WATCHER_TIMEOUT)
     {
         return Ok((outcome, Via::Watcher));
     }
@@ -56,12 +56,12 @@ pub fn record(project: &Project, trigger: &Trigger, observer: impl Observer) -> 
 
 /// As [`record`], but by a scan that trusts no event, and synced before it returns.
 pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Observer) -> Result<(Outcome, Via)> {
-    let (mut recorder, outcome) = scan(project, trigger, PATIENCE, observer)?;
+    let (mut recorder, outcome) = scan(project, trigger, LOCK_TIMEOUT, observer)?;
     // The snapshot is whole without this.
     if let Err(error) = prune::stop_borrowing(&project.dirs, &recorder.timeline.store) {
         failures::report(project, failures::Source::Retention, &error::describe(&error));
     }
-    aftercare::finish(project, &mut recorder.take_backlog())?;
+    after_snapshot::finish(project, &mut recorder.take_backlog())?;
     save_index(&mut recorder);
     finish_rescuing(&mut recorder);
     let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
@@ -73,19 +73,20 @@ pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Obser
 pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, start_watcher: bool) -> bool {
     // Saving what is in danger takes time, which a scan would only have to spend again.
     let has_dangers = matches!(trigger, Trigger::Agent(event) if !event.dangers.is_empty());
-    let patience = deadline.saturating_duration_since(Instant::now()).mul_f32(if has_dangers { 0.8 } else { 0.5 });
-    if let Some(outcome) = ask_to_record(project, trigger, patience) {
+    let timeout = deadline.saturating_duration_since(Instant::now()).mul_f32(if has_dangers { 0.8 } else { 0.5 });
+    if let Some(outcome) = ask_to_record(project, trigger, timeout) {
         return !outcome.may_have_discarded;
     }
     let detached = process::detach(deadline, |mut waiter| {
         let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
-        let (mut recorder, outcome) = match scan(project, trigger, DETACHED_PATIENCE, Unobserved) {
+        let (mut recorder, outcome) = match scan(project, trigger, DETACHED_TIMEOUT, Unobserved) {
             Ok(scanned) => scanned,
             Err(error) => return report(error),
         };
-        waiter.answer = !with_suspicion(outcome, trigger, &recorder).may_have_discarded;
+        waiter.answer = !screened(outcome, trigger, &recorder).may_have_discarded;
         // The agent need not wait for the index to be saved, but the next hook must.
         let next_must_wait = recorder.timeline.lock(Duration::ZERO);
+
         if start_watcher && !recorder.timeline.is_watched() {
             background::spawn_watcher(&project.root).unwrap_or_else(report);
         }
@@ -93,13 +94,13 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         save_index(&mut recorder);
         drop(next_must_wait);
         // The store may have been deleted on purpose in the meantime.
-        if let Err(error) = aftercare::finish(project, &mut recorder.take_backlog())
+        if let Err(error) = after_snapshot::finish(project, &mut recorder.take_backlog())
             && recorder.timeline.dir.exists()
         {
             report(error);
         }
         if start_watcher {
-            run_errands(project, recorder.keeper.take_errands());
+            run_jobs(project, recorder.rescue.take_jobs());
         } else {
             finish_rescuing(&mut recorder);
         }
@@ -117,7 +118,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
 /// Has the project's watcher begin to save the large files that have gone, of which it may have the only copy.
 pub fn secure_held_files(project: &Project) {
     if let Ok(Some(timeline)) = project.find_timeline() {
-        let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_PATIENCE);
+        let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_TIMEOUT);
     }
 }
 
@@ -125,25 +126,22 @@ pub fn secure_held_files(project: &Project) {
 fn finish_rescuing(recorder: &mut Recorder) {
     const MAX_ROUNDS: usize = 100;
     for _ in 0..MAX_ROUNDS {
-        let waiting = recorder.keeper.files_to_copy();
+        let waiting = recorder.rescue.files_to_copy();
+        if waiting == 0 {
+            break;
+        }
         // Others get their turn at the lock in between.
-        let pause = || thread::sleep(Duration::from_millis(15));
-        if waiting == 0
-            || {
-                pause();
-                recorder.tend(PATIENCE, &Unobserved).is_err()
-            }
-            || recorder.keeper.files_to_copy() >= waiting
-        {
+        thread::sleep(Duration::from_millis(15));
+        if recorder.tend(LOCK_TIMEOUT, &Unobserved).is_err() || recorder.rescue.files_to_copy() >= waiting {
             break;
         }
     }
-    run_errands(&recorder.project, recorder.keeper.take_errands());
+    run_jobs(&recorder.project, recorder.rescue.take_jobs());
 }
 
-fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Option<Outcome> {
+fn ask_to_record(project: &Project, trigger: &Trigger, timeout: Duration) -> Option<Outcome> {
     let dir = DirId::of(&project.root)?;
-    match protocol::ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), patience) {
+    match protocol::ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), timeout) {
         Ok(Response::Recorded(outcome)) => Some(outcome),
         _ => None,
     }
@@ -152,7 +150,7 @@ fn ask_to_record(project: &Project, trigger: &Trigger, patience: Duration) -> Op
 fn scan(
     project: &Project,
     trigger: &Trigger,
-    patience: Duration,
+    timeout: Duration,
     observer: impl Observer,
 ) -> Result<(Recorder, Outcome)> {
     project.check_capturable()?;
@@ -162,7 +160,7 @@ fn scan(
         project.note_environment(&recorder.timeline)?;
     }
     let outcome =
-        error::retrying_after_damage(|| recorder.record(trigger, patience, || (Dirty::everything(), &observer)))?;
+        error::retrying_after_damage(|| recorder.record(trigger, timeout, || (Dirty::everything(), &observer)))?;
     Ok((recorder, outcome))
 }
 

@@ -1,21 +1,21 @@
 //! Long-running processes and how to talk to them: the watcher, its socket, and the client that
 //! asks it for a snapshot or does without. Nothing here knows about any one agent.
 
-mod aftercare;
+mod after_snapshot;
 mod background;
 mod client;
+mod copy_jobs;
 mod coverage;
-mod crew;
-mod errands;
 mod health;
 mod metrics;
 mod note;
+mod pools;
 mod protocol;
 mod pusher;
+mod screening;
 mod server;
 mod shared;
 mod supervisor;
-mod suspicion;
 mod worker;
 mod worker_loop;
 

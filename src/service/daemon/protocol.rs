@@ -6,8 +6,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use crate::{
     engine::record::Outcome,
@@ -16,8 +17,8 @@ use crate::{
     scan::project::Project,
 };
 
-/// A client and a watcher that differ in this do not understand each other, and the client scans.
-const VERSION: u32 = 1;
+/// Builds that differ in this do not understand each other. The number counts changes to these messages.
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 pub const MAX_MESSAGE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -43,38 +44,38 @@ pub enum Response {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WatcherInfo {
     pub pid: u32,
+
     /// It makes way for a watcher that the user starts.
     pub is_background: bool,
     /// Its first snapshot is done.
     pub is_ready: bool,
     pub polling_reason: Option<String>,
-    #[serde(default)]
     pub held_files: usize,
 }
 
 pub fn send(mut stream: impl Write, message: &impl Serialize) -> Result<()> {
-    let mut line = serde_json::to_vec(&(VERSION, message))?;
+    let mut line = serde_json::to_vec(&(BUILD, message))?;
     line.push(b'\n');
     Ok(stream.write_all(&line)?)
 }
 
-pub fn receive<T: DeserializeOwned>(stream: impl Read) -> Result<T> {
+/// `None` if it is from another build.
+pub fn receive<T: DeserializeOwned>(stream: impl Read) -> Result<Option<T>> {
     let mut line = Vec::new();
     BufReader::new(stream.take(MAX_MESSAGE_BYTES)).read_until(b'\n', &mut line)?;
-    let (version, message): (u32, T) = serde_json::from_slice(&line)?;
-    ensure!(version == VERSION, "the other side speaks version {version} of the protocol");
-    Ok(message)
+    let (build, message): (String, &RawValue) = serde_json::from_slice(&line)?;
+    Ok((build == BUILD).then(|| serde_json::from_str(message.get())).transpose()?)
 }
 
 pub fn socket_in(timeline_dir: &Path) -> PathBuf {
-    timeline_dir.join("socket")
+    timeline_dir.join("run/socket")
 }
 
 /// Sends `request` to the watcher of the timeline in this folder, and waits for its answer.
-pub fn ask(timeline_dir: &Path, request: &Request, patience: Duration) -> Result<Response> {
-    let stream = socket::connect(&socket_in(timeline_dir), patience)?;
+pub fn ask(timeline_dir: &Path, request: &Request, timeout: Duration) -> Result<Response> {
+    let stream = socket::connect(&socket_in(timeline_dir), timeout)?;
     send(&stream, request)?;
-    receive(&stream)
+    receive(&stream)?.context("the watcher is of another build")
 }
 
 /// What the project's watcher says of itself, if one answers.
@@ -93,10 +94,9 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn another_version_is_not_understood() {
-        assert_eq!(receive::<Request>(br#"[1,"Ping"]"#.as_slice()).unwrap(), Request::Ping);
-        assert!(receive::<Request>(br#"[2,"Ping"]"#.as_slice()).is_err());
+    fn another_build_is_not_understood() {
+        assert_eq!(receive(format!(r#"["{BUILD}","Ping"]"#).as_bytes()).unwrap(), Some(Request::Ping));
+        assert_eq!(receive::<Request>(br#"["0.0.0/0","Ping"]"#.as_slice()).unwrap(), None);
     }
 
     #[test]
@@ -112,7 +112,7 @@ mod tests {
             let request = Request::RecordIn(DirId { device: 1, inode: 2, born: None }, Trigger::Manual { message: Some(message) });
             let mut line = Vec::new();
             send(&mut line, &request).unwrap();
-            prop_assert_eq!(receive::<Request>(line.as_slice()).unwrap(), request);
+            prop_assert_eq!(receive::<Request>(line.as_slice()).unwrap(), Some(request));
             prop_assert!(receive::<Request>(&line[..cut.index(line.len() - 1)]).is_err());
             prop_assert!(receive::<Request>(garbage.as_slice()).is_err());
         }

@@ -10,8 +10,8 @@ use tokio::{
 };
 
 use super::{
-    crew::Crew,
     health::SharedHealth,
+    pools::ThreadPools,
     protocol::{self, Request, Response, WatcherInfo},
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
         base::{
             error::problem,
             files,
-            lock::{Access, Lock, PATIENCE},
+            lock::{Access, LOCK_TIMEOUT, Lock},
             scratch,
         },
         sys::{
@@ -31,17 +31,19 @@ use crate::{
 };
 
 /// A client that connects and says nothing holds up the others for no longer.
-const CLIENT_PATIENCE: Duration = Duration::from_millis(250);
+const CLIENT_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Becomes the timeline's watcher. One that a hook started is asked to make way, unless we are one too.
 pub fn claim(timeline: &Timeline, info: &WatcherInfo) -> Result<Lock> {
+    timeline.mend_folders()?;
+
     let path = timeline.watcher_file();
     // Others hold this lock for an instant just to see whether it is free.
     let mut lock = Lock::try_for(&path, Access::Exclusive, Duration::from_millis(50))?;
     let holder: WatcherInfo = files::read_json(&path).unwrap_or_default();
     if lock.is_none() && holder.is_background && !info.is_background {
         let _ = protocol::ask(&timeline.dir, &Request::Yield, Duration::from_secs(1));
-        lock = Lock::try_for(&path, Access::Exclusive, PATIENCE)?;
+        lock = Lock::try_for(&path, Access::Exclusive, LOCK_TIMEOUT)?;
     }
     let lock = lock.ok_or_else(|| {
         problem(
@@ -71,7 +73,7 @@ impl Server {
     /// request goes to `handle`.
     pub fn start(
         timeline: &Timeline,
-        crew: &Crew,
+        pools: &ThreadPools,
         health: SharedHealth,
         handle: impl Fn(Request, Stream) + Send + 'static,
     ) -> Result<Self> {
@@ -79,15 +81,15 @@ impl Server {
         // We hold the watcher's lock, so a socket that is there was left by a killed one.
         let bound = scratch::discard(&socket).and_then(|()| socket::bind(&socket));
         let bound = bound.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
-        let accepting = crew.spawn(async move {
+        let accepting = pools.spawn(async move {
             let listener = Listener::from_std(bound)?;
             loop {
                 let Ok((visitor, _)) = listener.accept().await else {
                     // Out of descriptors, most likely. Clients scan meanwhile.
-                    sleep(CLIENT_PATIENCE).await;
+                    sleep(CLIENT_TIMEOUT).await;
                     continue;
                 };
-                match timeout(CLIENT_PATIENCE, hear(visitor)).await {
+                match timeout(CLIENT_TIMEOUT, hear(visitor)).await {
                     Ok(Ok((Request::Ping, stream))) => {
                         drop(protocol::send(&stream, &Response::Pong(health.lock().info.clone())))
                     }
@@ -104,7 +106,8 @@ impl Server {
 async fn hear(mut visitor: Visitor) -> Result<(Request, Stream)> {
     let mut line = Vec::new();
     BufReader::new(&mut visitor).take(protocol::MAX_MESSAGE_BYTES).read_until(b'\n', &mut line).await?;
-    Ok((protocol::receive(line.as_slice())?, visitor.into_std()?))
+    // A client of another build would start its own watcher, if this one were not in the way.
+    Ok((protocol::receive(line.as_slice())?.unwrap_or(Request::Yield), visitor.into_std()?))
 }
 
 impl Drop for Server {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crossbeam_channel::Sender;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::{crew::Crew, note::Log, pusher::Pusher};
+use super::{note::Log, pools::ThreadPools, pusher::Pusher};
 use crate::scan::watch::Hubs;
 
 pub enum Event {
@@ -21,7 +21,7 @@ pub enum Event {
 pub struct Shared {
     pub is_background: bool,
     pub log: Option<Log>,
-    pub crew: Crew,
+    pub pools: ThreadPools,
     pub hubs: Hubs,
     pub pusher: Pusher,
     pub latency: Histogram,

@@ -14,9 +14,9 @@ use anyhow::Result;
 
 use super::{
     coverage::Coverage,
-    crew::Crew,
     metrics::{self, Watched},
     note::{self, Log, Note},
+    pools::ThreadPools,
     pusher::Pusher,
     server,
     shared::{Event, Shared},
@@ -96,7 +96,7 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
     let shared = Arc::new(Shared {
         is_background,
         log,
-        crew: Crew::start()?,
+        pools: ThreadPools::start()?,
         hubs: Hubs::default(),
         pusher,
         latency: metrics::latency_histogram(),

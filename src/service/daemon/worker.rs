@@ -9,13 +9,13 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::{
-    aftercare::Aftercare,
-    errands::Errands,
+    after_snapshot::AfterSnapshot,
+    copy_jobs::CopyJobs,
     health::SharedHealth,
     note::{self, Note},
     protocol::{self, Response},
+    screening::screened,
     shared::{Event, Shared},
-    suspicion::with_suspicion,
 };
 use crate::{
     engine::record::{Outcome, Recorder},
@@ -35,11 +35,11 @@ use crate::{
 /// How often to look for what raises no event: a replaced root, new settings, a changed git index.
 const TICK: Duration = Duration::from_secs(2);
 /// The loop must come round now and then, even while a restore or a paused process has the timeline.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 /// The index is saved once nothing has happened for this long.
 const SAVE_AFTER: Duration = Duration::from_secs(20);
-/// Aftercare also runs this often without a snapshot, for retention's sake.
-const AFTERCARE_EVERY: Duration = Duration::from_secs(600);
+/// What follows a snapshot also runs this often without a snapshot, for retention's sake.
+const UPKEEP_EVERY: Duration = Duration::from_secs(600);
 
 pub enum Message {
     Begin {
@@ -56,8 +56,8 @@ pub enum Message {
 pub struct Worker {
     recorder: Recorder,
     watch: Watch,
-    errands: Errands,
-    aftercare: Aftercare,
+    copy_jobs: CopyJobs,
+    after_snapshot: AfterSnapshot,
     shared: Arc<Shared>,
     health: SharedHealth,
     /// `None` while the root is missing.
@@ -67,16 +67,16 @@ pub struct Worker {
     next_poll: Instant,
     next_tick: Instant,
     next_sweep: Instant,
-    next_aftercare: Instant,
+    next_upkeep: Instant,
     /// After a failure, timers wait until then.
     retry_at: Instant,
     last_failure: Option<String>,
     runaways: BTreeSet<RepoPathBuf>,
 }
 
-/// Where a snapshot looks.
+/// Where a snapshot looks for changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Look {
+enum Reach {
     /// Where events have pointed so far.
     AtEvents,
     /// Wherever anything was written before now.
@@ -90,8 +90,8 @@ impl Worker {
         Self {
             recorder,
             watch,
-            errands: Errands::default(),
-            aftercare: Aftercare::start(&shared),
+            copy_jobs: CopyJobs::default(),
+            after_snapshot: AfterSnapshot::start(&shared),
             shared,
             health,
             root_identity: None,
@@ -99,7 +99,7 @@ impl Worker {
             next_poll: now,
             next_tick: now,
             next_sweep: now,
-            next_aftercare: now,
+            next_upkeep: now,
             retry_at: now,
             last_failure: None,
             runaways: BTreeSet::new(),
@@ -119,7 +119,7 @@ impl Worker {
             }
             Message::Reload => {
                 self.reload_settings();
-                self.snapshot(&Trigger::Idle, Look::Everywhere);
+                self.snapshot(&Trigger::Idle, Reach::Everywhere);
             }
             Message::Stop => return false,
             Message::Wake => {}
@@ -134,7 +134,7 @@ impl Worker {
         }
         self.note_environment();
         self.warn_about_settings(&self.recorder.project.loaded);
-        self.snapshot(&Trigger::Idle, Look::Everywhere);
+        self.snapshot(&Trigger::Idle, Reach::Everywhere);
         self.health.lock().info.is_ready = true;
         self.say(Note::Watching);
         let _ = self.shared.events.send(Event::Ready);
@@ -142,22 +142,22 @@ impl Worker {
     }
 
     fn answer(&mut self, trigger: &Trigger, client: &Stream) {
-        let outcome = self.attempt(trigger, Look::Completely);
-        let outcome = outcome.map(|outcome| with_suspicion(outcome, trigger, &self.recorder));
+        let outcome = self.attempt(trigger, Reach::Completely);
+        let outcome = outcome.map(|outcome| screened(outcome, trigger, &self.recorder));
         let _ = protocol::send(client, &outcome.as_ref().map_or(Response::Failed, |it| Response::Recorded(*it)));
         self.health.lock().last_used = Instant::now();
         self.conclude(outcome);
     }
 
     /// Takes a last snapshot. What it returns has yet to get that onto the disk.
-    pub fn end(mut self) -> Aftercare {
+    pub fn end(mut self) -> AfterSnapshot {
         if self.recorder.timeline.dir.exists() && !self.is_outdated {
-            self.snapshot(&Trigger::Idle, Look::Completely);
+            self.snapshot(&Trigger::Idle, Reach::Completely);
             self.save_index();
         }
         self.tend_held_files();
-        self.errands.finish();
-        self.aftercare
+        self.copy_jobs.finish();
+        self.after_snapshot
     }
 
     pub fn next_deadline(&self) -> Instant {
@@ -181,7 +181,8 @@ impl Worker {
         let mut has_unseen_changes = false;
         if now >= self.next_tick {
             self.next_tick = now + TICK;
-            has_unseen_changes = self.check_surroundings().is_ok() && self.watch.add(self.recorder.unseen_changes());
+            has_unseen_changes =
+                self.check_root_and_settings().is_ok() && self.watch.add(self.recorder.unseen_changes());
             self.is_outdated |= !self.recorder.timeline.watcher_file().exists() || !self.has_its_timeline();
             self.tend_rescue_store();
             self.tidy_up(now);
@@ -191,11 +192,11 @@ impl Worker {
         }
         if now >= self.retry_at {
             if now >= self.next_sweep {
-                self.snapshot(&Trigger::Idle, Look::Everywhere);
+                self.snapshot(&Trigger::Idle, Reach::Everywhere);
             } else if has_unseen_changes
                 || [self.idle_deadline(), self.poll_deadline()].iter().flatten().any(|due| now >= *due)
             {
-                self.snapshot(&Trigger::Idle, Look::AtEvents);
+                self.snapshot(&Trigger::Idle, Reach::AtEvents);
             }
         }
         true
@@ -221,16 +222,16 @@ impl Worker {
     }
 
     fn tend_held_files(&mut self) {
-        self.recorder.keeper.tend_held_files();
-        self.errands.start(&self.recorder.project, self.recorder.keeper.take_errands());
-        self.health.lock().info.held_files = self.recorder.keeper.held_count();
+        self.recorder.rescue.tend_held_files();
+        self.copy_jobs.start(&self.recorder.project, self.recorder.rescue.take_jobs());
+        self.health.lock().info.held_files = self.recorder.rescue.held_count();
     }
 
-    /// Git's own state changes without an event, and a large folder takes several looks to copy.
+    /// Git's own state changes without an event, and a large folder takes several scans to copy.
     fn tend_rescue_store(&mut self) {
         let is_in_order = self.root_identity.is_some() && !self.is_outdated && self.last_failure.is_none();
         if is_in_order
-            && self.recorder.keeper.has_news()
+            && self.recorder.rescue.has_news()
             && self.recorder.tend(Duration::ZERO, &self.watch.observer()).unwrap_or(false)
         {
             self.watch.add(Dirty::everything());
@@ -250,26 +251,26 @@ impl Worker {
         if quiet_for >= SAVE_AFTER {
             self.save_index();
         }
-        if now >= self.next_aftercare {
-            self.next_aftercare = now + AFTERCARE_EVERY;
+        if now >= self.next_upkeep {
+            self.next_upkeep = now + UPKEEP_EVERY;
             let backlog = self.recorder.take_backlog();
-            self.aftercare.take(&self.recorder.project, backlog);
+            self.after_snapshot.take(&self.recorder.project, backlog);
         }
     }
 
-    fn snapshot(&mut self, trigger: &Trigger, look: Look) {
-        let outcome = self.attempt(trigger, look);
+    fn snapshot(&mut self, trigger: &Trigger, reach: Reach) {
+        let outcome = self.attempt(trigger, reach);
         self.conclude(outcome);
     }
 
-    fn attempt(&mut self, trigger: &Trigger, look: Look) -> Result<Outcome> {
+    fn attempt(&mut self, trigger: &Trigger, reach: Reach) -> Result<Outcome> {
         let started = Instant::now();
-        let outcome = self.check_surroundings().and_then(|()| {
+        let outcome = self.check_root_and_settings().and_then(|()| {
             let (watch, log, root) = (&self.watch, &self.shared.log, self.recorder.project.root.clone());
             let progress = |done, total| log.iter().for_each(|log| log(&root, Note::Progress { done, total }));
-            self.recorder.record(trigger, LOCK_PATIENCE, || {
-                let (dirty, registrar) = watch.take(look == Look::Completely, &progress);
-                (if look == Look::Everywhere { Dirty::everything() } else { dirty }, registrar)
+            self.recorder.record(trigger, LOCK_TIMEOUT, || {
+                let (dirty, registrar) = watch.take(reach == Reach::Completely, &progress);
+                (if reach == Reach::Everywhere { Dirty::everything() } else { dirty }, registrar)
             })
         });
         let (settings, elapsed) = (self.recorder.project.settings(), started.elapsed());
@@ -278,7 +279,7 @@ impl Worker {
             Instant::now() + settings.idle.max(elapsed * 10).min(settings.max_wait).max(Duration::from_millis(50));
         if self.watch.polling_reason().is_some() {
             self.next_sweep = self.next_poll;
-        } else if look == Look::Everywhere {
+        } else if reach == Reach::Everywhere {
             self.next_sweep = Instant::now() + settings.sweep;
         }
         self.shared.latency.observe(elapsed.as_secs_f64());
@@ -287,19 +288,19 @@ impl Worker {
 
     /// Everything about an attempt that its client need not wait for.
     fn conclude(&mut self, outcome: Result<Outcome>) {
-        self.errands.start(&self.recorder.project, self.recorder.keeper.take_errands());
+        self.copy_jobs.start(&self.recorder.project, self.recorder.rescue.take_jobs());
         let backlog = self.recorder.take_backlog();
         let count = backlog.snapshots.len() as u64;
         let marks_changed = backlog.snapshots.iter().any(|snapshot| snapshot.state.marks != snapshot.base.state.marks);
         if !backlog.is_empty() {
-            self.aftercare.take(&self.recorder.project, backlog);
+            self.after_snapshot.take(&self.recorder.project, backlog);
         }
         let polling_reason = self.watch.polling_reason();
         let before = {
             let mut health = self.health.lock();
             let before = health.info.clone();
             health.snapshots += count;
-            health.info.held_files = self.recorder.keeper.held_count();
+            health.info.held_files = self.recorder.rescue.held_count();
             health.last_snapshot = self.recorder.newest().map(|newest| newest.time).or(health.last_snapshot);
             health.last_used = if count > 0 { Instant::now() } else { health.last_used };
             (health.overflows, health.is_suspended) = (self.watch.overflows(), outcome.is_err());
@@ -369,7 +370,7 @@ impl Worker {
     }
 
     /// Notices what no event reports: a root that was moved or replaced, and new settings.
-    fn check_surroundings(&mut self) -> Result<()> {
+    fn check_root_and_settings(&mut self) -> Result<()> {
         let identity = DirId::of(&self.recorder.project.root);
         if std::mem::replace(&mut self.root_identity, identity) != identity {
             self.watch.start_over();

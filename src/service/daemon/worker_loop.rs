@@ -10,8 +10,8 @@ use tokio::{
 };
 
 use super::{
-    crew::Crew,
     health::{Health, SharedHealth},
+    pools::ThreadPools,
     protocol::{Request, WatcherInfo},
     server::{self, Server},
     shared::{Event, Shared},
@@ -44,7 +44,7 @@ impl Handle {
 pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
     project.check_capturable()?;
     let mut recorder = Recorder::open(project)?;
-    recorder.keeper.start_holding_files();
+    recorder.rescue.start_holding_files();
     let info = WatcherInfo { pid: std::process::id(), is_background: shared.is_background, ..WatcherInfo::default() };
     let lock = server::claim(&recorder.timeline, &info)?;
     let health = Health::shared(info, recorder.timeline.store.folder.clone());
@@ -52,7 +52,7 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
 
     let (to_worker, supervisor) = (messages.clone(), shared.clone());
     let server =
-        Server::start(&recorder.timeline, &shared.crew, health.clone(), move |request, stream| match request {
+        Server::start(&recorder.timeline, &shared.pools, health.clone(), move |request, stream| match request {
             Request::RecordIn(dir, trigger) => drop(to_worker.send(Message::Record(dir, trigger, stream))),
             Request::Tend => drop(to_worker.send(Message::Tend(stream))),
             Request::Yield if supervisor.is_background => drop(supervisor.events.send(Event::Stop)),
@@ -63,10 +63,10 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
     let watch = Watch::start(&shared.hubs, &recorder.project.root, recorder.project.settings().poll, wake);
     let worker = Box::new(Worker::new(recorder, watch, shared.clone(), health.clone()));
 
-    let ((alive, running), crew) = (crossbeam_channel::bounded(0), shared.crew.clone());
-    shared.crew.spawn(async move {
+    let ((alive, running), pools) = (crossbeam_channel::bounded(0), shared.pools.clone());
+    shared.pools.spawn(async move {
         // It fails only after a panic. The supervisor then starts a new loop.
-        let _ = run(worker, inbox, server, &crew).await;
+        let _ = run(worker, inbox, server, &pools).await;
         drop((lock, alive));
     });
     Ok(Handle { messages, health, running })
@@ -76,7 +76,7 @@ async fn run(
     mut worker: Box<Worker>,
     mut inbox: UnboundedReceiver<Message>,
     server: Result<Server>,
-    crew: &Crew,
+    pools: &ThreadPools,
 ) -> Result<()> {
     let socket_failure = server.as_ref().err().map(|error| format!("{error:#}"));
     let mut first = Some(Message::Begin { socket_failure });
@@ -88,10 +88,10 @@ async fn run(
                 timeout_at(worker.next_deadline().into(), inbox.recv()).await.ok().flatten().unwrap_or(Message::Wake)
             }
         };
-        (goes_on, worker) = crew.work(move || (worker.handle(message), worker)).await?;
+        (goes_on, worker) = pools.work(move || (worker.handle(message), worker)).await?;
     }
     // From here on clients scan for themselves, and so do those still in the queue.
     drop((server, inbox));
-    crew.work(move || worker.end()).await?.finish().await;
+    pools.work(move || worker.end()).await?.finish().await;
     Ok(())
 }

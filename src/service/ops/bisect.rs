@@ -24,8 +24,11 @@ use super::{
     step::Step,
 };
 use crate::{
-    engine::{history::History, restore::Checkout},
-    model::{Oid, Snapshot, Trigger},
+    engine::{
+        history::{Contents, History},
+        restore::Checkout,
+    },
+    model::{Location, Oid, RepoPathBuf, Selection, Snapshot, Trigger},
     platform::{
         base::{error::problem, text},
         sys::signals,
@@ -63,7 +66,7 @@ pub struct Reply {
 pub type Progress<'a> = &'a dyn Fn(&Snapshot, usize, usize);
 
 #[derive(PartialEq, Eq)]
-enum Verdict {
+enum TestResult {
     Good,
     Bad,
     Skip,
@@ -96,12 +99,12 @@ impl Request {
         if self.in_place {
             round_trip::check_none_unfinished(history)?;
         }
-        let steps = self.steps(history)?;
+        let (steps, data) = self.steps(history)?;
         let is_interrupted = signals::note_interruptions()?;
         let stage = if self.in_place {
             Stage::InPlace(RoundTrip::begin(caller, &project)?.into())
         } else {
-            Stage::Scratch(scratch_checkout(caller, &project, history)?)
+            Stage::Scratch(scratch_checkout(caller, &project, history, data)?)
         };
         let mut trials = Trials {
             caller,
@@ -121,8 +124,9 @@ impl Request {
         Ok(Reply { step: review.counter().step(&history.row_of(first_bad)), runs, skipped, project: project.clone() })
     }
 
-    /// The good end, then each row that changed something, up to the bad end.
-    fn steps(&self, history: &History) -> Result<Vec<Snapshot>> {
+    /// The good end, then each row that changed something, up to the bad end. With them come the saved files
+    /// that have to follow each step.
+    fn steps(&self, history: &History) -> Result<(Vec<Snapshot>, Vec<RepoPathBuf>)> {
         history.resolve("latest")?;
         let oldest = || history.at(0).cloned().context("the oldest snapshot cannot be read");
         let good = self.good.as_deref().map_or_else(oldest, |id| history.resolve(id))?;
@@ -131,29 +135,53 @@ impl Request {
             .rows(false)
             .map(|row| row.snapshot)
             .filter(|it| (good.sequence + 1..bad.sequence).contains(&it.sequence));
-        let steps = without_detours(&Vec::from_iter(std::iter::once(&bad).chain(between).chain([&good])));
+        let rows = Vec::from_iter(std::iter::once(&bad).chain(between).chain([&good]));
+        // In place, data may be live, and is left alone.
+        let data = if self.in_place { Vec::new() } else { data_changed_by_calls(&rows, &history.contents)? };
+        let steps = without_detours(&rows, &data, &history.contents)?;
         if good.sequence >= bad.sequence || steps.len() < 2 {
             return Err(problem(
                 "nothing changed from the good end to the bad end",
                 "--good takes the earlier snapshot; see `wipsnap list`",
             ));
         }
-        Ok(steps)
+        Ok((steps, data))
     }
 }
 
-/// The steps, oldest first, without each stretch that ends with the files that it began with, such as an earlier bisect's.
-fn without_detours(newest_first: &[&Snapshot]) -> Vec<Snapshot> {
-    let oldest_with: HashMap<_, _> = newest_first.iter().enumerate().map(|(at, step)| (step.state.files, at)).collect();
-    let oldest_like = |at: usize| Some(oldest_with[&newest_first.get(at)?.state.files]);
-    let positions = Vec::from_iter(std::iter::successors(oldest_like(0), |at| oldest_like(at + 1)));
-    positions.into_iter().rev().map(|at| newest_first[at].clone()).collect()
+/// The saved files that the good end has, that a call changed afterwards, and of which no version lacks a copy.
+fn data_changed_by_calls(newest_first: &[&Snapshot], contents: &Contents) -> Result<Vec<RepoPathBuf>> {
+    let Some((good, later)) = newest_first.split_last() else { return Ok(Vec::new()) };
+    let mut changed = BTreeSet::new();
+    for call in later.iter().filter(|step| step.call().is_some()) {
+        let changes = contents.own_changes_of(call, &Selection::default())?.into_iter();
+        changed.extend(changes.filter(|it| it.is_of_file() && !it.is_captured() && !it.is_secret()).map(|it| it.at));
+    }
+    let is_whole = |at: &Location| {
+        let has_copy = |step: &&Snapshot| contents.at(&step.state, at).is_ok_and(|it| contents.check(&it).is_ok());
+        contents.at(&good.state, at).is_ok_and(|it| it.file().is_some()) && newest_first.iter().all(has_copy)
+    };
+    Ok(changed.iter().filter(|at| is_whole(at)).filter_map(|at| Some(at.in_project()?.to_owned())).collect())
 }
 
-fn scratch_checkout(caller: &Caller, project: &Project, history: &History) -> Result<Checkout> {
+/// The steps, oldest first, without each stretch that ends with the files that it began with, such as an earlier bisect's.
+fn without_detours(newest_first: &[&Snapshot], data: &[RepoPathBuf], contents: &Contents) -> Result<Vec<Snapshot>> {
+    let files_of = |step: &&Snapshot| {
+        let id = |path: &RepoPathBuf| Ok(contents.at(&step.state, &path.clone().into())?.file().map(|it| it.id()));
+        Ok((step.state.files, data.iter().map(id).collect::<Result<Vec<_>>>()?))
+    };
+    let files = newest_first.iter().map(files_of).collect::<Result<Vec<_>>>()?;
+    let oldest_with: HashMap<_, _> = files.iter().enumerate().map(|(at, files)| (files, at)).collect();
+    let oldest_like = |at: usize| Some(oldest_with[files.get(at)?]);
+    let positions = Vec::from_iter(std::iter::successors(oldest_like(0), |at| oldest_like(at + 1)));
+    Ok(positions.into_iter().rev().map(|at| newest_first[at].clone()).collect())
+}
+
+fn scratch_checkout(caller: &Caller, project: &Project, history: &History, data: Vec<RepoPathBuf>) -> Result<Checkout> {
     let mut survey =
         Survey::take(project, Leeway::default(), &Preview::of_names(history.store.hash), &*caller.audience)?;
-    let checkout = Checkout::new(project, &survey.all_skipped())?;
+    let mut checkout = Checkout::new(project, &survey.all_skipped())?;
+    checkout.follow(data)?;
     for path in &checkout.shared {
         caller
             .audience
@@ -169,17 +197,17 @@ impl Trials<'_> {
         let expected = 2 + bad.next_power_of_two().ilog2() as usize;
         progress(&steps[bad], 0, expected);
         let at_bad_end = self.verdict(&steps[bad])?;
-        if at_bad_end == Verdict::Skip {
+        if at_bad_end == TestResult::Skip {
             let cause = format!("the command skips the bad end, {}", steps[bad].id.short());
             return Err(problem(cause, "name a snapshot at which it fails with --bad"));
         }
-        if at_bad_end == Verdict::Good {
+        if at_bad_end == TestResult::Good {
             let hint =
                 "name a later snapshot with --bad, or add --in-place if the failure needs the project's own path";
             return Err(problem(format!("the command does not fail at the bad end, {}", steps[bad].id.short()), hint));
         }
         progress(&steps[good], 1, expected);
-        if self.verdict(&steps[good])? != Verdict::Good {
+        if self.verdict(&steps[good])? != TestResult::Good {
             let hint = "name a snapshot that works with --good, or add --in-place if the command needs the project's own path or its .git";
             return Err(problem(
                 format!("the command does not pass at the good end, {}:\n{}", steps[good].id.short(), self.output),
@@ -191,18 +219,18 @@ impl Trials<'_> {
         {
             progress(&steps[next], self.runs, expected + skipped.len());
             match self.verdict(&steps[next])? {
-                Verdict::Good => good = next,
-                Verdict::Bad => bad = next,
-                Verdict::Skip => _ = skipped.insert(next),
+                TestResult::Good => good = next,
+                TestResult::Bad => bad = next,
+                TestResult::Skip => _ = skipped.insert(next),
             }
         }
         Ok((&steps[bad], steps[good + 1..bad].iter().map(|step| step.id).collect()))
     }
 
-    fn verdict(&mut self, step: &Snapshot) -> Result<Verdict> {
+    fn verdict(&mut self, step: &Snapshot) -> Result<TestResult> {
         let root = match &mut self.stage {
             Stage::Scratch(checkout) => {
-                checkout.switch_to(&step.state, &self.history.objects).map(|()| checkout.root().to_owned())?
+                checkout.switch_to(&step.state, &self.history.contents).map(|()| checkout.root().to_owned())?
             }
             Stage::InPlace(trip) => trip.visit(step).map(|()| self.project.root.clone())?,
         };
@@ -221,9 +249,9 @@ impl Trials<'_> {
         printed.read_to_end(&mut end)?;
         self.output = text::printable_lines(end.trim());
         match status.code() {
-            Some(0) => Ok(Verdict::Good),
-            Some(SKIP) => Ok(Verdict::Skip),
-            Some(1..128) => Ok(Verdict::Bad),
+            Some(0) => Ok(TestResult::Good),
+            Some(SKIP) => Ok(TestResult::Skip),
+            Some(1..128) => Ok(TestResult::Bad),
             _ => Err(problem(
                 format!("the command ended with {status} at {}", step.id.short()),
                 "exit 0 for good, 125 to skip, and up to 127 for bad",

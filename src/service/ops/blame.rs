@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bstr::ByteSlice;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::caller::Caller;
 use crate::{
     engine::history::{History, Provenance, missing_file},
-    model::{CallId, ObjectKind, Oid, RepoPath, SessionId, Slot, Snapshot, TurnId, is_binary},
+    model::{CallId, Content, Location, Oid, SessionId, Snapshot, TurnId, Version, is_binary},
     platform::{
-        base::{error::with_hint, files, text},
+        base::{error::with_hint, text},
         sys::file,
     },
     scan::capture::secret_paths,
@@ -28,8 +28,7 @@ pub struct Request {
 pub struct Line {
     pub line: usize,
     pub text: String,
-    /// `step`, or why there is none: `older`, `pruned` or `unrecorded`.
-    pub origin: &'static str,
+    pub origin: LineOrigin,
     pub id: Option<Oid>,
     pub time: Option<Timestamp>,
     pub subject: Option<String>,
@@ -40,34 +39,38 @@ pub struct Line {
     pub call: Option<CallId>,
 }
 
+/// Whether a step is known to have written a line, and else why not.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LineOrigin {
+    Step,
+    Older,
+    Pruned,
+    Unrecorded,
+}
+
 impl Request {
     pub fn run(self, caller: &Caller) -> Result<Vec<Line>> {
         let project = caller.project();
-        let (history, path) = (caller.history(&project, None)?, caller.project_path(&project, &self.path)?);
-        let newest = history.resolve("latest")?;
-        let slot = history.objects.slot(&newest.state, &path)?;
-        let on_disk = path.on_disk(&project.root);
-        if slot.skip_reason().is_some() || (slot == Slot::Absent && !on_disk.is_file()) {
-            return Err(missing_file(&newest, &path, slot, &history.objects));
+        let (mut history, path) = (caller.history(&project, None)?, caller.location(&project, &self.path)?);
+        let (newest, on_disk) = (history.resolve("latest")?, path.on_disk(&project.root)?);
+        let recorded = history.contents.at(&newest.state, &path)?.file();
+        if recorded.is_none() && !on_disk.is_file() {
+            return Err(missing_file(&newest, &path, &history.contents));
         }
         let gone = |error| {
             with_hint(error, format!("`wipsnap cat latest {}` has its last version", text::path_argument(&path)))
         };
-        let read = || {
-            anyhow::Ok(
-                file::open_regular(&on_disk)
-                    .and_then(|_| files::read_limited(&on_disk, project.settings().max_file_bytes))?,
-            )
+        file::open_regular(&on_disk).with_context(|| format!("cannot read {path}")).map_err(gone)?;
+        // Nothing is shown that the history has not, or would not take.
+        let now = match recorded.filter(|version| history.contents.is_on_disk(*version, &on_disk)) {
+            Some(version) => Content::File(version),
+            None => history.add_disk(&project, &*caller.audience).and_then(|disk| history.contents.at(&disk, &path))?,
         };
-        let content = read().with_context(|| format!("cannot read {path}")).map_err(gone)?;
-        ensure!(!secret_paths(&project.root, &project.dirs.data, project.settings())(&path), "{path} is a secret");
-        // Nothing is shown that no snapshot holds or would take, such as what a symlink leads to.
-        let blob = Oid::of(history.objects.hash, ObjectKind::Blob, &content)?;
-        if slot.file().is_none_or(|recorded| recorded.blob != blob) {
-            let now = history.objects.slot(&caller.state_on_disk(&project, &history)?, &path)?;
-            ensure!(now.file().is_some(), "{path} is not among the files that snapshots take");
-        }
-        let mut lines = lines_of(&history, &path, &content)?;
+        let is_secret = secret_paths(&project.root, &project.dirs.data, project.settings());
+        ensure!(!now.is_secret() && !path.in_project().is_some_and(is_secret), "{path} is a secret");
+        let version = now.file().ok_or_else(|| missing_file(&newest, &path, &history.contents))?;
+        let mut lines = lines_of(&history, &path, &text_of(&history, &path, version)?)?;
         if let Some(range) = self.lines {
             ensure!(*range.start() <= lines.len(), "{path} has only {}", text::count(lines.len(), "line"));
             lines.retain(|line| range.contains(&line.line));
@@ -76,16 +79,28 @@ impl Request {
     }
 }
 
-pub fn lines_of(history: &History, path: &RepoPath, content: &[u8]) -> Result<Vec<Line>> {
-    ensure!(!is_binary(content), "{path} is not text");
+/// The bytes of `version`, if they can be blamed.
+pub fn text_of(history: &History, at: &Location, version: Version) -> Result<Vec<u8>> {
+    ensure!(!version.is_secret(), "{at} is a secret");
+    history
+        .contents
+        .check(&Content::File(version))
+        .map_err(|why| anyhow!("there is no copy of {at}: {}", why.explanation()))?;
+    ensure!(history.contents.is_showable(version), "{at} is not text, or is too large");
+    let content = history.contents.read(version)?;
+    ensure!(!is_binary(&content), "{at} is not text");
+    Ok(content)
+}
+
+pub fn lines_of(history: &History, path: &Location, content: &[u8]) -> Result<Vec<Line>> {
     let describe = |(number, (text, provenance)): (usize, (&[u8], Provenance))| {
         let (origin, step) = match provenance {
-            Provenance::Step(step) => ("step", Some(step)),
-            Provenance::Older => ("older", None),
-            Provenance::Pruned => ("pruned", None),
-            Provenance::Unrecorded => ("unrecorded", None),
+            Provenance::Step(step) => (LineOrigin::Step, Some(step)),
+            Provenance::Older => (LineOrigin::Older, None),
+            Provenance::Pruned => (LineOrigin::Pruned, None),
+            Provenance::Unrecorded => (LineOrigin::Unrecorded, None),
         };
-        let own = step.filter(|step| !step.is_concurrent(path));
+        let own = step.filter(|step| !step.concurrent.contains(path));
         let author = own.and_then(Snapshot::author);
         Line {
             line: number + 1,

@@ -11,19 +11,16 @@ use parking_lot::Mutex;
 
 use crate::{
     engine::history::History,
-    model::{RepoPath, RepoPathBuf, Selection, State},
+    model::{Location, RepoPath, RepoPathBuf, Selection},
     platform::{
         base::{error::problem, paths, text},
         sys::bytes,
     },
-    scan::{
-        capture::Observer,
-        project::{Project, Survey},
-        rescue::Rescue,
-    },
+    scan::{capture::Observer, project::Project},
     storage::{
         settings::{Dirs, StoreKind},
         timeline::Timeline,
+        upgrade,
     },
 };
 
@@ -108,38 +105,31 @@ impl Caller {
         Ok(history)
     }
 
-    /// Paths as the caller gave them, as project paths.
+    /// Paths as the caller gave them.
     pub fn selection(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
-        Ok(with_globs(
-            project,
-            arguments,
-            arguments.iter().map(|argument| self.project_path(project, argument)).collect::<Result<_>>()?,
-        ))
+        let mut selection = Selection::default();
+        for argument in arguments {
+            let at = self.location(project, argument)?;
+            // Brackets alone make no glob, since web projects are full of names like `[id].tsx`.
+            let has_wildcard = bytes::of_path(argument).find_byteset(b"*?").is_some();
+            let is_glob = has_wildcard && at.on_disk(&project.root).and_then(|path| path.symlink_metadata()).is_err();
+            if is_glob { &mut selection.globs } else { &mut selection.paths }.push(at);
+        }
+        Ok(selection)
     }
 
-    /// As [`Self::selection`], but with the paths outside the project that the rescue store knows of.
-    pub fn selection_anywhere(&self, project: &Project, arguments: &[PathBuf]) -> Result<Selection> {
-        Ok(with_globs(
-            project,
-            arguments,
-            arguments.iter().map(|argument| self.any_path(project, argument)).collect::<Result<_>>()?,
-        ))
-    }
-
-    pub fn any_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
-        self.project_path(project, argument).or_else(|is_outside| {
+    /// A path outside the project is taken for a slip, unless the project's history has it.
+    pub fn location(&self, project: &Project, argument: &Path) -> Result<Location> {
+        self.project_path(project, argument).map(Location::from).or_else(|is_outside| {
             let spelled = paths::normalized(&self.dir.join(argument));
             let resolved =
                 spelled.parent().zip(spelled.file_name()).map(|(dir, name)| paths::canonical(dir).join(name));
-            let path = RepoPath::new(bytes::of_path(&resolved.unwrap_or(spelled))).to_owned();
-            let rescue = project.find_timeline()?.map(|timeline| Rescue::of(&timeline));
-            let is_known =
-                rescue.map_or(Ok(None), |it| it.versions_before(&Selection::only(&path), |_| true))?.is_some();
-            if is_known { Ok(path) } else { Err(is_outside) }
+            let at = Location::of(&project.root, &resolved.unwrap_or(spelled));
+            if History::of_project(project)?.has_ever_had(&at)? { Ok(at) } else { Err(is_outside) }
         })
     }
 
-    pub fn project_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
+    fn project_path(&self, project: &Project, argument: &Path) -> Result<RepoPathBuf> {
         let spelled = paths::normalized(&self.dir.join(argument));
         // A symlink in the project is a file in its own right, so links are followed only to get there.
         let resolved = || {
@@ -171,19 +161,10 @@ impl Caller {
         found.dedup_by_key(|timeline| timeline.id);
         let shown = text::printable(wanted);
         match found.pop() {
-            Some(only) if found.is_empty() => Ok(only),
+            Some(only) if found.is_empty() => upgrade::ensure(&only.store).map(|()| only),
             Some(_) => Err(problem(format!("several timelines' ids start with `{shown}`"), HINT)),
             None => Err(problem(format!("no timeline has an id that starts with `{shown}`"), HINT)),
         }
-    }
-
-    /// The disk's state, readable through `history`. A directory that is gone holds nothing.
-    pub(super) fn state_on_disk(&self, project: &Project, history: &History) -> Result<State> {
-        if !project.root.exists() {
-            return Ok(State::empty(history.store.hash));
-        }
-        project.check_capturable()?;
-        Ok(Survey::readable_through(project, &history.objects, &*self.audience)?.state)
     }
 
     /// Says so if another directory's snapshots were taken at this path, as in an earlier container.
@@ -202,16 +183,4 @@ impl Caller {
             ));
         }
     }
-}
-
-/// An argument with a `*` or `?` is a glob, unless a file has that very name. Brackets alone make none,
-/// since web projects are full of names like `[id].tsx`.
-fn with_globs(project: &Project, arguments: &[PathBuf], paths: Vec<RepoPathBuf>) -> Selection {
-    let mut selection = Selection::default();
-    for (argument, path) in arguments.iter().zip(paths) {
-        let is_glob = bytes::of_path(argument).find_byteset(b"*?").is_some()
-            && path.on_disk(&project.root).symlink_metadata().is_err();
-        if is_glob { &mut selection.globs } else { &mut selection.paths }.push(path);
-    }
-    selection
 }

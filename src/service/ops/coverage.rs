@@ -7,13 +7,10 @@ use serde::Serialize;
 
 use super::json;
 use crate::{
-    engine::loss::{How, Unsaved},
-    model::{RepoPath, RepoPathBuf},
+    engine::history::{Contents, last_scanned},
+    model::{Location, NoCopy, NoCopyReason, RepoPath, Selection},
     platform::sys::stamp::Stamp,
-    scan::{
-        project::Project,
-        rescue::{Backing, Gap, Rescue},
-    },
+    scan::project::Project,
     storage::timeline::Timeline,
 };
 
@@ -32,19 +29,19 @@ pub struct Coverage {
     pub budget: u64,
     pub uncovered: Vec<Uncovered>,
     #[serde(skip)]
-    covered: HashSet<RepoPathBuf>,
+    covered: HashSet<Location>,
 }
 
 #[derive(Serialize)]
 pub struct Uncovered {
     #[serde(flatten, serialize_with = "json::path")]
-    pub path: RepoPathBuf,
+    pub path: Location,
     pub reason: &'static str,
     pub detail: &'static str,
 }
 
 impl Coverage {
-    /// As of the last look, less what has gone since.
+    /// As of the last scan, less what has gone since.
     pub fn of(project: &Project, timeline: Option<&Timeline>, held_files: usize) -> Result<Self> {
         let settings = project.settings();
         let mut coverage = Self {
@@ -54,31 +51,27 @@ impl Coverage {
             ..Self::default()
         };
         let Some(timeline) = timeline.filter(|_| settings.rescue) else { return Ok(coverage) };
-        let rescue = Rescue::of(timeline);
-        coverage.bytes = rescue.vault.usage();
-        for (path, kept) in rescue.catalogue()?.into_iter().filter(|(path, _)| !path.is_outside()) {
-            let Some(stamp) = Stamp::of_entry(&path.on_disk(&project.root)) else { continue };
-            match kept.backing {
-                Backing::Folder => {}
-                Backing::Parked => coverage.large_files += 1,
-                Backing::Stored(_) | Backing::Encrypted(_) | Backing::InGit(_) | Backing::Missing(Gap::Filtered) => {
-                    coverage.files += 1
-                }
-                Backing::Missing(gap) => coverage.add_uncovered(Unsaved::of_version(&path, How::Deleted, &kept, gap)),
+        let contents = Contents::of(&timeline.store);
+        coverage.bytes = contents.saved.chunks.usage();
+        let state = last_scanned(timeline)?;
+        for (at, content) in
+            contents.all_in(&state, &Selection::default())?.into_iter().filter(|(at, _)| !at.is_outside())
+        {
+            let Some(stamp) = Stamp::of_entry(&at.on_disk(&project.root)?) else { continue };
+            match contents.check(&content) {
+                Ok(()) | Err(NoCopyReason::Filtered) => coverage.files += usize::from(!content.is_folder()),
+                Err(NoCopyReason::Large) => coverage.large_files += 1,
+                Err(why) => coverage.add_uncovered(NoCopy::of(&at, &content, why)),
             }
-            if kept.is_like(stamp) {
-                coverage.covered.insert(path);
+            let is_as_recorded = |then: Stamp| (then.size, then.mtime) == (stamp.size, stamp.mtime);
+            if content.file().map_or(stamp.is_dir(), |version| version.stamp().is_some_and(is_as_recorded)) {
+                coverage.covered.insert(at);
             }
         }
-        for state in rescue.notes()?.repositories.into_iter().filter(|_| !timeline.store.is_guest()) {
-            match state.gap {
+        for repository in contents.repositories(&state)?.into_iter().filter(|_| !timeline.store.is_guest()) {
+            match repository.gap {
                 None => coverage.repositories += 1,
-                gap => coverage.add_uncovered(Unsaved {
-                    path: state.place.top.join(".git"),
-                    how: How::Deleted,
-                    reason: None,
-                    gap,
-                }),
+                Some(why) => coverage.add_uncovered(NoCopy { at: repository.place.dot_git(), skip_reason: None, why }),
             }
         }
         Ok(coverage)
@@ -86,14 +79,10 @@ impl Coverage {
 
     /// Whether it has a copy of the file at `path`, or says why not.
     pub fn accounts_for(&self, path: &RepoPath) -> bool {
-        self.covered.contains(path)
+        self.covered.contains(&path.into())
     }
 
-    fn add_uncovered(&mut self, unsaved: Unsaved) {
-        self.uncovered.push(Uncovered {
-            reason: unsaved.reason_name(),
-            detail: unsaved.explanation(),
-            path: unsaved.path,
-        });
+    fn add_uncovered(&mut self, missing: NoCopy) {
+        self.uncovered.push(Uncovered { reason: missing.class(), detail: missing.why.explanation(), path: missing.at });
     }
 }

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::notice::names;
+use super::telling::names;
 use crate::{
     agents::shell::Reading,
-    model::{Certainty, Danger, Extent, Harm, RepoPath, SkipReason},
+    engine::history::{Contents, last_scanned},
+    model::{Certainty, Danger, Extent, Harm, Location, NoCopyReason, OutsidePath, Selection, SkipReason},
     platform::{base::paths, sys::bytes},
-    scan::{
-        project::Project,
-        rescue::{Gap, Rescue},
-    },
+    scan::project::Project,
     storage::{git::Git, store::Store},
 };
 
@@ -33,7 +31,7 @@ pub fn threat_to_own_data(project: &Project, reading: &Reading) -> Option<String
         let is_inside = own.iter().any(|it| danger.path.starts_with(it)) && !danger.path.starts_with(&trash);
         is_inside || own.iter().chain(&repo_store).any(|it| it.starts_with(&danger.path))
     };
-    let path = RepoPath::new(bytes::of_path(&destructive.find(reaches)?.path)).to_owned();
+    let path = Location::Outside(OutsidePath::new(bytes::of_path(&destructive.find(reaches)?.path)));
     Some(format!(
         "wipsnap: this would destroy wipsnap's own copies of uncommitted work, by way of {}.",
         names([&path].into_iter())
@@ -53,13 +51,13 @@ pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option
     else {
         return Ok(None);
     };
-    let rescue = Rescue::of(&timeline);
+    let contents = Contents::of(&timeline.store);
     let mut unsaved = BTreeMap::new();
-    for (path, kept) in rescue.catalogue()? {
-        let on_disk = path.on_disk(&project.root);
+    for (at, content) in contents.all_in(&last_scanned(&timeline)?, &Selection::default())? {
+        let on_disk = at.on_disk(&project.root)?;
         // A secret is left out as that, whether or not it is ignored too.
         let is_ignored = || {
-            kept.reason == Some(SkipReason::Ignored)
+            content.skip_reason() == Some(SkipReason::Ignored)
                 || Git::in_dir(&project.root).args(["check-ignore", "-q"]).args([&on_disk]).run().is_ok()
         };
         let is_tracked = || {
@@ -73,19 +71,20 @@ pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option
                     Certainty::Certain | Certainty::Possible => danger.extent != Extent::Unignored || !is_ignored(),
                 }
         };
-        let gap = rescue
-            .check(&kept)
+        let is_empty = content.file().is_some_and(|version| version.is_empty());
+        let why = contents
+            .check(&content)
             .err()
-            .filter(|gap| !matches!(gap, Gap::Unfollowed | Gap::Filtered) && kept.stamp.size > 0);
-        if let Some(gap) = gap.filter(|_| dangers.iter().any(reaches) && on_disk.symlink_metadata().is_ok()) {
-            unsaved.insert(path, gap);
+            .filter(|why| !matches!(why, NoCopyReason::Unfollowed | NoCopyReason::Filtered) && !is_empty);
+        if let Some(why) = why.filter(|_| dangers.iter().any(reaches) && on_disk.symlink_metadata().is_ok()) {
+            unsaved.insert(at, why);
         }
     }
-    Ok(unsaved.values().next().map(|gap| {
+    Ok(unsaved.values().next().map(|why| {
         format!(
             "wipsnap: this would destroy what has no copy: {}. Of the first, {}.",
             names(unsaved.keys()),
-            gap.explanation()
+            why.explanation()
         )
     }))
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::{
     guard::{threat_to_own_data, threat_to_unsaved},
-    notice::notice,
+    telling::notice,
 };
 use crate::{
     agents::{
@@ -109,7 +109,7 @@ impl Request {
                     notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
                 }
             }
-            for worktree in worktrees_in_danger(&hook, project, &reading.dangers) {
+            for worktree in worktrees_in_danger(&hook, project, &reading) {
                 daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
             }
         }
@@ -191,6 +191,11 @@ fn read_call(hook: &Hook, cwd: &Path) -> Reading {
             (Some(parent), Some(name)) if is_itself => paths::canonical(parent).join(name),
             _ => paths::canonical(path),
         };
+        if let Harm::Move(to) = harm
+            && let Some((parent, name)) = to.parent().zip(to.file_name())
+        {
+            *to = paths::canonical(parent).join(name);
+        }
     }
     reading
 }
@@ -223,13 +228,14 @@ fn distinct(projects: impl Iterator<Item = Project>) -> Vec<Project> {
 }
 
 /// The repository's other worktrees that a command which is about to run may delete.
-fn worktrees_in_danger(hook: &Hook, project: &Project, dangers: &[Danger]) -> Vec<PathBuf> {
-    let Some(Action::BeforeCall(call)) = hook.action() else { return Vec::new() };
-    let folders: Vec<_> = dangers.iter().filter(|danger| danger.harm == Harm::Remove && danger.path.is_dir()).collect();
+fn worktrees_in_danger(hook: &Hook, project: &Project, reading: &Reading) -> Vec<PathBuf> {
+    let Some(Action::BeforeCall(_)) = hook.action() else { return Vec::new() };
+    let removals = || reading.dangers.iter().filter(|danger| danger.harm == Harm::Remove);
+    let folders: Vec<_> = removals().filter(|danger| danger.path.is_dir()).collect();
     // Git also takes a worktree by the last part of its name.
-    let removes_by_name = call.subject.contains("worktree remove");
+    let removes_by_name = reading.removes_worktree;
     let repository = (removes_by_name || !folders.is_empty()).then(|| project.repository()).flatten();
-    let is_named = |top: &Path| top.file_name().is_some_and(|name| call.subject.contains(&*name.to_string_lossy()));
+    let is_named = |top: &Path| removals().any(|danger| danger.path.file_name() == top.file_name());
     let is_in_danger =
         |top: &PathBuf| folders.iter().any(|danger| danger.covers(top)) || (removes_by_name && is_named(top));
     repository.iter().flat_map(Repository::worktrees).filter(|top| *top != project.root && is_in_danger(top)).collect()

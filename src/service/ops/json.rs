@@ -7,7 +7,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use bstr::ByteSlice;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
-use crate::{model::RepoPathBuf, platform::sys::bytes};
+use crate::{
+    model::{Location, RepoPathBuf},
+    platform::sys::bytes,
+};
 
 /// The fields `path` and `path_base64`. Use it with `flatten`, as the three below.
 pub fn path<S: Serializer>(path: &impl AsRef<[u8]>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -18,7 +21,7 @@ pub fn optional_path<S: Serializer>(path: &Option<RepoPathBuf>, serializer: S) -
     fields("path", path.as_ref().map(AsRef::as_ref), serializer)
 }
 
-pub fn old_path<S: Serializer>(path: &Option<RepoPathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+pub fn old_path<S: Serializer>(path: &Option<Location>, serializer: S) -> Result<S::Ok, S::Error> {
     fields("old_path", path.as_ref().map(AsRef::as_ref), serializer)
 }
 
@@ -35,8 +38,8 @@ pub fn optional_lossy<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> R
     path.as_deref().map(Path::to_string_lossy).serialize(serializer)
 }
 
-pub fn names<S: Serializer>(paths: &[RepoPathBuf], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(paths.iter().map(|path| path.to_str_lossy()))
+pub fn names<S: Serializer>(paths: &[Location], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.as_bytes().to_str_lossy()))
 }
 
 pub fn display<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,14 +7,10 @@ use jiff::Timestamp;
 use regex_lite::Regex;
 use serde::{Serialize, Serializer};
 
-use super::{
-    caller::Caller,
-    review::{Comparison, Review},
-    step::Step,
-};
+use super::{caller::Caller, review::Review, step::Step};
 use crate::{
-    engine::history::{Change, History, Pickaxe, Row, StepSet, nearest_path},
-    model::{Oid, RepoPathBuf, Selection, SessionId, Snapshot, TurnId},
+    engine::history::{History, Pickaxe, Row, StepSet, nearest_path},
+    model::{Change, Location, Oid, Selection, SessionId, Snapshot, TurnId},
     platform::base::text,
     scan::project::Project,
 };
@@ -105,19 +101,13 @@ impl Reply {
         let unselected = |row| (row, self.selection.clone());
         let rows: Box<dyn Iterator<Item = _>> = match pickaxe {
             _ if !self.selection.is_everything() => {
-                let is_found = |(row, paths): &(Row, Selection)| {
-                    pickaxe.iter().all(|it| it.is_in(row.snapshot, paths, &history.objects))
-                };
+                let is_found =
+                    |(row, paths): &(Row, Selection)| history.has_listed_changes(row.snapshot, paths, pickaxe.as_ref());
                 let foreign = std::iter::once(()).flat_map(|()| history.foreign()).map(|step| history.row_of(step));
-                let has_changed = |row: &Row| {
-                    self.review.changes(Comparison::Step(row.snapshot), &self.selection).is_ok_and(|it| !it.is_empty())
-                };
-                Box::new(
-                    history
-                        .rows_changing(self.selection.clone(), *all)
-                        .chain(foreign.filter(has_changed).map(unselected))
-                        .filter(is_found),
-                )
+                let own = history
+                    .rows_changing(self.selection.clone(), *all)
+                    .filter(move |found| pickaxe.is_none() || is_found(found));
+                Box::new(own.chain(foreign.map(unselected).filter(is_found)))
             }
             Some(pickaxe) => Box::new(history.rows_matching(pickaxe, *all).map(unselected)),
             None => Box::new(history.rows(*all).map(unselected)),
@@ -127,12 +117,8 @@ impl Reply {
         rows.map(move |(row, paths)| (counter.step(&row), paths))
     }
 
-    /// What `step` changed among `paths`, and as far as the pickaxe finds something.
     pub fn changes(&self, step: &Snapshot, paths: &Selection) -> Result<Vec<Change>> {
-        let objects = &self.review.history().objects;
-        let mut changes = self.review.changes(Comparison::Step(step), paths)?;
-        changes.retain(|change| self.request.pickaxe.iter().all(|it| it.matches(change, objects).unwrap_or(false)));
-        Ok(changes)
+        self.review.history().listed_changes(step, paths, self.request.pickaxe.as_ref())
     }
 
     pub fn review(&self) -> &Review {
@@ -140,9 +126,9 @@ impl Reply {
     }
 
     /// A file that the one selected path may be a slip for.
-    pub fn nearest_path(&self) -> Option<RepoPathBuf> {
+    pub fn nearest_path(&self) -> Option<Location> {
         let (history, [path]) = (self.review.history(), self.selection.paths.as_slice()) else { return None };
-        nearest_path(&history.newest()?.state, path, &history.objects)
+        nearest_path(&history.newest()?.state, path, &history.contents)
     }
 
     pub fn has_snapshots(&self) -> bool {

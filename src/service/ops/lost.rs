@@ -15,11 +15,11 @@ use super::{
 use crate::{
     engine::{
         history::History,
-        loss::{self, How, Item, ItemKind, Loss, Losses, Unsaved, find_loss},
+        loss::{self, How, ItemKind, Loss, Losses, LostItem, find_loss},
     },
-    model::{Oid, RepoPathBuf, Snapshot},
+    model::{Location, Oid, Snapshot},
     platform::base::error::problem,
-    scan::project::{Project, Survey},
+    scan::project::Project,
     service::daemon,
 };
 
@@ -62,7 +62,7 @@ pub struct Dismissed {
 #[derive(Serialize)]
 struct FileFields {
     #[serde(flatten, serialize_with = "json::path")]
-    path: RepoPathBuf,
+    path: Location,
     /// The snapshot that holds it.
     id: Option<Oid>,
     time: Timestamp,
@@ -79,7 +79,7 @@ impl Request {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         let history = with_disk(caller, &project, self.timeline.as_deref())?;
-        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let selection = caller.selection(&project, &self.paths)?;
         caller.mention_predecessor(&project, history.timeline.as_ref());
 
         mention_unfinished(caller, &history);
@@ -97,9 +97,7 @@ impl Request {
             }
         }
         losses.retain(|loss| self.since.is_none_or(|since| loss.time >= since) && loss.touches(&selection));
-        losses.iter_mut().for_each(|loss| {
-            loss.retain(|path, is_whole| selection.contains(path) || (is_whole && selection.reaches(path)))
-        });
+        losses.iter_mut().for_each(|loss| loss.narrow_to(&selection));
         Ok(Reply {
             losses,
             tidy_ups: if lists_tidy_ups { 0 } else { all.count_tidy_ups() },
@@ -132,14 +130,7 @@ fn with_disk(caller: &Caller, project: &Project, timeline: Option<&str>) -> Resu
     let mut history = caller.history(project, timeline)?;
     if history.newest().is_some() && timeline.is_none() {
         daemon::secure_held_files(project);
-        if project.root.exists() {
-            project.check_capturable()?;
-            let mut survey = Survey::readable_through(project, &history.objects, &*caller.audience)?;
-            history.add_pending(survey.state, project.repository().as_ref());
-            history.add_unrecorded(Some(&mut survey))?;
-        } else {
-            history.add_removal()?;
-        }
+        history.add_disk(project, &*caller.audience)?;
     }
     Ok(history)
 }
@@ -149,18 +140,18 @@ impl Serialize for Reply {
         let (mut rows, mut seen) = (Vec::new(), HashSet::new());
         for loss in &self.losses {
             // Unless all is asked for, a path comes once, in the version that was lost last.
-            let is_wanted = |item: &Item| self.all || (item.holder.is_some() && seen.insert(item.path.clone()));
-            rows.extend(loss.items().into_iter().filter(is_wanted).map(|item| FileFields {
-                id: item.holder,
+            let is_wanted = |item: &&LostItem| self.all || (item.has_copy() && seen.insert(item.at.clone()));
+            rows.extend(loss.listed().into_iter().filter(is_wanted).map(|item| FileFields {
+                id: item.holder_id(),
                 time: loss.time,
                 how: item.how,
                 step: loss.id,
                 tidied: loss.is_tidy,
-                recoverable: item.holder.is_some(),
+                recoverable: item.has_copy(),
                 dismissed: loss.is_dismissed,
-                reason: item.unsaved.map(Unsaved::reason_name),
-                kind: item.kind,
-                path: item.path,
+                reason: item.as_no_copy().map(|it| it.class()),
+                kind: item.kind(),
+                path: item.at.clone(),
             }));
         }
         rows.serialize(serializer)

@@ -16,7 +16,6 @@ pub mod install;
 mod json;
 pub mod list;
 pub mod lost;
-mod notice;
 pub mod projects;
 pub mod prune;
 pub mod put_back;
@@ -29,6 +28,7 @@ pub mod show;
 pub mod snapshot;
 pub mod status;
 mod step;
+mod telling;
 pub mod transfer;
 pub mod verify;
 

@@ -101,7 +101,7 @@ pub fn run_in_background(dirs: &Dirs, chore: Chore) {
 
 /// The newest snapshot may have gone too, so take another, unless that would store the secret again.
 fn protect_the_rest(caller: &Caller, project: &Project, erased: &Selection) -> Result<()> {
-    let history = History::of_project(project)?;
+    let mut history = History::of_project(project)?;
     if history.store.is_guest() {
         caller.audience.note("the bytes stay in this repository until `git gc --prune=now`");
     }
@@ -113,7 +113,8 @@ fn protect_the_rest(caller: &Caller, project: &Project, erased: &Selection) -> R
             .audience
             .note("the repository's other worktrees have timelines of their own; prune each that had the file");
     }
-    if !history.objects.files(&caller.state_on_disk(project, &history)?, erased)?.is_empty() {
+    let disk = history.add_disk(project, &*caller.audience)?;
+    if history.contents.all_in(&disk, erased)?.iter().any(|(_, content)| content.is_captured()) {
         caller.audience.warn(
             "that path is still on disk, and the next snapshot will hold it again: add it to the `secrets` setting, \
              then run `wipsnap snapshot`",

@@ -14,10 +14,9 @@ use super::{
 use crate::{
     engine::{
         history::{History, Hunk},
-        loss::Unsaved,
         restore::{self, Conclusion, Refusal, RefusalReason, Steps, Undoing, Wanted},
     },
-    model::{Oid, RepoPathBuf},
+    model::{Location, NoCopy, Oid},
     platform::base::text,
     scan::project::Project,
     service::daemon,
@@ -27,7 +26,7 @@ pub struct Restore {
     pub id: String,
     pub timeline: Option<String>,
     pub paths: Vec<PathBuf>,
-    /// Captured files that the snapshot lacks are removed.
+    /// Captured files that the snapshot lacks are removed, and saved files go back too.
     pub exact: bool,
     /// Git's index is restored, and no file.
     pub staged: bool,
@@ -59,25 +58,28 @@ pub struct Reply {
     pub id: Option<Oid>,
     pub from: Option<Oid>,
     #[serde(serialize_with = "json::names")]
-    pub written: Vec<RepoPathBuf>,
+    pub written: Vec<Location>,
     #[serde(serialize_with = "json::names")]
-    pub removed: Vec<RepoPathBuf>,
+    pub removed: Vec<Location>,
     /// The repositories, refs and stashes that came back.
     #[serde(serialize_with = "json::names")]
-    pub git: Vec<RepoPathBuf>,
+    pub git: Vec<Location>,
     #[serde(serialize_with = "json::names")]
-    pub staged: Vec<RepoPathBuf>,
+    pub staged: Vec<Location>,
     pub refused: Vec<Refused>,
     #[serde(serialize_with = "json::names")]
-    pub recovered: Vec<RepoPathBuf>,
+    pub recovered: Vec<Location>,
     #[serde(serialize_with = "json::names")]
-    pub trashed: Vec<RepoPathBuf>,
+    pub trashed: Vec<Location>,
     #[serde(serialize_with = "json::optional_lossy")]
     pub trash: Option<PathBuf>,
     pub unrecoverable: Vec<Unrecoverable>,
+    /// The saved files that were left, although the snapshot has other versions.
+    #[serde(serialize_with = "json::names")]
+    pub differing: Vec<Location>,
     /// The files that got conflict markers.
     #[serde(serialize_with = "json::names")]
-    pub conflicts: Vec<RepoPathBuf>,
+    pub conflicts: Vec<Location>,
     #[serde(skip)]
     pub patch: Vec<u8>,
     #[serde(skip)]
@@ -91,7 +93,7 @@ pub struct Reply {
 #[derive(Serialize)]
 pub struct Refused {
     #[serde(flatten, serialize_with = "json::path")]
-    pub path: RepoPathBuf,
+    pub path: Location,
     #[serde(serialize_with = "json::display")]
     pub reason: RefusalReason,
     pub detail: String,
@@ -102,14 +104,14 @@ pub struct Refused {
 #[derive(Serialize)]
 pub struct Unrecoverable {
     #[serde(flatten, serialize_with = "json::path")]
-    pub path: RepoPathBuf,
+    pub path: Location,
     pub reason: &'static str,
     pub detail: &'static str,
 }
 
-impl From<&Unsaved> for Unrecoverable {
-    fn from(unsaved: &Unsaved) -> Self {
-        Self { path: unsaved.path.clone(), reason: unsaved.reason_name(), detail: unsaved.explanation() }
+impl From<&NoCopy> for Unrecoverable {
+    fn from(missing: &NoCopy) -> Self {
+        Self { path: missing.at.clone(), reason: missing.class(), detail: missing.why.explanation() }
     }
 }
 
@@ -123,7 +125,7 @@ impl Restore {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         let timeline = self.timeline.map(|id| caller.timeline(&id)).transpose()?;
-        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let selection = caller.selection(&project, &self.paths)?;
         let request = match self.staged {
             true => restore::Request::Index { id: self.id, selection },
             false => restore::Request::Restore { id: self.id, timeline, selection, exact: self.exact },
@@ -151,7 +153,7 @@ impl Undo {
 
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
-        let selection = caller.selection_anywhere(&project, &self.paths)?;
+        let selection = caller.selection(&project, &self.paths)?;
         let undoing = Undoing { steps: self.steps, selection, hunks: self.hunks, marks_conflicts: self.merge };
         let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
         carry_out(caller, project, restore::Request::Undo(undoing), &options)
@@ -185,10 +187,10 @@ impl Recover {
             && let Some(word) = first.to_str()
             && let Ok(snapshot) = History::of_project(project)?.resolve(word)
         {
-            let id = Some((snapshot.id, caller.project_path(project, first).ok()));
-            return Ok(Wanted { id, selection: caller.selection_anywhere(project, rest)? });
+            let id = Some((snapshot.id, caller.location(project, first).ok()));
+            return Ok(Wanted { id, selection: caller.selection(project, rest)? });
         }
-        Ok(Wanted { id: None, selection: caller.selection_anywhere(project, &self.words)? })
+        Ok(Wanted { id: None, selection: caller.selection(project, &self.words)? })
     }
 }
 
@@ -201,7 +203,8 @@ fn carry_out(
     caller.mention_other_store(&project, project.store()?.kind);
     daemon::secure_held_files(&project);
     let report = restore::run(&project, request, options, &*caller.audience)?;
-    let refused = |Refusal { path, reason, detail, can_be_forced }| Refused { path, reason, detail, can_be_forced };
+    let refused =
+        |Refusal { at, reason, detail, can_be_forced, .. }| Refused { path: at, reason, detail, can_be_forced };
     Ok(Reply {
         id: report.recorded,
         from: report.conclusion.source.as_ref().map(|source| source.id),
@@ -212,6 +215,7 @@ fn carry_out(
         refused: report.refused.into_iter().map(refused).collect(),
         recovered: report.conclusion.recovered.iter().cloned().collect(),
         trashed: report.trashed,
+        differing: report.conclusion.differing.iter().cloned().collect(),
         conflicts: report.conclusion.marked.iter().cloned().collect(),
         patch: report.patch,
         fingerprint: report.fingerprint,

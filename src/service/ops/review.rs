@@ -1,17 +1,20 @@
-//! A timeline that is open for reading, for a face that asks many small questions of it.
+//! A timeline that is open for reading, for a front end that asks many small questions of it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::step::Step;
 use crate::{
     engine::{
-        history::{Change, History, Row, Stat, own_changes, write_patch},
+        history::{History, Row, Stat, own_changes},
         loss::{Loss, Losses},
     },
-    model::{FileKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot, Snapshot, State, TimelineId, Version},
+    model::{
+        Change, Content, FileKind, Location, RepoPath, Selection, SkipReason, Snapshot, State, TimelineId, Version,
+        looks_secret,
+    },
     platform::base::error::problem,
-    scan::{capture::looks_secret, project::Project},
-    storage::timeline::Timeline,
+    scan::project::Project,
+    storage::{timeline::Timeline, upgrade},
 };
 
 /// Two states to compare.
@@ -20,7 +23,7 @@ pub enum Comparison<'a> {
     Step(&'a Snapshot),
     /// What these steps, newest first, did together.
     Net(&'a [&'a Snapshot]),
-    States(State, State),
+    States(&'a State, &'a State),
 }
 
 pub struct Review {
@@ -42,6 +45,7 @@ impl Review {
     }
 
     pub fn of(timeline: &Timeline) -> Result<Self> {
+        upgrade::ensure(&timeline.store)?;
         History::of(timeline).map(Self::new)
     }
 
@@ -51,58 +55,60 @@ impl Review {
     }
 
     pub fn changes(&self, comparison: Comparison, selection: &Selection) -> Result<Vec<Change>> {
-        let objects = &self.history.objects;
+        let contents = &self.history.contents;
         match comparison {
-            Comparison::Step(step) => Change::all_of(step, objects, selection),
-            Comparison::Net(steps) => own_changes(steps, objects, selection),
-            Comparison::States(from, to) => Change::all_in(objects.differences(&from, &to, selection)?, objects),
+            Comparison::Step(step) => contents.files_changed_by(step, selection),
+            Comparison::Net(steps) => own_changes(steps, contents, selection),
+            Comparison::States(from, to) => contents.files_changed_between(from, to, selection),
         }
     }
 
-    /// The paths that `step` changed, which takes no look at any content.
-    pub fn changed_paths(&self, step: &Snapshot) -> Result<Vec<RepoPathBuf>> {
-        let differences = self.history.objects.differences(&step.base.state, &step.state, &Selection::default())?;
-        Ok(differences.into_iter().map(|difference| difference.path).collect())
+    /// The files that `step` changed, which takes no look for renames.
+    pub fn changed_paths(&self, step: &Snapshot) -> Result<Vec<Location>> {
+        let changes = self.history.contents.changes_of(step, &Selection::default())?;
+        Ok(changes.into_iter().filter(Change::is_of_file).map(|change| change.at).collect())
     }
 
     pub fn stat(&self, change: &Change) -> Result<Stat> {
-        change.stat(&self.history.objects)
+        self.history.contents.stat(change)
     }
 
-    /// The bytes before and after.
+    /// The bytes before and after. Fails if they are withheld.
     pub fn sides(&self, change: &Change) -> Result<[Vec<u8>; 2]> {
-        change.contents(&self.history.objects)
+        self.history.contents.sides(change)?.with_context(|| format!("{} cannot be shown", change.at))
+    }
+
+    pub fn why_withheld(&self, change: &Change) -> Option<&'static str> {
+        self.history.contents.why_withheld(change)
     }
 
     /// How many bytes its two sides have, which takes no reading.
     pub fn size(&self, change: &Change) -> u64 {
-        [change.before, change.after].iter().filter_map(|slot| self.history.objects.size(slot.file()?.blob)).sum()
+        [&change.before, &change.after]
+            .iter()
+            .filter_map(|side| side.file())
+            .map(|it| self.history.contents.size(it))
+            .sum()
     }
 
     pub fn patch(&self, change: &Change) -> Result<Vec<u8>> {
-        let mut patch = Vec::new();
-        write_patch(&mut patch, change, &self.history.objects)?;
-        Ok(patch)
-    }
-
-    pub fn content(&self, blob: Oid) -> Result<Vec<u8>> {
-        self.history.objects.blob(blob)
+        self.history.contents.patch(change)
     }
 
     /// A side of a change that no snapshot has, readable like any other. What a snapshot would have left
     /// out as a secret is left out here too.
-    pub fn preview(&self, path: &RepoPath, content: Option<&[u8]>) -> Result<Slot> {
-        let Some(content) = content else { return Ok(Slot::Absent) };
-        if looks_secret(path, content) {
-            return Ok(Slot::Skipped(SkipReason::Secret));
+    pub fn preview(&self, at: &Location, content: Option<&[u8]>) -> Result<Content> {
+        let Some(content) = content else { return Ok(Content::Absent) };
+        if looks_secret(RepoPath::new(at.as_bytes()), content) {
+            return Ok(Content::Unseen(Some(SkipReason::Secret)));
         }
-        let blob = self.history.objects.preview_blob(content)?;
-        Ok(Slot::File(Version { blob, kind: FileKind::Regular, private: false }))
+        let blob = self.history.contents.objects.preview_blob(content)?;
+        Ok(Content::File(Version::of_blob(blob, FileKind::Regular.usual_mode(false))))
     }
 
     /// Has the timeline end with the removal of its directory, so that what went with that shows as lost.
     pub fn with_removal(mut self) -> Result<Self> {
-        self.history.add_removal().map(|()| self)
+        self.history.add_removal().map(|_| self)
     }
 
     /// What is lost and still missing, newest first.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use super::{caller::Caller, snapshot};
 use crate::{
     engine::{history::History, restore},
-    model::{Checkpoint, DEFAULT_UNIT, Kind, Oid, RepoPathBuf, Selection, Slot, Snapshot, State, Trigger},
+    model::{Checkpoint, Content, DEFAULT_UNIT, Kind, Location, Oid, RepoPathBuf, Selection, Snapshot, State, Trigger},
     platform::{
         base::{
             error::{problem, with_hint},
@@ -33,7 +33,7 @@ pub struct RoundTrip<'a> {
     left: State,
     visits: Vec<Oid>,
     /// What others wrote on the way, each with the snapshot that has it.
-    written_meanwhile: BTreeMap<RepoPathBuf, Oid>,
+    written_meanwhile: BTreeMap<Location, Oid>,
 }
 
 impl<'a> RoundTrip<'a> {
@@ -45,11 +45,10 @@ impl<'a> RoundTrip<'a> {
         let history = History::of_project(project)?;
         let home = history.resolve(HOME)?;
         let with_mode = |(path, _): (RepoPathBuf, _)| {
-            let stamp = Stamp::of_entry(&path.on_disk(&project.root)).filter(|it| !it.is_symlink())?;
+            let stamp = Stamp::of_entry(&path.on_disk(&project.root).ok()?).filter(|it| !it.is_symlink())?;
             Some((path, stamp.mode))
         };
-        let modes =
-            history.objects.files(&home.state, &Selection::default())?.into_iter().filter_map(with_mode).collect();
+        let modes = history.contents.captured_in(&home.state)?.into_iter().filter_map(with_mode).collect();
         Ok(Self {
             caller,
             project,
@@ -72,7 +71,7 @@ impl<'a> RoundTrip<'a> {
         let (home, visits) = (self.home.clone(), self.visits.clone());
         self.go_to(&home, visits, &forced).map_err(|error| with_hint(error, format!("run {WAY_BACK}")))?;
         for (path, mode) in &self.modes {
-            let on_disk = path.on_disk(&self.project.root);
+            let on_disk = path.on_disk(&self.project.root)?;
             if Stamp::of_entry(&on_disk).is_some_and(|now| now.mode != *mode && !now.is_symlink()) {
                 fs::set_permissions(on_disk, file::permissions(*mode))?;
             }
@@ -94,18 +93,17 @@ impl<'a> RoundTrip<'a> {
             self.left = History::of_project(self.project)?.resolve(&id.to_string())?.state;
         }
         let refusal = report.refused.first();
-        refusal
-            .map_or(Ok(()), |it| Err(anyhow!("{} cannot be as it was at {}: {}", it.path, step.id.short(), it.detail)))
+        refusal.map_or(Ok(()), |it| Err(anyhow!("{} cannot be as it was at {}: {}", it.at, step.id.short(), it.detail)))
     }
 
     fn note_what_was_written(&mut self) -> Result<()> {
         snapshot::record(self.caller, self.project, &Trigger::Idle)?;
         let history = History::of_project(self.project)?;
         let now = history.newest().context("the newest snapshot cannot be read")?;
-        for difference in history.objects.differences(&self.left, &now.state, &Selection::default())? {
-            let is_visited = history.objects.slot(&self.home.state, &difference.path)?.skip_reason().is_none();
-            if difference.after.file().is_some() && is_visited {
-                self.written_meanwhile.insert(difference.path, now.id);
+        for change in history.contents.changes(&self.left, &now.state, &Selection::default())? {
+            let is_visited = history.contents.at(&self.home.state, &change.at)?.skip_reason().is_none();
+            if change.after.is_captured() && is_visited {
+                self.written_meanwhile.insert(change.at, now.id);
             }
         }
         self.left = now.state;
@@ -113,11 +111,11 @@ impl<'a> RoundTrip<'a> {
     }
 
     fn give_back_what_was_written(self) -> Result<()> {
-        let objects = History::of_project(self.project)?.objects;
+        let contents = History::of_project(self.project)?.contents;
         let (mut new_files, mut edits) = (BTreeMap::<Oid, Selection>::new(), Vec::new());
         for (path, id) in self.written_meanwhile {
-            match objects.slot(&self.left, &path)? {
-                Slot::Absent => new_files.entry(id).or_default().paths.push(path),
+            match contents.at(&self.left, &path)? {
+                Content::Absent => new_files.entry(id).or_default().paths.push(path),
                 _ => edits.push((path, id)),
             }
         }

@@ -4,10 +4,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::history::{Change, History},
-    model::{SessionId, Snapshot, TurnId},
-    platform::base::files::{self, Durability},
-    scan::capture::fingerprint,
+    engine::history::History,
+    model::{Change, SessionId, Snapshot, TurnId},
+    platform::base::{
+        files::{self, Durability},
+        fingerprint,
+    },
 };
 
 const MAX_MARKS: usize = 5000;
@@ -23,7 +25,7 @@ pub struct Seen {
 
 impl Seen {
     pub fn of(history: &History) -> Self {
-        history.timeline.as_ref().and_then(|timeline| files::read_json(&timeline.dir.join("seen"))).unwrap_or_default()
+        history.timeline.as_ref().and_then(|timeline| files::read_json(&timeline.state("seen"))).unwrap_or_default()
     }
 
     pub fn has_step(&self, step: &Snapshot) -> bool {
@@ -67,10 +69,10 @@ impl Seen {
         history
             .timeline
             .as_ref()
-            .map_or(Ok(()), |timeline| files::write_json(&timeline.dir.join("seen"), self, Durability::Cached))
+            .map_or(Ok(()), |timeline| files::write_json(&timeline.state("seen"), self, Durability::Cached))
     }
 }
 
 fn key(change: &Change) -> u64 {
-    fingerprint(&(&change.path, change.before.file(), change.after.file()))
+    fingerprint(&(&change.at, change.before.file(), change.after.file()))
 }

@@ -28,7 +28,7 @@ use crate::{
     storage::git::Git,
 };
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The user's own rules might ignore the scratch files.
 const NO_GIT_SETTINGS: [(&str, &str); 2] = [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
@@ -190,7 +190,7 @@ impl Trial {
 }
 
 fn wait_until(condition: impl Fn() -> bool) -> Option<()> {
-    let give_up = Instant::now() + PATIENCE;
+    let give_up = Instant::now() + LOCK_TIMEOUT;
     while !condition() {
         (Instant::now() < give_up).then(|| thread::sleep(Duration::from_millis(30)))?;
     }

@@ -8,9 +8,8 @@ use serde::Serialize;
 
 use super::caller::Caller;
 use crate::{
-    engine::history::{Stat, own_changes},
+    engine::history::{Contents, Stat, own_changes},
     model::{Selection, SessionId, Snapshot, TurnId},
-    storage::objects::Objects,
 };
 
 pub struct Request {
@@ -55,15 +54,15 @@ impl Request {
         sessions
             .into_iter()
             .take(self.limit.unwrap_or(usize::MAX))
-            .map(|(id, steps)| describe(id, &steps, &history.objects))
+            .map(|(id, steps)| describe(id, &steps, &history.contents))
             .collect()
     }
 }
 
-fn describe(id: &SessionId, steps: &[&Snapshot], objects: &Objects) -> Result<Session> {
-    let stat: Stat = own_changes(steps, objects, &Selection::default())?
+fn describe(id: &SessionId, steps: &[&Snapshot], contents: &Contents) -> Result<Session> {
+    let stat: Stat = own_changes(steps, contents, &Selection::default())?
         .iter()
-        .map(|change| change.stat(objects))
+        .map(|change| contents.stat(change))
         .sum::<Result<_>>()?;
     let mut turns = Vec::<TurnSummary>::new();
     for step in steps.iter().rev() {

@@ -1,6 +1,6 @@
 //! What one snapshot changed, how two differ, and one file as a snapshot has it.
 
-use std::{io, path::PathBuf};
+use std::{collections::BTreeSet, io, path::PathBuf};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -16,17 +16,10 @@ use super::{
     step::{CountedChange, Step},
 };
 use crate::{
-    engine::history::{Change, History, StepSet, missing_file},
-    model::{RepoPathBuf, Selection, Slot, Snapshot},
-    platform::base::{
-        error::{self, problem},
-        text,
-    },
-    scan::{
-        capture::secret_paths,
-        project::Project,
-        rescue::{Backing, Dropped, GitTurnover, Kept, Rescue, Turnover},
-    },
+    engine::history::{Contents, History, StepSet, missing_file, own_changes},
+    model::{Change, Content, Location, Version},
+    platform::base::{error, text},
+    scan::{capture::secret_paths, project::Project},
     storage::git::Committed,
 };
 
@@ -43,6 +36,8 @@ pub struct Show {
 
 pub struct Diff {
     pub between: Between,
+    /// The patch also has the ignored and outside files that are not named.
+    pub with_ignored: bool,
     pub scope: Scope,
 }
 
@@ -72,30 +67,40 @@ pub struct Shown {
 #[derive(Serialize)]
 pub struct RescuedChange {
     #[serde(flatten, serialize_with = "json::path")]
-    pub path: RepoPathBuf,
-    pub status: &'static str,
+    pub path: Location,
+    pub status: RescuedStatus,
     /// Whether there is a copy of what was there before. `None` for git's own state, and for a new file.
     pub saved: Option<bool>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RescuedStatus {
+    Added,
+    Modified,
+    Deleted,
+    Dropped,
+    Unstaged,
+}
+
 /// One version of a file, which may be too large to hold.
-pub enum FileContent {
-    Captured(Vec<u8>),
-    Rescued { rescue: Box<Rescue>, kept: Kept, on_disk: PathBuf },
+pub struct FileContent {
+    contents: Contents,
+    version: Version,
 }
 
 impl FileContent {
     pub fn write_to(&self, out: &mut dyn io::Write) -> Result<()> {
-        match self {
-            Self::Captured(content) => Ok(out.write_all(content)?),
-            Self::Rescued { rescue, kept, on_disk } => rescue.read_into(kept, on_disk, out),
-        }
+        self.contents.write_into(self.version, out)
     }
 }
 
 /// Changed files, whose contents are read only when figures or patches are asked for.
 pub struct Changes {
     pub files: Vec<Change>,
+    /// Those of them that the patch leaves out, since `git apply` would not expect them.
+    pub held_back: BTreeSet<Location>,
     review: Review,
 }
 
@@ -105,81 +110,80 @@ impl Show {
         let review = Review::new(caller.history(&project, self.scope.timeline.as_deref())?);
         let history = review.history();
         let snapshot = history.resolve(&self.id)?;
-        let selection = caller.selection_anywhere(&project, &self.scope.paths)?;
+        let selection = caller.selection(&project, &self.scope.paths)?;
         let files = review.changes(Comparison::Step(&snapshot), &selection)?;
-        let mut rescued = rescued_changes(history, &snapshot)?;
-        rescued.retain(|change| selection.contains(&change.path));
+        let all = history.changes(&snapshot, &selection)?;
+        let rescued = all.iter().filter_map(|change| RescuedChange::of(change, &history.contents)).collect();
         let step = review.counter().step(&history.row_of(&snapshot));
-        Ok(Shown { step, changes: Changes { files, review }, rescued })
+        Ok(Shown { step, changes: Changes { files, held_back: BTreeSet::new(), review }, rescued })
     }
 }
 
-pub fn rescued_changes(history: &History, step: &Snapshot) -> Result<Vec<RescuedChange>> {
-    let Some(rescue) = history.rescue() else { return Ok(Vec::new()) };
-    let files = history
-        .turnovers_of(step)?
-        .into_iter()
-        .filter(|it| it.before.is_none_or(|kept| kept.backing != Backing::Folder));
-    let files = files.map(|Turnover { path, before, after, .. }| {
-        let status = before.map_or("added", |_| after.map_or("deleted", |_| "modified"));
-        RescuedChange { path, status, saved: before.map(|kept| rescue.check(&kept).is_ok()) }
-    });
-    let in_git = history.looks_of_row(step)?.into_iter().flat_map(|look| look.git).flat_map(
-        |GitTurnover { place, dropped, .. }| {
-            let status =
-                |dropped: &Dropped| if matches!(dropped, Dropped::Staged { .. }) { "unstaged" } else { "dropped" };
-            dropped.into_iter().map(move |it| RescuedChange { path: it.path(&place), status: status(&it), saved: None })
-        },
-    );
-    Ok(files.chain(in_git).collect())
+impl RescuedChange {
+    fn of(change: &Change, contents: &Contents) -> Option<Self> {
+        let [before, after] = [&change.before, &change.after].map(Content::file);
+        let status = match (change.before.git_item(), before, after) {
+            (Some(item), ..) if item.is_staged() => RescuedStatus::Unstaged,
+            (Some(_), ..) => RescuedStatus::Dropped,
+            _ if [before, after].iter().flatten().all(Version::is_captured) => return None,
+            (_, None, _) => RescuedStatus::Added,
+            (_, _, None) => RescuedStatus::Deleted,
+            _ => RescuedStatus::Modified,
+        };
+        Some(Self { path: change.at.clone(), status, saved: before.map(|version| contents.has_copy(version)) })
+    }
 }
 
 impl Diff {
     pub fn run(self, caller: &Caller) -> Result<Changes> {
         let project = caller.project();
-        let review = Review::new(caller.history(&project, self.scope.timeline.as_deref())?);
-        let (history, selection) = (review.history(), caller.selection(&project, &self.scope.paths)?);
-        let files = match &self.between {
+        let mut history = caller.history(&project, self.scope.timeline.as_deref())?;
+        let selection = caller.selection(&project, &self.scope.paths)?;
+        let (files, states) = match &self.between {
             Between::Ends(set) => {
-                let files = review.changes(Comparison::Net(&history.steps_of(set)?), &selection)?;
-                mention_unstaged_starts(caller, &project, &files, history);
-                files
-            }
-            Between::Snapshots { from, to: None } if let Some(range) = history.resolve_range(from) => {
-                let (from, to) = range?;
-                review.changes(Comparison::States(from.state, to.state), &selection)?
+                let steps = history.steps_of(set)?;
+                let files = own_changes(&steps, &history.contents, &selection)?;
+                mention_unstaged_starts(caller, &project, &files, &history.contents);
+                (files, [steps[steps.len() - 1].base.state, steps[0].state])
             }
             Between::Snapshots { from, to } => {
-                let from = history.resolve(from)?.state;
-                let to = match to {
-                    Some(id) => history.resolve(id)?.state,
-                    None => caller.state_on_disk(&project, history)?,
+                let [from, to] = match (history.resolve_range(from).filter(|_| to.is_none()).transpose()?, to) {
+                    (Some((from, to)), _) => [from.state, to.state],
+                    (None, Some(to)) => [history.resolve(from)?.state, history.resolve(to)?.state],
+                    (None, None) => [history.resolve(from)?.state, history.add_disk(&project, &*caller.audience)?],
                 };
-                review.changes(Comparison::States(from, to), &selection)?
+                (history.contents.files_changed_between(&from, &to, &selection)?, [from, to])
             }
         };
-        Ok(Changes { files, review })
+        let named = history.contents.named_in(&states, &selection);
+        let is_wanted = |at: &Location| self.with_ignored || named.as_ref().is_some_and(|named| named.contains(at));
+        let held_back = files.iter().filter(|change| change.is_hidden_from_git() && !is_wanted(&change.at));
+        Ok(Changes {
+            held_back: held_back.map(|change| change.at.clone()).collect(),
+            files,
+            review: Review::new(history),
+        })
     }
 }
 
 /// Says so if a patch of `changes` starts from versions that git's index lacks, since it may then not apply there.
-fn mention_unstaged_starts(caller: &Caller, project: &Project, changes: &[Change], history: &History) {
+fn mention_unstaged_starts(caller: &Caller, project: &Project, changes: &[Change], contents: &Contents) {
     let Some(git) = project.repository().map(Committed::open) else { return };
-    let is_staged = |path, slot: Slot| match (git.staged(path), slot.file()) {
-        (Some(staged), Some(version)) => {
-            let is_converted = || {
-                history.objects.blob(version.blob).and_then(|it| git.ids_of(&it)).is_ok_and(|ids| ids.contains(staged))
-            };
-            staged == version.blob || is_converted()
-        }
-        (staged, version) => staged.is_none() && version.is_none(),
-    };
+    let is_staged =
+        |at: &Location, content: &Content| match (at.in_project().and_then(|path| git.staged(path)), content.file()) {
+            (Some(staged), Some(version)) => {
+                let is_converted =
+                    || contents.read(version).and_then(|it| git.ids_of(&it)).is_ok_and(|ids| ids.contains(staged));
+                Some(staged) == version.git_blob() || is_converted()
+            }
+            (staged, version) => staged.is_none() && version.is_none(),
+        };
     let unstaged = changes.iter().filter(|it| {
-        it.after.file().is_some()
-            && !is_staged(it.old_path.as_deref().unwrap_or(&it.path), it.before)
-            && !is_staged(&it.path, it.after)
+        it.after.is_captured()
+            && !is_staged(it.from.as_ref().unwrap_or(&it.at), &it.before)
+            && !is_staged(&it.at, &it.after)
     });
-    if let Some(names) = text::first_and_more(Vec::from_iter(unstaged.map(|it| &it.path)).into_iter()) {
+    if let Some(names) = text::first_and_more(Vec::from_iter(unstaged.map(|it| &it.at)).into_iter()) {
         caller.audience.note(&format!(
             "git's index has another version of {names} than this starts from, so `git apply --cached` may need -C0, or refuse"
         ));
@@ -209,23 +213,13 @@ impl Cat {
     pub fn run(self, caller: &Caller) -> Result<FileContent> {
         let project = caller.project();
         let history = caller.history(&project, self.timeline.as_deref())?;
-        let (snapshot, path) = (history.resolve(&self.id)?, caller.any_path(&project, &self.path)?);
-        let slot = if path.is_outside() { Slot::Absent } else { history.objects.slot(&snapshot.state, &path)? };
-        if let Slot::File(version) = slot {
-            return history.objects.blob(version.blob).map(FileContent::Captured);
-        }
-        let missing = || missing_file(&snapshot, &path, slot, &history.objects);
-        let rescue =
-            history.rescue().filter(|_| history.pins().iter().any(|pin| pin.id == snapshot.id)).ok_or_else(missing)?;
-        match rescue.versions_at(snapshot.sequence, &Selection::only(&path))?.get(&path) {
-            Some(kept) if matches!(kept.backing, Backing::Encrypted(_)) => Err(problem(
-                format!("{path} is a secret, and is never printed"),
-                format!("`wipsnap restore {} {}` writes it back", snapshot.id.short(), text::path_argument(&path)),
-            )),
-            Some(&kept) if !kept.is_secret() && !kept.stamp.is_dir() && rescue.check(&kept).is_ok() => {
-                Ok(FileContent::Rescued { rescue: rescue.into(), kept, on_disk: path.on_disk(&project.root) })
+        let (snapshot, at) = (history.resolve(&self.id)?, caller.location(&project, &self.path)?);
+        let contents = history.contents;
+        match contents.at(&snapshot.state, &at)?.file() {
+            Some(version) if !version.is_secret() && contents.has_copy(version) => {
+                Ok(FileContent { contents, version })
             }
-            _ => Err(missing()),
+            _ => Err(missing_file(&snapshot, &at, &contents)),
         }
     }
 }
@@ -240,9 +234,8 @@ impl Changes {
     pub fn patch_without_secrets(&self, project: &Project, max_bytes: usize) -> Result<String> {
         let (is_secret, mut patch) =
             (secret_paths(&project.root, &project.dirs.data, project.settings()), String::new());
-        for change in
-            self.files.iter().filter(|it| !is_secret(&it.path) && !it.old_path.as_deref().is_some_and(&is_secret))
-        {
+        let is_secret = |at: &Location| at.in_project().is_none_or(&is_secret);
+        for change in self.in_patch().filter(|it| !is_secret(&it.at) && !it.from.as_ref().is_some_and(is_secret)) {
             if patch.len() <= max_bytes && !self.review.stat(change)?.binary {
                 patch += &self.review.patch(change)?.to_str_lossy();
             }
@@ -252,7 +245,16 @@ impl Changes {
 
     /// One for each file.
     pub fn patches(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
-        self.files.iter().map(|change| self.review.patch(change))
+        self.in_patch().map(|change| self.review.patch(change))
+    }
+
+    /// The files whose patches are empty since their content cannot be shown, each with why.
+    pub fn withheld(&self) -> impl Iterator<Item = (&Change, &'static str)> {
+        self.in_patch().filter_map(|change| Some((change, self.review.why_withheld(change)?)))
+    }
+
+    fn in_patch(&self) -> impl Iterator<Item = &Change> {
+        self.files.iter().filter(|change| !self.held_back.contains(&change.at))
     }
 }
 

@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 
 use super::json;
 use crate::{
-    engine::history::{Change, Stat},
-    model::{CallId, Kind, Oid, RepoPath, RepoPathBuf, SessionId, SkipReason, Snapshot, TurnId},
+    engine::history::Stat,
+    model::{CallId, Change, Kind, Location, Oid, SessionId, SkipReason, Snapshot, TurnId},
 };
 
 /// A snapshot with its figures.
@@ -56,9 +56,9 @@ struct StepFields<'a> {
 #[derive(Serialize)]
 struct ChangeFields<'a> {
     #[serde(flatten, serialize_with = "json::path")]
-    path: &'a RepoPath,
+    path: &'a Location,
     #[serde(flatten, serialize_with = "json::old_path")]
-    old_path: &'a Option<RepoPathBuf>,
+    old_path: &'a Option<Location>,
     status: &'static str,
     added: usize,
     removed: usize,
@@ -103,17 +103,16 @@ impl Serialize for Step {
 impl Serialize for CountedChange {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { change, stat } = self;
-        let was_skipped = change.before.skip_reason().filter(|_| change.after.file().is_none());
         let fields = ChangeFields {
-            path: &change.path,
-            old_path: &change.old_path,
-            status: change.status().name(),
+            path: &change.at,
+            old_path: &change.from,
+            status: change.kind().name(),
             added: stat.added,
             removed: stat.removed,
             binary: stat.binary,
-            concurrent: change.concurrent,
-            shared: change.shared,
-            reason: change.after.skip_reason().or(was_skipped),
+            concurrent: change.is_concurrent(),
+            shared: change.is_shared(),
+            reason: change.skip_reason(),
         };
         fields.serialize(serializer)
     }

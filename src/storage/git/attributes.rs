@@ -32,7 +32,7 @@ impl ConvertedFolders {
             return *known;
         }
         let file = folder.join(".gitattributes");
-        let is_converted = may_convert(&file.on_disk(top)).unwrap_or_else(|| is_staged(&file))
+        let is_converted = may_convert(&file.as_listed_in(top)).unwrap_or_else(|| is_staged(&file))
             || (!folder.is_root() && self.contains(top, folder.parent(), is_staged));
         self.0.insert(folder.to_owned(), is_converted);
         is_converted

@@ -77,7 +77,7 @@ impl CleanFiles {
         let seen = &entry.stat;
         // The index has only the low half of a size and of an inode number.
         let is_untouched = (nanos(seen.mtime), nanos(seen.ctime), seen.size, seen.ino)
-            == (stamp.mtime, stamp.ctime, stamp.size as u32, stamp.inode as u32);
+            == (stamp.mtime, stamp.ctime, stamp.size as u32, u128::from(stamp.inode) as u32);
         let is_unchecked = entry
             .flags
             .intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD | Flags::STAGE_MASK);

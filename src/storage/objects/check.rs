@@ -32,7 +32,7 @@ impl<'a> Checker<'a> {
         let mut sound = |root: Oid| {
             anyhow::Ok(self.check(root, Mode::Tree, RepoPath::root())?.unwrap_or(Oid::empty_tree(root.hash_kind())))
         };
-        Ok(State { files: sound(state.files)?, marks: sound(state.marks)?, ignored: sound(state.ignored)? })
+        Ok(State { files: sound(state.files)?, marks: sound(state.marks)?, ignored: sound(state.ignored)?, ..*state })
     }
 
     /// The sound part of `base`, with each damaged file as `after` has it. Were it left out, the step would seem to

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use bstr::BString;
 use gix::objs::{CommitRef, Exists, Find, FindHeader};
+use parking_lot::RwLock;
 
 use super::{
     sink::Preview,
@@ -40,7 +41,7 @@ pub struct Objects {
     pub hash: HashKind,
     database: OnceCell<gix::odb::Handle>,
     /// Objects that a preview computed and no store has.
-    previewed: RefCell<HashMap<Oid, Vec<u8>>>,
+    previewed: Arc<RwLock<HashMap<Oid, Vec<u8>>>>,
     trees: RefCell<(HashMap<Oid, Arc<Tree>>, usize)>,
 }
 
@@ -54,12 +55,25 @@ pub struct Commit {
 
 impl Objects {
     pub fn at(dir: PathBuf, hash: HashKind) -> Self {
-        Self { dir, hash, database: OnceCell::new(), previewed: RefCell::default(), trees: RefCell::default() }
+        Self { dir, hash, database: OnceCell::new(), previewed: Arc::default(), trees: RefCell::default() }
     }
 
     /// Makes the objects of `preview` readable too.
     pub fn add(&self, preview: Preview) {
-        self.previewed.borrow_mut().extend(preview.into_objects());
+        self.previewed.write().extend(preview.into_objects());
+    }
+
+    pub fn forget_preview(&self, id: Oid) {
+        self.previewed.write().remove(&id);
+    }
+
+    pub fn is_previewed(&self, id: Oid) -> bool {
+        self.previewed.read().contains_key(&id)
+    }
+
+    /// A reader for another thread, which shares what this one has previewed.
+    pub fn fork(&self) -> Self {
+        Self { previewed: self.previewed.clone(), ..Self::at(self.dir.clone(), self.hash) }
     }
 
     /// Empties the cache of trees, which a watcher would otherwise keep full for each of its projects.
@@ -83,6 +97,9 @@ impl Objects {
 
     /// An object's size before compression.
     pub fn size(&self, id: Oid) -> Option<u64> {
+        if let Some(data) = self.previewed.read().get(&id) {
+            return Some(data.len() as u64);
+        }
         Some(self.database().ok()?.try_header(&id.0).ok()??.size)
     }
 
@@ -221,11 +238,12 @@ impl Objects {
         Ok(())
     }
 
-    fn read(&self, id: Oid) -> Result<Vec<u8>> {
+    /// An object's content, as it is found.
+    pub fn read(&self, id: Oid) -> Result<Vec<u8>> {
         if id.is_empty_tree() {
             return Ok(Vec::new());
         }
-        if let Some(data) = self.previewed.borrow().get(&id) {
+        if let Some(data) = self.previewed.read().get(&id) {
             return Ok(data.clone());
         }
         if id.hash_kind() != self.hash {

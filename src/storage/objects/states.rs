@@ -16,8 +16,8 @@ use super::{
     tree::{TreeBuilder, TreeEntry},
 };
 use crate::model::{
-    Difference, FileKind, Layer, Mark, Mode, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason, Slot,
-    Snapshot, State, Version,
+    BlobVersion, Content, FileKind, Layer, Mark, Mode, ObjectKind, Oid, RepoPath, RepoPathBuf, Selection, SkipReason,
+    State, Version,
 };
 
 /// The name that stands for `name` in a tree of marks. Git accepts it whatever `name` is.
@@ -30,82 +30,53 @@ fn name_of_mark(name: &[u8]) -> Vec<u8> {
 }
 
 impl Objects {
-    /// What `state` says about `path`. A path beneath a skipped directory is skipped.
-    pub fn slot(&self, state: &State, path: &RepoPath) -> Result<Slot> {
+    /// What the trees of `state` say about `path`. Nothing is seen beneath a skipped directory.
+    pub fn content_at(&self, state: &State, path: &RepoPath) -> Result<Content> {
         let mark = self.mark(state.marks, path)?;
         // This comes first because the `repo` store keeps `HEAD`'s entry for a skipped file.
         if let Some(Mark::Skipped(reason)) = mark {
-            return Ok(Slot::Skipped(reason));
+            return Ok(Content::Unseen(Some(reason)));
         }
         if let Some((mode, blob)) = self.entry(state.files, path)?
             && let Some(kind) = FileKind::of_tree_mode(mode)
         {
-            return Ok(Slot::File(Version { blob, kind, private: mark == Some(Mark::Private) }));
+            return Ok(Content::File(Version::Blob(BlobVersion { blob, kind, private: mark == Some(Mark::Private) })));
         }
         Ok(match self.mark(state.ignored, path)? {
-            Some(Mark::Skipped(reason)) => Slot::Skipped(reason),
-            _ => Slot::Absent,
+            Some(Mark::Skipped(reason)) => Content::Unseen(Some(reason)),
+            _ => Content::Absent,
         })
     }
 
-    /// The selected paths at which two states differ, in order.
-    pub fn differences(&self, before: &State, after: &State, selection: &Selection) -> Result<Vec<Difference>> {
+    /// The selected paths at which two states differ in any of `layers`.
+    pub fn changed_paths(
+        &self,
+        states: [&State; 2],
+        layers: &[Layer],
+        selection: &Selection,
+    ) -> Result<BTreeSet<RepoPathBuf>> {
         let mut changed = BTreeSet::new();
-        self.changed_leaves(
-            [Some(before.files), Some(after.files)],
-            Layer::Files,
-            RepoPath::root(),
-            selection,
-            &mut changed,
-        )?;
-        self.changed_leaves(
-            [Some(before.marks), Some(after.marks)],
-            Layer::Marks,
-            RepoPath::root(),
-            selection,
-            &mut changed,
-        )?;
-        self.at_paths(changed, before, after)
+        for &layer in layers {
+            self.changed_leaves(
+                states.map(|state| Some(state.tree(layer))),
+                layer,
+                RepoPath::root(),
+                selection,
+                &mut changed,
+            )?;
+        }
+        Ok(changed)
     }
 
-    fn at_paths(&self, changed: BTreeSet<RepoPathBuf>, before: &State, after: &State) -> Result<Vec<Difference>> {
-        let mut differences = Vec::with_capacity(changed.len());
-        for path in changed {
-            let (before, after) = (self.slot(before, &path)?, self.slot(after, &path)?);
-            if before != after {
-                differences.push(Difference { path, before, after });
+    /// The selected files that the trees of `state` hold, in order.
+    pub fn files(&self, state: &State, selection: &Selection) -> Result<Vec<(RepoPathBuf, BlobVersion)>> {
+        let mut files = Vec::new();
+        for path in self.changed_paths([&State::empty(self.hash), state], &[Layer::Files], selection)? {
+            if let Content::File(Version::Blob(version)) = self.content_at(state, &path)? {
+                files.push((path, version));
             }
         }
-        Ok(differences)
-    }
-
-    /// The entries that one state leaves out and the other does not, ignored ones included, in order.
-    pub fn skip_differences(&self, before: &State, after: &State) -> Result<Vec<Difference>> {
-        let mut changed = BTreeSet::new();
-        for trees in [[before.marks, after.marks], [before.ignored, after.ignored]] {
-            self.changed_leaves(trees.map(Some), Layer::Marks, RepoPath::root(), &Selection::default(), &mut changed)?;
-        }
-        let mut differences = self.at_paths(changed, before, after)?;
-        differences.retain(|it| it.before.skip_reason().is_some() != it.after.skip_reason().is_some());
-        Ok(differences)
-    }
-
-    /// How `step` differs from its base, leaving out what others did meanwhile.
-    pub fn own_differences(&self, step: &Snapshot, selection: &Selection) -> Result<Vec<Difference>> {
-        let mut differences = self.differences(&step.base.state, &step.state, selection)?;
-        differences.retain(|difference| !step.is_concurrent(&difference.path));
-        for difference in &mut differences {
-            if step.restoration().is_some_and(|restoration| restoration.created.contains(&difference.path)) {
-                difference.before = Slot::Absent;
-            }
-        }
-        Ok(differences)
-    }
-
-    /// The selected files in `state`, in order.
-    pub fn files(&self, state: &State, selection: &Selection) -> Result<Vec<(RepoPathBuf, Version)>> {
-        let all = self.differences(&State::empty(self.hash), state, selection)?;
-        Ok(all.into_iter().filter_map(|difference| Some((difference.path, difference.after.file()?))).collect())
+        Ok(files)
     }
 
     /// `state` with these entries laid over its files.
@@ -114,7 +85,7 @@ impl Objects {
     }
 
     /// `state` with these files in it, even if its rules left them out.
-    pub fn with_files(&self, state: State, files: &[(RepoPathBuf, Version)], sink: &dyn Sink) -> Result<State> {
+    pub fn with_files(&self, state: State, files: &[(RepoPathBuf, BlobVersion)], sink: &dyn Sink) -> Result<State> {
         let entries: Vec<_> =
             files.iter().map(|(path, version)| (path.clone(), version.kind.tree_mode(), version.blob)).collect();
         let mut marks = Vec::new();
@@ -126,7 +97,7 @@ impl Objects {
     }
 
     /// As [`Self::with_files`], but the new trees stay in this reader's memory.
-    pub fn preview_with_files(&self, state: State, files: &[(RepoPathBuf, Version)]) -> Result<State> {
+    pub fn preview_with_files(&self, state: State, files: &[(RepoPathBuf, BlobVersion)]) -> Result<State> {
         let preview = Preview::with_contents(self.hash);
         let state = self.with_files(state, files, &preview)?;
         self.add(preview);
@@ -224,7 +195,7 @@ impl Objects {
         selection: &Selection,
         changed: &mut BTreeSet<RepoPathBuf>,
     ) -> Result<()> {
-        if trees[0] == trees[1] || !selection.reaches(dir) {
+        if trees[0] == trees[1] || !selection.reaches_in_project(dir) {
             return Ok(());
         }
         ensure!(dir.len() < MAX_PATH_BYTES, "a stored path is longer than {MAX_PATH_BYTES} bytes");
@@ -239,7 +210,9 @@ impl Objects {
             }
             let path = if layer == Layer::Files { dir.join(name) } else { dir.join(name_of_mark(name)) };
             self.changed_leaves(subtrees, layer, &path, selection, changed)?;
-            if entries.iter().flatten().any(|entry| !is_tree(entry)) && selection.contains(&path) {
+            if entries.iter().flatten().any(|entry| !is_tree(entry))
+                && (selection.is_everything() || selection.contains(&path.clone().into()))
+            {
                 changed.insert(path);
             }
         }

@@ -1,4 +1,4 @@
-//! Giving a repository's packs second names in the store, so that a first snapshot need not copy their files.
+//! Giving a repository's packs hard links in the store, so that a first snapshot need not copy their files.
 //!
 //! The store is whole from that moment, whatever is deleted from the repository. But it shares those bytes, and
 //! has the repository's history too, until a compaction has copied out what snapshots pin and dropped the links.

@@ -27,7 +27,7 @@ use crate::{
             error::{IfPresent, hint_for, problem, with_hint},
             fail,
             files::{self, Durability},
-            lock::{Access, Lock, PATIENCE},
+            lock::{Access, LOCK_TIMEOUT, Lock},
             scratch,
         },
         sys::sync,
@@ -49,8 +49,8 @@ pub struct Maintenance<'a> {
 }
 
 impl Store {
-    pub fn maintenance(&self, patience: Duration) -> Result<Maintenance<'_>> {
-        let lock = Lock::acquire(&self.own("maintenance.lock"), Access::Exclusive, patience)?;
+    pub fn maintenance(&self, timeout: Duration) -> Result<Maintenance<'_>> {
+        let lock = Lock::acquire(&self.own("maintenance.lock"), Access::Exclusive, timeout)?;
         Ok(Maintenance { store: self, lock })
     }
 }
@@ -126,7 +126,7 @@ impl Maintenance<'_> {
             sync::path(&self.store.pack_dir())?;
             // This deletes only loose objects that are packed, so no writer can be harmed.
             self.git(Git::local)?.args(["prune-packed", "--quiet"]).run().map_err(with_repair_hint)?;
-            let _writers_shut_out = self.store.lock_objects(Access::Exclusive, PATIENCE)?;
+            let _writers_shut_out = self.store.lock_objects(Access::Exclusive, LOCK_TIMEOUT)?;
             self.remove_debris()?;
             // With no writer at work, what git left loose is mostly what killed snapshots stored.
             if self.store.loose_objects().len() > MAX_LOOSE_OBJECTS / 2 {
@@ -181,7 +181,7 @@ impl Maintenance<'_> {
         let replaced = packed.len() + unpacked.len() + old_packs.index_paths().count();
         let warrant = store.journal.warrant(&store.deletion(Deleted::Objects, replaced, Grounds::Superseded))?;
         let retired = {
-            let _writers_shut_out = store.lock_objects(Access::Exclusive, PATIENCE)?;
+            let _writers_shut_out = store.lock_objects(Access::Exclusive, LOCK_TIMEOUT)?;
             self.catch_up(&new_pack, &old_packs, &mut pinned_since)?;
             self.remove_debris()?;
             for id in unpacked.into_iter().filter(|id| !pinned_since.contains(id)) {

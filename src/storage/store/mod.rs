@@ -36,7 +36,7 @@ pub use self::{
     writer::{ObjectWriter, WriterCache, check_free_space},
 };
 use crate::{
-    model::HashKind,
+    model::{FORMAT_VERSION, HashKind},
     platform::{
         base::{
             error::problem,
@@ -53,9 +53,6 @@ use crate::{
         settings::{Dirs, StoreKind},
     },
 };
-
-/// The layout that this version writes; see `docs/store-format.md`.
-pub const FORMAT_VERSION: u32 = 1;
 
 /// Where one repository's snapshots live.
 #[derive(Clone, Debug)]
@@ -163,10 +160,14 @@ impl Store {
     pub fn prepare(&self) -> Result<()> {
         if self.stored_format().is_none() {
             files::create_private_dir(&self.own("timelines"))?;
-            files::replace(&self.own("format"), format!("{FORMAT_VERSION}\n").as_bytes(), Durability::Synced)?;
+            self.write_format()?;
         }
         files::hide_from_git(&self.folder)?;
         self.prepare_git_dir()
+    }
+
+    pub fn write_format(&self) -> Result<()> {
+        files::replace(&self.own("format"), format!("{FORMAT_VERSION}\n").as_bytes(), Durability::Synced)
     }
 
     /// A side store for the commits that carry snapshots to the remote with this key.
@@ -197,11 +198,11 @@ impl Store {
     }
 
     /// Writers share this lock. Compaction takes it alone, briefly, to delete what nothing pins.
-    fn lock_objects(&self, access: Access, patience: Duration) -> Result<Lock> {
-        Lock::acquire(&self.own("objects.lock"), access, patience)
+    fn lock_objects(&self, access: Access, timeout: Duration) -> Result<Lock> {
+        Lock::acquire(&self.own("objects.lock"), access, timeout)
     }
 
-    fn stored_format(&self) -> Option<u32> {
+    pub fn stored_format(&self) -> Option<u32> {
         fs::read_to_string(self.own("format")).ok()?.trim().parse().ok()
     }
 

@@ -35,30 +35,10 @@ impl Store {
     ///
     /// Unlike a project's refs, these decide what is deleted, so one that cannot be read is an error.
     pub fn refs(&self, prefixes: &[&str]) -> Result<Vec<Ref>> {
-        self.refs_from(prefixes, None)
-    }
-
-    /// As [`Self::refs`], without reading those whose names beneath the prefix sort before `first`.
-    pub fn refs_from(&self, prefixes: &[&str], first: Option<&str>) -> Result<Vec<Ref>> {
-        let first_in = |prefix| format!("{prefix}{}", first.unwrap_or_default());
-        // Loose refs come first: packing writes `packed-refs` before it removes them.
-        let mut refs = Vec::new();
-        for prefix in prefixes {
-            self.loose_refs(prefix, &first_in(prefix), &mut refs)
-                .with_context(|| format!("cannot list the refs in {}", self.git_dir.display()))?;
-        }
-        let path = self.git_dir.join("packed-refs");
-        // A full listing does not rely on the order of the lines, which may be damaged.
-        let packed = first.map_or_else(|| fs::read(&path), |first| packed_lines_from(&path, prefixes, first));
-        let packed =
-            packed.if_present().with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
-        for prefix in prefixes {
-            let first = first_in(prefix);
-            refs.extend(
-                read_packed_refs(&packed, prefix)
-                    .filter(|(name, _)| **name >= first)
-                    .map(|(name, id)| Ref { name: name.to_str_lossy().into_owned(), target: Some(id) }),
-            );
+        let mut refs = self.loose_refs_from(prefixes, "")?;
+        let packed = self.packed_refs_from(prefixes, "")?;
+        for (name, id) in prefixes.iter().flat_map(|prefix| read_packed_refs(&packed, prefix)) {
+            refs.push(Ref { name: name.to_str_lossy().into_owned(), target: Some(id) });
         }
         refs.sort_by(|a, b| a.name.cmp(&b.name));
         refs.dedup_by(|packed, loose| {
@@ -69,6 +49,47 @@ impl Store {
             is_same
         });
         Ok(refs)
+    }
+
+    /// Calls `visit` for each ref whose name is one of `prefixes` and a number from `first` on, with the position of
+    /// its prefix. A loose ref comes before the packed one that it overrides. A timeline has too many to keep their names.
+    pub fn for_each_numbered_ref(
+        &self,
+        prefixes: &[&str],
+        first: u64,
+        mut visit: impl FnMut(usize, u64, Option<Oid>),
+    ) -> Result<()> {
+        let first_name = if first > 0 { format!("{first:010}") } else { String::new() };
+        let loose = self.loose_refs_from(prefixes, &first_name)?;
+        let packed = self.packed_refs_from(prefixes, &first_name)?;
+        for (position, prefix) in prefixes.iter().enumerate() {
+            let loose = loose.iter().map(|found| (found.name.as_bytes().as_bstr(), found.target));
+            for (name, target) in loose.chain(read_packed_refs(&packed, prefix).map(|(name, id)| (name, Some(id)))) {
+                let number =
+                    name.strip_prefix(prefix.as_bytes()).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+                if let Some(number) = number.filter(|number| *number >= first) {
+                    visit(position, number, target);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// These must be read first: packing writes `packed-refs` before it removes them.
+    fn loose_refs_from(&self, prefixes: &[&str], first: &str) -> Result<Vec<Ref>> {
+        let mut refs = Vec::new();
+        for prefix in prefixes {
+            self.loose_refs(prefix, &format!("{prefix}{first}"), &mut refs)
+                .with_context(|| format!("cannot list the refs in {}", self.git_dir.display()))?;
+        }
+        Ok(refs)
+    }
+
+    fn packed_refs_from(&self, prefixes: &[&str], first: &str) -> Result<Vec<u8>> {
+        let path = self.git_dir.join("packed-refs");
+        // A full listing does not rely on the order of the lines, which may be damaged.
+        let packed = if first.is_empty() { fs::read(&path) } else { packed_lines_from(&path, prefixes, first) };
+        Ok(packed.if_present().with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default())
     }
 
     /// Whether every line of `packed-refs` can be read, so that no ref is missing from a listing.

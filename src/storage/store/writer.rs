@@ -58,9 +58,9 @@ pub struct ObjectWriter {
 pub struct WriterCache(Packs);
 
 impl ObjectWriter {
-    pub fn open(store: &Store, min_free_bytes: u64, cache: WriterCache, patience: Duration) -> Result<Self> {
+    pub fn open(store: &Store, min_free_bytes: u64, cache: WriterCache, timeout: Duration) -> Result<Self> {
         Ok(Self {
-            _lock: store.lock_objects(Access::Shared, patience)?,
+            _lock: store.lock_objects(Access::Shared, timeout)?,
             store: store.clone(),
             min_free_bytes,
             packs: RwLock::default(),

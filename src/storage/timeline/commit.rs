@@ -3,17 +3,17 @@
 use anyhow::{Context, Result, anyhow};
 use bstr::{BString, ByteSlice};
 
-use super::trailers::{Message, Trailers};
+use super::{
+    added_records::FIRST_FORMAT_WITH_RECORDS,
+    trailers::{Message, Trailers},
+};
 use crate::{
     model::{
-        Author, Base, Cause, Checkpoint, Head, Kind, Mode, Oid, Origin, Restoration, SessionId, Snapshot, State,
-        ToolCall, Totals,
+        Author, Base, Cause, Checkpoint, FORMAT_VERSION, Head, Kind, Location, Mode, Oid, Origin, OutsidePath,
+        RecordId, Restoration, SessionId, Snapshot, State, ToolCall, Totals,
     },
     platform::{base::text, sys::bytes},
-    storage::{
-        objects::{Commit, Sink, TreeBuilder},
-        store::FORMAT_VERSION,
-    },
+    storage::objects::{Commit, Sink, TreeBuilder},
 };
 
 const MAX_SUBJECT_CHARS: usize = 200;
@@ -38,8 +38,11 @@ pub fn decode(id: Oid, commit: &Commit) -> Result<Snapshot> {
 fn decode_trailers(id: Oid, commit: &Commit) -> Result<Snapshot> {
     let (subject, trailers) = commit.message.split_once_str("\n\n").ok_or_else(|| anyhow!("it has no trailers"))?;
     let trailers = Trailers::parse(trailers);
-    anyhow::ensure!(trailers.required::<u32>("Format")? <= FORMAT_VERSION, "it has a newer format; upgrade wipsnap");
+    let format = trailers.required("Format")?;
+    anyhow::ensure!(format <= FORMAT_VERSION, "it has a newer format; upgrade wipsnap");
     let tree = |name| trailers.value(name).unwrap_or(Oid::empty_tree(id.hash_kind()));
+    let record = |name| trailers.value(name).map(RecordId);
+    let outside = trailers.all("Concurrent-Outside").map(|path| Location::Outside(OutsidePath::new(&path)));
     let head = || Head { branch: trailers.bytes("Branch").map(BString::from), commit: trailers.value("Head") };
     Ok(Snapshot {
         id,
@@ -47,9 +50,14 @@ fn decode_trailers(id: Oid, commit: &Commit) -> Result<Snapshot> {
         cause: decode_cause(&trailers)?,
         subject: text::one_line(&subject.to_str_lossy(), MAX_SUBJECT_CHARS),
         time: trailers.required("Time")?,
-        state: State { files: commit.tree, marks: tree("Marks"), ignored: tree("Ignored") },
+        state: State { files: commit.tree, marks: tree("Marks"), ignored: tree("Ignored"), record: record("Record") },
         base: Base {
-            state: State { files: tree("Base"), marks: tree("Base-Marks"), ignored: tree("Base-Ignored") },
+            state: State {
+                files: tree("Base"),
+                marks: tree("Base-Marks"),
+                ignored: tree("Base-Ignored"),
+                record: record("Base-Record"),
+            },
             sequence: trailers.value("Base-Sequence"),
         },
         previous: trailers.value("Previous"),
@@ -61,6 +69,12 @@ fn decode_trailers(id: Oid, commit: &Commit) -> Result<Snapshot> {
             host: trailers.value("Host").unwrap_or_default(),
         },
         moved_in: trailers.paths("Moved-In"),
+        concurrent: trailers.paths("Concurrent").into_iter().map(Location::from).chain(outside).collect(),
+        notes: trailers.value("Notes"),
+        is_quiet: trailers.flag("Quiet"),
+        // Where that is not said, it may have been.
+        is_during_call: trailers.value("During-Call").unwrap_or(true),
+        format,
     })
 }
 
@@ -87,7 +101,6 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
             id: trailers.value("Call"),
             is_approximate: trailers.flag("Approximate"),
             discards_with_git: trailers.flag("Git-Discards"),
-            concurrent: trailers.paths("Concurrent"),
             shared: trailers.paths("Shared"),
         })),
         Kind::Turn => Cause::Turn(Box::new(author())),
@@ -142,7 +155,7 @@ fn message(snapshot: &Snapshot) -> Vec<u8> {
     let head = snapshot.checkout.as_ref().map(|head| head.commit.map_or("none".to_owned(), |id| id.to_string()));
 
     let mut out = Message::new(&snapshot.subject);
-    out.add("Format", [FORMAT_VERSION]);
+    out.add("Format", [snapshot.format]);
     out.add("Timeline", [origin.timeline]);
     out.add_bytes("Project", [bytes::of_path(&origin.project)]);
     out.add("Host", [&origin.host]);
@@ -160,7 +173,17 @@ fn message(snapshot: &Snapshot) -> Vec<u8> {
     out.add_bytes("Branch", snapshot.branch());
     out.add("Left-Tip", snapshot.left_tip);
     add_cause(&mut out, &snapshot.cause);
+    out.add_bytes("Concurrent", snapshot.concurrent.iter().filter_map(Location::in_project));
+    out.add_bytes("Shared", snapshot.call().into_iter().flat_map(|call| &call.shared));
     out.add_bytes("Moved-In", &snapshot.moved_in);
+    if snapshot.format >= FIRST_FORMAT_WITH_RECORDS {
+        out.add_bytes("Concurrent-Outside", snapshot.concurrent.iter().filter(|at| at.is_outside()));
+        out.add("Record", state.record.map(|record| record.0));
+        out.add("Base-Record", base.state.record.map(|record| record.0));
+        out.add("Notes", snapshot.notes);
+        out.add_flag("Quiet", snapshot.is_quiet);
+        out.add("During-Call", [snapshot.is_during_call]);
+    }
     out.into_bytes()
 }
 
@@ -178,8 +201,6 @@ fn add_cause(out: &mut Message, cause: &Cause) {
             out.add_bytes("Call", &call.id);
             out.add_flag("Approximate", call.is_approximate);
             out.add_flag("Git-Discards", call.discards_with_git);
-            out.add_bytes("Concurrent", &call.concurrent);
-            out.add_bytes("Shared", &call.shared);
         }
         Cause::Turn(author) => add_author(out, author),
         Cause::Checkpoint(Checkpoint { unit, name, auto }) => {
@@ -222,7 +243,7 @@ mod tests {
             prompt: Some(prompt),
             model: None,
         };
-        let concurrent = [path.into()].into();
+        let concurrent = [Location::Outside(OutsidePath::new(&path)), Location::Project(path.into())].into();
         let call = ToolCall {
             shared: Default::default(),
             author,
@@ -230,12 +251,12 @@ mod tests {
             id: None,
             is_approximate: false,
             discards_with_git: true,
-            concurrent,
         };
         let state = State::empty(HashKind::Sha1);
         let base = Base { state, sequence: Some(1) };
         Snapshot {
             subject: "subject".into(),
+            concurrent,
             ..Snapshot::new(Cause::Tool(call.into()), Timestamp::UNIX_EPOCH, state, base)
         }
     }

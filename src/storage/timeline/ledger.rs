@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Pin, Timeline};
 use crate::{
-    model::{AgentEvent, Author, Base, Call, Danger, Oid, RepoPath, RepoPathBuf, SessionId, Snapshot, TurnId},
+    model::{AgentEvent, Author, Base, Call, Danger, Location, Oid, RepoPathBuf, SessionId, Snapshot, TurnId},
     platform::{
         base::{clock, files},
         sys::file::FileAt,
@@ -31,7 +31,6 @@ pub struct Ledger {
     pub turns: VecDeque<Turn>,
     pub nonces: VecDeque<u64>,
     /// When each agent's hook was last heard from.
-    #[serde(default)]
     pub fired: BTreeMap<String, Timestamp>,
 }
 
@@ -49,9 +48,10 @@ pub struct Turn {
     pub id: TurnId,
     pub prompt: Option<String>,
     pub has_ended: bool,
+    /// Its hooks have told of a call, so that what changes between calls is not the agent's doing.
+    pub has_calls: bool,
     /// On the clock of file times.
-    #[serde(default)]
-    pub began_on_disk: Option<i64>,
+    pub began_on_disk: i64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,22 +59,17 @@ pub struct OpenCall {
     pub actor: Actor,
     pub turn: Option<TurnId>,
     pub prompt: Option<String>,
-    #[serde(default)]
     pub model: Option<String>,
     pub call: Call,
     pub base: Base,
     pub began: Timestamp,
     /// The same on the clock of file times.
-    #[serde(default)]
     pub began_on_disk: i64,
     /// The files that it has brought into view, and that are older than it.
-    #[serde(default)]
     pub moved_in: BTreeSet<RepoPathBuf>,
-    #[serde(default)]
     pub dangers: Vec<Danger>,
-    /// The rescue store has seen it declare or destroy something.
-    #[serde(default)]
-    pub has_rescues: bool,
+    /// A repository has dropped something while it ran.
+    pub has_dropped_from_git: bool,
     pub approximate: bool,
     /// A later call showed it to be over. It is kept only in case its after-event comes after all.
     pub superseded: bool,
@@ -126,10 +121,14 @@ impl Ledger {
             .map_or((id.cloned(), None), |turn| (Some(turn.id.clone()), turn.prompt.clone()))
     }
 
+    /// The actor's newest turn.
+    pub fn turn_of(&mut self, actor: &Actor) -> Option<&mut Turn> {
+        self.turns.iter_mut().rfind(|turn| turn.actor == *actor)
+    }
+
     /// Marks the actor's turn as ended, and says whether it had been already.
     pub fn end_turn(&mut self, actor: &Actor) -> bool {
-        let turn = self.turns.iter_mut().rfind(|turn| turn.actor == *actor);
-        turn.is_some_and(|turn| std::mem::replace(&mut turn.has_ended, true))
+        self.turn_of(actor).is_some_and(|turn| std::mem::replace(&mut turn.has_ended, true))
     }
 
     /// The newest match: of two calls without ids that look alike, the older was most likely refused.
@@ -154,12 +153,21 @@ impl OpenCall {
     }
 
     /// Whether its command names this very file.
-    pub fn names(&self, on_disk: &Path) -> bool {
-        self.dangers.iter().any(|danger| danger.path == on_disk)
+    pub fn names(&self, at: &Location, root: &Path) -> bool {
+        at.on_disk(root).is_ok_and(|path| self.dangers.iter().any(|danger| danger.path == path))
     }
 
-    pub fn declares(&self, path: &RepoPath) -> bool {
-        self.call.targets.iter().flatten().any(|target| path.is_within(target))
+    /// Whether it has said that it writes the file at `at`, or something in that folder.
+    pub fn declares(&self, at: &Location, root: &Path) -> bool {
+        match at.in_project() {
+            Some(path) => self.call.targets.iter().flatten().any(|it| path.is_within(it) || it.is_within(path)),
+            None => at.on_disk(root).is_ok_and(|path| self.dangers.iter().any(|danger| danger.covers(&path))),
+        }
+    }
+
+    /// Whether it can have changed the file at `at`. What is outside is seen only where a call names it.
+    pub fn may_have_changed(&self, at: &Location, root: &Path) -> bool {
+        (self.call.targets.is_none() && !at.is_outside()) || self.declares(at, root)
     }
 }
 
@@ -176,6 +184,6 @@ impl Timeline {
     }
 
     fn ledger_file(&self) -> PathBuf {
-        self.dir.join("calls")
+        self.state("calls")
     }
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use super::Timeline;
 use crate::platform::{
     base::{
-        files,
         lock::{Access, Lock},
         random_number,
     },
@@ -34,20 +33,21 @@ impl TimelineLock {
 }
 
 impl Timeline {
-    pub fn lock(&self, patience: Duration) -> Result<TimelineLock> {
-        Lock::acquire(&self.dir.join("lock"), Access::Exclusive, patience).map(TimelineLock)
+    pub fn lock(&self, timeout: Duration) -> Result<TimelineLock> {
+        self.mend_folders()?;
+        Lock::acquire(&self.run("lock"), Access::Exclusive, timeout).map(TimelineLock)
     }
 
     /// The lock, if nobody has it right now.
     pub fn try_lock(&self) -> Result<Option<TimelineLock>> {
-        files::create_private_dir(&self.dir)?;
-        Ok(Lock::try_for(&self.dir.join("lock"), Access::Exclusive, Duration::ZERO)?.map(TimelineLock))
+        self.create_folders()?;
+        Ok(Lock::try_for(&self.run("lock"), Access::Exclusive, Duration::ZERO)?.map(TimelineLock))
     }
 
     /// Takes the lock in order to delete from the timeline, and has every recorder read it afresh.
-    pub fn lock_for_deleting(&self, patience: Duration) -> Result<TimelineLock> {
-        files::create_private_dir(&self.dir)?;
-        let lock = self.lock(patience)?;
+    pub fn lock_for_deleting(&self, timeout: Duration) -> Result<TimelineLock> {
+        self.create_folders()?;
+        let lock = self.lock(timeout)?;
         lock.renew_token()?;
         Ok(lock)
     }

@@ -21,7 +21,7 @@ pub struct Memo {
 
 impl Memo {
     pub fn open(timeline: Option<&Timeline>, name: &str) -> Self {
-        let file = timeline.and_then(|timeline| files::open_private(&timeline.dir.join(name)).ok());
+        let file = timeline.and_then(|timeline| files::open_private(&timeline.cache(name)).ok());
         Self { file, timeline: timeline.map(|timeline| timeline.id).unwrap_or_default() }
     }
 
@@ -30,17 +30,6 @@ impl Memo {
         let (file, offset) = self.place(snapshot)?;
         file.read_exact_at(&mut record, offset).ok()?;
         decode(snapshot.id, &record)
-    }
-
-    /// What is remembered of each of the snapshots with these numbers and ids, which come in order.
-    pub fn get_all(&self, snapshots: impl Iterator<Item = (u64, Oid)> + Clone) -> Vec<Option<[u32; 3]>> {
-        const MAX_READ_AT_ONCE: u64 = 4 << 20;
-        let (first, last) =
-            snapshots.clone().fold((u64::MAX, 0), |(first, _), (sequence, _)| (first.min(sequence), sequence));
-        let mut records = vec![0; (last + 1).saturating_sub(first).min(MAX_READ_AT_ONCE) as usize * RECORD_BYTES];
-        // What lies beyond the file's end stays zero, which no checksum fits.
-        let _ = self.file.as_ref().map(|file| file.read_at(&mut records, first.saturating_mul(RECORD_BYTES as u64)));
-        snapshots.map(|(sequence, id)| decode(id, records.as_chunks().0.get((sequence - first) as usize)?)).collect()
     }
 
     pub fn set(&self, snapshot: &Snapshot, numbers: [u32; 3]) {

@@ -1,6 +1,7 @@
 //! One directory's line of snapshots as it is stored: its refs, its commits, and the small files beside them.
 
 mod about;
+mod added_records;
 pub mod commit;
 mod ledger;
 mod lock;
@@ -10,12 +11,18 @@ pub mod strays;
 mod synced;
 mod trailers;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::Result;
 
+use self::added_records::FIRST_FORMAT_WITH_RECORDS;
 pub use self::{
     about::{About, Identity, Whereabouts},
+    added_records::{AddedRecords, Records},
     ledger::{Actor, Ledger, OpenCall, RecordedCall, Turn},
     lock::{TimelineLock, Token},
     memo::Memo,
@@ -25,7 +32,7 @@ use crate::{
     model::{Cause, Kind, Oid, Snapshot, TimelineId},
     platform::base::{
         files::{self, Durability},
-        lock::{Lock, PATIENCE},
+        lock::{LOCK_TIMEOUT, Lock},
     },
     storage::{
         objects::Objects,
@@ -40,35 +47,38 @@ pub struct Timeline {
     pub store: Store,
     pub id: TimelineId,
     pub dir: PathBuf,
+    added_records: Arc<OnceLock<AddedRecords>>,
 }
 
 /// A ref that pins a snapshot.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Pin {
     pub sequence: u64,
     pub id: Oid,
-    pub name: String,
+    pub is_checkpoint: bool,
 }
 
 impl Pin {
+    /// The snapshot as its commit has it. [`Timeline::read`] knows more.
     pub fn read(&self, objects: &Objects) -> Result<Snapshot> {
         let mut snapshot = commit::decode(self.id, &objects.commit(self.id)?)?;
         snapshot.sequence = self.sequence;
         // A deleted checkpoint lives on as an ordinary snapshot.
-        if snapshot.kind() == Kind::Checkpoint && !self.is_checkpoint() {
+        if snapshot.kind() == Kind::Checkpoint && !self.is_checkpoint {
             snapshot.cause = Cause::Manual { has_message: false };
         }
         Ok(snapshot)
-    }
-
-    pub fn is_checkpoint(&self) -> bool {
-        self.name.starts_with(CHECKPOINT_REFS)
     }
 }
 
 impl Timeline {
     pub fn new(store: &Store, id: TimelineId) -> Self {
-        Self { store: store.clone(), id, dir: store.own("timelines").join(id.to_string()) }
+        Self {
+            store: store.clone(),
+            id,
+            dir: store.own("timelines").join(id.to_string()),
+            added_records: Arc::default(),
+        }
     }
 
     /// Every timeline in every store that can be read from here.
@@ -97,7 +107,7 @@ impl Timeline {
     }
 
     pub fn set_about(&self, about: &About) -> Result<()> {
-        files::create_private_dir(&self.dir)?;
+        self.create_folders()?;
         files::write_json(&self.about_file(), about, Durability::Synced)
     }
 
@@ -114,19 +124,35 @@ impl Timeline {
     pub fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
         let prefixes = [SNAPSHOT_REFS, CHECKPOINT_REFS].map(|namespace| format!("{namespace}{}/", self.id));
         let (mut pins, mut damaged) = (Vec::new(), Vec::new());
-        let first = (from > 0).then(|| format!("{from:010}"));
-        for found in self.store.refs_from(&[&prefixes[0], &prefixes[1]], first.as_deref())? {
-            let sequence = found.name.rsplit('/').next().and_then(|digits| digits.parse().ok());
-            match (sequence, found.target) {
-                (Some(sequence), Some(id)) => pins.push(Pin { sequence, id, name: found.name }),
-                (Some(_), None) => damaged.push(found.name),
-                (None, _) => {}
-            }
-        }
+        self.store.for_each_numbered_ref(
+            &[&prefixes[0], &prefixes[1]],
+            from,
+            |prefix, sequence, target| match target {
+                Some(id) => pins.push(Pin { sequence, id, is_checkpoint: prefix == 1 }),
+                None => damaged.push((sequence, format!("{}{sequence:010}", prefixes[prefix]))),
+            },
+        )?;
         // A checkpoint that is being deleted has both kinds of ref for a moment.
-        pins.sort_by_key(|pin| pin.sequence);
+        pins.sort_by_key(|pin| (pin.sequence, !pin.is_checkpoint));
         pins.dedup_by_key(|pin| pin.sequence);
-        Ok((pins, damaged))
+        damaged.retain(|(sequence, _)| pins.binary_search_by_key(sequence, |pin| pin.sequence).is_err());
+        Ok((pins, damaged.into_iter().map(|(_, name)| name).collect()))
+    }
+
+    /// The snapshot that `pin` keeps.
+    pub fn read(&self, pin: &Pin, objects: &Objects) -> Result<Snapshot> {
+        let mut snapshot = pin.read(objects)?;
+        if snapshot.format < FIRST_FORMAT_WITH_RECORDS {
+            if self.added_records.get().is_none() {
+                let _ = self.added_records.set(AddedRecords::of(self)?);
+            }
+            self.added_records.get().iter().for_each(|added| added.attach_to(&mut snapshot));
+        }
+        Ok(snapshot)
+    }
+
+    pub fn ref_of(&self, pin: &Pin) -> String {
+        self.ref_name(if pin.is_checkpoint { Kind::Checkpoint } else { Kind::Manual }, pin.sequence)
     }
 
     pub fn ref_name(&self, kind: Kind, sequence: u64) -> String {
@@ -137,8 +163,8 @@ impl Timeline {
     /// Takes a checkpoint's name and protection away. It may be the only copy of its state, so it
     /// stays as an ordinary snapshot until retention removes it.
     pub fn release_checkpoint(&self, checkpoint: &Snapshot) -> Result<()> {
-        let maintenance = self.store.maintenance(PATIENCE)?;
-        let writer = ObjectWriter::open(&self.store, 0, WriterCache::default(), PATIENCE)?;
+        let maintenance = self.store.maintenance(LOCK_TIMEOUT)?;
+        let writer = ObjectWriter::open(&self.store, 0, WriterCache::default(), LOCK_TIMEOUT)?;
         writer.pin(&self.ref_name(Kind::Manual, checkpoint.sequence), checkpoint.id)?;
         writer.take_unsynced().sync()?;
         let deletion = self.store.deletion(Deleted::Refs, 1, Grounds::Superseded).in_timeline(self.id);
@@ -148,14 +174,50 @@ impl Timeline {
 
     /// A watcher holds the lock on this file for as long as it runs.
     pub fn watcher_file(&self) -> PathBuf {
-        self.dir.join("watcher")
+        self.run("watcher")
     }
 
     pub fn is_watched(&self) -> bool {
         Lock::is_held(&self.watcher_file())
     }
 
+    pub fn dismissed_file(&self) -> PathBuf {
+        self.state("dismissed")
+    }
+
     pub fn index_file(&self) -> PathBuf {
-        self.dir.join("index")
+        self.cache("index")
+    }
+
+    /// A file that holds what was decided or seen, and that cannot be made again.
+    pub fn state(&self, name: &str) -> PathBuf {
+        self.dir.join("state").join(name)
+    }
+
+    /// A file that only saves work.
+    pub fn cache(&self, name: &str) -> PathBuf {
+        self.dir.join("cache").join(name)
+    }
+
+    /// A file that means something only to processes that are running.
+    pub fn run(&self, name: &str) -> PathBuf {
+        self.dir.join("run").join(name)
+    }
+
+    pub fn folders(&self) -> [PathBuf; 3] {
+        [self.state(""), self.cache(""), self.run("")]
+    }
+
+    pub fn create_folders(&self) -> Result<()> {
+        self.folders().iter().try_for_each(|folder| files::create_private_dir(folder))
+    }
+
+    /// Makes the folders again that somebody has cleared away, unless the whole timeline has been deleted.
+    pub fn mend_folders(&self) -> Result<()> {
+        if self.folders().iter().all(|folder| folder.is_dir()) || !self.dir.is_dir() {
+            Ok(())
+        } else {
+            self.create_folders()
+        }
     }
 }

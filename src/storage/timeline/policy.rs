@@ -88,7 +88,7 @@ impl Timeline {
     }
 
     fn environment_file(&self) -> PathBuf {
-        self.dir.join("environment")
+        self.state("environment")
     }
 }
 
@@ -100,9 +100,9 @@ impl Noted {
         }
         // The file may be in another container, and a removed worktree no longer says whose table it shared.
         let has_other_file = self.settings_place.is_some() && self.settings_place != settings_place(&self.environment);
-        let is_in_doubt = has_other_file || !about.is_some_and(About::exists);
+        let needs_check = has_other_file || !about.is_some_and(About::exists);
         let present = load(&self.environment, about)?;
-        Ok(if is_in_doubt { present.or(self.retention) } else { present })
+        Ok(if needs_check { present.or(self.retention) } else { present })
     }
 
     /// Whether it looks where `other`'s file was, even if that has been deleted since.

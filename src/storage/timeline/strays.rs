@@ -23,7 +23,7 @@ pub type Sequences = RangeInclusiveSet<u64>;
 impl Timeline {
     /// The numbers of the snapshots that are known to be gone.
     fn written_off(&self) -> Sequences {
-        let ranges: Vec<(u64, u64)> = files::read_json(&self.dir.join("pruned")).unwrap_or_default();
+        let ranges: Vec<(u64, u64)> = files::read_json(&self.state("pruned")).unwrap_or_default();
         ranges.into_iter().filter(|(first, last)| first <= last).map(|(first, last)| first..=last).collect()
     }
 
@@ -34,8 +34,8 @@ impl Timeline {
         let mut all = self.written_off();
         all.extend(gone);
         let ranges: Vec<_> = all.iter().map(|range| (range.start(), range.end())).collect();
-        files::create_private_dir(&self.dir)?;
-        files::write_json(&self.dir.join("pruned"), &ranges, Durability::Synced)
+        self.create_folders()?;
+        files::write_json(&self.state("pruned"), &ranges, Durability::Synced)
     }
 
     /// The highest number that must not be used again.

@@ -30,12 +30,12 @@ impl SyncMarker {
 
 impl Timeline {
     pub fn sync_marker(&self) -> Option<SyncMarker> {
-        files::read_json(&self.dir.join("synced"))
+        files::read_json(&self.state("synced"))
     }
 
     pub fn mark_synced(&self, sequence: u64) -> Result<()> {
         let marker = serde_json::to_vec(&SyncMarker { sequence, boot: identity::boot_id(), used: clock::now() })?;
-        Ok(files::open_private(&self.dir.join("synced"))?.write_all_at(&marker, 0)?)
+        Ok(files::open_private(&self.state("synced"))?.write_all_at(&marker, 0)?)
     }
 
     pub fn last_synced(&self) -> u64 {
@@ -48,12 +48,12 @@ impl Timeline {
 
     /// Has whoever records next check everything that it builds on.
     pub fn request_full_check(&self) {
-        let _ = files::open_private(&self.dir.join("doubt"));
+        let _ = files::open_private(&self.run("needs_check"));
     }
 
     /// Whether a full check was requested. The request is then withdrawn, and the caller must do the check.
     pub fn take_full_check_request(&self) -> bool {
-        let request = self.dir.join("doubt");
+        let request = self.run("needs_check");
         request.exists() && scratch::discard(&request).is_ok()
     }
 }

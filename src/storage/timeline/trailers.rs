@@ -52,7 +52,7 @@ impl<'a> Trailers<'a> {
         Self(text.lines().filter_map(split).collect())
     }
 
-    fn all(&self, name: &str) -> impl Iterator<Item = Vec<u8>> {
+    pub fn all(&self, name: &str) -> impl Iterator<Item = Vec<u8>> {
         let named = self.0.iter().filter(move |(found, _)| *found == name.as_bytes());
         named.map(|(_, value)| percent_decode(value).collect())
     }

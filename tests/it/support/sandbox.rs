@@ -208,7 +208,7 @@ impl Inner {
     /// Watchers that hooks have started hold a lock on a file with their pid.
     fn stop_background_watchers(&self) {
         for timeline in disk::children(&self.data().join("projects")) {
-            let path = timeline.join("watcher");
+            let path = timeline.join("run/watcher");
             let is_held = File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());
             // It is written in place, so the end of a longer one may follow.
             let written = fs::read(&path).unwrap_or_default();

@@ -16,7 +16,8 @@ pub fn set_excluded(repository: &Repository, root: &Path, path: &RepoPath, is_ex
     let before = fs::read(&file).if_present()?.unwrap_or_default();
     let entry = format!("{MARKER}\n/{path}\n");
     // Another worktree may still have the file.
-    let is_needed = is_excluded || repository.worktrees().iter().any(|top| top != root && path.on_disk(top).exists());
+    let is_needed =
+        is_excluded || repository.worktrees().iter().any(|top| top != root && path.as_listed_in(top).exists());
     let after = match (is_needed, before.contains_str(&entry)) {
         (false, true) => before.replace(&entry, ""),
         (true, false) if is_excluded => {

@@ -1,7 +1,7 @@
 //! Carrying out retention: when it runs, and in which order it deletes refs and frees space.
 
 mod budget;
-mod notice;
+mod grace;
 mod plan;
 mod report;
 mod rescued;
@@ -13,7 +13,7 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::Result;
 
 use self::{
-    plan::{Plan, Reach},
+    plan::{PrunePlan, Reach},
     report::Report,
 };
 pub use self::{
@@ -21,27 +21,26 @@ pub use self::{
     retention::Reason,
     schedule::{Chore, chore_due},
 };
-use super::{delete::Deleter, transfer, verify};
+use super::{delete::Deleter, named::GivenUp, transfer, verify};
 use crate::{
-    engine::loss::register_folder,
+    engine::loss::cache_folder,
     model::Selection,
-    platform::base::{error, lock::PATIENCE, scratch, text},
-    scan::{
-        project::{Project, failures},
-        rescue::{Rescue, Vault},
-    },
+    platform::base::{error, lock::LOCK_TIMEOUT, scratch, text},
+    scan::project::{Project, failures},
     storage::{
         git::GitVersion,
+        saved::{ChunkStore, Present},
         settings::Dirs,
         store::{Grounds, Space, Store},
         timeline::{Timeline, Variables},
+        upgrade,
     },
 };
 
 /// What a deletion frees is known only afterwards, so the budget is closed in on in rounds.
 const MAX_BUDGET_ROUNDS: usize = 12;
 /// A command waits this long for a compaction that is already running.
-const MAINTENANCE_PATIENCE: Duration = Duration::from_secs(600);
+const MAINTENANCE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What to prune from one timeline.
 pub enum Choice {
@@ -100,7 +99,7 @@ fn tell_projects(dirs: &Dirs, store: &Store, message: &str) {
 /// Has `store` copy what it needs from the packs that it has borrowed, and give them back.
 pub fn stop_borrowing(dirs: &Dirs, store: &Store) -> Result<()> {
     let compact = || {
-        let deleter = Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?;
+        let deleter = Deleter::new(store, store.maintenance(MAINTENANCE_TIMEOUT)?)?;
         // Another process may have done it during the wait.
         if store.is_borrowing() { deleter.compact() } else { Ok(()) }
     };
@@ -108,7 +107,7 @@ pub fn stop_borrowing(dirs: &Dirs, store: &Store) -> Result<()> {
         // The files that git's pack was trusted for have to be stored now, while they are still on the disk.
         Some(Err(_)) if GitVersion::installed().is_ok() && store.has_damaged_pack() => {
             verify::repair(dirs, store)?;
-            Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?.compact()
+            Deleter::new(store, store.maintenance(MAINTENANCE_TIMEOUT)?)?.compact()
         }
         compacted => compacted.unwrap_or(Ok(())),
     }
@@ -117,11 +116,11 @@ pub fn stop_borrowing(dirs: &Dirs, store: &Store) -> Result<()> {
 /// Prunes one timeline as the user chose.
 pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Result<Report> {
     let store = &timeline.store;
-    let deleter = if dry_run { None } else { Some(Deleter::new(store, store.maintenance(MAINTENANCE_PATIENCE)?)?) };
+    let deleter = if dry_run { None } else { Some(Deleter::new(store, store.maintenance(MAINTENANCE_TIMEOUT)?)?) };
     let size_before = store.prunable_usage();
     // Held throughout, so that no snapshot can slip in that holds what is to be erased.
-    let lock = if dry_run { None } else { Some(timeline.lock_for_deleting(PATIENCE)?) };
-    let mut plan = Plan::new(timeline)?;
+    let lock = if dry_run { None } else { Some(timeline.lock_for_deleting(LOCK_TIMEOUT)?) };
+    let mut plan = PrunePlan::new(timeline)?;
     plan.verdicts = match choice {
         Choice::AllButNewest { count, drop_lost_work } => retention::by_count(&plan.facts()?, *count, *drop_lost_work),
         Choice::Unit { unit, count } => plan.by_unit(unit, *count),
@@ -133,36 +132,38 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
     let mut report = Report::default();
     if let Some(deleter) = deleter {
         plan.delete(&deleter, Grounds::Requested, &[])?;
-        let (vault, rescued_before) = (Vault::beside(store), Vault::beside(store).usage());
-        if let Choice::Holding { paths, .. } = choice {
-            Rescue::of(timeline).erase(&|path, _| paths.contains(path))?;
-        }
+        let (chunks, rescued_before) = (ChunkStore::beside(store), ChunkStore::beside(store).usage());
+        let given_up = if let Choice::Holding { paths, .. } = choice {
+            GivenUp::Places(timeline.id, paths)
+        } else {
+            GivenUp::Nothing
+        };
+        let is_collected = deleter.collect_rescued(given_up, Grounds::Requested);
+        Present::request_check(timeline)?;
         drop(lock);
         deleter.compact_thoroughly()?;
-        anyhow::ensure!(
-            deleter.collect_rescued()?,
-            "the rescue store is busy, so its copies stay until the next prune"
-        );
+        anyhow::ensure!(is_collected?, "the rescue store is busy, so its copies stay until this is run again");
         report.bytes_freed =
-            size_before.saturating_sub(store.prunable_usage()) + rescued_before.saturating_sub(vault.usage());
+            size_before.saturating_sub(store.prunable_usage()) + rescued_before.saturating_sub(chunks.usage());
     }
     plan.add_to(&mut report);
     Ok(report)
 }
 
 fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, report: &mut Report) -> Result<()> {
-    if !store.is_within_reach() {
+    if !store.is_within_reach() || upgrade::would_stop_a_watcher(store)? {
         return Ok(());
     }
+    upgrade::ensure(store)?;
     if run != Run::Dry {
         stop_borrowing(dirs, store)?;
     }
     let maintenance = match run {
         Run::Dry => None,
-        Run::Requested => Some(store.maintenance(MAINTENANCE_PATIENCE)?),
+        Run::Requested => Some(store.maintenance(MAINTENANCE_TIMEOUT)?),
         // The hourly run must not always lose to a packing that is under way.
         Run::Background(chore) => {
-            match store.maintenance(if chore == Chore::Packing { Duration::ZERO } else { MAINTENANCE_PATIENCE }) {
+            match store.maintenance(if chore == Chore::Packing { Duration::ZERO } else { MAINTENANCE_TIMEOUT }) {
                 Ok(maintenance) => Some(maintenance),
                 Err(_) => return Ok(()),
             }
@@ -184,7 +185,7 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
     let only_packs = run == Run::Background(Chore::Packing) && size_before <= budget;
     let (mut plans, mut holdings) = (Vec::new(), Vec::new());
     for (settings, about, timeline) in timelines.into_iter().filter(|_| !only_packs) {
-        let mut plan = Plan::new(&timeline)?;
+        let mut plan = PrunePlan::new(&timeline)?;
         plan.judge_by_age(about, &settings, run != Run::Dry)?;
         if matches!(run, Run::Background(_)) {
             plan.give_notice()?;
@@ -202,7 +203,7 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
         }
         report.overruns.extend(meet_budget(store, budget, deleter, &mut plans)?);
         if !only_packs {
-            match rescued::retain(store, deleter, &mut holdings, run != Run::Requested) {
+            match rescued::retain(store, deleter, &holdings) {
                 Ok(bytes) => report.bytes_freed += bytes,
                 Err(error) => report.problems.push(format!("the rescue store: {}", error::describe(&error))),
             }
@@ -219,7 +220,7 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
 }
 
 /// Deletes until the store is within `budget`, or says by how much it is not.
-fn meet_budget(store: &Store, budget: u64, deleter: &Deleter, plans: &mut [Plan]) -> Result<Option<Overrun>> {
+fn meet_budget(store: &Store, budget: u64, deleter: &Deleter, plans: &mut [PrunePlan]) -> Result<Option<Overrun>> {
     for _ in 0..MAX_BUDGET_ROUNDS {
         let Some(overrun) = Overrun::over(store, budget)? else { return Ok(None) };
         if !give_way(store, overrun.bytes - budget, plans)? {
@@ -233,8 +234,8 @@ fn meet_budget(store: &Store, budget: u64, deleter: &Deleter, plans: &mut [Plan]
 }
 
 /// Gives up the snapshots whose deletion frees `excess` bytes, and says whether there were any.
-fn give_way(store: &Store, excess: u64, plans: &mut [Plan]) -> Result<bool> {
-    let doomed: Vec<_> = plans.iter().flat_map(Plan::doomed).collect();
+fn give_way(store: &Store, excess: u64, plans: &mut [PrunePlan]) -> Result<bool> {
+    let doomed: Vec<_> = plans.iter().flat_map(PrunePlan::doomed).collect();
     for reach in [Reach::History, Reach::OldLostWork] {
         let candidates = plans.iter().map(|plan| plan.candidates(reach)).collect::<Result<Vec<_>>>()?;
         let movable: HashSet<_> = candidates.iter().flatten().map(|it| it.id).chain(doomed.iter().copied()).collect();
@@ -251,8 +252,10 @@ fn give_way(store: &Store, excess: u64, plans: &mut [Plan]) -> Result<bool> {
     Ok(false)
 }
 
-fn sweep_scratch(store: &Store, plans: &[Plan]) {
-    let of_timelines = plans.iter().flat_map(|plan| [plan.timeline.dir.clone(), register_folder(&plan.timeline)]);
+fn sweep_scratch(store: &Store, plans: &[PrunePlan]) {
+    let of_timelines = plans.iter().flat_map(|plan| {
+        plan.timeline.folders().into_iter().chain([plan.timeline.dir.clone(), cache_folder(&plan.timeline)])
+    });
     for dir in of_timelines.chain([store.folder.clone(), store.own("")]) {
         scratch::sweep(&dir, scratch::ABANDONED_AFTER);
     }

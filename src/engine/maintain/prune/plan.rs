@@ -11,15 +11,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     budget::Candidate,
-    notice::Notices,
+    grace::Notices,
     report::Report,
-    rescued::Holdings,
+    rescued::{Holdings, Yielding},
     retention::{self, Facts, Presence, Reason, Verdict},
 };
 use crate::{
     engine::{
         history::History,
-        loss::{self, ItemKind, Losses},
+        loss::{self, Losses, LostItem},
         maintain::delete::Deleter,
     },
     model::{Oid, Selection, Snapshot, State},
@@ -27,7 +27,7 @@ use crate::{
         clock,
         error::{damage, problem},
         files::{self, Durability},
-        lock::PATIENCE,
+        lock::LOCK_TIMEOUT,
         text,
     },
     storage::{
@@ -41,7 +41,7 @@ use crate::{
 const WHOLE_TIMELINE: u64 = 0;
 
 /// One timeline's snapshots, newest first, and what is to become of each.
-pub struct Plan {
+pub struct PrunePlan {
     pub timeline: Timeline,
     history: History,
     pub verdicts: Vec<Verdict>,
@@ -66,7 +66,7 @@ pub enum Reach {
     OldLostWork,
 }
 
-impl Plan {
+impl PrunePlan {
     /// Fails unless every snapshot can be read, since one that cannot may be what shows a loss.
     pub fn new(timeline: &Timeline) -> Result<Self> {
         let last_used = timeline.last_used();
@@ -102,14 +102,32 @@ impl Plan {
             is_manual_checkpoint: snapshot.checkpoint().is_some_and(|checkpoint| !checkpoint.auto),
             is_open_base: open_bases.contains(&snapshot.sequence),
             holds_lost_work: showing_losses.contains(&snapshot.sequence),
+            is_quiet: snapshot.is_quiet,
         };
         Ok(self.snapshots().map(facts).collect())
     }
 
-    /// What the timeline has in the rescue store.
     pub fn holdings(&self, settings: &Retention) -> Result<Holdings> {
         let losses = Losses::of(&self.history)?.outstanding_for_certain()?;
-        Ok(Holdings::new(&self.timeline, self.history.pins().last().map_or(0, |pin| pin.sequence), &losses, settings))
+        let (keep, now) = (retention::days(settings.keep_days), clock::now());
+        let mut facts = self.facts()?;
+        retention::correct_times(&mut facts, now);
+        // A holder is as old as the loss, which the snapshot after it shows.
+        let is_spared = |rank: usize| {
+            let is_recent_loss =
+                facts[rank].holds_lost_work && now.duration_since(facts[rank.saturating_sub(1)].time) <= keep;
+            rank == 0 || facts[rank].is_manual_checkpoint || facts[rank].is_open_base || is_recent_loss
+        };
+        let yielding = self.snapshots().enumerate().filter(|(rank, _)| !is_spared(*rank)).map(|(rank, snapshot)| {
+            Yielding { holds_lost_work: facts[rank].holds_lost_work, time: facts[rank].time, id: snapshot.id }
+        });
+        Ok(Holdings {
+            timeline: self.timeline.clone(),
+            budget: settings.rescue_max_bytes,
+            keep,
+            yielding: yielding.collect(),
+            has_lost_objects: losses.iter().flat_map(|loss| &loss.items).any(|item| item.content.git_item().is_some()),
+        })
     }
 
     /// Applies the ordinary policy.
@@ -155,7 +173,7 @@ impl Plan {
 
     /// Spares whatever a run a day earlier did not find past its time too.
     pub fn give_notice(&mut self) -> Result<()> {
-        let (file, now) = (self.timeline.dir.join("notices"), clock::now());
+        let (file, now) = (self.timeline.state("notices"), clock::now());
         let before: GivenNotices = files::read_json(&file).unwrap_or_default();
         let mut notices = before.clone();
         let sequences: Vec<_> = self.snapshots().map(|snapshot| snapshot.sequence).collect();
@@ -164,7 +182,7 @@ impl Plan {
         let confirmed = notices.expired.confirm(found.collect(), now);
         self.overdue = notices.overdue.confirm(std::mem::take(&mut self.overdue), now);
         if notices != before {
-            files::create_private_dir(&self.timeline.dir)?;
+            self.timeline.create_folders()?;
             files::write_json(&file, &notices, Durability::Cached)?;
         }
         self.is_expired = confirmed.contains(&WHOLE_TIMELINE);
@@ -191,7 +209,7 @@ impl Plan {
     pub fn by_paths(&self, selection: &Selection) -> Result<Vec<Verdict>> {
         // Only the trees count: a path that is skipped has no bytes in the store.
         let holds = |state: &State| {
-            anyhow::Ok(!self.history.objects.files(&State::of_tree(state.files), selection)?.is_empty())
+            anyhow::Ok(!self.history.contents.objects.files(&State::of_tree(state.files), selection)?.is_empty())
         };
         self.snapshots()
             .map(|snapshot| {
@@ -204,13 +222,14 @@ impl Plan {
     pub fn refuse_to_drop_lost_work(&self, erased: &Selection) -> Result<()> {
         let doomed: HashSet<_> = self.doomed().collect();
         let losses = Losses::of(&self.history)?.outstanding_for_certain()?;
-        let lost = losses.iter().flat_map(|loss| loss.files.iter().cloned());
-        let at_stake = lost.filter(|file| doomed.contains(&file.holder.id) && !erased.contains(&file.path));
-        let mut at_stake: BTreeSet<_> = at_stake.map(|file| file.path).collect();
-        // Without the snapshot of its step, nothing would lead to a rescued copy.
-        for loss in losses.iter().filter(|loss| loss.steps.iter().any(|step| doomed.contains(&step.id))) {
-            let rescued = loss.items().into_iter().filter(|item| item.kind != ItemKind::File);
-            at_stake.extend(rescued.map(|item| item.path).filter(|path| !erased.contains(path)));
+        let mut at_stake = BTreeSet::new();
+        for loss in &losses {
+            // Without the snapshot of its step, nothing would show the loss.
+            let loses_step = loss.steps.iter().any(|step| doomed.contains(&step.id));
+            let goes =
+                |item: &&LostItem| doomed.contains(&item.holder.id) || (loses_step && !item.content.is_captured());
+            let kept = loss.listed().into_iter().filter(|item| item.has_copy() && !erased.contains(&item.at));
+            at_stake.extend(kept.filter(goes).map(|item| &item.at));
         }
         match text::first_and_more(at_stake.into_iter()) {
             None => Ok(()),
@@ -260,7 +279,7 @@ impl Plan {
             return Ok(());
         }
         {
-            let _lock = self.timeline.lock_for_deleting(PATIENCE)?;
+            let _lock = self.timeline.lock_for_deleting(LOCK_TIMEOUT)?;
             let open_bases: HashSet<_> = self.timeline.ledger().open_bases().collect();
             for (pin, verdict) in self.history.pins().iter().rev().zip(&mut self.verdicts) {
                 if open_bases.contains(&pin.sequence) {
@@ -280,7 +299,7 @@ impl Plan {
         }
         // Git takes its time over thousands of refs, and no hook should wait for that.
         self.delete(deleter, reason, paths)?;
-        self.timeline.lock_for_deleting(PATIENCE).map(drop)
+        self.timeline.lock_for_deleting(LOCK_TIMEOUT).map(drop)
     }
 
     pub fn delete(&mut self, deleter: &Deleter, reason: Grounds, paths: &[String]) -> Result<()> {

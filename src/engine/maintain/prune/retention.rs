@@ -64,6 +64,8 @@ pub struct Facts {
     pub is_manual_checkpoint: bool,
     pub is_open_base: bool,
     pub holds_lost_work: bool,
+    /// It does not count towards `keep_last`, or a busy log would push all work out.
+    pub is_quiet: bool,
 }
 
 /// What the policy needs to know of the timeline's directory.
@@ -87,14 +89,18 @@ pub fn has_expired(presence: Presence, last_activity: Timestamp, settings: &Rete
 
 /// The verdict on each of `snapshots`, which come newest first.
 pub fn by_age(snapshots: &[Facts], is_expired: bool, settings: &Retention, now: Timestamp) -> Vec<Verdict> {
-    let judge = |(rank, facts): (usize, &Facts)| match rank {
-        _ if facts.is_manual_checkpoint => Verdict::Keep(Reason::Checkpoint),
-        _ if facts.is_open_base => Verdict::Keep(Reason::OpenCall),
-        _ if is_expired => Verdict::Delete,
-        0 => Verdict::Keep(Reason::Newest),
-        _ if facts.holds_lost_work => Verdict::Keep(Reason::LostWork),
-        _ if (rank as u64) < settings.keep_last => Verdict::Keep(Reason::AmongNewest),
-        _ => Verdict::keep_if(now.duration_since(facts.time) <= days(settings.keep_days), Reason::Young),
+    let mut counted = 0;
+    let judge = |(rank, facts): (usize, &Facts)| {
+        counted += u64::from(!facts.is_quiet);
+        match rank {
+            _ if facts.is_manual_checkpoint => Verdict::Keep(Reason::Checkpoint),
+            _ if facts.is_open_base => Verdict::Keep(Reason::OpenCall),
+            _ if is_expired => Verdict::Delete,
+            0 => Verdict::Keep(Reason::Newest),
+            _ if facts.holds_lost_work => Verdict::Keep(Reason::LostWork),
+            _ if !facts.is_quiet && counted <= settings.keep_last => Verdict::Keep(Reason::AmongNewest),
+            _ => Verdict::keep_if(now.duration_since(facts.time) <= days(settings.keep_days), Reason::Young),
+        }
     };
     snapshots.iter().enumerate().map(judge).collect()
 }
@@ -139,7 +145,13 @@ mod tests {
     }
 
     fn plain(number: i64) -> Facts {
-        Facts { time: day(number), is_manual_checkpoint: false, is_open_base: false, holds_lost_work: false }
+        Facts {
+            time: day(number),
+            is_manual_checkpoint: false,
+            is_open_base: false,
+            holds_lost_work: false,
+            is_quiet: false,
+        }
     }
 
     fn timeline() -> [Facts; 7] {

@@ -9,8 +9,8 @@ use crate::{
         clock,
         files::{self, Durability},
     },
-    scan::{project::Project, rescue::Vault},
-    storage::store::Store,
+    scan::project::Project,
+    storage::{saved::ChunkStore, store::Store},
 };
 
 /// How often retention runs by itself.
@@ -32,7 +32,7 @@ pub enum Chore {
 /// What should start now that `recorded` have been added. It is noted as started, so that no other process starts it too.
 pub fn chore_due(project: &Project, store: &Store, recorded: &[Snapshot]) -> Option<Chore> {
     let (marker, now) = (project.dirs.data.join("maintained"), clock::now());
-    let is_crowded = is_crowded(&Vault::beside(store), project.settings().retention.rescue_max_bytes);
+    let is_crowded = is_crowded(&ChunkStore::beside(store), project.settings().retention.rescue_max_bytes);
     let interval = if is_crowded { CROWDED_INTERVAL } else { INTERVAL };
     let last: Option<Timestamp> = files::read_json(&marker);
     let is_due = last.map_or_else(|| marker.exists(), |last| now.duration_since(last).abs() >= interval);

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{Oid, Snapshot, TimelineId},
-    platform::base::{clock, lock::PATIENCE},
+    platform::base::{clock, lock::LOCK_TIMEOUT},
     scan::project::{Project, links},
     storage::{
         git::Git,
@@ -42,7 +42,7 @@ pub fn fetch(project: &Project, store: &Store, remote: &Remote) -> Result<Transf
     let pruned = outbox.pruned();
     own.retain(|_, tip| pruned.count_missing(&outbox.load_of(*tip), &present) == 0);
     // No compaction may run while objects are here and their refs are not.
-    let maintenance = store.maintenance(PATIENCE)?;
+    let maintenance = store.maintenance(LOCK_TIMEOUT)?;
     let git = remote
         .prepare(maintenance.git(Git::with_transport)?)
         .args(["-c", "fetch.fsckObjects=true", "-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--prune", "--no-tags"])
@@ -53,7 +53,7 @@ pub fn fetch(project: &Project, store: &Store, remote: &Remote) -> Result<Transf
     hand_back(&store.git_dir)?;
     fetched?;
 
-    let writer = ObjectWriter::open(store, 0, WriterCache::default(), PATIENCE)?;
+    let writer = ObjectWriter::open(store, 0, WriterCache::default(), LOCK_TIMEOUT)?;
     let mut transferred = Transferred::default();
     for carrier in store.refs(&[FETCHED_REFS])? {
         let Some((id, tip)) = carrier.name.split('/').nth(2).and_then(|id| id.parse().ok()).zip(carrier.target) else {

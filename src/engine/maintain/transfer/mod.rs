@@ -9,7 +9,7 @@
 //! Each chain has a ref of its own, and nothing is forced. A ref whose tip is not in the outbox was
 //! written by a clone of this machine, or before a backup was put back, and is left alone.
 
-mod ferry;
+mod blobs_ahead;
 mod fetch;
 mod outbox;
 mod push;

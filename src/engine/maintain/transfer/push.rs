@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CARRIER_MESSAGE, REMOTE_REFS, Transferred, ferry, is_own,
+    CARRIER_MESSAGE, REMOTE_REFS, Transferred, blobs_ahead, is_own,
     outbox::{Load, Outbox},
     remote::{Remote, hand_back},
 };
@@ -19,7 +19,7 @@ use crate::{
     platform::base::{
         clock,
         files::{self, Durability},
-        lock::{Access, Lock, PATIENCE},
+        lock::{Access, LOCK_TIMEOUT, Lock},
         random_hex, text,
     },
     storage::{
@@ -92,7 +92,8 @@ struct Dispatch<'a> {
 impl Dispatch<'_> {
     /// Continues `chain` to `snapshots`, of which the remote has those that are `known`.
     fn add(&mut self, id: TimelineId, chain: &mut Chain, snapshots: Vec<Oid>, known: &HashSet<Oid>) -> Result<()> {
-        let (parcels, max_bytes) = (ferry::parcels(self.outbox, &snapshots, known)?, self.outbox.remote.max_push_bytes);
+        let (parcels, max_bytes) =
+            (blobs_ahead::parcels(self.outbox, &snapshots, known)?, self.outbox.remote.max_push_bytes);
         let bytes_beyond = |blobs: &HashSet<Oid>| -> u64 {
             parcels.iter().filter(|parcel| !blobs.contains(&parcel.blob)).map(|parcel| parcel.bytes).sum()
         };
@@ -101,7 +102,7 @@ impl Dispatch<'_> {
         }
         let bytes = bytes_beyond(&self.blobs);
         if bytes > max_bytes {
-            for tree in ferry::trees(&parcels, max_bytes, &self.writer)? {
+            for tree in blobs_ahead::trees(&parcels, max_bytes, &self.writer)? {
                 chain.add_carrier(tree, &[], &self.writer)?;
                 self.refspecs.extend(chain.refspec(id));
                 self.send()?;
@@ -133,11 +134,11 @@ pub fn push(store: &Store, remote: &Remote, limit: Option<Duration>) -> Result<T
     let outbox = Outbox::open(store, remote, limit)?;
     let record = outbox.carriers.own("pushed.json");
     let _one_at_a_time =
-        Lock::acquire(&outbox.carriers.own("push.lock"), Access::Exclusive, limit.unwrap_or(PATIENCE))?;
+        Lock::acquire(&outbox.carriers.own("push.lock"), Access::Exclusive, limit.unwrap_or(LOCK_TIMEOUT))?;
     let mut outdated = outbox.own_chains()?;
     let mut before: BTreeMap<TimelineId, Chain> = files::read_json(&record).unwrap_or_default();
     let (mut after, mut transferred) = (BTreeMap::new(), Transferred::default());
-    let writer = ObjectWriter::open(&outbox.carriers, 0, WriterCache::default(), PATIENCE)?;
+    let writer = ObjectWriter::open(&outbox.carriers, 0, WriterCache::default(), LOCK_TIMEOUT)?;
     let mut dispatch =
         Dispatch { outbox: &outbox, writer, refspecs: Vec::new(), blobs: HashSet::new(), bytes: 0, pushes: 0 };
     for timeline in Timeline::all_in(store)?.into_iter().filter(is_own) {

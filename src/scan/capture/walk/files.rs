@@ -9,7 +9,7 @@ use crate::{
     scan::capture::{
         index::{Basis, File, Node, Skip, Trust},
         names::EntryKind,
-        rules::{Verdict, log_left_out},
+        rules::{Ruling, log_left_out},
     },
 };
 
@@ -44,12 +44,12 @@ impl Walk<'_> {
         let verdict = self.rules.judge(&site.scope, &path, kind);
         let is_tracked = || site.scope.git.tracks(&path, false);
         let left_out = |reason, basis| Skip { reason, basis, stamp, tracked: is_tracked() };
-        if let Verdict::Skip(reason) = verdict {
+        if let Ruling::Skip(reason) = verdict {
             return skip(node, self.skip_by_pattern(site, &path, reason, stamp, false));
         }
         if let Some(reason) = self.sheltered_as(node, site, stamp).filter(|reason| {
             *reason == SkipReason::Secret && !self.rules.allows_secret(&path, false)
-                || verdict == Verdict::Capture && !is_tracked()
+                || verdict == Ruling::Capture && !is_tracked()
         }) {
             log_left_out(&path, "an ignore file that has since gone left it out");
             return skip(node, left_out(reason, Basis::DeletedPattern));
@@ -79,7 +79,7 @@ impl Walk<'_> {
                     && (site.has_same_rules || !file.has_private_key)
                     && (!file.needs_tracking || is_tracked()) =>
             {
-                file.needs_tracking |= matches!(verdict, Verdict::Tracked(_));
+                file.needs_tracking |= matches!(verdict, Ruling::Tracked(_));
                 None
             }
             _ => {
@@ -98,7 +98,7 @@ impl Walk<'_> {
                     stamp,
                     content: known.and_then(|file| file.content),
                     trust: Trust::Stale,
-                    needs_tracking: matches!(verdict, Verdict::Tracked(_)),
+                    needs_tracking: matches!(verdict, Ruling::Tracked(_)),
                     has_private_key: false,
                 }))
             }

@@ -25,7 +25,7 @@ use super::{
     index::{Basis, Dir, Entry, Index, Node, Skip},
     names::EntryKind,
     observer::Observer,
-    rules::{Rules, Scope, Verdict, log_left_out},
+    rules::{Rules, Ruling, Scope, log_left_out},
 };
 use crate::{
     model::{RepoPath, RepoPathBuf, SkipReason},
@@ -87,7 +87,7 @@ struct Descent<'a> {
 }
 
 /// What the rules say of a subdirectory.
-enum Plan<'a> {
+enum Subdirectory<'a> {
     Descend(Descent<'a>),
     LeaveOut(Skip),
 }
@@ -153,7 +153,7 @@ impl<'a> Walk<'a> {
 
     /// Brings `dir` in line with the disk.
     fn visit(&self, dir: &mut Dir, path: &RepoPath, outer: &Scope, descent: &Descent) -> Visit {
-        let on_disk = path.on_disk(self.root);
+        let on_disk = path.as_listed_in(self.root);
         let is_same_dir = dir.inode == descent.stamp.inode;
         if let Some(dirty) = descent.dirty.filter(|dirty| is_same_dir && !has_doubtful_spelling(dir, dirty)) {
             let mut chain = None;
@@ -270,11 +270,11 @@ impl<'a> Walk<'a> {
                 Ok(Some(metadata)) if metadata.is_dir() => {
                     let path = site.path.join(name);
                     match self.plan_descent(node, site, &path, position, Stamp::of(&metadata), dirty) {
-                        Plan::Descend(descent) => {
+                        Subdirectory::Descend(descent) => {
                             descents.push(descent);
                             None
                         }
-                        Plan::LeaveOut(left_out) => self.leave(node, &path, left_out),
+                        Subdirectory::LeaveOut(left_out) => self.leave(node, &path, left_out),
                     }
                 }
                 Ok(Some(metadata)) => self.update_file(node, site, name, &metadata, dirty.is_some()),
@@ -336,12 +336,14 @@ impl<'a> Walk<'a> {
         position: usize,
         stamp: Stamp,
         dirty: Option<&'d Dirty>,
-    ) -> Plan<'d> {
+    ) -> Subdirectory<'d> {
         let verdict = self.rules.judge(&site.scope, path, EntryKind::Dir);
         let inherited = match verdict {
-            Verdict::Skip(reason) => return Plan::LeaveOut(self.skip_by_pattern(site, path, reason, stamp, true)),
-            Verdict::Tracked(reason) | Verdict::HoldsExceptions(reason) => Some(reason),
-            Verdict::Capture | Verdict::Included => None,
+            Ruling::Skip(reason) => {
+                return Subdirectory::LeaveOut(self.skip_by_pattern(site, path, reason, stamp, true));
+            }
+            Ruling::Tracked(reason) | Ruling::HoldsExceptions(reason) => Some(reason),
+            Ruling::Capture | Ruling::Included => None,
         };
         let old = if let Node::Skipped(old) = node { Some(old) } else { None };
         let shelter = match old {
@@ -349,13 +351,20 @@ impl<'a> Walk<'a> {
             _ => site.shelter,
         };
         let dirty = dirty.filter(|dirty| !dirty.is_everything());
-        Plan::Descend(Descent { position, stamp, dirty, inherited, shelter, skipped_as: old.map(|old| old.reason) })
+        Subdirectory::Descend(Descent {
+            position,
+            stamp,
+            dirty,
+            inherited,
+            shelter,
+            skipped_as: old.map(|old| old.reason),
+        })
     }
 
     /// What the entry for a directory that is left out by name should become.
     fn leave(&self, node: &mut Node, path: &RepoPath, left_out: Skip) -> Option<Node> {
         if let Node::Dir(dir) = node {
-            self.observer.leaving(&path.on_disk(self.root));
+            self.observer.leaving(&path.as_listed_in(self.root));
             self.unwatch_within(dir, path);
         }
         skip(node, left_out)
@@ -365,7 +374,7 @@ impl<'a> Walk<'a> {
         for entry in &dir.entries {
             if let Node::Dir(inner) = &entry.node {
                 let path = path.join(&entry.name);
-                self.observer.leaving(&path.on_disk(self.root));
+                self.observer.leaving(&path.as_listed_in(self.root));
                 self.unwatch_within(inner, &path);
             }
         }

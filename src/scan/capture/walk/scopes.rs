@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::Walk;
 use crate::{
     model::{RepoPath, SkipReason},
+    platform::base::fingerprint,
     scan::capture::{
-        git_rules::{IgnoreFile, fingerprint},
+        git_rules::IgnoreFile,
         names::{EntryKind, JUNK_MARKERS},
-        rules::{IgnoreChain, Scope, Verdict, log_left_out},
+        rules::{IgnoreChain, Ruling, Scope, log_left_out},
     },
     storage::{git::Repository, settings::PROJECT_SETTINGS_FILE},
 };
@@ -32,7 +33,7 @@ impl Walk<'_> {
     }
 
     fn reaches_from(&self, dir: &RepoPath, outer: &Scope, target: &RepoPath) -> bool {
-        let on_disk = dir.on_disk(self.root);
+        let on_disk = dir.as_listed_in(self.root);
         let mut chain = None;
         let Ok((scope, _)) =
             self.enter(dir, &on_disk, outer, outer.inherited, |name| on_disk.join(name).exists(), &mut chain)
@@ -43,11 +44,11 @@ impl Walk<'_> {
             return true;
         };
         match self.rules.judge(&scope, next, EntryKind::Dir) {
-            Verdict::Skip(_) => false,
-            Verdict::Tracked(reason) | Verdict::HoldsExceptions(reason) => {
+            Ruling::Skip(_) => false,
+            Ruling::Tracked(reason) | Ruling::HoldsExceptions(reason) => {
                 self.reaches_from(next, &Scope { inherited: Some(reason), ..scope }, target)
             }
-            Verdict::Capture | Verdict::Included => self.reaches_from(next, &scope, target),
+            Ruling::Capture | Ruling::Included => self.reaches_from(next, &scope, target),
         }
     }
 

@@ -1,0 +1,120 @@
+//! Reading what the project's repositories have, or had and left in their mirrors.
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use super::contents::{Contents, MAX_READ_BYTES};
+use crate::{
+    model::{Digest, GitItem, GitPart, GitPlace, ObjectKind, Oid, State},
+    platform::base::{error::damage, files},
+    storage::{
+        git::{Git, Repository},
+        objects::Objects,
+        saved::Present,
+        timeline::Timeline,
+    },
+};
+
+/// Passes bytes on, and hashes them on the way.
+struct Hashing<'a> {
+    out: &'a mut dyn Write,
+    hasher: gix::hash::Hasher,
+}
+
+impl Contents {
+    /// Git in the repository at `git_dir`, with every object that was mirrored.
+    pub fn git_in(&self, git_dir: &Path) -> Git {
+        Git::local(git_dir).borrowing_objects(&self.mirrors())
+    }
+
+    pub fn mirror_of(&self, place: &GitPlace) -> PathBuf {
+        self.saved.chunks.mirror_of(place)
+    }
+
+    /// A blob of `repository`, which was at `place`, even if git has collected it since.
+    pub fn git_blob(&self, place: &GitPlace, repository: Option<&Repository>, blob: Oid) -> Option<Vec<u8>> {
+        let read = |objects: Objects| {
+            objects.size(blob).filter(|size| *size <= MAX_READ_BYTES).and_then(|_| objects.blob(blob).ok())
+        };
+        repository
+            .and_then(|it| read(it.objects()))
+            .or_else(|| read(Objects::at(self.mirror_of(place), blob.hash_kind())))
+    }
+
+    /// One of the files of a recorded git directory.
+    pub fn git_file(&self, digest: Digest) -> Result<Vec<u8>> {
+        self.saved.read(digest)
+    }
+
+    /// The index of the project's repository in `state`, if there is a copy.
+    pub fn git_index(&self, state: &State) -> Result<Option<Vec<u8>>> {
+        let record = state.record.filter(|record| self.saved.has_record(*record));
+        let index = record.map(|record| self.saved.git_entry(record)).transpose()?.and_then(|git| git.index);
+        index.filter(|digest| self.saved.has(*digest)).map(|digest| self.saved.read(digest)).transpose()
+    }
+
+    /// Whether the objects are still there that `item` needs, in the project at `root` or in a mirror.
+    pub fn has_objects_of(&self, item: &GitItem, root: &Path) -> bool {
+        let own = item.place.common_dir.on_disk(root).map(|dir| dir.join("objects"));
+        let mut places = own.into_iter().chain([self.mirror_of(&item.place)]);
+        let borrows = matches!(&item.part, GitPart::Repository(state) if state.borrows_objects());
+        borrows || item.object().is_none_or(|id| places.any(|dir| Objects::at(dir, id.hash_kind()).contains(id)))
+    }
+
+    pub(super) fn has_committed(&self, blob: Oid) -> bool {
+        self.holder_of(blob).is_some()
+    }
+
+    /// Git streams it, since it may be far too large to hold.
+    pub(super) fn write_committed(&self, blob: Oid, size: u64, out: &mut dyn Write) -> Result<()> {
+        let (git_dir, objects) = self.holder_of(blob).ok_or_else(|| damage("git no longer has it"))?;
+        let mut hashing = Hashing { out, hasher: gix::hash::hasher(blob.hash_kind()) };
+        hashing.hasher.update(&gix::objs::encode::loose_header(ObjectKind::Blob, size));
+        let git = Git::local(&git_dir).borrowing_objects(&[objects]).env("GIT_NO_REPLACE_OBJECTS", "1");
+        git.args(["cat-file", "blob", &blob.to_string()]).run_into(&mut hashing)?;
+        if hashing.hasher.try_finalize()? == blob.0 { Ok(()) } else { Err(damage("git's copy of it is damaged")) }
+    }
+
+    /// A folder of objects that has `blob`, after a git directory that can read such objects.
+    fn holder_of(&self, blob: Oid) -> Option<(PathBuf, PathBuf)> {
+        let has_it = |dir: &PathBuf| Objects::at(dir.clone(), blob.hash_kind()).contains(blob);
+        let mirror = self.mirrors().into_iter().find(has_it);
+        if let Some(mirror) = mirror.as_ref().filter(|_| blob.hash_kind() == self.store.hash) {
+            return Some((self.store.git_dir.clone(), mirror.clone()));
+        }
+        self.live_repositories().into_iter().filter(|it| it.hash_kind() == blob.hash_kind()).find_map(|repository| {
+            let objects = Some(repository.common_dir.join("objects")).filter(has_it).or_else(|| mirror.clone())?;
+            Some((repository.git_dir, objects))
+        })
+    }
+
+    fn mirrors(&self) -> Vec<PathBuf> {
+        files::children(&self.saved.chunks.mirrors_folder())
+    }
+
+    fn live_repositories(&self) -> Vec<Repository> {
+        let of_timeline = |timeline: Timeline| {
+            let root = timeline.about()?.project;
+            let states = self.saved.repositories(Present::of(&timeline).ok()?.record?).ok()?;
+            Some(states.into_iter().filter_map(move |state| Repository::at(&state.place.top.on_disk(&root).ok()?)))
+        };
+        let recorded = Timeline::all_in(&self.store).unwrap_or_default().into_iter().filter_map(of_timeline).flatten();
+        self.store.host_repository().into_iter().chain(recorded).collect()
+    }
+}
+
+impl Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.out.write(bytes)?;
+        self.hasher.update(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}

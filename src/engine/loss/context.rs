@@ -1,0 +1,206 @@
+//! What a step is judged against, besides its own two states: git, the settings, and the steps before it.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use anyhow::Result;
+use jiff::SignedDuration;
+
+use crate::{
+    engine::history::{History, MAX_READ_BYTES},
+    model::{Base, Change, Content, Location, RepoPath, RepoPathBuf, Selection, SessionId, Snapshot, TurnId},
+    platform::base::{clock, error::IfPresent, files},
+    scan::capture::Rebuildable,
+    storage::{
+        git::{Committed, Repository},
+        timeline::{About, OpenCall, Timeline},
+    },
+};
+
+/// How many steps before the first to be judged can be looked back at.
+const LOOK_BACK: u64 = 400;
+/// A call that has been open for longer may be that of an agent which died.
+const OPEN_CALL_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
+
+pub struct LossContext {
+    timeline: Timeline,
+    about: About,
+
+    /// Read before any history, so that a call which ends meanwhile is found in one of the two.
+    open_calls: Vec<OpenCall>,
+    /// The project's repository and those nested in it, by the project path of their tops.
+    repositories: RefCell<BTreeMap<RepoPathBuf, Option<Rc<Committed>>>>,
+    rebuildable: OnceCell<Rebuildable>,
+}
+
+/// A file, as the innermost repository around it knows it.
+pub struct InGit<'a> {
+    pub git: Rc<Committed>,
+    pub path: &'a RepoPath,
+    pub is_nested: bool,
+}
+
+/// The steps up to one that is being judged. They are read only if they are needed.
+pub struct Earlier<'a> {
+    pub context: &'a LossContext,
+    first: u64,
+    history: OnceCell<History>,
+    changes: RefCell<HashMap<usize, Rc<Vec<Change>>>>,
+}
+
+/// The agent's call that a change was made by.
+pub struct Doer {
+    pub turn: (SessionId, TurnOrCall),
+    pub discards_with_git: bool,
+}
+
+/// Where an agent tells of no turns, each call stands alone, and is known by where it began.
+#[derive(PartialEq, Eq)]
+pub enum TurnOrCall {
+    Turn(TurnId),
+    Call(Option<u64>),
+}
+
+impl LossContext {
+    pub fn of(timeline: &Timeline) -> Self {
+        let mut open_calls = Vec::from(timeline.ledger().open);
+        open_calls.retain(|open| !open.superseded && clock::now().duration_since(open.began) < OPEN_CALL_LIFETIME);
+        Self {
+            timeline: timeline.clone(),
+            about: timeline.about().unwrap_or_default(),
+
+            open_calls,
+            repositories: RefCell::default(),
+            rebuildable: OnceCell::new(),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.about.project
+    }
+
+    /// `None` for another machine's timeline, of whose disk nothing is known.
+    pub fn on_disk(&self, at: &Location) -> Option<PathBuf> {
+        at.on_disk(self.root()).ok().filter(|_| self.about.fetched.is_none())
+    }
+
+    /// Whether nothing is at `at`, for certain.
+    pub fn is_missing(&self, at: &Location) -> bool {
+        self.on_disk(at).is_some_and(|path| matches!(path.symlink_metadata().if_present(), Ok(None)))
+    }
+
+    pub fn is_on_disk(&self, at: &Location) -> bool {
+        self.on_disk(at).is_some() && !self.is_missing(at)
+    }
+
+    pub fn read_from_disk(&self, at: &Location) -> Option<Vec<u8>> {
+        files::read_limited(&self.on_disk(at)?, MAX_READ_BYTES).ok()
+    }
+
+    /// Whether `path` was a worktree inside the project, which has a timeline of its own.
+    pub fn has_own_timeline(&self, path: &RepoPath) -> bool {
+        path.on_disk(self.root()).is_ok_and(|root| self.siblings().any(|about| about.project == root))
+    }
+
+    pub fn rebuildable(&self) -> &Rebuildable {
+        self.rebuildable.get_or_init(|| Rebuildable::new(&self.timeline.settings(&self.about)))
+    }
+
+    pub fn in_git<'a>(&self, path: &'a RepoPath) -> Option<InGit<'a>> {
+        let mut repositories = self.repositories.borrow_mut();
+        path.parents().rev().chain([RepoPath::root()]).find_map(|top| {
+            let open = || self.repository_at(top).map(Committed::open).map(Rc::new);
+            let git = repositories.entry(top.to_owned()).or_insert_with(open).clone()?;
+            Some(InGit { git, path: path.below(top), is_nested: !top.is_root() })
+        })
+    }
+
+    /// That of a worktree which has been removed is found through one that is left.
+    fn repository_at(&self, top: &RepoPath) -> Option<Repository> {
+        let found = Repository::at(&top.on_disk(self.root()).ok()?);
+        if found.is_some() || !top.is_root() {
+            return found;
+        }
+        let of_sibling = self.siblings().filter(About::exists).find_map(|about| Repository::at(&about.project));
+        let as_recorded = || Repository::in_git_dir(&self.about.shared_git_dir.as_ref()?.0);
+        of_sibling.or_else(as_recorded).or_else(|| self.timeline.store.host_repository())
+    }
+
+    fn siblings(&self) -> impl Iterator<Item = About> {
+        Timeline::all_in(&self.timeline.store).unwrap_or_default().into_iter().filter_map(|timeline| timeline.about())
+    }
+}
+
+impl<'a> Earlier<'a> {
+    pub fn than(sequence: u64, context: &'a LossContext) -> Self {
+        Self {
+            context,
+            first: sequence.saturating_sub(LOOK_BACK),
+            history: OnceCell::new(),
+            changes: RefCell::default(),
+        }
+    }
+
+    pub fn history(&self) -> Result<&History> {
+        if let Some(history) = self.history.get() {
+            return Ok(history);
+        }
+        let history = History::since(&self.context.timeline, self.first)?;
+        Ok(self.history.get_or_init(|| history))
+    }
+
+    /// The steps before `sequence` with what each changed, newest first, for as long as none is missing.
+    pub fn steps_before(&self, sequence: u64) -> Result<impl Iterator<Item = (&Snapshot, Rc<Vec<Change>>)>> {
+        let history = self.history()?;
+        let end = history.position_of(sequence).unwrap_or_else(|place| place);
+        Ok((0..end).rev().take(LOOK_BACK as usize).map_while(|position| {
+            let step = history.before(position).and(history.at(position))?;
+            if let Some(known) = self.changes.borrow().get(&position) {
+                return Some((step, known.clone()));
+            }
+            let found = Rc::new(
+                history.contents.changes(&history.state_before(position)?, &step.state, &Selection::default()).ok()?,
+            );
+            self.changes.borrow_mut().insert(position, found.clone());
+            Some((step, found))
+        }))
+    }
+
+    /// The steps before `sequence` that changed the file at `at`, newest first, each with what was there before it.
+    pub fn changes_of(&self, at: &Location, sequence: u64) -> Result<impl Iterator<Item = (&Snapshot, Content)>> {
+        Ok(self.steps_before(sequence)?.filter_map(move |(step, changes)| {
+            let position = changes.binary_search_by(|change| change.at.cmp(at)).ok()?;
+            Some((step, changes[position].before.clone()))
+        }))
+    }
+
+    /// The call that changed the file at `at` in `step`, if it is certain that one did.
+    pub fn doer(&self, step: &Snapshot, at: &Location) -> Result<Option<Doer>> {
+        let history = self.history()?;
+        let position = history.position_of(step.sequence).ok().filter(|_| !step.is_pending());
+        if let Some(ended) = position.and_then(|position| history.maker_of(position, at)) {
+            return Ok(ended.call().filter(|call| !call.is_approximate).map(|call| Doer {
+                turn: (call.author.session.clone(), TurnOrCall::of(&call.author.turn, ended.base)),
+                discards_with_git: call.discards_with_git,
+            }));
+        }
+        let was_running = |open: &&OpenCall| {
+            let is_unclaimed = step.is_incidental() || step.is_pending();
+            is_unclaimed && open.base.sequence < Some(step.sequence) && open.may_have_changed(at, self.context.root())
+        };
+        Ok(self.context.open_calls.iter().rfind(was_running).map(|open| Doer {
+            turn: (open.actor.session.clone(), TurnOrCall::of(&open.turn, open.base)),
+            discards_with_git: open.call.discards_with_git,
+        }))
+    }
+}
+
+impl TurnOrCall {
+    fn of(turn: &Option<TurnId>, base: Base) -> Self {
+        turn.clone().map_or(Self::Call(base.sequence), Self::Turn)
+    }
+}

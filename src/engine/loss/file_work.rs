@@ -1,0 +1,255 @@
+//! The rule, applied to one file of a step: gathering what it needs to know.
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeSet, HashSet},
+};
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::{
+    context::{Earlier, LossContext},
+    item::Standing,
+    rule::{self, After, Case, How, Lines},
+    step::{MadeBy, Step},
+};
+use crate::model::{Change, Content, Handling, Location, NoCopyReason, Oid, Version, is_binary, sqlite};
+
+/// Work may have been copied to files that this many steps before have written.
+const STEPS_OF_A_MOVE: usize = 20;
+const MAX_ELSEWHERE_BYTES: usize = 16 << 20;
+
+/// Larger versions are compared by their sizes alone.
+const MAX_COMPARED_BYTES: u64 = 8 << 20;
+
+pub struct FileJudge<'a> {
+    pub step: &'a Step<'a>,
+    pub context: &'a LossContext,
+    pub earlier: &'a Earlier<'a>,
+    pub is_removal: bool,
+    pub elsewhere: OnceCell<Lines>,
+}
+
+impl FileJudge<'_> {
+    /// How `change` discarded what was there, if it did.
+    pub fn judge(&self, change: &Change) -> Result<Option<(How, Standing)>> {
+        let contents = self.step.contents;
+        let old = match &change.before {
+            Content::File(old) => *old,
+            Content::Folder(folder) if !change.after.is_unseen() && !self.step.has_moved_folder(&change.at, folder) => {
+                let is_known = contents.check(&change.before).is_ok();
+                return Ok(Some((How::Deleted, if is_known { Standing::Along } else { Standing::Lost })));
+            }
+            _ => return Ok(None),
+        };
+        if self.is_routine(change) {
+            return Ok(None);
+        }
+        let out_of_sight =
+            || anyhow::Ok(self.apply_rule(&change.at, old, None)?.map(|how| (how, Standing::OutOfSight)));
+
+        match change.after {
+            Content::Unseen(_) => out_of_sight(),
+            Content::File(new) if contents.have_same_bytes(old, new) => Ok(None),
+            Content::File(new) => match self.apply_rule(&change.at, old, Some(new))? {
+                Some(how) if self.has_moved(&change.at, old) => Ok(Some((how, Standing::Along))),
+                Some(how) => Ok(Some((how, Standing::Lost))),
+                None if self.is_last_with_copy(old, change) => out_of_sight(),
+                None => Ok(None),
+            },
+            _ if old.is_empty() => Ok(Some((How::Deleted, Standing::Along))),
+            _ if self.has_moved(&change.at, old) => Ok(None),
+            _ if old.is_committed() => Ok(Some((How::Deleted, Standing::Along))),
+            // Whether git still has it is asked later, since the repository may be going too.
+            _ if self.is_removal => Ok(Some((How::Deleted, Standing::Lost))),
+            _ => Ok(self.apply_rule(&change.at, old, None)?.map(|how| (how, Standing::Lost))),
+        }
+    }
+
+    /// Git and SQLite replace and remove files of their own all the time.
+    fn is_routine(&self, change: &Change) -> bool {
+        let is_of_live_repository = || {
+            let dot_git = change.at.parents().find(|dir| dir.name() == ".git");
+            dot_git.is_some_and(|dir| !self.context.is_missing(&dir))
+        };
+        let is_spent_log = || {
+            let database =
+                sqlite::database_of(&change.at).and_then(|at| self.step.contents.at(&self.step.after.state, &at).ok());
+            database.is_some_and(|it| it.is_unseen() || it.file().is_some_and(|version| !version.is_empty()))
+                && !self.step.notes.named.contains_key(&change.at)
+        };
+        is_of_live_repository() || is_spent_log()
+    }
+
+    fn is_last_with_copy(&self, old: Version, change: &Change) -> bool {
+        let will_get_none =
+            self.step.contents.check(&change.after).is_err_and(|reason| reason != NoCopyReason::Pending);
+        will_get_none && self.step.contents.has_copy(old)
+    }
+
+    /// Whether the step has put the very same bytes somewhere else.
+    fn has_moved(&self, from: &Location, version: Version) -> bool {
+        let is_there =
+            |to: Location| self.context.on_disk(&to).is_some_and(|path| self.step.contents.is_on_disk(version, &path));
+        self.step.arrivals_of(version).any(|at| at != from)
+            || self.step.notes.destination_of(from).is_some_and(is_there)
+    }
+
+    /// Asks the rule with the worst assumed, and looks further only for as long as it says that work is gone.
+    fn apply_rule(&self, at: &Location, old: Version, new: Option<Version>) -> Result<Option<How>> {
+        let (step, handling) = (self.step, self.step.notes.named.get(at).copied());
+        if old.is_committed()
+            || (old.is_empty() && !old.is_captured())
+            || new.is_some_and(|new| self.is_everyday_write(old, new, handling))
+        {
+            return Ok(None);
+        }
+        let in_git = at.in_project().and_then(|path| self.context.in_git(path));
+        let in_git = in_git.filter(|it| it.is_nested || step.before.checkout.is_some());
+        let commits = in_git.as_ref().map(|it| step.commits_in(it)).unwrap_or_default();
+        let mut blobs = in_git.as_ref().map(|it| it.git.blobs_at(&commits, it.path)).unwrap_or_default();
+        if old.git_blob().is_some_and(|blob| blobs.contains(&blob)) {
+            return Ok(None);
+        }
+        if new.is_none() && blobs.is_empty() && !old.is_captured() {
+            return Ok(Some(How::Deleted));
+        }
+
+        let Some(bytes) = self.comparable(old)? else { return Ok(self.judge_by_size(old, new, handling)) };
+        if in_git
+            .as_ref()
+            .is_some_and(|it| it.git.ids_of(&bytes).is_ok_and(|ids| blobs.iter().any(|blob| ids.contains(*blob))))
+        {
+            return Ok(None);
+        }
+        let new_bytes = match new.map(|new| self.comparable(new)).transpose()? {
+            Some(None) => return Ok(self.judge_by_size(old, new, handling)),
+            readable => readable.flatten(),
+        };
+        let origin = match (&in_git, &new_bytes) {
+            (Some(in_git), Some(new_bytes)) => step.made_by_git(in_git, &commits, &bytes, new_bytes)?,
+            _ => MadeBy::Writing,
+        };
+        if let MadeBy::Git(Some(blob)) = origin {
+            blobs.insert(blob);
+        }
+
+        let read = |blob: &Oid| Some(Lines::of(&in_git.as_ref()?.git.content(*blob)?));
+        let versions_in_git = Vec::from_iter(blobs.iter().filter_map(read));
+        let (version, replacement) = (Lines::of(&bytes), new_bytes.as_deref().map(Lines::of));
+        let ask =
+            |after, elsewhere| rule::judge(Case { version: &version, in_git: &versions_in_git, after, elsewhere });
+        let nowhere = Lines::default();
+        let after = match new.zip(replacement.as_ref()) {
+            None => After::Nothing,
+            Some((_, lines)) if origin != MadeBy::Writing => After::Old(lines),
+            Some((new, lines)) if ask(After::Old(lines), &nowhere).is_some() && self.is_rolled_back(at, new)? => {
+                After::Old(lines)
+            }
+            Some((_, lines)) => After::Written(lines),
+        };
+
+        if ask(after, &nowhere).is_some() {
+            return Ok(ask(after, if old.is_captured() { self.elsewhere()? } else { &nowhere }));
+        }
+        // A secret or a file outside the project is seldom long, and is not in git. So the rule's 20 lines are not
+        // asked of it if a call wrote it anew, nor of any file that a call removed and made again.
+        let is_as_deleted = match handling {
+            Some(Handling::Removed) => true,
+            Some(Handling::WrittenAnew) => old.is_secret() || at.is_outside(),
+            Some(Handling::Edited) | None => false,
+        };
+        Ok(replacement
+            .as_ref()
+            .filter(|_| is_as_deleted)
+            .and_then(|lines| ask(After::Nothing, lines))
+            .map(|_| How::Overwritten))
+    }
+
+    /// Programs rewrite their data all the time, so that is judged only if it takes half away, or a call names it.
+    fn is_everyday_write(&self, old: Version, new: Version, handling: Option<Handling>) -> bool {
+        let contents = self.step.contents;
+        !old.is_captured() && handling.is_none() && !new.is_committed() && contents.size(new) > contents.size(old) / 2
+    }
+
+    fn comparable(&self, version: Version) -> Result<Option<Vec<u8>>> {
+        let contents = self.step.contents;
+        if version.is_captured() {
+            return contents.read(version).map(Some);
+        }
+        // A copy that is damaged, or whose key is away, must not keep the loss from being seen.
+        Ok((contents.size(version) <= MAX_COMPARED_BYTES && contents.has_copy(version))
+            .then(|| contents.read(version).ok())
+            .flatten())
+    }
+
+    fn judge_by_size(&self, old: Version, new: Option<Version>, handling: Option<Handling>) -> Option<How> {
+        let Some(new) = new else { return Some(How::Deleted) };
+        if new.is_committed() {
+            return Some(How::Reverted);
+        }
+        let [before, after] = [old, new].map(|version| self.step.contents.size(version));
+        let is_overwritten = match handling {
+            Some(Handling::WrittenAnew) => true,
+            Some(Handling::Removed) => !old.is_secret() || after <= before / 2,
+            Some(Handling::Edited) | None => after <= before / 10,
+        };
+        is_overwritten.then_some(How::Overwritten)
+    }
+
+    /// Whether the file had `new` before, and has been edited more than once since. A program's own state does that
+    /// all the time.
+    fn is_rolled_back(&self, at: &Location, new: Version) -> Result<bool> {
+        let step = self.step;
+        let is_fresh = step.contents.stored_at(new).is_some_and(|stored| stored > step.began);
+        if is_fresh || !(new.is_captured() || step.notes.named.contains_key(at)) {
+            return Ok(false);
+        }
+        let mut earlier = self.earlier.changes_of(at, step.after.sequence)?;
+        Ok(earlier.position(|(_, before)| before.file().is_some_and(|it| it.id() == new.id())) > Some(0))
+    }
+
+    /// The source files that this step and the last few have written, as they are now. A file whose version this
+    /// step took away is left out, or a wipe would pass for a move into itself. So is what snapshots leave out,
+    /// since a bundle or a cache that quotes a file is no place for it to live on.
+    fn elsewhere(&self) -> Result<&Lines> {
+        if let Some(lines) = self.elsewhere.get() {
+            return Ok(lines);
+        }
+        let (step, contents, mut lines) = (self.step, self.step.contents, Lines::default());
+        let read = |content: &Content| {
+            content.file().filter(Version::is_captured).map_or(Ok(Vec::new()), |it| contents.read(it))
+        };
+        for change in step.changes.iter().filter(|_| !step.is_large()) {
+            if change.after.is_captured() && lines.size() < MAX_ELSEWHERE_BYTES {
+                lines.add(&added_lines(&read(&change.before)?, read(&change.after)?));
+            }
+        }
+
+        let own = HashSet::<_>::from_iter(step.changes.iter().map(|change| &change.at));
+        let mut recent = BTreeSet::new();
+        for (_, changes) in
+            self.earlier.steps_before(step.after.sequence)?.filter(|(it, _)| !it.is_quiet).take(STEPS_OF_A_MOVE)
+        {
+            recent.extend(
+                changes.iter().filter(|it| it.after.is_captured() && !own.contains(&it.at)).map(|it| it.at.clone()),
+            );
+        }
+        for at in recent.iter().take(200) {
+            if lines.size() < MAX_ELSEWHERE_BYTES {
+                lines.add(&read(&contents.at(&step.after.state, at)?)?);
+            }
+        }
+        Ok(self.elsewhere.get_or_init(|| lines))
+    }
+}
+
+/// The lines of `after` that `before` lacks. Of a binary file, all of it.
+fn added_lines(before: &[u8], after: Vec<u8>) -> Vec<u8> {
+    if before.is_empty() || is_binary(&after) {
+        return after;
+    }
+    let known: HashSet<_> = before.lines().collect();
+    bstr::join("\n", after.lines().filter(|line| !known.contains(line)))
+}

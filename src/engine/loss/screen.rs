@@ -1,0 +1,42 @@
+//! A quick look at a call, which clears most of them without judging.
+
+use anyhow::Result;
+
+use super::rule;
+use crate::{
+    engine::history::Contents,
+    model::{Change, Selection, Snapshot},
+    platform::sys::file_clock,
+};
+
+/// Content that the store first got longer before a snapshot may be an earlier version come back.
+const FRESH_NANOS: i64 = 20_000_000;
+
+/// Whether the rule could find that `step` discarded something.
+pub fn may_have_discarded(step: &Snapshot, contents: &Contents) -> Result<bool> {
+    let (base, state) = (&step.base.state, &step.state);
+    // What a repository dropped is in the notes of this snapshot, or of one that was taken while the call ran.
+    let may_have_notes = step.notes.is_some() || (step.base.sequence != step.previous && base.record != state.record);
+    if may_have_notes || (base.ignored, base.marks) != (state.ignored, state.marks) {
+        return Ok(true);
+    }
+
+    let began = file_clock::real_nanos() - FRESH_NANOS;
+    for Change { before, after, .. } in contents.own_changes_of(step, &Selection::default())? {
+        let is_harmless = match (before.file(), after.file()) {
+            (None, _) => contents.check(&before).is_ok(),
+            (Some(_), None) => false,
+            (Some(old), Some(new)) if !old.is_captured() => {
+                contents.size(new) > contents.size(old) / 2 && !new.is_committed()
+            }
+            (Some(old), Some(new)) => {
+                let is_fresh = contents.stored_at(new).is_some_and(|stored| stored > began);
+                is_fresh && !rule::could_be_overwritten(&contents.read(old)?, &contents.read(new)?)
+            }
+        };
+        if !is_harmless {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,64 @@
+//! Gathering all that a store's timelines name in its rescue store.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use crate::{
+    model::{Location, Oid, Selection, Snapshot, TimelineId},
+    storage::{
+        saved::{Present, References, SavedReader},
+        store::Store,
+        timeline::Timeline,
+    },
+};
+
+/// The copies that are to go although a record names them.
+#[derive(Clone, Copy)]
+pub enum GivenUp<'a> {
+    Nothing,
+    /// Those that only these snapshots name.
+    Snapshots(&'a HashSet<Oid>),
+    /// Those of these places, in one timeline.
+    Places(TimelineId, &'a Selection),
+}
+
+/// The caller holds the rescue store's lock. A snapshot that cannot be read goes to `on_unreadable`.
+pub fn gather<'a>(
+    store: &Store,
+    reader: &'a SavedReader,
+    given_up: GivenUp,
+    on_unreadable: impl Fn(anyhow::Error) -> Result<()>,
+) -> Result<References<'a>> {
+    let (mut references, objects) = (References::new(reader), store.objects());
+    let mut timelines = Timeline::all_in(store)?;
+    // The records of fetched snapshots stayed where they were taken.
+    timelines.retain(|timeline| timeline.about().is_none_or(|about| about.fetched.is_none()));
+    timelines.sort_by_key(|timeline| given_up.places_in(timeline).is_some());
+    let mut unwanted: Vec<Snapshot> = Vec::new();
+    for timeline in &timelines {
+        let is_wanted = |at: &Location| given_up.places_in(timeline).is_none_or(|places| !places.contains(at));
+        // What leaves the present is in a snapshot by then, so the present is read first.
+        references.add_present(&Present::of(timeline)?, &is_wanted)?;
+        for call in timeline.ledger().open {
+            references.add([call.base.state.record, None], None, &is_wanted)?;
+        }
+        for pin in timeline.pins()? {
+            match timeline.read(&pin, &objects) {
+                Ok(snapshot) if matches!(given_up, GivenUp::Snapshots(ids) if ids.contains(&pin.id)) => {
+                    unwanted.push(snapshot)
+                }
+                Ok(snapshot) => references.add_snapshot(&snapshot, &is_wanted)?,
+                Err(error) => on_unreadable(error)?,
+            }
+        }
+    }
+    unwanted.iter().try_for_each(|snapshot| references.add_snapshot(snapshot, &|_| false))?;
+    Ok(references)
+}
+
+impl<'a> GivenUp<'a> {
+    fn places_in(self, timeline: &Timeline) -> Option<&'a Selection> {
+        if let Self::Places(id, places) = self { (id == timeline.id).then_some(places) } else { None }
+    }
+}

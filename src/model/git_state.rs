@@ -1,0 +1,136 @@
+//! What a repository has, as it is recorded. These types are stored, so their order is format.
+
+use std::collections::BTreeMap;
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    digest::Digest,
+    location::Location,
+    oid::Oid,
+    path::{RepoPath, RepoPathBuf},
+    saved::NoCopyReason,
+};
+use crate::platform::sys::stamp::Stamp;
+
+/// The file in a git directory that names the repositories whose objects it borrows.
+pub const ALTERNATES: &str = "objects/info/alternates";
+
+/// Where a repository is, as seen from the project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GitPlace {
+    pub top: RepoPathBuf,
+    pub git_dir: Location,
+    pub common_dir: Location,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GitState {
+    pub place: GitPlace,
+    /// The content of `.git`, if that is a file.
+    pub pointer: Option<BString>,
+    /// By their paths in the common directory, which is itself the first. A folder has no digest.
+    pub entries: BTreeMap<RepoPathBuf, (Stamp, Option<Digest>)>,
+    /// The folders in `objects` as they were when they were mirrored.
+    pub mirrored: BTreeMap<BString, Stamp>,
+    pub branch: Option<BString>,
+    pub head: Option<Oid>,
+    /// Branches and tags.
+    pub refs: BTreeMap<BString, Oid>,
+    pub stashes: Vec<Stash>,
+    /// Some branch or stash is not known to be on a remote.
+    pub has_own_work: bool,
+    /// Why it could not be kept whole.
+    pub gap: Option<NoCopyReason>,
+    /// Whatever has changed at or after this time may have changed again under the same stamp.
+    pub read_at: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stash {
+    pub id: Oid,
+    pub message: BString,
+}
+
+/// Something that a repository had, and then lacked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GitItem {
+    pub place: GitPlace,
+    pub part: GitPart,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum GitPart {
+    /// It is gone, or git can no longer work in it.
+    Repository(Box<GitState>),
+    /// A branch or tag was deleted, or a branch was set back.
+    Ref {
+        name: BString,
+        tip: Oid,
+    },
+    Stash(Stash),
+    /// It was staged, and has been neither committed nor staged again.
+    Staged {
+        path: RepoPathBuf,
+        blob: Oid,
+        is_executable: bool,
+        committed: Option<Oid>,
+    },
+}
+
+impl GitPlace {
+    pub fn is_linked_worktree(&self) -> bool {
+        self.git_dir != self.common_dir
+    }
+
+    /// Where the worktree's own files are in the common directory.
+    pub fn own_dir(&self) -> &RepoPath {
+        self.git_dir.below(&self.common_dir).unwrap_or(RepoPath::root())
+    }
+
+    pub fn dot_git(&self) -> Location {
+        self.top.join(".git").into()
+    }
+}
+
+impl GitState {
+    /// Whether some of its objects are in another repository.
+    pub fn borrows_objects(&self) -> bool {
+        self.entries.contains_key(RepoPath::new(ALTERNATES))
+    }
+
+    pub fn index(&self) -> Option<Digest> {
+        self.entries.get(&self.place.own_dir().join("index"))?.1
+    }
+}
+
+impl GitItem {
+    /// The place in the project that stands for it.
+    pub fn location(&self) -> Location {
+        match &self.part {
+            GitPart::Repository(_) => self.place.dot_git(),
+            GitPart::Ref { name, .. } => self.place.dot_git().join(name),
+            GitPart::Stash(_) => self.place.dot_git().join("refs/stash"),
+            GitPart::Staged { path, .. } => self.place.top.join(path).into(),
+        }
+    }
+
+    pub fn is_repository(&self) -> bool {
+        matches!(self.part, GitPart::Repository(_))
+    }
+
+    pub fn is_staged(&self) -> bool {
+        matches!(self.part, GitPart::Staged { .. })
+    }
+
+    /// The object without which it cannot come back.
+    pub fn object(&self) -> Option<Oid> {
+        match &self.part {
+            GitPart::Repository(state) => state.head,
+            GitPart::Ref { tip, .. } => Some(*tip),
+            GitPart::Stash(stash) => Some(stash.id),
+            GitPart::Staged { blob, .. } => Some(*blob),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! What is known of the files and folders that snapshots leave out. These types are stored, so their order is format.
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::{digest::Digest, oid::Oid, state::SkipReason};
+use crate::platform::sys::stamp::{FileId, Stamp};
+
+/// Names one version of a file without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileVersionKey {
+    pub file: FileId,
+    pub size: u64,
+    pub mtime: i64,
+    pub ctime: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedVersion {
+    pub stamp: Stamp,
+    /// Why snapshots leave it out. `None` outside the project.
+    pub reason: Option<SkipReason>,
+    pub location: ContentLocation,
+}
+
+/// Where a saved version's bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ContentLocation {
+    Stored(Digest),
+    /// Encrypted. The digest is that of what is stored.
+    Sealed(Digest),
+    /// Git tracks it, and it is unchanged.
+    Committed(Oid),
+    /// It had no copy when it was recorded, for this reason. One that is made later is filed under the key.
+    Keyed(FileVersionKey, NoCopyReason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedFolder {
+    pub stamp: Stamp,
+    /// Why snapshots leave it out. `None` outside the project.
+    pub reason: Option<SkipReason>,
+    pub listing: Listing,
+}
+
+/// How much a record knows of what is in a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Listing {
+    /// Whatever it lacks was not there, or is rebuildable.
+    Followed,
+    /// It is too big to follow, but all of it was saved for a call that names it.
+    SavedForCall,
+    /// It knows at most what a call has named, for this reason.
+    Missing(NoCopyReason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NoCopyReason {
+    Secret,
+    Large,
+    /// A folder that is too big to follow.
+    Unfollowed,
+    /// Its turn had not come.
+    Pending,
+    /// A call named it, and the hook's deadline came first.
+    Late,
+    NoRoom,
+    Unreadable,
+    /// Git tracks it through a filter, such as LFS.
+    Filtered,
+    Expired,
+    /// Git has deleted its objects, and no mirror has them.
+    Collected,
+    /// There is a copy, but not for the place where it is asked for.
+    Confined,
+    /// A database that was written while it was read.
+    Busy,
+    /// It had a hard link while a call threatened it, which went since the call did not remove it.
+    Released,
+    /// The rescue store does not look at it.
+    Unseen(Option<SkipReason>),
+}
+
+impl FileVersionKey {
+    pub fn of(stamp: Stamp) -> Self {
+        Self { file: stamp.inode, size: stamp.size, mtime: stamp.mtime, ctime: Some(stamp.ctime) }
+    }
+}
+
+impl fmt::Display for FileVersionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}-{:x}-{:x}", u128::from(self.file), self.size, self.mtime)?;
+        self.ctime.map_or(Ok(()), |ctime| write!(f, "-{ctime:x}"))
+    }
+}
+
+impl SavedVersion {
+    /// A version of which nothing has been kept, for this reason.
+    pub fn without_copy(stamp: Stamp, reason: Option<SkipReason>, why: NoCopyReason) -> Self {
+        Self { stamp, reason, location: ContentLocation::Keyed(FileVersionKey::of(stamp), why) }
+    }
+
+    /// Why it had no copy when it was recorded.
+    pub fn lacked_copy(&self) -> Option<NoCopyReason> {
+        match self.location {
+            ContentLocation::Keyed(_, reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// The key that a later copy is filed under, if it had none when it was recorded.
+    pub fn key(&self) -> Option<FileVersionKey> {
+        if let ContentLocation::Keyed(key, _) = self.location { Some(key) } else { None }
+    }
+
+    pub fn is_secret(&self) -> bool {
+        matches!(self.location, ContentLocation::Sealed(_) | ContentLocation::Keyed(_, NoCopyReason::Secret))
+    }
+
+    /// Whether git tracks it, and has it as it is.
+    pub fn is_committed(&self) -> bool {
+        matches!(self.location, ContentLocation::Committed(_) | ContentLocation::Keyed(_, NoCopyReason::Filtered))
+    }
+
+    /// Whether the file with this stamp is this version, or a copy of it that was put back.
+    pub fn is_like(&self, stamp: Stamp) -> bool {
+        (self.stamp.size, self.stamp.mtime) == (stamp.size, stamp.mtime) && !stamp.is_dir()
+    }
+
+    /// As far as can be told without reading either.
+    pub fn has_content_of(&self, other: &Self) -> bool {
+        use ContentLocation::{Committed, Sealed, Stored};
+        match (self.location, other.location) {
+            (Stored(_), Stored(_)) | (Sealed(_), Sealed(_)) | (Committed(_), Committed(_)) => {
+                self.location == other.location
+            }
+            _ => self.is_like(other.stamp),
+        }
+    }
+}
+
+impl SavedFolder {
+    pub fn is_followed(&self) -> bool {
+        self.listing == Listing::Followed
+    }
+}
+
+impl NoCopyReason {
+    /// Why there is no copy, and what would have made one.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Secret | Self::Unseen(Some(SkipReason::Secret)) => {
+                "it is a secret, and those are kept only with keep_secrets"
+            }
+            Self::Large => "it is larger than rescue_file_mb, and was not held by a watcher or saved for a command",
+            Self::Unfollowed => "the folder is too big to follow, and is saved only for a command that names it",
+            Self::Pending => "it had not been copied yet",
+            Self::Late => "it could not be saved within hook_timeout_ms",
+            Self::NoRoom => "there was no room within rescue_max_mb and min_free_mb",
+            Self::Unreadable => "wipsnap could not read it",
+            Self::Filtered => "git keeps it through a filter such as LFS, so `git checkout` may still have it",
+            Self::Expired => "its copy has expired, as for lack of room or after `prune --path`",
+            Self::Collected => "git has deleted its objects; the shadow store keeps them for keep_days",
+            Self::Confined => "it is only ever written back to its own path",
+            Self::Busy => "it is a database that was being written while it was read",
+            Self::Released => "it was held only in case a call removed it",
+            Self::Unseen(Some(SkipReason::TooLarge)) => "it was larger than max_file_kb",
+            Self::Unseen(Some(SkipReason::Ignored | SkipReason::Junk)) => {
+                "it was ignored, and `include` would have saved it"
+            }
+            Self::Unseen(Some(SkipReason::Runaway)) => "it was past max_changed_files or max_changed_mb",
+            Self::Unseen(Some(SkipReason::Unreadable)) => "wipsnap was not allowed to read it",
+            Self::Unseen(Some(SkipReason::Special | SkipReason::Unrepresentable)) => "git cannot store it",
+            Self::Unseen(None) => "it is outside the project, where wipsnap keeps only what a call names",
+        }
+    }
+}
+
+impl From<io::Error> for NoCopyReason {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::NoRoom,
+            _ if crate::platform::sys::resources::is_exhaustion(&error) => Self::Pending,
+            _ => Self::Unreadable,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Recognizing files that hold credentials.
+
+use std::sync::LazyLock;
+
+use bstr::ByteSlice;
+use memchr::memmem::Finder;
+
+use crate::model::RepoPath;
+
+/// No key's block is longer.
+pub const MAX_KEY_BYTES: usize = 16 << 10;
+
+pub fn has_secret_name(path: &RepoPath) -> bool {
+    let (dir, name) = (path.parent(), path.name());
+    let name = name.to_ascii_lowercase();
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with_str(prefix));
+    let ends = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with_str(suffix));
+    (starts(&[".env"]) && !ends(&[".example", ".sample", ".template"]))
+        || (starts(&["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]) && !ends(&[".pub"]))
+        || ends(&[".pem", ".key", ".p12", ".pfx", ".jks"])
+        || [".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials"].iter().any(|secret| name == secret.as_bytes())
+        || name.contains_str(".tfstate")
+        || (name == b"credentials" && dir.name().eq_ignore_ascii_case(b".aws"))
+}
+
+/// Whether an untracked file with this path and content would be left out by the built-in rules.
+pub fn looks_secret(path: &RepoPath, content: &[u8]) -> bool {
+    has_secret_name(path) || looks_secret_inside(content)
+}
+
+pub fn looks_secret_inside(content: &[u8]) -> bool {
+    find_private_key(content) != PrivateKey::None
+}
+
+/// Where a file's content has a private key.
+#[derive(Debug, PartialEq, Eq)]
+pub enum PrivateKey {
+    None,
+    /// The file begins with one, so it is a key file.
+    AtStart,
+    /// A whole block stands somewhere inside, as in a service account's JSON or a test's fixture.
+    Embedded,
+}
+
+pub fn find_private_key(content: &[u8]) -> PrivateKey {
+    static LABEL: LazyLock<Finder> = LazyLock::new(|| Finder::new("PRIVATE KEY"));
+    let content = content.strip_prefix(b"\xef\xbb\xbf").unwrap_or(content).trim_ascii_start();
+    let mut body_start = None;
+    for label in LABEL.find_iter(content) {
+        let window = label.saturating_sub(40);
+        let Some(dashes) = content[window..label].rfind("-----").map(|offset| window + offset) else { continue };
+        let after = &content[label + "PRIVATE KEY".len()..];
+        if !after.starts_with(b"-----") && !after.starts_with(b" BLOCK-----") {
+            continue;
+        }
+        match &content[dashes + 5..] {
+            marker if marker.starts_with(b"BEGIN ") && dashes == 0 => return PrivateKey::AtStart,
+            marker if marker.starts_with(b"BEGIN ") => body_start = Some(label),
+            marker if marker.starts_with(b"END ") => {
+                match body_start.take().and_then(|start| content.get(start..dashes)) {
+                    Some(body) if holds_key_material(body) => return PrivateKey::Embedded,
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+    PrivateKey::None
+}
+
+/// Code that only mentions the two markers has no long run of base64 between them.
+fn holds_key_material(body: &[u8]) -> bool {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+    let unescaped = body.replace("\\r", "").replace("\\n", "\n").replace("\\/", "/");
+    let payload = unescaped.split_once_str("-----").map_or(&[][..], |(_, payload)| payload).trim_ascii();
+    let is_nothing_else = payload.len() >= 4 && payload.lines().all(|line| line.trim_ascii().iter().all(is_base64));
+    is_nothing_else || payload.split(|byte| !is_base64(byte)).any(|run| run.len() >= 40)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn block(separator: &str) -> String {
+        let marker = |word| format!("-----{word} RSA PRIVATE KEY-----");
+        [marker("BEGIN"), "MIIEow".repeat(10), marker("END")].join(separator)
+    }
+
+    #[test]
+    fn keys_are_found_at_the_start_and_inside() {
+        assert_eq!(find_private_key(format!("\u{feff}\n{}", block("\r\n")).as_bytes()), PrivateKey::AtStart);
+        assert_eq!(find_private_key(format!(r#"{{"key": "{}"}}"#, block("\\n")).as_bytes()), PrivateKey::Embedded);
+        assert_eq!(find_private_key(format!("key: |\n  {}", block("\n  ")).as_bytes()), PrivateKey::Embedded);
+    }
+
+    #[test]
+    fn code_that_mentions_the_markers_is_no_secret() {
+        let code = b"const A = \"-----BEGIN PRIVATE KEY-----\";\nconst B = \"-----END PRIVATE KEY-----\";";
+        assert_eq!(find_private_key(code), PrivateKey::None);
+    }
+}

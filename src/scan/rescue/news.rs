@@ -1,0 +1,117 @@
+//! What a scan's updates mean for the timeline: whether they call for a snapshot, and what it has to be told.
+
+use std::{collections::HashSet, path::Path};
+
+use super::{
+    calls::Threats,
+    compare::{Comparer, Update},
+};
+use crate::{
+    model::{Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, sqlite},
+    platform::{base::paths, sys::stamp::Identity},
+    storage::saved::{Entry, SavedFile, Urgency},
+};
+
+#[derive(Default)]
+pub struct News {
+    pub urgency: Urgency,
+    pub notes: StepNotes,
+    /// The files that are new to the record, each with a time by which it existed on the disk.
+    pub arrivals: Vec<(RepoPathBuf, i64)>,
+}
+
+impl Comparer<'_> {
+    /// `updates` have their copies by now.
+    pub fn news(&self, updates: &[Update], threats: &Threats) -> News {
+        let identities = |side: fn(&Update) -> Option<Entry>| {
+            HashSet::<Identity>::from_iter(updates.iter().filter_map(|it| Some(side(it)?.stamp()?.identity())))
+        };
+        let (departed, arrived) = (identities(|it| it.before), identities(|it| it.after));
+
+        let mut news = News::default();
+        for Update { at, before, after, found } in updates {
+            let urgency = match (before, after) {
+                (Some(Entry::File(old)), Some(Entry::File(new))) if is_unchanged(old, new) => Urgency::None,
+                (Some(Entry::File(_)), Some(Entry::PassedOver(_))) => Urgency::Quiet,
+                (Some(Entry::File(old)), _) => {
+                    let new = after.as_ref().and_then(Entry::file);
+                    let is_renamed = new.is_none() && arrived.contains(&old.version.stamp.identity());
+                    self.note_handling(at, old, new, threats, &mut news.notes);
+                    if !is_renamed && is_destruction(at, old, new) { Urgency::Notable } else { Urgency::Quiet }
+                }
+                (Some(Entry::Folder(SavedFolder { listing: Listing::Missing(_), .. })), None | Some(Entry::Gone)) => {
+                    Urgency::Notable
+                }
+                (Some(Entry::Folder(_)), None) | (Some(Entry::Gone), Some(Entry::File(_))) => Urgency::Quiet,
+                (None | Some(Entry::Folder(_)), Some(Entry::File(new))) if self.is_followed(at) => {
+                    if let Some((path, found)) = at.in_project().zip(*found)
+                        && !departed.contains(&new.version.stamp.identity())
+                    {
+                        news.arrivals.push((path.to_owned(), found.existed_by));
+                    }
+                    Urgency::Quiet
+                }
+                _ => Urgency::None,
+            };
+            news.urgency = news.urgency.max(urgency);
+        }
+        news
+    }
+
+    fn note_handling(
+        &self,
+        at: &Location,
+        old: &SavedFile,
+        new: Option<&SavedFile>,
+        threats: &Threats,
+        notes: &mut StepNotes,
+    ) {
+        let Ok(on_disk) = at.on_disk(&self.search.root) else { return };
+        // That a deleted file was named goes without saying, unless SQLite might have deleted it too.
+        let is_telling = |handling: &Handling| {
+            new.is_some() || (*handling == Handling::Removed && sqlite::database_of(at).is_some())
+        };
+        if let Some(handling) = threats.handling_of(&on_disk).filter(is_telling) {
+            notes.named.insert(at.clone(), handling);
+        }
+        let may_be_a_loss = notes.named.contains_key(at) || is_destruction(at, old, new);
+        if may_be_a_loss && (threats.is_of_own_turn(&on_disk, old.born) || self.is_temporary(at, &on_disk)) {
+            notes.scratch.insert(at.clone());
+        }
+    }
+
+    fn is_temporary(&self, at: &Location, on_disk: &Path) -> bool {
+        let is_in_temporary_folder = || {
+            let temporary = paths::canonical(&std::env::temp_dir());
+            on_disk.parent() == Some(&temporary)
+                || (on_disk.starts_with(&temporary) && !self.search.root.starts_with(&temporary))
+        };
+        at.is_outside()
+            && (is_in_temporary_folder() || self.search.rebuildable().covers(RepoPath::new(at.name()), false))
+    }
+
+    /// The moves by name that have happened, and whose other end no record or snapshot has.
+    pub fn moves(&self, threats: &Threats) -> impl Iterator<Item = (Location, Location)> {
+        threats.all().filter_map(|danger| {
+            let Harm::Move(to) = &danger.harm else { return None };
+            let [from, destination] = [&danger.path, to].map(|path| Location::of(&self.search.root, path));
+            let is_out_of_sight = |path: &RepoPath| self.search.rebuildable().covers(path, false);
+            let has_happened = danger.path.symlink_metadata().is_err() && to.symlink_metadata().is_ok();
+            let is_unseen = !self.is_followed(&destination) || destination.in_project().is_some_and(is_out_of_sight);
+            (is_unseen && has_happened).then_some((from, destination))
+        })
+    }
+}
+
+fn is_unchanged(old: &SavedFile, new: &SavedFile) -> bool {
+    old.version.has_content_of(&new.version) && old.version.stamp.mode == new.version.stamp.mode
+}
+
+/// Whether the file went or lost much, and not in the way that SQLite's logs do all the time.
+fn is_destruction(at: &Location, old: &SavedFile, new: Option<&SavedFile>) -> bool {
+    let has_lost_much = |new: &SavedFile| {
+        new.version.stamp.size <= old.version.stamp.size / 2
+            || (new.version.is_committed() && !old.version.is_committed())
+    };
+    sqlite::database_of(at).is_none() && new.is_none_or(has_lost_much)
+}

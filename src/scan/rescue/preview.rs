@@ -1,0 +1,80 @@
+//! What a scan would record, with nothing written anywhere.
+
+use anyhow::Result;
+
+use super::{
+    calls::Threats,
+    compare::{Update, edits_of},
+    credentials::is_secret,
+    git_drops, git_state,
+    recorder::{End, Recorded, RescueRecorder},
+};
+use crate::{
+    model::{ContentLocation, GitItem, Location, NoCopyReason, RecordId},
+    scan::capture::{Index, Scanner, Unobserved},
+    storage::{
+        git::Repository,
+        saved::{SavedReader, Urgency},
+    },
+};
+
+impl RescueRecorder {
+    /// All that it names is readable through `reader`. Without a scanner, the project is gone.
+    pub fn preview(mut self, mut scanner: Option<&mut Scanner>, end: End, reader: &SavedReader) -> Result<Recorded> {
+        if !self.is_on() {
+            return Ok(Recorded::default());
+        }
+        self.load(end)?;
+        let (threats, mut no_index) = (Threats::of(&[]), Index::default());
+        let index = scanner.as_deref_mut().map_or(&mut no_index, |scanner| &mut scanner.index);
+        let mut updates = self.compare(&[Location::root()], index, &Unobserved, &threats);
+        if let Some(scanner) = scanner {
+            updates.iter_mut().for_each(|update| self.look_into(update, scanner, reader));
+        }
+
+        let mut news = self.comparer().news(&updates, &threats);
+        news.notes.dropped = self.dropped_from_git();
+        if !news.notes.dropped.is_empty() {
+            news.urgency = Urgency::Notable;
+        }
+        self.await_snapshot(news.urgency, news.notes, &mut |notes| reader.preview_value(notes))?;
+
+        let before = self.present.record.unwrap_or(RecordId::EMPTY);
+        self.present.record = Some(reader.edit(before, &edits_of(&updates), &mut |node| Ok(reader.preview(node)))?);
+        Ok(self.recorded())
+    }
+
+    fn look_into(&self, update: &mut Update, scanner: &Scanner, reader: &SavedReader) {
+        let (earlier, at) = (update.before.and_then(|entry| entry.version()), update.at.clone());
+        let Some(version) = update.file_after().map(|after| &mut after.version) else { return };
+        let ContentLocation::Keyed(key, NoCopyReason::Pending) = version.location else { return };
+        let Ok(on_disk) = at.on_disk(&self.search.root) else { return };
+
+        version.location = match earlier.filter(|earlier| earlier.stamp == version.stamp) {
+            // Only a hash would tell of a write that has left the stamp alone.
+            Some(earlier) if !matches!(earlier.location, ContentLocation::Stored(_)) => earlier.location,
+            _ if is_secret(&at, scanner) => ContentLocation::Keyed(key, NoCopyReason::Secret),
+            _ => {
+                reader
+                    .preview_file(&on_disk, version.stamp, version.reason, self.search.settings.rescue_file_bytes)
+                    .location
+            }
+        };
+    }
+
+    fn dropped_from_git(&self) -> Vec<GitItem> {
+        let root = &self.search.root;
+        let mut dropped = Vec::new();
+        for before in self.repositories.changed(root, false) {
+            let repository = before.place.top.on_disk(root).ok().and_then(|top| Repository::at(&top));
+            dropped.extend(match repository.filter(git_state::is_sound) {
+                Some(repository) => {
+                    let now = git_state::of_refs(before.place.clone(), &repository);
+                    git_drops::between(before, &now, &repository, &self.reader.chunks)
+                }
+                None => git_drops::of_removal(before.clone()),
+            });
+        }
+        dropped
+    }
+}

@@ -1,0 +1,425 @@
+//! Keeping one timeline's present record true. Whoever changes it holds the timeline's lock.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    calls::{CallContext, Threats},
+    compare::{Comparer, Update, carry_over_renames, edits_of},
+    copier::Copier,
+    holding::{CopyJob, HeldFiles},
+    news::News,
+    repositories::Repositories,
+    search::{Findings, Search},
+};
+use crate::{
+    model::{ContentLocation, Digest, Location, NoCopyReason, RecordId, RepoPathBuf, StepNotes, Version},
+    platform::{
+        base::{error::is_damage, fail},
+        sys::{file, stamp::Stamp},
+    },
+    scan::capture::{Dirty, Index, Observer, Scanner},
+    storage::{
+        saved::{
+            Awaited, ChunkStore, ChunkWriter, Edits, Entries, Entry, KeyedCopy, Limits, Present, SavedReader, Urgency,
+            WrittenOff, entries_within,
+        },
+        settings::Settings,
+        timeline::Timeline,
+    },
+};
+
+/// A scan copies for this long, and leaves the rest to the next.
+const COPYING_TIME: Duration = Duration::from_millis(700);
+
+pub struct RescueRecorder {
+    timeline: Timeline,
+    pub(super) reader: SavedReader,
+    pub(super) search: Search,
+    pub(super) present: Present,
+    /// What the present record says.
+    pub(super) entries: Entries,
+    pub(super) repositories: Repositories,
+    pub(super) end: End,
+    /// The stamp of the present's file when it was read or written, since other processes write it too.
+    loaded: Option<Option<Stamp>>,
+    /// Some entries may be there only for the sake of a call.
+    pub(super) may_have_guards: bool,
+    /// The files whose turn to be copied has not come. `None` until everything has been looked at.
+    pending: Option<BTreeSet<Location>>,
+    /// Only a watcher holds files.
+    held: Option<HeldFiles>,
+    pub(super) jobs: Vec<CopyJob>,
+}
+
+/// The end of the timeline.
+#[derive(Clone, Copy, Default)]
+pub struct End {
+    pub next_sequence: u64,
+    /// That of the newest snapshot.
+    pub record: Option<RecordId>,
+}
+
+/// A capture that has just been made.
+pub struct Visit<'a> {
+    pub scanner: &'a mut Scanner,
+    pub dirty: &'a Dirty,
+    pub observer: &'a dyn Observer,
+    pub calls: &'a [CallContext<'a>],
+    pub end: End,
+    /// The capture calls for a snapshot by itself.
+    pub has_changed_files: bool,
+    /// What a restore has just written, which needs no second copy.
+    pub restored: &'a HashMap<Location, Version>,
+}
+
+#[derive(Default)]
+pub struct Scanned {
+    pub has_dropped_from_git: bool,
+    /// The files that are new to the record, each with a time by which it existed on the disk.
+    pub arrivals: Vec<(RepoPathBuf, i64)>,
+}
+
+/// What the next snapshot is to name. Nothing, if the rescue store is off or has failed.
+#[derive(Clone, Copy, Default)]
+pub struct Recorded {
+    pub record: Option<RecordId>,
+    /// The record that its changes are measured from.
+    pub base: Option<RecordId>,
+    pub notes: Option<Digest>,
+    pub urgency: Urgency,
+}
+
+impl RescueRecorder {
+    pub fn new(timeline: &Timeline, root: &Path, settings: &Settings) -> Self {
+        Self {
+            timeline: timeline.clone(),
+            reader: SavedReader::new(ChunkStore::beside(&timeline.store)),
+            search: Search::new(root, timeline.store.journal.data_dir(), settings),
+            present: Present::default(),
+            entries: Entries::new(),
+            repositories: Repositories::of(timeline),
+            end: End::default(),
+            loaded: None,
+            may_have_guards: false,
+            pending: None,
+            held: None,
+            jobs: Vec::new(),
+        }
+    }
+
+    pub fn apply_settings(&mut self, settings: &Settings) {
+        self.search = Search::new(&self.search.root, self.timeline.store.journal.data_dir(), settings);
+        self.start_over();
+    }
+
+    /// Forgets all that is not on the disk, as after a failure.
+    pub fn start_over(&mut self) {
+        self.loaded = None;
+        self.pending = None;
+    }
+
+    pub(super) fn is_on(&self) -> bool {
+        self.search.settings.rescue
+    }
+
+    pub(super) fn is_loaded(&self) -> bool {
+        self.is_on() && self.loaded.is_some()
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        Limits::of(&self.search.settings)
+    }
+
+    pub(super) fn comparer(&self) -> Comparer<'_> {
+        Comparer { search: &self.search, entries: &self.entries }
+    }
+
+    pub(super) fn open_writer(&self) -> Result<ChunkWriter> {
+        ChunkWriter::open(&self.reader.chunks, self.limits())
+    }
+
+    pub fn recorded(&self) -> Recorded {
+        let record = self.present.record.filter(|_| self.is_loaded());
+        match self.present.awaited.filter(|_| record.is_some()) {
+            Some(Awaited { base, notes, urgency, .. }) => Recorded { record, base: base.or(record), notes, urgency },
+            None => Recorded { record, base: record, ..Recorded::default() },
+        }
+    }
+
+    /// Takes note that the timeline has come to this end.
+    pub fn advance_to(&mut self, end: End) {
+        self.end = end;
+        self.present.awaited.take_if(|awaited| awaited.sequence < end.next_sequence);
+    }
+
+    /// Reads the present record if it has changed. What is damaged is made again from the disk.
+    pub(super) fn load(&mut self, end: End) -> Result<()> {
+        let stamp = Stamp::at(&Present::file_of(&self.timeline));
+        if self.loaded != Some(stamp) || !self.present.follows(end.record) {
+            let mut present = Present::of(&self.timeline)?;
+            if !present.follows(end.record) {
+                present =
+                    Present { record: end.record, linked: present.linked, needs_check: true, ..Present::default() };
+            }
+            let is_known = self.loaded.is_some() && present.record == self.present.record && !present.needs_check;
+            self.present = present;
+            if !is_known {
+                self.load_entries()?;
+            }
+            self.repositories.load(&self.reader, self.present.record, self.present.needs_check);
+            self.loaded = Some(stamp);
+        }
+        self.advance_to(end);
+        Ok(())
+    }
+
+    fn load_entries(&mut self) -> Result<()> {
+        self.reader = SavedReader::new(self.reader.chunks.clone());
+        self.entries = match self.reader.entries(self.present.record.unwrap_or(RecordId::EMPTY)) {
+            Err(error) if is_damage(&error) || error.is::<WrittenOff>() => {
+                self.present = Present { linked: std::mem::take(&mut self.present.linked), ..Present::default() };
+                Entries::new()
+            }
+            read => read?,
+        };
+        self.pending = None;
+        self.may_have_guards = true;
+
+        // A stamp that no file has makes the scan read it again.
+        for entry in self.entries.values_mut().filter(|_| self.present.needs_check) {
+            if let Entry::File(file) = entry
+                && self.reader.check(file.version) == Err(NoCopyReason::Expired)
+            {
+                file.version.stamp.inode = Default::default();
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the present record up to date.
+    pub fn scan(&mut self, visit: Visit) -> Result<Scanned> {
+        if !self.is_on() {
+            return Ok(Scanned::default());
+        }
+        self.load(visit.end)?;
+        let (regions, is_whole) = self.regions_for(visit.dirty);
+        let threats = Threats::of(visit.calls);
+        let mut updates = self.compare(&regions, &mut visit.scanner.index, visit.observer, &threats);
+        let stale = self.repositories.stale(&self.search.root, &visit.scanner.nested_repositories(), is_whole);
+        let has_changes = visit.has_changed_files || !updates.is_empty();
+        let moves = Vec::from_iter(self.comparer().moves(&threats).filter(|_| has_changes));
+
+        let mut scanned = Scanned::default();
+        if !updates.is_empty() || !stale.is_empty() || !moves.is_empty() || self.needs_saving() {
+            let mut writer = self.open_writer()?;
+            let dropped = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
+            writer.deadline = Some(Instant::now() + COPYING_TIME);
+            self.copy(&mut updates, &visit, &mut writer);
+            self.adopt_links_of_what_went(&updates, &mut writer);
+
+            let News { mut urgency, mut notes, arrivals } = self.comparer().news(&updates, &threats);
+            scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), arrivals };
+            if scanned.has_dropped_from_git {
+                urgency = Urgency::Notable;
+            }
+            notes.dropped = dropped;
+            notes.moves.extend(moves);
+            if self.present.record.is_none() {
+                scanned.arrivals.clear();
+            } else {
+                self.await_snapshot(urgency, notes, &mut |notes| Ok(writer.store_value(notes)?))?;
+            }
+
+            let mut edits = edits_of(&updates);
+            edits.extend(self.repositories.entry_if_changed(&mut writer)?.map(|git| (Location::root(), Some(git))));
+            self.save(&edits, &mut writer)?;
+        }
+        self.hold_large_files(&regions);
+        Ok(scanned)
+    }
+
+    fn needs_saving(&self) -> bool {
+        self.present.record.is_none() || self.present.needs_check
+    }
+
+    /// Where to look, and whether that is everywhere.
+    fn regions_for(&mut self, dirty: &Dirty) -> (Vec<Location>, bool) {
+        match self.pending.replace(BTreeSet::new()) {
+            Some(pending) if !dirty.is_everything() => {
+                (dirty.paths().into_iter().map(Location::from).chain(pending).collect(), false)
+            }
+            _ => (vec![Location::root()], true),
+        }
+    }
+
+    pub(super) fn compare(
+        &self,
+        regions: &[Location],
+        index: &mut Index,
+        observer: &dyn Observer,
+        threats: &Threats,
+    ) -> Vec<Update> {
+        let mut findings = Findings::new();
+        for region in regions.iter().filter_map(Location::in_project) {
+            self.search.follow(region, index, &self.entries, observer, &mut findings);
+        }
+        let mut updates = self.comparer().updates(regions, findings, threats);
+        carry_over_renames(&mut updates);
+        updates
+    }
+
+    fn copy(&mut self, updates: &mut [Update], visit: &Visit, writer: &mut ChunkWriter) {
+        for update in updates.iter_mut() {
+            let restored = visit.restored.get(&update.at);
+            if let Some((after, Version::Saved(restored))) = update.file_after().zip(restored)
+                && restored.is_like(after.version.stamp)
+                && matches!(
+                    restored.location,
+                    ContentLocation::Sealed(_) | ContentLocation::Keyed(_, NoCopyReason::Large)
+                )
+            {
+                after.version.location = restored.location;
+            }
+        }
+        Copier::new(&self.search, visit.scanner, &self.reader, writer).keep_all(updates);
+
+        let is_waiting = |update: &&Update| {
+            let reason = update.after.and_then(|entry| entry.version()?.lacked_copy());
+            matches!(reason, Some(NoCopyReason::Pending | NoCopyReason::Busy)) && !update.at.is_outside()
+        };
+        self.pending = Some(updates.iter().filter(is_waiting).map(|update| update.at.clone()).collect());
+    }
+
+    /// Adds to what the next snapshot has to be told. The present record is still the one from before the news.
+    pub(super) fn await_snapshot(
+        &mut self,
+        urgency: Urgency,
+        notes: StepNotes,
+        store: &mut dyn FnMut(&StepNotes) -> Result<Digest>,
+    ) -> Result<()> {
+        if urgency == Urgency::None && notes.is_empty() {
+            return Ok(());
+        }
+        let nothing_yet = Awaited { sequence: self.end.next_sequence, base: None, notes: None, urgency: Urgency::None };
+        let mut awaited = self.present.awaited.unwrap_or(nothing_yet);
+        if urgency > Urgency::None {
+            awaited.base = awaited.base.or(self.present.record);
+            awaited.urgency = awaited.urgency.max(urgency);
+        }
+        if !notes.is_empty() {
+            let mut all: StepNotes =
+                awaited.notes.and_then(|earlier| self.reader.value(earlier).ok()).unwrap_or_default();
+            all.absorb(notes);
+            awaited.notes = Some(store(&all)?);
+        }
+        self.present.awaited = Some(awaited);
+        Ok(())
+    }
+
+    /// Writes content, then the record that names it, then which record that is.
+    pub(super) fn save(&mut self, edits: &Edits, writer: &mut ChunkWriter) -> Result<()> {
+        let before = self.present.record.unwrap_or(RecordId::EMPTY);
+        let record = self.reader.edit(before, edits, &mut |node| Ok(writer.store_record(node)?))?;
+        writer.commit()?;
+        self.file_late_copies(edits)?;
+        fail::point("rescue-before-present");
+
+        for (at, edit) in edits {
+            self.may_have_guards |= matches!(edit, Some(Entry::Gone | Entry::PassedOver(_)));
+            match edit {
+                Some(entry) => self.entries.insert(at.clone(), *entry),
+                None => self.entries.remove(at),
+            };
+        }
+        self.present.record = Some(record);
+        self.present.since = self.end.record;
+        self.present.needs_check = false;
+        self.repositories.save()?;
+        self.present.save(&self.timeline)?;
+        self.loaded = Some(Stamp::at(&Present::file_of(&self.timeline)));
+        Ok(())
+    }
+
+    /// Lets the records that were written before a version had its copy find that.
+    fn file_late_copies(&mut self, edits: &Edits) -> Result<()> {
+        let late_copy = |(at, edit): (&Location, &Option<Entry>)| {
+            let (before, after) = (self.entries.get(at)?.version()?, edit.as_ref()?.version()?);
+            let ContentLocation::Stored(digest) = after.location else { return None };
+            let is_same = self.comparer().is_same_version(before.stamp, after.stamp);
+            before.key().filter(|key| is_same && self.reader.chunks.digest_under(*key).is_none()).zip(Some(digest))
+        };
+        let copies = Vec::from_iter(edits.iter().filter_map(late_copy));
+        copies.iter().for_each(|(key, _)| _ = self.present.linked.remove(key));
+        self.reader.chunks.file_under_keys(&copies)
+    }
+
+    /// Has each hard link that was made for a call stay if its file has gone.
+    fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) {
+        let key_of = |entry: Option<Entry>| entry?.version()?.key();
+        let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| key_of(update.after)));
+        for key in updates.iter().filter_map(|update| key_of(update.before)).filter(|key| !arrived.contains(key)) {
+            if self.present.linked.remove(&key).is_some()
+                && let Some(KeyedCopy::File(parked)) = self.reader.chunks.copy_under(key)
+            {
+                match parked.metadata() {
+                    // Whoever has its other names could still write to it.
+                    Ok(found) if file::link_count(&found) > 1 => self.jobs.push(CopyJob::storing(writer, parked, key)),
+                    found => writer.adopt(found.map_or(0, |it| file::bytes_on_disk(&it))),
+                }
+            }
+        }
+    }
+
+    pub fn start_holding_files(&mut self) {
+        self.held = Some(HeldFiles::default());
+    }
+
+    pub fn held_count(&self) -> usize {
+        self.held.as_ref().map_or(0, HeldFiles::count)
+    }
+
+    fn hold_large_files(&mut self, regions: &[Location]) {
+        let Some(held) = self.held.as_mut().filter(|_| !regions.is_empty()) else { return };
+        let everything = [Location::root()];
+        let regions = if held.is_resting { &everything } else { regions };
+        held.note_activity();
+        for (at, entry) in regions.iter().flat_map(|region| entries_within(&self.entries, region)) {
+            if let Some(version) = entry.version().filter(|it| it.lacked_copy() == Some(NoCopyReason::Large)) {
+                held.hold(&self.search.root, at, version, &self.reader.chunks);
+            }
+        }
+        if regions.iter().any(|region| held.may_have_lost_one_in(region)) {
+            self.tend_held_files();
+        }
+    }
+
+    /// Sees to the held files that have gone. This needs no lock, and works when the whole project has.
+    pub fn tend_held_files(&mut self) {
+        let (limits, is_on) = (self.limits(), self.is_on());
+        let is_wanted =
+            |at: &Location, key| is_on && self.entries.get(at).and_then(|it| it.version()?.key()) == Some(key);
+        if let Some(held) = &mut self.held {
+            self.jobs.extend(held.tend(&self.search.root, &self.reader.chunks, limits, is_wanted));
+        }
+    }
+
+    pub fn take_jobs(&mut self) -> Vec<CopyJob> {
+        std::mem::take(&mut self.jobs)
+    }
+
+    pub fn files_to_copy(&self) -> usize {
+        self.pending.as_ref().map_or(0, BTreeSet::len)
+    }
+
+    /// Whether a scan would find something that no file event tells of.
+    pub fn has_news(&self) -> bool {
+        self.is_on()
+            && (self.files_to_copy() > 0 || self.repositories.changed(&self.search.root, false).next().is_some())
+    }
+}

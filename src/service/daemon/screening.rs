@@ -1,0 +1,20 @@
+//! Sparing a hook that tells the model of losses from judging every call.
+
+use crate::{
+    engine::{
+        loss,
+        record::{Outcome, Recorder},
+    },
+    model::{Action, Trigger},
+};
+
+/// `outcome`, with whether the call that `trigger` ended may have discarded something.
+pub fn screened(outcome: Outcome, trigger: &Trigger, recorder: &Recorder) -> Outcome {
+    let Trigger::Agent(event) = trigger else { return outcome };
+    let Action::AfterCall(call) = &event.action else { return outcome };
+    let is_cleared = || {
+        let step = recorder.newest().filter(|_| !call.runs_git)?;
+        Some(!loss::may_have_discarded(step, recorder.contents()?).ok()?)
+    };
+    Outcome { may_have_discarded: event.tells && outcome.created && is_cleared() != Some(true), ..outcome }
+}

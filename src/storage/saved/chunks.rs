@@ -1,0 +1,149 @@
+//! Content by its hash. A small file is one chunk, and a larger one a list of chunks.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::{self, File},
+    io::{Read, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{Digest, FileVersionKey, GitPlace},
+    platform::{
+        base::{
+            error::{IfPresent, damage},
+            files::{self, Durability},
+            lock::{Access, Lock},
+            paths,
+        },
+        sys::{bytes, file, stamp::Stamp},
+    },
+    storage::store::Store,
+};
+
+const DIGEST_BYTES: usize = 32;
+
+/// The content of one repository's rescued files.
+#[derive(Clone, Debug)]
+pub struct ChunkStore {
+    pub dir: PathBuf,
+}
+
+/// The copies that records name, and that were deleted on purpose or were found damaged. Any other that is missing
+/// is damage.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Expired {
+    pub digests: BTreeSet<Digest>,
+    pub keys: BTreeSet<FileVersionKey>,
+}
+
+impl ChunkStore {
+    pub fn beside(store: &Store) -> Self {
+        Self { dir: store.journal.data_dir().join("rescue").join(store.folder.file_name().unwrap_or_default()) }
+    }
+
+    /// Writers share this lock until their records name what they stored. Deleting takes it alone.
+    pub fn lock(&self, access: Access, timeout: Duration) -> Result<Lock> {
+        if !self.dir.is_dir() {
+            files::create_private_dir(&self.dir)?;
+            files::hide_from_git(&self.dir)?;
+        }
+        Lock::acquire(&self.dir.join("lock"), access, timeout)
+    }
+
+    pub fn try_lock_alone(&self, timeout: Duration) -> Result<Option<Lock>> {
+        Lock::try_for(&self.dir.join("lock"), Access::Exclusive, timeout)
+    }
+
+    pub fn chunk_file(&self, digest: Digest) -> PathBuf {
+        self.dir.join("chunks").join(digest.to_string())
+    }
+
+    pub fn list_file(&self, digest: Digest) -> PathBuf {
+        self.dir.join("lists").join(digest.to_string())
+    }
+
+    pub fn mirrors_folder(&self) -> PathBuf {
+        self.dir.join("git")
+    }
+
+    /// The folder that mirrors a repository's objects. A project's worktrees share theirs.
+    pub fn mirror_of(&self, place: &GitPlace) -> PathBuf {
+        self.mirrors_folder().join(paths::key(bytes::as_path(&place.top)))
+    }
+
+    pub fn contains(&self, digest: Digest) -> bool {
+        self.chunk_file(digest).exists() || self.list_file(digest).exists()
+    }
+
+    /// The chunks that make up some content, in order.
+    pub fn chunks_of(&self, digest: Digest) -> Result<Vec<Digest>> {
+        match fs::read(self.list_file(digest)).if_present()? {
+            Some(list) => Ok(list.as_chunks::<DIGEST_BYTES>().0.iter().copied().map(Digest).collect()),
+            None => Ok(vec![digest]),
+        }
+    }
+
+    /// Writes the content to `out`. If that is not what was stored, this fails at the end.
+    pub fn read_into(&self, digest: Digest, out: &mut dyn Write) -> Result<()> {
+        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 64 << 10]);
+        let damaged = || damage("its copy in the rescue store is damaged");
+        for chunk in self.chunks_of(digest)? {
+            let mut source = File::open(self.chunk_file(chunk)).if_present()?.ok_or_else(damaged)?;
+            while let count @ 1.. = source.read(&mut buffer)? {
+                hasher.update(&buffer[..count]);
+                out.write_all(&buffer[..count])?;
+            }
+        }
+        if hasher.finalize() == digest.0 { Ok(()) } else { Err(damaged()) }
+    }
+
+    pub fn read(&self, digest: Digest) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.read_into(digest, &mut content).map(|()| content)
+    }
+
+    /// Content that is known to be one chunk.
+    pub(super) fn read_chunk(&self, digest: Digest) -> Result<Vec<u8>> {
+        let content = fs::read(self.chunk_file(digest)).if_present()?;
+        content.filter(|it| Digest::of(it) == digest).ok_or_else(|| damage("a record in the rescue store is damaged"))
+    }
+
+    pub fn expired(&self) -> Expired {
+        files::read_packed(&self.dir.join("expired")).ok().flatten().unwrap_or_default()
+    }
+
+    /// The caller holds the lock alone, and has yet to delete those copies.
+    pub fn set_expired(&self, expired: &Expired) -> Result<()> {
+        if *expired == self.expired() {
+            Ok(())
+        } else {
+            files::write_packed(&self.dir.join("expired"), expired, Durability::Synced)
+        }
+    }
+
+    /// The bytes that it took when they were last counted, and those that writers have added since.
+    pub fn usage(&self) -> u64 {
+        files::read_json(&self.dir.join("usage")).unwrap_or(0)
+    }
+
+    /// A figure that is lost or off is put right by the next retention.
+    pub fn set_usage(&self, bytes: u64) {
+        let _ = files::write_json(&self.dir.join("usage"), &bytes, Durability::Cached);
+    }
+
+    /// The bytes that deleting it would free. A file that also has a name elsewhere takes none.
+    pub fn count_usage(&self) -> u64 {
+        let all = files::descendants(&self.dir).filter_map(|entry| entry.metadata().ok());
+        let mut names_here = HashMap::new();
+        let is_last_name = |metadata: &fs::Metadata| {
+            let count = names_here.entry(Stamp::of(metadata).inode).and_modify(|count| *count += 1).or_insert(1);
+            *count == file::link_count(metadata)
+        };
+        all.filter(is_last_name).map(|metadata| file::bytes_on_disk(&metadata)).sum()
+    }
+}

@@ -1,0 +1,26 @@
+//! The rescue store as it is on the disk: the records of what snapshots leave out, and the copies that they name.
+//!
+//! Content comes first, then the record that names it, then the snapshot that names the record. A record never
+//! changes. It never leaves the machine either.
+
+mod chunks;
+mod garbage;
+mod keyed;
+mod present;
+mod reader;
+mod record;
+mod sealing;
+mod tree;
+mod writer;
+
+pub use self::{
+    chunks::ChunkStore,
+    garbage::References,
+    keyed::KeyedCopy,
+    present::{Awaited, Present, Urgency},
+    reader::{SavedReader, WrittenOff},
+    record::{Entries, Entry, GitEntry, SavedFile, entries_within},
+    sealing::seal,
+    tree::Edits,
+    writer::{ChunkWriter, Limits},
+};

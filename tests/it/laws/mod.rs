@@ -1,0 +1,43 @@
+//! The laws of `docs/guarantees.md`, held against random days of work at default settings.
+//!
+//! The oracle is a plain copy of the disk at each moment, and knows none of the program's rules. A failure
+//! prints its steps and names its seed; `SEEDS=200` tries more.
+
+mod files;
+mod oracle;
+mod steps;
+mod writer;
+
+use fastrand::Rng;
+
+use self::{files::Author, oracle::Oracle, steps::Day, writer::Writer};
+use crate::support::{Project, Via, agent::Agent, has_program, seeds};
+
+const STEPS: usize = 24;
+
+#[test]
+fn the_laws_hold_through_random_days() {
+    if ["sqlite3", "rsync"].into_iter().all(has_program) {
+        seeds().for_each(live_a_day);
+    }
+}
+
+fn live_a_day(mut random: Rng) {
+    let project = Project::with(&[(".gitignore", files::IGNORE_FILE)]);
+    let mut author = Author::new(random.fork());
+    author.furnish(&project);
+
+    let _watcher = random.bool().then(|| project.watch_with(&[]));
+    project.begin(Via::Scan);
+    let writer = random.bool().then(|| Writer::start(project.path(files::APPENDED)));
+
+    let agents = [Agent::new(&project, "one"), Agent::new(&project, "two")];
+    let oracle = Oracle::new(&project, random.fork());
+    let mut day = Day { project: &project, agents: &agents, random, author, oracle, calls: Vec::new() };
+    for _ in 0..STEPS {
+        day.take_a_step();
+    }
+    drop(writer);
+    day.oracle.check_the_whole_past();
+    project.assert_store_is_sound();
+}

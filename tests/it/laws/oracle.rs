@@ -1,0 +1,125 @@
+//! Plain copies of the disk, and what wipsnap must say if it is to agree with them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use bstr::ByteSlice;
+use fastrand::Rng;
+
+use super::files::{APPENDED, SECRET};
+use crate::support::{Finished, Project, Run, assert_contains, disk, text};
+
+/// The bytes of each file in the project and beside it, by its path from the project.
+pub type Copy = BTreeMap<String, Rc<[u8]>>;
+
+/// The disk at a moment when wipsnap had just been asked to record it.
+#[derive(Clone)]
+pub struct Moment {
+    /// The newest snapshot then.
+    pub id: String,
+    pub files: Copy,
+}
+
+pub struct Oracle<'a> {
+    project: &'a Project,
+    random: Rng,
+    pub moments: Vec<Moment>,
+    /// Everything that `cat` has given, by snapshot and path.
+    given: BTreeMap<(String, String), Vec<u8>>,
+    has_pruned: bool,
+}
+
+pub fn is_outside(path: &str) -> bool {
+    path.starts_with("../")
+}
+
+/// The paths at which two copies differ, but for the one that the background writes.
+pub fn differences(a: &Copy, b: &Copy) -> BTreeSet<String> {
+    a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path) && *path != APPENDED).cloned().collect()
+}
+
+impl<'a> Oracle<'a> {
+    pub fn new(project: &'a Project, random: Rng) -> Self {
+        Self { project, random, moments: Vec::new(), given: BTreeMap::new(), has_pruned: false }
+    }
+
+    pub fn copy(&self) -> Copy {
+        let mut copy = Copy::new();
+        for (prefix, folder) in [("", self.project.root.clone()), ("../beside/", self.project.path("../beside"))] {
+            for (name, entry) in disk::read(&folder) {
+                let (disk::Entry::File(bytes) | disk::Entry::Executable(bytes) | disk::Entry::Link(bytes)) = entry;
+                copy.insert(format!("{prefix}{name}"), bytes.as_bytes().into());
+            }
+        }
+        copy
+    }
+
+    /// Runs `record`, which has wipsnap record the disk, and checks law 2: the newest snapshot then gives each
+    /// file as it was. Outside the project, that goes for the files that are `named`.
+    pub fn observe(&mut self, named: &[&str], record: impl FnOnce()) -> Moment {
+        let appended_before = self.project.read(APPENDED);
+        record();
+        let id = text(&self.project.json("list --all -n 1")[0]["id"]);
+        let moment = Moment { id, files: self.copy() };
+
+        let last = self.moments.last().map(|it| it.files.clone()).unwrap_or_default();
+        let mut paths = differences(&last, &moment.files);
+        paths.extend(self.random.choose_multiple(moment.files.keys().cloned(), 2));
+        paths.retain(|path| !is_outside(path) && path != APPENDED);
+        paths.extend(named.iter().map(|path| (*path).to_owned()));
+        for path in paths {
+            self.check_version(&moment, &path);
+        }
+
+        let appended = self.cat(&moment.id, APPENDED).expect(0).bytes;
+        assert!(appended.starts_with(appended_before.as_bytes()), "{APPENDED} is older than {}", moment.id);
+        assert!(moment.files[APPENDED].starts_with(&appended), "{APPENDED} never was as in {}", moment.id);
+
+        self.moments.push(moment.clone());
+        self.check_some_of_the_past();
+        moment
+    }
+
+    fn check_version(&mut self, moment: &Moment, path: &str) {
+        let said = self.cat(&moment.id, path);
+        match moment.files.get(path) {
+            None => assert_ne!(said.code, 0, "{} has {path}, which was not there", moment.id),
+            Some(_) if path == SECRET => assert_contains!(said.expect(1).stderr, "secret"),
+            Some(bytes) => assert!(said.expect(0).bytes == **bytes, "{} has another {path} than the disk", moment.id),
+        }
+    }
+
+    /// Law 1 is checked whenever something is asked for again.
+    fn cat(&mut self, id: &str, path: &str) -> Finished {
+        let said = self.project.wipsnap(&format!("cat {id} '{path}'")).finish();
+        let key = (id.to_owned(), path.to_owned());
+        match self.given.get(&key) {
+            Some(earlier) if said.code == 0 => assert!(said.bytes == *earlier, "{path} has changed in {id}"),
+            Some(_) => {
+                let has_expired = ["expired", "no snapshot or checkpoint"].iter().any(|it| said.stderr.contains(it));
+                assert!(self.has_pruned && has_expired, "{id} no longer gives {path}: {}", said.stderr);
+            }
+            None if said.code == 0 => _ = self.given.insert(key, said.bytes.clone()),
+            None => {}
+        }
+        said
+    }
+
+    pub fn note_prune(&mut self) {
+        self.has_pruned = true;
+    }
+
+    fn check_some_of_the_past(&mut self) {
+        if let Some((id, path)) = self.random.choice(self.given.keys()).cloned() {
+            self.cat(&id, &path);
+        }
+    }
+
+    pub fn check_the_whole_past(&mut self) {
+        for (id, path) in Vec::from_iter(self.given.keys().cloned()) {
+            self.cat(&id, &path);
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! What agents, people and wipsnap's own commands do in a day.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::{
+    files::{APPENDED, Author, DATABASE, OUTSIDE, SECRET, TEXTS},
+    oracle::{Moment, Oracle, differences, is_outside},
+};
+use crate::support::{
+    Project, Run,
+    agent::{Agent, shell_call, write_call},
+    column, items, text,
+};
+
+pub struct Day<'a> {
+    pub project: &'a Project,
+    pub agents: &'a [Agent<'a>; 2],
+    pub random: Rng,
+    pub author: Author,
+    pub oracle: Oracle<'a>,
+    /// The calls that changed something, oldest first.
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    id: String,
+    before: Moment,
+    after: Moment,
+}
+
+/// A shell command, with the files outside the project that its text names.
+struct Script {
+    text: String,
+    named: Vec<&'static str>,
+}
+
+impl Day<'_> {
+    pub fn take_a_step(&mut self) {
+        match self.random.u8(..20) {
+            0..3 => self.agent_writes(),
+            3..7 => self.agent_runs_a_command(),
+            7..10 => self.agent_runs_a_script(),
+            10 => self.two_agents_overlap(),
+            11..13 => self.person_works(),
+            13 => self.next_prompt(),
+            14 => self.checkpoint(),
+            15..17 => self.undo(),
+            17 => self.restore(),
+            18 => self.recover(),
+            _ => self.prune(),
+        }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn edited(&mut self, path: &str) -> String {
+        match std::fs::read_to_string(self.project.path(path)) {
+            Ok(text) if self.random.u8(..4) > 0 => self.author.edit(&text),
+            _ => self.author.text_for(path),
+        }
+    }
+
+    fn script(&mut self) -> Script {
+        let (file, other, outside) = (self.pick(&TEXTS), self.pick(&TEXTS), self.pick(&OUTSIDE));
+        let line = self.author.line().trim_end().to_owned();
+        let inside = |text: String| Script { text, named: Vec::new() };
+        let beside = |text: String| Script { text, named: vec![outside] };
+        match self.random.u8(..16) {
+            0 => inside(format!("echo {line} >> {file}")),
+            1 => inside(format!("echo {line} > {file}")),
+            2 => inside(format!("sed -i 1d {file}")),
+            3 => inside(format!("head -n 40 {file} > cut.local && mv cut.local {file}")),
+            4 => inside(format!("rm {file}")),
+            5 => inside(format!("mv {file} {other}")),
+            6 => inside(format!("rsync -I {file} {other}")),
+            7 => inside(format!("gzip -f {file}")),
+            8 => inside("rm -r data; mkdir -p data/deep".to_owned()),
+            9 => inside(format!(
+                "sqlite3 {DATABASE} \"create table if not exists t(x); insert into t values ('{line}')\""
+            )),
+            10 => inside(format!("sqlite3 {DATABASE} 'drop table t'")),
+            11 => inside(format!("echo {line} >> {SECRET}")),
+            12 => inside(self.pick(&["git commit -qam work", "git reset -q --hard", "git stash -q"]).to_owned()),
+            13 => inside(format!("git clean -qfdx -e {APPENDED}; mkdir -p data/deep")),
+            14 => beside(format!("echo {line} > {outside}")),
+            _ => beside(format!("rm {outside}")),
+        }
+    }
+
+    /// Many commands fail, since a file that they need has gone.
+    fn run(&self, script: &str) {
+        self.project.sh("mkdir -p src data/deep");
+        self.project.shell(script).finish();
+    }
+
+    /// Runs `work` between an agent's two hooks. Law 2 asks for a row that names all that it changed.
+    fn call(&mut self, call: Value, named: &[&str], work: impl FnOnce(&Self)) {
+        let (agent, mut call) = (&self.agents[self.random.usize(..2)], call);
+        let before = self.oracle.observe(named, || call = agent.begin(call.clone()));
+        work(self);
+        let after = self.oracle.observe(&[], || agent.end(&call));
+
+        let mut changed = differences(&before.files, &after.files);
+        // wipsnap keeps what is outside from being destroyed, and does not follow what is made there.
+        changed.retain(|path| !is_outside(path) || before.files.contains_key(path));
+        if !changed.is_empty() {
+            let id = self.check_row(&call, agent, &changed);
+            self.calls.push(Call { id, before, after });
+        }
+    }
+
+    fn check_row(&self, call: &Value, agent: &Agent, changed: &BTreeSet<String>) -> String {
+        let rows = self.project.json("list -n 5");
+        let row = items(&rows).iter().find(|row| row["call"] == call["call"]);
+        let row = row.unwrap_or_else(|| panic!("the call changed {changed:?}, and has no row: {rows}"));
+        assert_eq!(text(&row["turn"]), agent.turn());
+
+        let (id, beside) = (text(&row["id"]), self.project.sandbox.path("").display().to_string());
+        let shown = self.project.json(&format!("show {id}"));
+        let own = items(&shown["changes"]).iter().filter(|change| change["concurrent"] == false);
+        let paths = own.flat_map(|change| [&change["path"], &change["old_path"]]).filter_map(Value::as_str);
+        let paths = BTreeSet::from_iter(paths.map(|path| path.replace(&beside, "../")));
+        assert!(paths.is_superset(changed), "{id} changed {changed:?}, and shows {shown}");
+        assert_eq!(row["files_changed"], items(&shown["changes"]).len());
+        id
+    }
+
+    fn agent_writes(&mut self) {
+        let path = self.pick(&[TEXTS.as_slice(), &OUTSIDE, &[SECRET]].concat());
+        let content = self.edited(path);
+        eprintln!("an agent writes {path}");
+        let named = Vec::from_iter(is_outside(path).then_some(path));
+        self.call(write_call(path), &named, |day| day.project.write(path, content));
+    }
+
+    fn agent_runs_a_command(&mut self) {
+        let Script { text, named } = self.script();
+        eprintln!("an agent runs: {text}");
+        self.call(shell_call(&text), &named, |day| day.run(&text));
+    }
+
+    /// Its text names no file.
+    fn agent_runs_a_script(&mut self) {
+        let Script { text, named } = self.script();
+        if named.is_empty() {
+            eprintln!("an agent runs a script that does: {text}");
+            self.call(shell_call("./tool"), &[], |day| day.run(&text));
+        }
+    }
+
+    fn two_agents_overlap(&mut self) {
+        let paths = self.random.choose_multiple(TEXTS, 2);
+        let lines = [self.author.line(), self.author.line()];
+        let first = if self.random.bool() { write_call(paths[0]) } else { shell_call("./tool") };
+        eprintln!("two agents add to {paths:?}, the first with {first}");
+
+        let append = |day: &Self, which: usize| day.run(&format!("printf '{}' >> {}", lines[which], paths[which]));
+        let first = self.agents[0].begin(first);
+        append(self, 0);
+        let calls = [first, self.agents[1].begin(write_call(paths[1]))];
+        append(self, 1);
+        for which in self.pick(&[[0, 1], [1, 0]]) {
+            self.oracle.observe(&[], || self.agents[which].end(&calls[which]));
+        }
+
+        for (path, call) in paths.iter().zip(&calls) {
+            let blamed = self.project.json(&format!("blame {path}"));
+            assert_eq!(items(&blamed).last().unwrap()["call"], call["call"], "the last line of {path}");
+            assert_eq!(self.project.json(&format!("list -n 1 -- {path}"))[0]["call"], call["call"], "{path}");
+        }
+    }
+
+    fn person_works(&mut self) {
+        let text = self.script().text;
+        eprintln!("a person runs: {text}");
+        self.run(&text);
+    }
+
+    fn next_prompt(&mut self) {
+        let agent = &self.agents[self.random.usize(..2)];
+        eprintln!("a turn ends");
+        agent.end_turn();
+        self.oracle.observe(&[], || agent.prompt("go on"));
+    }
+
+    fn checkpoint(&mut self) {
+        eprintln!("a checkpoint");
+        self.oracle.observe(&[], || drop(self.project.run("checkpoint safe --force")));
+    }
+
+    fn is_stored(&self, id: &str) -> bool {
+        self.project.ids().iter().any(|stored| stored == id)
+    }
+
+    /// Runs a command that puts files back, and returns the paths that it names as left alone.
+    fn put_back(&mut self, command: &str) -> (BTreeSet<String>, Moment) {
+        eprintln!("wipsnap {command}");
+        self.oracle.observe(&[], || drop(self.project.snapshot()));
+        let done = self.project.wipsnap(&format!("--json {command}")).finish();
+        assert!(matches!(done.code, 0 | 3), "{}", done.said());
+        let (reply, beside) = (done.json(), self.project.sandbox.path("").display().to_string());
+        let named = [column(&reply["refused"], "path"), column(&reply["unrecoverable"], "path")].concat();
+        assert_eq!(done.code == 0, named.is_empty(), "{reply}");
+        let named = named.iter().map(|path| path.replace(&beside, "../")).collect();
+        (named, self.oracle.observe(&[], || drop(self.project.snapshot())))
+    }
+
+    /// Each file that is still as the call left it goes back, or is named.
+    fn undo(&mut self) {
+        let Some(Call { id, before, after }) = self.calls.pop().filter(|call| self.is_stored(&call.id)) else { return };
+        let was = self.oracle.copy();
+        let (named, now) = self.put_back(&format!("undo {id}"));
+
+        let mut changed = differences(&before.files, &after.files);
+        changed.retain(|path| !is_outside(path) || before.files.contains_key(path));
+        let has_conflict = named.iter().any(|path| was.get(path) != after.files.get(path));
+        if has_conflict && differences(&was, &now.files).is_empty() {
+            return;
+        }
+        for path in changed.iter().filter(|path| was.get(*path) == after.files.get(*path) && !named.contains(*path)) {
+            assert!(now.files.get(path) == before.files.get(path), "{path} is not as it was before {id}");
+        }
+        let strangers = Vec::from_iter(differences(&was, &now.files).difference(&changed).cloned());
+        assert_eq!(strangers, [""; 0], "the undo changed what {id} had not");
+    }
+
+    /// Each file of that moment is back, or is named.
+    fn restore(&mut self) {
+        let Some(then) = self.random.choice(&self.oracle.moments).cloned().filter(|it| self.is_stored(&it.id)) else {
+            return;
+        };
+        // Putting back the file that is being appended to would make its past unknown to the oracle.
+        let paths = Vec::from_iter(then.files.keys().filter(|path| !is_outside(path) && *path != APPENDED).cloned());
+        if paths.is_empty() {
+            return;
+        }
+        let (named, now) = self.put_back(&format!("restore {} --exact {}", then.id, paths.join(" ")));
+        for path in paths.iter().filter(|path| !named.contains(*path)) {
+            assert!(now.files.get(path) == then.files.get(path), "{path} is not as in {}", then.id);
+        }
+        assert!(named.iter().all(|path| path == SECRET), "{named:?} could have come back");
+    }
+
+    fn recover(&mut self) {
+        self.put_back("recover");
+    }
+
+    fn prune(&mut self) {
+        let command = self.pick(&["prune", "prune --keep 10"]);
+        eprintln!("wipsnap {command}");
+        self.oracle.note_prune();
+        self.project.run(command);
+    }
+}
