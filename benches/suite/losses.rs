@@ -1,6 +1,10 @@
 //! What asking about losses costs on a long timeline, and how often ordinary work is called a loss.
 
-use std::{fs, process::Stdio, time::Instant};
+use std::{
+    fs,
+    process::Stdio,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -45,11 +49,9 @@ fn measure(tree: &Tree, arguments: &[&str]) -> Result<String> {
         tree.json(&["snapshot"])?;
         fs::remove_file(&victim)?;
         tree.json(&["snapshot"])?;
-        let (started, mut child) = (Instant::now(), tree.wipsnap(arguments).stdout(Stdio::null()).spawn()?);
-        while child.try_wait()?.is_none() {
-            peak = peak.max(lab::memory(child.id(), "VmHWM"));
-        }
-        samples.add(started.elapsed());
+        let (took, memory) = run_once(tree, arguments)?;
+        samples.add(took);
+        peak = peak.max(memory);
         tree.json(&["recover"])?;
         ensure!(fs::read_to_string(&victim)? == content, "the file did not come back");
     }
@@ -72,6 +74,48 @@ fn large_recovery(lab: &Lab) -> Result<()> {
     let samples = (0..9).map(|_| timed(&mut tree.wipsnap(&["list", "-n", "5"]))).collect::<Result<Samples>>()?;
     println!("\nAfter 200 steps of 100 lost files each are recovered, `list -n 5` takes {}.", time(samples.median()));
     Ok(())
+}
+
+/// A call that wipes many files, with the first `lost` after it and its `recover`.
+pub fn wipes() -> Result<()> {
+    println!("\n## Wiping many files");
+    table(&["Files", "The call's hooks", "`lost`", "`recover`", "In all", "Peak memory"]);
+    let mut totals = Vec::new();
+    for count in [8000, 80_000] {
+        let lab = Lab::new()?;
+        let tree = lab.plant("wiped", &Source::Generated(10))?;
+        tree.commit_all()?;
+        tree.sh("mkdir -p ~/.config/wipsnap; printf 'hook_timeout_ms = 600000\\nmax_changed_files = 100000\\n' > ~/.config/wipsnap/config.toml")?;
+        for number in 0..count {
+            let folder = tree.root.join(format!("work/{}", number / 100));
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join(format!("{number}.txt")), format!("file {number}\n").repeat(20))?;
+        }
+        tree.json(&["snapshot"])?;
+        let payload = |event| json!({"event": event, "agent": "bench", "session": "s", "cwd": tree.root, "tool": "Bash", "command": "rm -rf work", "call": "1"});
+        let before = timed(&mut tree.hook_with(&[], &payload("before-tool"))?)?;
+        tree.sh("rm -rf work")?;
+        let hooks = before + timed(&mut tree.hook_with(&[], &payload("after-tool"))?)?;
+        let [(lost, first_peak), (recover, second_peak)] =
+            [run_once(&tree, &["lost"])?, run_once(&tree, &["recover"])?];
+        ensure!(tree.sh("find work -type f")?.lines().count() == count, "files are missing");
+        let total = hooks + lost + recover;
+        let times = [hooks, lost, recover, total].map(time).join(" | ");
+        println!("| {count} | {times} | {} |", megabytes(first_peak.max(second_peak)));
+        totals.push(total);
+    }
+    println!("\nTen times the files take {:.1} times as long.", totals[1].div_duration_f64(totals[0]));
+    Ok(())
+}
+
+/// The time and the peak memory of one command.
+fn run_once(tree: &Tree, arguments: &[&str]) -> Result<(Duration, u64)> {
+    let (started, mut child, mut peak) = (Instant::now(), tree.wipsnap(arguments).stdout(Stdio::null()).spawn()?, 0);
+    while child.try_wait()?.is_none() {
+        peak = peak.max(lab::memory(child.id(), "VmHWM"));
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    Ok((started.elapsed(), peak))
 }
 
 /// Replays this repository's history as an agent's work, one commit to a turn.

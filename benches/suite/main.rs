@@ -54,6 +54,8 @@ enum Benchmark {
     History,
     /// `lost`, `recover`, `blame`, searches and the viewer, up to 30,000 snapshots
     Losses,
+    /// A call that wipes 8,000 files and one that wipes 80,000, each with its `lost` and `recover`
+    Wipes,
     /// How often this repository's own history, replayed as an agent's work, is called a loss
     Alarms,
     /// Hooks and space with many precious files, a 5 GB one, and a database
@@ -76,6 +78,7 @@ fn main() -> Result<()> {
         Benchmark::Crowds => cold::crowds(),
         Benchmark::History => history::run(),
         Benchmark::Losses => losses::run(),
+        Benchmark::Wipes => losses::wipes(),
         Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Rescue => rescue::run(),
         Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),

@@ -21,7 +21,7 @@ use crate::platform::sys::stamp::Stamp;
 pub enum Content {
     Absent,
     File(Version),
-    /// Only folders that snapshots leave out are recorded.
+    /// Only empty folders, and those that snapshots leave out, are recorded.
     Folder(SavedFolder),
     Git(Arc<GitItem>),
     /// Nothing is known of what is there, for this reason, or because it is outside the project.

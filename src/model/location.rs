@@ -76,6 +76,11 @@ impl Location {
         }
     }
 
+    /// The same place, which is given for the project at `root`, as the project at `other` knows it.
+    pub fn seen_from(&self, root: &Path, other: &Path) -> Self {
+        self.on_disk(root).map_or_else(|_| self.clone(), |path| Self::of(other, &path))
+    }
+
     pub fn as_bytes(&self) -> &BStr {
         match self {
             Self::Project(path) => path,

@@ -39,7 +39,7 @@ pub enum ContentLocation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedFolder {
     pub stamp: Stamp,
-    /// Why snapshots leave it out. `None` outside the project.
+    /// Why snapshots leave it out. `None` outside the project, and where it is only empty.
     pub reason: Option<SkipReason>,
     pub listing: Listing,
 }
@@ -172,7 +172,9 @@ impl NoCopyReason {
             Self::Unseen(Some(SkipReason::Runaway)) => "it was past max_changed_files or max_changed_mb",
             Self::Unseen(Some(SkipReason::Unreadable)) => "wipsnap was not allowed to read it",
             Self::Unseen(Some(SkipReason::Special | SkipReason::Unrepresentable)) => "git cannot store it",
-            Self::Unseen(None) => "it is outside the project, where wipsnap keeps only what a call names",
+            Self::Unseen(None) => {
+                "it is outside the project, where wipsnap keeps only what a call is seen to edit, replace or remove"
+            }
         }
     }
 }

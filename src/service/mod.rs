@@ -2,3 +2,4 @@
 
 pub mod daemon;
 pub mod ops;
+pub mod types;

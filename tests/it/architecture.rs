@@ -155,3 +155,16 @@ fn nothing_above_history_asks_where_bytes_are() {
         }
     }
 }
+
+#[test]
+fn a_front_end_reaches_the_engine_only_through_the_service() {
+    for source in sources().iter().filter(|source| source.module[0] == "front") {
+        for import in imports(source) {
+            assert!(
+                ["front", "service", "model", "platform"].contains(&import[0].as_str()),
+                "{:?} imports {import:?}",
+                source.module
+            );
+        }
+    }
+}

@@ -272,8 +272,9 @@ fn check_looks_into_ignored_places_and_the_index() {
     let key = concat!("-----BEGIN PRIVATE", " KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7\n");
     for (change, reason) in [
         ("echo harmless > local/run.log; echo staged > a.txt; git add a.txt", ""),
-        ("echo rows > local/x.db", "skipped"),
-        ("echo edited > data/tracked", "skipped"),
+        ("echo rows > local/x.db", ""),
+        ("echo edited > data/tracked", ""),
+        ("truncate -s 100M local/large", "skipped"),
         ("cp ../key deploy", "skipped"),
         ("echo x > local/team.vault", "skipped"),
         ("git clone -q ../project local/clone", ""),

@@ -110,7 +110,7 @@ fn a_session_of_scratch_files_raises_no_alarm(via: Via) {
         agent.shell(&format!("rm -r out try{round}.py"));
     }
     let said = project.run("lost").stdout;
-    assert_contains!(said, "Nothing is lost");
+    assert_contains!(said, "No loss stands");
     assert_contains!(said, "3 steps only tidied");
     assert!(items(&project.json("list")).iter().all(|row| row["loss"] == false));
     assert!(items(&project.json("lost")).iter().all(|row| row["tidied"] == true));
@@ -218,13 +218,13 @@ fn builds_that_replace_their_output_pin_nothing() {
 }
 
 #[test]
-fn with_no_loss_the_last_large_removal_is_named() {
+fn with_no_loss_a_removal_is_offered() {
     let project = Project::with(&[("big", &"a committed line\n".repeat(500))]);
     project.snapshot();
     project.sh("rm big");
-    let undo = format!("wipsnap undo {}", &project.snapshot()[..8]);
+    let offer = format!("wipsnap recover {}", &project.snapshot()[..8]);
     for command in ["lost", "recover", "restore latest"] {
-        assert_contains!(project.run(command).said(), &undo);
+        assert_contains!(project.run(command).said(), &offer);
     }
 }
 

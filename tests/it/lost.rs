@@ -164,7 +164,7 @@ fn an_older_loss_is_named_and_recovered_by_path() {
     assert_eq!(["old.txt", "one.txt", "two.txt"].map(|path| project.has(path)), [false, true, true]);
     at("11:02:00", "recover old.txt");
     assert_eq!(project.read("old.txt"), "old\n");
-    assert_contains!(at("11:03:00", "lost").said(), "Nothing is lost.");
+    assert_contains!(at("11:03:00", "lost").said(), "No loss stands.");
 }
 
 #[test]

@@ -39,6 +39,7 @@ mod retention;
 mod reviewing;
 mod support;
 mod telling;
+mod true_answers;
 mod undo;
 mod viewer;
 mod watching;

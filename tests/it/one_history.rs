@@ -18,7 +18,7 @@ fn project() -> Project {
 }
 
 /// Runs `scenario` with hooks that scan, and again beside a watcher.
-fn both_ways(scenario: impl Fn(&Project, &dyn Fn())) {
+pub fn both_ways(scenario: impl Fn(&Project, &dyn Fn())) {
     for via in [Via::Scan, Via::Watcher] {
         let (project, watcher) = (project(), std::cell::OnceCell::new());
         scenario(&project, &|| _ = watcher.set(project.begin(via)));
@@ -246,4 +246,93 @@ fn a_move_out_of_an_ignored_folder_is_undone_at_both_ends() {
         project.run("undo");
         assert!(project.disk() == before && project.has("empty.local"));
     });
+}
+
+#[test]
+fn undoing_a_rename_never_removes_a_file_that_cannot_go_back() {
+    both_ways(|project, begin| {
+        project.sandbox.configure("rescue_file_mb = 1");
+        project.sh("mkdir data; head -c 3000000 /dev/urandom > data/big; echo KEY=hunter2 > .env");
+        begin();
+        let before = project.disk();
+        Agent::new(project, "s").shell("mv data/big data/renamed; mv .env env.local; echo b > a.txt");
+        assert!(!project.run("show").said().contains("hunter2"));
+        let said = project.wipsnap("undo").exits(3).stderr;
+        said.split('`').filter(|part| part.starts_with("mv ")).for_each(|command| drop(project.sh(command)));
+        assert!(project.disk() == before, "{said}");
+    });
+}
+
+#[test]
+fn a_database_that_changed_only_in_its_log_goes_back_or_is_named() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    for command in ["restore safe --exact", "restore safe dev.db", "undo"] {
+        let project = project();
+        make_database(&project);
+        project.sh("sqlite3 dev.db 'pragma journal_mode = wal'; wipsnap checkpoint safe");
+        Agent::new(&project, "s")
+            .shell("sqlite3 dev.db '.dbconfig no_ckpt_on_close on' 'delete from t'; test -s dev.db-wal");
+        if command == "undo" {
+            let id = project.snapshot();
+            assert_eq!(rows(&project), "0");
+            let said = project.wipsnap(&format!("undo {id}")).exits(3).stderr;
+            project.sh(said.split('`').nth(1).unwrap());
+        } else {
+            project.run(command);
+        }
+        assert_eq!(rows(&project), "3", "{command}");
+    }
+}
+
+#[test]
+fn undoing_a_call_keeps_what_another_wrote_in_the_same_file_meanwhile() {
+    for (path, other) in [("a.txt", shell_call("./other")), ("notes.local", write_call("notes.local"))] {
+        both_ways(|project, begin| {
+            let original = project.sh(&format!("seq 10 | tee {path}"));
+            begin();
+            let (one, two) = (Agent::new(project, "one"), Agent::new(project, "two"));
+            let (outer, inner) = (one.begin(shell_call("./tool")), two.begin(other.clone()));
+            project.sh(&format!("echo two >> {path}"));
+            two.end(&inner);
+            project.sh(&format!("sed -i '1s/.*/one/' {path}"));
+            one.end(&outer);
+            assert!(!project.run("diff --session one --ignored").stdout.contains("+two"));
+            project.run("undo --session one");
+            assert_eq!(project.read(path), format!("{original}two\n"));
+        });
+    }
+}
+
+#[test]
+fn an_undo_takes_back_all_of_a_step_whatever_kinds_of_thing_it_changed() {
+    let scripts = [
+        "seq 400000 >> a.txt",
+        "rm -r data; echo x > data",
+        "rm -r data; ln -s ../other data",
+        "echo x >> a.txt; git branch -D topic",
+    ];
+    for script in scripts {
+        both_ways(|project, begin| {
+            project.sh("git switch -qc topic; echo t > t; git add t; git commit -qm t; git switch -q main");
+            project.sh("mkdir data ../other; seq 3 > data/f; echo other > ../other/f; touch -d '1 hour ago' a.txt");
+            begin();
+            let before = project.disk();
+            Agent::new(project, "s").shell(script);
+            project.run("undo");
+            assert!(project.disk() == before, "{script}");
+            project.sh("git show topic:t; grep -x other ../other/f");
+        });
+    }
+}
+
+#[test]
+fn a_bare_undo_does_not_pass_over_a_step_that_it_cannot_take_back() {
+    let project = project();
+    project.sh("echo KEY=1 > .env; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    ["echo good >> a.txt", "echo KEY=22 > .env"].iter().for_each(|script| agent.shell(script));
+    assert_contains!(project.wipsnap("undo").exits(1).stderr, "no copy of .env");
+    assert_eq!(project.read("a.txt"), "a\ngood\n");
 }

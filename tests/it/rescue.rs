@@ -163,7 +163,7 @@ fn builds_and_renames_raise_no_alarm(via: Via) {
     agent.shell("cp notes/plans.md notes/copy.md");
     agent.end_turn();
     project.sh("rm notes/plans.md");
-    assert_contains!(project.run("lost").stdout, "Nothing is lost");
+    assert_contains!(project.run("lost").stdout, "No loss stands");
 }
 
 fn a_changed_file_goes_back_to_the_version_before(via: Via) {
@@ -305,5 +305,5 @@ fn a_large_copy_survives_its_other_names_and_a_second_deletion() {
 fn recovering_a_path_that_is_back_already_says_nothing_of_the_others() {
     let project = Project::with(&[(".gitignore", "*.db\n")]);
     project.sh("echo rows > dev.db; echo K=1 > .env; wipsnap snapshot; rm dev.db .env; wipsnap snapshot; wipsnap recover dev.db");
-    assert_eq!(project.run("recover dev.db").stdout, "That is not lost, so there is nothing to recover.\n");
+    assert_eq!(project.run("recover dev.db").stdout, "That is already back, so nothing was changed.\n");
 }

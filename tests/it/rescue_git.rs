@@ -37,7 +37,7 @@ fn a_deleted_repository_comes_back_working(via: Via) {
             project.sh("cd library; git fsck --strict; git log -1 --format=%s; cd ../../linked; git status -s"),
             "own\n"
         );
-        assert_contains!(project.run("lost").stdout, "Nothing is lost");
+        assert_contains!(project.run("lost").stdout, "No loss stands");
     }
 }
 
@@ -65,7 +65,7 @@ fn what_git_dropped_and_collected_comes_back(via: Via) {
         let branches = project.git("for-each-ref refs/heads");
         project.run("recover");
         assert!(branches.lines().all(|line| project.git("for-each-ref").contains(line)), "a ref was moved");
-        assert_contains!(project.run("lost").stdout, "Nothing is lost");
+        assert_contains!(project.run("lost").stdout, "No loss stands");
         assert_eq!(project.sh(&format!("git fsck --strict --no-dangling; {read}")), project.sh("seq 9"), "{destroy}");
     }
 }
@@ -84,7 +84,7 @@ fn what_was_only_staged_outlives_the_repository() {
         agent.shell("rm -rf .git");
         project.run("recover");
         assert_eq!(project.sh("cmp a.txt ../staged; git show topic:t"), "t\n");
-        assert_contains!(project.run("lost").stdout, "Nothing is lost");
+        assert_contains!(project.run("lost").stdout, "No loss stands");
     }
 }
 

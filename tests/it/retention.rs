@@ -68,7 +68,7 @@ fn old_snapshots_go_but_not_the_newest_nor_checkpoints_nor_lost_work() {
     assert!(!project.subjects().contains(&"Checkpoint automatic".to_owned()));
     assert_eq!(project.lost(), ["lost.txt"]);
     project.wipsnap("prune --keep 1").finish();
-    project.run("recover");
+    project.run("recover lost.txt");
     assert_eq!(project.read("lost.txt"), "the only copy\n");
 }
 

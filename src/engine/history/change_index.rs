@@ -2,11 +2,8 @@
 //!
 //! The file is only ever added to, in batches with a checksum. Whoever finds it damaged or mostly pruned writes it anew.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    ops::Range,
-};
+use crate::platform::sys::file;
+use std::{fs::File, io::Write, ops::Range};
 
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
@@ -28,7 +25,7 @@ const BATCH_HEADER_BYTES: usize = 8;
 const STEP_HEADER_BYTES: usize = 16;
 
 pub struct ChangeIndex {
-    bytes: Vec<u8>,
+    bytes: file::Bytes,
     /// Where each position's [`Indexed`] is. It is empty for a step that is too large or cannot be read.
     steps: Vec<Option<Range<u32>>>,
 }
@@ -53,9 +50,9 @@ impl Sought {
 impl ChangeIndex {
     /// Takes in the steps of `history` that are new.
     pub fn of(history: &History) -> Self {
-        let mut index = Self { bytes: Vec::new(), steps: vec![None; history.pins.len()] };
+        let mut index = Self { bytes: Box::new(Vec::new()), steps: vec![None; history.pins.len()] };
         let Some(file) = history.timeline.as_ref().map(|timeline| timeline.cache("changes")) else { return index };
-        index.bytes = fs::read(&file).unwrap_or_default();
+        index.bytes = file::bytes_of(&file).unwrap_or(index.bytes);
         let found = index.find_steps(0, &history.pins);
 
         let known = index.steps.iter().flatten().count();
@@ -75,14 +72,13 @@ impl ChangeIndex {
         let header = [batch.len() as u32, crc32fast::hash(&batch)].map(u32::to_le_bytes);
         batch.splice(..0, header.into_iter().flatten());
         // A store that cannot be written is only slower.
-        if is_worn || index.bytes.is_empty() {
+        let start = if is_worn { 0 } else { index.bytes.len() };
+        if start == 0 {
             let _ = files::replace(&file, &batch, Durability::Cached);
-            index.bytes.clear();
         } else {
             let _ = File::options().append(true).open(&file).and_then(|mut file| file.write_all(&batch));
         }
-        let start = index.bytes.len();
-        index.bytes.extend(batch);
+        index.bytes = Box::new([&index.bytes[..start], &batch].concat());
         index.find_steps(start, &history.pins);
         index
     }

@@ -69,7 +69,7 @@ impl Contents {
                 Some(Entry::Folder(folder)) if !folder.is_followed() => {
                     return Ok(Some(Content::Unseen(folder.reason)));
                 }
-                entry => is_followed |= entry.is_some(),
+                entry => is_followed |= entry.is_some_and(|it| it.content().skip_reason().is_some()),
             }
         }
         Ok(is_followed.then_some(Content::Absent))
@@ -265,7 +265,16 @@ impl Contents {
     /// Fails unless all of its copy can be read and is as it was recorded. A hard link is the file itself.
     pub fn read_back(&self, version: Version) -> Result<()> {
         match version {
-            Version::Saved(saved) if self.saved.resolve(saved).key().is_some() && self.has_copy(version) => Ok(()),
+            Version::Saved(saved)
+                if self
+                    .saved
+                    .resolve(saved)
+                    .key()
+                    .is_some_and(|key| self.saved.chunks.hash_of_parked(key).is_none())
+                    && self.has_copy(version) =>
+            {
+                Ok(())
+            }
             _ => self.write_into(version, &mut io::sink()),
         }
     }

@@ -29,10 +29,10 @@ pub use self::{
     disk::last_scanned,
     hunks::Hunk,
     id::{check_checkpoint_name, parse_time},
-    own::{Run, own_changes, own_runs},
+    own::{Run, own_runs},
     rows::Row,
-    search::Pickaxe,
-    sets::StepSet,
+    search::{LastChange, Pickaxe},
+    sets::{StepSet, Undone},
 };
 use crate::{
     model::{Checkpoint, Kind, Snapshot},

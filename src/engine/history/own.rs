@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use similar::{DiffOp, DiffTag};
 
-use super::contents::Contents;
+use super::{History, contents::Contents};
 use crate::model::{Change, Content, Location, Ownership, Selection, Snapshot, diff_lines, is_binary, split_lines};
 
 /// Changes to one file by some of the steps, with nobody else's in between.
@@ -32,10 +32,11 @@ struct WovenLine {
 }
 
 /// The runs of `steps`. Both come newest first. A run that ends as it began is left out.
-pub fn own_runs<'a>(steps: &[&'a Snapshot], contents: &Contents, selection: &Selection) -> Result<Vec<Run<'a>>> {
+pub fn own_runs<'a>(steps: &[&'a Snapshot], history: &History, selection: &Selection) -> Result<Vec<Run<'a>>> {
+    let contents = &history.contents;
     let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<Location, usize>::new());
     for step in steps {
-        for change in contents.own_changes_of(step, selection)? {
+        for change in own_parts_of(step, history, selection)? {
             // What happened to a file out of sight has to be looked at step by step.
             let is_plain = !change.before.is_unseen() && !change.after.is_unseen() && !step.has_moved_in(&change.at);
             let later = open.get(&change.at).map(|position| &mut runs[*position]);
@@ -61,10 +62,37 @@ pub fn own_runs<'a>(steps: &[&'a Snapshot], contents: &Contents, selection: &Sel
     Ok(runs)
 }
 
+/// The changes of `step`, each cut into the parts around what other calls recorded of that file while it ran. The
+/// parts of a file come newest first.
+fn own_parts_of(step: &Snapshot, history: &History, selection: &Selection) -> Result<Vec<Change>> {
+    let (contents, mut parts) = (&history.contents, Vec::new());
+    let first = history.position_of(step.base.sequence.unwrap_or(0) + 1).unwrap_or_else(|place| place);
+    let during = first..history.position_of(step.sequence).unwrap_or(first);
+    for mut change in contents.own_changes_of(step, selection)? {
+        let others = during.clone().rev().filter(|_| change.is_shared()).filter_map(|position| history.at(position));
+        for other in Vec::from_iter(others.filter(|other| other.call().is_some())) {
+            let Some(theirs) =
+                contents.own_changes_of(other, &Selection::only(&change.at))?.into_iter().find(|it| it.at == change.at)
+            else {
+                continue;
+            };
+            let own_before = std::mem::replace(&mut change.before, theirs.after);
+            parts.push(change.clone());
+            // Of a call that began earlier, only what it did since this one began is known.
+            change.after = if other.base.sequence < step.base.sequence { own_before.clone() } else { theirs.before };
+            change.before = own_before;
+        }
+        parts.push(change);
+    }
+    parts.retain(|part| !contents.are_the_same(&part.before, &part.after));
+    Ok(parts)
+}
+
 /// The net change of `steps`, which come newest first. New content is made readable through `contents`.
-pub fn own_changes(steps: &[&Snapshot], contents: &Contents, selection: &Selection) -> Result<Vec<Change>> {
+pub fn own_changes(steps: &[&Snapshot], history: &History, selection: &Selection) -> Result<Vec<Change>> {
+    let contents = &history.contents;
     let mut by_place = BTreeMap::<_, Vec<_>>::new();
-    for Run { change, .. } in own_runs(steps, contents, selection)?.into_iter().rev() {
+    for Run { change, .. } in own_runs(steps, history, selection)?.into_iter().rev() {
         by_place.entry(change.at.clone()).or_default().push(change);
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::History;
-use crate::model::{Change, Content, GitItem, Kind, Location, Selection, Snapshot, State};
+use crate::model::{Change, Content, GitItem, Kind, Location, Selection, Snapshot, State, StepNotes};
 
 /// A call is taken to be over once so many snapshots have been taken without its own.
 const MAX_STEPS_IN_CALL: usize = 1024;
@@ -13,6 +13,8 @@ pub struct Row<'a> {
     pub snapshot: &'a Snapshot,
     /// The positions of the steps that it stands for: its own, then those taken while its call ran.
     pub steps: Vec<usize>,
+    /// The one file that it changed, if a search has come across that.
+    pub sole_file: Option<Location>,
 }
 
 impl History {
@@ -35,7 +37,11 @@ impl History {
             }
             Some(self.row(position, snapshot, all))
         });
-        own.chain(std::iter::once(()).flat_map(|()| self.foreign()).map(|snapshot| Row { snapshot, steps: Vec::new() }))
+        own.chain(std::iter::once(()).flat_map(|()| self.foreign()).map(|snapshot| Row {
+            snapshot,
+            steps: Vec::new(),
+            sole_file: None,
+        }))
     }
 
     /// The row of the step at `position`, quiet or not, unless a call's row stands for it.
@@ -48,14 +54,16 @@ impl History {
     /// The row that `snapshot` has, with or without `--all`. One from another timeline stands for no step here.
     pub fn row_of<'a>(&'a self, snapshot: &'a Snapshot) -> Row<'a> {
         let position = self.position_of(snapshot.sequence).ok().filter(|at| self.pins[*at].id == snapshot.id);
-        position.map_or(Row { snapshot, steps: Vec::new() }, |position| self.row(position, snapshot, false))
+        position.map_or(Row { snapshot, steps: Vec::new(), sole_file: None }, |position| {
+            self.row(position, snapshot, false)
+        })
     }
 
     fn row<'a>(&'a self, position: usize, snapshot: &'a Snapshot, all: bool) -> Row<'a> {
         let began = snapshot.call().filter(|_| !all).map_or(u64::MAX, |_| snapshot.base.sequence.unwrap_or(0));
         let during = (0..position).rev().take_while(|earlier| self.pins[*earlier].sequence > began);
         let during = during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_incidental));
-        Row { snapshot, steps: std::iter::once(position).chain(during).collect() }
+        Row { snapshot, steps: std::iter::once(position).chain(during).collect(), sole_file: None }
     }
 
     /// The calls that were running when the step at `position` was taken and have ended since, in that order.
@@ -113,9 +121,16 @@ impl History {
 
     /// What repositories dropped while `step` ran.
     pub fn dropped_by(&self, step: &Snapshot) -> Result<Vec<GitItem>> {
+        Ok(self.notes_of_row(step)?.dropped)
+    }
+
+    /// The notes of `step`, and of the snapshots that were taken while it ran.
+    pub fn notes_of_row(&self, step: &Snapshot) -> Result<StepNotes> {
         let during = self.row_of(step).steps.into_iter().skip(1).rev().filter_map(|position| self.at(position));
-        let notes =
-            during.chain([step]).map(|snapshot| self.contents.notes_of(snapshot)).collect::<Result<Vec<_>>>()?;
-        Ok(notes.into_iter().flat_map(|notes| notes.dropped).collect())
+        let mut notes = StepNotes::default();
+        for snapshot in during.chain([step]) {
+            notes.absorb(self.contents.notes_of(snapshot)?);
+        }
+        Ok(notes)
     }
 }

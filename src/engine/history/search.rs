@@ -34,6 +34,13 @@ pub enum Pickaxe {
     Text(String),
 }
 
+pub enum LastChange<'a> {
+    /// It has been recovered, and has not changed since.
+    Recovery,
+    /// The step, and the state before it.
+    By(&'a Snapshot, State),
+}
+
 impl Pickaxe {
     /// Whether `change` is one that is looked for.
     pub fn matches(&self, change: &Change, contents: &Contents) -> Result<bool> {
@@ -118,10 +125,11 @@ impl History {
                 selection.contains(at) && sides[0].is_some() && step.ownership_of(at) != Ownership::Concurrent
             };
             // Most steps only edit the file, and then the index says it all.
-            if index.step(position).is_some_and(|indexed| matches!(indexed.files.as_slice(), [only] if is_edit(only))) {
-                return Some((row, selection.clone()));
+            if let Some(Ok([only])) = index.step(position).map(|indexed| <[_; 1]>::try_from(indexed.files))
+                && is_edit(&only)
+            {
+                return Some((Row { sole_file: Some(only.0), ..row }, selection.clone()));
             }
-
             let mut changes = self.changes(step, &selection).ok()?;
             let mut then = selection.clone();
             for added in changes.iter().filter(|it| it.before.is_absent() && it.after.file().is_some()) {
@@ -140,11 +148,20 @@ impl History {
         })
     }
 
-    /// The state from before the last change to any of `selection` that replaced something, and that no restore made.
-    pub fn before_last_change(&self, selection: &Selection) -> Result<Option<State>> {
+    /// The last change to any of `selection` that replaced something, and that no restore made.
+    pub fn last_change(&self, selection: &Selection) -> Result<Option<LastChange<'_>>> {
         let (index, sought) = (ChangeIndex::of(self), Sought::of(selection));
+        let mut is_newest = true;
         for position in (0..=self.pins.len()).rev().filter(|position| index.may_have(*position, &sought)) {
             let Some((step, before)) = self.at(position).zip(self.state_before(position)) else { continue };
+            let changes = self.contents.changes(&before, &step.state, selection)?;
+            if changes.is_empty() {
+                continue;
+            }
+            let is_recovery = step.restoration().is_some_and(|it| !it.recovers.is_empty());
+            if std::mem::take(&mut is_newest) && is_recovery {
+                return Ok(Some(LastChange::Recovery));
+            }
             if matches!(step.kind(), Kind::Restore | Kind::Baseline) {
                 continue;
             }
@@ -153,15 +170,34 @@ impl History {
                 let is_new_log = change.after.file().is_some() && sqlite::database_of(&change.at).is_some();
                 change.before.file().is_some() || is_new_log
             };
-            if let Some(change) = self.contents.changes(&before, &step.state, selection)?.into_iter().find(has_replaced)
-            {
+            if let Some(change) = changes.into_iter().find(has_replaced) {
                 // What a watcher saw in the middle of a call is no version to go back to.
                 let call = self.maker_of(position, &change.at).filter(|maker| maker.call().is_some());
                 let has_it = |state: &State| self.contents.at(state, &change.at).is_ok_and(|it| it.file().is_some());
-                return Ok(Some(call.map(|call| call.base.state).filter(has_it).unwrap_or(before)));
+                let call = call.filter(|call| has_it(&call.base.state));
+                return Ok(Some(LastChange::By(call.unwrap_or(step), call.map_or(before, |call| call.base.state))));
             }
         }
         Ok(None)
+    }
+
+    /// What the file that was at `at` after the snapshot `sequence` is called now, if it has been renamed.
+    pub fn later_name(&self, at: &Location, sequence: u64) -> Result<Option<Location>> {
+        let (index, mut name) = (ChangeIndex::of(self), at.clone());
+        for position in self.position_of(sequence + 1).unwrap_or_else(|place| place)..=self.pins.len() {
+            if !index.may_have(position, &Sought::of(&Selection::only(&name))) {
+                continue;
+            }
+            let Some((step, before)) = self.at(position).zip(self.state_before(position)) else { continue };
+            if self.contents.at(&step.state, &name)?.is_absent() {
+                let changes = self.contents.files_changed_between(&before, &step.state, &Selection::default())?;
+                name = changes
+                    .into_iter()
+                    .find(|change| change.from.as_ref() == Some(&name))
+                    .map_or(name, |change| change.at);
+            }
+        }
+        Ok((name != *at).then_some(name))
     }
 
     /// The rows in which `pickaxe` finds something, newest first.

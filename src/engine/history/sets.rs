@@ -1,10 +1,15 @@
 //! The steps that an agent took in one turn or one session.
 
+use std::{cmp::Reverse, collections::HashSet};
+
 use anyhow::Result;
 
-use super::History;
+use super::{
+    History,
+    own::{own_changes, own_runs},
+};
 use crate::{
-    model::{SessionId, Snapshot, TurnId},
+    model::{Change, Oid, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, text},
 };
 
@@ -16,9 +21,47 @@ pub enum StepSet {
     Session(SessionId),
 }
 
+/// The steps that are undone right now, given `later` steps from newest to oldest.
+#[derive(Default)]
+pub struct Undone(HashSet<Oid>);
+
+impl Undone {
+    /// Takes in the next older step, and says whether it still stands.
+    pub fn stands(&mut self, step: &Snapshot) -> bool {
+        let stands = !self.0.contains(&step.id);
+        if stands {
+            self.0.extend(step.undoes());
+        }
+        stands
+    }
+}
+
 type IdOf = fn(&Snapshot) -> Option<&str>;
 
 impl History {
+    /// The net change of `steps`, which come newest first, less what has been undone of them.
+    pub fn net_change(&self, steps: &[&Snapshot], selection: &Selection) -> Result<Vec<Change>> {
+        let oldest = steps.last().map_or(u64::MAX, |step| step.sequence);
+        let later = self.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > oldest);
+        let restores = Vec::from_iter(later.filter_map(|step| Some((step, step.restoration()?))));
+        let (mut all, mut ids) = (steps.to_vec(), HashSet::<_>::from_iter(steps.iter().map(|step| step.id)));
+        for (restore, details) in restores.into_iter().rev() {
+            // An undo that one of these calls ran is among that call's changes.
+            let is_within_them = || steps.iter().any(|call| call.ran_during(restore.sequence));
+            if details.undoes.iter().chain(&details.undoes_in_part).any(|id| ids.contains(id)) && !is_within_them() {
+                ids.insert(restore.id);
+                all.push(restore);
+            }
+        }
+        all.sort_by_key(|step| Reverse(step.sequence));
+        // An undo of more than these steps has other files too.
+        if all.iter().flat_map(|step| step.undoes()).all(|id| ids.contains(id)) {
+            return own_changes(&all, self, selection);
+        }
+        let own = Vec::from_iter(own_runs(steps, self, selection)?.into_iter().map(|run| run.change.at));
+        if own.is_empty() { Ok(Vec::new()) } else { own_changes(&all, self, &Selection::of(own)) }
+    }
+
     /// The calls and turn ends in `set`, newest first.
     pub fn steps_of(&self, set: &StepSet) -> Result<Vec<&Snapshot>> {
         let all = || self.newest_first().map(|(_, step)| step).collect();

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     context::LossContext,
     item::{Discarded, SnapshotRef},
-    judge::{Judge, Judgement},
+    judge::Judge,
     returns::{BroughtBy, Returns},
 };
 use crate::{
@@ -47,7 +47,6 @@ pub struct Summary {
     pub unjudged: BTreeSet<u64>,
     /// The newest step whose loss a restore has brought back.
     pub last_recovered: u64,
-    pub last_large_removal: Option<u64>,
 }
 
 pub struct LossCache {
@@ -83,8 +82,7 @@ impl LossCache {
         let history = History::since(&self.timeline, self.summary.judged_to)?;
         let judge = Judge::new(&history, &self.context, first);
         let new = history.pins().iter().enumerate().filter(|(_, pin)| pin.sequence >= first);
-        let judgements: Vec<_> =
-            new.map(|(position, pin)| (pin.sequence, judge.judge(position).map(without_empty_record))).collect();
+        let judgements: Vec<_> = new.map(|(position, pin)| (pin.sequence, judge.judge(position))).collect();
         for (sequence, judgement) in judgements {
             if self.summary.open.is_empty() {
                 self.summary.reviewed_to = sequence;
@@ -98,24 +96,21 @@ impl LossCache {
     fn judge_again(&mut self, sequence: u64) -> Result<Option<Discarded>> {
         let history = History::of(&self.timeline)?;
         let Ok(position) = history.position_of(sequence) else { return Ok(None) };
-        let judgement = Judge::new(&history, &self.context, sequence).judge(position).map(without_empty_record);
-        let record = judgement.as_ref().ok().and_then(|(record, _)| record.clone());
+        let judgement = Judge::new(&history, &self.context, sequence).judge(position);
+        let record = judgement.as_ref().ok().cloned().flatten();
         self.summary.reviewed_to = self.summary.reviewed_to.min(sequence);
         self.take(sequence, judgement)?;
         Ok(record)
     }
 
-    fn take(&mut self, sequence: u64, judgement: Result<(Option<Discarded>, bool)>) -> Result<()> {
-        let (record, has_removed_much) = match judgement {
+    fn take(&mut self, sequence: u64, judgement: Result<Option<Discarded>>) -> Result<()> {
+        let record = match judgement {
             Err(error) if is_damage(&error) => {
                 self.summary.unjudged.insert(sequence);
                 return Ok(());
             }
             judgement => judgement?,
         };
-        if has_removed_much && !record.as_ref().is_some_and(|record| record.is_tidy) {
-            self.summary.last_large_removal = self.summary.last_large_removal.max(Some(sequence));
-        }
         if let Some(record) = record {
             if record.is_tidy { &mut self.summary.tidied } else { &mut self.summary.open }.insert(sequence);
             self.write(record);
@@ -226,8 +221,4 @@ impl Drop for LossCache {
 
 pub fn cache_folder(timeline: &Timeline) -> PathBuf {
     timeline.cache("losses")
-}
-
-fn without_empty_record(judgement: Option<Judgement>) -> (Option<Discarded>, bool) {
-    judgement.map_or((None, false), |it| (Some(it.discarded).filter(|record| !record.is_empty()), it.has_removed_much))
 }

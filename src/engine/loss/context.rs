@@ -10,8 +10,9 @@ use std::{
 use anyhow::Result;
 use jiff::SignedDuration;
 
+use super::item::LostItem;
 use crate::{
-    engine::history::{History, MAX_READ_BYTES},
+    engine::history::{Contents, History, MAX_READ_BYTES},
     model::{Base, Change, Content, Location, RepoPath, RepoPathBuf, Selection, SessionId, Snapshot, TurnId},
     platform::base::{clock, error::IfPresent, files},
     scan::capture::Rebuildable,
@@ -95,6 +96,17 @@ impl LossContext {
 
     pub fn is_on_disk(&self, at: &Location) -> bool {
         self.on_disk(at).is_some() && !self.is_missing(at)
+    }
+
+    /// Whether `at` is one of git's own files, in a repository that is still there.
+    pub fn is_in_live_repository(&self, at: &Location) -> bool {
+        at.parents().find(|dir| dir.name() == ".git").is_some_and(|dir| !self.is_missing(&dir))
+    }
+
+    /// Whether `item` is outside the project and is there again, which no step would have seen.
+    pub fn has_back_outside(&self, item: &LostItem, contents: &Contents) -> bool {
+        let is_there = |version| self.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
+        item.at.is_outside() && item.content.file().map_or_else(|| self.is_on_disk(&item.at), is_there)
     }
 
     pub fn read_from_disk(&self, at: &Location) -> Option<Vec<u8>> {

@@ -9,19 +9,20 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{
-    context::{Earlier, LossContext},
+    context::{Earlier, InGit, LossContext},
+    harm::comparable,
     item::Standing,
     rule::{self, After, Case, How, Lines},
     step::{MadeBy, Step},
 };
-use crate::model::{Change, Content, Handling, Location, NoCopyReason, Oid, Version, is_binary, sqlite};
+use crate::{
+    model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary, sqlite},
+    platform::sys::stamp::Stamp,
+};
 
 /// Work may have been copied to files that this many steps before have written.
 const STEPS_OF_A_MOVE: usize = 20;
 const MAX_ELSEWHERE_BYTES: usize = 16 << 20;
-
-/// Larger versions are compared by their sizes alone.
-const MAX_COMPARED_BYTES: u64 = 8 << 20;
 
 pub struct FileJudge<'a> {
     pub step: &'a Step<'a>,
@@ -69,17 +70,13 @@ impl FileJudge<'_> {
 
     /// Git and SQLite replace and remove files of their own all the time.
     fn is_routine(&self, change: &Change) -> bool {
-        let is_of_live_repository = || {
-            let dot_git = change.at.parents().find(|dir| dir.name() == ".git");
-            dot_git.is_some_and(|dir| !self.context.is_missing(&dir))
-        };
         let is_spent_log = || {
             let database =
                 sqlite::database_of(&change.at).and_then(|at| self.step.contents.at(&self.step.after.state, &at).ok());
             database.is_some_and(|it| it.is_unseen() || it.file().is_some_and(|version| !version.is_empty()))
                 && !self.step.notes.named.contains_key(&change.at)
         };
-        is_of_live_repository() || is_spent_log()
+        self.context.is_in_live_repository(&change.at) || is_spent_log()
     }
 
     fn is_last_with_copy(&self, old: Version, change: &Change) -> bool {
@@ -116,19 +113,24 @@ impl FileJudge<'_> {
             return Ok(Some(How::Deleted));
         }
 
-        let Some(bytes) = self.comparable(old)? else { return Ok(self.judge_by_size(old, new, handling)) };
+        let Some(bytes) = comparable(old, step.contents)? else { return Ok(self.judge_by_size(old, new, handling)) };
         if in_git
             .as_ref()
             .is_some_and(|it| it.git.ids_of(&bytes).is_ok_and(|ids| blobs.iter().any(|blob| ids.contains(*blob))))
         {
             return Ok(None);
         }
-        let new_bytes = match new.map(|new| self.comparable(new)).transpose()? {
+        let new_bytes = match new.map(|new| comparable(new, step.contents)).transpose()? {
             Some(None) => return Ok(self.judge_by_size(old, new, handling)),
             readable => readable.flatten(),
         };
         let origin = match (&in_git, &new_bytes) {
-            (Some(in_git), Some(new_bytes)) => step.made_by_git(in_git, &commits, &bytes, new_bytes)?,
+            (Some(in_git), Some(new_bytes)) => match step.made_by_git(in_git, &commits, &bytes, new_bytes)? {
+                MadeBy::Writing if new.is_some_and(|new| self.is_checked_out_again(at, new, in_git)) => {
+                    MadeBy::Git(None)
+                }
+                origin => origin,
+            },
             _ => MadeBy::Writing,
         };
         if let MadeBy::Git(Some(blob)) = origin {
@@ -153,18 +155,24 @@ impl FileJudge<'_> {
         if ask(after, &nowhere).is_some() {
             return Ok(ask(after, if old.is_captured() { self.elsewhere()? } else { &nowhere }));
         }
-        // A secret or a file outside the project is seldom long, and is not in git. So the rule's 20 lines are not
-        // asked of it if a call wrote it anew, nor of any file that a call removed and made again.
+        // The rule's 20 lines are not asked of a file that a call removed and made again, nor of what a call put
+        // something else in the place of that no agent wrote. A secret or a file outside the project is such a file.
+        let Some((new_bytes, lines)) = new_bytes.as_ref().zip(replacement.as_ref()) else { return Ok(None) };
         let is_as_deleted = match handling {
             Some(Handling::Removed) => true,
-            Some(Handling::WrittenAnew) => old.is_secret() || at.is_outside(),
-            Some(Handling::Edited) | None => false,
+            Some(Handling::WrittenAnew) if old.is_secret() || at.is_outside() => true,
+            _ => {
+                // Without its repository, nothing tells what git had of it.
+                (in_git.is_some() || step.before.checkout.is_none() || at.is_outside())
+                    && origin == MadeBy::Writing
+                    && rule::is_replaced(&bytes, new_bytes)
+                    && self.is_a_call_on_a_persons_file(at, &blobs)?
+            }
         };
-        Ok(replacement
-            .as_ref()
-            .filter(|_| is_as_deleted)
-            .and_then(|lines| ask(After::Nothing, lines))
-            .map(|_| How::Overwritten))
+        let is_nowhere = is_as_deleted
+            && ask(After::Nothing, lines).is_some()
+            && (!old.is_captured() || ask(After::Nothing, self.elsewhere()?).is_some());
+        Ok(is_nowhere.then_some(How::Overwritten))
     }
 
     /// Programs rewrite their data all the time, so that is judged only if it takes half away, or a call names it.
@@ -173,15 +181,38 @@ impl FileJudge<'_> {
         !old.is_captured() && handling.is_none() && !new.is_committed() && contents.size(new) > contents.size(old) / 2
     }
 
-    fn comparable(&self, version: Version) -> Result<Option<Vec<u8>>> {
-        let contents = self.step.contents;
-        if version.is_captured() {
-            return contents.read(version).map(Some);
+    /// Whether a call of an agent has just changed the file at `at`, and no agent wrote all that it had beyond git.
+    fn is_a_call_on_a_persons_file(&self, at: &Location, blobs: &BTreeSet<Oid>) -> Result<bool> {
+        if self.earlier.doer(self.step.after, at)?.is_none() {
+            return Ok(false);
         }
-        // A copy that is damaged, or whose key is away, must not keep the loss from being seen.
-        Ok((contents.size(version) <= MAX_COMPARED_BYTES && contents.has_copy(version))
-            .then(|| contents.read(version).ok())
-            .flatten())
+        for (step, before) in self.earlier.changes_of(at, self.step.after.sequence)? {
+            let is_an_agents =
+                step.kind() == Kind::Turn || step.is_approximate() || self.earlier.doer(step, at)?.is_some();
+            if !is_an_agents || step.has_moved_in(at) {
+                return Ok(true);
+            }
+            let has_nothing_of_its_own =
+                |version: Version| version.is_empty() || version.git_blob().is_some_and(|it| blobs.contains(&it));
+            if before.file().is_none_or(has_nothing_of_its_own) {
+                return Ok(before.is_unseen());
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether git itself has put its version back, which a filter makes look like any other content.
+    fn is_checked_out_again(&self, at: &Location, new: Version, InGit { git, path, .. }: &InGit) -> bool {
+        let step = self.step;
+        let Some(on_disk) = self.context.on_disk(at) else { return false };
+        let staged = Stamp::of_entry(&on_disk).and_then(|stamp| git.staged_as(path, stamp));
+        let is_as_committed = staged.is_some() && staged == step.after.head().and_then(|head| git.blob_at(head, path));
+        let has_stashed =
+            || git.repository.stashes().first().is_some_and(|stash| git.is_newer_than(*stash, step.began));
+        is_as_committed
+            && step.before.head() == step.after.head()
+            && !has_stashed()
+            && step.contents.is_on_disk(new, &on_disk)
     }
 
     fn judge_by_size(&self, old: Version, new: Option<Version>, handling: Option<Handling>) -> Option<How> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rule::How;
 use crate::{
-    model::{Content, GitPart, Location, NoCopy, NoCopyReason, Oid, Snapshot, Version},
+    model::{Content, GitPart, Location, NoCopy, NoCopyReason, Oid, Selection, Snapshot, Version},
     platform::base::text,
 };
 
@@ -128,6 +128,11 @@ impl LostItem {
     /// Whether its path stands for all that is beneath it.
     pub fn is_whole(&self) -> bool {
         self.content.is_folder() || self.content.is_unseen() || self.kind() == ItemKind::Repository
+    }
+
+    /// Whether it is selected, or is a folder around something that is.
+    pub fn is_selected(&self, selection: &Selection) -> bool {
+        selection.contains(&self.at) || (self.is_whole() && selection.reaches(&self.at))
     }
 
     /// Why it cannot come back, or else what it is if its path does not say so.

@@ -28,19 +28,11 @@ const MAX_STEPS_OF_REMOVAL: usize = 100;
 /// Steps that are closer together than this can belong to one loss.
 pub const SAME_LOSS: SignedDuration = SignedDuration::from_secs(30);
 
-/// A step that takes this much out of a project is worth a mention, even if none of it is lost.
-const MUCH_BYTES: i64 = 1024;
-
 pub struct Judge<'a> {
     history: &'a History,
     contents: &'a Contents,
     context: &'a LossContext,
     earlier: Earlier<'a>,
-}
-
-pub struct Judgement {
-    pub discarded: Discarded,
-    pub has_removed_much: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -49,8 +41,8 @@ impl<'a> Judge<'a> {
         Self { history, contents: &history.contents, context, earlier: Earlier::than(first, context) }
     }
 
-    /// `None` if the step at `position` is a restore. That is a decision, and `undo` takes it back.
-    pub fn judge(&self, position: usize) -> Result<Option<Judgement>> {
+    /// `None` if the step at `position` discarded nothing, or is a restore. That is a decision, and `undo` takes it back.
+    pub fn judge(&self, position: usize) -> Result<Option<Discarded>> {
         let after = self.history.at(position).ok_or_else(|| damage("a snapshot cannot be read"))?;
         if matches!(after.kind(), Kind::Restore | Kind::Baseline) {
             return Ok(None);
@@ -68,7 +60,7 @@ impl<'a> Judge<'a> {
 
         let mut discarded = Discarded { items, is_removal, ..Discarded::nothing_by(after) };
         discarded.is_tidy = !is_removal && !discarded.is_empty() && is_tidy(&step, &discarded.items, &self.earlier)?;
-        Ok(Some(Judgement { discarded, has_removed_much: self.has_removed_much(&step) }))
+        Ok(Some(discarded).filter(|it| !it.is_empty()))
     }
 
     fn discarded_files(&self, step: &Step, is_removal: bool) -> Result<Vec<LostItem>> {
@@ -208,13 +200,5 @@ impl<'a> Judge<'a> {
             items.push(LostItem { work, ..LostItem::deleted(item.location(), content, standing, step.holder()) });
         }
         items
-    }
-
-    fn has_removed_much(&self, step: &Step) -> bool {
-        let size = |content: &Content| content.file().map_or(0, |version| self.contents.size(version)) as i64;
-        let changes = step.changes.iter().filter(|change| !change.after.is_unseen());
-        !step.after.is_quiet
-            && step.before.head() == step.after.head()
-            && changes.map(|change| size(&change.before) - size(&change.after)).sum::<i64>() >= MUCH_BYTES
     }
 }

@@ -8,7 +8,7 @@ use super::{
     item::{ItemKind, LostItem, SnapshotRef},
     judge::SAME_LOSS,
 };
-use crate::model::{Content, Location, Oid, Selection};
+use crate::model::{Content, Location, Oid, Selection, ToolCall};
 
 /// What went in one call, or in steps close together, and is still missing.
 #[derive(Clone)]
@@ -18,6 +18,7 @@ pub struct Loss {
     pub time: Timestamp,
     /// The subject of the call that did it.
     pub call: Option<String>,
+    pub made_by: Option<ToolCall>,
     /// What is git's comes first, then the rest by path.
     pub items: Vec<LostItem>,
     pub is_tidy: bool,
@@ -50,7 +51,7 @@ impl Loss {
 
     /// Keeps what is selected, and the folders around that.
     pub fn narrow_to(&mut self, selection: &Selection) {
-        self.items.retain(|item| selection.contains(&item.at) || (item.is_whole() && selection.reaches(&item.at)));
+        self.items.retain(|item| item.is_selected(selection));
     }
 
     /// Whether any of it can come back.
@@ -99,7 +100,10 @@ impl Loss {
         let is_soon_before = self.first_time.duration_since(earlier.time).abs() < SAME_LOSS;
         let own = HashMap::<_, _>::from_iter(self.lost_files());
         let went_twice = || earlier.lost_files().any(|(at, content)| own.get(at).is_some_and(|it| *it != content));
-        (is_in_same_call || is_soon_before) && !went_twice()
+        let prompt =
+            |loss: &Self| loss.made_by.as_ref().map(|call| (call.author.session.clone(), call.author.turn.clone()));
+        let spans_prompts = prompt(self).zip(prompt(earlier)).is_some_and(|(own, others)| own != others);
+        (is_in_same_call || is_soon_before) && !spans_prompts && !went_twice()
     }
 
     fn lost_files(&self) -> impl Iterator<Item = (&Location, &Content)> {
@@ -111,6 +115,7 @@ impl Loss {
         self.items.extend(earlier.items);
         self.steps.extend(earlier.steps);
         self.call = self.call.take().or(earlier.call);
+        self.made_by = self.made_by.take().or(earlier.made_by);
         self.call_start = earlier.call_start;
         self.first_time = earlier.first_time;
     }

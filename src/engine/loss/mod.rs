@@ -2,16 +2,19 @@
 //!
 //! What a step *discarded* is a fact about that moment: `judge` gathers the contents, `rule` decides, and
 //! `cache` keeps the answer. Whether it is *lost* depends on the present, since a stash can be dropped and
-//! a file can come back, so `query` decides that each time it is asked.
+//! a file can come back, so `query` decides that each time it is asked. The rule decides only
+//! alarms and pins: `harm` has all that a step took away, which is what comes back and what `offers` lists.
 
 mod cache;
 mod context;
 mod dismissed;
 mod file_work;
 mod git_work;
+mod harm;
 mod item;
 mod judge;
 mod missing;
+mod offers;
 mod query;
 mod returns;
 mod risks;
@@ -25,7 +28,8 @@ pub use self::{
     dismissed::dismiss,
     item::{ItemKind, LostItem},
     missing::Loss,
-    query::{Losses, catch_up, find_loss, forget},
+    offers::{Offer, Offers, WayBack},
+    query::{Losses, LostCount, catch_up, find_loss, forget},
     risks::{Risk, RiskKind, risks_of_deleting},
     rule::How,
     screen::may_have_discarded,

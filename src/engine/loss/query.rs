@@ -8,19 +8,18 @@ use super::{
     cache::LossCache,
     context::{InGit, LossContext},
     dismissed::dismissed_steps,
-    item::{Discarded, ItemKind, LostItem, Standing},
-    judge::{Judge, Judgement},
+    harm::Harm,
+    item::{Discarded, ItemKind, LostItem, SnapshotRef, Standing},
+    judge::Judge,
     missing::Loss,
+    offers::{Offer, Offers, still_missing},
     returns::Returns,
     rule::{self, Lines},
 };
 use crate::{
     engine::history::{History, Row},
-    model::{Change, Content, Kind, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
-    platform::base::{
-        error::{damage, problem},
-        text,
-    },
+    model::{Change, Content, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
+    platform::base::{error::damage, text},
     storage::{git::BlobIds, timeline::Timeline},
 };
 
@@ -29,8 +28,15 @@ pub struct Losses<'a> {
     /// `None` before the first snapshot.
     cache: Option<LossCache>,
     /// What the step that stands for the disk discarded.
-    pending: Option<Judgement>,
+    pending: Option<Discarded>,
     dismissed: BTreeSet<u64>,
+}
+
+/// What one row lost that is still missing.
+#[derive(Clone, Copy, Default)]
+pub struct LostCount {
+    pub files: usize,
+    pub has_copies: bool,
 }
 
 impl<'a> Losses<'a> {
@@ -53,17 +59,18 @@ impl<'a> Losses<'a> {
     }
 
     /// How many files the steps of `row` lost that are still missing.
-    pub fn count_in(&mut self, row: &Row) -> Result<usize> {
-        let mut paths = HashSet::new();
+    pub fn count_in(&mut self, row: &Row) -> Result<LostCount> {
+        let (mut paths, mut has_copies) = (HashSet::new(), false);
         for step in row.steps.iter().filter_map(|position| self.history.at(*position)) {
             if self.cache.as_ref().is_some_and(|cache| cache.summary.open.contains(&step.sequence))
                 && !self.dismissed.contains(&step.sequence)
                 && let Some(loss) = self.load(step.sequence)?.and_then(|record| self.still_missing(record))
             {
                 paths.extend(loss.listed().into_iter().map(|it| it.at.clone()));
+                has_copies |= loss.has_copies();
             }
         }
-        Ok(paths.len())
+        Ok(LostCount { files: paths.len(), has_copies })
     }
 
     /// Every loss of which something is still missing, newest first. Tidy-ups are not among them.
@@ -76,7 +83,7 @@ impl<'a> Losses<'a> {
     fn open_records(&mut self) -> Result<Vec<Discarded>> {
         let open = self.cache.as_ref().map(|cache| &cache.summary.open - &self.dismissed).unwrap_or_default();
         let on_disk = Returns::after(self.history, self.history.pins().last().map_or(0, |pin| pin.sequence))?;
-        let mut records = Vec::from_iter(self.pending.iter().map(|it| it.discarded.clone()).filter(|it| !it.is_tidy));
+        let mut records = Vec::from_iter(self.pending.clone().filter(|it| !it.is_tidy));
         for sequence in open.into_iter().rev() {
             if let Some((mut record, cache)) = self.load(sequence)?.zip(self.cache.as_ref()) {
                 on_disk.take_off(&mut record, &cache.context);
@@ -127,14 +134,14 @@ impl<'a> Losses<'a> {
     /// How many steps were tidy-ups, whether or not their files have come back.
     pub fn count_tidy_ups(&self) -> usize {
         let recorded = self.cache.iter().flat_map(|cache| cache.summary.tidied.difference(&self.dismissed));
-        let is_pending = self.pending.as_ref().is_some_and(|it| it.discarded.is_tidy);
+        let is_pending = self.pending.as_ref().is_some_and(|it| it.is_tidy);
         recorded.filter(|sequence| self.history.position_of(**sequence).is_ok()).count() + usize::from(is_pending)
     }
 
     /// The tidy-ups and the losses that were dismissed, newest first. Each is read when it is asked for.
     pub fn quiet(&mut self) -> impl Iterator<Item = Result<Loss>> {
         let summary = self.cache.as_ref().map(|cache| cache.summary.clone()).unwrap_or_default();
-        let pending = self.pending.as_ref().map(|it| it.discarded.clone()).filter(|record| record.is_tidy);
+        let pending = self.pending.clone().filter(|record| record.is_tidy);
         let pending = pending.and_then(|record| self.still_missing(record));
         let sequences = Vec::from_iter(
             summary.open.intersection(&self.dismissed).chain(&summary.tidied).copied().collect::<BTreeSet<_>>(),
@@ -170,15 +177,45 @@ impl<'a> Losses<'a> {
         self.cache.as_ref().is_some_and(|cache| cache.summary.last_recovered > loss.newest_sequence())
     }
 
-    /// The newest step that took much out of the project, or the call that it was part of.
-    pub fn last_large_removal(&self) -> Option<&'a Snapshot> {
-        if self.pending.as_ref().is_some_and(|pending| pending.has_removed_much && !pending.discarded.is_tidy) {
-            return Some(self.history.pending()?.1);
+    /// What the steps after the snapshot `since` took away, but for those of the `standing` losses and the dismissed.
+    pub fn offers(&self, standing: &[Loss], since: u64) -> Result<Offers> {
+        let Some(LossCache { context, .. }) = &self.cache else { return Ok(Offers::default()) };
+        let is_told_of = |step: &Snapshot| {
+            let mut steps =
+                self.history.row_of(step).steps.into_iter().filter_map(|position| self.history.at(position));
+            standing.iter().any(|loss| loss.is_named_by(step.id))
+                || steps.any(|it| self.dismissed.contains(&it.sequence))
+        };
+        Offers::find(self.history, context, since, &is_told_of)
+    }
+
+    /// All that each row of `loss` took away and that is still missing, newest first.
+    pub fn harm_in(&self, loss: &Loss) -> Result<Vec<Offer>> {
+        let history = self.history;
+        let position = |step: &SnapshotRef| history.position_of(step.sequence).unwrap_or_else(|place| place);
+        let Some((newest, oldest)) = loss.steps.first().map(position).zip(loss.steps.last().map(position)) else {
+            return Ok(Vec::new());
+        };
+        let mut rows = Vec::<&Snapshot>::new();
+        for (position, step) in (oldest..=newest).rev().filter_map(|position| Some((position, history.at(position)?))) {
+            let row = history.call_during(position).unwrap_or(step);
+            // A watcher cuts one wipe into several steps, of which some take only what git has.
+            let is_of_it = loss.is_named_by(step.id) || (row.is_incidental() && !row.is_quiet);
+            if is_of_it && rows.iter().all(|known| known.id != row.id) {
+                rows.push(row);
+            }
         }
-        let position = self.history.position_of(self.cache.as_ref()?.summary.last_large_removal?).ok()?;
-        let step = self.history.call_during(position).or_else(|| self.history.at(position))?;
-        let mut later = self.history.newest_first().take(200).take_while(|(at, _)| *at > position);
-        (!later.any(|(_, later)| later.kind() == Kind::Restore)).then_some(step)
+        let is_anothers =
+            |row: &Snapshot| loss.items.iter().any(|item| item.is_lost() && row.concurrent.contains(&item.at));
+        rows.into_iter().map(|row| self.harm_of(row, is_anothers(row))).collect()
+    }
+
+    /// All that the row of `step` took away and that is still missing.
+    pub fn harm_of(&self, step: &Snapshot, with_concurrent: bool) -> Result<Offer> {
+        let Some(LossCache { context, .. }) = &self.cache else { return Ok(Offer::of(step, Vec::new())) };
+        let items = Harm::of(step, self.history, context, with_concurrent)?.items(usize::MAX)?;
+        let returns = Returns::after(self.history, step.sequence)?;
+        Ok(Offer::of(step, still_missing(step, items, &returns, context)))
     }
 
     fn load(&mut self, sequence: u64) -> Result<Option<Discarded>> {
@@ -256,6 +293,7 @@ impl<'a> Losses<'a> {
             id: call.map(|call| call.id).or(record.step.recorded_id()),
             time: record.time,
             call: call.map(|call| call.subject.clone()),
+            made_by: call.and_then(Snapshot::call).cloned(),
             items,
             is_tidy: record.is_tidy,
             is_dismissed: false,
@@ -269,10 +307,7 @@ impl<'a> Losses<'a> {
     fn as_it_stands(&self, mut item: LostItem, is_removal: bool, context: &LossContext) -> Option<LostItem> {
         let contents = &self.history.contents;
         let is_there = |version| context.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
-        // No step sees what comes back outside the project.
-        let is_back =
-            item.at.is_outside() && item.content.file().map_or_else(|| context.is_on_disk(&item.at), is_there);
-        if is_back || item.standing == Standing::OutOfSight {
+        if context.has_back_outside(&item, contents) || item.standing == Standing::OutOfSight {
             return None;
         }
         if let Some(git) = item.content.git_item() {
@@ -351,18 +386,16 @@ pub fn forget(timeline: &Timeline, sequences: impl Iterator<Item = u64>) -> Resu
 }
 
 /// The loss that `id` is a step of, else the newest whose files it holds.
-pub fn find_loss(all: &mut Losses, outstanding: Vec<Loss>, id: Oid) -> Result<Loss> {
+pub fn find_loss(all: &mut Losses, outstanding: &[Loss], id: Oid) -> Result<Option<Loss>> {
     let mut by_holder = None;
-    for loss in outstanding.into_iter().map(Ok).chain(all.quiet()) {
+    for loss in outstanding.iter().cloned().map(Ok).chain(all.quiet()) {
         let loss = loss?;
         if loss.is_named_by(id) {
-            return Ok(loss);
+            return Ok(Some(loss));
         }
         if by_holder.is_none() && loss.listed().iter().any(|item| item.holder_id() == Some(id)) {
             by_holder = Some(loss);
         }
     }
-    let id = id.short();
-    let hint = format!("`wipsnap lost` lists what is missing, and `wipsnap undo {id}` takes back any step");
-    by_holder.ok_or_else(|| problem(format!("nothing that {id} discarded is still missing"), hint))
+    Ok(by_holder)
 }

@@ -21,7 +21,7 @@ const MAX_MERGES_TRIED: usize = 8;
 
 /// What some steps brought.
 pub struct Returns<'a> {
-    history: &'a History,
+    pub history: &'a History,
     /// Oldest first.
     by_place: HashMap<Location, Vec<Arrival>>,
     /// The last step that brought each content to any place.

@@ -30,6 +30,10 @@ pub enum How {
     Deleted,
     Reverted,
     Overwritten,
+    /// Some of it was changed or removed. That is never a loss, and nor is the next.
+    Edited,
+    /// Only its permissions changed.
+    Mode,
 }
 
 /// What a step left in a version's place.
@@ -117,10 +121,46 @@ pub fn judge(case: Case) -> Option<How> {
     }
 }
 
+/// Whether `new` has taken the place of `old`, as opposed to being an edit of it: most of its words are gone.
+pub fn is_replaced(old: &[u8], new: &[u8]) -> bool {
+    let (start, end) = shared_ends(old, new);
+    if 2 * (start + end) >= old.len() {
+        return false;
+    }
+    if is_binary(old) || is_binary(new) {
+        return true;
+    }
+    let is_break = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
+    let mut left = HashMap::<_, usize>::new();
+    new.split(is_break).for_each(|word| *left.entry(word).or_default() += 1);
+    let (mut kept, mut gone) = (0, 0);
+    for word in old.split(is_break) {
+        match left.get_mut(word) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                kept += word.len();
+            }
+            _ => gone += word.len(),
+        }
+    }
+    gone > kept
+}
+
+/// Whether `new` has each line of `old`, in its order.
+pub fn has_only_grown(old: &[u8], new: &[u8]) -> bool {
+    let mut later = new.lines_with_terminator();
+    new.starts_with(old) || (!is_binary(old) && old.lines_with_terminator().all(|line| later.any(|it| it == line)))
+}
+
+/// How many bytes the two have in common at their start, and then at their end.
+fn shared_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    (start, old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count())
+}
+
 /// False if [`judge`] is sure not to call it `Overwritten`, whatever git has. This is much quicker.
 pub fn could_be_overwritten(old: &[u8], new: &[u8]) -> bool {
-    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (start, end) = shared_ends(old, new);
     let touched_lines = old[start..old.len() - end].iter().filter(|byte| matches!(byte, b'\n' | b'\r')).count() + 1;
     touched_lines >= MIN_OVERWRITTEN_LINES || is_binary(old) || is_binary(new) || new.trim_ascii().is_empty()
 }

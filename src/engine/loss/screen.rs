@@ -31,7 +31,8 @@ pub fn may_have_discarded(step: &Snapshot, contents: &Contents) -> Result<bool> 
             }
             (Some(old), Some(new)) => {
                 let is_fresh = contents.stored_at(new).is_some_and(|stored| stored > began);
-                is_fresh && !rule::could_be_overwritten(&contents.read(old)?, &contents.read(new)?)
+                let (old, new) = (contents.read(old)?, contents.read(new)?);
+                is_fresh && !rule::could_be_overwritten(&old, &new) && !rule::is_replaced(&old, &new)
             }
         };
         if !is_harmless {

@@ -10,13 +10,13 @@ use anyhow::Result;
 
 use super::named::{self, GivenUp};
 use crate::{
-    model::{Digest, Location},
+    model::{Digest, FileVersionKey, Location},
     platform::base::{
         error::is_damage,
         lock::{Access, LOCK_TIMEOUT},
     },
     storage::{
-        saved::{ChunkStore, Present, SavedReader},
+        saved::{ChunkStore, KeyedCopy, Present, SavedReader},
         store::{Deleted, Grounds, Store},
         timeline::Timeline,
     },
@@ -27,6 +27,7 @@ pub struct RescueDamage {
     /// Parts of records.
     records: Vec<Digest>,
     copies: HashMap<Digest, Location>,
+    parked: HashMap<FileVersionKey, Location>,
 }
 
 impl RescueDamage {
@@ -48,30 +49,41 @@ impl RescueDamage {
                 read => read?,
             }
         }
+        for (key, at) in references.wanted.keys.into_iter().filter(|(key, _)| chunks.hash_of_parked(*key).is_some()) {
+            let is_damaged = match chunks.copy_under(key) {
+                Some(KeyedCopy::File(parked)) => {
+                    chunks.read_parked_into(key, parked, &mut io::sink()).is_err_and(|it| is_damage(&it))
+                }
+                copy => copy.is_none(),
+            };
+            found.parked.extend(is_damaged.then_some((key, at)));
+        }
         Ok(found)
     }
 
     pub fn problems(&self) -> impl Iterator<Item = String> {
         let records = self.records.iter().map(|part| format!("the rescue store's record {part} cannot be read"));
-        let places = BTreeSet::from_iter(self.copies.values());
+        let places = BTreeSet::from_iter(self.copies.values().chain(self.parked.values()));
         records.chain(places.into_iter().map(|at| format!("a rescued copy of {at} is missing or corrupt")))
     }
 
     /// The next scan copies again what is still on the disk. The caller holds every timeline's lock.
     pub fn repair(&self, store: &Store) -> Result<()> {
         let damaged = Vec::from_iter(self.records.iter().chain(self.copies.keys()).copied());
-        if damaged.is_empty() {
+        if damaged.is_empty() && self.parked.is_empty() {
             return Ok(());
         }
         let chunks = ChunkStore::beside(store);
         let mut expired = chunks.expired();
         expired.digests.extend(&damaged);
+        expired.keys.extend(self.parked.keys());
         chunks.set_expired(&expired)?;
         // A bad chunk would be taken for a good one, and be shared by the next copy.
         let is_bad = |chunk: &Digest| {
             File::open(chunks.chunk_file(*chunk)).and_then(Digest::of_stream).is_ok_and(|it| it != *chunk)
         };
-        let mut bad = Vec::new();
+        let mut bad =
+            Vec::from_iter(self.parked.keys().flat_map(|key| [chunks.keyed_file(*key), chunks.hash_file(*key)]));
         for digest in damaged {
             bad.extend(chunks.chunks_of(digest)?.into_iter().filter(is_bad).map(|chunk| chunks.chunk_file(chunk)));
             bad.push(chunks.list_file(digest));

@@ -36,6 +36,8 @@ enum ChangedBy {
     OpenCallThatDeclaredIt,
     /// It is charged to this one, but nothing tells which.
     ThisOrAnotherCall,
+    /// A call that has ended changed it, and it has changed again since.
+    ThisAndAnotherCall,
     /// This call declared other files.
     SomeoneElse,
 }
@@ -232,11 +234,7 @@ impl LockedTimeline<'_> {
             moved_in: Some(open.moved_in.clone()),
             concurrent,
         })?;
-        let recorded = RecordedCall {
-            sequence: snapshot.sequence,
-            id: snapshot.id,
-            declared_targets: open.call.targets.is_some(),
-        };
+        let recorded = RecordedCall { sequence: snapshot.sequence, id: snapshot.id };
         push_bounded(&mut self.tip.ledger.recorded, recorded, MAX_RECORDED_CALLS);
         Ok(())
     }
@@ -261,11 +259,13 @@ impl LockedTimeline<'_> {
         let (mut others, mut has_own) = (Others::default(), open.has_dropped_from_git);
         for change in self.changes_since(&open.base)? {
             let at = &change.at;
-            let owner = match (recorded.get(at), &open.call.targets) {
-                (Some((left, _)), _) if self.contents.are_the_same(left, &change.after) => ChangedBy::CallThatEnded,
-                _ if open.declares(at, root) => ChangedBy::ThisCall,
+            let owner = match recorded.get(at) {
+                Some(left) if self.contents.are_the_same(left, &change.after) => ChangedBy::CallThatEnded,
+                None if open.declares(at, root) => ChangedBy::ThisCall,
                 _ if !open.may_have_changed(at, root) => ChangedBy::SomeoneElse,
-                (Some((_, true)), None) => ChangedBy::CallThatEnded,
+                Some(_) if open.declares(at, root) || !self.rivals().any(|other| other.declares(at, root)) => {
+                    ChangedBy::ThisAndAnotherCall
+                }
                 _ if self.rivals().any(|other| other.declares(at, root)) => ChangedBy::OpenCallThatDeclaredIt,
                 _ if overlapping.is_empty() || open.names(at, root) => ChangedBy::ThisCall,
                 _ if overlapping.iter().any(|other| other.names(at, root)) => ChangedBy::OpenCallThatDeclaredIt,
@@ -273,11 +273,12 @@ impl LockedTimeline<'_> {
             };
             debug!(tool = open.call.tool, by = ?owner, "{at} changed");
 
-            let is_work =
-                change.is_of_file() || (change.after.is_absent() && self.contents.check(&change.before).is_err());
+            let has_gone =
+                || change.after.is_absent() && at.on_disk(root).is_ok_and(|path| path.symlink_metadata().is_err());
+            let is_work = change.is_of_file() || has_gone();
             match owner {
                 ChangedBy::ThisCall => has_own |= is_work,
-                ChangedBy::ThisOrAnotherCall => {
+                ChangedBy::ThisOrAnotherCall | ChangedBy::ThisAndAnotherCall => {
                     has_own |= is_work;
                     others.shared.extend(at.in_project().map(ToOwned::to_owned));
                 }
@@ -287,15 +288,14 @@ impl LockedTimeline<'_> {
         Ok(has_own.then_some(others))
     }
 
-    /// The places that other calls recorded during `open`, each with what the call left there and
-    /// whether it had declared its targets.
-    fn recorded_since(&self, open: &OpenCall) -> Result<HashMap<Location, (Content, bool)>> {
+    /// The places that other calls recorded during `open`, each with what the call left there.
+    fn recorded_since(&self, open: &OpenCall) -> Result<HashMap<Location, Content>> {
         let mut owned = HashMap::new();
         for recorded in self.tip.ledger.recorded.iter().filter(|recorded| Some(recorded.sequence) > open.base.sequence)
         {
             let snapshot = commit::decode(recorded.id, &self.contents.objects.commit(recorded.id)?)?;
             for change in self.contents.own_changes_of(&snapshot, &Selection::default()).unwrap_or_default() {
-                owned.insert(change.at, (change.after, recorded.declared_targets));
+                owned.insert(change.at, change.after);
             }
         }
         Ok(owned)

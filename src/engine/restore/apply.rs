@@ -107,7 +107,8 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
     let unwanted = edits_where(|edit| edit.before.is_folder()).into_iter().filter_map(|edit| edit.at.in_project());
     let removed = done.edits.iter().filter(|edit| edit.before.is_captured() && edit.after.is_absent());
     let emptied = removed.filter_map(|edit| edit.at.in_project()).flat_map(RepoPath::parents);
-    remove_empty_dirs(unwanted.chain(emptied).collect(), goal)?;
+    let is_wished = |dir: &RepoPath| goal.wish_for(&dir.into()).is_some_and(|wish| wish.content.is_folder());
+    remove_empty_dirs(unwanted.chain(emptied).filter(|dir| !is_wished(dir)).collect(), goal)?;
     Ok(done)
 }
 

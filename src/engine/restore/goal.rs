@@ -4,6 +4,7 @@ use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::Path,
+    rc::Rc,
 };
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use anyhow::Result;
 use super::report::{Conclusion, Refusal, RefusalReason};
 use crate::{
     engine::history::{Contents, History},
-    model::{Content, ContentId, Location, NoCopy, Oid, State, Version, is_binary, merge_with_markers},
+    model::{Change, Content, ContentId, Location, NoCopy, Oid, State, Version, is_binary, merge_with_markers},
 };
 
 pub struct Goal<'a> {
@@ -23,6 +24,8 @@ pub struct Goal<'a> {
     wishes: BTreeMap<Subject, Wish>,
     /// What is known of places at which `disk` has seen nothing.
     glimpsed: RefCell<HashMap<Location, Content>>,
+    /// For each step that is undone, the files that it took from their places and that have no copies.
+    pub(super) departures: RefCell<HashMap<Oid, Rc<[Change]>>>,
     /// The contents that merges have made.
     merged: HashSet<ContentId>,
     /// Captured files that stand where a directory is wanted, or the reverse, may be removed.
@@ -75,6 +78,7 @@ impl<'a> Goal<'a> {
             disk,
             wishes: BTreeMap::new(),
             glimpsed: RefCell::default(),
+            departures: RefCell::default(),
             merged: HashSet::new(),
             displaces: false,
             target: None,

@@ -165,7 +165,7 @@ pub fn hunks_left(
     let (goal, contents) = (Goal::new(&history, &project.root, disk), &history.contents);
 
     let mut hunks = Vec::new();
-    for Run { change, .. } in own_runs(&Vec::from_iter(&steps), contents, selection)? {
+    for Run { change, .. } in own_runs(&Vec::from_iter(&steps), &history, selection)? {
         if !change.is_of_file() || !is_reversible(&change) {
             continue;
         }

@@ -110,6 +110,7 @@ impl Plan {
         for Change { at, before, after, .. } in self.edits {
             match (before, after) {
                 (_, Content::File(_)) => _ = written.insert(at),
+                (_, Content::Folder(_)) => report.folders.push(at),
                 (_, Content::Git(_)) => report.in_git.push(at),
                 (Content::File(_), _) => report.removed.push(at),
                 _ => {}
@@ -123,6 +124,8 @@ impl Plan {
         report.conclusion.recovered.retain(|at| written.contains(at));
         let refused = HashSet::<_>::from_iter(report.refused.iter().map(|refusal| &refusal.at));
         report.conclusion.differing.retain(|at| !written.contains(at) && !refused.contains(at));
+        let filled = HashSet::<_>::from_iter(written.iter().chain(&report.folders).flat_map(Location::parents));
+        report.folders.retain(|folder| !filled.contains(folder));
         report.written = Vec::from_iter(written);
         report
     }

@@ -11,15 +11,18 @@ use super::{
 };
 use crate::{
     engine::{
-        history::History,
-        loss::{Loss, Losses, LostItem, find_loss},
+        history::{History, LastChange, nearest_path},
+        loss::{How, Loss, Losses, LostItem, Offer, Offers, find_loss},
     },
-    model::{Content, Location, Oid, Selection, Snapshot, Version, sqlite},
+    model::{Content, Kind, Location, NoCopyReason, Oid, Selection, Snapshot, Version, sqlite},
     platform::base::{clock, error::problem, text},
 };
 
 /// `restore latest` also recovers a loss that is this recent.
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
+
+/// So many snapshots are searched for why a path has no version.
+const MAX_SEARCHED: usize = 200;
 
 /// What `recover` was asked for.
 #[derive(Clone, Default)]
@@ -42,11 +45,7 @@ impl Goal<'_> {
         }
 
         if let Some(id) = id {
-            let loss = find_loss(&mut all, outstanding, id)?;
-            if let Some(path) = selection.paths.iter().find(|path| !loss.touches(&Selection::only(path))) {
-                return Err(not_lost(path));
-            }
-            self.bring_back(&loss, &selection)?;
+            self.recover_step(&mut all, &outstanding, id, &selection)?;
         } else if !selection.is_everything() {
             self.recover_paths(&mut all, outstanding, &selection)?;
         } else {
@@ -57,22 +56,50 @@ impl Goal<'_> {
         Ok(())
     }
 
+    /// The loss that `id` names. Of any other step, what it deleted or replaced.
+    fn recover_step(&mut self, all: &mut Losses, outstanding: &[Loss], id: Oid, selection: &Selection) -> Result<()> {
+        let step = self.history.resolve(&id.to_string())?;
+        let harm = (step.kind() != Kind::Baseline).then(|| all.harm_of(&step, true)).transpose()?;
+        let is_own =
+            |loss: &Loss| loss.is_named_by(id) || harm.iter().flat_map(|it| &it.items).all(|it| it.how == How::Edited);
+        match find_loss(all, outstanding, id)?.filter(is_own) {
+            Some(loss) => self.bring_back(all, &loss, selection)?,
+            None => self.bring_back_items(Vec::new(), Vec::from_iter(harm), selection)?,
+        }
+        let is_answered = |path: &Location| {
+            let mut places = self
+                .wishes()
+                .map(|(at, _)| at)
+                .chain(self.refused.keys())
+                .chain(self.conclusion.unrecoverable.iter().map(|it| &it.at));
+            places.any(|at| at.is_within(path) || path.is_within(at))
+                || self.held(path).is_ok_and(|held| !held.is_absent())
+        };
+        selection.paths.iter().find(|path| !is_answered(path)).map_or(Ok(()), |path| Err(not_lost(path)))
+    }
+
     fn recover_latest(&mut self, all: &mut Losses, outstanding: Vec<Loss>) -> Result<()> {
-        let (tidy_up, mut older) = (all.newest_tidy_up()?, outstanding.into_iter());
+        let (tidy_up, mut taken) = (all.newest_tidy_up()?, 0);
         // A loss whose changes have all been made again by hand is no reason to stop.
-        while !self.has_anything_to_say()
-            && let Some(loss) = older.next()
-        {
-            self.bring_back(&loss, &Selection::default())?;
+        while !self.has_anything_to_say() && taken < outstanding.len() {
+            self.bring_back(all, &outstanding[taken], &Selection::default())?;
+            taken += 1;
         }
-        self.conclusion.other_losses.extend(older);
-        match tidy_up {
-            Some(tidy_up) if self.has_anything_to_say() => self.conclusion.other_losses.insert(0, tidy_up),
-            Some(tidy_up) => self.bring_back(&tidy_up, &Selection::default())?,
-            None if self.has_anything_to_say() => {}
-            None => self.conclusion.large_removal = all.last_large_removal().cloned(),
+        let mut since =
+            outstanding[..taken].last().filter(|_| self.has_anything_to_say()).map_or(0, Loss::newest_sequence);
+        if let Some(tidy_up) = tidy_up.filter(|_| !self.has_anything_to_say()) {
+            self.bring_back(all, &tidy_up, &Selection::default())?;
+            since = u64::MAX;
         }
+        self.add_offers(all.offers(&outstanding, since)?);
+        self.conclusion.other_losses.extend(outstanding.into_iter().skip(taken));
         Ok(())
+    }
+
+    /// They follow the edits that the steps of a loss made besides.
+    fn add_offers(&mut self, mut offers: Offers) {
+        offers.steps.splice(..0, self.conclusion.offers.take().into_iter().flat_map(|edits| edits.steps));
+        self.conclusion.offers = Some(offers);
     }
 
     /// Each path comes back in the version that was lost last. A tidy-up gives only what no loss does, and a path that
@@ -91,36 +118,69 @@ impl Goal<'_> {
         chosen.resize(losses.len(), &uncovered);
 
         for path in uncovered.paths.iter().filter(|path| !is_among(&losses, path)) {
-            self.go_back_one_change(path)?;
+            self.go_back_one_change(all, path)?;
         }
         if let Some(glob) = selection.globs.first().filter(|_| !losses.iter().any(|loss| loss.touches(selection))) {
             return Err(not_lost(glob));
         }
-        let mut taken = HashSet::new();
-        for (mut loss, selection) in losses.into_iter().zip(chosen) {
-            loss.items.retain(|item| !taken.contains(&item.at));
-            taken.extend(loss.items.iter().map(|item| item.at.clone()));
-            self.bring_back(&loss, selection)?;
+        for (loss, selection) in losses.iter().zip(chosen).filter(|(loss, selection)| loss.touches(selection)) {
+            self.bring_back(all, loss, selection)?;
         }
+        self.conclusion.offers = None;
         Ok(())
     }
 
-    /// Has the file at `at` be as it was before its last change that no restore made.
-    fn go_back_one_change(&mut self, at: &Location) -> Result<()> {
-        let state =
-            self.history.before_last_change(&Selection::of(sqlite::set_of(at).into()))?.ok_or_else(|| not_lost(at))?;
+    /// Has what is at `at` be as it was before its last change that no restore made.
+    fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
+        let with_logs = if at.is_root() { Selection::only(at) } else { Selection::of(sqlite::set_of(at).into()) };
+        let (step, state) = match self.history.last_change(&with_logs)? {
+            Some(LastChange::By(step, state)) => (step, state),
+            Some(LastChange::Recovery) => return Ok(()),
+            None => return Err(self.nothing_earlier(at)?),
+        };
         let earlier = self.contents.at(&state, at)?;
-        if earlier.file().is_none() {
-            return Err(not_lost(at));
+        let versions = match earlier.file() {
+            Some(_) => vec![(at.clone(), earlier)],
+            None => {
+                let mut items = all.harm_of(step, true)?.items;
+                items.retain(|item| item.at.is_within(at) || at.is_root());
+                items.into_iter().map(|item| (item.at, item.content)).collect()
+            }
+        };
+        for (at, earlier) in versions {
+            // Even if it is there, its log may have to go.
+            if !self.contents.are_the_same(&self.held(&at)?, &earlier) || self.contents.check(&earlier).is_ok() {
+                self.want(&at, earlier, Some(Moment { state, reversed: None }));
+            }
+            self.conclusion.recovered.insert(at);
         }
-        // Even if it is there, its log may have to go.
-        let moment = Some(Moment { state, reversed: None });
-        match self.held(at)? {
-            held if self.contents.are_the_same(&held, &earlier) && self.contents.check(&earlier).is_err() => {}
-            _ => self.want(at, earlier, moment),
-        }
-        self.conclusion.recovered.insert(at.clone());
+        let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence).ok());
+        self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
         Ok(())
+    }
+
+    /// Says what is known of a path that has no earlier version.
+    fn nothing_earlier(&self, at: &Location) -> Result<anyhow::Error> {
+        let (only, path) = (Selection::only(at), text::path_argument(at));
+        let mut states = self.history.newest_first().map(|(_, step)| step.state).take(MAX_SEARCHED);
+        let left_out = states.find_map(|state| self.contents.at(&state, at).ok().filter(Content::is_unseen));
+        Ok(match left_out {
+            Some(Content::Unseen(reason)) if !self.history.has_ever_had(at)? => problem(
+                format!("no version of {at} was kept: {}", NoCopyReason::Unseen(reason).explanation()),
+                "`wipsnap status` says what is kept",
+            ),
+            _ if self.history.has_ever_had(at)? || self.history.rows_changing(only, true).next().is_some() => problem(
+                format!("{at} has no earlier version: no step that is still kept has changed or removed it"),
+                format!("`wipsnap list -- {path}` shows what is known of it"),
+            ),
+            _ => problem(
+                format!("no snapshot that is still kept has anything at {at}"),
+                match nearest_path(&self.disk, at, self.contents) {
+                    Some(near) => format!("did you mean {near}?"),
+                    None => "`wipsnap lost` lists what is missing".to_owned(),
+                },
+            ),
+        })
     }
 
     /// Adds the loss that `recover` would take to a restore of the newest snapshot, if that loss is recent.
@@ -132,9 +192,9 @@ impl Goal<'_> {
         }
         let is_taken = |loss: &Loss| is_recent(self.history, target, loss) && !all.is_older_than_a_recovery(loss);
         if losses.first().is_some_and(is_taken) {
-            self.bring_back(&losses.remove(0), selection)?;
+            self.bring_back(&all, &losses.remove(0), selection)?;
         } else if losses.is_empty() && self.wishes().next().is_none() {
-            self.conclusion.large_removal = all.last_large_removal().cloned();
+            self.add_offers(all.offers(&losses, 0)?);
         }
         // What the snapshot itself brings back is not missing any more.
         losses.retain(|loss| {
@@ -145,14 +205,30 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// Merges the selected part of `loss` into what is there.
-    fn bring_back(&mut self, loss: &Loss, selection: &Selection) -> Result<()> {
+    /// Merges into what is there the selected part of `loss`, and of all else that its steps destroyed.
+    fn bring_back(&mut self, all: &Losses, loss: &Loss, selection: &Selection) -> Result<()> {
+        self.bring_back_items(loss.items.clone(), all.harm_in(loss)?, selection)
+    }
+
+    /// What `steps` only edited stays, and is offered.
+    fn bring_back_items(&mut self, mut items: Vec<LostItem>, steps: Vec<Offer>, selection: &Selection) -> Result<()> {
         // A database is worthless without its log.
         let selection =
             Selection { paths: selection.paths.iter().flat_map(sqlite::set_of).collect(), ..selection.clone() };
-        let mut loss = loss.clone();
-        loss.narrow_to(&selection);
-        for item in &loss.items {
+        let mut known =
+            HashSet::<_>::from_iter(items.iter().filter(|it| it.content.git_item().is_none()).map(|it| it.at.clone()));
+        for mut step in steps {
+            step.items.retain(|item| !known.contains(&item.at));
+            items.extend(
+                step.items.extract_if(.., |item| item.how != How::Edited).inspect(|it| _ = known.insert(it.at.clone())),
+            );
+            if !step.items.is_empty() {
+                self.conclusion.offers.get_or_insert_default().steps.push(step);
+            }
+        }
+        // Of a path that was lost several times, the newest loss has been taken.
+        let taken = HashSet::<_>::from_iter(self.wishes().map(|(at, _)| at).chain(self.refused.keys()).cloned());
+        for item in items.iter().filter(|item| item.is_selected(&selection) && !taken.contains(&item.at)) {
             match (&item.content, item.as_no_copy()) {
                 (_, Some(no_copy)) => self.conclusion.unrecoverable.push(no_copy),
                 (Content::File(version), _) => {
@@ -171,20 +247,26 @@ impl Goal<'_> {
         let wanted = match self.merge(at, [ours.and(item.replacement), ours, Some(version)])? {
             Merged::Into(merged) => Content::of_file(merged),
             Merged::AlreadySo => return Ok(()),
-            Merged::Conflict if !item.is_lost() => return Ok(()),
+            Merged::Conflict if !item.is_lost() && (version.is_empty() || item.how == How::Mode) => return Ok(()),
             // What is in the way is saved first, so `undo` brings it back.
             Merged::Conflict if is_named || at.is_outside() || ours.is_some_and(|it| it.is_empty()) => {
                 item.content.clone()
             }
             Merged::Conflict => {
-                let (id, path) = (item.holder.id.short(), text::path_argument(at));
+                // Where the snapshot before a step has been pruned, the step's own base has the version.
+                let holder =
+                    self.history.position_of(item.holder.sequence).ok().and_then(|position| self.history.at(position));
+                let is_in_base =
+                    holder.is_some_and(|it| self.contents.at(&it.state, at).is_ok_and(|then| then != item.content));
+                let (id, path) = (item.holder.id.short() + if is_in_base { "^" } else { "" }, text::path_argument(at));
+                let command = if item.is_lost() { format!("recover {path}") } else { format!("restore {id} {path}") };
                 let way_to_it = if version.is_secret() {
                     String::new()
                 } else {
                     format!("the lost version is `wipsnap cat {id} {path}`, and ")
                 };
                 let detail = format!(
-                    "later work is in its place; {way_to_it}`wipsnap recover {path}` saves that work and replaces it"
+                    "later work is in its place; {way_to_it}`wipsnap {command}` saves that work and replaces it"
                 );
                 self.refuse(
                     at,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, path::PathBuf};
 
 use crate::{
-    engine::loss::Loss,
+    engine::loss::{Loss, Offers},
     model::{Content, Location, NoCopy, Oid, SkipReason, Snapshot},
 };
 
@@ -13,6 +13,8 @@ pub struct Report {
     pub recorded: Option<Oid>,
     pub written: Vec<Location>,
     pub removed: Vec<Location>,
+    /// The folders that came back with nothing in them.
+    pub folders: Vec<Location>,
     /// The repositories, refs and stashes that came back.
     pub in_git: Vec<Location>,
     /// The paths whose entries in git's index were changed.
@@ -49,8 +51,8 @@ pub struct Conclusion {
     pub differing: BTreeSet<Location>,
     /// The losses that were left alone, newest first.
     pub other_losses: Vec<Loss>,
-    /// With no loss to take, the newest step that removed much.
-    pub large_removal: Option<Snapshot>,
+    /// What else may be missed. `None` if particular paths were asked for.
+    pub offers: Option<Offers>,
     /// How many steps were too damaged to say what they lost.
     pub unjudged_steps: usize,
 }

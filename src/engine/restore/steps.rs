@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use crate::{
-    engine::history::{History, StepSet},
-    model::{Change, Content, Kind, Oid, Selection, Snapshot},
+    engine::history::{History, StepSet, Undone},
+    model::{Change, Content, Kind, Selection, Snapshot},
     platform::base::error::problem,
 };
 
@@ -16,21 +16,6 @@ pub enum Steps {
     Next,
     One(String),
     Set(StepSet),
-}
-
-/// The steps that are undone right now, given `later` steps from newest to oldest.
-#[derive(Default)]
-struct Undone(HashSet<Oid>);
-
-impl Undone {
-    /// Takes in the next older step, and says whether it still stands.
-    fn stands(&mut self, step: &Snapshot) -> bool {
-        let stands = !self.0.contains(&step.id);
-        if stands {
-            self.0.extend(step.undoes());
-        }
-        stands
-    }
 }
 
 impl Steps {
@@ -51,14 +36,26 @@ fn next_step(history: &History) -> Result<Snapshot> {
         let is_passed_over = matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign)
             || step.is_quiet
             || step.restoration().is_some_and(|it| !it.undoes.is_empty() || !it.undoes_in_part.is_empty());
-        let has_changed_files = || {
-            let has_way_back = |change: &Change| {
-                change.is_of_file() && is_reversible(change) && history.contents.check(&change.before).is_ok()
-            };
-            anyhow::Ok(history.contents.own_changes_of(step, &Selection::default())?.iter().any(has_way_back))
-        };
-        if !undone.stands(step) || is_passed_over || (step.kind() != Kind::Restore && !has_changed_files()?) {
+        if !undone.stands(step) || is_passed_over {
             continue;
+        }
+        let mut changes = history.contents.own_changes_of(step, &Selection::default())?;
+        changes.retain(|change| is_reversible(change) && (change.is_of_file() || change.before.is_folder()));
+        if step.kind() != Kind::Restore && changes.is_empty() {
+            continue;
+        }
+        if let Some(first) =
+            changes.first().filter(|_| changes.iter().all(|it| history.contents.check(&it.before).is_err()))
+        {
+            return Err(problem(
+                format!(
+                    "the next step, {} {}, cannot be taken back: there is no copy of {} as it was",
+                    step.id.short(),
+                    step.subject,
+                    first.at
+                ),
+                "`wipsnap list` shows the steps before it, and `wipsnap undo ID` takes back any of them",
+            ));
         }
         if step.is_approximate() {
             let id = step.id.short();

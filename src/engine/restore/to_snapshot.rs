@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::history::missing_file,
-    model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State},
+    model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State, sqlite},
     platform::base::paths,
 };
 
@@ -19,6 +19,10 @@ impl Goal<'_> {
     /// restore is `exact`, and it is never removed.
     pub fn restore(&mut self, target: &Snapshot, selection: &Selection, exact: bool) -> Result<()> {
         let (contents, moment) = (self.contents, Some(Moment { state: target.state, reversed: None }));
+        // A database can change in its log alone.
+        let logs = selection.paths.iter().filter(|at| !at.is_root()).flat_map(sqlite::set_of);
+        let selection =
+            &Selection { paths: selection.paths.iter().cloned().chain(logs).collect(), ..selection.clone() };
         let named = contents.named_in(&[target.state], selection);
         let mut changes = contents.changes(&self.disk, &target.state, selection)?;
         changes.retain(|change| !change.at.is_outside());
@@ -32,6 +36,10 @@ impl Goal<'_> {
         }
 
         for Change { at, before: held, after: wanted, .. } in changes {
+            let database =
+                sqlite::database_of(&at).map(|at| anyhow::Ok((contents.at(&target.state, &at)?, at))).transpose()?;
+            let (wanted, at) =
+                database.filter(|(it, _)| it.file().is_some_and(|it| contents.is_database(it))).unwrap_or((wanted, at));
             let takes_data = exact || named.as_ref().is_some_and(|named| named.contains(&at));
             match (&held, &wanted) {
                 (_, Content::File(_)) if wanted.is_captured() || takes_data => self.want(&at, wanted, moment),
@@ -66,7 +74,10 @@ impl Goal<'_> {
     /// Fails if a path that the user named is neither in `target` nor gets anything else.
     pub fn check_named_paths(&self, target: &Snapshot, selection: &Selection) -> Result<()> {
         for path in selection.paths.iter().filter(|path| !path.is_root()) {
-            let has_a_copy = |(_, content): &(Location, Content)| self.contents.check(content).is_ok();
+            let has_a_copy = |(at, content): &(Location, Content)| {
+                self.contents.check(content).is_ok()
+                    || self.held(at).is_ok_and(|held| self.contents.are_the_same(&held, content))
+            };
             let is_covered = self.wishes().any(|(at, _)| at.is_within(path))
                 || self.contents.all_in(&target.state, &Selection::only(path))?.iter().any(has_a_copy)
                 || self.conclusion.unrecoverable.iter().any(|it| it.at.is_within(path));

@@ -1,6 +1,9 @@
 //! Reversing steps on top of all that came after.
 
+use std::rc::Rc;
+
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use super::{
     disk::{Entry, Root},
@@ -11,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::history::{Contents, Hunk, Run, own_runs},
-    model::{Change, Content, Kind, Location, NoCopy, Selection, Snapshot, State, Version},
+    model::{Change, Content, GitItem, GitPart, Kind, Location, NoCopy, Selection, Snapshot, State, Version, sqlite},
     platform::base::{error::problem, text},
 };
 
@@ -91,14 +94,14 @@ impl Goal<'_> {
         let by_id = matches!(undoing.steps, Steps::One(_));
         let (steps, doubtful): (Vec<_>, Vec<_>) = steps.iter().partition(|step| by_id || !step.is_approximate());
         for Run { change, step, .. } in
-            own_runs(&doubtful, contents, selection)?.into_iter().filter(|run| run.change.is_of_file())
+            own_runs(&doubtful, self.history, selection)?.into_iter().filter(|run| run.change.is_of_file())
         {
             let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
             self.refuse(&change.at, RefusalReason::Approximate, detail);
         }
         self.undoes = steps.iter().map(|step| step.id).collect();
 
-        let runs = own_runs(&steps, contents, selection)?;
+        let runs = own_runs(&steps, self.history, selection)?;
         if runs.is_empty() && self.refused.is_empty() && !selection.is_everything() {
             return Err(problem(
                 "none of those paths was changed there",
@@ -119,7 +122,7 @@ impl Goal<'_> {
 
         for step in steps.into_iter().filter(|_| hunks.is_none()) {
             self.refuse_trashed(step, selection)?;
-            if by_id && step.kind() != Kind::Restore && selection.is_everything() {
+            if step.kind() != Kind::Restore && selection.is_everything() {
                 self.give_back_to_git(step)?;
             }
         }
@@ -136,14 +139,18 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// A step that changed files too, as `git stash pop` does, gives back only a whole repository.
+    /// A step that changed files too, as `git stash pop` does, gives back no stash.
     fn give_back_to_git(&mut self, step: &Snapshot) -> Result<()> {
         let changes = self.history.changes(step, &Selection::default())?;
         let has_changed_sources =
             changes.iter().any(|it| it.is_of_file() && it.is_captured() && self.wish_for(&it.at).is_some());
         for Change { at, before, .. } in changes {
-            if before.git_item().is_some_and(|item| item.is_repository() || (!item.is_staged() && !has_changed_sources))
-            {
+            let is_wanted = |item: &GitItem| match item.part {
+                GitPart::Repository(_) | GitPart::Ref { .. } => true,
+                GitPart::Stash(_) => !has_changed_sources,
+                GitPart::Staged { .. } => false,
+            };
+            if before.git_item().is_some_and(is_wanted) {
                 self.want(&at, before, None);
             }
         }
@@ -169,6 +176,10 @@ impl Goal<'_> {
             return Ok(());
         }
 
+        if let Some(refusal) = self.only_copy_of_a_move(run)? {
+            self.give_up(refusal);
+            return Ok(());
+        }
         let is_a_file =
             |root: &mut Root| at.in_project().is_some_and(|path| matches!(root.glance(path), Ok(Entry::File(..))));
         match (before, after) {
@@ -197,9 +208,44 @@ impl Goal<'_> {
         Ok(())
     }
 
+    /// A file that the step moved here stays if it cannot be written back where it came from.
+    fn only_copy_of_a_move(&self, Run { change, step, .. }: &Run) -> Result<Option<Refusal>> {
+        let Some(arrived) = change.after.file().filter(|it| !it.is_captured() && !it.is_empty()) else {
+            return Ok(None);
+        };
+        let is_its_departure = |other: &&Change| {
+            other.at != change.at && other.before.file().is_some_and(|it| self.contents.have_same_bytes(it, arrived))
+        };
+        let Some(departure) =
+            self.departures_without_copies(step)?.iter().find(is_its_departure).map(|it| it.at.clone())
+        else {
+            return Ok(None);
+        };
+        let [from, to] = [&change.at, &departure].map(text::path_argument);
+        let detail = format!(
+            "it was {departure}, of which there is no copy; in the project's top, `mv {from} {to}` takes that back"
+        );
+        Ok(Some(Refusal::new(&change.at, RefusalReason::MovedIn, detail)))
+    }
+
+    fn departures_without_copies(&self, step: &Snapshot) -> Result<Rc<[Change]>> {
+        if let Some(known) = self.departures.borrow().get(&step.id) {
+            return Ok(known.clone());
+        }
+        let changes = self.contents.own_changes_of(step, &Selection::default())?.into_iter();
+        let found = Rc::<[_]>::from_iter(
+            changes.filter(|it| it.before.file().is_some() && self.contents.check(&it.before).is_err()),
+        );
+        self.departures.borrow_mut().insert(step.id, found.clone());
+        Ok(found)
+    }
+
     /// Whether the file of `run` was moved in from a place that the undoing would not put it back to.
     fn is_stranger(&self, Run { change, step, .. }: &Run) -> Result<bool> {
-        let Some(arrived) = change.after.file().filter(|_| step.has_moved_in(&change.at) && is_reversible(change))
+        // What has only gone from one store to the other, or taken a folder's place, looks old to the scan that finds it.
+        let has_crossed = change.before.is_folder() || (change.before.is_captured() && !change.after.is_captured());
+        let Some(arrived) =
+            change.after.file().filter(|_| step.has_moved_in(&change.at) && is_reversible(change) && !has_crossed)
         else {
             return Ok(false);
         };
@@ -211,7 +257,11 @@ impl Goal<'_> {
     }
 
     fn reverse_file(&mut self, run: &Run, root: &mut Root) -> Result<()> {
-        let Change { at, before, after, .. } = &run.change;
+        let Change { before, after, .. } = &run.change;
+        let at = &self.present_name(run)?;
+        if self.marks_conflicts && self.has_markers_from(run, at)? {
+            return Ok(());
+        }
         let ours = match (self.present(at)?, at.in_project()) {
             (Content::Unseen(reason), Some(path)) => match (root.entry(path)?, after.file()) {
                 (Entry::Missing | Entry::Blocked(_), _) => None,
@@ -231,7 +281,7 @@ impl Goal<'_> {
 
         let versions = [after.file(), ours, before.file()];
         match self.merge(at, versions)? {
-            Merged::AlreadySo => {}
+            Merged::AlreadySo => self.refuse_if_folded_in(run)?,
             Merged::Into(version) => {
                 let moment = Moment { state: run.first_step.base.state, reversed: Some(run.step.state) };
                 self.want(at, Content::of_file(version), Some(moment));
@@ -245,6 +295,48 @@ impl Goal<'_> {
             },
         }
         Ok(())
+    }
+
+    /// A log that has gone is not undone if SQLite has written it into its database.
+    fn refuse_if_folded_in(&mut self, run: &Run) -> Result<()> {
+        let has_written = run.change.after.file().is_some_and(|log| !log.is_empty());
+        let Some(database) = sqlite::database_of(&run.change.at).filter(|_| has_written) else { return Ok(()) };
+        let (wanted, now) = (self.contents.at(&run.first_step.base.state, &database)?, self.present(&database)?);
+        if wanted.file().is_some_and(|it| self.contents.is_database(it)) && !self.contents.are_the_same(&wanted, &now) {
+            self.give_up(self.changed_since(&database, &run.first_step.base.state));
+        }
+        Ok(())
+    }
+
+    /// Where the file of `run` is now.
+    fn present_name(&self, Run { change, step, .. }: &Run) -> Result<Location> {
+        let has_left =
+            change.after.file().is_some() && self.wish_for(&change.at).is_none() && self.held(&change.at)?.is_absent();
+        let renamed = if has_left { self.history.later_name(&change.at, step.sequence)? } else { None };
+        Ok(renamed
+            .filter(|name| self.present(name).is_ok_and(|it| it.file().is_some()))
+            .unwrap_or_else(|| change.at.clone()))
+    }
+
+    /// Whether an earlier undo of the same step has left conflict markers in the file at `at` that are still there.
+    fn has_markers_from(&self, run: &Run, at: &Location) -> Result<bool> {
+        let has_markers = |content: Content| {
+            let bytes =
+                content.file().filter(|it| self.contents.is_showable(*it)).and_then(|it| self.contents.read(it).ok());
+            bytes.is_some_and(|bytes| bytes.lines().any(|line| line.starts_with(b"<<<<<<< ")))
+        };
+        let later =
+            self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > run.step.sequence);
+        let is_its_undo = |step: &&Snapshot| {
+            step.restoration().is_some_and(|it| it.undoes.iter().chain(&it.undoes_in_part).any(|id| *id == run.step.id))
+        };
+        for undo in later.filter(is_its_undo) {
+            let [before, after] = [self.contents.at(&undo.base.state, at)?, self.contents.at(&undo.state, at)?];
+            if before != after && has_markers(after) {
+                return Ok(has_markers(self.present(at)?));
+            }
+        }
+        Ok(false)
     }
 
     /// Data goes on changing by itself, so that keeps nothing else from being undone.

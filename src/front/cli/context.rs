@@ -12,9 +12,10 @@ use crate::{
         error::{hint_for, problem, with_hint},
         paths, text,
     },
-    scan::project::Project,
-    service::ops::Caller,
-    storage::settings::Dirs,
+    service::{
+        ops::Caller,
+        types::{Dirs, Project},
+    },
 };
 
 pub struct Context {

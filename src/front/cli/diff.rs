@@ -1,6 +1,5 @@
 //! `wipsnap show` and `wipsnap diff`
 
-use crate::service::ops::show::RescuedStatus;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -14,10 +13,12 @@ use super::{
     patches::{print_patch, print_stats},
 };
 use crate::{
-    engine::history::StepSet,
     model::{SessionId, Snapshot, TurnId},
     platform::base::text,
-    service::ops::show::{self, Between, Cat, Changes, Diff, RescuedChange, Show},
+    service::{
+        ops::show::{self, Between, Cat, Changes, Diff, RescuedChange, RescuedStatus, Show},
+        types::StepSet,
+    },
 };
 
 /// Show what one snapshot changed

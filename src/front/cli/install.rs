@@ -9,13 +9,12 @@ use super::{
     status::{describe_rescue, print_unprotected},
 };
 use crate::{
-    agents::profiles::{
-        Agent,
-        install::{Effect, Features},
-    },
     model::SkipReason,
     platform::base::text,
-    service::ops::install::{self, Install, SettingsFile, Target, Uninstall},
+    service::{
+        ops::install::{self, Install, SettingsFile, Target, Uninstall},
+        types::{Agent, Effect, Features},
+    },
 };
 
 /// Add wipsnap's hooks to your coding agents' settings

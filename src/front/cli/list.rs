@@ -14,10 +14,12 @@ use super::{
     patches::{print_patch, print_stats},
 };
 use crate::{
-    engine::history::{Pickaxe, parse_time},
-    model::{Author, Change, Kind, SessionId, Snapshot, TurnId},
+    model::{Author, Change, Kind, SessionId, TurnId},
     platform::base::{clock, text},
-    service::ops::{CountedChange, Review, Step, list},
+    service::{
+        ops::{CountedChange, Review, Step, list},
+        types::{Pickaxe, parse_time},
+    },
 };
 
 /// Show the timeline, newest first
@@ -128,7 +130,7 @@ fn print(context: &Context, reply: &list::Reply, details: &Details) -> Result<()
         say!(
             "{}  {}",
             paint(DIM, &time),
-            fitted(&step, &files_of_call(snapshot, reply), &recover, width - time.len().min(width - 2) - 2)
+            fitted(&step, &files_of_call(&step, reply), &recover, width - time.len().min(width - 2) - 2)
         );
         if details.patch || details.stat || details.name_only {
             print_details(&reply.changes(snapshot, &paths)?, reply.review(), details)?;
@@ -161,8 +163,9 @@ fn print_details(changes: &[Change], review: &Review, details: &Details) -> Resu
 }
 
 /// The files of a call whose subject does not name them.
-fn files_of_call(step: &Snapshot, reply: &list::Reply) -> String {
-    let mut paths = step.call().and_then(|_| reply.review().changed_paths(step).ok()).unwrap_or_default();
+fn files_of_call(Step { snapshot: step, sole_file, .. }: &Step, reply: &list::Reply) -> String {
+    let changed = || sole_file.clone().map(|only| vec![only]).or_else(|| reply.review().changed_paths(step).ok());
+    let mut paths = step.call().and_then(|_| changed()).unwrap_or_default();
     paths.retain(|path| !step.concurrent.contains(path));
     let is_named = paths.len() == 1 && step.subject.contains(&paths[0].to_string());
     let names = text::first_and_more(paths.iter()).filter(|names| !is_named && !step.subject.ends_with(names));
@@ -184,7 +187,7 @@ pub fn describe(step: &Step, recover_command: &str) -> String {
 }
 
 /// The subject and the names of `files` give way, for the line to fit in `width`.
-fn fitted(Step { snapshot, stat, lost_files }: &Step, files: &str, recover_command: &str, width: usize) -> String {
+fn fitted(Step { snapshot, stat, lost, .. }: &Step, files: &str, recover_command: &str, width: usize) -> String {
     let mut parts = vec![paint(YELLOW, snapshot.id.short())];
     parts.extend(snapshot.branch().map(|branch| paint(CYAN, text::printable(branch))));
     let tagged = |tag: &str| format!("{} {}", snapshot.subject, paint(DIM, format_args!("({tag})")));
@@ -196,8 +199,9 @@ fn fitted(Step { snapshot, stat, lost_files }: &Step, files: &str, recover_comma
         _ => snapshot.subject.clone(),
     });
     parts.push(stat.map_or(paint(RED, "damaged"), diffstat));
-    if *lost_files > 0 {
-        parts.push(paint(RED.bold(), format_args!("lost {}: {recover_command}", text::count(*lost_files, "file"))));
+    if lost.files > 0 {
+        let way_back = if lost.has_copies { recover_command } else { "no copy" };
+        parts.push(paint(RED.bold(), format_args!("lost {}: {way_back}", text::count(lost.files, "file"))));
     }
     let others = console::measure_text_width(&parts.join("  ")) - console::measure_text_width(&parts[subject_at]);
     let room = width.saturating_sub(others).max(MIN_SUBJECT_WIDTH);

@@ -8,15 +8,18 @@ use jiff::Timestamp;
 use super::{
     Done,
     context::{Context, TimelineArg},
+    offers::print_offers,
     output::{self, BOLD, DIM, RED, YELLOW, paint, say, warn},
 };
 use crate::{
-    engine::loss::{Loss, LostItem},
-    model::{Oid, Snapshot},
+    model::Oid,
     platform::base::text,
-    service::ops::{
-        RemovedWorktree,
-        lost::{self, Dismiss},
+    service::{
+        ops::{
+            LossElsewhere, RemovedWorktree,
+            lost::{self, Dismiss},
+        },
+        types::{Loss, LostItem},
     },
 };
 
@@ -41,8 +44,8 @@ pub struct Args {
     /// List every file, tidy-ups, and dismissed losses
     #[arg(long)]
     all: bool,
-    /// Stop reporting this loss, and let retention remove it
-    #[arg(long, value_name = "ID", conflicts_with_all = ["paths", "since", "all", "timeline"])]
+    /// Stop reporting this loss, or all, and let retention remove it
+    #[arg(long, value_name = "ID|all", conflicts_with_all = ["paths", "since", "all", "timeline"])]
     dismiss: Option<String>,
     #[command(flatten)]
     timeline: TimelineArg,
@@ -52,19 +55,26 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         let Self { paths, since, all, dismiss, timeline: TimelineArg { timeline } } = self;
         if let Some(id) = dismiss {
-            let reply = Dismiss { id }.run(&context.caller)?;
+            let reply = if id == "all" { Dismiss::All } else { Dismiss::One(id) }.run(&context.caller)?;
             context.print(&reply, || {
-                let (id, files) = (paint(YELLOW, reply.dismissed.short()), text::count(reply.files, "file"));
-                say!("Dismissed {id}, with {files}. It can be recovered by its id until retention removes it.");
-                Ok(())
+                let files = text::count(reply.files, "file");
+match reply.dismissed.map(|id| paint(YELLOW, id.short())) {
+None => say!("No loss stands, so none was dismissed."),
+Some(id) if reply.losses == 1 => say!("Dismissed {id}, with {files}. It can be recovered by its id until retention removes it."),
+Some(_) => say!("Dismissed {} losses, with {files}. Each can be recovered by its id until retention removes it.", reply.losses), }
+Ok(())
             })?;
             return Ok(Done::Fully);
         }
         let is_filtered = since.is_some() || !paths.is_empty();
         let listing = Listing { is_unfolded: all, is_filtered, other_timeline: timeline.clone() };
-        let reply = lost::Request { timeline, paths, since, all, with_tidy_ups: context.json }.run(&context.caller)?;
+        let reply =
+            lost::Request { timeline, paths, since, all, with_tidy_ups: context.json, with_offers: !context.json }
+                .run(&context.caller)?;
         let command = context.command(&reply.project);
-        context.print(&reply, || listing.print(&reply, &command))?;
+        context.print(&reply, || {
+            listing.print(&reply, &command).and_then(|()| print_offers(context, &reply.offered, &reply.project))
+        })?;
         let unrecoverable = reply.losses.iter().flat_map(Loss::listed).filter(|item| !item.has_copy()).count();
         if context.json && !all && unrecoverable > 0 {
             warn(&format!("{} went of which there is no copy; --all lists them", text::count(unrecoverable, "path")));
@@ -84,12 +94,16 @@ impl Listing {
     fn print(&self, reply: &lost::Reply, command: &str) -> Result<()> {
         let shown = if self.is_unfolded { usize::MAX } else { MAX_LOSSES };
         for (rank, loss) in reply.losses.iter().take(shown).enumerate() {
-            self.print_loss(loss, command, rank == 0 && !self.is_filtered)?;
+            self.print_loss(loss, command, rank == 0 && !self.is_filtered && reply.elsewhere.is_empty())?;
         }
         if let more @ 1.. = reply.losses.len().saturating_sub(shown) {
             say!("There are {more} older losses, which `{command} lost --all` lists.");
         }
-        if reply.losses.is_empty() {
+        for LossElsewhere { project, loss, .. } in &reply.elsewhere {
+            say!("In {}:", text::path(&project.root));
+            self.print_loss(loss, command, false)?;
+        }
+        if reply.losses.is_empty() && reply.elsewhere.is_empty() {
             say!(
                 "{}",
                 match reply {
@@ -98,10 +112,9 @@ impl Listing {
                     _ if reply.unjudged_steps > 0 => "No loss was found, but not every step could be read.",
                     _ if self.is_filtered => "No loss matches.",
                     _ if !reply.removed_worktrees.is_empty() => "No loss was found in this worktree.",
-                    _ => "Nothing is lost.",
+                    _ => "No loss stands.",
                 }
             );
-            mention_large_removal(reply.large_removal.as_ref(), command)?;
         }
         for RemovedWorktree { project, lost_files } in &reply.removed_worktrees {
             say!(
@@ -198,24 +211,6 @@ impl Listing {
         }
         lines
     }
-}
-
-/// Points at a step that lost nothing by the rule, but may be what the user is looking for.
-pub fn mention_large_removal(step: Option<&Snapshot>, command: &str) -> Result<()> {
-    match step {
-        None => {}
-        Some(step) if step.is_pending() => {
-            say!("Much has been removed since the last snapshot; `{command} restore latest` puts it back.");
-        }
-        Some(step) => {
-            let (id, age) = (step.id.short(), text::age(step.time));
-            say!(
-                "The last step that removed much is {id} ({}, {age}); `{command} undo {id}` takes it back.",
-                step.subject
-            );
-        }
-    }
-    Ok(())
 }
 
 pub fn warn_of_unjudged(steps: usize, command: &str) {

@@ -13,6 +13,7 @@ mod list;
 mod lost;
 mod manual;
 mod mcp;
+mod offers;
 mod output;
 mod pager;
 mod patches;

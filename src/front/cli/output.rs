@@ -12,10 +12,11 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
-    engine::history::Stat,
     platform::base::{error::hint_for, text},
-    scan::capture::Observer,
-    service::ops::Audience,
+    service::{
+        ops::Audience,
+        types::{Observer, Stat},
+    },
 };
 
 pub const BOLD: Style = Style::new().bold();

@@ -8,8 +8,8 @@ use std::{
 };
 
 use crate::{
-    agents::profiles::install::is_on_path,
     platform::sys::{descriptors, signals},
+    service::types::is_on_path,
 };
 
 /// The terminal's width, once standard output leads to a pager instead.

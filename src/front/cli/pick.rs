@@ -11,7 +11,7 @@ use super::{
     output::{BOLD, paint},
     patches::write_patch_to,
 };
-use crate::engine::history::{History, Hunk};
+use crate::service::types::{History, Hunk};
 
 const HELP: &str = "\
 y - undo this hunk

@@ -9,7 +9,10 @@ use super::{
     context::Context,
     output::{CYAN, DIM, RED, YELLOW, note, paint, say},
 };
-use crate::{platform::base::text, service::ops::projects, storage::timeline::Whereabouts};
+use crate::{
+    platform::base::text,
+    service::{ops::projects, types::Whereabouts},
+};
 
 /// List every timeline on this machine, those of deleted directories too
 #[derive(clap::Args)]

@@ -9,7 +9,10 @@ use super::{
     context::Context,
     output::{note, say, warn},
 };
-use crate::{engine::maintain::prune::Chore, platform::base::text, service::ops::prune};
+use crate::{
+    platform::base::text,
+    service::{ops::prune, types::Chore},
+};
 
 /// Remove old snapshots and free their space
 ///

@@ -1,6 +1,9 @@
 //! `wipsnap restore`, `wipsnap undo` and `wipsnap recover`
 
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
@@ -8,15 +11,23 @@ use super::{
     Done,
     context::{Context, TimelineArg},
     diff::StepSetArg,
-    lost::{mention_large_removal, warn_of_unjudged},
+    lost::warn_of_unjudged,
+    offers::{pick_offer, print_offers},
     output::{DIM, GREEN, RED, YELLOW, note, paint, say, warn},
     patches::print_patch,
     pick::pick,
 };
 use crate::{
-    engine::restore::{Conclusion, Options, Steps},
+    model::Location,
     platform::base::{paths, text},
-    service::ops::put_back::{self, Recover, Refused, Restore, Undo},
+    service::{
+        ops::{
+            OfferedStep,
+            put_back::{self, Refused, Restore, Undo},
+            recover::Recover,
+        },
+        types::{Conclusion, Options, Steps, WayBack},
+    },
 };
 
 /// Longer lists of files are cut short, except in a dry run.
@@ -83,11 +94,12 @@ pub struct UndoArgs {
 
 /// Bring back lost work, and leave later work alone
 ///
-/// By itself it takes the most recent loss. It exits 3 if some of that cannot come back, and says why.
+/// By itself it takes the most recent loss, or else offers the latest steps that deleted or replaced anything.
+/// It exits 3 if some of that cannot come back, and says why.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  wipsnap recover\n  wipsnap recover 1a2b3c4d\n  wipsnap recover docs/plan.md")]
 pub struct RecoverArgs {
-    /// A loss's id from `wipsnap lost`, then the files or folders to take; without an id, from any loss
+    /// A step's id, then the files or folders to take; without an id, each as it was lost or before its last change
     #[arg(value_name = "ID|PATH")]
     words: Vec<PathBuf>,
     /// Say what would change, and change nothing
@@ -138,18 +150,66 @@ impl UndoArgs {
 
 impl RecoverArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        report(
-            context,
-            &Recover { words: self.words, dry_run: self.dry_run, expected: None }.run(&context.caller)?,
-            self.dry_run,
-            None,
-        )
+        let request = Recover { words: self.words, dry_run: self.dry_run, expected: None, reaches_elsewhere: true };
+        let reply = request.run(&context.caller)?;
+        let done = report(context, &reply, self.dry_run, None)?;
+        let may_ask = reply.id.is_none() && done == Done::Fully && !self.dry_run && !context.json;
+        match may_ask.then(|| pick_offer(&reply.offered)).transpose()?.flatten() {
+            Some(step) => take_up(step, &reply, context),
+            None => Ok(done),
+        }
     }
 }
 
+/// Does what the command of `step` would.
+fn take_up(step: &OfferedStep, offering: &put_back::Reply, context: &Context) -> Result<Done> {
+    let paths = |places: &[Location]| {
+        places.iter().map(|at| at.on_disk(&offering.project.root)).collect::<io::Result<Vec<_>>>()
+    };
+    let recover =
+        |words| Recover { words, dry_run: false, expected: None, reaches_elsewhere: false }.run(&context.caller);
+    let reply = match &step.way_back {
+        None => return Ok(Done::Fully),
+        Some(WayBack::Recover(id)) => recover(vec![id.to_string().into()])?,
+        Some(WayBack::RecoverPaths(places)) => recover(paths(places)?)?,
+        Some(WayBack::Restore(id, places)) => {
+            let id = format!("{id}^");
+            Restore {
+                id,
+                timeline: None,
+                paths: paths(places)?,
+                exact: false,
+                staged: false,
+                options: Options::default(),
+            }
+            .run(&context.caller)?
+        }
+        Some(WayBack::Undo(id, places)) => {
+            Undo { paths: paths(places)?, ..Undo::of(Steps::One(id.to_string())) }.run(&context.caller)?
+        }
+    };
+    report(context, &reply, false, None)
+}
+
 fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<&Path>) -> Result<Done> {
+    context.print(reply, || {
+        for part in std::iter::once(reply).chain(&reply.elsewhere) {
+            let is_own = context.caller.dir.starts_with(&part.project.root);
+            if !is_own {
+                say!("In {}:", text::path(&part.project.root));
+            }
+            print(part, dry_run, to, &context.command(&part.project))?;
+            print_offers(context, &part.offered, &part.project)?;
+        }
+        Ok(())
+    })?;
+    let incomplete = std::iter::once(reply).chain(&reply.elsewhere).filter(|part| warn_of_what_stayed(context, part));
+    Ok(Done::unless(incomplete.count() > 0))
+}
+
+/// Says whether anything that was asked for is still missing.
+fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     let command = context.command(&reply.project);
-    context.print(reply, || print(reply, dry_run, to, &command))?;
     for Refused { path, reason, detail, .. } in &reply.refused {
         warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable(detail)));
     }
@@ -163,15 +223,11 @@ fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<
     for loss in other_losses.iter().take(3) {
         let (age, files) = (text::age(loss.time), text::count(loss.count(), "file"));
         let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
-        note(&if loss.is_tidy {
-            format!("the newest step tidied away {files}; `{command} recover{id}` brings that back too")
-        } else {
-            format!("another loss{id}, {age}, is still missing {files}; see `{command} lost`")
-        });
+        note(&format!("another loss{id}, {age}, is still missing {files}; see `{command} lost`"));
     }
     reply.conflicts.iter().for_each(|path| warn(&format!("{path} has conflict markers; keep the side that you want")));
     warn_of_unjudged(*unjudged_steps, &command);
-    Ok(Done::unless(!reply.refused.is_empty() || !reply.conflicts.is_empty() || !unrecoverable.is_empty()))
+    !reply.refused.is_empty() || !reply.conflicts.is_empty() || !unrecoverable.is_empty()
 }
 
 fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
@@ -179,6 +235,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
         (&report.trashed, YELLOW, "would trash ", "trashed"),
         (&report.removed, RED, "would remove", "removed"),
         (&report.written, GREEN, "would write ", "wrote  "),
+        (&report.folders, GREEN, "would create", "created"),
         (&report.git, GREEN, "would create", "created"),
         (&report.staged, GREEN, "would stage ", "staged "),
     ];
@@ -200,6 +257,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
     let files = report.written.len() + report.removed.len();
     let parts = [
         (files, "file", ""),
+        (report.folders.len(), "empty folder", ""),
         (report.git.len(), "thing", " of git's"),
         (report.staged.len(), "path", " in git's index"),
     ];
@@ -216,8 +274,8 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
             say!("Nothing could be brought back.")
         }
         None if is_idle && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
-        None if is_idle && conclusion.is_selective => say!("That is not lost, so there is nothing to recover."),
-        None if is_idle => say!("Nothing is lost, so there is nothing to recover."),
+        None if is_idle && conclusion.is_selective => say!("That is already back, so nothing was changed."),
+        None if is_idle => say!("No loss stands, so nothing was changed."),
         Some(source) if is_idle => {
             say!("Nothing to change for {source}.")
         }
@@ -230,7 +288,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
         }
         None => say!("Recovered {changed}."),
     }
-    mention_large_removal(conclusion.large_removal.as_ref(), command)?;
+
     if let Some(trash) = &report.trash {
         say!("What was in the way is in {}", text::path(trash));
     }

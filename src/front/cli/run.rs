@@ -10,7 +10,6 @@ use super::{
     output::{failure, warn},
 };
 use crate::{
-    agents::profiles::redacted_line,
     model::Trigger,
     platform::{
         base::{
@@ -19,10 +18,10 @@ use crate::{
         },
         sys::signals,
     },
-    scan::project::Project,
     service::{
         daemon,
         ops::{self, Caller},
+        types::{Project, redacted_line},
     },
 };
 

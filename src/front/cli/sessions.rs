@@ -7,7 +7,10 @@ use super::{
     context::{Context, TimelineArg},
     output::{BOLD, DIM, YELLOW, diffstat, note, paint, say},
 };
-use crate::{engine::history::Stat, platform::base::text, service::ops::sessions};
+use crate::{
+    platform::base::text,
+    service::{ops::sessions, types::Stat},
+};
 
 /// List the agents' sessions, with their prompts, times and sizes
 #[derive(clap::Args)]

@@ -9,15 +9,14 @@ use super::{
 };
 use crate::{
     platform::base::text::{self, command_in},
-    scan::project::failures::Failure,
     service::{
         daemon::WatcherInfo,
         ops::{
             Coverage, HooksState, RemovedWorktree,
             status::{self, AtRisk, LastRemoved, Unprotected, WatcherState},
         },
+        types::{Failure, Grounds},
     },
-    storage::store::Grounds,
 };
 
 const MAX_UNCOVERED: usize = 20;

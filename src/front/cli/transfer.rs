@@ -7,7 +7,10 @@ use super::{
     context::Context,
     output::{YELLOW, paint, say, warn},
 };
-use crate::{engine::maintain::transfer::Direction, platform::base::text, service::ops::transfer};
+use crate::{
+    platform::base::text,
+    service::{ops::transfer, types::Direction},
+};
 
 /// Copy this repository's snapshots, with their subjects and prompts, to a git remote
 #[derive(clap::Args)]

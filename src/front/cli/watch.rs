@@ -23,10 +23,10 @@ use crate::{
         base::{clock, error::problem, paths, text},
         sys::descriptors::{Inherited, close_inherited},
     },
-    scan::project::Project,
     service::{
         daemon::{self, LEASH_FLAG, Note, Options, Role},
         ops::Step,
+        types::Project,
     },
 };
 
@@ -139,14 +139,14 @@ impl Logger {
             Note::Watching => self.print(output::note, format!("watching {}", text::path(root))),
             Note::Info(message) => self.print(output::note, self.about(root, message)),
             Note::Warning(message) => self.print(output::warn, self.about(root, message)),
-            Note::Snapshot { snapshot, stat, lost_files } => {
-                let step = Step { snapshot: snapshot.clone(), stat, lost_files };
+            Note::Snapshot { snapshot, stat, lost } => {
+                let step = Step { snapshot: snapshot.clone(), stat, lost, sole_file: None };
                 let is_here = self.is_own(root) && root.exists();
                 let recover =
                     format!("{} recover", if is_here { "wipsnap".to_owned() } else { text::command_in(root) });
                 // A closed log is no reason to stop protecting.
                 if self.json {
-                    let recover = (lost_files > 0).then_some(recover);
+                    let recover = lost.has_copies.then_some(recover);
                     let line =
                         SnapshotLine { step, event: "snapshot", project: root.to_string_lossy().into(), recover };
                     return self.spool.add(move || drop(print_json(&line)));

@@ -8,8 +8,10 @@ use serde_json::Value;
 
 use crate::{
     platform::base::{error, text},
-    service::ops::{Caller, Remarks},
-    storage::settings::Dirs,
+    service::{
+        ops::{Caller, Remarks},
+        types::Dirs,
+    },
 };
 
 pub const MAX_BYTES: usize = 24 << 10;

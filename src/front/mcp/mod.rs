@@ -11,14 +11,12 @@ use serde_json::json;
 
 use self::{answer::answer, arguments::*};
 use crate::{
-    engine::{
-        history::{Pickaxe, StepSet},
-        restore::Steps,
-    },
     model::{Checkpoint, DEFAULT_UNIT, SessionId, TurnId},
     platform::base::paths,
-    service::ops::{blame, list, lost, put_back, show, snapshot},
-    storage::settings::Dirs,
+    service::{
+        ops::{blame, list, lost, put_back, recover::Recover, show, snapshot},
+        types::{Dirs, Pickaxe, StepSet, Steps},
+    },
 };
 
 const DEFAULT_ROWS: usize = 30;
@@ -81,11 +79,12 @@ impl Server {
     }
 
     /// Uncommitted work that was deleted, reverted or overwritten and is still missing. `step` is the id for `recover`.
+    /// `offers` has what else the latest steps deleted or replaced.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn lost(&self, Parameters(asked): Parameters<LostArguments>) -> CallToolResult {
         answer(self.place(asked.place), move |caller| {
-            let reply = lost::Request { timeline: None, paths: asked.paths, since: None, all: true, with_tidy_ups: true }.run(caller)?;
-            Ok(json!({"lost": reply, "removed_worktrees": reply.removed_worktrees, "unreadable_steps": reply.unjudged_steps}))
+            let reply = lost::Request { timeline: None, paths: asked.paths, since: None, all: true, with_tidy_ups: true, with_offers: true }.run(caller)?;
+            Ok(json!({"lost": reply, "offers": reply.offered.offers, "unseen": reply.offered.unseen,  "removed_worktrees": reply.removed_worktrees, "unreadable_steps": reply.unjudged_steps}))
         })
         .await
     }
@@ -95,7 +94,9 @@ impl Server {
     async fn recover(&self, Parameters(asked): Parameters<RecoverArguments>) -> CallToolResult {
         answer(self.place(asked.place), move |caller| {
             let words = asked.id.map(PathBuf::from).into_iter().chain(asked.paths).collect();
-            Ok(serde_json::to_value(put_back::Recover { words, dry_run: asked.dry_run, expected: None }.run(caller)?)?)
+            Ok(serde_json::to_value(
+                Recover { words, dry_run: asked.dry_run, expected: None, reaches_elsewhere: true }.run(caller)?,
+            )?)
         })
         .await
     }

@@ -7,20 +7,17 @@ use bstr::ByteSlice;
 use maud::{Markup, html};
 
 use super::{
-    address::name_of,
-    address::{Action, Address, unspell},
+    address::{Action, Address, name_of, unspell},
     paint::visible_part,
     request::Request,
     view::View,
 };
 use crate::{
-    engine::{
-        history::{History, Hunk, StepSet},
-        restore::Steps,
-    },
     platform::base::{error, text},
-    service::ops::{Caller, Remarks, Seen, put_back},
-    storage::timeline::Timeline,
+    service::{
+        ops::{Caller, Remarks, Seen, put_back, recover::Recover},
+        types::{History, Hunk, StepSet, Steps, Timeline},
+    },
 };
 
 const MAX_PATCH_LINES: usize = 600;
@@ -77,8 +74,13 @@ fn carry_out(request: &Request, expected: Option<u64>) -> Result<put_back::Reply
         id_of(caller.project().find_timeline()?.as_ref()) == id_of(request.history().timeline.as_ref());
     ensure!(is_its_timeline, "another directory is at this timeline's path now");
     if location.action == Some(Action::Recover) {
-        return put_back::Recover { words: location.step.iter().map(PathBuf::from).collect(), dry_run, expected }
-            .run(&caller);
+        return Recover {
+            words: location.step.iter().map(PathBuf::from).collect(),
+            dry_run,
+            expected,
+            reaches_elsewhere: false,
+        }
+        .run(&caller);
     }
     let steps = match (location.step.clone(), location.turn.clone(), location.session.clone()) {
         (Some(id), ..) => Steps::One(id),

@@ -11,10 +11,12 @@ use super::{
     request::Request,
 };
 use crate::{
-    engine::history::missing_file,
     model::{Location, split_lines},
     platform::base::text,
-    service::ops::blame::{Line, LineOrigin, lines_of, text_of},
+    service::{
+        ops::blame::{Line, LineOrigin, lines_of, text_of},
+        types::missing_file,
+    },
 };
 
 const PAGE_LINES: usize = 2000;

@@ -10,9 +10,9 @@ use super::{
     view::{Item, View},
 };
 use crate::{
-    engine::history::Stat,
     model::{ChangeKind, Content, is_binary},
     platform::base::{error, text},
+    service::types::Stat,
 };
 
 const PAGE_FILES: usize = 100;

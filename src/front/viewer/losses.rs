@@ -7,9 +7,9 @@ use super::{
     request::Request,
 };
 use crate::{
-    engine::loss::{Loss, LostItem},
     model::{Oid, Snapshot},
     platform::base::text,
+    service::types::{Loss, LostItem},
 };
 
 const MAX_ITEMS: usize = 30;

@@ -36,8 +36,7 @@ use self::{
 };
 use crate::{
     platform::base::{error::problem, http, random_hex},
-    scan::project::Project,
-    storage::timeline::Timeline,
+    service::types::{Project, Timeline},
 };
 
 const HEADERS: [(header::HeaderName, &str); 4] = [

@@ -7,13 +7,12 @@ use jiff::Timestamp;
 
 use super::request::Request;
 use crate::{
-    agents::profiles::transcript::{self, EditCall, FileEdit, Transcript, Turn},
     model::{Change, Location, RepoPath},
     platform::{
         base::{paths, text},
         sys::stamp::Stamp,
     },
-    storage::git::Repository,
+    service::types::{EditCall, FileEdit, Repository, Transcript, Turn, transcript},
 };
 
 /// Only a project's newest transcripts are read, since they stay in memory.

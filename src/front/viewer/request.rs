@@ -13,12 +13,11 @@ use parking_lot::Mutex;
 
 use super::address::Address;
 use crate::{
-    agents::profiles::transcript::Transcript,
-    engine::{history::History, loss::Loss},
     platform::sys::stamp::Stamp,
-    scan::project::Project,
-    service::ops::{Review, Seen},
-    storage::timeline::{About, Timeline},
+    service::{
+        ops::{Review, Seen},
+        types::{About, History, Loss, Project, Timeline, Transcript},
+    },
 };
 
 /// What a page has not made by then is left to fragments, which the browser asks for.

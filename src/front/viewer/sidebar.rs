@@ -12,11 +12,12 @@ use super::{
     request::Request,
 };
 use crate::{
-    agents::profiles::transcript::{Transcript, Turn},
-    engine::history::{Pickaxe, Row},
     model::{Kind, Location, Selection, SessionId, Snapshot},
     platform::base::text,
-    service::ops::{Counter, Step},
+    service::{
+        ops::{Counter, Step},
+        types::{LostCount, Pickaxe, Row, Transcript, Turn},
+    },
 };
 
 /// The figures of a step with more files are fetched after the page.
@@ -203,7 +204,7 @@ impl Sidebar<'_> {
     }
 
     fn figures(&mut self, row: &Row) -> Markup {
-        let Step { stat, lost_files: lost, .. } = self.counter.step(row);
+        let Step { stat, lost: LostCount { files: lost, .. }, .. } = self.counter.step(row);
         let recover = format!("{} recover {}", text::command_in(self.request.root()), row.snapshot.id.short());
         html! { span.figures {
             @if lost > 0 { span.badge.loss title=(recover) { "lost " (text::count(lost, "file")) } }

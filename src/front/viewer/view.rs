@@ -9,10 +9,12 @@ use super::{
     request::Request,
 };
 use crate::{
-    engine::history::{Pickaxe, Stat, StepSet},
     model::{Change, Kind, Location, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, text},
-    service::ops::Comparison,
+    service::{
+        ops::Comparison,
+        types::{Pickaxe, Stat, StepSet},
+    },
 };
 
 /// A turn is taken to be over once this many older steps are not its own.

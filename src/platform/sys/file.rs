@@ -4,6 +4,7 @@ pub use std::os::unix::fs::{FileExt as FileAt, symlink};
 use std::{
     fs::{File, Metadata, OpenOptions, Permissions},
     io::{self, Read},
+    ops::Deref,
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
@@ -12,6 +13,19 @@ use std::{
 pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     open_regular_with(path, libc::O_NOFOLLOW)
 }
+
+/// All of a file that is only ever replaced or added to. A large one is mapped, which spares copying it.
+pub fn bytes_of(path: &Path) -> io::Result<Bytes> {
+    let (mut opened, metadata) = open_regular_target(path)?;
+    if metadata.len() < 256 << 10 {
+        let mut bytes = Vec::new();
+        return opened.read_to_end(&mut bytes).map(|_| Box::new(bytes) as Bytes);
+    }
+    // SAFETY: the bytes that such a file has now never change, and it never gets shorter.
+    Ok(Box::new(unsafe { memmap2::Mmap::map(&opened)? }))
+}
+
+pub type Bytes = Box<dyn Deref<Target = [u8]>>;
 
 /// As [`open_regular`], but a symlink is followed.
 pub fn open_regular_target(path: &Path) -> io::Result<(File, Metadata)> {

@@ -335,6 +335,27 @@ impl Index {
         dir.skipped(path, |_| true)
     }
 
+    /// The folders at and beneath `path` that have nothing in them, which git's trees cannot hold.
+    pub fn empty_folders(&self, path: &RepoPath) -> Vec<RepoPathBuf> {
+        let mut top = &self.root;
+        for name in path.components() {
+            match top.position(name).map(|position| &top.entries[position].node) {
+                Ok(Node::Dir(inner)) => top = inner,
+                _ => return Vec::new(),
+            }
+        }
+        let (mut pending, mut empty) = (vec![(path.to_owned(), top)], Vec::new());
+        while let Some((path, dir)) = pending.pop() {
+            for entry in &dir.entries {
+                if let Node::Dir(inner) = &entry.node {
+                    pending.push((path.join(&entry.name), inner));
+                }
+            }
+            empty.extend((dir.entries.is_empty() && !path.is_root()).then_some(path));
+        }
+        empty
+    }
+
     /// Whether the entry at `path` is known to be what a file with this stamp holds.
     pub(super) fn is_settled(&self, path: &RepoPath, on_disk: Option<Stamp>) -> bool {
         match self.node(path) {

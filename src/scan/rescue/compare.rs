@@ -125,7 +125,10 @@ impl Comparer<'_> {
 
     /// What stands for an entry that is no longer precious. Without it, a file that is still there would seem deleted.
     fn passed_over(&self, at: &Location, entry: &Entry) -> Option<Entry> {
-        let is_still_a_file = !matches!(entry, Entry::Folder(_)) && self.search.look_at(at, None)?.is_file();
+        let is_no_link = |dir: Location| self.search.look_at(&dir, None).is_some_and(|found| !found.is_file());
+        let is_still_a_file = !matches!(entry, Entry::Folder(_))
+            && self.search.look_at(at, None)?.is_file()
+            && at.parents().all(is_no_link);
         is_still_a_file.then(|| Entry::PassedOver(entry.content().skip_reason()))
     }
 
@@ -172,6 +175,11 @@ pub fn carry_over_renames(updates: &mut [Update]) {
         let keeps_its_copy = before.version.lacked_copy() == Some(NoCopyReason::Large);
         if keeps_its_copy && before.version.reason == after.version.reason {
             after.version.location = before.version.location;
+        }
+        // A new name does not make a secret any less of one.
+        if before.version.is_secret() {
+            after.version.location = before.version.location;
+            after.is_racy = false;
         }
     }
 }

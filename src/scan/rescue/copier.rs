@@ -15,14 +15,14 @@ use super::{
     search::{Found, Search},
 };
 use crate::{
-    model::{ContentLocation, Harm, Location, NoCopyReason, RepoPath, SavedVersion, sqlite},
+    model::{ContentLocation, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion, sqlite},
     platform::{
         base::files,
         sys::{bytes, file, stamp::Stamp},
     },
     scan::capture::Scanner,
     storage::{
-        git::{Committed, Repository},
+        git::{CleanFiles, Committed, Repository},
         saved::{ChunkWriter, SavedReader, seal},
     },
 };
@@ -166,12 +166,24 @@ impl<'a> Copier<'a> {
 
     fn in_git(&mut self, on_disk: &Path, stamp: Stamp) -> Option<Copied> {
         let (top, repository) = on_disk.ancestors().skip(1).find_map(|dir| Some((dir, Repository::at(dir)?)))?;
-        let git = self.repositories.entry(top.to_owned()).or_insert_with(|| Committed::open(repository));
-        let blob = git.staged_as(RepoPath::within(top, on_disk)?, stamp)?;
-        match git.size(blob)? {
-            size if size == stamp.size => Some(Ok(ContentLocation::Committed(blob))),
-            size => (size < 1024 && stamp.size > SMALL_BYTES).then_some(Err(NoCopyReason::Filtered)),
+        let (git, path) = (
+            self.repositories.entry(top.to_owned()).or_insert_with(|| Committed::open(repository)),
+            RepoPath::within(top, on_disk)?,
+        );
+        let blob = git.staged(path)?;
+        let size = git.size(blob)?;
+        if size != stamp.size {
+            let is_pointer = size < 1024 && stamp.size > SMALL_BYTES && git.staged_as(path, stamp).is_some();
+            return is_pointer.then_some(Err(NoCopyReason::Filtered));
         }
+        // Git stands in for a copy only where its bytes are certain to be the same.
+        let is_certain = match self.search.is_large(stamp) {
+            true => CleanFiles::of(top, &git.repository)?.id_of(path, stamp) == Some(blob),
+            false => {
+                Oid::of(blob.hash_kind(), ObjectKind::Blob, &files::read_limited(on_disk, size).ok()?).ok()? == blob
+            }
+        };
+        is_certain.then_some(Ok(ContentLocation::Committed(blob)))
     }
 
     fn copy(&mut self, source: &Source) -> Copied {

@@ -40,6 +40,7 @@ enum Work {
     CopyOut { source: Descriptor, key: FileVersionKey, _placeholder: Lock },
     Store { source: File, key: FileVersionKey },
     Copy { source: File, to: PathBuf },
+    Hash(FileVersionKey),
 }
 
 struct Descriptor(File);
@@ -71,11 +72,17 @@ impl CopyJob {
         Self { chunks: writer.chunks.clone(), limits: writer.limits, work: Work::Store { source, key } }
     }
 
+    /// Has the digest noted of the hard link or clone under `key`.
+    pub fn hashing(writer: &ChunkWriter, key: FileVersionKey) -> Self {
+        Self { chunks: writer.chunks.clone(), limits: writer.limits, work: Work::Hash(key) }
+    }
+
     pub fn run(self) -> Result<()> {
         let mut writer = ChunkWriter::open(&self.chunks, self.limits)?;
         let done = match self.work {
             Work::CopyOut { source, key, _placeholder } => writer.store_under(key, &source.0)?,
             Work::Store { source, key } => writer.store_under(key, &source)?,
+            Work::Hash(key) => Ok(self.chunks.note_hash(key)?),
             Work::Copy { to, .. } if to.exists() => Ok(()),
             Work::Copy { source, to } => writer.copy_to(source, to),
         };

@@ -42,7 +42,8 @@ impl Comparer<'_> {
                 (Some(Entry::Folder(SavedFolder { listing: Listing::Missing(_), .. })), None | Some(Entry::Gone)) => {
                     Urgency::Notable
                 }
-                (Some(Entry::Folder(_)), None) | (Some(Entry::Gone), Some(Entry::File(_))) => Urgency::Quiet,
+                (Some(Entry::Folder(_)), None) if self.search.look_at(at, None).is_none() => Urgency::Quiet,
+                (Some(Entry::Gone), Some(Entry::File(_))) => Urgency::Quiet,
                 (None | Some(Entry::Folder(_)), Some(Entry::File(new))) if self.is_followed(at) => {
                     if let Some((path, found)) = at.in_project().zip(*found)
                         && !departed.contains(&new.version.stamp.identity())

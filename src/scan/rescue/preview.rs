@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    calls::Threats,
+    calls::{CallContext, Threats},
     compare::{Update, edits_of},
     credentials::is_secret,
     git_drops, git_state,
@@ -25,7 +25,14 @@ impl RescueRecorder {
             return Ok(Recorded::default());
         }
         self.load(end)?;
-        let (threats, mut no_index) = (Threats::of(&[]), Index::default());
+        // The hook after a call finds no project to record in if the call has removed that.
+        let open = if scanner.is_none() { self.timeline.ledger().open } else { Default::default() };
+        let calls = Vec::from_iter(open.iter().map(|call| CallContext {
+            dangers: &call.dangers,
+            is_declared: false,
+            turn_began: None,
+        }));
+        let (threats, mut no_index) = (Threats::of(&calls), Index::default());
         let index = scanner.as_deref_mut().map_or(&mut no_index, |scanner| &mut scanner.index);
         let mut updates = self.compare(&[Location::root()], index, &Unobserved, &threats);
         if let Some(scanner) = scanner {

@@ -38,7 +38,7 @@ use crate::{
 const COPYING_TIME: Duration = Duration::from_millis(700);
 
 pub struct RescueRecorder {
-    timeline: Timeline,
+    pub(super) timeline: Timeline,
     pub(super) reader: SavedReader,
     pub(super) search: Search,
     pub(super) present: Present,
@@ -370,7 +370,10 @@ impl RescueRecorder {
                 match parked.metadata() {
                     // Whoever has its other names could still write to it.
                     Ok(found) if file::link_count(&found) > 1 => self.jobs.push(CopyJob::storing(writer, parked, key)),
-                    found => writer.adopt(found.map_or(0, |it| file::bytes_on_disk(&it))),
+                    found => {
+                        writer.adopt(found.map_or(0, |it| file::bytes_on_disk(&it)));
+                        self.jobs.push(CopyJob::hashing(writer, key));
+                    }
                 }
             }
         }

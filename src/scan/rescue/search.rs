@@ -105,7 +105,7 @@ impl Search {
             && self.rebuildable().is_precious(&skipped.path, skipped.reason, Some(skipped.is_dir))
     }
 
-    /// Adds the precious entries in `region` to `findings`, and has `observer` follow their folders.
+    /// Adds the empty folders and the precious entries in `region` to `findings`, and has `observer` follow their folders.
     pub fn follow(
         &self,
         region: &RepoPath,
@@ -114,6 +114,9 @@ impl Search {
         observer: &dyn Observer,
         findings: &mut Findings,
     ) {
+        for at in index.empty_folders(region).into_iter().map(Location::from) {
+            findings.extend(self.look_at(&at, None).filter(|found| !found.is_file()).map(|found| (at, found)));
+        }
         for top in index.skipped_around(region).into_iter().filter(|skipped| self.is_precious(skipped)) {
             // Thousands of files that ran away from a folder with tracked ones are not followed one by one.
             if top.reason == SkipReason::Runaway && !top.is_dir {

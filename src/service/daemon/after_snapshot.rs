@@ -63,9 +63,9 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
     let mut losses = Losses::of(&history).ok();
     for snapshot in snapshots {
         let Ok(position) = history.position_of(snapshot.sequence) else { continue };
-        let row = Row { snapshot, steps: vec![position] };
-        let lost_files = losses.as_mut().and_then(|losses| losses.count_in(&row).ok()).unwrap_or(0);
-        log(&project.root, Note::Snapshot { snapshot, stat: history.stat(snapshot).ok(), lost_files });
+        let row = Row { snapshot, steps: vec![position], sole_file: None };
+        let lost = losses.as_mut().and_then(|losses| losses.count_in(&row).ok()).unwrap_or_default();
+        log(&project.root, Note::Snapshot { snapshot, stat: history.stat(snapshot).ok(), lost });
     }
     Ok(())
 }

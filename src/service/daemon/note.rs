@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
-use crate::{engine::history::Stat, model::Snapshot, platform::base::text};
+use crate::{
+    engine::{history::Stat, loss::LostCount},
+    model::Snapshot,
+    platform::base::text,
+};
 
 /// Something that a watcher has to say about one project.
 pub enum Note<'a> {
     Watching,
     Progress { done: usize, total: usize },
-    Snapshot { snapshot: &'a Snapshot, stat: Option<Stat>, lost_files: usize },
+    Snapshot { snapshot: &'a Snapshot, stat: Option<Stat>, lost: LostCount },
     Warning(&'a str),
     Info(&'a str),
 }

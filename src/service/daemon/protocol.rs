@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-fn another_build_is_not_understood() {
+    fn another_build_is_not_understood() {
         assert_eq!(receive(format!(r#"["{BUILD}","Ping"]"#).as_bytes()).unwrap(), Some(Request::Ping));
         assert_eq!(receive::<Request>(br#"["0.0.0/0","Ping"]"#.as_slice()).unwrap(), None);
     }

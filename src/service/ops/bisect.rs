@@ -28,7 +28,7 @@ use crate::{
         history::{Contents, History},
         restore::Checkout,
     },
-    model::{Location, Oid, RepoPathBuf, Selection, Snapshot, Trigger},
+    model::{Kind, Location, Oid, RepoPathBuf, Selection, Snapshot, Trigger},
     platform::{
         base::{error::problem, text},
         sys::signals,
@@ -171,8 +171,21 @@ fn without_detours(newest_first: &[&Snapshot], data: &[RepoPathBuf], contents: &
         Ok((step.state.files, data.iter().map(id).collect::<Result<Vec<_>>>()?))
     };
     let files = newest_first.iter().map(files_of).collect::<Result<Vec<_>>>()?;
-    let oldest_with: HashMap<_, _> = files.iter().enumerate().map(|(at, files)| (files, at)).collect();
-    let oldest_like = |at: usize| Some(oldest_with[files.get(at)?]);
+    let mut older_like = vec![None; files.len()];
+    let mut nearest = HashMap::new();
+    for (at, files) in files.iter().enumerate().rev() {
+        older_like[at] = nearest.insert(files, at);
+    }
+    // A step that does again what had been undone is where that came in.
+    let is_detour = |at: usize, older: &usize| {
+        *older == at + 1 || newest_first[older - 1].undoes().is_empty() || newest_first[at].kind() == Kind::Restore
+    };
+    let oldest_like = |at: usize| {
+        std::iter::successors((at < files.len()).then_some(at), |at| {
+            older_like[*at].filter(|older| is_detour(*at, older))
+        })
+        .last()
+    };
     let positions = Vec::from_iter(std::iter::successors(oldest_like(0), |at| oldest_like(at + 1)));
     Ok(positions.into_iter().rev().map(|at| newest_first[at].clone()).collect())
 }

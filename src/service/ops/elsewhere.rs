@@ -1,8 +1,9 @@
 //! Losses that a project's own timeline knows nothing of.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::json;
@@ -11,13 +12,14 @@ use crate::{
         history::History,
         loss::{Loss, Losses},
     },
+    model::{CallId, SessionId},
     platform::base::{error::problem, files},
     scan::project::Project,
     storage::{
         git::Repository,
         settings::StoreKind,
         store::Store,
-        timeline::{About, Timeline, Whereabouts},
+        timeline::{About, Timeline, Visit, Whereabouts},
     },
 };
 
@@ -27,6 +29,60 @@ pub struct RemovedWorktree {
     #[serde(serialize_with = "json::lossy")]
     pub project: PathBuf,
     pub lost_files: usize,
+}
+
+/// What a call that ran in one project lost in another.
+pub struct LossElsewhere {
+    pub project: Project,
+    pub loss: Loss,
+    /// Its session, and its id.
+    pub call: (SessionId, Option<CallId>),
+    pub time: Timestamp,
+    /// The project was a worktree of the same repository, and is gone.
+    pub is_removal: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Everywhere,
+    RemovedWorktrees,
+}
+
+/// Newest first. A project that cannot be read has its own `status` to say so.
+pub fn losses_elsewhere(project: &Project, reach: Reach) -> Vec<LossElsewhere> {
+    let Ok(Some(own)) = project.find_timeline() else { return Vec::new() };
+    let mut by_project = BTreeMap::<_, Vec<_>>::new();
+    own.visits().into_iter().for_each(|visit| by_project.entry(visit.project.clone()).or_default().push(visit));
+    by_project.retain(|root, _| reach == Reach::Everywhere || !root.exists());
+    let of_project =
+        |(root, visits): (PathBuf, Vec<Visit>)| losses_in(Project::at(&project.dirs, &root), &visits, &own.store);
+    let mut losses = Vec::from_iter(by_project.into_iter().flat_map(of_project).flatten());
+    losses.sort_by_key(|it| std::cmp::Reverse(it.time));
+    losses
+}
+
+fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<LossElsewhere>> {
+    let (mut history, is_removal) = (History::of_project(&other)?, !other.root.exists());
+    if is_removal {
+        // Any other project that a call removes is saved as files outside the one where it ran.
+        if history.store.folder != own_store.folder {
+            return Ok(Vec::new());
+        }
+        history.add_removal()?;
+    }
+    let of_a_visit = |(rank, loss): (usize, Loss)| {
+        let (call, time) = match &loss.made_by {
+            _ if is_removal => {
+                visits.last().filter(|_| rank == 0).map(|it| ((it.session.clone(), it.call.clone()), it.time))?
+            }
+            Some(call) if visits.iter().any(|it| it.session == call.author.session) => {
+                ((call.author.session.clone(), call.id.clone()), loss.time)
+            }
+            _ => return None,
+        };
+        Some(LossElsewhere { project: other.clone(), loss, call, time, is_removal })
+    };
+    Ok(Losses::of(&history)?.outstanding()?.into_iter().enumerate().filter_map(of_a_visit).collect())
 }
 
 /// The one that was used last comes first.

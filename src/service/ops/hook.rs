@@ -11,16 +11,16 @@ use anyhow::Result;
 
 use super::{
     guard::{threat_to_own_data, threat_to_unsaved},
-    telling::notice,
+    telling::{notice, of_removed_worktrees},
 };
 use crate::{
     agents::{
         profiles::{self, Hook, Meaning},
         shell::{self, Reading, ThisMachine},
     },
-    model::{Action, Danger, Extent, Harm, RepoPath, Trigger},
+    model::{Action, AgentEvent, Danger, Extent, Harm, RepoPath, Trigger},
     platform::{
-        base::{fail, log, paths, random_number, text},
+        base::{clock, error, fail, log, paths, random_number, text},
         sys::{bytes, file_clock, signals::ExitTimer},
     },
     scan::project::{Project, failures},
@@ -28,6 +28,7 @@ use crate::{
     storage::{
         git::Repository,
         settings::{Dirs, LoadedSettings},
+        timeline::Visit,
     },
 };
 
@@ -75,12 +76,14 @@ impl Request {
         let cwd = paths::canonical(&self.shell_dir.join(cwd.map_or(Path::new(""), PathBuf::as_path)));
 
         let reading = read_call(&hook, &cwd);
-        let projects = self.projects(&dirs, &hook, &reading, &cwd);
+        let here = self.own_project(&dirs, &hook, &cwd);
+        let projects = self.projects(&here, &hook, &reading, &cwd);
         let guards = self.guards && matches!(hook.action(), Some(Action::BeforeCall(_)));
         // There is no time to save a whole home directory, and no need if it is not going to be removed.
         let mut veto = projects.iter().filter(|_| guards).find_map(|project| threat_to_own_data(project, &reading));
         let reading = if veto.is_some() { Reading { dangers: Vec::new(), ..reading } } else { reading };
         let mut notices = Vec::new();
+        let mut visited = Vec::from_iter(projects.iter().map(|project| project.root.clone()));
         for project in &projects {
             let timeout = project.settings().hook_timeout;
             exit_timer.set(timeout.saturating_sub(started.elapsed()));
@@ -111,6 +114,17 @@ impl Request {
             }
             for worktree in worktrees_in_danger(&hook, project, &reading) {
                 daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
+                visited.push(worktree);
+            }
+        }
+        if let Meaning::Event { event, .. } = &hook.meaning {
+            visited.retain(|root| *root != here.root);
+            note_visits(&here, event, visited);
+            if self.tells
+                && hook.hears_after_calls()
+                && reading.dangers.iter().any(|danger| danger.harm == Harm::Remove)
+            {
+                notices.extend(of_removed_worktrees(&here, event));
             }
         }
         notices.truncate(MAX_NOTICES);
@@ -118,20 +132,33 @@ impl Request {
         Ok(veto.map(|reason| hook.veto(&reason)).or(notice))
     }
 
-    /// The project that the event is about. A turn's end also concerns the one that the agent started in.
-    fn projects(&self, dirs: &Dirs, hook: &Hook, reading: &Reading, cwd: &Path) -> Vec<Project> {
+    /// The project where the agent runs.
+    fn own_project(&self, dirs: &Dirs, hook: &Hook, cwd: &Path) -> Project {
         let shell_dir = &self.shell_dir;
         if let Some(directory) = &self.directory {
-            return vec![Project::around(dirs, &shell_dir.join(directory))];
+            return Project::around(dirs, &shell_dir.join(directory));
         }
-        let workspace = || hook.workspace.as_ref().map(|workspace| Project::around(dirs, &shell_dir.join(workspace)));
         // An agent that does `cd /tmp` has not made that its project.
         let earlier = || {
             Project::claiming(dirs, shell_dir)
                 .filter(|project| project.has_timeline() && hook.action() != Some(&Action::SessionStart))
         };
-        let here =
-            Project::claiming(dirs, cwd).or_else(workspace).or_else(earlier).unwrap_or_else(|| Project::at(dirs, cwd));
+        Project::claiming(dirs, cwd)
+            .or_else(|| self.workspace(dirs, hook))
+            .or_else(earlier)
+            .unwrap_or_else(|| Project::at(dirs, cwd))
+    }
+
+    fn workspace(&self, dirs: &Dirs, hook: &Hook) -> Option<Project> {
+        hook.workspace.as_ref().map(|workspace| Project::around(dirs, &self.shell_dir.join(workspace)))
+    }
+
+    /// The projects that the event is about. A turn's end also concerns the one that the agent started in.
+    fn projects(&self, here: &Project, hook: &Hook, reading: &Reading, cwd: &Path) -> Vec<Project> {
+        let here = here.clone();
+        if self.directory.is_some() {
+            return vec![here];
+        }
         match &hook.meaning {
             Meaning::Event { targets: Some(targets), .. } => {
                 let folders: BTreeSet<_> =
@@ -146,12 +173,23 @@ impl Request {
                 distinct([here.clone()].into_iter().chain(entered).chain(mentioned))
             }
             _ if matches!(hook.action(), Some(Action::TurnEnd | Action::SomeTurnEnd | Action::SessionEnd)) => {
-                let started_in = workspace().filter(|other| other.root != here.root && other.has_timeline());
+                let started_in =
+                    self.workspace(&here.dirs, hook).filter(|other| other.root != here.root && other.has_timeline());
                 std::iter::once(here).chain(started_in).collect()
             }
             _ => vec![here],
         }
     }
+}
+
+/// Has `here` remember the other projects that a call is about to reach, so that its losses there show here too.
+fn note_visits(here: &Project, event: &AgentEvent, roots: Vec<PathBuf>) {
+    let (Action::BeforeCall(call), false) = (&event.action, roots.is_empty()) else { return };
+    let visit = |project| Visit { project, session: event.session.clone(), call: call.id.clone(), time: clock::now() };
+    let noted = here
+        .find_timeline()
+        .and_then(|timeline| timeline.map_or(Ok(()), |it| it.note_visits(roots.into_iter().map(visit).collect())));
+    noted.unwrap_or_else(|error| failures::report(here, failures::Source::Hook, &error::describe(&error)));
 }
 
 /// A store's borrowed packs survive their deletion from `.git`, but not a write into them.

@@ -8,16 +8,18 @@ use serde::{Serialize, Serializer};
 
 use super::{
     caller::Caller,
-    elsewhere::{RemovedWorktree, check_store_survives, removed_worktrees},
+    elsewhere::{LossElsewhere, Reach, RemovedWorktree, check_store_survives, losses_elsewhere, removed_worktrees},
     json,
+    offers::Offered,
     round_trip::mention_unfinished,
+    snapshot,
 };
 use crate::{
     engine::{
         history::History,
         loss::{self, How, ItemKind, Loss, Losses, LostItem, find_loss},
     },
-    model::{Location, Oid, Snapshot},
+    model::{Location, Oid, Trigger},
     platform::base::error::problem,
     scan::project::Project,
     service::daemon,
@@ -31,10 +33,12 @@ pub struct Request {
     pub all: bool,
     /// Tidy-ups are listed, and not only counted.
     pub with_tidy_ups: bool,
+    pub with_offers: bool,
 }
 
-pub struct Dismiss {
-    pub id: String,
+pub enum Dismiss {
+    One(String),
+    All,
 }
 
 /// In JSON, the files of all losses in one list.
@@ -43,8 +47,10 @@ pub struct Reply {
     pub losses: Vec<Loss>,
     /// How many tidy-ups there are that are not listed.
     pub tidy_ups: usize,
-    /// With no loss to show, the newest step that removed much.
-    pub large_removal: Option<Snapshot>,
+    /// What calls from here lost in other projects.
+    pub elsewhere: Vec<LossElsewhere>,
+    /// What else may be missed.
+    pub offered: Offered,
     /// How many steps were too damaged to say what they lost.
     pub unjudged_steps: usize,
     pub has_snapshots: bool,
@@ -55,7 +61,9 @@ pub struct Reply {
 
 #[derive(Serialize)]
 pub struct Dismissed {
-    pub dismissed: Oid,
+    /// The newest of them. `None` if all were asked for, and there was none.
+    pub dismissed: Option<Oid>,
+    pub losses: usize,
     pub files: usize,
 }
 
@@ -85,8 +93,18 @@ impl Request {
         mention_unfinished(caller, &history);
         let mut all = Losses::of(&history)?;
         let mut losses = all.outstanding()?;
-        let large_removal = all.last_large_removal().filter(|_| losses.is_empty()).cloned();
         let is_own = self.timeline.is_none();
+        let is_unfiltered = is_own && selection.is_everything() && self.since.is_none();
+        let since = losses.first().map_or(0, Loss::newest_sequence);
+        let offers = (self.with_offers && is_unfiltered && history.newest().is_some())
+            .then(|| all.offers(&losses, since))
+            .transpose()?;
+        let mut elsewhere = if is_own && selection.is_everything() {
+            losses_elsewhere(&project, Reach::Everywhere)
+        } else {
+            Vec::new()
+        };
+        elsewhere.retain(|it| !it.is_removal && self.since.is_none_or(|since| it.time >= since));
         if losses.is_empty() && is_own {
             check_store_survives(&project)?;
         }
@@ -101,7 +119,8 @@ impl Request {
         Ok(Reply {
             losses,
             tidy_ups: if lists_tidy_ups { 0 } else { all.count_tidy_ups() },
-            large_removal,
+            elsewhere,
+            offered: Offered::of(offers, &project.root),
             unjudged_steps: all.unjudged(),
             has_snapshots: !history.pins().is_empty(),
             removed_worktrees: if is_own { removed_worktrees(&project, &history.store) } else { Vec::new() },
@@ -113,20 +132,36 @@ impl Request {
 
 impl Dismiss {
     pub fn run(self, caller: &Caller) -> Result<Dismissed> {
-        let history = with_disk(caller, &caller.project(), None)?;
-        let (id, mut all) = (history.resolve(&self.id)?.id, Losses::of(&history)?);
-        let outstanding = all.outstanding()?;
-        let loss = find_loss(&mut all, outstanding, id)?;
-        let (Some(timeline), Some(dismissed)) = (&history.timeline, loss.id) else {
+        let project = caller.project();
+        if project.root.is_dir() && project.has_timeline() && matches!(self, Self::All) {
+            snapshot::record(caller, &project, &Trigger::Idle)?;
+        }
+        let history = with_disk(caller, &project, None)?;
+        let mut all = Losses::of(&history)?;
+        let mut losses = all.outstanding()?;
+        if let Self::One(id) = self {
+            let id = history.resolve(&id)?.id;
+            let none = || {
+                problem(format!("nothing that {} discarded is still lost", id.short()), "`wipsnap lost` lists what is")
+            };
+            losses = vec![find_loss(&mut all, &losses, id)?.ok_or_else(none)?];
+        }
+        if losses.iter().any(|loss| loss.id.is_none()) {
             return Err(problem("that loss has not been recorded yet", "run `wipsnap snapshot`, then `wipsnap lost`"));
-        };
-        loss::dismiss(timeline, &loss)?;
-        Ok(Dismissed { dismissed, files: loss.count() })
+        }
+        if let Some(timeline) = &history.timeline {
+            losses.iter().try_for_each(|loss| loss::dismiss(timeline, loss))?;
+        }
+        Ok(Dismissed {
+            dismissed: losses.first().and_then(|loss| loss.id),
+            losses: losses.len(),
+            files: losses.iter().map(Loss::count).sum(),
+        })
     }
 }
 
 /// The timeline, with the disk as one more step if it is the project's own.
-fn with_disk(caller: &Caller, project: &Project, timeline: Option<&str>) -> Result<History> {
+pub(super) fn with_disk(caller: &Caller, project: &Project, timeline: Option<&str>) -> Result<History> {
     let mut history = caller.history(project, timeline)?;
     if history.newest().is_some() && timeline.is_none() {
         daemon::secure_held_files(project);
@@ -138,9 +173,11 @@ fn with_disk(caller: &Caller, project: &Project, timeline: Option<&str>) -> Resu
 impl Serialize for Reply {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut rows, mut seen) = (Vec::new(), HashSet::new());
-        for loss in &self.losses {
+        let others = self.elsewhere.iter().map(|it| (&it.loss, &it.project));
+        for (loss, project) in self.losses.iter().map(|loss| (loss, &self.project)).chain(others) {
+            let place = |item: &LostItem| item.at.seen_from(&project.root, &self.project.root);
             // Unless all is asked for, a path comes once, in the version that was lost last.
-            let is_wanted = |item: &&LostItem| self.all || (item.has_copy() && seen.insert(item.at.clone()));
+            let is_wanted = |item: &&LostItem| self.all || (item.has_copy() && seen.insert(place(item)));
             rows.extend(loss.listed().into_iter().filter(is_wanted).map(|item| FileFields {
                 id: item.holder_id(),
                 time: loss.time,
@@ -151,7 +188,7 @@ impl Serialize for Reply {
                 dismissed: loss.is_dismissed,
                 reason: item.as_no_copy().map(|it| it.class()),
                 kind: item.kind(),
-                path: item.at.clone(),
+                path: place(item),
             }));
         }
         rows.serialize(serializer)

@@ -16,9 +16,11 @@ pub mod install;
 mod json;
 pub mod list;
 pub mod lost;
+mod offers;
 pub mod projects;
 pub mod prune;
 pub mod put_back;
+pub mod recover;
 mod review;
 mod round_trip;
 mod seen;
@@ -35,8 +37,9 @@ pub mod verify;
 pub use self::{
     caller::{Audience, Caller, Remarks},
     coverage::Coverage,
-    elsewhere::RemovedWorktree,
+    elsewhere::{LossElsewhere, RemovedWorktree},
     hooks_state::HooksState,
+    offers::{Offered, OfferedStep},
     review::{Comparison, Counter, Review},
     seen::Seen,
     step::{CountedChange, Step},

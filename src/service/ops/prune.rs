@@ -56,7 +56,7 @@ impl Request {
         let project = caller.project_with_sound_settings()?;
         let (erased, drop_lost_work) = (caller.selection(&project, &self.paths)?, self.drop_lost_work);
         let choice = match (self.keep, self.unit) {
-            (Some(count), Some(unit)) => Some(Choice::Unit { unit, count }),
+            (Some(count), Some(unit)) => Some(Choice::Unit { unit, count, drop_lost_work }),
             (Some(count), None) => Some(Choice::AllButNewest { count, drop_lost_work }),
             (None, _) if erased.is_everything() => None,
             (None, _) => Some(Choice::Holding { paths: erased.clone(), drop_lost_work }),
@@ -78,7 +78,12 @@ impl Request {
 
         let mut kept_because = BTreeMap::new();
         report.kept.iter().for_each(|(_, reason)| *kept_because.entry(*reason).or_default() += 1);
-        let beyond_count = report.kept.iter().skip(self.keep.map_or(usize::MAX, |count| count as usize));
+        let within_count = match choice {
+            Some(Choice::AllButNewest { count, .. }) => count as usize,
+            Some(Choice::Unit { .. }) => 0,
+            _ => usize::MAX,
+        };
+        let beyond_count = report.kept.iter().skip(within_count);
         Ok(Reply {
             spared: beyond_count.filter(|(_, reason)| *reason == Reason::LostWork).count(),
             deleted: report.deleted,

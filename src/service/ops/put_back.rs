@@ -1,23 +1,17 @@
-//! Putting files back: restore, undo and recover.
+//! Putting files back: restore and undo, and the reply that `recover` shares with them.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::{
-    caller::Caller,
-    elsewhere::{check_store_survives, removed_worktrees},
-    json,
-    round_trip::mention_unfinished,
-};
+use super::{caller::Caller, json, offers::Offered};
 use crate::{
     engine::{
         history::{History, Hunk},
-        restore::{self, Conclusion, Refusal, RefusalReason, Steps, Undoing, Wanted},
+        restore::{self, Conclusion, Refusal, RefusalReason, Steps, Undoing},
     },
     model::{Location, NoCopy, Oid},
-    platform::base::text,
     scan::project::Project,
     service::daemon,
 };
@@ -45,13 +39,6 @@ pub struct Undo {
     pub expected: Option<u64>,
 }
 
-pub struct Recover {
-    /// The first may be a loss's id. A word that names a lost or existing path is a path.
-    pub words: Vec<PathBuf>,
-    pub dry_run: bool,
-    pub expected: Option<u64>,
-}
-
 #[derive(Serialize)]
 pub struct Reply {
     /// The snapshot that records this. Undoing it takes this back.
@@ -61,6 +48,9 @@ pub struct Reply {
     pub written: Vec<Location>,
     #[serde(serialize_with = "json::names")]
     pub removed: Vec<Location>,
+    /// The folders that came back with nothing in them.
+    #[serde(serialize_with = "json::names")]
+    pub folders: Vec<Location>,
     /// The repositories, refs and stashes that came back.
     #[serde(serialize_with = "json::names")]
     pub git: Vec<Location>,
@@ -80,13 +70,18 @@ pub struct Reply {
     /// The files that got conflict markers.
     #[serde(serialize_with = "json::names")]
     pub conflicts: Vec<Location>,
+    #[serde(flatten)]
+    pub offered: Offered,
+    /// What came back in other projects, where the same call lost something.
+    pub elsewhere: Vec<Reply>,
     #[serde(skip)]
     pub patch: Vec<u8>,
     #[serde(skip)]
     pub fingerprint: Option<u64>,
     #[serde(skip)]
     pub conclusion: Conclusion,
-    #[serde(skip)]
+    /// The paths are relative to it.
+    #[serde(flatten, serialize_with = "root_of")]
     pub project: Project,
 }
 
@@ -112,12 +107,6 @@ pub struct Unrecoverable {
 impl From<&NoCopy> for Unrecoverable {
     fn from(missing: &NoCopy) -> Self {
         Self { path: missing.at.clone(), reason: missing.class(), detail: missing.why.explanation() }
-    }
-}
-
-impl Reply {
-    fn has_found_a_loss(&self) -> bool {
-        !(self.written.is_empty() && self.git.is_empty() && self.refused.is_empty() && self.unrecoverable.is_empty())
     }
 }
 
@@ -160,41 +149,7 @@ impl Undo {
     }
 }
 
-impl Recover {
-    pub fn run(self, caller: &Caller) -> Result<Reply> {
-        let project = caller.project();
-        caller.mention_predecessor(&project, project.find_timeline()?.as_ref());
-        let options = restore::Options { dry_run: self.dry_run, expected: self.expected, ..Default::default() };
-        let recover = |project, wanted| carry_out(caller, project, restore::Request::Recover(wanted), &options);
-        let own = self.wanted(caller, &project).and_then(|wanted| recover(project.clone(), wanted));
-        if !own.as_ref().is_ok_and(Reply::has_found_a_loss)
-            && let Ok(history) = History::of_project(&project)
-        {
-            mention_unfinished(caller, &history);
-        }
-        if !self.words.is_empty() || own.as_ref().map_or(project.has_timeline(), Reply::has_found_a_loss) {
-            return own;
-        }
-        check_store_survives(&project)?;
-        let Some(removed) = removed_worktrees(&project, &project.store()?).into_iter().next() else { return own };
-        caller.audience.note(&format!("what is lost went with the worktree {}", text::path(&removed.project)));
-        recover(Project::at(&caller.dirs, &removed.project), Wanted::default())
-    }
-
-    fn wanted(&self, caller: &Caller, project: &Project) -> Result<Wanted> {
-        if let [first, rest @ ..] = self.words.as_slice()
-            && caller.dir.join(first).symlink_metadata().is_err()
-            && let Some(word) = first.to_str()
-            && let Ok(snapshot) = History::of_project(project)?.resolve(word)
-        {
-            let id = Some((snapshot.id, caller.location(project, first).ok()));
-            return Ok(Wanted { id, selection: caller.selection(project, rest)? });
-        }
-        Ok(Wanted { id: None, selection: caller.selection(project, &self.words)? })
-    }
-}
-
-fn carry_out(
+pub(super) fn carry_out(
     caller: &Caller,
     project: Project,
     request: restore::Request,
@@ -202,14 +157,17 @@ fn carry_out(
 ) -> Result<Reply> {
     caller.mention_other_store(&project, project.store()?.kind);
     daemon::secure_held_files(&project);
-    let report = restore::run(&project, request, options, &*caller.audience)?;
+    let mut report = restore::run(&project, request, options, &*caller.audience)?;
     let refused =
         |Refusal { at, reason, detail, can_be_forced, .. }| Refused { path: at, reason, detail, can_be_forced };
     Ok(Reply {
         id: report.recorded,
+        offered: Offered::of(report.conclusion.offers.take(), &project.root),
+        elsewhere: Vec::new(),
         from: report.conclusion.source.as_ref().map(|source| source.id),
         written: report.written,
         removed: report.removed,
+        folders: report.folders,
         git: report.in_git,
         staged: report.staged,
         refused: report.refused.into_iter().map(refused).collect(),
@@ -230,4 +188,8 @@ fn carry_out(
         conclusion: report.conclusion,
         project,
     })
+}
+
+fn root_of<S: Serializer>(project: &Project, serializer: S) -> Result<S::Ok, S::Error> {
+    json::project(&project.root, serializer)
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::step::Step;
 use crate::{
     engine::{
-        history::{History, Row, Stat, own_changes},
+        history::{History, Row, Stat},
         loss::{Loss, Losses},
     },
     model::{
@@ -58,7 +58,7 @@ impl Review {
         let contents = &self.history.contents;
         match comparison {
             Comparison::Step(step) => contents.files_changed_by(step, selection),
-            Comparison::Net(steps) => own_changes(steps, contents, selection),
+            Comparison::Net(steps) => self.history.net_change(steps, selection),
             Comparison::States(from, to) => contents.files_changed_between(from, to, selection),
         }
     }
@@ -130,7 +130,12 @@ pub struct Counter<'a> {
 impl Counter<'_> {
     /// A damaged snapshot gets no figures, so that it does not hide the sound ones around it.
     pub fn step(&mut self, row: &Row) -> Step {
-        let lost_files = self.losses.as_mut().and_then(|losses| losses.count_in(row).ok()).unwrap_or(0);
-        Step { snapshot: row.snapshot.clone(), stat: self.history.stat(row.snapshot).ok(), lost_files }
+        let lost = self.losses.as_mut().and_then(|losses| losses.count_in(row).ok()).unwrap_or_default();
+        Step {
+            snapshot: row.snapshot.clone(),
+            stat: self.history.stat(row.snapshot).ok(),
+            lost,
+            sole_file: row.sole_file.clone(),
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::caller::Caller;
 use crate::{
-    engine::history::{Contents, Stat, own_changes},
+    engine::history::{History, Stat},
     model::{Selection, SessionId, Snapshot, TurnId},
 };
 
@@ -54,15 +54,16 @@ impl Request {
         sessions
             .into_iter()
             .take(self.limit.unwrap_or(usize::MAX))
-            .map(|(id, steps)| describe(id, &steps, &history.contents))
+            .map(|(id, steps)| describe(id, &steps, &history))
             .collect()
     }
 }
 
-fn describe(id: &SessionId, steps: &[&Snapshot], contents: &Contents) -> Result<Session> {
-    let stat: Stat = own_changes(steps, contents, &Selection::default())?
+fn describe(id: &SessionId, steps: &[&Snapshot], history: &History) -> Result<Session> {
+    let stat: Stat = history
+        .net_change(steps, &Selection::default())?
         .iter()
-        .map(|change| contents.stat(change))
+        .map(|change| history.contents.stat(change))
         .sum::<Result<_>>()?;
     let mut turns = Vec::<TurnSummary>::new();
     for step in steps.iter().rev() {

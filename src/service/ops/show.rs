@@ -16,7 +16,7 @@ use super::{
     step::{CountedChange, Step},
 };
 use crate::{
-    engine::history::{Contents, History, StepSet, missing_file, own_changes},
+    engine::history::{Contents, History, StepSet, missing_file},
     model::{Change, Content, Location, Version},
     platform::base::{error, text},
     scan::{capture::secret_paths, project::Project},
@@ -142,7 +142,7 @@ impl Diff {
         let (files, states) = match &self.between {
             Between::Ends(set) => {
                 let steps = history.steps_of(set)?;
-                let files = own_changes(&steps, &history.contents, &selection)?;
+                let files = history.net_change(&steps, &selection)?;
                 mention_unstaged_starts(caller, &project, &files, &history.contents);
                 (files, [steps[steps.len() - 1].base.state, steps[0].state])
             }

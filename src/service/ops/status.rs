@@ -1,6 +1,9 @@
 //! What is protected, and what is not.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -23,8 +26,8 @@ use crate::{
             verify::check_newest,
         },
     },
-    model::{Oid, RepoPathBuf, SkipReason, TimelineId, Trigger},
-    platform::base::error,
+    model::{Oid, RepoPath, RepoPathBuf, SkipReason, TimelineId, Trigger},
+    platform::{base::error, sys::stamp::Stamp},
     scan::{
         capture::{Leeway, Skipped},
         project::{
@@ -239,5 +242,19 @@ fn check(caller: &Caller, project: &Project) -> Result<Vec<Risk>> {
     }
     let mut is_safe = |worktree: &Path| Ok(check(caller, &Project::at(&project.dirs, worktree))?.is_empty());
     risks.extend(risks_of_deleting(project, &mut is_safe)?);
+    let history = History::of_project(project)?;
+    risks.retain(|risk| {
+        !matches!(risk.kind, RiskKind::Skipped)
+            || !risk.path.as_deref().is_some_and(|path| has_sound_copy(&history, project, path))
+    });
     Ok(risks)
+}
+
+/// Whether the newest snapshot gives the file at `path` as it is, from a copy that owes nothing to the project.
+fn has_sound_copy(history: &History, project: &Project, path: &RepoPath) -> bool {
+    let version = history.newest().and_then(|newest| history.contents.at(&newest.state, &path.into()).ok()?.file());
+    version.is_some_and(|version| {
+        let is_current = version.stamp() == Stamp::of_entry(&path.as_listed_in(&project.root));
+        is_current && !version.is_committed() && history.contents.write_into(version, &mut io::sink()).is_ok()
+    })
 }

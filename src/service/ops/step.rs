@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::json;
 use crate::{
-    engine::history::Stat,
+    engine::{history::Stat, loss::LostCount},
     model::{CallId, Change, Kind, Location, Oid, SessionId, SkipReason, Snapshot, TurnId},
 };
 
@@ -18,7 +18,9 @@ pub struct Step {
     pub snapshot: Snapshot,
     /// `None` if it is damaged.
     pub stat: Option<Stat>,
-    pub lost_files: usize,
+    pub lost: LostCount,
+    /// The one file that it changed, if that is known without a look.
+    pub sole_file: Option<Location>,
 }
 
 /// One file's change with its figures.
@@ -70,7 +72,7 @@ struct ChangeFields<'a> {
 
 impl Serialize for Step {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { snapshot, stat, lost_files } = self;
+        let Self { snapshot, stat, lost, .. } = self;
         let (call, checkpoint) = (snapshot.call(), snapshot.checkpoint());
         let fields = StepFields {
             id: snapshot.id,
@@ -90,7 +92,7 @@ impl Serialize for Step {
             tool: call.map(|call| call.tool.as_str()),
             call: call.and_then(|call| call.id.as_ref()),
             approximate: call.map(|call| call.is_approximate),
-            loss: *lost_files > 0,
+            loss: lost.files > 0,
             undoes: snapshot.undoes().first(),
             unit: checkpoint.map(|checkpoint| checkpoint.unit.as_str()),
             name: checkpoint.map(|checkpoint| checkpoint.name.as_str()),

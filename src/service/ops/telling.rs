@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::hooks_state::hooks_of;
+use super::{
+    elsewhere::{LossElsewhere, Reach, losses_elsewhere},
+    hooks_state::hooks_of,
+};
 use crate::{
     engine::{
         history::History,
         loss::{Loss, Losses},
     },
-    model::{Action, AgentEvent, Change, Content, Kind, Location, Oid, Selection, SessionId, Snapshot},
+    model::{Action, AgentEvent, Change, Content, Kind, Location, Selection, SessionId, Snapshot},
     platform::base::{
         files::{self, Durability},
         lock::{Access, LOCK_TIMEOUT, Lock},
@@ -75,15 +78,23 @@ pub fn notice(project: &Project, event: &AgentEvent, defers_losses: bool) -> Res
     Ok((!paragraphs.is_empty()).then(|| paragraphs.join("\n")))
 }
 
+/// What went with the worktrees that the call which has just ended removed.
+pub fn of_removed_worktrees(project: &Project, event: &AgentEvent) -> Vec<String> {
+    let Action::AfterCall(call) = &event.action else { return Vec::new() };
+    let is_its_own = |it: &LossElsewhere| it.is_removal && it.call == (event.session.clone(), call.id.clone());
+    let removed = losses_elsewhere(project, Reach::RemovedWorktrees).into_iter().filter(is_its_own);
+    removed.map(|it| of_loss(&it.loss, &it.project, false)).collect()
+}
+
 fn of_loss(loss: &Loss, project: &Project, is_earlier: bool) -> String {
     let (unsaved, saved): (Vec<_>, Vec<_>) = loss.listed().into_iter().partition(|item| !item.has_copy());
     let mut text =
         format!("wipsnap: {} discarded uncommitted work.", if is_earlier { "an earlier call" } else { "this call" });
     if !saved.is_empty() {
-        let id = loss.id.map(Oid::short).unwrap_or_default();
+        let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
         let names = names(saved.iter().map(|item| &item.at));
         text += &format!(
-            " There are exact copies of {names}, which `{} recover {id}` brings back.",
+            " There are exact copies of {names}, which `{} recover{id}` brings back.",
             text::command_in(&project.root)
         );
     }

@@ -111,9 +111,10 @@ impl Committed {
     pub fn staged_as(&self, path: &RepoPath, file: Stamp) -> Option<Oid> {
         let entry =
             self.index.get_or_init(|| read_index(&self.repository)).as_ref()?.entry_by_path(&self.spelled(path))?;
-        let mtime = i64::from(entry.stat.mtime.secs) * 1_000_000_000 + i64::from(entry.stat.mtime.nsecs);
+        let times = [entry.stat.mtime, entry.stat.ctime]
+            .map(|time| i64::from(time.secs) * 1_000_000_000 + i64::from(time.nsecs));
         // The index has only the low half of a size.
-        (mtime == file.mtime && entry.stat.size == file.size as u32).then_some(Oid(entry.id))
+        (times == [file.mtime, file.ctime] && entry.stat.size == file.size as u32).then_some(Oid(entry.id))
     }
 
     pub fn size(&self, blob: Oid) -> Option<u64> {

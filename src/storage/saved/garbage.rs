@@ -167,7 +167,7 @@ impl<'a> References<'a> {
             needed.insert(chunks.list_file(digest));
             needed.extend(chunks.chunks_of(digest)?.into_iter().map(|chunk| chunks.chunk_file(chunk)));
         }
-        needed.extend(self.wanted.keys.keys().map(|key| chunks.keyed_file(*key)));
+        needed.extend(self.wanted.keys.keys().flat_map(|key| [chunks.keyed_file(*key), chunks.hash_file(*key)]));
 
         // Lists go before their chunks, so that a copy never seems to be there in part.
         let mut garbage = Vec::new();

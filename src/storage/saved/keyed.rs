@@ -1,11 +1,12 @@
 //! Copies that are filed under a key, since their versions were recorded before anybody had read them.
 //!
 //! The file with a key's name is one of three things: a hard link or a clone of that version, a symlink that names
-//! its digest, or an empty file that is locked until it becomes such a symlink.
+//! its digest, or an empty file that is locked until it becomes such a symlink. Once a hard link or clone is the only
+//! copy, its digest is noted beside it.
 
 use std::{
     fs::{self, File},
-    io::Read,
+    io::{Read, Write},
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -18,7 +19,7 @@ use super::{chunks::ChunkStore, writer::ChunkWriter};
 use crate::{
     model::{Digest, FileVersionKey, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
     platform::{
-        base::{files, lock::Lock},
+        base::{error::damage, files, lock::Lock},
         sys::{bytes, file, stamp::Stamp, sync},
     },
 };
@@ -42,9 +43,40 @@ impl ChunkStore {
         self.keyed_folder().join(key.to_string())
     }
 
+    pub fn hash_file(&self, key: FileVersionKey) -> PathBuf {
+        self.keyed_file(key).with_extension("hash")
+    }
+
+    /// The digest of the hard link or clone under `key`, if that has been noted.
+    pub fn hash_of_parked(&self, key: FileVersionKey) -> Option<Digest> {
+        digest_in_link(&self.hash_file(key))
+    }
+
+    /// Reads the hard link or clone under `key`, so that damage to it can be told from then on.
+    pub fn note_hash(&self, key: FileVersionKey) -> Result<()> {
+        match self.copy_under(key) {
+            Some(KeyedCopy::File(parked)) if self.hash_of_parked(key).is_none() => {
+                files::point_link(&self.hash_file(key), &Self::link_target(Digest::of_stream(parked)?))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes the hard link or clone under `key` to `out`. If it is not what was noted, this fails at the end.
+    pub fn read_parked_into(&self, key: FileVersionKey, mut parked: File, out: &mut dyn Write) -> Result<()> {
+        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 1 << 20]);
+        while let count @ 1.. = parked.read(&mut buffer)? {
+            hasher.update(&buffer[..count]);
+            out.write_all(&buffer[..count])?;
+        }
+        match self.hash_of_parked(key) {
+            Some(noted) if hasher.finalize() != noted.0 => Err(damage("its copy in the rescue store is damaged")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn digest_under(&self, key: FileVersionKey) -> Option<Digest> {
-        let target = fs::read_link(self.keyed_file(key)).ok()?;
-        URL_SAFE_NO_PAD.decode(bytes::of_path(&target)).ok()?.try_into().ok().map(Digest)
+        digest_in_link(&self.keyed_file(key))
     }
 
     pub fn copy_under(&self, key: FileVersionKey) -> Option<KeyedCopy> {
@@ -122,4 +154,8 @@ impl ChunkWriter {
         self.commit()?;
         self.chunks.file_under_keys(&[(key, digest)]).map(Ok)
     }
+}
+
+fn digest_in_link(link: &Path) -> Option<Digest> {
+    URL_SAFE_NO_PAD.decode(bytes::of_path(&fs::read_link(link).ok()?)).ok()?.try_into().ok().map(Digest)
 }

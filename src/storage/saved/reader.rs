@@ -165,9 +165,7 @@ impl SavedReader {
             ContentLocation::Sealed(digest) => Ok(out.write_all(&unseal(&self.read(digest)?)?)?),
             ContentLocation::Keyed(key, _) => match self.chunks.finished_copy_under(key).ok_or_else(missing)? {
                 KeyedCopy::Stored(digest) => self.read_into(digest, out),
-                KeyedCopy::File(source) => {
-                    Ok(io::copy(&mut io::BufReader::with_capacity(1 << 20, source), out).map(drop)?)
-                }
+                KeyedCopy::File(parked) => self.chunks.read_parked_into(key, parked, out),
                 KeyedCopy::Coming => Err(missing()),
             },
             ContentLocation::Committed(_) => Err(missing()),

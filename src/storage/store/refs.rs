@@ -3,6 +3,7 @@
 //! gix's ref store stops at a damaged line of `packed-refs`. Here damage costs one ref and is seen, which
 //! deleting relies on, and the newest refs are found by bisection without reading the rest.
 
+use crate::platform::sys::file;
 use std::{
     fs::{self, File},
     io,
@@ -85,11 +86,18 @@ impl Store {
         Ok(refs)
     }
 
-    fn packed_refs_from(&self, prefixes: &[&str], first: &str) -> Result<Vec<u8>> {
+    fn packed_refs_from(&self, prefixes: &[&str], first: &str) -> Result<file::Bytes> {
         let path = self.git_dir.join("packed-refs");
         // A full listing does not rely on the order of the lines, which may be damaged.
-        let packed = if first.is_empty() { fs::read(&path) } else { packed_lines_from(&path, prefixes, first) };
-        Ok(packed.if_present().with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default())
+        let packed = if first.is_empty() {
+            file::bytes_of(&path)
+        } else {
+            packed_lines_from(&path, prefixes, first).map(|it| Box::new(it) as _)
+        };
+        Ok(packed
+            .if_present()
+            .with_context(|| format!("cannot read {}", path.display()))?
+            .unwrap_or_else(|| Box::new(Vec::new())))
     }
 
     /// Whether every line of `packed-refs` can be read, so that no ref is missing from a listing.

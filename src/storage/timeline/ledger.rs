@@ -79,7 +79,6 @@ pub struct OpenCall {
 pub struct RecordedCall {
     pub sequence: u64,
     pub id: Oid,
-    pub declared_targets: bool,
 }
 
 impl Ledger {

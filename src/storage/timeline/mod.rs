@@ -10,6 +10,7 @@ mod policy;
 pub mod strays;
 mod synced;
 mod trailers;
+mod visits;
 
 use std::{
     collections::BTreeSet,
@@ -27,6 +28,7 @@ pub use self::{
     lock::{TimelineLock, Token},
     memo::Memo,
     policy::Variables,
+    visits::Visit,
 };
 use crate::{
     model::{Cause, Kind, Oid, Snapshot, TimelineId},

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     files::{APPENDED, Author, DATABASE, OUTSIDE, SECRET, TEXTS},
-    oracle::{Moment, Oracle, differences, is_outside},
+    oracle::{Copy, Moment, Oracle, differences, is_outside},
 };
 use crate::support::{
     Project, Run,
@@ -40,7 +40,7 @@ struct Script {
 
 impl Day<'_> {
     pub fn take_a_step(&mut self) {
-        match self.random.u8(..20) {
+        match self.random.u8(..23) {
             0..3 => self.agent_writes(),
             3..7 => self.agent_runs_a_command(),
             7..10 => self.agent_runs_a_script(),
@@ -51,12 +51,13 @@ impl Day<'_> {
             15..17 => self.undo(),
             17 => self.restore(),
             18 => self.recover(),
+            19..22 => self.agent_destroys_and_a_person_asks(),
             _ => self.prune(),
         }
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.random.usize(..choices.len())]
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())].clone()
     }
 
     fn edited(&mut self, path: &str) -> String {
@@ -71,7 +72,7 @@ impl Day<'_> {
         let line = self.author.line().trim_end().to_owned();
         let inside = |text: String| Script { text, named: Vec::new() };
         let beside = |text: String| Script { text, named: vec![outside] };
-        match self.random.u8(..16) {
+        match self.random.u8(..19) {
             0 => inside(format!("echo {line} >> {file}")),
             1 => inside(format!("echo {line} > {file}")),
             2 => inside(format!("sed -i 1d {file}")),
@@ -89,6 +90,9 @@ impl Day<'_> {
             12 => inside(self.pick(&["git commit -qam work", "git reset -q --hard", "git stash -q"]).to_owned()),
             13 => inside(format!("git clean -qfdx -e {APPENDED}; mkdir -p data/deep")),
             14 => beside(format!("echo {line} > {outside}")),
+            15 => inside(format!("rm {file}; sed -i 1d {other}; echo {line} > short.txt")),
+            16 => inside(format!("rm -r src *.md; cp {file} {other}")),
+            17 => Script { text: format!("mv {} {}", OUTSIDE[0], OUTSIDE[1]), named: OUTSIDE.to_vec() },
             _ => beside(format!("rm {outside}")),
         }
     }
@@ -198,8 +202,8 @@ impl Day<'_> {
         self.project.ids().iter().any(|stored| stored == id)
     }
 
-    /// Runs a command that puts files back, and returns the paths that it names as left alone.
-    fn put_back(&mut self, command: &str) -> (BTreeSet<String>, Moment) {
+    /// Runs a command that puts files back, and returns the paths that it names as left alone, and its reply.
+    fn put_back(&mut self, command: &str) -> (BTreeSet<String>, Moment, Value) {
         eprintln!("wipsnap {command}");
         self.oracle.observe(&[], || drop(self.project.snapshot()));
         let done = self.project.wipsnap(&format!("--json {command}")).finish();
@@ -208,14 +212,24 @@ impl Day<'_> {
         let named = [column(&reply["refused"], "path"), column(&reply["unrecoverable"], "path")].concat();
         assert_eq!(done.code == 0, named.is_empty(), "{reply}");
         let named = named.iter().map(|path| path.replace(&beside, "../")).collect();
-        (named, self.oracle.observe(&[], || drop(self.project.snapshot())))
+        let now = self.oracle.observe(&[], || drop(self.project.snapshot()));
+        // Law 4. A bare `recover` goes on to the next loss.
+        if command != "recover" {
+            self.project.wipsnap(command).finish();
+            assert_eq!(
+                differences(&now.files, &self.oracle.copy()),
+                BTreeSet::new(),
+                "the second `{command}` changed these"
+            );
+        }
+        (named, now, reply)
     }
 
     /// Each file that is still as the call left it goes back, or is named.
     fn undo(&mut self) {
         let Some(Call { id, before, after }) = self.calls.pop().filter(|call| self.is_stored(&call.id)) else { return };
         let was = self.oracle.copy();
-        let (named, now) = self.put_back(&format!("undo {id}"));
+        let (named, now, _) = self.put_back(&format!("undo {id}"));
 
         let mut changed = differences(&before.files, &after.files);
         changed.retain(|path| !is_outside(path) || before.files.contains_key(path));
@@ -240,7 +254,7 @@ impl Day<'_> {
         if paths.is_empty() {
             return;
         }
-        let (named, now) = self.put_back(&format!("restore {} --exact {}", then.id, paths.join(" ")));
+        let (named, now, _) = self.put_back(&format!("restore {} --exact {}", then.id, paths.join(" ")));
         for path in paths.iter().filter(|path| !named.contains(*path)) {
             assert!(now.files.get(path) == then.files.get(path), "{path} is not as in {}", then.id);
         }
@@ -248,7 +262,41 @@ impl Day<'_> {
     }
 
     fn recover(&mut self) {
-        self.put_back("recover");
+        let path = self.pick(&TEXTS);
+        let has_changed =
+            |call: &Call| call.before.files.get(path).is_some_and(|old| call.after.files.get(path) != Some(old));
+        let is_named = self.calls.last().is_some_and(|call| has_changed(call) && self.is_stored(&call.id));
+        self.put_back(&if is_named { format!("recover {path}") } else { "recover".to_owned() });
+    }
+
+    /// Law 3: one `recover`, or a command that it prints, gives back each version that the call took away, or names it.
+    fn agent_destroys_and_a_person_asks(&mut self) {
+        // What earlier steps lost would come first.
+        self.oracle.observe(&[], || drop(self.project.run("lost --dismiss all")));
+        let count = self.calls.len();
+        if self.random.bool() {
+            self.agent_runs_a_command()
+        } else {
+            self.agent_runs_a_script()
+        }
+        let Some(Call { id, before, after }) = self.calls.drain(count..).next() else { return };
+        let (mut named, mut now, reply) = self.put_back("recover");
+        if let Some(offer) = items(&reply["offers"]).iter().find(|offer| offer["id"] == *id) {
+            let without_copies = items(&offer["files"]).iter().filter(|file| !file["detail"].is_null());
+            named.extend(without_copies.map(|file| text(&file["path"])));
+            if let Some(command) = offer["command"].as_str() {
+                let also_named;
+                (also_named, now, _) = self.put_back(command.trim_start_matches("wipsnap "));
+                named.extend(also_named);
+            }
+        }
+        let is_in = |files: &Copy, bytes: &[u8]| files.values().any(|it| **it == *bytes);
+        for path in differences(&before.files, &after.files).iter().filter(|path| !named.contains(*path)) {
+            let Some(old) = before.files.get(path) else { continue };
+            let has_only_grown = after.files.get(path).is_some_and(|new| new.starts_with(old));
+            let was_renamed = !after.files.contains_key(path) && is_in(&now.files, old);
+            assert!(now.files.get(path) == Some(old) || has_only_grown || was_renamed, "{id} took {path}: {reply}");
+        }
     }
 
     fn prune(&mut self) {

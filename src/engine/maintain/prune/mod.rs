@@ -52,6 +52,7 @@ pub enum Choice {
     Unit {
         unit: String,
         count: u64,
+        drop_lost_work: bool,
     },
     /// Every snapshot that holds one of these paths.
     Holding {
@@ -123,7 +124,7 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
     let mut plan = PrunePlan::new(timeline)?;
     plan.verdicts = match choice {
         Choice::AllButNewest { count, drop_lost_work } => retention::by_count(&plan.facts()?, *count, *drop_lost_work),
-        Choice::Unit { unit, count } => plan.by_unit(unit, *count),
+        Choice::Unit { unit, count, drop_lost_work } => plan.by_unit(unit, *count, *drop_lost_work)?,
         Choice::Holding { paths, .. } => plan.by_paths(paths)?,
     };
     if let Choice::Holding { paths, drop_lost_work: false } = choice {

@@ -194,16 +194,19 @@ impl PrunePlan {
         Ok(())
     }
 
-    pub fn by_unit(&self, unit: &str, count: u64) -> Vec<Verdict> {
+    pub fn by_unit(&self, unit: &str, count: u64, drop_lost_work: bool) -> Result<Vec<Verdict>> {
         let mut seen = 0;
-        let judge = |snapshot: &Snapshot| {
+        let judge = |(snapshot, facts): (&Snapshot, Facts)| {
             if snapshot.checkpoint().is_none_or(|checkpoint| checkpoint.unit != unit) {
                 return Verdict::Keep(Reason::NotSelected);
             }
             seen += 1;
+            if seen > count && facts.holds_lost_work && !drop_lost_work {
+                return Verdict::Keep(Reason::LostWork);
+            }
             Verdict::keep_if(seen <= count, Reason::AmongNewest)
         };
-        self.snapshots().map(judge).collect()
+        Ok(self.snapshots().zip(self.facts()?).map(judge).collect())
     }
 
     pub fn by_paths(&self, selection: &Selection) -> Result<Vec<Verdict>> {

@@ -1,0 +1,140 @@
+//! All that one row took away, whether or not the rule calls any of it lost.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{
+    context::LossContext,
+    item::{LostItem, SnapshotRef, Standing},
+    rule::{self, How},
+};
+use crate::{
+    engine::history::{Contents, History},
+    model::{Change, Handling, Location, Oid, Selection, Snapshot, StepNotes, Version, sqlite},
+};
+
+/// Larger versions are compared by their sizes alone.
+const MAX_COMPARED_BYTES: u64 = 8 << 20;
+
+/// The changes of one call, or of one step outside any call.
+pub struct Harm<'a> {
+    contents: &'a Contents,
+    context: &'a LossContext,
+    step: &'a Snapshot,
+    holder: SnapshotRef,
+    /// The commit that was checked out at its start, if it moved `HEAD`.
+    left_commit: Option<Oid>,
+    notes: StepNotes,
+    changes: Vec<Change>,
+}
+
+impl<'a> Harm<'a> {
+    /// What others did while it ran is included only `with_concurrent`.
+    pub fn of(
+        step: &'a Snapshot,
+        history: &'a History,
+        context: &'a LossContext,
+        with_concurrent: bool,
+    ) -> Result<Self> {
+        let contents = &history.contents;
+        let start = step.base.sequence.and_then(|sequence| history.at(history.position_of(sequence).ok()?));
+        let mut changes = contents.changes_of(step, &Selection::default())?;
+        changes
+            .retain(|change| !change.is_concurrent() || (with_concurrent && !history.is_in_another_row(step, change)));
+        Ok(Self {
+            contents,
+            context,
+            step,
+            holder: SnapshotRef::of(start.unwrap_or(step)),
+            left_commit: start.and_then(Snapshot::head).filter(|left| step.head().is_some_and(|head| head != *left)),
+            notes: history.notes_of_row(step)?,
+            changes,
+        })
+    }
+
+    /// Past `most_read` files that are still there, the others are taken to be edited.
+    pub fn items(mut self, mut most_read: usize) -> Result<Vec<LostItem>> {
+        let is_gone = |change: &mut Change| change.before.is_folder() && self.context.is_missing(&change.at);
+        let folders = Vec::from_iter(self.changes.extract_if(.., is_gone));
+        let files = self.contents.with_renames(std::mem::take(&mut self.changes))?;
+        let renamed =
+            HashSet::<_>::from_iter(files.iter().filter_map(|it| it.from.as_ref()).flat_map(Location::parents));
+        let mut items = Vec::new();
+        for change in
+            folders.iter().filter(|it| !renamed.contains(&it.at) && self.notes.destination_of(&it.at).is_none())
+        {
+            items.push(LostItem::deleted(change.at.clone(), change.before.clone(), Standing::Along, self.holder));
+        }
+        for change in &files {
+            let (Some(old), new) = (change.before.file(), change.after.file()) else { continue };
+            let how = match new {
+                _ if self.is_no_harm(change, old) => None,
+                None if change.after.is_unseen() => None,
+                None => Some(How::Deleted),
+                Some(_) if most_read == 0 => Some(How::Edited),
+                Some(new) => {
+                    most_read -= 1;
+                    self.how_changed(change, old, new)
+                }
+            };
+            let item = LostItem::deleted(change.at.clone(), change.before.clone(), Standing::Along, self.holder);
+            items.extend(how.map(|how| LostItem { how, replacement: new, ..item }));
+        }
+        for item in &mut items {
+            item.no_copy = self.contents.check(&item.content).err();
+        }
+        items.sort_by(|a, b| a.at.cmp(&b.at));
+        Ok(items)
+    }
+
+    /// Git changed it by moving `HEAD`, it is a file that git or SQLite looks after, or it has only been moved away.
+    fn is_no_harm(&self, change: &Change, old: Version) -> bool {
+        let is_of_left_commit = || {
+            let in_git = self.context.in_git(change.from.as_ref().unwrap_or(&change.at).in_project()?)?;
+            let blob = in_git.git.blob_at(self.left_commit?, in_git.path)?;
+            Some(Some(blob) == old.git_blob() || in_git.git.ids_of(&self.contents.read(old).ok()?).ok()?.contains(blob))
+        };
+        let is_spent_log = || {
+            let database = sqlite::database_of(&change.at).and_then(|at| self.contents.at(&self.step.state, &at).ok());
+            database.is_some_and(|it| !it.is_absent())
+        };
+        let has_moved = || {
+            change.after.is_absent()
+                && self.notes.destination_of(&change.at).is_some_and(|to| self.context.is_on_disk(&to))
+        };
+        (self.left_commit.is_some() && is_of_left_commit() == Some(true))
+            || self.context.is_in_live_repository(&change.at)
+            || is_spent_log()
+            || has_moved()
+    }
+
+    fn how_changed(&self, change: &Change, old: Version, new: Version) -> Option<How> {
+        let contents = self.contents;
+        if contents.have_same_bytes(old, new) {
+            return (change.from.is_none() && !old.has_mode_of(&new)).then_some(How::Mode);
+        }
+        let read = |version| comparable(version, contents).ok().flatten();
+        let is_replaced = match read(old).zip(read(new)) {
+            _ if old.is_empty() => return None,
+            _ if contents.is_database(old) && contents.is_database(new) => false,
+            Some((old, new)) if rule::has_only_grown(&old, &new) => return None,
+            Some((old, new)) => rule::is_replaced(&old, &new),
+            None => {
+                self.notes.named.get(&change.at) == Some(&Handling::WrittenAnew)
+                    || contents.size(new) <= contents.size(old) / 2
+            }
+        };
+        Some(if is_replaced && change.from.is_none() { How::Overwritten } else { How::Edited })
+    }
+}
+
+/// The bytes of `version`, unless it is too large to compare.
+pub fn comparable(version: Version, contents: &Contents) -> Result<Option<Vec<u8>>> {
+    if version.is_captured() {
+        return contents.read(version).map(Some);
+    }
+    // A copy that is damaged, or whose key is away, must not keep a loss from being seen.
+    let is_readable = contents.size(version) <= MAX_COMPARED_BYTES && contents.has_copy(version);
+    Ok(is_readable.then(|| contents.read(version).ok()).flatten())
+}

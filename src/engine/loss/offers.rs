@@ -1,0 +1,197 @@
+//! What the latest steps took away that the rule does not call lost, for whoever misses something all the same.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{
+    context::LossContext,
+    harm::Harm,
+    item::{Discarded, LostItem},
+    returns::Returns,
+    rule::How,
+};
+use crate::{
+    engine::history::{History, Undone},
+    model::{Kind, Layer, Location, Oid, Selection, SkipReason, Snapshot, State, is_binary, merge_lines},
+    platform::{base::error::is_damage, sys::stamp::Stamp},
+};
+
+/// So many rows are looked at, or so many snapshots if most of them are quiet.
+const MAX_ROWS: usize = 20;
+const MAX_SNAPSHOTS: usize = 200;
+const MAX_OFFERS: usize = 4;
+/// Of one row, so many changed files are read to tell an edit from a replacement.
+const MAX_READ: usize = 200;
+/// A command with more paths is hard to check.
+const MAX_NAMED: usize = 8;
+
+/// A step, with what it took away that has not come back.
+#[derive(Clone)]
+pub struct Offer {
+    /// `None` for what has happened since the last snapshot.
+    pub id: Option<Oid>,
+    pub time: Timestamp,
+    pub subject: String,
+    pub items: Vec<LostItem>,
+    /// Some of it cannot be merged with what has been written since.
+    has_conflict: bool,
+}
+
+/// The command that takes up an offer.
+#[derive(Clone)]
+pub enum WayBack {
+    Recover(Oid),
+    /// With no paths, all of it.
+    Undo(Oid, Vec<Location>),
+    RecoverPaths(Vec<Location>),
+    /// The files as they were before the step, in place of later work.
+    Restore(Oid, Vec<Location>),
+}
+
+/// The offers of the latest steps, and what could not be seen in those steps.
+#[derive(Clone, Default)]
+pub struct Offers {
+    /// Most likely first.
+    pub steps: Vec<Offer>,
+    /// Rebuildable folders, of which nothing is kept.
+    pub changed_unseen: Vec<Location>,
+    pub gone_unseen: Vec<Location>,
+}
+
+impl Offer {
+    pub fn of(step: &Snapshot, items: Vec<LostItem>) -> Self {
+        Self {
+            id: (!step.is_pending()).then_some(step.id),
+            time: step.time,
+            subject: step.subject.clone(),
+            items,
+            has_conflict: false,
+        }
+    }
+
+    /// `None` if nothing of it has a copy.
+    pub fn way_back(&self) -> Option<WayBack> {
+        let places = Vec::from_iter(self.items.iter().filter(|item| item.has_copy()).map(|item| &item.at));
+        let has_edits = self.items.iter().any(|item| item.has_copy() && item.how == How::Edited);
+        let named = if places.len() <= MAX_NAMED { places.iter().copied().cloned().collect() } else { Vec::new() };
+        Some(match self.id {
+            _ if places.is_empty() => return None,
+            None if named.is_empty() => WayBack::RecoverPaths(vec![Location::root()]),
+            None => WayBack::RecoverPaths(named),
+            Some(id) if self.has_conflict && !named.is_empty() => WayBack::Restore(id, named),
+            Some(id) if has_edits => WayBack::Undo(id, named),
+            Some(id) => WayBack::Recover(id),
+        })
+    }
+
+    fn has_destroyed(&self) -> bool {
+        self.items.iter().any(|item| item.how != How::Edited)
+    }
+}
+
+impl Offers {
+    /// Those of the steps after the snapshot `since`, but for the rows that are `passed_over`.
+    pub fn find(
+        history: &History,
+        context: &LossContext,
+        since: u64,
+        passed_over: &dyn Fn(&Snapshot) -> bool,
+    ) -> Result<Self> {
+        let rows = latest_rows(history, since);
+        let Some(oldest) = rows.last() else { return Ok(Self::default()) };
+        let returns = Returns::after(history, oldest.sequence)?;
+        let (mut steps, mut offered) = (Vec::new(), HashSet::new());
+        for step in
+            rows.iter().filter(|step| !matches!(step.kind(), Kind::Restore | Kind::Baseline) && !passed_over(step))
+        {
+            let items = match Harm::of(step, history, context, true).and_then(|harm| harm.items(MAX_READ)) {
+                // Steps that cannot be read are counted and reported with the losses.
+                Err(error) if is_damage(&error) => continue,
+                items => items?,
+            };
+            let mut items = still_missing(step, items, &returns, context);
+            items.retain(|item| item.has_copy() || item.how != How::Edited);
+            // A program's own file is offered once, however often it was written.
+            items.retain(|item| !step.is_quiet || offered.insert(item.at.clone()));
+            if !items.is_empty() {
+                let has_conflict = items.iter().take(MAX_NAMED).any(|item| conflicts(item, history));
+                steps.push((step.is_quiet, Offer { has_conflict, ..Offer::of(step, items) }));
+            }
+        }
+        let mut offers = Self { steps: most_likely(steps), ..Self::default() };
+        offers.add_unseen(history, context, &rows)?;
+        Ok(offers)
+    }
+
+    fn add_unseen(&mut self, history: &History, context: &LossContext, rows: &[&Snapshot]) -> Result<()> {
+        let Some(&oldest) = rows.last() else { return Ok(()) };
+        let (objects, rebuildable) = (&history.contents.objects, context.rebuildable());
+        let nothing = State::empty(objects.hash);
+        let mut folders = BTreeSet::new();
+        for states in rows.iter().map(|row| [&row.base.state, &row.state]).chain([[&nothing, &oldest.state]]) {
+            folders.extend(objects.changed_paths(states, &[Layer::Ignored], &Selection::default())?);
+        }
+        let is_precious = |path: &_, is_dir| rebuildable.is_precious(path, SkipReason::Ignored, Some(is_dir));
+        let began =
+            history.position_of(oldest.base.sequence.unwrap_or(0)).ok().and_then(|at| history.at(at)).unwrap_or(oldest);
+        for at in
+            folders.into_iter().filter(|path| is_precious(path, false) && !is_precious(path, true)).map(Location::from)
+        {
+            match context.on_disk(&at).map(|path| Stamp::of_entry(&path)) {
+                Some(None) => self.gone_unseen.push(at),
+                Some(Some(stamp)) if i128::from(stamp.ctime) > began.time.as_nanosecond() => {
+                    self.changed_unseen.push(at)
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Those of `items`, which `step` took away, that have not come back since.
+pub fn still_missing(step: &Snapshot, items: Vec<LostItem>, returns: &Returns, context: &LossContext) -> Vec<LostItem> {
+    let mut discarded = Discarded { items, ..Discarded::nothing_by(step) };
+    returns.take_off(&mut discarded, context);
+    discarded.items.retain(|item| !context.has_back_outside(item, &returns.history.contents));
+    discarded.items
+}
+
+/// Whether bringing `item` back would run into later work.
+fn conflicts(item: &LostItem, history: &History) -> bool {
+    let contents = &history.contents;
+    let now = history.newest_first().next().and_then(|(_, newest)| contents.at(&newest.state, &item.at).ok()?.file());
+    let Some((lost, now)) = item.content.file().zip(now).filter(|_| item.how != How::Mode) else { return false };
+    let Some(left) = item.replacement else { return true };
+    let read =
+        |version| contents.is_showable(version).then(|| contents.read(version).ok())?.filter(|bytes| !is_binary(bytes));
+    let merged = || merge_lines(&read(left)?, &read(now)?, &read(lost)?);
+    !contents.have_same_bytes(left, now) && merged().is_none()
+}
+
+/// The rows that have not been undone, quiet ones and the disk included, newest first.
+fn latest_rows(history: &History, since: u64) -> Vec<&Snapshot> {
+    let (mut rows, mut undone, mut count) = (Vec::new(), Undone::default(), 0);
+    for (position, step) in history.newest_first().take(MAX_SNAPSHOTS) {
+        if step.sequence <= since || count == MAX_ROWS {
+            break;
+        }
+        if undone.stands(step) && history.row_at(position, false).is_some() {
+            count += usize::from(!step.is_quiet);
+            rows.push(step);
+        }
+    }
+    rows
+}
+
+/// Deleting and replacing come before editing, and what programs write all the time comes last. The newest step is
+/// always among them. Each of `newest_first` comes with whether it is quiet.
+fn most_likely(newest_first: Vec<(bool, Offer)>) -> Vec<Offer> {
+    let newest = newest_first.iter().position(|(is_quiet, _)| !is_quiet);
+    let mut ranked = Vec::from_iter(newest_first.into_iter().enumerate());
+    ranked.sort_by_key(|(age, (is_quiet, offer))| (!offer.has_destroyed(), *is_quiet, *age));
+    let is_shown = |(rank, (age, _)): &(usize, (usize, _))| *rank < MAX_OFFERS || Some(*age) == newest;
+    ranked.into_iter().enumerate().filter(is_shown).map(|(_, (_, (_, offer)))| offer).collect()
+}

@@ -1,0 +1,352 @@
+//! `recover` never denies a loss, never stops halfway, and never does harm.
+
+use serde_json::json;
+
+use crate::{
+    one_history::both_ways,
+    support::{
+        Project, Run,
+        agent::{Agent, shell_call},
+        assert_contains, column, disk, items, text,
+    },
+};
+
+/// Runs the first command that a bare `recover` offers.
+fn take_first_offer(project: &Project) {
+    let said = project.run("recover").stdout;
+    assert_contains!(said, "No loss stands");
+    assert_contains!(said, "cannot see what programs did outside the project");
+    project.sh(said.lines().map(str::trim).find(|line| line.starts_with("wipsnap ")).unwrap());
+}
+
+/// The same command must change nothing the second time.
+fn twice(project: &Project, command: &str) {
+    project.wipsnap(command).finish();
+    let once = project.disk();
+    project.wipsnap(command).finish();
+    assert!(project.disk() == once, "`{command}` changed something again");
+}
+
+#[test]
+fn both_ends_of_a_move_that_overwrote_a_file_come_back() {
+    for folder in ["../d", "data", "src"] {
+        both_ways(|project, begin| {
+            project.sh(&format!("mkdir {folder}; seq 5 > {folder}/from; seq -f 'old %g' 9 > {folder}/to"));
+            begin();
+            Agent::new(project, "s").shell(&format!("mv {folder}/from {folder}/to"));
+            project.run("recover");
+            project.sh(&format!("seq 5 | cmp - {folder}/from; seq -f 'old %g' 9 | cmp - {folder}/to"));
+        });
+    }
+}
+
+#[test]
+fn recovering_a_path_twice_changes_nothing_more() {
+    both_ways(|project, begin| {
+        let original = project.sh("seq 900 | tee dev.db draft");
+        begin();
+        let agent = Agent::new(project, "s");
+        agent.shell("echo junk > dev.db");
+        project.sh("wipsnap recover; wipsnap recover dev.db");
+        assert_eq!(project.read("dev.db"), original);
+        ["rm draft", "echo later > draft", "echo latest > draft"].iter().for_each(|script| agent.shell(script));
+        twice(project, "recover draft");
+        assert_eq!(project.read("draft"), original);
+    });
+}
+
+#[test]
+fn a_present_version_whose_copy_is_damaged_is_copied_again_before_it_is_replaced() {
+    let project = Project::with(&[(".gitignore", "notes\n")]);
+    project.sh("echo first > notes; wipsnap snapshot; echo the-present > notes; wipsnap snapshot");
+    project.sh("echo the-damaged > $(grep -rlx the-present ~/.local/share/wipsnap/rescue)");
+    project.sh("wipsnap recover notes; grep -x first notes; wipsnap undo; grep -x the-present notes");
+}
+
+#[test]
+fn damage_to_a_parked_file_is_named_and_never_written() {
+    let project = Project::with(&[(".gitignore", "big\n")]);
+    project.sandbox.configure("rescue_file_mb = 1");
+    project.sh("head -c 3000000 /dev/urandom > big; wipsnap snapshot");
+    Agent::new(&project, "s").shell("rm big");
+    project.sandbox.settle();
+    project
+        .sh("wipsnap verify; parked=$(find ~/.local/share/wipsnap/rescue/*/parked -type f); touch -r $parked ../time
+        printf four | dd of=$parked bs=1 seek=99 conv=notrunc; touch -r ../time $parked");
+    assert_contains!(project.wipsnap("verify").exits(1).stdout, "big");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "damaged");
+    assert!(!project.has("big"));
+    project.sh("wipsnap verify --repair; wipsnap verify");
+}
+
+#[test]
+fn git_stands_in_for_a_copy_only_with_the_same_bytes() {
+    let same_stamp = "git add big; git commit -qm big; touch -r big ../time; yes new | head -c 3000000 1<> big; touch -r ../time big";
+    let filtered = "git config filter.up.clean 'tr a-z A-Z'; echo 'big filter=up' > .gitattributes; git add -A; git commit -qm big";
+    for (script, limit) in [(same_stamp, 64), (filtered, 64), (same_stamp, 1), (filtered, 1)] {
+        let project = Project::seeded();
+        project.sandbox.configure(&format!("rescue_file_mb = {limit}"));
+        project.sh(&format!(
+            "yes old | head -c 3000000 > big; touch -d '1 hour ago' big; {script}; cp big ../copy; wipsnap snapshot"
+        ));
+        Agent::new(&project, "s").shell("rm big");
+        project.sh("wipsnap recover big; cmp big ../copy");
+    }
+}
+
+#[test]
+fn a_worktree_that_a_later_line_removes_by_name_is_recovered_and_told_of() {
+    let project = Project::seeded();
+    project.sh("git worktree add -q ../trees/feature; seq 9 > ../trees/feature/work; wipsnap snapshot");
+    let (agent, script) = (Agent::new(&project, "s"), "echo cleaning\ngit worktree remove --force feature");
+    let mut call = agent.begin(shell_call(script));
+    project.sh(script);
+    call.as_object_mut().unwrap().extend(
+        [("event", "after-tool"), ("agent", "loop"), ("session", "s")]
+            .map(|(key, value)| (key.to_owned(), json!(value))),
+    );
+    assert_contains!(project.wipsnap("hook --tell").feed(call.to_string().as_bytes()).expect(0).stdout, "work");
+    project.sh("wipsnap recover; seq 9 | cmp - ../trees/feature/work");
+}
+
+#[test]
+fn what_went_around_a_removed_project_comes_back_with_it() {
+    let outer = Project::seeded();
+    let project = outer.sandbox.repository("src/project", &[("a.txt", "a\n")]);
+    project.sh("seq 9 > work; mkdir ../notes; seq 5 > ../notes/plan; wipsnap snapshot");
+    let (top, agent) = (outer.sandbox.path("src"), Agent::new(&project, "s"));
+    let before = disk::read(&top.join("notes"));
+    agent.begin(shell_call(&format!("rm -rf {}", top.display())));
+    outer.sh("rm -rf ../src; wipsnap recover -C ../src/project; seq 9 | cmp - ../src/project/work");
+    assert_eq!(disk::read(&top.join("notes")), before);
+}
+
+#[test]
+fn a_calls_loss_in_another_repository_shows_and_is_recovered_from_here() {
+    for (script, words) in [("", ""), ("rm mine; ", ""), ("", "../other/f")] {
+        let project = Project::seeded();
+        let other = project.sandbox.repository("other", &[("f", "committed\n")]);
+        project.sh("seq 9 > mine; seq 30 >> ../other/f; wipsnap snapshot");
+        let before = (project.disk(), other.disk());
+        Agent::new(&project, "s").shell(&format!("{script}git -C ../other checkout -- f"));
+        assert!(project.lost().contains(&other.path("f").display().to_string()), "{script}");
+        assert_contains!(project.run("lost").stdout, "reverted");
+        project.run(&format!("recover {words}"));
+        assert!((project.disk(), other.disk()) == before, "{script}");
+        assert_eq!(project.lost(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_call_that_replaces_a_persons_short_file_is_a_loss_and_one_that_replaces_its_own_is_not() {
+    both_ways(|project, begin| {
+        let notes = project.sh("seq -f 'remember point %g' 7 | tee notes.md edited.md");
+        begin();
+        let agent = Agent::new(project, "s");
+        agent.write("own.md", "a first draft\n");
+        agent.end_turn();
+        agent.write("own.md", "something else entirely\n");
+        agent.write("edited.md", notes.replace("point", "item"));
+        assert_eq!(project.lost(), [""; 0]);
+        agent.write("notes.md", "# Summary\nAll done.\n");
+        assert_eq!(project.lost(), ["notes.md"]);
+        project.run("recover");
+        assert_eq!(project.read("notes.md"), notes);
+    });
+}
+
+#[test]
+fn what_the_rule_does_not_flag_is_offered_with_a_command_that_works() {
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["echo 'café crème' >> text"], &["sed -i 's/[éè]/?/g' text"]),
+        (&[], &["sh -c 'rm a.txt b.txt'"]),
+        (&[], &["chmod +x a.txt b.txt"]),
+        (&["mkdir uploads"], &["git clean -qfd uploads"]),
+        (&["seq 50 > notes.local"], &["sed -i 7d notes.local"]),
+    ];
+    for (earlier, scripts) in cases {
+        both_ways(|project, begin| {
+            project.sh("seq 30 > text; git add text; git commit -qm text; mkdir node_modules");
+            begin();
+            let agent = Agent::new(project, "s");
+            earlier.iter().for_each(|script| agent.shell(script));
+            agent.end_turn();
+            let before = (project.disk(), project.has("uploads"));
+            scripts.iter().for_each(|script| agent.shell(script));
+            assert_eq!(items(&project.json("recover")["offers"]).len(), 1, "{scripts:?}");
+            take_first_offer(project);
+            assert!((project.disk(), project.has("uploads")) == before, "{scripts:?}");
+            assert_eq!(project.json("recover")["offers"], json!([]), "{scripts:?}");
+        });
+    }
+}
+
+#[test]
+fn a_deleted_report_is_offered_before_a_later_edit_and_folders_that_are_not_kept_are_named() {
+    both_ways(|project, begin| {
+        project.sh("seq 30 > text; git add text; git commit -qm text; mkdir node_modules; echo x > node_modules/x");
+        begin();
+        let agent = Agent::new(project, "s");
+        agent.write("report.md", "the findings\n");
+        ["rm -r report.md node_modules", "sed -i 3d text"].iter().for_each(|script| agent.shell(script));
+        assert_contains!(project.run("lost").stdout, "node_modules/, which went");
+        take_first_offer(project);
+        assert_eq!(project.read("report.md"), "the findings\n");
+    });
+}
+
+#[test]
+fn what_a_person_has_saved_over_a_file_since_the_last_snapshot_is_offered() {
+    let project = Project::seeded();
+    project.sh("seq 30 > text; wipsnap snapshot; seq 33 > text; wipsnap snapshot; seq 30 > text");
+    take_first_offer(&project);
+    project.sh("seq 33 | cmp - text");
+}
+
+#[test]
+fn recovering_a_loss_brings_back_all_that_its_call_destroyed_and_names_its_edits() {
+    both_ways(|project, begin| {
+        project.sh("seq 30 > kept; echo 'the old title' > README; git add -A; git commit -qm more");
+        project.sh("seq 40 > work; echo short > short; mkdir uploads; echo run > tool; chmod +x tool");
+        begin();
+        let before = project.disk();
+        project.write(
+            "../scaffold",
+            "rm -r a.txt b.txt work short uploads; echo Template > README; chmod -x tool; sed -i 3d kept",
+        );
+        Agent::new(project, "s").shell("sh ../scaffold");
+        let reply = project.json("recover");
+        assert!(project.has("uploads") && project.read("kept").lines().count() == 29);
+        assert_eq!(column(&reply["offers"][0]["files"], "path"), ["kept"]);
+        project.sh(&text(&reply["offers"][0]["command"]));
+        assert!(project.disk() == before);
+    });
+}
+
+#[test]
+fn what_git_changed_by_moving_head_stays() {
+    let project = Project::with(&[("a.txt", "first\n")]);
+    project.sh("git branch old; echo second > a.txt; echo new > new; git add -A; git commit -qm second; seq 9 > work; wipsnap snapshot");
+    Agent::new(&project, "s").shell("git clean -qf; git switch -q old");
+    assert_eq!(project.json("recover")["written"], json!(["work"]));
+}
+
+#[test]
+fn a_loss_never_spans_two_prompts_and_all_can_be_dismissed_at_once() {
+    let project = Project::with(&[("a.txt", "a\n")]);
+    project.sh("seq 9 > old.js; seq 7 > older.js; seq 30 >> a.txt; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    for script in ["rm older.js", "rm old.js", "git reset -q --hard"] {
+        agent.prompt("go on");
+        agent.shell(script);
+        agent.end_turn();
+    }
+    assert_eq!(project.json("recover")["written"], json!(["a.txt"]));
+    assert_eq!(project.json("lost --dismiss all")["losses"], 2);
+    assert_eq!(project.lost(), [""; 0]);
+}
+
+#[test]
+fn a_reset_is_noticed_through_a_filter() {
+    let project = Project::with(&[(".gitattributes", "text filter=up\n")]);
+    project.sh("git config filter.up.clean 'tr a-z A-Z'; git config filter.up.smudge 'tr A-Z a-z'");
+    project.sh("echo committed > text; git add text; git commit -qm text; echo 'the line' >> text; wipsnap snapshot");
+    Agent::new(&project, "s").shell("git reset -q --hard");
+    project.sh("wipsnap recover; grep -x 'the line' text");
+}
+
+#[test]
+fn pruning_a_unit_keeps_the_only_copy_of_lost_work_unless_it_is_forced() {
+    let project = Project::seeded();
+    project.sh(
+        "wipsnap snapshot; seq 9 > work; wipsnap checkpoint one --unit U; rm work; wipsnap checkpoint two --unit U",
+    );
+    assert_contains!(project.run("prune --unit U --keep 1").stderr, "--force");
+    assert_eq!(project.lost(), ["work"]);
+    assert_eq!(items(&project.json("prune --unit U --keep 1 --force")["deleted"]).len(), 1);
+}
+
+#[test]
+fn an_empty_folder_gives_way_to_a_lost_file() {
+    let project = Project::seeded();
+    project.sh("seq 9 > work; wipsnap snapshot; rm work; mkdir work; wipsnap recover; seq 9 | cmp - work");
+}
+
+#[test]
+fn an_undo_writes_one_set_of_markers_and_follows_a_rename() {
+    let project = Project::seeded();
+    let (original, agent) = (project.sh("seq 30 | tee one two"), Agent::new(&project, "s"));
+    project.snapshot();
+    agent.shell("sed -i s/^5$/five/ one");
+    let id = project.snapshot();
+    agent.shell("sed -i s/five/FIVE/ one");
+    twice(&project, &format!("undo {id} --merge"));
+    assert_eq!(project.read("one").matches("<<<<<<<").count(), 1);
+
+    agent.shell("sed -i s/^5$/five/ two");
+    let id = project.snapshot();
+    agent.shell("mv two renamed");
+    twice(&project, &format!("undo {id}"));
+    assert!(project.read("renamed") == original && !project.has("two"));
+}
+
+#[test]
+fn a_sessions_change_leaves_out_what_was_undone() {
+    let project = Project::with(&[("a.txt", "a\n"), ("b.txt", "b\n")]);
+    let agent = Agent::new(&project, "s");
+    for script in ["echo first >> a.txt", "echo second >> a.txt; echo second >> b.txt"] {
+        agent.prompt("go on");
+        agent.shell(script);
+        agent.end_turn();
+    }
+    project.sh("wipsnap undo --turn latest; wipsnap diff --session latest | git apply --cached");
+    assert_eq!([project.git("show :a.txt"), project.git("show :b.txt")], ["a\nfirst\n", "b\n"]);
+}
+
+#[test]
+fn an_ignored_file_that_has_a_copy_is_not_at_risk() {
+    let project = Project::with(&[(".gitignore", "notes*\n")]);
+    let worktree = project.add_worktree("tree");
+    worktree.sh("mkdir notes; seq 9 > notes/plan; seq 5 > notes.txt");
+    assert_eq!(worktree.json("status --check")["safe_to_delete"], true);
+    project.sh("git worktree remove --force ../tree; wipsnap recover -C ../tree; seq 9 | cmp - ../tree/notes/plan");
+}
+
+#[test]
+fn list_offers_no_recovery_of_what_has_no_copy() {
+    let project = Project::seeded();
+    project.sh("echo KEY=1 > .env; wipsnap snapshot; rm .env; wipsnap snapshot");
+    let listed = project.run("list -1").stdout;
+    assert!(listed.contains("lost 1 file: no copy") && !listed.contains("recover"), "{listed}");
+}
+
+#[test]
+fn bisect_names_the_step_that_did_again_what_had_been_undone() {
+    let project = Project::with(&[("a.txt", "good\n")]);
+    let agent = Agent::new(&project, "s");
+    agent.write("a.txt", "bad\n");
+    project.run("undo");
+    agent.write("a.txt", "bad\n");
+    assert_eq!(project.json("bisect -- grep good a.txt")["call"], "s-call-2");
+}
+
+#[test]
+fn recovering_a_path_goes_back_one_change_or_says_what_is_known() {
+    let project =
+        Project::with(&[(".gitignore", "*.o\n"), ("src/a.txt", "a\n"), ("src/b.txt", "b\n"), ("same", "same\n")]);
+    project.sh("echo x > x.o; wipsnap snapshot; rm -r src x.o; wipsnap snapshot; wipsnap recover src");
+    assert_eq!(project.git("status --porcelain"), "");
+    for (path, known) in [("same", "no earlier version"), ("x.o", "it was ignored"), ("sane", "did you mean same?")] {
+        assert_contains!(project.wipsnap(&format!("recover {path}")).exits(1).stderr, known);
+    }
+}
+
+#[test]
+fn an_offer_of_what_was_replaced_again_since_still_works() {
+    let project = Project::with(&[("title", "the first\n")]);
+    project.snapshot();
+    let agent = Agent::new(&project, "s");
+    ["second", "third"].iter().for_each(|title| agent.write("title", format!("{title}\n")));
+    project.sh(&text(&project.json("recover")["offers"][1]["command"]));
+    assert_eq!(project.read("title"), "the first\n");
+}
