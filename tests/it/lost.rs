@@ -160,7 +160,7 @@ fn an_older_loss_is_named_and_recovered_by_path() {
         project.sh(&format!("rm {victim}"));
         at(time, "snapshot");
     }
-    assert_contains!(at("11:01:00", "restore latest").said(), "wipsnap lost");
+    assert_contains!(at("11:01:00", "restore latest").said(), "takes that one");
     assert_eq!(["old.txt", "one.txt", "two.txt"].map(|path| project.has(path)), [false, true, true]);
     at("11:02:00", "recover old.txt");
     assert_eq!(project.read("old.txt"), "old\n");

@@ -141,7 +141,7 @@ fn files_beside_the_project_come_back_after_a_call(via: Via) {
     // What is in the way is saved first.
     agent.shell("rm ~/.zshrc");
     project.sh("echo retyped > ~/.zshrc");
-    let recovery = text(&project.json("recover")["id"]);
+    let recovery = text(&project.json("recover ../home/.zshrc")["id"]);
     assert_contains!(project.sh("cat ~/.zshrc"), "export B=2");
     project.run(&format!("undo {recovery}"));
     assert_eq!(project.sh("cat ~/.zshrc"), "retyped\n");
@@ -305,5 +305,5 @@ fn a_large_copy_survives_its_other_names_and_a_second_deletion() {
 fn recovering_a_path_that_is_back_already_says_nothing_of_the_others() {
     let project = Project::with(&[(".gitignore", "*.db\n")]);
     project.sh("echo rows > dev.db; echo K=1 > .env; wipsnap snapshot; rm dev.db .env; wipsnap snapshot; wipsnap recover dev.db");
-    assert_eq!(project.run("recover dev.db").stdout, "That is already back, so nothing was changed.\n");
+    assert_eq!(project.run("recover dev.db").stdout, "Nothing of that is missing, so nothing was changed.\n");
 }

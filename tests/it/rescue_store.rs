@@ -124,7 +124,7 @@ fn versions_go_after_keep_days_but_not_while_they_are_lost() {
 fn prune_by_path_empties_it_of_that_path() {
     let project = precious_project();
     project.sh("echo slipped-in > notes/token; wipsnap snapshot; echo slipped-in too > notes/token; wipsnap snapshot");
-    project.sh("rm notes/token notes/ideas.md; wipsnap snapshot; wipsnap prune --path notes/token");
+    project.sh("rm notes/token notes/ideas.md; wipsnap snapshot; wipsnap prune --path notes/token --force");
     assert!(!stored_anywhere(&project, "slipped-in"));
     project.run("recover notes/ideas.md");
     project.run("verify");

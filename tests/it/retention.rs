@@ -170,7 +170,7 @@ fn prune_path_removes_a_secret_that_slipped_in() {
     edit(&project, "2");
     project.sh("rm token.txt");
     edit(&project, "3");
-    project.run("prune --path token.txt");
+    project.run("prune --path token.txt --force");
     assert!(!project.store_holds("slipped in"));
     assert_eq!(project.ids()[0], clean);
     assert_eq!(project.captured(Via::Scan), project.disk());

@@ -350,3 +350,111 @@ fn an_offer_of_what_was_replaced_again_since_still_works() {
     project.sh(&text(&project.json("recover")["offers"][1]["command"]));
     assert_eq!(project.read("title"), "the first\n");
 }
+
+#[test]
+fn history_that_a_fresh_repository_has_replaced_is_offered() {
+    for scripts in [
+        &["rm -rf .git", "git init -qb main; git add .; git commit -qm fresh"][..],
+        &["rm -rf .git; git init -qb main; git add .; git commit -qm fresh"],
+    ] {
+        let project = Project::with(&[("a.txt", "a\n"), ("old", "in history alone\n")]);
+        project.sh("git rm -q old; git commit -qm removed; wipsnap snapshot");
+        let agent = Agent::new(&project, "s");
+        scripts.iter().for_each(|script| agent.shell(script));
+        take_first_offer(&project);
+        assert_eq!(project.git("show main-recovered~1:old"), "in history alone\n");
+        assert_eq!(project.json("recover")["offers"], json!([]));
+    }
+}
+
+#[test]
+fn a_staged_version_that_went_with_its_file_is_named() {
+    let project = Project::with(&[("b.txt", "b\n")]);
+    project.sh("echo only-staged >> b.txt; git add b.txt; printf 'b\nwork\n' > b.txt; wipsnap snapshot");
+    Agent::new(&project, "s").shell("git reset -q --hard");
+    let said = project.wipsnap("recover").exits(3).stderr;
+    assert_eq!([project.read("b.txt"), project.sh(said.split('`').nth(1).unwrap())], ["b\nwork\n", "b\nonly-staged\n"]);
+}
+
+#[test]
+fn recovering_a_step_goes_by_the_disk_and_not_by_what_was_once_back() {
+    let project = Project::seeded();
+    project.sh("echo mine > n; wipsnap snapshot; rm n");
+    project
+        .sh(&format!("wipsnap recover; wipsnap undo latest; wipsnap recover {}; grep -x mine n", project.snapshot()));
+}
+
+#[test]
+fn later_work_outside_the_project_stays_unless_it_is_named() {
+    let project = Project::seeded();
+    project.sh("echo alias > ../rc; wipsnap snapshot");
+    Agent::new(&project, "s").shell("echo x > ../rc");
+    project.sh("echo later > ../rc");
+    let said = project.wipsnap("recover").exits(3).stderr;
+    assert_eq!(project.read("../rc"), "later\n");
+    project.sh(said.split('`').nth(3).unwrap());
+    assert_eq!(project.read("../rc"), "alias\n");
+}
+
+#[test]
+fn a_loss_that_cannot_come_back_leads_on_to_the_next() {
+    let project = Project::seeded();
+    project.sh("echo mine > n; echo K=1 > .env; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    for script in ["rm n", "rm .env"] {
+        agent.shell(script);
+        agent.end_turn();
+    }
+    project.sh(project.wipsnap("recover").exits(3).stderr.split('`').nth(1).unwrap());
+    assert_eq!(project.read("n"), "mine\n");
+}
+
+#[test]
+fn what_the_same_call_put_in_the_way_gives_way() {
+    for script in ["rm -r d; ln -s .. d", "rm -r d; echo f > d", "rm f; mkdir f; echo x > f/x"] {
+        let project = Project::seeded();
+        project.sh("mkdir d; seq 9 > d/x; seq 7 > f; wipsnap snapshot");
+        let before = project.disk();
+        Agent::new(&project, "s").shell(script);
+        project.run("recover");
+        assert!(project.disk() == before, "{script}");
+    }
+}
+
+#[test]
+fn erasing_a_path_that_is_lost_needs_force() {
+    let project = Project::seeded();
+    project.sh("echo only > n; wipsnap snapshot; rm n; wipsnap snapshot");
+    assert_contains!(project.wipsnap("prune --path n").exits(1).stderr, "--force");
+    project.sh("wipsnap recover; grep -x only n");
+}
+
+#[test]
+fn a_change_of_quotes_is_no_loss() {
+    let project = Project::seeded();
+    project.sh("seq -f \"    'name%g',\" 25 > names.py; wipsnap snapshot");
+    Agent::new(&project, "s").shell(r#"sed -i "s/'/\"/g" names.py"#);
+    assert_eq!(project.lost(), [""; 0]);
+}
+
+#[test]
+fn an_offer_that_follows_a_recovery_works_and_a_committed_deletion_stays() {
+    let project = Project::with(&[("b.txt", "b\n")]);
+    project.sh("echo first > n; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    ["rm n b.txt", "git commit -qam removed", "echo second > n", "rm n"].iter().for_each(|script| agent.shell(script));
+    let reply = project.json("recover");
+    assert_eq!(reply["written"], json!(["n"]));
+    items(&reply["offers"]).iter().for_each(|offer| drop(project.sh(&text(&offer["command"]))));
+    assert_eq!([project.read("n"), project.read("b.txt")], ["second\n", "b\n"]);
+}
+
+#[test]
+fn a_path_that_was_lost_twice_comes_back_once() {
+    let project = Project::seeded();
+    project.sh("for version in older newer; do echo $version > n; wipsnap snapshot; rm n; wipsnap snapshot; done");
+    twice(&project, "recover n");
+    assert_eq!(project.read("n"), "newer\n");
+    project.sh(project.wipsnap("recover").exits(3).stderr.split('`').nth(3).unwrap());
+    assert_eq!(project.read("n"), "older\n");
+}

@@ -13,7 +13,9 @@ use jiff::SignedDuration;
 use super::item::LostItem;
 use crate::{
     engine::history::{Contents, History, MAX_READ_BYTES},
-    model::{Base, Change, Content, Location, RepoPath, RepoPathBuf, Selection, SessionId, Snapshot, TurnId},
+    model::{
+        Base, Change, Content, Location, Oid, RepoPath, RepoPathBuf, Selection, SessionId, Snapshot, TurnId, Version,
+    },
     platform::base::{clock, error::IfPresent, files},
     scan::capture::Rebuildable,
     storage::{
@@ -107,6 +109,14 @@ impl LossContext {
     pub fn has_back_outside(&self, item: &LostItem, contents: &Contents) -> bool {
         let is_there = |version| self.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
         item.at.is_outside() && item.content.file().map_or_else(|| self.is_on_disk(&item.at), is_there)
+    }
+
+    /// Whether `commit` has `version` at `at`.
+    pub fn is_in_commit(&self, at: &Location, version: Version, commit: Oid, contents: &Contents) -> bool {
+        let Some(InGit { git, path, .. }) = at.in_project().and_then(|path| self.in_git(path)) else { return false };
+        let is_converted =
+            |blob| contents.read(version).and_then(|bytes| git.ids_of(&bytes)).is_ok_and(|ids| ids.contains(blob));
+        git.blob_at(commit, path).is_some_and(|blob| Some(blob) == version.git_blob() || is_converted(blob))
     }
 
     pub fn read_from_disk(&self, at: &Location) -> Option<Vec<u8>> {

@@ -252,7 +252,8 @@ impl FileJudge<'_> {
         let read = |content: &Content| {
             content.file().filter(Version::is_captured).map_or(Ok(Vec::new()), |it| contents.read(it))
         };
-        for change in step.changes.iter().filter(|_| !step.is_large()) {
+        let written = if step.is_large() { &[] } else { step.changes.as_slice() };
+        for change in written {
             if change.after.is_captured() && lines.size() < MAX_ELSEWHERE_BYTES {
                 lines.add(&added_lines(&read(&change.before)?, read(&change.after)?));
             }

@@ -11,7 +11,12 @@ use super::{
 };
 use crate::{
     engine::history::{Contents, History},
-    model::{Change, Handling, Location, Oid, Selection, Snapshot, StepNotes, Version, sqlite},
+    model::{
+        Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version,
+        sqlite,
+    },
+    scan::rescue::repository_of,
+    storage::git::Committed,
 };
 
 /// Larger versions are compared by their sizes alone.
@@ -53,6 +58,14 @@ impl<'a> Harm<'a> {
         })
     }
 
+    /// Leaves out what it did at these places.
+    pub fn besides(mut self, known: &HashSet<&Location>) -> Self {
+        self.changes.retain(|change| !known.contains(&change.at));
+        self.changes.shrink_to_fit();
+        self.notes.dropped.retain(|item| !known.contains(&item.location()));
+        self
+    }
+
     /// Past `most_read` files that are still there, the others are taken to be edited.
     pub fn items(mut self, mut most_read: usize) -> Result<Vec<LostItem>> {
         let is_gone = |change: &mut Change| change.before.is_folder() && self.context.is_missing(&change.at);
@@ -84,17 +97,30 @@ impl<'a> Harm<'a> {
         for item in &mut items {
             item.no_copy = self.contents.check(&item.content).err();
         }
+        items.extend(self.dropped_refs());
         items.sort_by(|a, b| a.at.cmp(&b.at));
         Ok(items)
     }
 
+    /// The branches and tags that it took away, unless git has their commits under another name.
+    fn dropped_refs(&self) -> impl Iterator<Item = LostItem> {
+        let root = self.context.root();
+        self.notes.dropped.iter().filter_map(move |item| {
+            let GitPart::Ref { tip, .. } = item.part else { return None };
+            let git = Committed::open(repository_of(&item.place, root)?);
+            let on_head = git.repository.head().commit.into_iter().flat_map(|head| git.ancestors(head));
+            let is_kept = git.repository.refs("refs/").into_iter().map(|(_, id)| id).chain(on_head).any(|id| id == tip);
+            let no_copy = (!self.contents.has_objects_of(item, root)).then_some(NoCopyReason::Collected);
+            let lost =
+                LostItem::deleted(item.location(), Content::Git(item.clone().into()), Standing::Along, self.holder);
+            (!is_kept).then_some(LostItem { no_copy, ..lost })
+        })
+    }
+
     /// Git changed it by moving `HEAD`, it is a file that git or SQLite looks after, or it has only been moved away.
     fn is_no_harm(&self, change: &Change, old: Version) -> bool {
-        let is_of_left_commit = || {
-            let in_git = self.context.in_git(change.from.as_ref().unwrap_or(&change.at).in_project()?)?;
-            let blob = in_git.git.blob_at(self.left_commit?, in_git.path)?;
-            Some(Some(blob) == old.git_blob() || in_git.git.ids_of(&self.contents.read(old).ok()?).ok()?.contains(blob))
-        };
+        let is_of_left_commit =
+            |commit| self.context.is_in_commit(change.from.as_ref().unwrap_or(&change.at), old, commit, self.contents);
         let is_spent_log = || {
             let database = sqlite::database_of(&change.at).and_then(|at| self.contents.at(&self.step.state, &at).ok());
             database.is_some_and(|it| !it.is_absent())
@@ -103,7 +129,7 @@ impl<'a> Harm<'a> {
             change.after.is_absent()
                 && self.notes.destination_of(&change.at).is_some_and(|to| self.context.is_on_disk(&to))
         };
-        (self.left_commit.is_some() && is_of_left_commit() == Some(true))
+        self.left_commit.is_some_and(is_of_left_commit)
             || self.context.is_in_live_repository(&change.at)
             || is_spent_log()
             || has_moved()

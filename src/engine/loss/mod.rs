@@ -31,6 +31,6 @@ pub use self::{
     offers::{Offer, Offers, WayBack},
     query::{Losses, LostCount, catch_up, find_loss, forget},
     risks::{Risk, RiskKind, risks_of_deleting},
-    rule::How,
+    rule::{How, lacks_work_of},
     screen::may_have_discarded,
 };

@@ -37,6 +37,10 @@ pub struct Offer {
     pub items: Vec<LostItem>,
     /// Some of it cannot be merged with what has been written since.
     has_conflict: bool,
+    /// What the step left.
+    pub left: State,
+    /// The files that git had, and has since committed as the step left them.
+    pub committed_since: HashSet<Location>,
 }
 
 /// The command that takes up an offer.
@@ -68,14 +72,18 @@ impl Offer {
             subject: step.subject.clone(),
             items,
             has_conflict: false,
+            left: step.state,
+            committed_since: HashSet::new(),
         }
     }
 
     /// `None` if nothing of it has a copy.
     pub fn way_back(&self) -> Option<WayBack> {
         let places = Vec::from_iter(self.items.iter().filter(|item| item.has_copy()).map(|item| &item.at));
+        let has_refs = self.items.iter().any(|item| item.content.git_item().is_some());
         let has_edits = self.items.iter().any(|item| item.has_copy() && item.how == How::Edited);
-        let named = if places.len() <= MAX_NAMED { places.iter().copied().cloned().collect() } else { Vec::new() };
+        let named =
+            if places.len() <= MAX_NAMED && !has_refs { places.iter().copied().cloned().collect() } else { Vec::new() };
         Some(match self.id {
             _ if places.is_empty() => return None,
             None if named.is_empty() => WayBack::RecoverPaths(vec![Location::root()]),
@@ -123,6 +131,11 @@ impl Offers {
         let mut offers = Self { steps: most_likely(steps), ..Self::default() };
         offers.add_unseen(history, context, &rows)?;
         Ok(offers)
+    }
+
+    /// Takes note that other versions are about to be written at some places.
+    pub fn expect_writes(&mut self, is_written: impl Fn(&Location) -> bool) {
+        self.steps.iter_mut().for_each(|step| step.has_conflict |= step.items.iter().any(|item| is_written(&item.at)));
     }
 
     fn add_unseen(&mut self, history: &History, context: &LossContext, rows: &[&Snapshot]) -> Result<()> {

@@ -189,7 +189,7 @@ impl<'a> Losses<'a> {
         Offers::find(self.history, context, since, &is_told_of)
     }
 
-    /// All that each row of `loss` took away and that is still missing, newest first.
+    /// All else that each row of `loss` took away and that is still missing, newest first.
     pub fn harm_in(&self, loss: &Loss) -> Result<Vec<Offer>> {
         let history = self.history;
         let position = |step: &SnapshotRef| history.position_of(step.sequence).unwrap_or_else(|place| place);
@@ -207,15 +207,33 @@ impl<'a> Losses<'a> {
         }
         let is_anothers =
             |row: &Snapshot| loss.items.iter().any(|item| item.is_lost() && row.concurrent.contains(&item.at));
-        rows.into_iter().map(|row| self.harm_of(row, is_anothers(row))).collect()
+        let known =
+            HashSet::from_iter(loss.items.iter().filter(|item| item.kind() != ItemKind::Staged).map(|item| &item.at));
+        rows.into_iter().map(|row| self.harm_besides(&known, row, is_anothers(row))).collect()
     }
 
-    /// All that the row of `step` took away and that is still missing.
-    pub fn harm_of(&self, step: &Snapshot, with_concurrent: bool) -> Result<Offer> {
+    fn harm_besides(&self, known: &HashSet<&Location>, step: &Snapshot, with_concurrent: bool) -> Result<Offer> {
         let Some(LossCache { context, .. }) = &self.cache else { return Ok(Offer::of(step, Vec::new())) };
-        let items = Harm::of(step, self.history, context, with_concurrent)?.items(usize::MAX)?;
-        let returns = Returns::after(self.history, step.sequence)?;
-        Ok(Offer::of(step, still_missing(step, items, &returns, context)))
+        let items = Harm::of(step, self.history, context, with_concurrent)?.besides(known).items(usize::MAX)?;
+        let mut offer =
+            Offer::of(step, still_missing(step, items, &Returns::after(self.history, step.sequence)?, context));
+        let head = self.history.newest_first().next().and_then(|(_, newest)| newest.head());
+        if let Some((then, now)) = step.head().zip(head).filter(|(then, now)| then != now) {
+            let is_in = |item: &LostItem, commit| {
+                item.content.file().is_some_and(|it| context.is_in_commit(&item.at, it, commit, &self.history.contents))
+            };
+            offer
+                .committed_since
+                .extend(offer.items.iter().filter(|it| is_in(it, then) && !is_in(it, now)).map(|it| it.at.clone()));
+        }
+        Ok(offer)
+    }
+
+    /// All that the row of `step` took away, whether or not it has been back since.
+    pub fn harm_of(&self, step: &Snapshot) -> Result<Offer> {
+        let harm =
+            self.cache.as_ref().map(|cache| Harm::of(step, self.history, &cache.context, true)?.items(usize::MAX));
+        Ok(Offer::of(step, harm.transpose()?.unwrap_or_default()))
     }
 
     fn load(&mut self, sequence: u64) -> Result<Option<Discarded>> {
@@ -386,9 +404,9 @@ pub fn forget(timeline: &Timeline, sequences: impl Iterator<Item = u64>) -> Resu
 }
 
 /// The loss that `id` is a step of, else the newest whose files it holds.
-pub fn find_loss(all: &mut Losses, outstanding: &[Loss], id: Oid) -> Result<Option<Loss>> {
+pub fn find_loss(all: &mut Losses, outstanding: Vec<Loss>, id: Oid) -> Result<Option<Loss>> {
     let mut by_holder = None;
-    for loss in outstanding.iter().cloned().map(Ok).chain(all.quiet()) {
+    for loss in outstanding.into_iter().map(Ok).chain(all.quiet()) {
         let loss = loss?;
         if loss.is_named_by(id) {
             return Ok(Some(loss));

@@ -1,7 +1,8 @@
 //! The one rule for lost work. It is about content, and is pure.
 //!
 //! A version's uncommitted work is the lines that it has beyond what git has. A step discards that work if
-//! those lines are afterwards nowhere. Whitespace, line endings and conflict markers are nobody's work.
+//! those lines are afterwards nowhere. Whitespace, line endings, the kind of quotes and conflict markers
+//! are nobody's work.
 
 use std::{
     borrow::Cow,
@@ -172,6 +173,11 @@ pub fn is_held_by(version: &Lines, replacement: Option<&Lines>, others: &[Lines]
         || (has_own_lines && version.beyond(others.iter().chain(replacement)).is_empty())
 }
 
+/// Whether `other` lacks most of what `version` has beyond `base`.
+pub fn lacks_work_of(other: &[u8], version: &[u8], base: &[u8]) -> bool {
+    is_mostly_beyond(&Lines::of(version), &Lines::of(base), &[Lines::of(other)])
+}
+
 /// Whether most of what `version` has beyond `base` is in none of `others`.
 pub fn is_mostly_beyond(version: &Lines, base: &Lines, others: &[Lines]) -> bool {
     let work = amount(&version.beyond(std::iter::once(base)));
@@ -192,7 +198,8 @@ impl Lines {
             return self.add_line(bytes.iter().copied());
         }
         for line in bytes.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !is_conflict_marker(line)) {
-            self.add_line(without_ident(line).iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
+            let with_one_quote = |byte: &u8| if *byte == b'\'' { b'"' } else { *byte };
+            self.add_line(without_ident(line).iter().filter(|byte| !byte.is_ascii_whitespace()).map(with_one_quote));
         }
     }
 

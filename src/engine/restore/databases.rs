@@ -16,7 +16,7 @@ impl Goal<'_> {
     pub fn complete_databases(&mut self) -> Result<()> {
         let mut moments = BTreeMap::new();
         for (at, wish) in self.wishes() {
-            let Some(moment) = wish.moment else { continue };
+            let Some(&moment) = wish.moment.as_deref() else { continue };
             let (database, content) = match sqlite::database_of(at) {
                 Some(database) => (database.clone(), self.contents.at(&moment.state, &database)?),
                 None => (at.clone(), wish.content.clone()),

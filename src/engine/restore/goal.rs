@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::report::{Conclusion, Refusal, RefusalReason};
 use crate::{
     engine::history::{Contents, History},
-    model::{Change, Content, ContentId, Location, NoCopy, Oid, State, Version, is_binary, merge_with_markers},
+    model::{Change, Content, ContentId, Location, NoCopy, Oid, State, Version, is_binary, merge_with_markers, sqlite},
 };
 
 pub struct Goal<'a> {
@@ -49,7 +49,8 @@ type Subject = (Location, usize);
 #[derive(Clone)]
 pub struct Wish {
     pub content: Content,
-    pub moment: Option<Moment>,
+    /// Only the files of a database have one.
+    pub moment: Option<Box<Moment>>,
 }
 
 /// When a file was as it is wanted. A database can come back only with its log of that moment.
@@ -107,6 +108,9 @@ impl<'a> Goal<'a> {
         if let Err(why) = self.contents.check(&content) {
             return self.conclusion.unrecoverable.push(NoCopy::of(at, &content, why));
         }
+        let is_of_database =
+            || sqlite::database_of(at).is_some() || content.file().is_some_and(|it| self.contents.is_database(it));
+        let moment = moment.filter(|_| is_of_database()).map(Box::new);
         let number = if content.git_item().is_some() { self.wishes.len() + 1 } else { 0 };
         let former = self.wishes.insert((at.clone(), number), Wish { content, moment });
 

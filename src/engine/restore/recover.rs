@@ -14,7 +14,7 @@ use crate::{
         history::{History, LastChange, nearest_path},
         loss::{How, Loss, Losses, LostItem, Offer, Offers, find_loss},
     },
-    model::{Content, Kind, Location, NoCopyReason, Oid, Selection, Snapshot, Version, sqlite},
+    model::{Content, Kind, Location, NoCopyReason, Oid, Selection, Snapshot, State, Version, sqlite},
     platform::base::{clock, error::problem, text},
 };
 
@@ -45,25 +45,25 @@ impl Goal<'_> {
         }
 
         if let Some(id) = id {
-            self.recover_step(&mut all, &outstanding, id, &selection)?;
+            self.recover_step(&mut all, outstanding, id, &selection)?;
         } else if !selection.is_everything() {
             self.recover_paths(&mut all, outstanding, &selection)?;
         } else {
             self.recover_latest(&mut all, outstanding)?;
         }
         self.conclusion.unjudged_steps = all.unjudged();
-        self.conclusion.is_selective = !wanted.selection.is_everything();
+        self.conclusion.is_selective = wanted.id.is_some() || !wanted.selection.is_everything();
         Ok(())
     }
 
     /// The loss that `id` names. Of any other step, what it deleted or replaced.
-    fn recover_step(&mut self, all: &mut Losses, outstanding: &[Loss], id: Oid, selection: &Selection) -> Result<()> {
-        let step = self.history.resolve(&id.to_string())?;
-        let harm = (step.kind() != Kind::Baseline).then(|| all.harm_of(&step, true)).transpose()?;
-        let is_own =
-            |loss: &Loss| loss.is_named_by(id) || harm.iter().flat_map(|it| &it.items).all(|it| it.how == How::Edited);
-        match find_loss(all, outstanding, id)?.filter(is_own) {
-            Some(loss) => self.bring_back(all, &loss, selection)?,
+    fn recover_step(&mut self, all: &mut Losses, outstanding: Vec<Loss>, id: Oid, selection: &Selection) -> Result<()> {
+        let (step, loss) = (self.history.resolve(&id.to_string())?, find_loss(all, outstanding, id)?);
+        let is_its_step = step.kind() == Kind::Baseline || loss.as_ref().is_some_and(|loss| loss.is_named_by(id));
+        let harm = (!is_its_step).then(|| all.harm_of(&step)).transpose()?;
+        // The id of the snapshot that holds a loss names that too, unless its own step destroyed something.
+        match loss.filter(|_| harm.iter().flat_map(|it| &it.items).all(|it| it.how == How::Edited)) {
+            Some(mut loss) => self.bring_back(all, &mut loss, selection)?,
             None => self.bring_back_items(Vec::new(), Vec::from_iter(harm), selection)?,
         }
         let is_answered = |path: &Location| {
@@ -78,17 +78,17 @@ impl Goal<'_> {
         selection.paths.iter().find(|path| !is_answered(path)).map_or(Ok(()), |path| Err(not_lost(path)))
     }
 
-    fn recover_latest(&mut self, all: &mut Losses, outstanding: Vec<Loss>) -> Result<()> {
+    fn recover_latest(&mut self, all: &mut Losses, mut outstanding: Vec<Loss>) -> Result<()> {
         let (tidy_up, mut taken) = (all.newest_tidy_up()?, 0);
         // A loss whose changes have all been made again by hand is no reason to stop.
         while !self.has_anything_to_say() && taken < outstanding.len() {
-            self.bring_back(all, &outstanding[taken], &Selection::default())?;
+            self.bring_back(all, &mut outstanding[taken], &Selection::default())?;
             taken += 1;
         }
         let mut since =
             outstanding[..taken].last().filter(|_| self.has_anything_to_say()).map_or(0, Loss::newest_sequence);
-        if let Some(tidy_up) = tidy_up.filter(|_| !self.has_anything_to_say()) {
-            self.bring_back(all, &tidy_up, &Selection::default())?;
+        if let Some(mut tidy_up) = tidy_up.filter(|_| !self.has_anything_to_say()) {
+            self.bring_back(all, &mut tidy_up, &Selection::default())?;
             since = u64::MAX;
         }
         self.add_offers(all.offers(&outstanding, since)?);
@@ -98,6 +98,7 @@ impl Goal<'_> {
 
     /// They follow the edits that the steps of a loss made besides.
     fn add_offers(&mut self, mut offers: Offers) {
+        offers.expect_writes(|at| self.wish_for(at).is_some());
         offers.steps.splice(..0, self.conclusion.offers.take().into_iter().flat_map(|edits| edits.steps));
         self.conclusion.offers = Some(offers);
     }
@@ -123,8 +124,13 @@ impl Goal<'_> {
         if let Some(glob) = selection.globs.first().filter(|_| !losses.iter().any(|loss| loss.touches(selection))) {
             return Err(not_lost(glob));
         }
-        for (loss, selection) in losses.iter().zip(chosen).filter(|(loss, selection)| loss.touches(selection)) {
-            self.bring_back(all, loss, selection)?;
+        for (loss, selection) in losses.iter_mut().zip(chosen).filter(|(loss, selection)| loss.touches(selection)) {
+            // A file that was lost twice would otherwise go back further each time that it is asked for.
+            let (recovered, mut besides) = (self.recovered_since(loss.newest_sequence())?, all.harm_in(loss)?);
+            for items in besides.iter_mut().map(|step| &mut step.items).chain([&mut loss.items]) {
+                items.retain(|item| !recovered.contains(&item.at));
+            }
+            self.bring_back_items(std::mem::take(&mut loss.items), besides, selection)?;
         }
         self.conclusion.offers = None;
         Ok(())
@@ -142,7 +148,7 @@ impl Goal<'_> {
         let versions = match earlier.file() {
             Some(_) => vec![(at.clone(), earlier)],
             None => {
-                let mut items = all.harm_of(step, true)?.items;
+                let mut items = all.harm_of(step)?.items;
                 items.retain(|item| item.at.is_within(at) || at.is_root());
                 items.into_iter().map(|item| (item.at, item.content)).collect()
             }
@@ -165,6 +171,10 @@ impl Goal<'_> {
         let mut states = self.history.newest_first().map(|(_, step)| step.state).take(MAX_SEARCHED);
         let left_out = states.find_map(|state| self.contents.at(&state, at).ok().filter(Content::is_unseen));
         Ok(match left_out {
+            _ if at.parents().chain([at.clone()]).any(|part| part.name() == ".git") => problem(
+                format!("no loss that stands has {at}, and what is git's comes back only with its step"),
+                "`wipsnap lost` offers the latest steps that took anything away",
+            ),
             Some(Content::Unseen(reason)) if !self.history.has_ever_had(at)? => problem(
                 format!("no version of {at} was kept: {}", NoCopyReason::Unseen(reason).explanation()),
                 "`wipsnap status` says what is kept",
@@ -192,7 +202,7 @@ impl Goal<'_> {
         }
         let is_taken = |loss: &Loss| is_recent(self.history, target, loss) && !all.is_older_than_a_recovery(loss);
         if losses.first().is_some_and(is_taken) {
-            self.bring_back(&all, &losses.remove(0), selection)?;
+            self.bring_back(&all, &mut losses.remove(0), selection)?;
         } else if losses.is_empty() && self.wishes().next().is_none() {
             self.add_offers(all.offers(&losses, 0)?);
         }
@@ -205,9 +215,11 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// Merges into what is there the selected part of `loss`, and of all else that its steps destroyed.
-    fn bring_back(&mut self, all: &Losses, loss: &Loss, selection: &Selection) -> Result<()> {
-        self.bring_back_items(loss.items.clone(), all.harm_in(loss)?, selection)
+    /// Merges into what is there the selected part of `loss`, and of all else that its steps destroyed. The loss is left
+    /// with no items.
+    fn bring_back(&mut self, all: &Losses, loss: &mut Loss, selection: &Selection) -> Result<()> {
+        let besides = all.harm_in(loss)?;
+        self.bring_back_items(std::mem::take(&mut loss.items), besides, selection)
     }
 
     /// What `steps` only edited stays, and is offered.
@@ -215,27 +227,46 @@ impl Goal<'_> {
         // A database is worthless without its log.
         let selection =
             Selection { paths: selection.paths.iter().flat_map(sqlite::set_of).collect(), ..selection.clone() };
-        let mut known =
-            HashSet::<_>::from_iter(items.iter().filter(|it| it.content.git_item().is_none()).map(|it| it.at.clone()));
+        let mut known = HashSet::new();
+        let left = steps.first().map(|step| step.left);
         for mut step in steps {
             step.items.retain(|item| !known.contains(&item.at));
-            items.extend(
-                step.items.extract_if(.., |item| item.how != How::Edited).inspect(|it| _ = known.insert(it.at.clone())),
-            );
+            let is_destroyed =
+                |item: &mut LostItem| item.how != How::Edited && !step.committed_since.contains(&item.at);
+            items.extend(step.items.extract_if(.., is_destroyed).inspect(|it| _ = known.insert(it.at.clone())));
             if !step.items.is_empty() {
                 self.conclusion.offers.get_or_insert_default().steps.push(step);
             }
         }
+        let mut cleared = HashSet::new();
         // Of a path that was lost several times, the newest loss has been taken.
         let taken = HashSet::<_>::from_iter(self.wishes().map(|(at, _)| at).chain(self.refused.keys()).cloned());
         for item in items.iter().filter(|item| item.is_selected(&selection) && !taken.contains(&item.at)) {
             match (&item.content, item.as_no_copy()) {
                 (_, Some(no_copy)) => self.conclusion.unrecoverable.push(no_copy),
                 (Content::File(version), _) => {
-                    self.bring_back_file(item, *version, selection.paths.contains(&item.at))?
+                    left.iter().try_for_each(|left| self.clear_way_to(&item.at, left, &mut cleared))?;
+                    self.bring_back_file(item, *version, selection.paths.contains(&item.at))?;
                 }
                 (Content::Folder(_), _) if !self.present(&item.at)?.is_absent() => {}
                 (content, _) => self.want(&item.at, content.clone(), None),
+            }
+        }
+        Ok(())
+    }
+
+    /// Has what a step put in the way of the file at `at` go, if it is still as the step `left` it.
+    fn clear_way_to(&mut self, at: &Location, left: &State, cleared: &mut HashSet<Location>) -> Result<()> {
+        let mut obstacles =
+            Vec::from_iter(at.parents().filter(|folder| !at.is_outside() && cleared.insert(folder.clone())));
+        if at.on_disk(self.root).is_ok_and(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir())) {
+            obstacles
+                .extend(self.contents.all_in(&self.disk, &Selection::only(at))?.into_iter().map(|(inner, _)| inner));
+        }
+        for obstacle in obstacles {
+            let held = self.held(&obstacle)?;
+            if held.file().is_some() && self.contents.are_the_same(&held, &self.contents.at(left, &obstacle)?) {
+                self.want(&obstacle, Content::Absent, None);
             }
         }
         Ok(())
@@ -249,24 +280,16 @@ impl Goal<'_> {
             Merged::AlreadySo => return Ok(()),
             Merged::Conflict if !item.is_lost() && (version.is_empty() || item.how == How::Mode) => return Ok(()),
             // What is in the way is saved first, so `undo` brings it back.
-            Merged::Conflict if is_named || at.is_outside() || ours.is_some_and(|it| it.is_empty()) => {
-                item.content.clone()
-            }
+            Merged::Conflict if is_named || ours.is_some_and(|it| it.is_empty()) => item.content.clone(),
             Merged::Conflict => {
-                // Where the snapshot before a step has been pruned, the step's own base has the version.
-                let holder =
-                    self.history.position_of(item.holder.sequence).ok().and_then(|position| self.history.at(position));
-                let is_in_base =
-                    holder.is_some_and(|it| self.contents.at(&it.state, at).is_ok_and(|then| then != item.content));
-                let (id, path) = (item.holder.id.short() + if is_in_base { "^" } else { "" }, text::path_argument(at));
-                let command = if item.is_lost() { format!("recover {path}") } else { format!("restore {id} {path}") };
+                let (id, path) = (self.name_of_holder(item), text::path_argument(at));
                 let way_to_it = if version.is_secret() {
                     String::new()
                 } else {
                     format!("the lost version is `wipsnap cat {id} {path}`, and ")
                 };
                 let detail = format!(
-                    "later work is in its place; {way_to_it}`wipsnap {command}` saves that work and replaces it"
+                    "later work is in its place; {way_to_it}`wipsnap restore {id} {path}` saves that work and replaces it"
                 );
                 self.refuse(
                     at,
@@ -280,6 +303,33 @@ impl Goal<'_> {
         self.recovers.insert(item.holder.id);
         self.conclusion.recovered.insert(at.clone());
         Ok(())
+    }
+
+    /// What commands call the state that has `item`. That may be a step's base, which no snapshot needs to have.
+    fn name_of_holder(&self, item: &LostItem) -> String {
+        let has_it = |state: &State| self.contents.at(state, &item.at).is_ok_and(|then| then == item.content);
+        let position = self.history.position_of(item.holder.sequence).unwrap_or_else(|place| place);
+        let mut steps = (position..=position + 1)
+            .filter_map(|position| self.history.at(position))
+            .filter(|step| !step.is_pending());
+        match steps.find(|step| has_it(&step.state) || has_it(&step.base.state)) {
+            Some(step) if !has_it(&step.state) => text::shell_word(step.id.short() + "^"),
+            _ => item.holder.id.short(),
+        }
+    }
+
+    /// The files that a recovery has written since the snapshot `sequence`, and that are still as it left them.
+    fn recovered_since(&self, sequence: u64) -> Result<HashSet<Location>> {
+        let later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > sequence);
+        let mut recovered = HashSet::new();
+        for recovery in later.filter(|step| step.restoration().is_some_and(|it| !it.recovers.is_empty())) {
+            for change in self.contents.changes_of(recovery, &Selection::default())? {
+                if change.after.file().is_some() && self.contents.are_the_same(&change.after, &self.held(&change.at)?) {
+                    recovered.insert(change.at);
+                }
+            }
+        }
+        Ok(recovered)
     }
 
     /// The state that the step which discarded `item` began with.

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     engine::{
         history::History,
+        loss::lacks_work_of,
         record::{Draft, Recorder},
     },
     model::{
@@ -36,12 +37,23 @@ impl Goal<'_> {
         let is_secret_path = secret_paths(&project.root, &project.dirs.data, project.settings());
         for (at, wish) in self.withdraw(|_, wish| wish.content.git_item().is_some_and(GitItem::is_staged)) {
             let Some((GitItem { place, part: GitPart::Staged { blob, is_executable, committed, .. } }, path)) =
-                wish.content.git_item().zip(at.in_project()).filter(|_| self.wish_for(&at).is_none())
+                wish.content.git_item().zip(at.in_project())
             else {
                 continue;
             };
             let (contents, repository, held) = (self.contents, repository_of(place, &project.root), self.held(&at)?);
             let read = |blob| contents.git_blob(place, repository.as_ref(), blob);
+            if let Some(wished) = self.wish_for(&at).map(|wish| wish.content.file()) {
+                // The file comes back as it was, so it cannot take in what was staged besides.
+                let wished = wished.and_then(|version| contents.read(version).ok()).unwrap_or_default();
+                if read(*blob).is_some_and(|staged| {
+                    lacks_work_of(&wished, &staged, &committed.and_then(read).unwrap_or_default())
+                }) {
+                    let detail = format!("another version of {at} was only staged; that is `git cat-file blob {blob}`");
+                    self.refuse(&place.dot_git().join("index"), RefusalReason::Conflict, detail);
+                }
+                continue;
+            }
             let may_be_captured = |bytes: &Vec<u8>| {
                 let is_small = bytes.len() as u64 <= project.settings().max_file_bytes;
                 is_small && held.skip_reason().is_none() && !is_secret_path(path) && !looks_secret(path, bytes)

@@ -223,7 +223,7 @@ fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     for loss in other_losses.iter().take(3) {
         let (age, files) = (text::age(loss.time), text::count(loss.count(), "file"));
         let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
-        note(&format!("another loss{id}, {age}, is still missing {files}; see `{command} lost`"));
+        note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
     }
     reply.conflicts.iter().for_each(|path| warn(&format!("{path} has conflict markers; keep the side that you want")));
     warn_of_unjudged(*unjudged_steps, &command);
@@ -274,7 +274,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
             say!("Nothing could be brought back.")
         }
         None if is_idle && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
-        None if is_idle && conclusion.is_selective => say!("That is already back, so nothing was changed."),
+        None if is_idle && conclusion.is_selective => say!("Nothing of that is missing, so nothing was changed."),
         None if is_idle => say!("No loss stands, so nothing was changed."),
         Some(source) if is_idle => {
             say!("Nothing to change for {source}.")

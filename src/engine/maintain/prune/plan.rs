@@ -221,7 +221,7 @@ impl PrunePlan {
             .collect()
     }
 
-    /// Fails if the only copy of lost work would go, other than that of the `erased` paths.
+    /// Fails if the only copy of lost work would go.
     pub fn refuse_to_drop_lost_work(&self, erased: &Selection) -> Result<()> {
         let doomed: HashSet<_> = self.doomed().collect();
         let losses = Losses::of(&self.history)?.outstanding_for_certain()?;
@@ -229,15 +229,18 @@ impl PrunePlan {
         for loss in &losses {
             // Without the snapshot of its step, nothing would show the loss.
             let loses_step = loss.steps.iter().any(|step| doomed.contains(&step.id));
-            let goes =
-                |item: &&LostItem| doomed.contains(&item.holder.id) || (loses_step && !item.content.is_captured());
-            let kept = loss.listed().into_iter().filter(|item| item.has_copy() && !erased.contains(&item.at));
+            let goes = |item: &&LostItem| {
+                erased.contains(&item.at)
+                    || doomed.contains(&item.holder.id)
+                    || (loses_step && !item.content.is_captured())
+            };
+            let kept = loss.listed().into_iter().filter(|item| item.has_copy());
             at_stake.extend(kept.filter(goes).map(|item| &item.at));
         }
         match text::first_and_more(at_stake.into_iter()) {
             None => Ok(()),
             Some(names) => Err(problem(
-                format!("those snapshots also hold the only copy of lost work ({names}), so nothing was deleted"),
+                format!("that would delete the only copy of lost work ({names}), so nothing was deleted"),
                 "bring it back first (`wipsnap lost`, `wipsnap recover PATH`), or add --force",
             )),
         }
