@@ -5,12 +5,14 @@
 //! has been read back.
 
 mod apply;
+mod bring_back;
 mod checkout;
 mod copies;
 mod databases;
 mod disk;
 mod goal;
 mod in_place;
+mod last_change;
 mod plan;
 mod recover;
 mod report;

@@ -1,28 +1,22 @@
-//! Choosing which lost work to bring back, and merging it into what is there now.
+//! Choosing which lost work to bring back.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 use jiff::SignedDuration;
 
-use super::{
-    goal::{Goal, Merged, Moment},
-    report::RefusalReason,
-};
+use super::goal::Goal;
 use crate::{
     engine::{
-        history::{History, LastChange, nearest_path},
-        loss::{How, Loss, Losses, LostItem, Offer, Offers, find_loss},
+        history::History,
+        loss::{How, Loss, Losses, Offers, find_loss},
     },
-    model::{Content, Kind, Location, NoCopyReason, Oid, Selection, Snapshot, State, Version, sqlite},
-    platform::base::{clock, error::problem, text},
+    model::{Kind, Location, Oid, Selection, Snapshot},
+    platform::base::{clock, error::problem},
 };
 
 /// `restore latest` also recovers a loss that is this recent.
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
-
-/// So many snapshots are searched for why a path has no version.
-const MAX_SEARCHED: usize = 200;
 
 /// What `recover` was asked for.
 #[derive(Clone, Default)]
@@ -136,63 +130,6 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// Has what is at `at` be as it was before its last change that no restore made.
-    fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
-        let with_logs = if at.is_root() { Selection::only(at) } else { Selection::of(sqlite::set_of(at).into()) };
-        let (step, state) = match self.history.last_change(&with_logs)? {
-            Some(LastChange::By(step, state)) => (step, state),
-            Some(LastChange::Recovery) => return Ok(()),
-            None => return Err(self.nothing_earlier(at)?),
-        };
-        let earlier = self.contents.at(&state, at)?;
-        let versions = match earlier.file() {
-            Some(_) => vec![(at.clone(), earlier)],
-            None => {
-                let mut items = all.harm_of(step)?.items;
-                items.retain(|item| item.at.is_within(at) || at.is_root());
-                items.into_iter().map(|item| (item.at, item.content)).collect()
-            }
-        };
-        for (at, earlier) in versions {
-            // Even if it is there, its log may have to go.
-            if !self.contents.are_the_same(&self.held(&at)?, &earlier) || self.contents.check(&earlier).is_ok() {
-                self.want(&at, earlier, Some(Moment { state, reversed: None }));
-            }
-            self.conclusion.recovered.insert(at);
-        }
-        let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence).ok());
-        self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
-        Ok(())
-    }
-
-    /// Says what is known of a path that has no earlier version.
-    fn nothing_earlier(&self, at: &Location) -> Result<anyhow::Error> {
-        let (only, path) = (Selection::only(at), text::path_argument(at));
-        let mut states = self.history.newest_first().map(|(_, step)| step.state).take(MAX_SEARCHED);
-        let left_out = states.find_map(|state| self.contents.at(&state, at).ok().filter(Content::is_unseen));
-        Ok(match left_out {
-            _ if at.parents().chain([at.clone()]).any(|part| part.name() == ".git") => problem(
-                format!("no loss that stands has {at}, and what is git's comes back only with its step"),
-                "`wipsnap lost` offers the latest steps that took anything away",
-            ),
-            Some(Content::Unseen(reason)) if !self.history.has_ever_had(at)? => problem(
-                format!("no version of {at} was kept: {}", NoCopyReason::Unseen(reason).explanation()),
-                "`wipsnap status` says what is kept",
-            ),
-            _ if self.history.has_ever_had(at)? || self.history.rows_changing(only, true).next().is_some() => problem(
-                format!("{at} has no earlier version: no step that is still kept has changed or removed it"),
-                format!("`wipsnap list -- {path}` shows what is known of it"),
-            ),
-            _ => problem(
-                format!("no snapshot that is still kept has anything at {at}"),
-                match nearest_path(&self.disk, at, self.contents) {
-                    Some(near) => format!("did you mean {near}?"),
-                    None => "`wipsnap lost` lists what is missing".to_owned(),
-                },
-            ),
-        })
-    }
-
     /// Adds the loss that `recover` would take to a restore of the newest snapshot, if that loss is recent.
     pub fn recover_if_recent(&mut self, target: &Snapshot, selection: &Selection) -> Result<()> {
         let mut all = Losses::of(self.history)?;
@@ -215,109 +152,6 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// Merges into what is there the selected part of `loss`, and of all else that its steps destroyed. The loss is left
-    /// with no items.
-    fn bring_back(&mut self, all: &Losses, loss: &mut Loss, selection: &Selection) -> Result<()> {
-        let besides = all.harm_in(loss)?;
-        self.bring_back_items(std::mem::take(&mut loss.items), besides, selection)
-    }
-
-    /// What `steps` only edited stays, and is offered.
-    fn bring_back_items(&mut self, mut items: Vec<LostItem>, steps: Vec<Offer>, selection: &Selection) -> Result<()> {
-        // A database is worthless without its log.
-        let selection =
-            Selection { paths: selection.paths.iter().flat_map(sqlite::set_of).collect(), ..selection.clone() };
-        let mut known = HashSet::new();
-        let left = steps.first().map(|step| step.left);
-        for mut step in steps {
-            step.items.retain(|item| !known.contains(&item.at));
-            let is_destroyed =
-                |item: &mut LostItem| item.how != How::Edited && !step.committed_since.contains(&item.at);
-            items.extend(step.items.extract_if(.., is_destroyed).inspect(|it| _ = known.insert(it.at.clone())));
-            if !step.items.is_empty() {
-                self.conclusion.offers.get_or_insert_default().steps.push(step);
-            }
-        }
-        let mut cleared = HashSet::new();
-        // Of a path that was lost several times, the newest loss has been taken.
-        let taken = HashSet::<_>::from_iter(self.wishes().map(|(at, _)| at).chain(self.refused.keys()).cloned());
-        for item in items.iter().filter(|item| item.is_selected(&selection) && !taken.contains(&item.at)) {
-            match (&item.content, item.as_no_copy()) {
-                (_, Some(no_copy)) => self.conclusion.unrecoverable.push(no_copy),
-                (Content::File(version), _) => {
-                    left.iter().try_for_each(|left| self.clear_way_to(&item.at, left, &mut cleared))?;
-                    self.bring_back_file(item, *version, selection.paths.contains(&item.at))?;
-                }
-                (Content::Folder(_), _) if !self.present(&item.at)?.is_absent() => {}
-                (content, _) => self.want(&item.at, content.clone(), None),
-            }
-        }
-        Ok(())
-    }
-
-    /// Has what a step put in the way of the file at `at` go, if it is still as the step `left` it.
-    fn clear_way_to(&mut self, at: &Location, left: &State, cleared: &mut HashSet<Location>) -> Result<()> {
-        let mut obstacles =
-            Vec::from_iter(at.parents().filter(|folder| !at.is_outside() && cleared.insert(folder.clone())));
-        if at.on_disk(self.root).is_ok_and(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir())) {
-            obstacles
-                .extend(self.contents.all_in(&self.disk, &Selection::only(at))?.into_iter().map(|(inner, _)| inner));
-        }
-        for obstacle in obstacles {
-            let held = self.held(&obstacle)?;
-            if held.file().is_some() && self.contents.are_the_same(&held, &self.contents.at(left, &obstacle)?) {
-                self.want(&obstacle, Content::Absent, None);
-            }
-        }
-        Ok(())
-    }
-
-    fn bring_back_file(&mut self, item: &LostItem, version: Version, is_named: bool) -> Result<()> {
-        let (at, ours) = (&item.at, self.present(&item.at)?.file());
-        // Where a file is missing or left out, there is no later edit to keep.
-        let wanted = match self.merge(at, [ours.and(item.replacement), ours, Some(version)])? {
-            Merged::Into(merged) => Content::of_file(merged),
-            Merged::AlreadySo => return Ok(()),
-            Merged::Conflict if !item.is_lost() && (version.is_empty() || item.how == How::Mode) => return Ok(()),
-            // What is in the way is saved first, so `undo` brings it back.
-            Merged::Conflict if is_named || ours.is_some_and(|it| it.is_empty()) => item.content.clone(),
-            Merged::Conflict => {
-                let (id, path) = (self.name_of_holder(item), text::path_argument(at));
-                let way_to_it = if version.is_secret() {
-                    String::new()
-                } else {
-                    format!("the lost version is `wipsnap cat {id} {path}`, and ")
-                };
-                let detail = format!(
-                    "later work is in its place; {way_to_it}`wipsnap restore {id} {path}` saves that work and replaces it"
-                );
-                self.refuse(
-                    at,
-                    if version.is_captured() { RefusalReason::Conflict } else { RefusalReason::Exists },
-                    detail,
-                );
-                return Ok(());
-            }
-        };
-        self.want(at, wanted, self.moment_of(item));
-        self.recovers.insert(item.holder.id);
-        self.conclusion.recovered.insert(at.clone());
-        Ok(())
-    }
-
-    /// What commands call the state that has `item`. That may be a step's base, which no snapshot needs to have.
-    fn name_of_holder(&self, item: &LostItem) -> String {
-        let has_it = |state: &State| self.contents.at(state, &item.at).is_ok_and(|then| then == item.content);
-        let position = self.history.position_of(item.holder.sequence).unwrap_or_else(|place| place);
-        let mut steps = (position..=position + 1)
-            .filter_map(|position| self.history.at(position))
-            .filter(|step| !step.is_pending());
-        match steps.find(|step| has_it(&step.state) || has_it(&step.base.state)) {
-            Some(step) if !has_it(&step.state) => text::shell_word(step.id.short() + "^"),
-            _ => item.holder.id.short(),
-        }
-    }
-
     /// The files that a recovery has written since the snapshot `sequence`, and that are still as it left them.
     fn recovered_since(&self, sequence: u64) -> Result<HashSet<Location>> {
         let later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > sequence);
@@ -330,13 +164,6 @@ impl Goal<'_> {
             }
         }
         Ok(recovered)
-    }
-
-    /// The state that the step which discarded `item` began with.
-    fn moment_of(&self, item: &LostItem) -> Option<Moment> {
-        let holder = self.history.position_of(item.holder.sequence).ok()?;
-        let state = self.history.state_before(holder + 1)?;
-        (self.contents.at(&state, &item.at).ok()? == item.content).then_some(Moment { state, reversed: None })
     }
 }
 

@@ -20,6 +20,7 @@ mod patches;
 mod pick;
 mod projects;
 mod prune;
+mod put_back;
 mod restore;
 mod run;
 mod sessions;

@@ -1,9 +1,6 @@
 //! `wipsnap restore`, `wipsnap undo` and `wipsnap recover`
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::PathBuf};
 
 use anyhow::Result;
 
@@ -11,11 +8,11 @@ use super::{
     Done,
     context::{Context, TimelineArg},
     diff::StepSetArg,
-    lost::warn_of_unjudged,
-    offers::{pick_offer, print_offers},
-    output::{DIM, GREEN, RED, YELLOW, note, paint, say, warn},
+    offers::pick_offer,
+    output::note,
     patches::print_patch,
     pick::pick,
+    put_back::report,
 };
 use crate::{
     model::Location,
@@ -23,15 +20,12 @@ use crate::{
     service::{
         ops::{
             OfferedStep,
-            put_back::{self, Refused, Restore, Undo},
+            put_back::{self, Restore, Undo},
             recover::Recover,
         },
-        types::{Conclusion, Options, Steps, WayBack},
+        types::{Options, Steps, WayBack},
     },
 };
-
-/// Longer lists of files are cut short, except in a dry run.
-const MAX_LISTED: usize = 20;
 
 /// Put files back as a snapshot has them; this can always be undone
 ///
@@ -189,115 +183,4 @@ fn take_up(step: &OfferedStep, offering: &put_back::Reply, context: &Context) ->
         }
     };
     report(context, &reply, false, None)
-}
-
-fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Option<&Path>) -> Result<Done> {
-    context.print(reply, || {
-        for part in std::iter::once(reply).chain(&reply.elsewhere) {
-            let is_own = context.caller.dir.starts_with(&part.project.root);
-            if !is_own {
-                say!("In {}:", text::path(&part.project.root));
-            }
-            print(part, dry_run, to, &context.command(&part.project))?;
-            print_offers(context, &part.offered, &part.project)?;
-        }
-        Ok(())
-    })?;
-    let incomplete = std::iter::once(reply).chain(&reply.elsewhere).filter(|part| warn_of_what_stayed(context, part));
-    Ok(Done::unless(incomplete.count() > 0))
-}
-
-/// Says whether anything that was asked for is still missing.
-fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
-    let command = context.command(&reply.project);
-    for Refused { path, reason, detail, .. } in &reply.refused {
-        warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable(detail)));
-    }
-    let Conclusion { unrecoverable, left_out, other_losses, unjudged_steps, .. } = &reply.conclusion;
-    for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is not in the snapshot")] {
-        all.iter().take(MAX_LISTED).for_each(|it| warn(&format!("{} {fate}: {}", it.at, it.why.explanation())));
-        if all.len() > MAX_LISTED {
-            warn(&format!("the same goes for {} more", all.len() - MAX_LISTED));
-        }
-    }
-    for loss in other_losses.iter().take(3) {
-        let (age, files) = (text::age(loss.time), text::count(loss.count(), "file"));
-        let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
-        note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
-    }
-    reply.conflicts.iter().for_each(|path| warn(&format!("{path} has conflict markers; keep the side that you want")));
-    warn_of_unjudged(*unjudged_steps, &command);
-    !reply.refused.is_empty() || !reply.conflicts.is_empty() || !unrecoverable.is_empty()
-}
-
-fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
-    let lists = [
-        (&report.trashed, YELLOW, "would trash ", "trashed"),
-        (&report.removed, RED, "would remove", "removed"),
-        (&report.written, GREEN, "would write ", "wrote  "),
-        (&report.folders, GREEN, "would create", "created"),
-        (&report.git, GREEN, "would create", "created"),
-        (&report.staged, GREEN, "would stage ", "staged "),
-    ];
-    for (paths, style, intent, deed) in lists {
-        let verb = if dry_run { intent } else { deed };
-        let shown = if dry_run { paths.len() } else { paths.len().min(MAX_LISTED) };
-        for path in &paths[..shown] {
-            say!("{} {}", paint(style, verb), text::printable(path));
-        }
-        if shown < paths.len() {
-            say!("{}", paint(DIM, format_args!("        and {} more", paths.len() - shown)));
-        }
-    }
-    let conclusion = &report.conclusion;
-    let source = conclusion
-        .source
-        .as_ref()
-        .map(|source| format!("{} ({}, {})", paint(YELLOW, source.id.short()), source.subject, text::age(source.time)));
-    let files = report.written.len() + report.removed.len();
-    let parts = [
-        (files, "file", ""),
-        (report.folders.len(), "empty folder", ""),
-        (report.git.len(), "thing", " of git's"),
-        (report.staged.len(), "path", " in git's index"),
-    ];
-    let parts: Vec<_> =
-        parts.iter().filter(|part| part.0 > 0).map(|(count, noun, rest)| text::count(*count, noun) + rest).collect();
-    let (changed, is_idle) = (parts.join(" and "), parts.is_empty());
-    let undid = if conclusion.is_partial { "Undid part of" } else { "Undid" };
-    let place = to.map(|to| format!(" into {}", text::path(to))).unwrap_or_default();
-    match source {
-        _ if is_idle && !report.refused.is_empty() => {
-            say!("Nothing was changed.")
-        }
-        _ if is_idle && !conclusion.unrecoverable.is_empty() => {
-            say!("Nothing could be brought back.")
-        }
-        None if is_idle && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
-        None if is_idle && conclusion.is_selective => say!("Nothing of that is missing, so nothing was changed."),
-        None if is_idle => say!("No loss stands, so nothing was changed."),
-        Some(source) if is_idle => {
-            say!("Nothing to change for {source}.")
-        }
-        _ if dry_run => say!("This would change {changed}{place}."),
-        Some(_) if conclusion.steps_undone > 1 => say!("{undid} {} steps in {changed}.", conclusion.steps_undone),
-        Some(source) if conclusion.steps_undone == 1 => say!("{undid} {source} in {changed}."),
-        Some(source) if conclusion.recovered.is_empty() => say!("Restored {changed} from {source}{place}."),
-        Some(source) => {
-            say!("Restored {source} and recovered {}{place}.", text::count(conclusion.recovered.len(), "lost file"))
-        }
-        None => say!("Recovered {changed}."),
-    }
-
-    if let Some(trash) = &report.trash {
-        say!("What was in the way is in {}", text::path(trash));
-    }
-    if let Some(recorded) = report.id.filter(|_| files > 0) {
-        let what = if report.git.is_empty() { "this" } else { "the files" };
-        say!("To take {what} back: {command} undo {}", recorded.short());
-    }
-    if let Some(former) = conclusion.former_index {
-        say!("To take this back: {command} restore {} --staged", former.short());
-    }
-    Ok(())
 }

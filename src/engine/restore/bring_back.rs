@@ -1,0 +1,132 @@
+//! Merging lost work into what is there now.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{
+    goal::{Goal, Merged, Moment},
+    report::RefusalReason,
+};
+use crate::{
+    engine::loss::{How, Loss, Losses, LostItem, Offer},
+    model::{Content, Location, Selection, State, Version, sqlite},
+    platform::base::text,
+};
+
+impl Goal<'_> {
+    /// Merges into what is there the selected part of `loss`, and of all else that its steps destroyed. The loss is left
+    /// with no items.
+    pub(super) fn bring_back(&mut self, all: &Losses, loss: &mut Loss, selection: &Selection) -> Result<()> {
+        let besides = all.harm_in(loss)?;
+        self.bring_back_items(std::mem::take(&mut loss.items), besides, selection)
+    }
+
+    /// What `steps` only edited stays, and is offered.
+    pub(super) fn bring_back_items(
+        &mut self,
+        mut items: Vec<LostItem>,
+        steps: Vec<Offer>,
+        selection: &Selection,
+    ) -> Result<()> {
+        // A database is worthless without its log.
+        let selection =
+            Selection { paths: selection.paths.iter().flat_map(sqlite::set_of).collect(), ..selection.clone() };
+        let mut known = HashSet::new();
+        let left = steps.first().map(|step| step.left);
+        for mut step in steps {
+            step.items.retain(|item| !known.contains(&item.at));
+            let is_destroyed =
+                |item: &mut LostItem| item.how != How::Edited && !step.committed_since.contains(&item.at);
+            items.extend(step.items.extract_if(.., is_destroyed).inspect(|it| _ = known.insert(it.at.clone())));
+            if !step.items.is_empty() {
+                self.conclusion.offers.get_or_insert_default().steps.push(step);
+            }
+        }
+        let mut cleared = HashSet::new();
+        // Of a path that was lost several times, the newest loss has been taken.
+        let taken = HashSet::<_>::from_iter(self.wishes().map(|(at, _)| at).chain(self.refused.keys()).cloned());
+        for item in items.iter().filter(|item| item.is_selected(&selection) && !taken.contains(&item.at)) {
+            match (&item.content, item.as_no_copy()) {
+                (_, Some(no_copy)) => self.conclusion.unrecoverable.push(no_copy),
+                (Content::File(version), _) => {
+                    left.iter().try_for_each(|left| self.clear_way_to(&item.at, left, &mut cleared))?;
+                    self.bring_back_file(item, *version, selection.paths.contains(&item.at))?;
+                }
+                (Content::Folder(_), _) if !self.present(&item.at)?.is_absent() => {}
+                (content, _) => self.want(&item.at, content.clone(), None),
+            }
+        }
+        Ok(())
+    }
+
+    /// Has what a step put in the way of the file at `at` go, if it is still as the step `left` it.
+    fn clear_way_to(&mut self, at: &Location, left: &State, cleared: &mut HashSet<Location>) -> Result<()> {
+        let mut obstacles =
+            Vec::from_iter(at.parents().filter(|folder| !at.is_outside() && cleared.insert(folder.clone())));
+        if at.on_disk(self.root).is_ok_and(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir())) {
+            obstacles
+                .extend(self.contents.all_in(&self.disk, &Selection::only(at))?.into_iter().map(|(inner, _)| inner));
+        }
+        for obstacle in obstacles {
+            let held = self.held(&obstacle)?;
+            if held.file().is_some() && self.contents.are_the_same(&held, &self.contents.at(left, &obstacle)?) {
+                self.want(&obstacle, Content::Absent, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn bring_back_file(&mut self, item: &LostItem, version: Version, is_named: bool) -> Result<()> {
+        let (at, ours) = (&item.at, self.present(&item.at)?.file());
+        // Where a file is missing or left out, there is no later edit to keep.
+        let wanted = match self.merge(at, [ours.and(item.replacement), ours, Some(version)])? {
+            Merged::Into(merged) => Content::of_file(merged),
+            Merged::AlreadySo => return Ok(()),
+            Merged::Conflict if !item.is_lost() && (version.is_empty() || item.how == How::Mode) => return Ok(()),
+            // What is in the way is saved first, so `undo` brings it back.
+            Merged::Conflict if is_named || ours.is_some_and(|it| it.is_empty()) => item.content.clone(),
+            Merged::Conflict => {
+                let (id, path) = (self.name_of_holder(item), text::path_argument(at));
+                let way_to_it = if version.is_secret() {
+                    String::new()
+                } else {
+                    format!("the lost version is `wipsnap cat {id} {path}`, and ")
+                };
+                let detail = format!(
+                    "later work is in its place; {way_to_it}`wipsnap restore {id} {path}` saves that work and replaces it"
+                );
+                self.refuse(
+                    at,
+                    if version.is_captured() { RefusalReason::Conflict } else { RefusalReason::Exists },
+                    detail,
+                );
+                return Ok(());
+            }
+        };
+        self.want(at, wanted, self.moment_of(item));
+        self.recovers.insert(item.holder.id);
+        self.conclusion.recovered.insert(at.clone());
+        Ok(())
+    }
+
+    /// What commands call the state that has `item`. That may be a step's base, which no snapshot needs to have.
+    fn name_of_holder(&self, item: &LostItem) -> String {
+        let has_it = |state: &State| self.contents.at(state, &item.at).is_ok_and(|then| then == item.content);
+        let position = self.history.position_of(item.holder.sequence).unwrap_or_else(|place| place);
+        let mut steps = (position..=position + 1)
+            .filter_map(|position| self.history.at(position))
+            .filter(|step| !step.is_pending());
+        match steps.find(|step| has_it(&step.state) || has_it(&step.base.state)) {
+            Some(step) if !has_it(&step.state) => text::shell_word(step.id.short() + "^"),
+            _ => item.holder.id.short(),
+        }
+    }
+
+    /// The state that the step which discarded `item` began with.
+    fn moment_of(&self, item: &LostItem) -> Option<Moment> {
+        let holder = self.history.position_of(item.holder.sequence).ok()?;
+        let state = self.history.state_before(holder + 1)?;
+        (self.contents.at(&state, &item.at).ok()? == item.content).then_some(Moment { state, reversed: None })
+    }
+}

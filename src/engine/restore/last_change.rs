@@ -1,0 +1,75 @@
+//! Recovering a path that no loss has: it goes back to before its last change.
+
+use anyhow::Result;
+
+use super::goal::{Goal, Moment};
+use crate::{
+    engine::{
+        history::{LastChange, nearest_path},
+        loss::Losses,
+    },
+    model::{Content, Location, NoCopyReason, Selection, sqlite},
+    platform::base::{error::problem, text},
+};
+
+/// So many snapshots are searched for why a path has no version.
+const MAX_SEARCHED: usize = 200;
+
+impl Goal<'_> {
+    /// Has what is at `at` be as it was before its last change that no restore made.
+    pub(super) fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
+        let with_logs = if at.is_root() { Selection::only(at) } else { Selection::of(sqlite::set_of(at).into()) };
+        let (step, state) = match self.history.last_change(&with_logs)? {
+            Some(LastChange::By(step, state)) => (step, state),
+            Some(LastChange::Recovery) => return Ok(()),
+            None => return Err(self.nothing_earlier(at)?),
+        };
+        let earlier = self.contents.at(&state, at)?;
+        let versions = match earlier.file() {
+            Some(_) => vec![(at.clone(), earlier)],
+            None => {
+                let mut items = all.harm_of(step)?.items;
+                items.retain(|item| item.at.is_within(at) || at.is_root());
+                items.into_iter().map(|item| (item.at, item.content)).collect()
+            }
+        };
+        for (at, earlier) in versions {
+            // Even if it is there, its log may have to go.
+            if !self.contents.are_the_same(&self.held(&at)?, &earlier) || self.contents.check(&earlier).is_ok() {
+                self.want(&at, earlier, Some(Moment { state, reversed: None }));
+            }
+            self.conclusion.recovered.insert(at);
+        }
+        let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence).ok());
+        self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
+        Ok(())
+    }
+
+    /// Says what is known of a path that has no earlier version.
+    fn nothing_earlier(&self, at: &Location) -> Result<anyhow::Error> {
+        let (only, path) = (Selection::only(at), text::path_argument(at));
+        let mut states = self.history.newest_first().map(|(_, step)| step.state).take(MAX_SEARCHED);
+        let left_out = states.find_map(|state| self.contents.at(&state, at).ok().filter(Content::is_unseen));
+        Ok(match left_out {
+            _ if at.parents().chain([at.clone()]).any(|part| part.name() == ".git") => problem(
+                format!("no loss that stands has {at}, and what is git's comes back only with its step"),
+                "`wipsnap lost` offers the latest steps that took anything away",
+            ),
+            Some(Content::Unseen(reason)) if !self.history.has_ever_had(at)? => problem(
+                format!("no version of {at} was kept: {}", NoCopyReason::Unseen(reason).explanation()),
+                "`wipsnap status` says what is kept",
+            ),
+            _ if self.history.has_ever_had(at)? || self.history.rows_changing(only, true).next().is_some() => problem(
+                format!("{at} has no earlier version: no step that is still kept has changed or removed it"),
+                format!("`wipsnap list -- {path}` shows what is known of it"),
+            ),
+            _ => problem(
+                format!("no snapshot that is still kept has anything at {at}"),
+                match nearest_path(&self.disk, at, self.contents) {
+                    Some(near) => format!("did you mean {near}?"),
+                    None => "`wipsnap lost` lists what is missing".to_owned(),
+                },
+            ),
+        })
+    }
+}
