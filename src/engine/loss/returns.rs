@@ -69,7 +69,8 @@ impl<'a> Returns<'a> {
                 changes.into_iter().filter(|it| it.after.file().is_some() || it.after.is_folder())
             {
                 returns.by_content.extend(content.file().map(|version| (version.id(), step.sequence)));
-                returns.by_place.entry(at).or_default().push(Arrival {
+                // Most places have one, and there may be very many places.
+                returns.by_place.entry(at).or_insert_with(|| Vec::with_capacity(1)).push(Arrival {
                     sequence: step.sequence,
                     content,
                     by: BroughtBy::step(step),

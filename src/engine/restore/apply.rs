@@ -4,7 +4,7 @@
 #![expect(clippy::disallowed_methods, reason = "a copy of each file that is removed here has been read back")]
 
 use std::{
-    collections::{BTreeSet, HashMap, hash_map},
+    collections::{BTreeSet, HashMap, HashSet, hash_map},
     fs::File,
     io::{self, Seek, Write as _},
     path::{Path, PathBuf},
@@ -83,18 +83,19 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
     }
     done.trash = trash.folder();
 
+    let refused_before = done.refused.len();
     let edits_where = |is_meant: fn(&Change) -> bool| Vec::from_iter(plan.edits.iter().filter(|edit| is_meant(edit)));
     for edit in edits_where(|edit| edit.before.file().is_some() && edit.after.is_absent()) {
-        done.note_edit(edit, writer.remove(edit));
+        done.note(&edit.at, writer.remove(edit));
         fail::point("restore-after-removal");
     }
     let folders = edits_where(|edit| edit.after.is_folder());
     for edit in &folders {
-        done.note_edit(edit, writer.reach(&edit.at).and_then(|(top, path)| Ok(top.dir(path, true).map(drop)?)));
+        done.note(&edit.at, writer.reach(&edit.at).and_then(|(top, path)| Ok(top.dir(path, true).map(drop)?)));
     }
     let writes = edits_where(|edit| edit.after.file().is_some());
     for (edit, result) in writes.iter().zip(write_all(&writes, goal, checked)?) {
-        done.note_edit(edit, result);
+        done.note(&edit.at, result);
     }
     give_back_to_git(edits_where(|edit| edit.after.git_item().is_some()), goal, &mut done);
 
@@ -104,7 +105,13 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
             let _ = File::open(path).and_then(|opened| give_stamp(&opened, folder.stamp));
         }
     }
-    let unwanted = edits_where(|edit| edit.before.is_folder()).into_iter().filter_map(|edit| edit.at.in_project());
+    let failed = HashSet::<_>::from_iter(done.refused[refused_before..].iter().map(|refusal| &refusal.at));
+    let mut edits = plan.edits;
+    edits.retain(|edit| edit.after.git_item().is_none() && !failed.contains(&edit.at));
+    let unwanted = Vec::from_iter(edits.extract_if(.., |edit| edit.before.is_folder()));
+    edits.append(&mut done.edits);
+    done.edits = edits;
+    let unwanted = unwanted.iter().filter_map(|edit| edit.at.in_project());
     let removed = done.edits.iter().filter(|edit| edit.before.is_captured() && edit.after.is_absent());
     let emptied = removed.filter_map(|edit| edit.at.in_project()).flat_map(RepoPath::parents);
     let is_wished = |dir: &RepoPath| goal.wish_for(&dir.into()).is_some_and(|wish| wish.content.is_folder());
@@ -131,7 +138,9 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, done: &mut Plan) {
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
     for (edit, item) in items {
         if let Some(at) = mender.plan(item) {
-            done.note_edit(&Change { at, ..edit.clone() }, mender.bring_back(item).map_err(Stopped::Failed));
+            if done.note(&at, mender.bring_back(item).map_err(Stopped::Failed)) {
+                done.edits.push(Change { at, ..edit.clone() });
+            }
         }
     }
 }
@@ -147,12 +156,6 @@ impl Plan {
             Err(Stopped::Failed(error)) => self.refuse(at, RefusalReason::Failed, format!("{error:#}")),
         }
         false
-    }
-
-    fn note_edit(&mut self, edit: &Change, result: Result<(), Stopped>) {
-        if self.note(&edit.at, result) {
-            self.edits.push(edit.clone());
-        }
     }
 }
 

@@ -19,8 +19,9 @@ use crate::{
 /// Each thread opens the stores once for so many files.
 pub const BATCH: usize = 256;
 
-/// Beyond this, contents are read from the store a second time.
+/// Beyond these, contents are read from the store a second time.
 const MAX_KEPT_BYTES: usize = 128 << 20;
+const MAX_KEPT_FILES: usize = 20_000;
 
 /// The contents that a plan writes, as far as they have been read and checked already.
 #[derive(Default)]
@@ -49,7 +50,7 @@ impl Checked {
     fn keep(&self, version: Version, bytes: Vec<u8>) {
         let (kept, total) = &mut *self.0.lock();
         *total += bytes.len();
-        if *total <= MAX_KEPT_BYTES {
+        if *total <= MAX_KEPT_BYTES && kept.len() < MAX_KEPT_FILES {
             kept.insert(version.id(), bytes);
         }
     }

@@ -21,11 +21,14 @@ use crate::{
         record::{Draft, LockedTimeline, Recorder},
     },
     model::{Base, Cause, Change, Oid, RepoPath, Restoration},
-    platform::base::{
-        error::{problem, retrying_after_damage},
-        fail, files,
-        lock::LOCK_TIMEOUT,
-        scratch,
+    platform::{
+        base::{
+            error::{problem, retrying_after_damage},
+            fail, files,
+            lock::LOCK_TIMEOUT,
+            scratch,
+        },
+        sys::resources::release_free_memory,
     },
     scan::{
         capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
@@ -50,6 +53,7 @@ pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, obser
     recorder.take_backlog().sync()?;
     recorder.save_index()?;
     recorder.rescue.take_jobs().into_iter().for_each(|job| _ = job.run());
+    release_free_memory();
     // What was only on the disk has become a step, which is judged best while git is as it was.
     let _ = loss::catch_up(&recorder.timeline);
     Ok(report)

@@ -92,7 +92,10 @@ impl Day<'_> {
             14 => beside(format!("echo {line} > {outside}")),
             15 => inside(format!("rm {file}; sed -i 1d {other}; echo {line} > short.txt")),
             16 => inside(format!("rm -r src *.md; cp {file} {other}")),
-            17 => Script { text: format!("mv {} {}", OUTSIDE[0], OUTSIDE[1]), named: OUTSIDE.to_vec() },
+            // A move to a free name destroys nothing, and outside the project only that is kept.
+            17 if self.project.has(OUTSIDE[1]) => {
+                Script { text: format!("mv {} {}", OUTSIDE[0], OUTSIDE[1]), named: OUTSIDE.to_vec() }
+            }
             _ => beside(format!("rm {outside}")),
         }
     }
