@@ -137,10 +137,10 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, done: &mut Plan) {
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
     for (edit, item) in items {
-        if let Some(at) = mender.plan(item) {
-            if done.note(&at, mender.bring_back(item).map_err(Stopped::Failed)) {
-                done.edits.push(Change { at, ..edit.clone() });
-            }
+        if let Some(at) = mender.plan(item)
+            && done.note(&at, mender.bring_back(item).map_err(Stopped::Failed))
+        {
+            done.edits.push(Change { at, ..edit.clone() });
         }
     }
 }
