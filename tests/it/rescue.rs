@@ -196,7 +196,7 @@ fn later_work_in_a_lost_files_place_gives_way_only_by_name() {
     let project = precious_project();
     let (first, _) = (project.read("notes/ideas.md"), project.snapshot());
     project.sh("rm notes/ideas.md; wipsnap snapshot; echo retyped > notes/ideas.md");
-    assert_contains!(project.wipsnap("recover").exits(3).stderr, "recover notes/ideas.md");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "notes/ideas.md` saves that work");
     assert_eq!(project.read("notes/ideas.md"), "retyped\n");
     project.run("recover notes/ideas.md");
     assert_eq!(project.read("notes/ideas.md"), first);
