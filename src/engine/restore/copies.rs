@@ -21,7 +21,7 @@ pub const BATCH: usize = 256;
 
 /// Beyond these, contents are read from the store a second time.
 const MAX_KEPT_BYTES: usize = 128 << 20;
-const MAX_KEPT_FILES: usize = 20_000;
+const MAX_KEPT_FILES: usize = 8192;
 
 /// The contents that a plan writes, as far as they have been read and checked already.
 #[derive(Default)]

@@ -104,6 +104,8 @@ fn restore_in(
     fail::point("restore-after-pre-restore");
 
     let done = apply(plan, &goal, &checked, &project.dirs)?;
+    drop(checked);
+    release_free_memory();
     let recorded =
         record(locked, base, &goal, &done).context("the files were restored, but that could not be recorded")?;
     locked.release_guards();
