@@ -23,7 +23,7 @@ pub fn read(command: &str, cwd: &Path, machine: &dyn Machine) -> Reading {
         shell.give_up();
     }
     shell.run_text(&command[..command.floor_char_boundary(MAX_COMMAND_BYTES)]);
-    shell.finish()
+    Reading { mentions_git: command.contains("git"), ..shell.finish() }
 }
 
 #[cfg(test)]

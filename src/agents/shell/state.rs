@@ -25,6 +25,8 @@ pub struct Reading {
     pub entered: Vec<PathBuf>,
     /// Its arguments that lead away from the folder that it is in.
     pub mentioned: Vec<PathBuf>,
+    /// It may run git at all, be it through a script or an alias.
+    pub mentions_git: bool,
     /// It may run one of git's commands that throw work away.
     pub discards_with_git: bool,
     /// It has git remove a worktree, which it may name by the last part of its path.

@@ -6,10 +6,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use similar::{DiffOp, DiffTag};
 
-use super::{
-    History,
-    change_index::{ChangeIndex, Sought},
-};
+use super::{History, change_index::Sought};
 use crate::{
     model::{Content, Kind, Location, Selection, SkipReason, Snapshot, diff_lines, split_lines},
     platform::base::error::damage,
@@ -66,7 +63,7 @@ impl History {
         let read = |it: &Content| {
             it.file().filter(|it| contents.is_showable(*it)).map_or(Ok(Vec::new()), |it| contents.read(it))
         };
-        let (index, mut at) = (ChangeIndex::of(self), at.clone());
+        let (index, mut at) = (self.change_index(), at.clone());
         let mut sought = Sought::of(&Selection::only(&at));
 
         let mut later = self.newest().map_or(Ok(Content::Absent), |newest| contents.at(&newest.state, &at))?;

@@ -298,9 +298,7 @@ impl Contents {
     pub(super) fn skim(&self, version: Version) -> Vec<u8> {
         match version {
             Version::Blob(version) => self.objects.read(version.blob).unwrap_or_default(),
-            Version::Saved(_) => {
-                self.is_showable(version).then(|| self.read(version).ok()).flatten().unwrap_or_default()
-            }
+            Version::Saved(_) => self.read_text(version).unwrap_or_default(),
         }
     }
 
@@ -314,6 +312,16 @@ impl Contents {
         const SMALL_BYTES: u64 = 2 << 20;
         let is_small = version.is_captured() || self.size(version) <= SMALL_BYTES;
         !version.is_secret() && self.is_readable(version) && (is_small || !self.is_binary(version))
+    }
+
+    /// Its bytes, if they are worth comparing line by line and can be had.
+    pub fn read_text(&self, version: Version) -> Option<Vec<u8>> {
+        self.is_showable(version).then(|| self.read(version).ok())?
+    }
+
+    /// The database that `at` is the log of in `state`. It is absent if there is none.
+    pub fn database_beside(&self, state: &State, at: &Location) -> Content {
+        sqlite::database_of(at).and_then(|database| self.at(state, &database).ok()).unwrap_or(Content::Absent)
     }
 
     pub fn is_binary(&self, version: Version) -> bool {

@@ -52,7 +52,7 @@ impl History {
             notes: recorded.notes,
             ..Snapshot::new(Cause::PreRestore, clock::now(), state, base)
         };
-        self.snapshots.push(Some(Box::new(pending)).into());
+        self.snapshots.push(Box::new(Some(pending)).into());
         state
     }
 

@@ -181,11 +181,8 @@ impl History {
                 "see `wipsnap list`",
             ));
         }
-        let own = step
-            .base
-            .sequence
-            .and_then(|it| self.at(self.position_of(it).ok()?))
-            .filter(|it| it.origin.timeline == step.origin.timeline);
+        let own =
+            step.base.sequence.and_then(|it| self.numbered(it)).filter(|it| it.origin.timeline == step.origin.timeline);
         Ok(own
             .map(|own| Snapshot { state: State { record: step.base.state.record, ..own.state }, ..own.clone() })
             .unwrap_or_else(|| Snapshot {

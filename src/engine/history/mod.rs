@@ -22,6 +22,7 @@ use std::cell::OnceCell;
 
 use anyhow::Result;
 
+use self::change_index::ChangeIndex;
 pub use self::{
     blame::Provenance,
     changes::{Stat, missing_file, nearest_path},
@@ -54,9 +55,10 @@ pub struct History {
     first: u64,
     pins: Vec<Pin>,
     /// By position, oldest first. `None` is one that cannot be read.
-    snapshots: Vec<OnceCell<Option<Box<Snapshot>>>>,
+    snapshots: Vec<OnceCell<Box<Option<Snapshot>>>>,
     foreign: OnceCell<Vec<Snapshot>>,
     stat_memo: OnceCell<Memo>,
+    change_index: OnceCell<ChangeIndex>,
 }
 
 impl History {
@@ -101,6 +103,7 @@ impl History {
             pins,
             foreign: OnceCell::new(),
             stat_memo: OnceCell::new(),
+            change_index: OnceCell::new(),
         }
     }
 
@@ -108,17 +111,17 @@ impl History {
         self.stat_memo.get_or_init(|| Memo::open(self.timeline.as_ref(), "stats"))
     }
 
+    fn change_index(&self) -> &ChangeIndex {
+        self.change_index.get_or_init(|| ChangeIndex::of(self))
+    }
+
     pub fn pins(&self) -> &[Pin] {
         &self.pins
     }
 
     pub fn at(&self, position: usize) -> Option<&Snapshot> {
-        self.snapshots
-            .get(position)?
-            .get_or_init(|| {
-                self.timeline.as_ref()?.read(&self.pins[position], &self.contents.objects).ok().map(Box::new)
-            })
-            .as_deref()
+        let read = || self.timeline.as_ref()?.read(&self.pins[position], &self.contents.objects).ok();
+        self.snapshots.get(position)?.get_or_init(|| Box::new(read())).as_ref().as_ref()
     }
 
     /// Whether it has every snapshot from this sequence number on.
@@ -126,9 +129,18 @@ impl History {
         self.first <= sequence
     }
 
-    /// Where the snapshot with this sequence number is, or would be.
-    pub fn position_of(&self, sequence: u64) -> Result<usize, usize> {
-        self.pins.binary_search_by_key(&sequence, |pin| pin.sequence)
+    pub fn position_of(&self, sequence: u64) -> Option<usize> {
+        self.pins.binary_search_by_key(&sequence, |pin| pin.sequence).ok()
+    }
+
+    /// The position of the first snapshot whose sequence number is this one or a later one.
+    pub fn position_from(&self, sequence: u64) -> usize {
+        self.pins.partition_point(|pin| pin.sequence < sequence)
+    }
+
+    /// The snapshot with this sequence number, unless it has been pruned or cannot be read.
+    pub fn numbered(&self, sequence: u64) -> Option<&Snapshot> {
+        self.at(self.position_of(sequence)?)
     }
 
     /// The step that stands for the disk, with its position, if one was added.
@@ -148,13 +160,13 @@ impl History {
 
     /// How many of the snapshots that were looked at could not be read.
     pub fn unreadable(&self) -> usize {
-        self.snapshots.iter().filter(|snapshot| matches!(snapshot.get(), Some(None))).count()
+        self.snapshots.iter().filter(|snapshot| snapshot.get().is_some_and(|read| read.is_none())).count()
     }
 
     /// The snapshot that the step at `position` started from, if it has not been pruned.
     pub fn before(&self, position: usize) -> Option<&Snapshot> {
         let previous = self.at(position)?.previous?;
-        self.at(self.position_of(previous).ok()?)
+        self.numbered(previous)
     }
 
     /// The checkpoints, newest first, other tools' last.

@@ -66,7 +66,7 @@ pub fn own_runs<'a>(steps: &[&'a Snapshot], history: &History, selection: &Selec
 /// parts of a file come newest first.
 fn own_parts_of(step: &Snapshot, history: &History, selection: &Selection) -> Result<Vec<Change>> {
     let (contents, mut parts) = (&history.contents, Vec::new());
-    let first = history.position_of(step.base.sequence.unwrap_or(0) + 1).unwrap_or_else(|place| place);
+    let first = history.position_from(step.base.sequence.unwrap_or(0) + 1);
     let during = first..history.position_of(step.sequence).unwrap_or(first);
     for mut change in contents.own_changes_of(step, selection)? {
         let others = during.clone().rev().filter(|_| change.is_shared()).filter_map(|position| history.at(position));

@@ -53,7 +53,7 @@ impl History {
 
     /// The row that `snapshot` has, with or without `--all`. One from another timeline stands for no step here.
     pub fn row_of<'a>(&'a self, snapshot: &'a Snapshot) -> Row<'a> {
-        let position = self.position_of(snapshot.sequence).ok().filter(|at| self.pins[*at].id == snapshot.id);
+        let position = self.position_of(snapshot.sequence).filter(|at| self.pins[*at].id == snapshot.id);
         position.map_or(Row { snapshot, steps: Vec::new(), sole_file: None }, |position| {
             self.row(position, snapshot, false)
         })
@@ -99,8 +99,8 @@ impl History {
 
     /// Whether a change that `step` has only seen is all in other rows, as their own.
     pub fn is_in_another_row(&self, step: &Snapshot, change: &Change) -> bool {
-        let (true, Ok(end)) = (change.is_concurrent(), self.position_of(step.sequence)) else { return false };
-        let start = self.position_of(step.base.sequence.unwrap_or(0) + 1).unwrap_or_else(|place| place);
+        let (true, Some(end)) = (change.is_concurrent(), self.position_of(step.sequence)) else { return false };
+        let start = self.position_from(step.base.sequence.unwrap_or(0) + 1);
         let has_changed = |position: &usize| {
             let states = self.state_before(*position).zip(self.at(*position));
             states.is_some_and(|(before, step)| {

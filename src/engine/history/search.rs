@@ -13,7 +13,7 @@ use similar::DiffTag;
 
 use super::{
     History, Row,
-    change_index::{ChangeIndex, Sought},
+    change_index::{ChangeIndex, Indexed, Sought},
     contents::Contents,
 };
 use crate::model::{
@@ -117,15 +117,22 @@ impl History {
 
     /// The rows that changed one of `selection`, newest first, each with the paths as they were called then.
     pub fn rows_changing(&self, mut selection: Selection, all: bool) -> impl Iterator<Item = (Row<'_>, Selection)> {
-        let (index, mut sought) = (ChangeIndex::of(self), Sought::of(&selection));
+        let (index, mut sought) = (self.change_index(), Sought::of(&selection));
         (0..self.pins.len()).rev().filter_map(move |position| {
-            let row = index.may_have(position, &sought).then(|| self.row_at(position, all))??;
+            if !index.may_have(position, &sought) {
+                return None;
+            }
+            let indexed = index.step(position);
+            if let Some(Indexed { commit, .. }) = &indexed {
+                self.contents.objects.remember_commit(commit);
+            }
+            let row = self.row_at(position, all)?;
             let step = row.snapshot;
             let is_edit = |(at, sides): &(Location, [Option<Version>; 2])| {
                 selection.contains(at) && sides[0].is_some() && step.ownership_of(at) != Ownership::Concurrent
             };
             // Most steps only edit the file, and then the index says it all.
-            if let Some(Ok([only])) = index.step(position).map(|indexed| <[_; 1]>::try_from(indexed.files))
+            if let Some(Ok([only])) = indexed.map(|indexed| <[_; 1]>::try_from(indexed.files))
                 && is_edit(&only)
             {
                 return Some((Row { sole_file: Some(only.0), ..row }, selection.clone()));
@@ -150,7 +157,7 @@ impl History {
 
     /// The last change to any of `selection` that replaced something, and that no restore made.
     pub fn last_change(&self, selection: &Selection) -> Result<Option<LastChange<'_>>> {
-        let (index, sought) = (ChangeIndex::of(self), Sought::of(selection));
+        let (index, sought) = (self.change_index(), Sought::of(selection));
         let mut is_newest = true;
         for position in (0..=self.pins.len()).rev().filter(|position| index.may_have(*position, &sought)) {
             let Some((step, before)) = self.at(position).zip(self.state_before(position)) else { continue };
@@ -183,9 +190,9 @@ impl History {
 
     /// What the file that was at `at` after the snapshot `sequence` is called now, if it has been renamed.
     pub fn later_name(&self, at: &Location, sequence: u64) -> Result<Option<Location>> {
-        let (index, mut name) = (ChangeIndex::of(self), at.clone());
-        for position in self.position_of(sequence + 1).unwrap_or_else(|place| place)..=self.pins.len() {
-            if !index.may_have(position, &Sought::of(&Selection::only(&name))) {
+        let (mut name, mut sought) = (at.clone(), Sought::of(&Selection::only(at)));
+        for position in self.position_from(sequence + 1)..=self.pins.len() {
+            if !self.change_index().may_have(position, &sought) {
                 continue;
             }
             let Some((step, before)) = self.at(position).zip(self.state_before(position)) else { continue };
@@ -195,6 +202,7 @@ impl History {
                     .into_iter()
                     .find(|change| change.from.as_ref() == Some(&name))
                     .map_or(name, |change| change.at);
+                sought = Sought::of(&Selection::only(&name));
             }
         }
         Ok((name != *at).then_some(name))
@@ -204,7 +212,7 @@ impl History {
     pub fn rows_matching<'a>(&'a self, pickaxe: &'a Pickaxe, all: bool) -> impl Iterator<Item = Row<'a>> {
         let mut search = Search {
             pickaxe,
-            index: ChangeIndex::of(self),
+            index: self.change_index(),
             measures: HashMap::new(),
             readers: (0..rayon::current_num_threads()).map(|_| self.contents.fork()).collect(),
         };
@@ -218,7 +226,7 @@ impl History {
 /// Reads each version once, however many steps have it on one of their sides.
 struct Search<'a> {
     pickaxe: &'a Pickaxe,
-    index: ChangeIndex,
+    index: &'a ChangeIndex,
     measures: HashMap<ContentId, usize>,
     /// One for each core. They last from batch to batch, for the sake of what they have unpacked.
     readers: Vec<Contents>,

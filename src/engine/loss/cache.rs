@@ -95,7 +95,7 @@ impl LossCache {
 
     fn judge_again(&mut self, sequence: u64) -> Result<Option<Discarded>> {
         let history = History::of(&self.timeline)?;
-        let Ok(position) = history.position_of(sequence) else { return Ok(None) };
+        let Some(position) = history.position_of(sequence) else { return Ok(None) };
         let judgement = Judge::new(&history, &self.context, sequence).judge(position);
         let record = judgement.as_ref().ok().cloned().flatten();
         self.summary.reviewed_to = self.summary.reviewed_to.min(sequence);
@@ -121,11 +121,11 @@ impl LossCache {
     /// The record of a step that the summary lists, without the files whose snapshots have been pruned.
     pub fn record(&mut self, history: &History, sequence: u64) -> Result<Option<Discarded>> {
         let is_salvaged =
-            |held: SnapshotRef| history.position_of(held.sequence).is_ok_and(|at| history.pins()[at].id != held.id);
+            |held: SnapshotRef| history.position_of(held.sequence).is_some_and(|at| history.pins()[at].id != held.id);
         let is_true =
             |record: &Discarded| !is_salvaged(record.step) && !record.items.iter().any(|item| is_salvaged(item.holder));
         let is_pruned = |sequence| {
-            history.reaches(sequence) && history.position_of(sequence).is_err() && {
+            history.reaches(sequence) && history.position_of(sequence).is_none() && {
                 history.pins().last().is_some_and(|newest| newest.sequence > sequence)
             }
         };

@@ -178,7 +178,7 @@ impl<'a> Earlier<'a> {
     /// The steps before `sequence` with what each changed, newest first, for as long as none is missing.
     pub fn steps_before(&self, sequence: u64) -> Result<impl Iterator<Item = (&Snapshot, Rc<Vec<Change>>)>> {
         let history = self.history()?;
-        let end = history.position_of(sequence).unwrap_or_else(|place| place);
+        let end = history.position_from(sequence);
         Ok((0..end).rev().take(LOOK_BACK as usize).map_while(|position| {
             let step = history.before(position).and(history.at(position))?;
             if let Some(known) = self.changes.borrow().get(&position) {
@@ -203,7 +203,7 @@ impl<'a> Earlier<'a> {
     /// The call that changed the file at `at` in `step`, if it is certain that one did.
     pub fn doer(&self, step: &Snapshot, at: &Location) -> Result<Option<Doer>> {
         let history = self.history()?;
-        let position = history.position_of(step.sequence).ok().filter(|_| !step.is_pending());
+        let position = history.position_of(step.sequence).filter(|_| !step.is_pending());
         if let Some(ended) = position.and_then(|position| history.maker_of(position, at)) {
             return Ok(ended.call().filter(|call| !call.is_approximate).map(|call| Doer {
                 turn: (call.author.session.clone(), TurnOrCall::of(&call.author.turn, ended.base)),

@@ -16,7 +16,7 @@ use super::{
     step::{MadeBy, Step},
 };
 use crate::{
-    model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary, sqlite},
+    model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary},
     platform::sys::stamp::Stamp,
 };
 
@@ -71,9 +71,8 @@ impl FileJudge<'_> {
     /// Git and SQLite replace and remove files of their own all the time.
     fn is_routine(&self, change: &Change) -> bool {
         let is_spent_log = || {
-            let database =
-                sqlite::database_of(&change.at).and_then(|at| self.step.contents.at(&self.step.after.state, &at).ok());
-            database.is_some_and(|it| it.is_unseen() || it.file().is_some_and(|version| !version.is_empty()))
+            let database = self.step.contents.database_beside(&self.step.after.state, &change.at);
+            (database.is_unseen() || database.file().is_some_and(|version| !version.is_empty()))
                 && !self.step.notes.named.contains_key(&change.at)
         };
         self.context.is_in_live_repository(&change.at) || is_spent_log()

@@ -11,10 +11,7 @@ use super::{
 };
 use crate::{
     engine::history::{Contents, History},
-    model::{
-        Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version,
-        sqlite,
-    },
+    model::{Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version},
     scan::rescue::repository_of,
     storage::git::Committed,
 };
@@ -43,7 +40,7 @@ impl<'a> Harm<'a> {
         with_concurrent: bool,
     ) -> Result<Self> {
         let contents = &history.contents;
-        let start = step.base.sequence.and_then(|sequence| history.at(history.position_of(sequence).ok()?));
+        let start = step.base.sequence.and_then(|sequence| history.numbered(sequence));
         let mut changes = contents.changes_of(step, &Selection::default())?;
         changes
             .retain(|change| !change.is_concurrent() || (with_concurrent && !history.is_in_another_row(step, change)));
@@ -121,10 +118,7 @@ impl<'a> Harm<'a> {
     fn is_no_harm(&self, change: &Change, old: Version) -> bool {
         let is_of_left_commit =
             |commit| self.context.is_in_commit(change.from.as_ref().unwrap_or(&change.at), old, commit, self.contents);
-        let is_spent_log = || {
-            let database = sqlite::database_of(&change.at).and_then(|at| self.contents.at(&self.step.state, &at).ok());
-            database.is_some_and(|it| !it.is_absent())
-        };
+        let is_spent_log = || !self.contents.database_beside(&self.step.state, &change.at).is_absent();
         let has_moved = || {
             change.after.is_absent()
                 && self.notes.destination_of(&change.at).is_some_and(|to| self.context.is_on_disk(&to))

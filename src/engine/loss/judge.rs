@@ -116,8 +116,7 @@ impl<'a> Judge<'a> {
     fn deleted_on_the_way_to(&self, last: &Step) -> Result<Vec<LostItem>> {
         let (history, mut later, mut items) = (self.earlier.history()?, last.after, Vec::new());
         for (step, changes) in self.earlier.steps_before(last.after.sequence)?.take(MAX_STEPS_OF_REMOVAL) {
-            let Some(before) = history.position_of(step.sequence).ok().and_then(|position| history.before(position))
-            else {
+            let Some(before) = history.position_of(step.sequence).and_then(|position| history.before(position)) else {
                 break;
             };
             // Nobody saw when a directory went that was found missing later. A watcher's last step is the best guess.

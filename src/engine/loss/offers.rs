@@ -147,8 +147,7 @@ impl Offers {
             folders.extend(objects.changed_paths(states, &[Layer::Ignored], &Selection::default())?);
         }
         let is_precious = |path: &_, is_dir| rebuildable.is_precious(path, SkipReason::Ignored, Some(is_dir));
-        let began =
-            history.position_of(oldest.base.sequence.unwrap_or(0)).ok().and_then(|at| history.at(at)).unwrap_or(oldest);
+        let began = history.numbered(oldest.base.sequence.unwrap_or(0)).unwrap_or(oldest);
         for at in
             folders.into_iter().filter(|path| is_precious(path, false) && !is_precious(path, true)).map(Location::from)
         {
@@ -178,8 +177,7 @@ fn conflicts(item: &LostItem, history: &History) -> bool {
     let now = history.newest_first().next().and_then(|(_, newest)| contents.at(&newest.state, &item.at).ok()?.file());
     let Some((lost, now)) = item.content.file().zip(now).filter(|_| item.how != How::Mode) else { return false };
     let Some(left) = item.replacement else { return true };
-    let read =
-        |version| contents.is_showable(version).then(|| contents.read(version).ok())?.filter(|bytes| !is_binary(bytes));
+    let read = |version| contents.read_text(version).filter(|bytes| !is_binary(bytes));
     let merged = || merge_lines(&read(left)?, &read(now)?, &read(lost)?);
     !contents.have_same_bytes(left, now) && merged().is_none()
 }

@@ -135,7 +135,7 @@ impl<'a> Losses<'a> {
     pub fn count_tidy_ups(&self) -> usize {
         let recorded = self.cache.iter().flat_map(|cache| cache.summary.tidied.difference(&self.dismissed));
         let is_pending = self.pending.as_ref().is_some_and(|it| it.is_tidy);
-        recorded.filter(|sequence| self.history.position_of(**sequence).is_ok()).count() + usize::from(is_pending)
+        recorded.filter(|sequence| self.history.position_of(**sequence).is_some()).count() + usize::from(is_pending)
     }
 
     /// The tidy-ups and the losses that were dismissed, newest first. Each is read when it is asked for.
@@ -192,7 +192,7 @@ impl<'a> Losses<'a> {
     /// All else that each row of `loss` took away and that is still missing, newest first.
     pub fn harm_in(&self, loss: &Loss) -> Result<Vec<Offer>> {
         let history = self.history;
-        let position = |step: &SnapshotRef| history.position_of(step.sequence).unwrap_or_else(|place| place);
+        let position = |step: &SnapshotRef| history.position_from(step.sequence);
         let Some((newest, oldest)) = loss.steps.first().map(position).zip(loss.steps.last().map(position)) else {
             return Ok(Vec::new());
         };
@@ -285,7 +285,7 @@ impl<'a> Losses<'a> {
     /// The first step after `sequence` that knows of nothing at `at`, else the newest.
     fn first_without(&self, at: &Location, sequence: u64) -> Option<&'a Snapshot> {
         let history = self.history;
-        let later = Vec::from_iter(history.position_of(sequence).unwrap_or_else(|place| place)..history.pins().len());
+        let later = Vec::from_iter(history.position_from(sequence)..history.pins().len());
         let has_it = |position: &usize| {
             history
                 .at(*position)
@@ -304,7 +304,7 @@ impl<'a> Losses<'a> {
         let first_lost =
             items.iter().find(|item| item.is_lost() || (record.is_removal && item.content.file().is_some()))?;
 
-        let position = self.history.position_of(record.step.sequence).ok();
+        let position = self.history.position_of(record.step.sequence);
         let maker = |position| self.history.maker_of(position, &first_lost.at).filter(|step| step.call().is_some());
         let call = position.and_then(|position| maker(position).or_else(|| self.history.call_during(position)));
         Some(Loss {

@@ -57,7 +57,7 @@ impl<'a> Returns<'a> {
     /// What the steps after `sequence` brought, a pending one included.
     pub fn after(history: &'a History, sequence: u64) -> Result<Self> {
         let mut returns = Self { searched_to: sequence, ..Self::none(history) };
-        let first = history.position_of(sequence + 1).unwrap_or_else(|place| place);
+        let first = history.position_from(sequence + 1);
         for (position, step) in (first..=history.pins().len()).filter_map(|at| Some((at, history.at(at)?))) {
             // Against its neighbour, whatever was pruned between the two.
             let before = position.checked_sub(1).and_then(|at| history.at(at)).map_or(step.base.state, |it| it.state);
@@ -118,7 +118,7 @@ impl<'a> Returns<'a> {
 
     fn holds_work_of(&self, item: &LostItem, later: Version) -> Option<bool> {
         let contents = &self.history.contents;
-        let read = |version: Version| contents.is_showable(version).then(|| contents.read(version).ok())?;
+        let read = |version| contents.read_text(version);
         let (lost, later) = (read(item.content.file()?)?, read(later)?);
         let base = match item.replacement {
             Some(replacement) => Some(read(replacement)?),

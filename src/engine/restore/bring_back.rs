@@ -113,7 +113,7 @@ impl Goal<'_> {
     /// What commands call the state that has `item`. That may be a step's base, which no snapshot needs to have.
     fn name_of_holder(&self, item: &LostItem) -> String {
         let has_it = |state: &State| self.contents.at(state, &item.at).is_ok_and(|then| then == item.content);
-        let position = self.history.position_of(item.holder.sequence).unwrap_or_else(|place| place);
+        let position = self.history.position_from(item.holder.sequence);
         let mut steps = (position..=position + 1)
             .filter_map(|position| self.history.at(position))
             .filter(|step| !step.is_pending());
@@ -125,7 +125,7 @@ impl Goal<'_> {
 
     /// The state that the step which discarded `item` began with.
     fn moment_of(&self, item: &LostItem) -> Option<Moment> {
-        let holder = self.history.position_of(item.holder.sequence).ok()?;
+        let holder = self.history.position_of(item.holder.sequence)?;
         let state = self.history.state_before(holder + 1)?;
         (self.contents.at(&state, &item.at).ok()? == item.content).then_some(Moment { state, reversed: None })
     }

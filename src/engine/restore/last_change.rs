@@ -40,7 +40,7 @@ impl Goal<'_> {
             }
             self.conclusion.recovered.insert(at);
         }
-        let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence).ok());
+        let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence));
         self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
         Ok(())
     }
@@ -50,16 +50,17 @@ impl Goal<'_> {
         let (only, path) = (Selection::only(at), text::path_argument(at));
         let mut states = self.history.newest_first().map(|(_, step)| step.state).take(MAX_SEARCHED);
         let left_out = states.find_map(|state| self.contents.at(&state, at).ok().filter(Content::is_unseen));
+        let has_had_it = self.history.has_ever_had(at)?;
         Ok(match left_out {
             _ if at.parents().chain([at.clone()]).any(|part| part.name() == ".git") => problem(
                 format!("no loss that stands has {at}, and what is git's comes back only with its step"),
                 "`wipsnap lost` offers the latest steps that took anything away",
             ),
-            Some(Content::Unseen(reason)) if !self.history.has_ever_had(at)? => problem(
+            Some(Content::Unseen(reason)) if !has_had_it => problem(
                 format!("no version of {at} was kept: {}", NoCopyReason::Unseen(reason).explanation()),
                 "`wipsnap status` says what is kept",
             ),
-            _ if self.history.has_ever_had(at)? || self.history.rows_changing(only, true).next().is_some() => problem(
+            _ if has_had_it || self.history.rows_changing(only, true).next().is_some() => problem(
                 format!("{at} has no earlier version: no step that is still kept has changed or removed it"),
                 format!("`wipsnap list -- {path}` shows what is known of it"),
             ),

@@ -140,7 +140,7 @@ fn state_of_index(history: &History, target: &Snapshot) -> State {
     if matches!(target.kind(), Kind::Checkpoint | Kind::PreRestore | Kind::Restore) {
         return target.state;
     }
-    let next = history.position_of(target.sequence + 1).ok().and_then(|position| history.at(position));
+    let next = history.numbered(target.sequence + 1);
     let next = next.or_else(|| Some(history.pending()?.1)).filter(|next| next.base.sequence == Some(target.sequence));
     next.map_or(target.state, |next| next.base.state)
 }

@@ -321,8 +321,7 @@ impl Goal<'_> {
     /// Whether an earlier undo of the same step has left conflict markers in the file at `at` that are still there.
     fn has_markers_from(&self, run: &Run, at: &Location) -> Result<bool> {
         let has_markers = |content: Content| {
-            let bytes =
-                content.file().filter(|it| self.contents.is_showable(*it)).and_then(|it| self.contents.read(it).ok());
+            let bytes = content.file().and_then(|it| self.contents.read_text(it));
             bytes.is_some_and(|bytes| bytes.lines().any(|line| line.starts_with(b"<<<<<<< ")))
         };
         let later =

@@ -36,7 +36,9 @@ macro_rules! say {
 pub(super) use say;
 
 pub fn line(text: &str) -> io::Result<()> {
-    anstream::stdout().lock().write_all(format!("{text}\n").as_bytes())
+    static COLOURS: OnceLock<anstream::ColorChoice> = OnceLock::new();
+    let colours = *COLOURS.get_or_init(|| anstream::AutoStream::choice(&io::stdout()));
+    anstream::AutoStream::new(io::stdout().lock(), colours).write_all(format!("{text}\n").as_bytes())
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {

@@ -15,14 +15,13 @@ pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
 }
 
 /// All of a file that is only ever replaced or added to. A large one is mapped, which spares copying it.
-pub fn bytes_of(path: &Path) -> io::Result<Bytes> {
-    let (mut opened, metadata) = open_regular_target(path)?;
-    if metadata.len() < 256 << 10 {
+pub fn bytes_of(mut opened: &File) -> io::Result<Bytes> {
+    if opened.metadata()?.len() < 256 << 10 {
         let mut bytes = Vec::new();
         return opened.read_to_end(&mut bytes).map(|_| Box::new(bytes) as Bytes);
     }
     // SAFETY: the bytes that such a file has now never change, and it never gets shorter.
-    Ok(Box::new(unsafe { memmap2::Mmap::map(&opened)? }))
+    Ok(Box::new(unsafe { memmap2::Mmap::map(opened)? }))
 }
 
 pub type Bytes = Box<dyn Deref<Target = [u8]>>;

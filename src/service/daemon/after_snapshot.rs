@@ -62,7 +62,7 @@ fn review(project: &Project, timeline: &Timeline, snapshots: &[Snapshot], log: O
     let history = History::since(timeline, snapshots[0].previous.unwrap_or(0))?;
     let mut losses = Losses::of(&history).ok();
     for snapshot in snapshots {
-        let Ok(position) = history.position_of(snapshot.sequence) else { continue };
+        let Some(position) = history.position_of(snapshot.sequence) else { continue };
         let row = Row { snapshot, steps: vec![position], sole_file: None };
         let lost = losses.as_mut().and_then(|losses| losses.count_in(&row).ok()).unwrap_or_default();
         log(&project.root, Note::Snapshot { snapshot, stat: history.stat(snapshot).ok(), lost });

@@ -94,8 +94,7 @@ impl Request {
                 && let Action::BeforeCall(call) | Action::AfterCall(call) = &mut event.action
             {
                 call.discards_with_git = reading.discards_with_git;
-                call.runs_git =
-                    matches!(&hook.meaning, Meaning::Event { command: Some(command), .. } if command.contains("git"));
+                call.runs_git = reading.mentions_git;
                 event.tells = self.tells;
                 if matches!(event.action, Action::BeforeCall(_)) {
                     event.dangers = dangers_for(project, &projects, &reading.dangers);

@@ -14,7 +14,7 @@ pub use self::{
     command::Git,
     committed::{BlobIds, Committed, Move},
     config::{GitSettings, Spelling},
-    repository::{Repository, read_packed_refs},
+    repository::{Repository, packed_lines, read_packed_refs},
     tracked::{Tracked, parse_index, read_index},
     version::GitVersion,
 };

@@ -194,11 +194,20 @@ pub fn read_packed_refs<'a>(
     packed: &'a [u8],
     prefix: &'a (impl AsRef<[u8]> + ?Sized),
 ) -> impl Iterator<Item = (&'a BStr, Oid)> {
-    // A store that many worktrees share has far more refs than any one of them asks for.
-    packed.find_iter(prefix).filter_map(|start| {
-        let id = packed[..start].strip_suffix(b" ")?;
-        let id = &id[id.rfind_byte(b'\n').map_or(0, |end| end + 1)..];
-        Some((packed[start..].lines().next()?.as_bstr(), Oid::from_hex(id)?))
+    packed_lines(packed)
+        .filter(|(name, _)| name.starts_with(prefix.as_ref()))
+        .filter_map(|(name, id)| Some((name.as_bstr(), Oid::from_hex(id)?)))
+}
+
+/// The name and the id, in hex, on each line of a `packed-refs` file.
+pub fn packed_lines(packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', packed).chain([packed.len()]).filter_map(move |end| {
+        let line = &packed[std::mem::replace(&mut start, end + 1)..end];
+        let digits = [HashKind::Sha1, HashKind::Sha256].map(|kind| kind.len_in_hex());
+        let space = digits.into_iter().find(|digits| line.get(*digits) == Some(&b' '))?;
+        let name = &line[space + 1..];
+        Some((name.strip_suffix(b"\r").unwrap_or(name), &line[..space]))
     })
 }
 

@@ -18,7 +18,7 @@ use super::Store;
 use crate::{
     model::Oid,
     platform::{base::error::IfPresent, sys::file::FileAt},
-    storage::git::read_packed_refs,
+    storage::git::{packed_lines, read_packed_refs},
 };
 
 pub const SNAPSHOT_REFS: &str = "refs/wip-snapshots/";
@@ -63,14 +63,21 @@ impl Store {
         let first_name = if first > 0 { format!("{first:010}") } else { String::new() };
         let loose = self.loose_refs_from(prefixes, &first_name)?;
         let packed = self.packed_refs_from(prefixes, &first_name)?;
-        for (position, prefix) in prefixes.iter().enumerate() {
-            let loose = loose.iter().map(|found| (found.name.as_bytes().as_bstr(), found.target));
-            for (name, target) in loose.chain(read_packed_refs(&packed, prefix).map(|(name, id)| (name, Some(id)))) {
-                let number =
-                    name.strip_prefix(prefix.as_bytes()).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-                if let Some(number) = number.filter(|number| *number >= first) {
-                    visit(position, number, target);
-                }
+        let numbered = |name: &[u8]| {
+            let (position, digits) = prefixes
+                .iter()
+                .enumerate()
+                .find_map(|(position, prefix)| Some((position, name.strip_prefix(prefix.as_bytes())?)))?;
+            Some((position, gix::utils::btoi::to_unsigned(digits).ok().filter(|number| *number >= first)?))
+        };
+        for Ref { name, target } in loose {
+            numbered(name.as_bytes()).into_iter().for_each(|(position, number)| visit(position, number, target));
+        }
+        for (name, id) in packed_lines(&packed) {
+            if let Some((position, number)) = numbered(name)
+                && let Some(id) = Oid::from_hex(id)
+            {
+                visit(position, number, Some(id));
             }
         }
         Ok(())
@@ -90,7 +97,7 @@ impl Store {
         let path = self.git_dir.join("packed-refs");
         // A full listing does not rely on the order of the lines, which may be damaged.
         let packed = if first.is_empty() {
-            file::bytes_of(&path)
+            File::open(&path).and_then(|opened| file::bytes_of(&opened))
         } else {
             packed_lines_from(&path, prefixes, first).map(|it| Box::new(it) as _)
         };
