@@ -5,3 +5,4 @@ pub mod loss;
 pub mod maintain;
 pub mod record;
 pub mod restore;
+pub mod room;

@@ -69,6 +69,19 @@ impl Change {
         self.ownership == Ownership::Concurrent
     }
 
+    /// Whether it is only a tool that has made or rewritten one of its likely outputs.
+    pub fn is_incidental_write(&self) -> bool {
+        match &self.before {
+            Content::Absent => self.after.is_incidental(),
+            before => before.is_incidental() && (self.after.is_incidental() || self.after.is_unseen()),
+        }
+    }
+
+    /// Whether it is of nothing but a tool's likely output.
+    pub fn is_incidental(&self) -> bool {
+        self.is_incidental_write() || (self.before.is_incidental() && self.after.is_absent())
+    }
+
     pub fn is_shared(&self) -> bool {
         self.ownership == Ownership::Shared
     }

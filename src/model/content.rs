@@ -8,6 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    Class,
     digest::Digest,
     git_state::GitItem,
     location::Location,
@@ -77,6 +78,18 @@ impl Content {
         self.skip_reason() == Some(SkipReason::Secret)
     }
 
+    pub fn class(&self) -> Class {
+        match self {
+            Self::File(version) => version.saved().map_or(Class::Work, |it| it.class),
+            Self::Folder(folder) => folder.class,
+            Self::Absent | Self::Git(_) | Self::Unseen(_) => Class::Work,
+        }
+    }
+
+    pub fn is_incidental(&self) -> bool {
+        self.class() == Class::Incidental
+    }
+
     /// Why snapshots leave it out, if a rule says so.
     pub fn skip_reason(&self) -> Option<SkipReason> {
         match self {
@@ -98,7 +111,7 @@ impl Version {
         match *self {
             Self::Blob(version) => ContentId::Blob(version.blob),
             Self::Saved(version) => match version.location {
-                ContentLocation::Stored(digest) | ContentLocation::Sealed(digest) => ContentId::Digest(digest),
+                ContentLocation::Stored(digest) => ContentId::Digest(digest),
                 ContentLocation::Committed(blob) => ContentId::Blob(blob),
                 ContentLocation::Keyed(key, _) => ContentId::Key(key),
             },
@@ -179,6 +192,17 @@ impl Version {
             Self::Saved(own) => {
                 let mode = other.stamp().map_or_else(|| other.kind().usual_mode(other.is_private()), |it| it.mode);
                 Self::Saved(SavedVersion { stamp: Stamp { mode, ..own.stamp }, ..own })
+            }
+        }
+    }
+
+    /// These bytes, for their owner alone.
+    pub fn made_private(self) -> Self {
+        match self {
+            _ if self.is_symlink() => self,
+            Self::Blob(own) => Self::Blob(BlobVersion { private: true, ..own }),
+            Self::Saved(own) => {
+                Self::Saved(SavedVersion { stamp: Stamp { mode: own.stamp.mode & !0o077, ..own.stamp }, ..own })
             }
         }
     }

@@ -36,6 +36,8 @@ pub struct AgentEvent {
     pub tells: bool,
     /// What the call that begins has declared, or its command has named.
     pub dangers: Vec<Danger>,
+    /// No program that the call runs would notice a hard link to a file.
+    pub allows_links: bool,
     /// Unique to one run of a hook, which may be delivered both to a slow watcher and by a scan.
     pub nonce: u64,
     /// When the agent stops waiting for the hook, in nanoseconds since 1970.

@@ -6,6 +6,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    StoredCopy,
     digest::Digest,
     location::Location,
     oid::Oid,
@@ -30,8 +31,8 @@ pub struct GitState {
     pub place: GitPlace,
     /// The content of `.git`, if that is a file.
     pub pointer: Option<BString>,
-    /// By their paths in the common directory, which is itself the first. A folder has no digest.
-    pub entries: BTreeMap<RepoPathBuf, (Stamp, Option<Digest>)>,
+    /// By their paths in the common directory, which is itself the first. A folder has no copy.
+    pub entries: BTreeMap<RepoPathBuf, (Stamp, Option<StoredCopy>)>,
     /// The folders in `objects` as they were when they were mirrored.
     pub mirrored: BTreeMap<BString, Stamp>,
     pub branch: Option<BString>,
@@ -101,7 +102,7 @@ impl GitState {
     }
 
     pub fn index(&self) -> Option<Digest> {
-        self.entries.get(&self.place.own_dir().join("index"))?.1
+        Some(self.entries.get(&self.place.own_dir().join("index"))?.1?.digest)
     }
 }
 

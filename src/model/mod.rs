@@ -32,7 +32,9 @@ pub use self::{
     notes::{Handling, StepNotes},
     oid::{HashKind, Mode, ObjectKind, Oid},
     path::{RepoPath, RepoPathBuf},
-    saved::{ContentLocation, FileVersionKey, Listing, NoCopyReason, SavedFolder, SavedVersion},
+    saved::{
+        Class, ContentLocation, FileVersionKey, Listing, NoCopyReason, SavedFolder, SavedVersion, Secrecy, StoredCopy,
+    },
     secrets::{MAX_KEY_BYTES, PrivateKey, find_private_key, has_secret_name, looks_secret, looks_secret_inside},
     selection::Selection,
     snapshot::{

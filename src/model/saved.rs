@@ -22,14 +22,52 @@ pub struct SavedVersion {
     /// Why snapshots leave it out. `None` outside the project.
     pub reason: Option<SkipReason>,
     pub location: ContentLocation,
+    pub class: Class,
+    /// Unless this is `None`, its copy is sealed.
+    pub secrecy: Secrecy,
+}
+
+/// How much it takes to make a file again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Class {
+    #[default]
+    Work,
+    /// An agent's edit tool wrote it, so it is work wherever it is.
+    Written,
+    /// It is likely to be a tool's output.
+    Incidental,
+    /// It is proved to be a tool's output.
+    Rebuildable,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Secrecy {
+    #[default]
+    None,
+    /// Secrets are often in such files. It is shown to a person who names it.
+    Precaution,
+    /// It is never shown.
+    Secret,
+}
+
+/// Content in the rescue store. The digest is that of what is stored, sealed or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredCopy {
+    pub digest: Digest,
+    pub secrecy: Secrecy,
+}
+
+impl StoredCopy {
+    pub fn plain(digest: Digest) -> Self {
+        Self { digest, secrecy: Secrecy::None }
+    }
 }
 
 /// Where a saved version's bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ContentLocation {
     Stored(Digest),
-    /// Encrypted. The digest is that of what is stored.
-    Sealed(Digest),
+
     /// Git tracks it, and it is unchanged.
     Committed(Oid),
     /// It had no copy when it was recorded, for this reason. One that is made later is filed under the key.
@@ -42,6 +80,7 @@ pub struct SavedFolder {
     /// Why snapshots leave it out. `None` outside the project, and where it is only empty.
     pub reason: Option<SkipReason>,
     pub listing: Listing,
+    pub class: Class,
 }
 
 /// How much a record knows of what is in a folder.
@@ -80,6 +119,12 @@ pub enum NoCopyReason {
     Released,
     /// The rescue store does not look at it.
     Unseen(Option<SkipReason>),
+    /// It was written to before its copy was finished.
+    Overtaken,
+    /// It was kept by moving it, and has been moved back.
+    MovedBack,
+    /// It had to be sealed, and there was no key.
+    NoKey,
 }
 
 impl FileVersionKey {
@@ -98,7 +143,18 @@ impl fmt::Display for FileVersionKey {
 impl SavedVersion {
     /// A version of which nothing has been kept, for this reason.
     pub fn without_copy(stamp: Stamp, reason: Option<SkipReason>, why: NoCopyReason) -> Self {
-        Self { stamp, reason, location: ContentLocation::Keyed(FileVersionKey::of(stamp), why) }
+        let location = ContentLocation::Keyed(FileVersionKey::of(stamp), why);
+        Self { stamp, reason, location, class: Class::Work, secrecy: Secrecy::None }
+    }
+
+    pub fn with_copy(self, StoredCopy { digest, secrecy }: StoredCopy) -> Self {
+        Self { location: ContentLocation::Stored(digest), secrecy, ..self }
+    }
+
+    /// The copy that it had when it was recorded.
+    pub fn copy(&self) -> Option<StoredCopy> {
+        let ContentLocation::Stored(digest) = self.location else { return None };
+        Some(StoredCopy { digest, secrecy: self.secrecy })
     }
 
     /// Why it had no copy when it was recorded.
@@ -115,7 +171,7 @@ impl SavedVersion {
     }
 
     pub fn is_secret(&self) -> bool {
-        matches!(self.location, ContentLocation::Sealed(_) | ContentLocation::Keyed(_, NoCopyReason::Secret))
+        self.secrecy == Secrecy::Secret
     }
 
     /// Whether git tracks it, and has it as it is.
@@ -130,11 +186,9 @@ impl SavedVersion {
 
     /// As far as can be told without reading either.
     pub fn has_content_of(&self, other: &Self) -> bool {
-        use ContentLocation::{Committed, Sealed, Stored};
+        use ContentLocation::{Committed, Stored};
         match (self.location, other.location) {
-            (Stored(_), Stored(_)) | (Sealed(_), Sealed(_)) | (Committed(_), Committed(_)) => {
-                self.location == other.location
-            }
+            (Stored(_), Stored(_)) | (Committed(_), Committed(_)) => self.location == other.location,
             _ => self.is_like(other.stamp),
         }
     }
@@ -150,10 +204,8 @@ impl NoCopyReason {
     /// Why there is no copy, and what would have made one.
     pub fn explanation(self) -> &'static str {
         match self {
-            Self::Secret | Self::Unseen(Some(SkipReason::Secret)) => {
-                "it is a secret, and those are kept only with keep_secrets"
-            }
-            Self::Large => "it is larger than rescue_file_mb, and was not held by a watcher or saved for a command",
+            Self::Secret | Self::Unseen(Some(SkipReason::Secret)) => "it is a secret, and keep_secrets was off",
+            Self::Large => "it is larger than rescue_file_mb, and had not been copied, held or saved for a command",
             Self::Unfollowed => "the folder is too big to follow, and is saved only for a command that names it",
             Self::Pending => "it had not been copied yet",
             Self::Late => "it could not be saved within hook_timeout_ms",
@@ -166,9 +218,13 @@ impl NoCopyReason {
             Self::Busy => "it is a database that was being written while it was read",
             Self::Released => "it was held only in case a call removed it",
             Self::Unseen(Some(SkipReason::TooLarge)) => "it was larger than max_file_kb",
-            Self::Unseen(Some(SkipReason::Ignored | SkipReason::Junk)) => {
-                "it was ignored, and `include` would have saved it"
+            Self::Unseen(Some(SkipReason::Junk)) => "it is rebuildable, since only a tool makes such files",
+            Self::Unseen(Some(SkipReason::Ignored)) => {
+                "it was ignored and taken for a tool's output, which a `!` pattern in `rebuildable` prevents"
             }
+            Self::Overtaken => "it was written to before its copy was finished",
+            Self::MovedBack => "its copy has expired by being moved back to its place",
+            Self::NoKey => "it has to be sealed, and no key could be read or made; set key_file to a place for one",
             Self::Unseen(Some(SkipReason::Runaway)) => "it was past max_changed_files or max_changed_mb",
             Self::Unseen(Some(SkipReason::Unreadable)) => "wipsnap was not allowed to read it",
             Self::Unseen(Some(SkipReason::Special | SkipReason::Unrepresentable)) => "git cannot store it",

@@ -11,11 +11,25 @@ pub struct Selection {
     pub paths: Vec<Location>,
     /// As in git's pathspecs, `*` also matches a slash.
     pub globs: Vec<Location>,
+    /// Writes to incidental files count even where no path names them.
+    pub has_incidental: bool,
 }
 
 impl Selection {
     pub fn of(paths: Vec<Location>) -> Self {
-        Self { paths, globs: Vec::new() }
+        Self { paths, ..Self::default() }
+    }
+
+    /// Everything, and not only what makes a row.
+    pub fn with_incidental() -> Self {
+        Self { has_incidental: true, ..Self::default() }
+    }
+
+    /// Whether a write to the incidental file at `at`, which is selected, counts.
+    pub fn takes_incidental(&self, at: &Location) -> bool {
+        self.has_incidental
+            || !self.globs.is_empty()
+            || self.paths.iter().any(|path| !path.is_root() && at.is_within(path))
     }
 
     pub fn only(at: &Location) -> Self {

@@ -272,7 +272,7 @@ impl Snapshot {
     }
 
     /// Whether nothing but the moment speaks for it, so that a tool call's row may stand in for it.
-    pub fn is_incidental(&self) -> bool {
+    pub fn is_unclaimed(&self) -> bool {
         matches!(self.cause, Cause::Idle | Cause::Manual { has_message: false })
     }
 }

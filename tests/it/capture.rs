@@ -226,16 +226,13 @@ fn secrets_never_reach_the_store(via: Via) {
 
 fn a_file_that_becomes_skipped_is_not_shown_as_deleted(via: Via) {
     let project = Project::seeded();
-    project.sh("echo small > data.bin; echo log > out.log");
+    project.sh("echo small > data.bin; echo code > out.o");
     let _watcher = project.begin(via);
     project.write("at-limit", vec![b'x'; 2048 * 1024]);
     project.write("data.bin", vec![b'x'; 2048 * 1024 + 1]);
-    project.write(".gitignore", "*.log\n");
+    project.write(".gitignore", "*.o\n");
     project.snapshot_via(via);
-    assert_eq!(
-        project.changes("latest"),
-        ["added .gitignore", "added at-limit", "modified data.bin", "skipped out.log"]
-    );
+    assert_eq!(project.changes("latest"), ["added .gitignore", "added at-limit", "modified data.bin", "skipped out.o"]);
     assert_eq!(project.skipped(), ["data.bin too-large"]);
     assert_eq!(project.lost(), [""; 0]);
 }

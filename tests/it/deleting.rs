@@ -135,13 +135,13 @@ fn a_file_that_recover_could_not_merge_stays_lost_and_kept() {
 }
 
 fn a_file_that_was_moved_in_from_an_ignored_folder_is_not_undone_away(via: Via) {
-    let project = Project::with(&[(".gitignore", "build/\n")]);
-    project.write("build/n.md", "the only copy\n");
+    let project = Project::with(&[(".gitignore", ".next/\n")]);
+    project.write(".next/n.md", "the only copy\n");
     let _watcher = project.begin(via);
     let before = project.snapshot();
     // File times move in ticks, and the file has to be older than the call.
-    project.sh("until touch ../tick; [ ../tick -nt build/n.md ]; do :; done");
-    Agent::new(&project, "s").shell("mv build/n.md n.md; echo new > new.txt");
+    project.sh("until touch ../tick; [ ../tick -nt .next/n.md ]; do :; done");
+    Agent::new(&project, "s").shell("mv .next/n.md n.md; echo new > new.txt");
 
     for command in ["undo".to_owned(), format!("restore {before} --exact")] {
         let refused = &project.wipsnap(&format!("--json {command}")).exits(3).json()["refused"];

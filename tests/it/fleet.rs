@@ -124,6 +124,9 @@ fn check_names_what_deleting_the_directory_would_take() {
     assert_eq!(risks(&worktree), "");
     assert_eq!(worktree.run("cat latest work.txt").stdout, "work\n");
     worktree.write(".env", "ignored, and secret");
+    assert_eq!(risks(&worktree), "");
+    worktree.sandbox.configure("keep_secrets = false");
+    worktree.write(".env", "and not kept");
     assert_eq!(risks(&worktree), "skipped");
     worktree.sh("rm .env; git switch -q --detach; git commit -q --allow-empty -m only-here");
     assert_eq!(risks(&worktree), "commits");
@@ -274,7 +277,7 @@ fn check_looks_into_ignored_places_and_the_index() {
         ("echo harmless > local/run.log; echo staged > a.txt; git add a.txt", ""),
         ("echo rows > local/x.db", ""),
         ("echo edited > data/tracked", ""),
-        ("truncate -s 100M local/large", "skipped"),
+        ("truncate -s 2G local/large", "skipped"),
         ("cp ../key deploy", "skipped"),
         ("echo x > local/team.vault", "skipped"),
         ("git clone -q ../project local/clone", ""),
@@ -285,7 +288,7 @@ fn check_looks_into_ignored_places_and_the_index() {
     ] {
         let origin = Project::with(&[("a.txt", "a"), ("data/tracked", "t"), (".gitignore", "local/\ndeploy\n")]);
         origin.write("../key", key);
-        origin.sandbox.configure("exclude = ['data/']\nsecrets = ['*.vault']");
+        origin.sandbox.configure("exclude = ['data/']\nsecrets = ['*.vault']\nkeep_secrets = false");
         let clone = origin.sandbox.folder("clone");
         clone.sh(&format!("git clone -q ../project .; mkdir local; {change}"));
         let check = clone.wipsnap("--json status --check").finish().json();

@@ -37,6 +37,7 @@ mod rescue_store;
 mod restore;
 mod retention;
 mod reviewing;
+mod safe_defaults;
 mod support;
 mod telling;
 mod true_answers;

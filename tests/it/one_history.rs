@@ -251,7 +251,7 @@ fn a_move_out_of_an_ignored_folder_is_undone_at_both_ends() {
 #[test]
 fn undoing_a_rename_never_removes_a_file_that_cannot_go_back() {
     both_ways(|project, begin| {
-        project.sandbox.configure("rescue_file_mb = 1");
+        project.sandbox.configure("rescue_file_mb = 1\nrescue_max_mb = 5\nkeep_secrets = false");
         project.sh("mkdir data; head -c 3000000 /dev/urandom > data/big; echo KEY=hunter2 > .env");
         begin();
         let before = project.disk();
@@ -330,6 +330,7 @@ fn an_undo_takes_back_all_of_a_step_whatever_kinds_of_thing_it_changed() {
 #[test]
 fn a_bare_undo_does_not_pass_over_a_step_that_it_cannot_take_back() {
     let project = project();
+    project.sandbox.configure("keep_secrets = false");
     project.sh("echo KEY=1 > .env; wipsnap snapshot");
     let agent = Agent::new(&project, "s");
     ["echo good >> a.txt", "echo KEY=22 > .env"].iter().for_each(|script| agent.shell(script));

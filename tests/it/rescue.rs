@@ -28,6 +28,14 @@ pub fn precious_project() -> Project {
     project
 }
 
+/// Its `data/set.bin` is over half of the budget, and so gets no copy in the background.
+fn project_with_uncopied_file() -> Project {
+    let project = precious_project();
+    project.sandbox.configure("rescue_file_mb = 4\nrescue_max_mb = 9\nhook_timeout_ms = 60000");
+    project.write("data/set.bin", noise(2, 5 << 20));
+    project
+}
+
 /// The contents, modes and times of the files below `dir`.
 fn exactly(dir: &Path) -> (disk::Tree, Vec<(u32, i64)>) {
     let files = disk::read(dir);
@@ -75,8 +83,7 @@ fn a_large_file_comes_back_after_a_command_that_names_it(via: Via) {
         "sh -c 'find data -name \"*.bin\" -delete'",
     ];
     for script in scripts {
-        let project = precious_project();
-        project.write("data/set.bin", noise(2, 5 << 20));
+        let project = project_with_uncopied_file();
         let _watcher = project.begin(via);
         let agent = Agent::new(&project, "s");
         agent.shell("ls data; test -e nothing && rm -rf data || true");
@@ -110,10 +117,9 @@ fn a_watcher_saves_a_large_file_that_anyone_deletes_or_replaces_and_lets_go_of_i
 
 #[test]
 fn a_large_file_that_nobody_saw_go_is_named() {
-    let project = precious_project();
-    project.write("data/set.bin", noise(2, 5 << 20));
+    let project = project_with_uncopied_file();
     project.snapshot();
-    assert_contains!(project.run("status").stdout, "1 large file: saved only for a command that names it");
+    assert_contains!(project.run("status").stdout, "1 large file with no copy: lost unless the command");
     project.sh("rm -r data notes");
     assert_contains!(project.run("lost").stdout, "data/set.bin: it is larger than rescue_file_mb");
     let done = project.wipsnap("--json recover").exits(3).json();
@@ -152,11 +158,12 @@ fn builds_and_renames_raise_no_alarm(via: Via) {
     let project = precious_project();
     let _watcher = project.begin(via);
     let (agent, rescued) = (Agent::new(&project, "s"), || disk::usage(&project.sandbox.data().join("rescue")));
-    let (before, rows) = (rescued(), project.subjects().len());
+    let before = rescued();
     agent.prompt("build it");
-    agent.shell("mkdir -p target node_modules/x; head -c 900000 /dev/urandom | tee target/app node_modules/x/i.js > notes/run.log");
-    agent.shell("rm -rf target node_modules notes/run.log");
-    assert_eq!((rescued() / 100_000, project.subjects().len()), (before / 100_000, rows));
+    agent.shell("mkdir -p target node_modules/x; touch target/CACHEDIR.TAG; head -c 900000 /dev/urandom | tee target/app node_modules/x/i.js > notes/run.o");
+    agent.shell("rm -rf target node_modules notes/run.o");
+    assert!(rescued() < before + 100_000);
+    assert!(!column(&project.json("list"), "kind").contains(&"tool"));
     agent.shell("mv notes/ideas.md notes/plans.md; mv video.mp4 film.mp4; echo more >> notes/deep/run.sh");
     agent.shell("echo scratch > notes/try.txt");
     agent.shell("rm notes/try.txt");

@@ -153,7 +153,7 @@ fn recording_leaves_git_alone_and_needs_none_of_its_locks() {
     let id = text(&project.json("recover")["id"]);
     assert_eq!(
         project.sh("git commit -q --allow-empty -m on; git config remote.origin.url"),
-        "https://example.invalid/r\n"
+        "https://me:hunter2@example.invalid/r\n"
     );
     project.wipsnap(&format!("undo {id}")).ok();
     assert!(project.has(".git/HEAD"));
@@ -186,7 +186,7 @@ fn commits_that_a_detached_head_leaves_behind_are_lost() {
 }
 
 #[test]
-fn no_token_in_gits_files_is_stored_and_harmless_lines_are() {
+fn tokens_in_gits_files_are_sealed_and_come_back() {
     let project = Project::with(&[(".gitignore", "data/\n")]);
     project.sh("git commit -q --allow-empty -m on; git update-ref -m 'pull https://u:hunter2@example.invalid/r main' HEAD HEAD~
         git config remote.o.url 'https://example.invalid/r?private_token=hunter2'; git config openai.key hunter2
@@ -196,7 +196,7 @@ fn no_token_in_gits_files_is_stored_and_harmless_lines_are() {
     let kept = project.sh("for key in alias.tokens credential.helper user.signingkey remote.o.url; do git config $key; done; git reflog -1 --format=%gs");
     assert_eq!(
         kept,
-        "status\n!echo password=$TOKEN\nk\nhttps://example.invalid/r\npull https://example.invalid/r main\n"
+        "status\n!echo password=$TOKEN\nk\nhttps://example.invalid/r?private_token=hunter2\npull https://u:hunter2@example.invalid/r main\n"
     );
 }
 

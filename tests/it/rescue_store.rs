@@ -9,7 +9,7 @@ use crate::{
     support::{Project, Run, Via, agent::Agent, assert_contains, column, disk, noise},
 };
 
-fn stored_anywhere(project: &Project, needle: &str) -> bool {
+pub fn stored_anywhere(project: &Project, needle: &str) -> bool {
     let files = disk::descendants(&project.sandbox.data());
     files.iter().any(|file| fs::read(file).is_ok_and(|it| it.contains_str(needle))) || project.store_holds(needle)
 }
@@ -22,12 +22,12 @@ const WRITE_SECRETS: &str = "echo KEY=hunter2 > .env; echo hunter2 > notes/id_rs
     (seq 90000; echo '-----BEGIN RSA PRIVATE KEY-----'; yes hunter2hunter2hunter2hunter2hunter2hunter2hunter2hunter2hunter22 | head; echo '-----END RSA PRIVATE KEY-----') > notes/dump";
 
 #[test]
-fn secrets_stay_out_and_are_named() {
+fn secrets_that_are_not_kept_stay_out_and_are_named() {
     let project = precious_project();
     project.sh(WRITE_SECRETS);
-    project.snapshot();
+    assert_contains!(project.run("install claude --no-secrets").stderr, "are not kept");
     assert_eq!(column(&project.json("status")["rescue"]["uncovered"], "path"), [".env", "notes/dump", "notes/id_rsa"]);
-    assert_contains!(project.run("install claude").stderr, "--keep-secrets");
+
     Agent::new(&project, "s").shell("git clean -qfdx; rm -r ~/.aws");
     assert_contains!(project.wipsnap("recover").exits(3).stderr, ".env cannot be brought back: it is a secret");
     assert!(!stored_anywhere(&project, "hunter2"));
@@ -37,7 +37,8 @@ fn secrets_stay_out_and_are_named() {
 fn kept_secrets_are_encrypted_and_only_ever_written_back() {
     let project = precious_project();
     project.sh(WRITE_SECRETS);
-    project.run("install claude --keep-secrets");
+    project.sh("printf '\\nkeep_secrets = false' >> ~/.config/wipsnap/config.toml");
+    assert_contains!(project.run("install claude --keep-secrets").stderr, "are kept, sealed");
     assert_contains!(project.sh("cat ~/.config/wipsnap/config.toml"), "rescue_file_mb = 4");
     let (agent, before, baseline) = (Agent::new(&project, "s"), project.disk(), project.snapshot());
     agent.write(".env", "KEY=placeholder\n");
@@ -184,14 +185,16 @@ fn it_works_from_another_filesystem_and_says_when_that_is_full() {
 #[test]
 fn a_watcher_with_few_descriptors_goes_on_and_says_what_it_does_not_hold() {
     let project = precious_project();
+    // Only the budget keeps them from getting copies.
+    project.sandbox.configure("rescue_file_mb = 4\nrescue_max_mb = 9\nhook_timeout_ms = 60000");
     project.sh("mkdir data; for n in $(seq 100); do truncate -s 5M data/$n; done");
     let watcher = project.shell("ulimit -n 96; exec wipsnap watch --json").start();
     watcher.wait_for_line("ready");
     project.write("a.txt", "two\n");
     project.snapshot_via(Via::Watcher);
     let said = project.run("status").stdout;
-    assert_contains!(said, "32 large files: held by the watcher");
-    assert_contains!(said, "68 large files: saved only for a command");
+    assert_contains!(said, "21 large files with no copy: held by the watcher");
+    assert_contains!(said, "79 large files with no copy: lost unless");
     Agent::new(&project, "s").shell("rm -r data");
     project.run("recover");
     assert_eq!(disk::children(&project.path("data")).len(), 100);

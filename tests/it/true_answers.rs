@@ -66,7 +66,7 @@ fn a_present_version_whose_copy_is_damaged_is_copied_again_before_it_is_replaced
 #[test]
 fn damage_to_a_parked_file_is_named_and_never_written() {
     let project = Project::with(&[(".gitignore", "big\n")]);
-    project.sandbox.configure("rescue_file_mb = 1");
+    project.sandbox.configure("rescue_file_mb = 1\nrescue_max_mb = 5");
     project.sh("head -c 3000000 /dev/urandom > big; wipsnap snapshot");
     Agent::new(&project, "s").shell("rm big");
     project.sandbox.settle();
@@ -189,7 +189,7 @@ fn a_deleted_report_is_offered_before_a_later_edit_and_folders_that_are_not_kept
         let agent = Agent::new(project, "s");
         agent.write("report.md", "the findings\n");
         ["rm -r report.md node_modules", "sed -i 3d text"].iter().for_each(|script| agent.shell(script));
-        assert_contains!(project.run("lost").stdout, "node_modules/, which went");
+        assert_contains!(project.run("lost").stdout, "node_modules, which went");
         take_first_offer(project);
         assert_eq!(project.read("report.md"), "the findings\n");
     });
@@ -315,6 +315,7 @@ fn an_ignored_file_that_has_a_copy_is_not_at_risk() {
 #[test]
 fn list_offers_no_recovery_of_what_has_no_copy() {
     let project = Project::seeded();
+    project.sandbox.configure("keep_secrets = false");
     project.sh("echo KEY=1 > .env; wipsnap snapshot; rm .env; wipsnap snapshot");
     let listed = project.run("list -1").stdout;
     assert!(listed.contains("lost 1 file: no copy") && !listed.contains("recover"), "{listed}");
@@ -399,6 +400,7 @@ fn later_work_outside_the_project_stays_unless_it_is_named() {
 #[test]
 fn a_loss_that_cannot_come_back_leads_on_to_the_next() {
     let project = Project::seeded();
+    project.sandbox.configure("keep_secrets = false");
     project.sh("echo mine > n; echo K=1 > .env; wipsnap snapshot");
     let agent = Agent::new(&project, "s");
     for script in ["rm n", "rm .env"] {

@@ -133,6 +133,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         turn: fields.identifier(&["prompt_id", "turn_id", "generation_id", "turn"]).map(TurnId),
         model: fields.identifier(&["model"]),
         tells: false,
+        allows_links: false,
         subagent,
         action,
         dangers: Vec::new(),

@@ -33,6 +33,11 @@ const WRAPPERS: [(&str, &str, usize); 15] = [
     ("npx", "-p", 0),
 ];
 
+/// Programs that cannot tell how many names a file has, or only run what is read in its turn.
+const BLIND_TO_LINKS: &str = ": [ bash cat cd dash declare diff echo eval exit export false git grep head ksh local mkdir mv popd printf pushd pwd read rimraf rm rmdir sed set sh sleep tail test touch true unlink unset wc xargs zsh";
+/// What makes `find` print or test more of a file than its name, size and time.
+const FIND_MINDS_LINKS: &str = "-links -samefile -ls -fls -printf -fprintf -ctime -cmin -cnewer -ok -okdir";
+
 pub struct Invocation<'a> {
     pub arguments: &'a [Argument],
     pub dir: &'a Path,
@@ -51,6 +56,8 @@ pub enum Effect {
     DiscardsWithGit,
     RemovesWorktree,
     ErasesSnapshots,
+    /// It is not known to do the same with a file that has one more hard link.
+    MindsLinks,
     Prints(Vec<Argument>),
     /// It sets this variable from its input.
     Reads(String),
@@ -84,9 +91,12 @@ pub fn effects_of(invocation: Invocation) -> Vec<Effect> {
 impl Table<'_> {
     fn look_up(&mut self, arguments: &[Argument]) {
         self.wrappers += 1;
-        let Some((program, rest)) = arguments.split_first().filter(|_| self.wrappers <= MAX_WRAPPERS) else { return };
-        let parse = |valued| Parsed::new(rest, valued);
-        match &*RepoPath::new(&program.text).name().to_str_lossy() {
+        let Some((program, rest)) = arguments.split_first().filter(|_| self.wrappers <= MAX_WRAPPERS) else {
+            return self.effects.push(Effect::MindsLinks);
+        };
+        let (name, parse) = (RepoPath::new(&program.text).name().to_str_lossy(), |valued| Parsed::new(rest, valued));
+        self.effects.extend(minds_links(&name, rest).then_some(Effect::MindsLinks));
+        match &*name {
             "cd" | "pushd" => self.change_dir(&parse("")),
             "popd" => self.effects.push(Effect::GoesBack),
             "pwd" => self.effects.push(Effect::Prints(vec![Argument::new(bytes::of_path(&self.dir))])),
@@ -176,7 +186,11 @@ impl Table<'_> {
             None => self.invocation.document.map(str::to_owned),
         };
         let arguments = parsed.operands.iter().skip(2).cloned().collect();
-        self.effects.extend(script.map(|script| Effect::StartsShell { script, arguments, dir: self.dir.clone() }));
+        self.effects.push(script.map_or(Effect::MindsLinks, |script| Effect::StartsShell {
+            script,
+            arguments,
+            dir: self.dir.clone(),
+        }));
     }
 
     fn xargs(&mut self, parsed: &Parsed) {
@@ -280,18 +294,27 @@ impl Table<'_> {
         // A name narrows it down only if it is tested before anything is done, and nothing else will do.
         let tests = &expression[..expression.iter().take_while(|it| !is(it, "-delete -exec -execdir")).count()];
         let name = tests.windows(2).find(|pair| is(&pair[0], "-name -iname") && pair[1].is_known());
-        let name = name.filter(|_| !expression.iter().any(|it| is(it, "-o -or ! -not ,")));
+        let tests_all_hold = !expression.iter().any(|it| is(it, "-o -or ! -not ,"));
+        let name = name.filter(|_| tests_all_hold);
+        let only_folders = tests_all_hold && tests.windows(2).any(|pair| is(&pair[0], "-type") && is(&pair[1], "d"));
+        let only_empty = tests_all_hold && tests.iter().any(|it| is(it, "-empty"));
         let narrowed = |root: &Argument| match name {
             Some(pair) if root.is_known() => {
                 Argument { text: root.text.clone(), extent: Extent::Named(pair[1].text.clone()) }
             }
             _ => root.clone(),
         };
-        let found: Vec<_> =
-            if roots.is_empty() { vec![narrowed(&Argument::new("."))] } else { roots.iter().map(narrowed).collect() };
+        // What is empty has nothing to lose.
+        let found: Vec<_> = if only_empty {
+            Vec::new()
+        } else if roots.is_empty() {
+            vec![narrowed(&Argument::new("."))]
+        } else {
+            roots.iter().map(narrowed).collect()
+        };
 
         for (position, action) in expression.iter().enumerate() {
-            if is(action, "-delete") {
+            if is(action, "-delete") && !only_folders {
                 self.harm(&found, &Harm::Remove);
             } else if is(action, "-exec -execdir") {
                 let command: Vec<_> =
@@ -312,10 +335,24 @@ impl Table<'_> {
         let is_plain = |it: &Argument| it.is_known() && it.text.find_byteset("*?[:").is_none();
         let pathspecs = Some(parsed.operands.clone()).filter(|all| !all.is_empty() && all.iter().all(is_plain));
         let pathspecs = pathspecs.unwrap_or_else(|| vec![Argument::new(".")]);
-        let whole_tree = || {
-            let top = self.dir.ancestors().find(|dir| self.invocation.machine.is_dir(&dir.join(".git")));
-            vec![Argument::new(bytes::of_path(top.unwrap_or(&self.dir)))]
-        };
+        let top = self
+            .dir
+            .ancestors()
+            .find(|dir| self.invocation.machine.is_dir(&dir.join(".git")))
+            .unwrap_or(&self.dir)
+            .to_owned();
+        let whole_tree = || vec![Argument::new(bytes::of_path(&top))];
+        // Git overwrites an ignored file that is in its way without a word.
+        if "am checkout cherry-pick merge pull rebase reset revert sparse-checkout switch"
+            .split(' ')
+            .any(|it| verb.text == it)
+        {
+            self.harm_with(
+                Certainty::Possible,
+                [&Argument { text: bytes::of_path(&top).into(), extent: Extent::Unknown }],
+                &Harm::Remove,
+            );
+        }
         let (targets, extent) = match &*verb.text.to_str_lossy() {
             "clean" if !is_dry => (pathspecs, if parsed.has("-x -X") { Extent::All } else { Extent::Unignored }),
             "rm" | "restore" if !is_dry => (pathspecs, Extent::Unignored),
@@ -335,5 +372,14 @@ impl Table<'_> {
         );
         self.effects.push(Effect::DiscardsWithGit);
         self.effects.extend((verb.text == "worktree").then_some(Effect::RemovesWorktree));
+    }
+}
+
+fn minds_links(program: &str, arguments: &[Argument]) -> bool {
+    match program {
+        "find" => arguments.iter().any(|it| FIND_MINDS_LINKS.split(' ').any(|word| it.text == word)),
+        "ls" => Parsed::new(arguments, "").has("-l -o -g -n -c --format"),
+        "rsync" => Parsed::new(arguments, "").has("-H --hard-links"),
+        _ => !BLIND_TO_LINKS.split(' ').chain(WRAPPERS.map(|(name, ..)| name)).any(|name| name == program),
     }
 }

@@ -275,6 +275,7 @@ impl Shell<'_> {
                 Effect::Mentions(path) => self.note_mention(&path),
                 Effect::WorksIn(dir) => self.note_entering(&dir),
                 Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
+                Effect::MindsLinks => self.reading.minds_links = true,
                 Effect::DiscardsWithGit => self.reading.discards_with_git = true,
                 Effect::RemovesWorktree => self.reading.removes_worktree = true,
                 Effect::Prints(arguments) => self.output = Some(arguments),

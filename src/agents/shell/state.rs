@@ -33,6 +33,8 @@ pub struct Reading {
     pub removes_worktree: bool,
     /// It has wipsnap delete snapshots that retention would keep.
     pub erases_snapshots: bool,
+    /// It may run a program that would notice a hard link to a file, as gzip does.
+    pub minds_links: bool,
 }
 
 /// One argument, after every expansion.
@@ -155,6 +157,7 @@ impl<'a> Shell<'a> {
         if self.is_incomplete {
             dangers.push(Danger { extent: Extent::Unknown, ..Danger::new(self.start, Harm::Remove) });
             self.reading.discards_with_git = true;
+            self.reading.minds_links = true;
         }
         self.reading
     }

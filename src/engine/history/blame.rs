@@ -61,7 +61,7 @@ impl History {
 
         let contents = &self.contents;
         let read = |it: &Content| {
-            it.file().filter(|it| contents.is_showable(*it)).map_or(Ok(Vec::new()), |it| contents.read(it))
+            it.file().filter(|it| contents.is_comparable(*it)).map_or(Ok(Vec::new()), |it| contents.read(it))
         };
         let (index, mut at) = (self.change_index(), at.clone());
         let mut sought = Sought::of(&Selection::only(&at));
@@ -93,7 +93,7 @@ impl History {
             }
 
             // A file that was too large has come into view by being written.
-            let is_hidden = old.is_unseen() || old.file().is_some_and(|version| !contents.is_showable(version));
+            let is_hidden = old.is_unseen() || old.file().is_some_and(|version| !contents.is_comparable(version));
             if is_hidden && (old.skip_reason() != Some(SkipReason::TooLarge) || author.call().is_none()) {
                 // It came into view with its lines, which nobody saw written.
                 break;

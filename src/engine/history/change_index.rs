@@ -223,8 +223,11 @@ fn work_out(history: &History, position: usize) -> Option<(Filter, Vec<u8>)> {
     }
     let (files, mut others): (Vec<_>, Vec<_>) =
         history.changes(step, &everything).ok()?.into_iter().partition(Change::is_of_file);
-    if let Some(before) = history.state_before(position).filter(|state| *state != step.base.state) {
-        others.extend(history.contents.changes(&before, &step.state, &everything).ok()?);
+    for before in
+        history.state_before(position).filter(|state| *state != step.base.state).into_iter().chain([step.base.state])
+    {
+        let changes = history.contents.changes(&before, &step.state, &Selection::with_incidental()).ok()?;
+        others.extend(changes.into_iter().filter(|change| before != step.base.state || change.is_incidental_write()));
     }
     if files.len() + others.len() > MAX_CHANGES {
         return too_large;

@@ -35,7 +35,12 @@ impl Contents {
 
     /// The bytes before and after, if they may be shown. A side that is no file is empty.
     pub fn sides(&self, change: &Change) -> Result<Option<[Vec<u8>; 2]>> {
-        if self.why_withheld(change).is_some() {
+        if self.why_withheld(change).is_some() { Ok(None) } else { self.read_sides(change) }
+    }
+
+    /// The same, if they may be compared.
+    fn read_sides(&self, change: &Change) -> Result<Option<[Vec<u8>; 2]>> {
+        if self.why_incomparable(change).is_some() {
             return Ok(None);
         }
         let read = |side: &Content| side.file().map_or(Ok(Vec::new()), |version| self.read(version));
@@ -44,6 +49,11 @@ impl Contents {
 
     /// Why its two sides cannot be shown, if they cannot.
     pub fn why_withheld(&self, change: &Change) -> Option<&'static str> {
+        let mut versions = [&change.before, &change.after].into_iter().filter_map(Content::file);
+        versions.find_map(|version| self.why_hidden(&change.at, version)).or_else(|| self.why_incomparable(change))
+    }
+
+    fn why_incomparable(&self, change: &Change) -> Option<&'static str> {
         let versions = || [&change.before, &change.after].into_iter().filter_map(Content::file);
         if change.is_secret()
             && change.kind() != ChangeKind::Skipped
@@ -57,12 +67,12 @@ impl Contents {
         if let Some(reason) = versions().find_map(|version| self.check(&Content::File(version)).err()) {
             return Some(reason.explanation());
         }
-        versions().any(|version| !self.is_showable(version)).then_some("it is too large to show")
+        versions().any(|version| !self.is_comparable(version)).then_some("it is too large to show")
     }
 
     pub fn stat(&self, change: &Change) -> Result<Stat> {
         let mut stat = Stat { files: 1, ..Stat::default() };
-        let Some([before, after]) = self.sides(change)? else {
+        let Some([before, after]) = self.read_sides(change)? else {
             let mut versions = [&change.before, &change.after].into_iter().filter_map(Content::file);
             return Ok(Stat { binary: !change.is_secret() && versions.any(|version| self.is_binary(version)), ..stat });
         };
@@ -121,10 +131,9 @@ pub fn missing_file(snapshot: &Snapshot, at: &Location, contents: &Contents) -> 
     match (&content, contents.check(&content)) {
         (Content::Unseen(Some(reason)), _) => problem(format!("{at} was left out of {id} ({})", reason.name()), hint),
         (_, Err(reason)) => problem(format!("{id} has no copy of {at}: {}", reason.explanation()), hint),
-        _ if content.is_secret() => problem(
-            format!("{at} is a secret, and is never printed"),
-            format!("`wipsnap restore {id} {path}` writes it back"),
-        ),
+        (Content::File(version), _) if let Some(why) = contents.why_hidden(at, *version) => {
+            problem(format!("{at} is not printed: {why}"), format!("`wipsnap restore {id} {path}` writes it back"))
+        }
         _ => problem(format!("{id} has no file at {at}"), hint),
     }
 }

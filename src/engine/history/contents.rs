@@ -1,6 +1,7 @@
 //! Reading what a state has at each place. This is where the two stores become one: nothing above asks which of
 //! them has a version's bytes.
 
+use std::path::PathBuf;
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{self, Write},
@@ -9,6 +10,11 @@ use std::{
 
 use anyhow::{Result, ensure};
 
+use crate::model::{Class, Secrecy};
+use crate::platform::base::scratch;
+use crate::platform::sys::file;
+use crate::scan::rescue::{MAX_BACKUP_BYTES, reserve_on_disk};
+use crate::storage::saved::KeyedCopy;
 use crate::{
     model::{
         BlobVersion, Change, Content, ContentId, ContentLocation, Digest, GitState, Layer, Listing, Location, Mode,
@@ -26,10 +32,14 @@ use crate::{
 /// A larger version is never read into memory, to be compared, merged or shown.
 pub const MAX_READ_BYTES: u64 = 64 << 20;
 
+const SMALL_BYTES: u64 = 2 << 20;
+
 pub struct Contents {
     pub objects: Objects,
     pub saved: SavedReader,
     pub(super) store: Store,
+    /// The files that a person has named, and that are shown even if they are sealed as a precaution.
+    pub revealed: Vec<Location>,
 }
 
 /// Keeps the start of what is written to it, and then fails, to stop the writer.
@@ -37,12 +47,22 @@ struct Start(Vec<u8>);
 
 impl Contents {
     pub fn of(store: &Store) -> Self {
-        Self { objects: store.objects(), saved: SavedReader::new(ChunkStore::beside(store)), store: store.clone() }
+        Self {
+            objects: store.objects(),
+            saved: SavedReader::new(ChunkStore::beside(store)),
+            store: store.clone(),
+            revealed: Vec::new(),
+        }
     }
 
     /// A reader for another thread, which shares what this one has previewed.
     pub fn fork(&self) -> Self {
-        Self { objects: self.objects.fork(), saved: self.saved.fork(), store: self.store.clone() }
+        Self {
+            objects: self.objects.fork(),
+            saved: self.saved.fork(),
+            store: self.store.clone(),
+            revealed: self.revealed.clone(),
+        }
     }
 
     /// A reader that has only what is really stored.
@@ -69,6 +89,7 @@ impl Contents {
                 Some(Entry::Folder(folder)) if !folder.is_followed() => {
                     return Ok(Some(Content::Unseen(folder.reason)));
                 }
+                Some(unkept @ Entry::Unkept(_)) => return Ok(Some(unkept.content())),
                 entry => is_followed |= entry.is_some_and(|it| it.content().skip_reason().is_some()),
             }
         }
@@ -113,7 +134,8 @@ impl Contents {
             // Coming into view is no change, and nor is being let go of after a call.
             let was_for_call = old.is_none_or(|entry| entry.file().is_none_or(|file| file.is_for_call));
             let is_of_git = matches!(old.or(new), Some(Entry::Git(_)));
-            if !(is_of_git || change.before.is_unseen() || (change.after.is_unseen() && was_for_call)) {
+            let is_unasked = change.is_incidental_write() && !selection.takes_incidental(&change.at);
+            if !(is_of_git || is_unasked || change.before.is_unseen() || (change.after.is_unseen() && was_for_call)) {
                 changes.push(change);
             }
         }
@@ -133,6 +155,28 @@ impl Contents {
             paths.into_iter().map(|path| self.change_at(path.into(), before, after)).collect::<Result<Vec<_>>>()?;
         changes.retain(|change| change.before.is_unseen() != change.after.is_unseen());
         Ok(changes)
+    }
+
+    /// The places at which `before` or `after`, but not both, has something that is ignored and of which nothing is kept.
+    pub fn unkept_between(&self, [before, after]: [&State; 2]) -> Result<Vec<Location>> {
+        let mut places = Vec::new();
+        for at in self
+            .objects
+            .changed_paths([before, after], &[Layer::Ignored], &Selection::default())?
+            .into_iter()
+            .map(Location::from)
+        {
+            if self.at(before, &at)?.is_unseen() || self.at(after, &at)?.is_unseen() {
+                places.push(at);
+            }
+        }
+        let records = self.record_of(before).zip(self.record_of(after));
+        let changes =
+            records.map(|records| unless_written_off(self.saved.changes(records.into(), &Selection::default())));
+        let is_unkept =
+            |(_, sides): &(_, [Option<Entry>; 2])| sides.iter().any(|side| matches!(side, Some(Entry::Unkept(_))));
+        places.extend(changes.transpose()?.flatten().into_iter().flatten().filter(is_unkept).map(|(at, _)| at));
+        Ok(places)
     }
 
     /// How `step` differs from its base, each change with whose it is.
@@ -184,7 +228,7 @@ impl Contents {
     /// The part of `selection` that names what snapshots leave out, as opposed to a folder of sources with some of that
     /// inside.
     pub fn named_in(&self, states: &[State], selection: &Selection) -> Option<Selection> {
-        let mut named = Selection { paths: Vec::new(), globs: selection.globs.clone() };
+        let mut named = Selection { paths: Vec::new(), ..selection.clone() };
         for at in selection.paths.iter().filter(|at| !at.is_root()) {
             let is_among_sources = |state: &State| {
                 at.in_project().is_some_and(|path| {
@@ -279,6 +323,25 @@ impl Contents {
         }
     }
 
+    /// The file that `version` was kept by moving, if the store would have no room for it beside a copy at `to`.
+    pub fn to_move_back(&self, version: Version, to: &Path) -> Option<PathBuf> {
+        let Version::Saved(saved) = version else { return None };
+        let Some(KeyedCopy::File(parked)) = self.saved.chunks.copy_under(saved.key()?) else { return None };
+        let (found, size) = (parked.file.metadata().ok()?, parked.key.size);
+        let can_be_moved = found.len() == size
+            && file::link_count(&found) == 1
+            && file::device(&found) == file::device(&to.parent()?.metadata().ok()?);
+        let has_room = file::free_space(to).is_none_or(|free| free >= size + reserve_on_disk(to));
+        (can_be_moved && (size > MAX_BACKUP_BYTES || !has_room)).then(|| self.saved.chunks.keyed_file(parked.key))
+    }
+
+    /// Takes away the store's name for a file that is back in its place.
+    pub fn note_moved_back(&self, version: Version) -> Result<()> {
+        let ContentId::Key(key) = version.id() else { return Ok(()) };
+        self.saved.chunks.files_of_key(key).try_for_each(|file| scratch::discard(&file))?;
+        self.saved.chunks.note_failure(key, NoCopyReason::MovedBack)
+    }
+
     pub fn is_database(&self, version: Version) -> bool {
         // A database is made of pages, which spares nearly all other files from being read.
         let size = self.size(version);
@@ -307,16 +370,37 @@ impl Contents {
         version.is_captured() || (self.size(version) <= MAX_READ_BYTES && self.has_copy(version))
     }
 
-    /// Whether its bytes may be shown, searched and merged. Of a large file, only text is worth that.
-    pub fn is_showable(&self, version: Version) -> bool {
-        const SMALL_BYTES: u64 = 2 << 20;
+    /// A copy that was made later may have shown a version to be more secret than it seemed.
+    pub fn secrecy_of(&self, version: Version) -> Secrecy {
+        match version {
+            _ if version.is_secret() => Secrecy::Secret,
+            Version::Saved(saved) => saved.secrecy.max(self.saved.resolve(saved).secrecy),
+            Version::Blob(_) => Secrecy::None,
+        }
+    }
+
+    /// Why whoever is asking may not see `version`, which is at `at`.
+    pub fn why_hidden(&self, at: &Location, version: Version) -> Option<&'static str> {
+        match self.secrecy_of(version) {
+            Secrecy::Secret => Some("it is a secret"),
+            Secrecy::Precaution if !self.revealed.contains(at) => {
+                Some("it is sealed as a precaution, and shown only to a person who names it in a command")
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether its bytes may be compared and merged. Of a large file, only text is worth that.
+    pub fn is_comparable(&self, version: Version) -> bool {
         let is_small = version.is_captured() || self.size(version) <= SMALL_BYTES;
-        !version.is_secret() && self.is_readable(version) && (is_small || !self.is_binary(version))
+        self.secrecy_of(version) != Secrecy::Secret
+            && self.is_readable(version)
+            && (is_small || !self.is_binary(version))
     }
 
     /// Its bytes, if they are worth comparing line by line and can be had.
     pub fn read_text(&self, version: Version) -> Option<Vec<u8>> {
-        self.is_showable(version).then(|| self.read(version).ok())?
+        self.is_comparable(version).then(|| self.read(version).ok())?
     }
 
     /// The database that `at` is the log of in `state`. It is absent if there is none.
@@ -339,11 +423,15 @@ impl Contents {
     pub fn have_same_bytes(&self, a: Version, b: Version) -> bool {
         let [a, b] =
             [a, b].map(|it| if let Version::Saved(it) = it { Version::Saved(self.saved.resolve(it)) } else { it });
-        let is_sealed = a.is_secret() || b.is_secret();
+        // Equal bytes have equal digests if they are sealed alike. With another key they are of the same file.
+        let is_sealed = |it: Version| matches!(it, Version::Saved(it) if it.secrecy != Secrecy::None);
+        let is_of_one_file = a.stamp().map(|it| it.mtime) == b.stamp().map(|it| it.mtime);
+        let may_be_sealed_otherwise = (is_sealed(a) || is_sealed(b))
+            && (is_sealed(a) != is_sealed(b) || is_of_one_file || self.size(a) <= SMALL_BYTES);
         match (a.id(), b.id()) {
             (ours, theirs) if ours == theirs => true,
             (ContentId::Blob(_), ContentId::Blob(_)) => false,
-            (ContentId::Digest(_), ContentId::Digest(_)) if !is_sealed => false,
+            (ContentId::Digest(_), ContentId::Digest(_)) if !may_be_sealed_otherwise => false,
             _ if self.size(a) != self.size(b) => false,
             _ => match [a, b].map(|it| self.is_readable(it).then(|| self.read(it).ok()).flatten()) {
                 [Some(ours), Some(theirs)] => ours == theirs,
@@ -395,8 +483,14 @@ impl Contents {
     pub fn glimpse(&self, path: &Path, reason: Option<SkipReason>) -> Content {
         match Stamp::of_entry(path) {
             None => Content::Absent,
-            Some(stamp) if stamp.is_dir() => Content::Folder(SavedFolder { stamp, reason, listing: Listing::Followed }),
-            Some(stamp) => Content::File(Version::Saved(self.saved.preview_file(path, stamp, reason, MAX_READ_BYTES))),
+            Some(stamp) if stamp.is_dir() => {
+                Content::Folder(SavedFolder { stamp, reason, listing: Listing::Followed, class: Class::Work })
+            }
+            Some(stamp) => {
+                let unread = SavedVersion::without_copy(stamp, reason, NoCopyReason::Pending);
+                let found = self.saved.preview_file(path, unread, MAX_READ_BYTES);
+                Content::File(Version::Saved(found))
+            }
         }
     }
 

@@ -8,8 +8,9 @@ use std::{
 use anyhow::Result;
 
 use super::contents::{Contents, MAX_READ_BYTES};
+use crate::model::StoredCopy;
 use crate::{
-    model::{Digest, GitItem, GitPart, GitPlace, ObjectKind, Oid, State},
+    model::{GitItem, GitPart, GitPlace, ObjectKind, Oid, State},
     platform::base::{error::damage, files},
     storage::{
         git::{Git, Repository},
@@ -46,8 +47,9 @@ impl Contents {
     }
 
     /// One of the files of a recorded git directory.
-    pub fn git_file(&self, digest: Digest) -> Result<Vec<u8>> {
-        self.saved.read(digest)
+    pub fn git_file(&self, copy: StoredCopy) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.saved.copy_into(copy, &mut content).map(|()| content)
     }
 
     /// The index of the project's repository in `state`, if there is a copy.

@@ -118,7 +118,7 @@ fn replay(runs: &[Change], contents: &Contents) -> Result<Option<(Content, bool)
     for (number, side) in runs.iter().flat_map(|run| [&run.before, &run.after]).enumerate() {
         let bytes = match side {
             Content::Absent => Vec::new(),
-            Content::File(version) if !version.is_symlink() && contents.is_showable(*version) => {
+            Content::File(version) if !version.is_symlink() && contents.is_comparable(*version) => {
                 contents.read(*version)?
             }
             _ => return Ok(None),

@@ -68,7 +68,7 @@ impl Contents {
             return Ok(Vec::new());
         }
         for candidates in [&mut deleted, &mut added] {
-            candidates.retain(|(_, it)| it.is_captured() || (self.size(*it) <= MAX_BYTES && self.is_showable(*it)));
+            candidates.retain(|(_, it)| it.is_captured() || (self.size(*it) <= MAX_BYTES && self.is_comparable(*it)));
         }
         let profile = |&(position, version): &Candidate| anyhow::Ok((position, LineProfile::of(&self.read(version)?)));
         let mut added = added.iter().map(profile).collect::<Result<Vec<_>>>()?;

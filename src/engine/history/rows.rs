@@ -26,7 +26,7 @@ impl History {
         let (mut open_since, mut is_first) = (u64::MAX, true);
         let stored = self.newest_first().filter(|(_, snapshot)| !snapshot.is_pending());
         let own = stored.filter_map(move |(position, snapshot)| {
-            let is_within_call = snapshot.is_incidental() && snapshot.sequence > open_since;
+            let is_within_call = snapshot.is_unclaimed() && snapshot.sequence > open_since;
             let is_passed_over = snapshot.is_quiet && (!is_first || snapshot.base.state == snapshot.state);
             if !all && (is_within_call || is_passed_over) {
                 return None;
@@ -47,7 +47,7 @@ impl History {
     /// The row of the step at `position`, quiet or not, unless a call's row stands for it.
     pub fn row_at(&self, position: usize, all: bool) -> Option<Row<'_>> {
         let snapshot = self.at(position)?;
-        let has_own = all || !snapshot.is_incidental() || self.calls_during(position).next().is_none();
+        let has_own = all || !snapshot.is_unclaimed() || self.calls_during(position).next().is_none();
         has_own.then(|| self.row(position, snapshot, all))
     }
 
@@ -62,7 +62,7 @@ impl History {
     fn row<'a>(&'a self, position: usize, snapshot: &'a Snapshot, all: bool) -> Row<'a> {
         let began = snapshot.call().filter(|_| !all).map_or(u64::MAX, |_| snapshot.base.sequence.unwrap_or(0));
         let during = (0..position).rev().take_while(|earlier| self.pins[*earlier].sequence > began);
-        let during = during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_incidental));
+        let during = during.filter(|earlier| self.at(*earlier).is_some_and(Snapshot::is_unclaimed));
         Row { snapshot, steps: std::iter::once(position).chain(during).collect(), sole_file: None }
     }
 
@@ -77,7 +77,7 @@ impl History {
     /// The call that the step at `position` is, or that its row is that of.
     pub fn call_during(&self, position: usize) -> Option<&Snapshot> {
         let step = self.at(position)?;
-        if step.is_incidental() { self.calls_during(position).next() } else { step.call().map(|_| step) }
+        if step.is_unclaimed() { self.calls_during(position).next() } else { step.call().map(|_| step) }
     }
 
     /// The step that is charged with the change which the snapshot at `position` was the first to see at `at`.

@@ -17,7 +17,7 @@ use crate::{
         Base, Change, Content, Location, Oid, RepoPath, RepoPathBuf, Selection, SessionId, Snapshot, TurnId, Version,
     },
     platform::base::{clock, error::IfPresent, files},
-    scan::capture::Rebuildable,
+    scan::capture::Classes,
     storage::{
         git::{Committed, Repository},
         timeline::{About, OpenCall, Timeline},
@@ -37,7 +37,7 @@ pub struct LossContext {
     open_calls: Vec<OpenCall>,
     /// The project's repository and those nested in it, by the project path of their tops.
     repositories: RefCell<BTreeMap<RepoPathBuf, Option<Rc<Committed>>>>,
-    rebuildable: OnceCell<Rebuildable>,
+    classes: OnceCell<Classes>,
 }
 
 /// A file, as the innermost repository around it knows it.
@@ -78,7 +78,7 @@ impl LossContext {
 
             open_calls,
             repositories: RefCell::default(),
-            rebuildable: OnceCell::new(),
+            classes: OnceCell::new(),
         }
     }
 
@@ -128,8 +128,8 @@ impl LossContext {
         path.on_disk(self.root()).is_ok_and(|root| self.siblings().any(|about| about.project == root))
     }
 
-    pub fn rebuildable(&self) -> &Rebuildable {
-        self.rebuildable.get_or_init(|| Rebuildable::new(&self.timeline.settings(&self.about)))
+    pub fn classes(&self) -> &Classes {
+        self.classes.get_or_init(|| Classes::new(self.root(), &self.timeline.settings(&self.about)))
     }
 
     pub fn in_git<'a>(&self, path: &'a RepoPath) -> Option<InGit<'a>> {
@@ -211,7 +211,7 @@ impl<'a> Earlier<'a> {
             }));
         }
         let was_running = |open: &&OpenCall| {
-            let is_unclaimed = step.is_incidental() || step.is_pending();
+            let is_unclaimed = step.is_unclaimed() || step.is_pending();
             is_unclaimed && open.base.sequence < Some(step.sequence) && open.may_have_changed(at, self.context.root())
         };
         Ok(self.context.open_calls.iter().rfind(was_running).map(|open| Doer {

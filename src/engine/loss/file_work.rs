@@ -36,6 +36,11 @@ impl FileJudge<'_> {
     /// How `change` discarded what was there, if it did.
     pub fn judge(&self, change: &Change) -> Result<Option<(How, Standing)>> {
         let contents = self.step.contents;
+        if change.before.is_incidental() {
+            let has_gone =
+                change.after.is_absent() && change.before.file().is_none_or(|old| !self.has_moved(&change.at, old));
+            return Ok(has_gone.then_some((How::Deleted, Standing::Along)));
+        }
         let old = match &change.before {
             Content::File(old) => *old,
             Content::Folder(folder) if !change.after.is_unseen() && !self.step.has_moved_folder(&change.at, folder) => {

@@ -41,7 +41,7 @@ impl<'a> Harm<'a> {
     ) -> Result<Self> {
         let contents = &history.contents;
         let start = step.base.sequence.and_then(|sequence| history.numbered(sequence));
-        let mut changes = contents.changes_of(step, &Selection::default())?;
+        let mut changes = contents.changes_of(step, &Selection::with_incidental())?;
         changes
             .retain(|change| !change.is_concurrent() || (with_concurrent && !history.is_in_another_row(step, change)));
         Ok(Self {

@@ -143,7 +143,10 @@ impl<'a> Judge<'a> {
     /// What went of which nothing was known, unless it is rebuildable or only has another name now.
     fn gone_unseen(&self, step: &Step) -> Result<Vec<LostItem>> {
         let is_precious = |change: &Change, reason| {
-            change.at.in_project().is_some_and(|path| self.context.rebuildable().is_precious(path, reason, None))
+            // A record has an entry for each ignored place that is work.
+            let is_known_not_to_be = reason == SkipReason::Ignored && step.began_with.record.is_some();
+            !is_known_not_to_be
+                && change.at.in_project().is_some_and(|path| self.context.classes().looks_like_work(path, reason))
         };
         let changes = self.contents.unseen_changes(&step.began_with, &step.after.state)?;
         let mut arrivals = Vec::from_iter(changes.iter().filter(|change| change.before.is_absent()));

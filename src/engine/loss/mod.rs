@@ -25,7 +25,7 @@ mod tidy;
 
 pub use self::{
     cache::cache_folder,
-    dismissed::dismiss,
+    dismissed::{dismiss, dismissed_steps},
     item::{ItemKind, LostItem},
     missing::Loss,
     offers::{Offer, Offers, WayBack},

@@ -12,9 +12,10 @@ use super::{
     returns::Returns,
     rule::How,
 };
+use crate::model::RepoPath;
 use crate::{
     engine::history::{History, Undone},
-    model::{Kind, Layer, Location, Oid, Selection, SkipReason, Snapshot, State, is_binary, merge_lines},
+    model::{Kind, Location, Oid, Snapshot, State, is_binary, merge_lines},
     platform::{base::error::is_damage, sys::stamp::Stamp},
 };
 
@@ -59,7 +60,7 @@ pub enum WayBack {
 pub struct Offers {
     /// Most likely first.
     pub steps: Vec<Offer>,
-    /// Rebuildable folders, of which nothing is kept.
+    /// Tools' outputs, of which nothing is kept.
     pub changed_unseen: Vec<Location>,
     pub gone_unseen: Vec<Location>,
 }
@@ -95,7 +96,11 @@ impl Offer {
     }
 
     fn has_destroyed(&self) -> bool {
-        self.items.iter().any(|item| item.how != How::Edited)
+        self.items.iter().any(|item| item.how != How::Edited && !item.content.is_incidental())
+    }
+
+    fn has_deleted_outputs(&self) -> bool {
+        self.items.iter().any(|item| item.how == How::Deleted && item.content.is_incidental())
     }
 }
 
@@ -108,8 +113,8 @@ impl Offers {
         passed_over: &dyn Fn(&Snapshot) -> bool,
     ) -> Result<Self> {
         let rows = latest_rows(history, since);
-        let Some(oldest) = rows.last() else { return Ok(Self::default()) };
-        let returns = Returns::after(history, oldest.sequence)?;
+        let returns =
+            rows.last().map_or(Ok(Returns::none(history)), |oldest| Returns::after(history, oldest.sequence))?;
         let (mut steps, mut offered) = (Vec::new(), HashSet::new());
         for step in
             rows.iter().filter(|step| !matches!(step.kind(), Kind::Restore | Kind::Baseline) && !passed_over(step))
@@ -129,7 +134,7 @@ impl Offers {
             }
         }
         let mut offers = Self { steps: most_likely(steps), ..Self::default() };
-        offers.add_unseen(history, context, &rows)?;
+        offers.add_unseen(history, context, &latest_rows(history, 0))?;
         Ok(offers)
     }
 
@@ -140,20 +145,25 @@ impl Offers {
 
     fn add_unseen(&mut self, history: &History, context: &LossContext, rows: &[&Snapshot]) -> Result<()> {
         let Some(&oldest) = rows.last() else { return Ok(()) };
-        let (objects, rebuildable) = (&history.contents.objects, context.rebuildable());
-        let nothing = State::empty(objects.hash);
-        let mut folders = BTreeSet::new();
+        let nothing = State::empty(history.store.hash);
+        let mut places = BTreeSet::new();
         for states in rows.iter().map(|row| [&row.base.state, &row.state]).chain([[&nothing, &oldest.state]]) {
-            folders.extend(objects.changed_paths(states, &[Layer::Ignored], &Selection::default())?);
+            match history.contents.unkept_between(states) {
+                Err(error) if is_damage(&error) => {}
+                unkept => places.extend(unkept?),
+            }
         }
-        let is_precious = |path: &_, is_dir| rebuildable.is_precious(path, SkipReason::Ignored, Some(is_dir));
+        // What is known for a file by its name says least.
+        let mut places = Vec::from_iter(places);
+        places
+            .retain(|at| !at.in_project().is_some_and(|path| context.is_missing(at) && context.has_own_timeline(path)));
+        places.sort_by_cached_key(|at| context.classes().looks_like_output(RepoPath::new(at.name()), false));
+
         let began = history.numbered(oldest.base.sequence.unwrap_or(0)).unwrap_or(oldest);
-        for at in
-            folders.into_iter().filter(|path| is_precious(path, false) && !is_precious(path, true)).map(Location::from)
-        {
+        for at in places {
             match context.on_disk(&at).map(|path| Stamp::of_entry(&path)) {
                 Some(None) => self.gone_unseen.push(at),
-                Some(Some(stamp)) if i128::from(stamp.ctime) > began.time.as_nanosecond() => {
+                Some(Some(stamp)) if stamp.is_dir() && i128::from(stamp.ctime) > began.time.as_nanosecond() => {
                     self.changed_unseen.push(at)
                 }
                 _ => {}
@@ -198,11 +208,16 @@ fn latest_rows(history: &History, since: u64) -> Vec<&Snapshot> {
 }
 
 /// Deleting and replacing come before editing, and what programs write all the time comes last. The newest step is
-/// always among them. Each of `newest_first` comes with whether it is quiet.
+/// always among them, and so is the newest that deleted a tool's likely outputs.
+/// Each of `newest_first` comes with whether it is quiet.
 fn most_likely(newest_first: Vec<(bool, Offer)>) -> Vec<Offer> {
     let newest = newest_first.iter().position(|(is_quiet, _)| !is_quiet);
+    let newest_clean = newest_first.iter().position(|(_, offer)| offer.has_deleted_outputs());
     let mut ranked = Vec::from_iter(newest_first.into_iter().enumerate());
-    ranked.sort_by_key(|(age, (is_quiet, offer))| (!offer.has_destroyed(), *is_quiet, *age));
-    let is_shown = |(rank, (age, _)): &(usize, (usize, _))| *rank < MAX_OFFERS || Some(*age) == newest;
+    ranked.sort_by_key(|(age, (is_quiet, offer))| {
+        (!offer.has_destroyed() && Some(*age) != newest_clean, *is_quiet, *age)
+    });
+    let is_shown =
+        |(rank, (age, _)): &(usize, (usize, _))| *rank < MAX_OFFERS || [newest, newest_clean].contains(&Some(*age));
     ranked.into_iter().enumerate().filter(is_shown).map(|(_, (_, (_, offer)))| offer).collect()
 }

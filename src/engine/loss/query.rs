@@ -200,7 +200,7 @@ impl<'a> Losses<'a> {
         for (position, step) in (oldest..=newest).rev().filter_map(|position| Some((position, history.at(position)?))) {
             let row = history.call_during(position).unwrap_or(step);
             // A watcher cuts one wipe into several steps, of which some take only what git has.
-            let is_of_it = loss.is_named_by(step.id) || (row.is_incidental() && !row.is_quiet);
+            let is_of_it = loss.is_named_by(step.id) || (row.is_unclaimed() && !row.is_quiet);
             if is_of_it && rows.iter().all(|known| known.id != row.id) {
                 rows.push(row);
             }

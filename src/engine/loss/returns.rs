@@ -61,7 +61,7 @@ impl<'a> Returns<'a> {
         for (position, step) in (first..=history.pins().len()).filter_map(|at| Some((at, history.at(at)?))) {
             // Against its neighbour, whatever was pruned between the two.
             let before = position.checked_sub(1).and_then(|at| history.at(at)).map_or(step.base.state, |it| it.state);
-            let changes = match history.contents.changes(&before, &step.state, &Selection::default()) {
+            let changes = match history.contents.changes(&before, &step.state, &Selection::with_incidental()) {
                 Err(error) if is_damage(&error) => Vec::new(),
                 changes => changes?,
             };

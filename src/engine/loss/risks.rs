@@ -6,6 +6,8 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use serde::Serialize;
 
+use crate::model::Class;
+use crate::scan::capture::is_proved_output;
 use crate::{
     model::{Oid, RepoPath, RepoPathBuf, SkipReason, looks_secret},
     platform::{
@@ -13,7 +15,7 @@ use crate::{
         sys::bytes,
     },
     scan::{
-        capture::{Leeway, Rebuildable, Skipped, Unobserved, secret_paths},
+        capture::{Classes, Leeway, Skipped, Unobserved, secret_paths},
         project::{Project, Survey},
     },
     storage::{
@@ -55,7 +57,7 @@ pub fn risks_of_deleting(
     let store = project.store()?;
     let mut survey = Survey::take(project, Leeway::default(), &Preview::of_names(store.hash), &Unobserved)?;
     let mut risks = Vec::new();
-    let (mut tops, rebuildable) = (survey.nested_repositories(), Rebuildable::new(project.settings()));
+    let (mut tops, classes) = (survey.nested_repositories(), Classes::new(&project.root, project.settings()));
     let is_secret_path = secret_paths(&project.root, &project.dirs.data, project.settings());
     let is_secret = |path: &RepoPath| {
         let content = || files::read_limited(&path.as_listed_in(&project.root), MAX_KEY_BYTES).unwrap_or_default();
@@ -66,12 +68,12 @@ pub fn risks_of_deleting(
         if Repository::at(&on_disk).is_some_and(|repository| repository.is_linked_worktree()) {
             continue;
         } else if skipped.reason == SkipReason::Ignored && skipped.is_dir {
-            search_ignored_dir(project, &on_disk, &is_secret, &rebuildable, &mut tops, &mut risks);
+            search_ignored_dir(project, &on_disk, &is_secret, &classes, &mut tops, &mut risks);
         } else if is_at_risk(project, &skipped) {
             risks.push(unprotected(skipped.path, skipped.reason));
         } else if skipped.reason == SkipReason::Ignored && !skipped.tracked && is_secret(&skipped.path) {
             risks.push(unprotected(skipped.path, SkipReason::Secret));
-        } else if !skipped.tracked && rebuildable.is_precious(&skipped.path, skipped.reason, Some(skipped.is_dir)) {
+        } else if !skipped.tracked && classes.of_skipped(&skipped) == Class::Work {
             risks.push(unprotected(skipped.path, skipped.reason));
         }
     }
@@ -131,19 +133,19 @@ fn search_ignored_dir(
     project: &Project,
     dir: &Path,
     is_secret: &dyn Fn(&RepoPath) -> bool,
-    rebuildable: &Rebuildable,
+    classes: &Classes,
     tops: &mut Vec<RepoPathBuf>,
     risks: &mut Vec<Risk>,
 ) {
     let is_worth_entering = |entry: &ignore::DirEntry| {
         let is_junk = ["node_modules", ".git"].iter().any(|name| entry.file_name() == *name);
-        !is_junk && !["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| entry.path().join(marker).exists())
+        !(is_junk || (entry.file_type().is_some_and(|kind| kind.is_dir()) && is_proved_output(entry.path())))
     };
-    if ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| dir.join(marker).exists()) {
+    if is_proved_output(dir) {
         return;
     }
-    let is_output = RepoPath::within(&project.root, dir)
-        .is_some_and(|top| !rebuildable.is_precious(top, SkipReason::Ignored, Some(true)));
+    let is_output =
+        RepoPath::within(&project.root, dir).is_some_and(|top| !classes.looks_like_work(top, SkipReason::Ignored));
     let tracked = project.repository().and_then(|repository| Tracked::read(&repository)).unwrap_or_default();
     let mut clone: Option<RepoPathBuf> = None;
     for entry in ignore::WalkBuilder::new(dir).standard_filters(false).filter_entry(is_worth_entering).build().flatten()
@@ -163,7 +165,7 @@ fn search_ignored_dir(
             risks.extend((!is_committed(project, path)).then(|| unprotected(path.to_owned(), SkipReason::Ignored)));
         } else if is_secret(path) {
             risks.push(unprotected(path.to_owned(), SkipReason::Secret));
-        } else if !is_output && !rebuildable.covers(path, false) {
+        } else if !is_output && !classes.looks_like_output(path, false) {
             risks.push(unprotected(path.to_owned(), SkipReason::Ignored));
         }
     }

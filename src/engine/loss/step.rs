@@ -63,7 +63,7 @@ impl<'a> Step<'a> {
             before,
             after,
             began_with,
-            changes: contents.changes(&began_with, &after.state, &Selection::default())?,
+            changes: contents.changes(&began_with, &after.state, &Selection::with_incidental())?,
             notes: contents.notes_of(after)?,
             began: contents.objects.written_at(before.id).unwrap_or(before.time.as_nanosecond() as i64),
             commits: OnceCell::new(),

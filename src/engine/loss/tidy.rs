@@ -8,14 +8,14 @@ use super::{
     rule::How,
     step::Step,
 };
-use crate::model::{Location, RepoPath, Snapshot, Version};
+use crate::model::{Class, Location, RepoPath, Snapshot, Version};
 
 struct Tidying<'a> {
     step: &'a Step<'a>,
     earlier: &'a Earlier<'a>,
 }
 
-/// Whether all that `step` discarded is rebuildable or was made in the same turn, and git did not do it.
+/// Whether all that `step` discarded looks like a tool's output or was made in the same turn, and git did not do it.
 pub fn is_tidy(step: &Step, items: &[LostItem], earlier: &Earlier) -> Result<bool> {
     let tidying = Tidying { step, earlier };
     for item in items {
@@ -23,7 +23,7 @@ pub fn is_tidy(step: &Step, items: &[LostItem], earlier: &Earlier) -> Result<boo
             Standing::Along => true,
             Standing::OutOfSight => false,
             Standing::Lost if item.content.git_item().is_some() || tidying.is_back_to_git(item) => false,
-            Standing::Lost => step.notes.scratch.contains(&item.at) || tidying.has_tidied(&item.at)?,
+            Standing::Lost => step.notes.scratch.contains(&item.at) || tidying.has_tidied(item)?,
         };
         if !is_tidied {
             return Ok(false);
@@ -33,21 +33,25 @@ pub fn is_tidy(step: &Step, items: &[LostItem], earlier: &Earlier) -> Result<boo
 }
 
 impl Tidying<'_> {
-    fn has_tidied(&self, at: &Location) -> Result<bool> {
+    fn has_tidied(&self, LostItem { at, content, .. }: &LostItem) -> Result<bool> {
         match self.earlier.doer(self.step.after, at)? {
             Some(doer) if doer.discards_with_git => Ok(false),
-            _ if at.in_project().is_some_and(|path| self.is_rebuildable(path)) => Ok(true),
+            _ if content.class() != Class::Written
+                && at.in_project().is_some_and(|path| self.looks_like_output(path)) =>
+            {
+                Ok(true)
+            }
             Some(doer) => self.was_made_on(&doer, at),
             None => Ok(false),
         }
     }
 
     /// What git tracks is somebody's work whatever it is called, and so is what lies beside that in a `build`.
-    fn is_rebuildable(&self, path: &RepoPath) -> bool {
-        let (context, rebuildable) = (self.earlier.context, self.earlier.context.rebuildable());
-        let entry = if rebuildable.covers(RepoPath::new(path.name()), false) { path } else { path.parent() };
+    fn looks_like_output(&self, path: &RepoPath) -> bool {
+        let (context, classes) = (self.earlier.context, self.earlier.context.classes());
+        let entry = if classes.looks_like_output(RepoPath::new(path.name()), false) { path } else { path.parent() };
         let is_tracked = |it: InGit| self.step.commits_in(&it).iter().any(|commit| it.git.has_entry(*commit, it.path));
-        rebuildable.covers(path, false) && !context.in_git(entry).is_some_and(is_tracked)
+        classes.looks_like_output(path, false) && !context.in_git(entry).is_some_and(is_tracked)
     }
 
     fn is_back_to_git(&self, item: &LostItem) -> bool {

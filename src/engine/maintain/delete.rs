@@ -4,28 +4,23 @@
 //! for. Each deletion is written down before it happens: in the journal with its reason, in the timeline
 //! so that it is not taken for damage, and in each outbox so that a remote may follow.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{
-    named::{self, GivenUp},
-    transfer,
-};
+use super::transfer;
+use crate::engine::room::Collector;
 use crate::{
     model::Kind,
-    platform::base::{error::damage, files, lock::LOCK_TIMEOUT, scratch},
+    platform::base::{files, lock::LOCK_TIMEOUT},
     scan::project::links,
     storage::{
-        saved::{ChunkStore, SavedReader},
+        saved::ChunkStore,
         settings::Dirs,
         store::{Deleted, Deletion, Grounds, Maintenance, ObjectWriter, Store, WriterCache},
         timeline::{Pin, Timeline, strays},
     },
 };
-
-/// How long a writer in the rescue store is waited for. One may be copying gigabytes.
-const RESCUE_WRITER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Deleter<'a> {
     store: &'a Store,
@@ -67,25 +62,9 @@ impl<'a> Deleter<'a> {
         self.store.journal.remove_files(&self.store.deletion(Deleted::Rescued, files.len(), reason), files)
     }
 
-    /// Frees the copies that no record names, and those that are `given_up`. Says whether it could, which it cannot
-    /// beside a writer.
-    pub fn collect_rescued(&self, given_up: GivenUp, reason: Grounds) -> Result<bool> {
-        let reader = SavedReader::new(ChunkStore::beside(self.store));
-        let chunks = &reader.chunks;
-        if !chunks.dir.is_dir() {
-            return Ok(true);
-        }
-        let Some(_alone) = chunks.try_lock_alone(RESCUE_WRITER_TIMEOUT)? else { return Ok(false) };
-        let references = named::gather(self.store, &reader, given_up, Err)?;
-        let written_off = chunks.expired().digests;
-        if references.damaged.iter().any(|part| !written_off.contains(part)) {
-            return Err(damage("a record cannot be read, so no rescued file is deleted"));
-        }
-        chunks.set_expired(&references.expired())?;
-        self.delete_rescued(&references.garbage()?, reason)?;
-        scratch::sweep(&chunks.dir, scratch::ABANDONED_AFTER);
-        chunks.set_usage(chunks.count_usage());
-        Ok(true)
+    /// The rescue store, unless there is none or a writer is at work in it.
+    pub fn collector(&self) -> Result<Option<Collector<'a>>> {
+        Collector::open(self.store)
     }
 
     /// Packs the store, and frees whatever no ref pins if anything was deleted.

@@ -3,7 +3,7 @@
 //! Only this module deletes a sound snapshot, and only through `delete`. It never writes to a working tree.
 
 mod delete;
-mod named;
+
 pub mod prune;
 pub mod transfer;
 pub mod verify;

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::named::{self, GivenUp};
+use crate::engine::room::{self, GivenUp};
 use crate::{
     model::{Digest, FileVersionKey, Location},
     platform::base::{
@@ -39,7 +39,7 @@ impl RescueDamage {
         }
         let _nothing_is_collected = chunks.lock(Access::Shared, LOCK_TIMEOUT)?;
         // A snapshot that cannot be read is reported by itself.
-        let references = named::gather(store, &reader, GivenUp::Nothing, |_| Ok(()))?;
+        let references = room::gather(store, &reader, GivenUp::Nothing, |_| Ok(()))?;
         let written_off = chunks.expired().digests;
         found.records.extend(references.damaged.iter().filter(|part| !written_off.contains(part)));
         for (digest, at) in references.wanted.digests {
@@ -52,7 +52,7 @@ impl RescueDamage {
         for (key, at) in references.wanted.keys.into_iter().filter(|(key, _)| chunks.hash_of_parked(*key).is_some()) {
             let is_damaged = match chunks.copy_under(key) {
                 Some(KeyedCopy::File(parked)) => {
-                    chunks.read_parked_into(key, parked, &mut io::sink()).is_err_and(|it| is_damage(&it))
+                    chunks.read_parked_into(&parked, &mut io::sink()).is_err_and(|it| is_damage(&it))
                 }
                 copy => copy.is_none(),
             };
@@ -82,8 +82,7 @@ impl RescueDamage {
         let is_bad = |chunk: &Digest| {
             File::open(chunks.chunk_file(*chunk)).and_then(Digest::of_stream).is_ok_and(|it| it != *chunk)
         };
-        let mut bad =
-            Vec::from_iter(self.parked.keys().flat_map(|key| [chunks.keyed_file(*key), chunks.hash_file(*key)]));
+        let mut bad = Vec::from_iter(self.parked.keys().flat_map(|key| chunks.files_of_key(*key)));
         for digest in damaged {
             bad.extend(chunks.chunks_of(digest)?.into_iter().filter(is_bad).map(|chunk| chunks.chunk_file(chunk)));
             bad.push(chunks.list_file(digest));

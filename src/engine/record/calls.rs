@@ -159,7 +159,7 @@ impl LockedTimeline<'_> {
             superseded.push(open);
         }
         self.record_pending()?;
-        self.guard(&event.dangers, event.deadline)?;
+        self.guard(call, event)?;
         let base = self.newest_base()?;
         self.tip.ledger.open.extend(superseded.into_iter().map(|open| OpenCall {
             base,
@@ -195,7 +195,7 @@ impl LockedTimeline<'_> {
         };
         let (others, own): (Vec<_>, Vec<_>) =
             self.changes_since(&self.newest_base()?)?.into_iter().partition(is_of_another);
-        if own.iter().any(Change::is_of_file) {
+        if own.iter().any(|change| change.is_of_file() && !change.is_incidental()) {
             self.commit(Draft { concurrent: others.into_iter().map(|change| change.at).collect(), ..draft })?;
         }
         Ok(())
@@ -275,7 +275,7 @@ impl LockedTimeline<'_> {
 
             let has_gone =
                 || change.after.is_absent() && at.on_disk(root).is_ok_and(|path| path.symlink_metadata().is_err());
-            let is_work = change.is_of_file() || has_gone();
+            let is_work = (change.is_of_file() || has_gone()) && !change.is_incidental();
             match owner {
                 ChangedBy::ThisCall => has_own |= is_work,
                 ChangedBy::ThisOrAnotherCall | ChangedBy::ThisAndAnotherCall => {

@@ -310,8 +310,12 @@ impl<'a> LockedTimeline<'a> {
     }
 
     fn name_changes_since(&self, base: &Base) -> Result<String> {
-        let mut names =
-            Vec::from_iter(self.changes_since(base)?.into_iter().filter(Change::is_of_file).map(|change| change.at));
+        let mut changes = self.changes_in(base, &Selection::with_incidental())?;
+        changes.retain(Change::is_of_file);
+        if !changes.iter().all(Change::is_incidental_write) {
+            changes.retain(|change| !change.is_incidental_write());
+        }
+        let mut names = Vec::from_iter(changes.into_iter().map(|change| change.at));
         if names.is_empty() {
             let notes = self.recorded().notes.and_then(|notes| self.contents.saved.value::<StepNotes>(notes).ok());
             names.extend(notes.into_iter().flat_map(|notes| notes.dropped).map(|item| item.location()));
@@ -322,7 +326,11 @@ impl<'a> LockedTimeline<'a> {
 
     /// How the last capture differs from `base`. A damaged record must not cost a snapshot.
     pub(super) fn changes_since(&self, base: &Base) -> Result<Vec<Change>> {
-        let from = |base: State| self.contents.changes(&base, &self.state, &Selection::default());
+        self.changes_in(base, &Selection::default())
+    }
+
+    fn changes_in(&self, base: &Base, selection: &Selection) -> Result<Vec<Change>> {
+        let from = |base: State| self.contents.changes(&base, &self.state, selection);
         from(base.state).or_else(|_| from(State { record: None, ..base.state }))
     }
 

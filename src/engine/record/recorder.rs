@@ -1,5 +1,6 @@
 //! The one way that snapshots are taken, by the watcher, by hooks, by commands and by restore.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +9,7 @@ use super::{
     backlog::Backlog,
     locked::{Carried, Draft, LockedTimeline, Outcome},
 };
+use crate::engine::room;
 use crate::{
     engine::history::Contents,
     model::{Cause, Snapshot, Trigger},
@@ -37,7 +39,9 @@ impl Recorder {
     pub fn open(project: Project) -> Result<Self> {
         let timeline = project.open_timeline()?;
         timeline.store.prepare()?;
-        let rescue = RescueRecorder::new(&timeline, &project.root, project.settings());
+        let mut rescue = RescueRecorder::new(&timeline, &project.root, project.settings());
+        let store = timeline.store.clone();
+        rescue.set_make_room(Some(Arc::new(move |shortage, max_bytes| room::make_room(&store, shortage, max_bytes))));
         Ok(Self { rescue, carried: Carried::default(), backlog: Backlog::new(&timeline), project, timeline })
     }
 
@@ -87,7 +91,7 @@ impl Recorder {
         let _span = tracing::debug_span!("record", project = %text::path(&project.root)).entered();
         let lock = timeline.lock(timeout)?;
         let cache = std::mem::take(&mut carried.writer_cache);
-        let writer = ObjectWriter::open(&timeline.store, project.settings().min_free_bytes, cache, timeout)?;
+        let writer = ObjectWriter::open(&timeline.store, rescue.make_way_for_snapshot(), cache, timeout)?;
 
         let request_check = |failure: &anyhow::Error| {
             if error::is_damage(failure) {

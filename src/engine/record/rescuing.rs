@@ -9,7 +9,10 @@ use anyhow::Result;
 use jiff::SignedDuration;
 
 use super::locked::{Draft, LockedTimeline, OwnCall};
+use crate::model::Call;
+use crate::scan::rescue::Coming;
 use crate::{
+    model::AgentEvent,
     model::{Cause, Danger, Location, RepoPathBuf, Version},
     platform::{
         base::{clock, error},
@@ -81,11 +84,18 @@ impl LockedTimeline<'_> {
         }
     }
 
-    /// Saves and records what is in danger, as far as that can be done before `deadline`, in nanoseconds since 1970.
-    pub(super) fn guard(&mut self, dangers: &[Danger], deadline: i64) -> Result<()> {
+    /// Saves and records what `call` puts in danger, as far as that can be done before the event's deadline.
+    pub(super) fn guard(&mut self, call: &Call, event: &AgentEvent) -> Result<()> {
         // The rest of the time is for syncing, and for the answer.
-        let left = Duration::from_nanos(deadline.saturating_sub(file_clock::real_nanos()).try_into().unwrap_or(0));
-        let guarded = self.rescue.guard(dangers, &mut self.scanner, Instant::now().checked_add(left / 5 * 3));
+        let left =
+            Duration::from_nanos(event.deadline.saturating_sub(file_clock::real_nanos()).try_into().unwrap_or(0));
+        let coming = Coming {
+            dangers: &event.dangers,
+            targets: call.targets.as_deref(),
+            allows_links: event.allows_links,
+            deadline: Instant::now().checked_add(left / 5 * 3),
+        };
+        let guarded = self.rescue.guard(&coming, &mut self.scanner);
         self.record_guarded(guarded)
     }
 
@@ -139,11 +149,16 @@ fn contexts_of<'a>(ledger: &'a Ledger, own: &'a OwnCall) -> Vec<CallContext<'a>>
             .rfind(|turn| turn.actor.is_same_session(&open.actor) && Some(&turn.id) == open.turn.as_ref());
         CallContext {
             dangers: &open.dangers,
+            targets: open.call.targets.as_deref().unwrap_or_default(),
             is_declared: open.call.targets.is_some(),
             turn_began: turn.filter(|_| !open.call.discards_with_git).map(|turn| turn.began_on_disk),
         }
     };
-    let own =
-        (!own.dangers.is_empty()).then(|| CallContext { dangers: &own.dangers, is_declared: true, turn_began: None });
+    let own = (!own.dangers.is_empty()).then(|| CallContext {
+        dangers: &own.dangers,
+        targets: &[],
+        is_declared: true,
+        turn_began: None,
+    });
     ledger.open.iter().filter(is_running).map(context_of).chain(own).collect()
 }

@@ -3,6 +3,7 @@
 
 #![expect(clippy::disallowed_methods, reason = "a copy of each file that is removed here has been read back")]
 
+use anyhow::Context as _;
 use std::{
     collections::{BTreeSet, HashMap, HashSet, hash_map},
     fs::File,
@@ -22,6 +23,8 @@ use super::{
     repository::Mender,
     trash::Trash,
 };
+use crate::platform::sys::sync;
+use crate::scan::capture::UNFINISHED_SUFFIX;
 use crate::{
     engine::history::Contents,
     model::{Change, Content, FileKind, HashKind, Location, RepoPath, Version},
@@ -116,6 +119,9 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
     let emptied = removed.filter_map(|edit| edit.at.in_project()).flat_map(RepoPath::parents);
     let is_wished = |dir: &RepoPath| goal.wish_for(&dir.into()).is_some_and(|wish| wish.content.is_folder());
     remove_empty_dirs(unwanted.chain(emptied).filter(|dir| !is_wished(dir)).collect(), goal)?;
+    // Whoever is told that the work is back may delete the store, or pull the plug.
+    let changed = done.edits.iter().filter(|edit| edit.is_of_file()).filter_map(|edit| edit.at.on_disk(goal.root).ok());
+    sync::entries(&Vec::from_iter(changed)).context("the files were restored, but could not be synced")?;
     Ok(done)
 }
 
@@ -124,7 +130,7 @@ fn write_all(writes: &[&Change], goal: &Goal, checked: &Checked) -> Result<Vec<R
     let (root, threads) = (goal.root, batches.len().clamp(1, MAX_WRITERS));
     let write_batch = |(batch, contents): (&[&Change], Contents)| {
         let mut writer = Writer::open(root, &contents)?;
-        let write = |edit: &&Change| writer.write(edit, |version, out| checked.write_into(version, &contents, out));
+        let write = |edit: &&Change| writer.write(edit, &contents, checked);
         anyhow::Ok(Vec::from_iter(batch.iter().map(write)))
     };
     let results = on_threads(threads, || batches.into_par_iter().map(write_batch).collect::<Result<Vec<_>>>())??;
@@ -204,11 +210,7 @@ impl<'a> Writer<'a> {
         remove_confirmed(top.dir(path.parent(), false)?, path, &confirmed)
     }
 
-    fn write(
-        &mut self,
-        edit: &Change,
-        read: impl FnOnce(Version, &mut dyn io::Write) -> Result<()>,
-    ) -> Result<(), Stopped> {
+    fn write(&mut self, edit: &Change, contents: &Contents, checked: &Checked) -> Result<(), Stopped> {
         let (version, on_disk) = (edit.after.file().ok_or(Stopped::Changed)?, edit.at.on_disk(self.root)?);
         let replaced = edit.before.file().map(|expected| self.confirm(&edit.at, expected)).transpose()?;
         let (top, path) = self.reach(&edit.at)?;
@@ -217,8 +219,17 @@ impl<'a> Writer<'a> {
         }
         let dir = top.dir(path.parent(), true)?;
         let old_mode = replaced.filter(|status| !status.is_symlink()).map(|status| status.mode());
+        if let Some(parked) = contents.to_move_back(version, &on_disk) {
+            let link = |temporary: &[u8]| {
+                contents.write_into(version, &mut io::sink())?;
+                dir.link_to(&parked, temporary)?;
+                Ok(version.stamp().map_or(Ok(()), |stamp| give_stamp(&dir.open_file(temporary)?, stamp))?)
+            };
+            replace(dir, path.name(), replaced, link)?;
+            return Ok(contents.note_moved_back(version)?);
+        }
         replace(dir, path.name(), replaced, |temporary| {
-            create(dir, temporary, version, old_mode, |out| read(version, out))
+            create(dir, temporary, version, old_mode, |out| checked.write_into(version, contents, out))
         })
     }
 }
@@ -272,10 +283,15 @@ fn create(
         return Ok(dir.create_link(name, &target)?);
     }
     if let Some(stamp) = version.stamp() {
-        let mut created = Sparse(dir.create_file(name, 0o600)?);
-        read(&mut created)?;
-        created.flush()?;
-        return Ok(give_stamp(&created.0, stamp)?);
+        let unfinished = [name, UNFINISHED_SUFFIX.as_bytes()].concat();
+        let mut created = Sparse(dir.create_file(&unfinished, 0o600)?);
+        let finished = read(&mut created).and_then(|()| {
+            Ok(created
+                .flush()
+                .and_then(|()| give_stamp(&created.0, stamp))
+                .and_then(|()| dir.rename(&unfinished, name))?)
+        });
+        return finished.inspect_err(|_| _ = dir.remove_file(&unfinished));
     }
 
     // Only "executable" and "private" are known. The finer bits stay as the user had them.

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use crate::model::Class;
 use crate::{
     engine::history::Contents,
     model::{FileKind, RepoPath, RepoPathBuf, SkipReason, State, Version},
@@ -20,7 +21,7 @@ use crate::{
         sys::{bytes, file, stamp::Stamp},
     },
     scan::{
-        capture::{Rebuildable, Skipped, is_safe_to_write},
+        capture::{Classes, Skipped, is_safe_to_write},
         project::Project,
     },
 };
@@ -49,14 +50,14 @@ impl Checkout {
             tempfile::Builder::new().prefix("wipsnap-bisect-").permissions(file::permissions(0o700)).tempdir()?;
         let mut checkout =
             Self { folder, files: HashMap::new(), data: Vec::new(), time: SystemTime::now(), shared: Vec::new() };
-        let rebuildable = Rebuildable::new(project.settings());
-        for Skipped { path, reason, is_dir, .. } in left_out.iter().filter(|it| it.reason != SkipReason::Special) {
+        let classes = Classes::new(&project.root, project.settings());
+        for skipped @ Skipped { path, is_dir, .. } in left_out.iter().filter(|it| it.reason != SkipReason::Special) {
             let is_dependency = DEPENDENCIES.iter().any(|name| path.name() == *name)
                 || path.as_listed_in(&project.root).join("pyvenv.cfg").exists();
             if *is_dir && is_dependency {
                 checkout.link_packages(&project.root, path)?;
             // Another version's outputs and caches would only mislead a build.
-            } else if !*is_dir || rebuildable.is_precious(path, *reason, Some(true)) {
+            } else if !*is_dir || classes.of_skipped(skipped) == Class::Work {
                 checkout.copy(&project.root, path)?;
             }
         }

@@ -195,7 +195,7 @@ impl<'a> Goal<'a> {
         if let Some(picked) = pick(versions, |a, b| contents.have_same_bytes(*a, *b)) {
             return Ok(Some(picked.with_mode_of(&mode)));
         }
-        if !versions.iter().all(|version| contents.is_showable(*version)) {
+        if !versions.iter().all(|version| contents.is_comparable(*version)) {
             return Ok(None);
         }
         let [base, ours, theirs] =

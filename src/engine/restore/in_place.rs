@@ -1,6 +1,7 @@
 //! Restoring into the project itself, between two snapshots.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
@@ -14,13 +15,15 @@ use super::{
     request::{Options, Resolved, goal_for},
     trash::Trash,
 };
+use crate::platform::sys::bytes;
+use crate::scan::capture::UNFINISHED_SUFFIX;
 use crate::{
     engine::{
         history::{Contents, History},
         loss,
         record::{Draft, LockedTimeline, Recorder},
     },
-    model::{Base, Cause, Change, Oid, RepoPath, Restoration},
+    model::{Base, Cause, Oid, RepoPath, Restoration},
     platform::{
         base::{
             error::{problem, retrying_after_damage},
@@ -46,13 +49,15 @@ pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, obser
     let mut project = project.clone();
     project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(MIN_FREE_BYTES);
     let mut recorder = Recorder::open(project.clone())?;
+    // An old version may be the very one that is asked for.
+    recorder.rescue.set_make_room(None);
     // One lock from first look to last record, so that a watcher records nothing in between.
     let report = retrying_after_damage(|| {
         recorder.while_locked(LOCK_TIMEOUT, |locked| restore_in(locked, &project, resolved, options, observer))
     })?;
     recorder.take_backlog().sync()?;
     recorder.save_index()?;
-    recorder.rescue.take_jobs().into_iter().for_each(|job| _ = job.run());
+    let _ = recorder.rescue.take_jobs().run();
     release_free_memory();
     // What was only on the disk has become a step, which is judged best while git is as it was.
     let _ = loss::catch_up(&recorder.timeline);
@@ -153,28 +158,30 @@ fn record(locked: &mut LockedTimeline, base: Base, goal: &Goal, done: &Plan) -> 
 /// Clears away the temporary files of a restore that was killed. One may be what somebody saved at that
 /// very moment, so whatever the store does not have goes to the trash.
 fn remove_debris(locked: &mut LockedTimeline, project: &Project, contents: &Contents, plan: &Plan) -> Result<()> {
-    let mut paths = BTreeSet::from_iter(locked.all_skipped().into_iter().filter(|it| !it.is_dir).map(|it| it.path));
-    // No capture lists an ignored folder.
-    let folder_of = |(edit, _): (&Change, _)| Some(edit.at.in_project()?.parent().to_owned());
-    for folder in BTreeSet::from_iter(plan.writes().filter(|(_, version)| !version.is_captured()).filter_map(folder_of))
-    {
-        let inner = files::children(&folder.on_disk(&project.root)?);
-        paths.extend(inner.iter().filter_map(|it| Some(RepoPath::within(&project.root, it)?.to_owned())));
-    }
-    let beside_secrets =
-        BTreeSet::from_iter(plan.writes().filter(|(_, version)| version.is_secret()).filter_map(folder_of));
-    paths.retain(|path| is_restore_temporary(path.name()) && !beside_secrets.contains(path.parent()));
+    let skipped = locked.all_skipped().into_iter().filter(|it| !it.is_dir && is_restore_temporary(it.path.name()));
+    let mut found = BTreeSet::from_iter(skipped.map(|it| it.path.as_listed_in(&project.root)));
+    // No capture lists an ignored folder, or one outside the project.
+    let saved = Vec::from_iter(plan.writes().filter(|(_, version)| !version.is_captured()));
+    let folders = BTreeSet::from_iter(
+        saved.iter().filter_map(|(edit, _)| Some(edit.at.on_disk(&project.root).ok()?.parent()?.to_owned())),
+    );
+    let is_temporary =
+        |path: &PathBuf| path.file_name().is_some_and(|name| is_restore_temporary(name.as_encoded_bytes()));
+    found.extend(folders.iter().flat_map(|folder| files::children(folder)).filter(is_temporary));
 
     let (mut root, mut trash) =
         (Root::open(&project.root, contents.objects.hash)?, Trash::new(&project.dirs, &project.root));
-    let stored = contents.without_previews();
-    for debris in paths {
-        // What cannot be cleared away now does no harm where it is.
-        match root.entry(&debris) {
-            Ok(Entry::File(Some(version), _)) if stored.read_back(version).is_ok() => {
-                _ = scratch::discard(&debris.on_disk(&project.root)?)
-            }
-            _ => _ = trash.take(&debris),
+    let (stored, writes_secrets) = (contents.without_previews(), saved.iter().any(|(_, version)| version.is_secret()));
+    for debris in found {
+        let path = RepoPath::within(&project.root, &debris);
+        let has_copy = bytes::of_path(&debris).ends_with(UNFINISHED_SUFFIX.as_bytes())
+            || matches!(path.map(|path| root.entry(path)), Some(Ok(Entry::File(Some(version), _))) if stored.read_back(version).is_ok())
+            || saved.iter().any(|(_, version)| stored.has_copy(*version) && contents.is_on_disk(*version, &debris));
+        // What cannot be cleared away now does no harm where it is, and the trash is no place for a secret.
+        if has_copy {
+            let _ = scratch::discard(&debris);
+        } else if let Some(path) = path.filter(|_| !writes_secrets) {
+            let _ = trash.take(path);
         }
     }
     Ok(())

@@ -54,7 +54,7 @@ use crate::{
     model::{Change, NoCopy, Selection, Snapshot, State},
     platform::base::error::problem,
     scan::{
-        capture::{Observer, Rebuildable},
+        capture::{Classes, Observer},
         project::Project,
     },
 };
@@ -98,10 +98,10 @@ fn left_out_of(
     project: &Project,
     selection: &Selection,
 ) -> Result<Vec<NoCopy>> {
-    let (rebuildable, nothing) = (Rebuildable::new(project.settings()), State::empty(contents.objects.hash));
+    let (classes, nothing) = (Classes::new(&project.root, project.settings()), State::empty(contents.objects.hash));
     let is_precious = |change: &Change| {
         let entry = change.at.in_project().zip(change.skip_reason());
-        selection.reaches(&change.at) && entry.is_some_and(|(path, reason)| rebuildable.is_precious(path, reason, None))
+        selection.reaches(&change.at) && entry.is_some_and(|(path, reason)| classes.looks_like_work(path, reason))
     };
     let unseen =
         contents.unseen_changes(&nothing, &snapshot.state)?.into_iter().filter(is_precious).map(|it| (it.at, it.after));

@@ -111,11 +111,11 @@ impl Mender<'_> {
         self.link_objects(&self.contents.mirror_of(place), &common_dir.join("objects"))?;
         let mut entries: Vec<_> = state.entries.iter().filter(|(path, _)| path.is_within(part)).collect();
         entries.sort_by_key(|(path, _)| path.name() == "HEAD" && !path.starts_with(b"logs/"));
-        for (path, (stamp, digest)) in entries {
+        for (path, (stamp, copy)) in entries {
             let to = path.on_disk(&common_dir)?;
-            match digest {
+            match copy {
                 None => create_dirs(&to)?,
-                Some(digest) => write_if_missing(&to, *stamp, || self.contents.git_file(*digest))?,
+                Some(copy) => write_if_missing(&to, *stamp, || self.contents.git_file(*copy))?,
             }
         }
         if let Some(pointer) = &state.pointer {

@@ -8,6 +8,7 @@ use super::{
     goal::{Goal, Moment},
     report::{Refusal, RefusalReason},
 };
+use crate::model::Secrecy;
 use crate::{
     engine::history::missing_file,
     model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State, sqlite},
@@ -40,6 +41,11 @@ impl Goal<'_> {
                 sqlite::database_of(&at).map(|at| anyhow::Ok((contents.at(&target.state, &at)?, at))).transpose()?;
             let (wanted, at) =
                 database.filter(|(it, _)| it.file().is_some_and(|it| contents.is_database(it))).unwrap_or((wanted, at));
+            // Whoever made a file private had a reason that an older snapshot knows nothing of.
+            let wanted = match held.file().zip(wanted.file()) {
+                Some((held, version)) if held.is_private() => Content::File(version.made_private()),
+                _ => wanted,
+            };
             let takes_data = exact || named.as_ref().is_some_and(|named| named.contains(&at));
             match (&held, &wanted) {
                 (_, Content::File(_)) if wanted.is_captured() || takes_data => self.want(&at, wanted, moment),
@@ -90,8 +96,12 @@ impl Goal<'_> {
 
     /// Keeps only what may be written to another directory.
     pub fn confine_to_project_files(&mut self) {
-        let stays_home =
-            |at: &Location, content: &Content| at.is_outside() || content.is_secret() || content.git_item().is_some();
+        let contents = self.contents;
+        let stays_home = |at: &Location, content: &Content| {
+            at.is_outside()
+                || content.file().is_some_and(|it| contents.secrecy_of(it) == Secrecy::Secret)
+                || content.git_item().is_some()
+        };
         for (at, wish) in self.withdraw(|at, wish| stays_home(at, &wish.content)) {
             if wish.content.file().is_some() {
                 self.conclusion.unrecoverable.push(NoCopy::of(&at, &wish.content, NoCopyReason::Confined));

@@ -27,10 +27,10 @@ pub struct Args {
     /// Also start a background watcher if none runs; it exits after an idle hour
     #[arg(long)]
     start_watcher: bool,
-    /// Tell the model when a call has lost work, and when a person has put files back
+    /// Tell the model of lost work and of files that a person put back, and stop a call that would destroy wipsnap's own data
     #[arg(long)]
     tell: bool,
-    /// Stop a call that would destroy wipsnap's own data, or something precious that could not be saved
+    /// Also stop a call that would destroy something precious that could not be saved, or prune snapshots
     #[arg(long)]
     guard: bool,
 }

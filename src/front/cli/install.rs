@@ -9,7 +9,6 @@ use super::{
     status::{describe_rescue, print_unprotected},
 };
 use crate::{
-    model::SkipReason,
     platform::base::text,
     service::{
         ops::install::{self, Install, SettingsFile, Target, Uninstall},
@@ -27,17 +26,20 @@ pub struct InstallArgs {
     /// Do not have the hooks start a background watcher
     #[arg(long)]
     no_watcher: bool,
-    /// Do not tell the model when a call has lost work
+    /// Do not tell the model when a call has lost work, nor stop one that would destroy wipsnap's own data
     #[arg(long)]
     silent: bool,
-    /// Stop a call that would destroy wipsnap's own data, or something precious that could not be saved
+    /// Also stop a call that would destroy something precious that could not be saved, or prune snapshots
     #[arg(long)]
     guard: bool,
     /// Also register `wipsnap mcp`, so that the agent can read the timeline and recover from its sandbox
     #[arg(long)]
     mcp: bool,
-    /// Keep encrypted copies of secrets such as .env, by setting keep_secrets
+    /// Keep no copies of secrets such as .env, by setting keep_secrets to false
     #[arg(long)]
+    no_secrets: bool,
+    /// Keep sealed copies of secrets again, as is the default
+    #[arg(long, conflicts_with = "no_secrets")]
     keep_secrets: bool,
 }
 
@@ -70,10 +72,11 @@ impl InstallArgs {
             guards: self.guard,
             serves_mcp: self.mcp,
         };
-        let mut reply = Install { target: self.common.target(), features, keeps_secrets: self.keep_secrets }
-            .run(&context.caller)?;
+        let keeps_secrets = (self.keep_secrets || self.no_secrets).then_some(self.keep_secrets);
+        let mut reply = Install { target: self.common.target(), features, keeps_secrets }.run(&context.caller)?;
         let status = reply.status.take();
         let full_path = reply.full_path.take();
+        let keeps_secrets = reply.keeps_secrets;
         let done = self.common.report(context, reply)?;
         if let Some(status) = status {
             if !context.json {
@@ -84,9 +87,13 @@ impl InstallArgs {
                 );
                 print_unprotected(&status)?;
             }
-            if status.rescue.uncovered.iter().any(|it| it.reason == SkipReason::Secret.name()) {
-                note("`wipsnap install --keep-secrets` keeps encrypted copies of secrets");
+        }
+        match keeps_secrets.filter(|_| !context.json) {
+            Some(true) => {
+                note("secrets such as .env are kept, sealed and only on this machine; --no-secrets turns that off")
             }
+            Some(false) => note("secrets such as .env are not kept; --keep-secrets keeps sealed copies of them"),
+            None => {}
         }
         if let Some(program) = full_path {
             note(&format!("wipsnap is not on your PATH, so the hooks name {program}; install again if you move it"));

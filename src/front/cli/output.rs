@@ -139,6 +139,10 @@ impl Observer for Terminal {
 }
 
 impl Audience for Terminal {
+    fn is_a_person(&self) -> bool {
+        true
+    }
+
     fn note(&self, message: &str) {
         note(message);
     }

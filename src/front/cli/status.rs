@@ -57,7 +57,7 @@ fn print_summary(status: &status::Reply) -> Result<()> {
         _ => say!("Latest    no snapshot yet; take one with `wipsnap snapshot`"),
     }
     let snapshots = text::count(status.snapshots, "snapshot");
-    say!("Store     {} ({snapshots}, {})", text::path(&status.store), text::size(status.bytes));
+    say!("Store     {} ({snapshots}; {} with the rescue store)", text::path(&status.store), text::size(status.bytes));
     if status.is_borrowing {
         say!(
             "          it shares git's packs, by hard links, until a compaction in the background or `wipsnap prune` ends"
@@ -132,14 +132,14 @@ pub fn describe_rescue(rescue: &Coverage) -> String {
     let mut lines = vec![format!("{files}{git} ({} of {})", text::size(rescue.bytes), text::size(rescue.budget))];
     let held = rescue.held_files.min(rescue.large_files);
     let large = [
-        (held, "held by the watcher, against deletion"),
-        (rescue.large_files - held, "saved only for a command that names it"),
+        (held, "held by the watcher, but lost if a script writes into it or the watcher is killed"),
+        (rescue.large_files - held, "lost unless the command that destroys it names it"),
     ];
     lines.extend(
         large
             .iter()
             .filter(|(count, _)| *count > 0)
-            .map(|(count, how)| format!("{}: {how}", text::count(*count, "large file"))),
+            .map(|(count, how)| format!("{} with no copy: {how}", text::count(*count, "large file"))),
     );
     lines.join("\n          ")
 }

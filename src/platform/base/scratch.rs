@@ -41,6 +41,11 @@ pub fn discard(path: &Path) -> io::Result<()> {
     fs::remove_file(path).if_present().map(drop)
 }
 
+/// Whether there is no temporary file for `dir`.
+pub fn is_empty(dir: &Path) -> bool {
+    fs::read_dir(dir.join(FOLDER)).map_or(true, |mut entries| entries.next().is_none())
+}
+
 /// Removes the temporary files for `dir` that are older than `age`. What resists is tried next time.
 pub fn sweep(dir: &Path, age: Duration) {
     for entry in fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten() {

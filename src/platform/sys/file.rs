@@ -87,3 +87,9 @@ pub fn free_space(path: &Path) -> Option<u64> {
     // Some network and FUSE filesystems report no size at all.
     (stats.f_blocks > 0).then(|| stats.f_bavail.saturating_mul(stats.f_frsize))
 }
+
+/// The size of the filesystem that holds `path`.
+pub fn total_space(path: &Path) -> Option<u64> {
+    let stats = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
+    Some(stats.f_blocks.saturating_mul(stats.f_frsize))
+}

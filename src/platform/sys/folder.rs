@@ -104,6 +104,11 @@ impl Folder {
         Ok(rustix::fs::symlinkat(target, &self.0, name)?)
     }
 
+    /// Makes `name` one more name of the file at `original`.
+    pub fn link_to(&self, original: &Path, name: &[u8]) -> io::Result<()> {
+        Ok(rustix::fs::linkat(rustix::fs::CWD, original, &self.0, name, AtFlags::empty())?)
+    }
+
     pub fn create_dir(&self, name: &[u8]) -> io::Result<()> {
         Ok(rustix::fs::mkdirat(&self.0, name, Mode::from_raw_mode(0o777))?)
     }

@@ -32,11 +32,11 @@ pub fn yield_to_other_processes() {
     let _ = rustix::process::nice(10);
 }
 
-/// Each project needs about ten descriptors, and the usual soft limit is 256 or 1,024.
+/// Each project needs about ten descriptors, a file that is held needs one or two, and the usual soft limit is 256 or 1,024.
 pub fn raise_descriptor_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = Some(maximum.unwrap_or(u64::MAX).min(10_240));
+    let wanted = Some(maximum.unwrap_or(u64::MAX).min(if cfg!(target_os = "macos") { 10_240 } else { 1 << 19 }));
     if current.is_some() && current < wanted {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum });
     }

@@ -3,7 +3,8 @@
 //! On Linux `fsync` does that. On macOS it only hands a file to the drive, whose cache is emptied by a second,
 //! far slower call. That one covers all that was handed over before it, so a batch needs it once.
 
-use std::{fs::File, io, path::Path};
+use std::path::PathBuf;
+use std::{collections::BTreeSet, fs::File, io, path::Path};
 
 use rustix::io::Errno;
 
@@ -63,5 +64,25 @@ pub fn paths<'a>(paths: impl Iterator<Item = &'a Path> + Clone) -> io::Result<()
     paths.clone().try_for_each(|path| File::open(path).map(|opened| start_writeback(&opened)))?;
     let mut batch = Batch::default();
     paths.into_iter().try_for_each(|path| batch.add(File::open(path)?))?;
+    batch.finish()
+}
+
+/// Syncs the files at `paths`, and the folders that have or had them. What is gone, or is no file, is passed over.
+pub fn entries(paths: &[PathBuf]) -> io::Result<()> {
+    let folders =
+        BTreeSet::from_iter(paths.iter().filter_map(|path| path.ancestors().skip(1).find(|dir| dir.is_dir())));
+    let folders = || folders.iter().filter_map(|folder| File::open(folder).ok());
+    // Past a few hundred, one call for each filesystem is far quicker, whatever else has to be written.
+    #[cfg(target_os = "linux")]
+    if paths.len() > 256 {
+        let mut devices = BTreeSet::new();
+        let mut tops =
+            folders().filter(|folder| folder.metadata().is_ok_and(|it| devices.insert(super::file::device(&it))));
+        return tops.try_for_each(|folder| Ok(rustix::fs::syncfs(folder)?));
+    }
+    let files = || paths.iter().filter_map(|path| Some(super::file::open_regular(path).ok()?.0));
+    files().for_each(|file| start_writeback(&file));
+    let mut batch = Batch::default();
+    files().chain(folders()).try_for_each(|opened| batch.add(opened))?;
     batch.finish()
 }

@@ -4,6 +4,7 @@
 //! the trees above them. It knows nothing of refs or of why it was asked.
 
 mod arrivals;
+mod classes;
 mod dirty;
 mod git_rules;
 mod index;
@@ -11,7 +12,6 @@ mod names;
 mod observer;
 mod patterns;
 mod read;
-mod rebuildable;
 mod rules;
 mod runaway;
 
@@ -27,11 +27,11 @@ use anyhow::Result;
 
 pub use self::{
     arrivals::{Arrival, existed_by},
+    classes::{Classes, is_proved_output},
     dirty::Dirty,
     index::{Index, Skipped},
-    names::{JUNK_MARKERS, is_restore_temporary, is_safe_to_write, restore_temporary_name},
+    names::{UNFINISHED_SUFFIX, is_restore_temporary, is_safe_to_write, restore_temporary_name},
     observer::{Observer, Unobserved},
-    rebuildable::Rebuildable,
     runaway::{Leeway, runaway_warning},
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};

@@ -6,6 +6,7 @@
 
 use bstr::{BStr, ByteSlice};
 
+use super::classes::{CMAKE_MARKER, JUNK_MARKERS};
 use crate::{model::RepoPath, platform::base::random_hex, storage::settings::PROJECT_SETTINGS_FILE};
 
 /// A restore writes each file beside its place under such a name, since a rename cannot leave a filesystem.
@@ -16,7 +17,11 @@ pub fn restore_temporary_name() -> anyhow::Result<String> {
     Ok(format!("{RESTORE_TEMPORARY_PREFIX}{}", random_hex(RESTORE_TEMPORARY_BYTES)?))
 }
 
+/// A temporary file has this at the end of its name until it is whole. Until then it cannot be anybody's work.
+pub const UNFINISHED_SUFFIX: &str = ".part";
+
 pub fn is_restore_temporary(name: &[u8]) -> bool {
+    let name = name.strip_suffix(UNFINISHED_SUFFIX.as_bytes()).unwrap_or(name);
     let digits = name.strip_prefix(RESTORE_TEMPORARY_PREFIX.as_bytes());
     digits.is_some_and(|digits| digits.len() == 2 * RESTORE_TEMPORARY_BYTES && digits.iter().all(u8::is_ascii_hexdigit))
 }
@@ -115,10 +120,10 @@ fn is_harmless_url(url: &str) -> bool {
     !url.starts_with('-') && !has_newline && !escapes_its_base && (!is_web || has_host())
 }
 
-/// Files that mark the directory they are in as junk.
-pub const JUNK_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
-
 /// Whether an entry of this name can change what else is captured in its directory.
 pub fn shapes_its_directory(name: &BStr) -> bool {
-    [".gitignore", ".git", PROJECT_SETTINGS_FILE].iter().chain(&JUNK_MARKERS).any(|special| name == special)
+    [".gitignore", ".git", PROJECT_SETTINGS_FILE, CMAKE_MARKER]
+        .iter()
+        .chain(&JUNK_MARKERS)
+        .any(|special| name == special)
 }

@@ -34,6 +34,11 @@ impl Patterns {
         self.last_match(path, is_dir).filter(|glob| !glob.is_whitelist()).map(Glob::original)
     }
 
+    /// Whether `path` is taken in or taken back, if any pattern speaks of it.
+    pub fn verdict(&self, path: &RepoPath, is_dir: bool) -> Option<bool> {
+        Some(!self.last_match(path, is_dir)?.is_whitelist())
+    }
+
     fn last_match(&self, path: &RepoPath, is_dir: bool) -> Option<&Glob> {
         if self.matchers.is_empty() {
             return None;

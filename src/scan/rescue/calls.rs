@@ -2,11 +2,13 @@
 
 use std::{collections::HashMap, path::Path};
 
-use crate::model::{Danger, Extent, Handling, Harm};
+use crate::model::{Danger, Extent, Handling, Harm, RepoPathBuf};
 
 /// A call that is running, or a restore.
 pub struct CallContext<'a> {
     pub dangers: &'a [Danger],
+    /// The project paths that an edit tool says it writes.
+    pub targets: &'a [RepoPathBuf],
     /// It writes these files and no others.
     pub is_declared: bool,
     /// When its turn began, on the clock of file times. `None` if nothing that it discards is a tidy-up.
@@ -30,6 +32,10 @@ impl<'a> Threats<'a> {
 
     pub fn all(&self) -> impl Iterator<Item = &'a Danger> {
         self.calls.iter().flat_map(|call| call.dangers)
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &'a RepoPathBuf> {
+        self.calls.iter().flat_map(|call| call.targets)
     }
 
     pub fn to(&self, on_disk: &Path) -> impl Iterator<Item = &'a Danger> {

@@ -6,6 +6,7 @@ use super::{
     calls::Threats,
     search::{Findings, Found, Search},
 };
+use crate::model::{Class, Secrecy};
 use crate::{
     model::{ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, SavedFolder, SavedVersion},
     platform::sys::{file_clock, stamp::Stamp},
@@ -45,7 +46,10 @@ impl Comparer<'_> {
                 continue;
             }
             let is_too_big = |top: Location| findings.get(&top).is_some_and(|found| found.gap.is_some());
-            if !at.parents().any(is_too_big) {
+            if entry.class() == Class::Written {
+                // Nothing else says what is in a rebuildable folder.
+                missing.insert(at, self.passed_over(at, entry).or(Some(Entry::Gone)));
+            } else if !at.parents().any(is_too_big) {
                 missing.insert(at, self.passed_over(at, entry));
             } else if self.is_followed(at) {
                 missing.insert(at, None);
@@ -54,8 +58,13 @@ impl Comparer<'_> {
 
         for place in threats.all().map(|danger| Location::of(&self.search.root, &danger.path)) {
             for (at, entry) in entries_within(self.entries, &place).filter(|(at, _)| !self.is_followed(at)) {
-                match self.search.look_at(at, entry.content().skip_reason()) {
+                match self
+                    .search
+                    .look_at(at, entry.content().skip_reason())
+                    .map(|found| Found { class: entry.class(), ..found })
+                {
                     Some(found) if found.stamp.is_dir() && matches!(entry, Entry::Folder(_)) => {}
+                    Some(_) if matches!(entry, Entry::Unkept(_)) => {}
                     Some(found) => _ = findings.entry(at.clone()).or_insert(found),
                     None => {
                         _ = self.entries.get_key_value(at).map(|(at, _)| missing.entry(at).or_insert(Some(Entry::Gone)))
@@ -78,7 +87,7 @@ impl Comparer<'_> {
                     || at
                         .parents()
                         .any(|top| is_found_too_big(top.clone()).unwrap_or_else(|| self.is_unfollowed(&top)));
-                outdated.push(self.update(at.clone(), *found, is_for_call));
+                outdated.push(self.update(at.clone(), *found, is_for_call && found.class != Class::Written));
             }
         }
         updates.append(&mut outdated);
@@ -88,12 +97,19 @@ impl Comparer<'_> {
 
     /// The update that takes in what was `found`.
     pub fn update(&self, at: Location, found: Found, is_for_call: bool) -> Update {
-        let Found { stamp, reason, .. } = found;
+        let Found { stamp, reason, class, .. } = found;
         let before = self.entries.get(&at).copied();
         let earlier = before.as_ref().and_then(Entry::file);
 
-        let after = if stamp.is_dir() {
-            Entry::Folder(SavedFolder { stamp, reason, listing: found.gap.map_or(Listing::Followed, Listing::Missing) })
+        let after = if let Some(unkept) = found.unkept() {
+            Entry::Unkept(unkept)
+        } else if stamp.is_dir() {
+            Entry::Folder(SavedFolder {
+                stamp,
+                reason,
+                class,
+                listing: found.gap.map_or(Listing::Followed, Listing::Missing),
+            })
         } else {
             // The records that name this version under a key are to find its copy too.
             let key = match earlier.map(|it| it.version) {
@@ -104,8 +120,17 @@ impl Comparer<'_> {
                 }
                 _ => FileVersionKey::of(stamp),
             };
+            let is_still_secret =
+                earlier.is_some_and(|it| it.version.is_secret() && it.version.stamp.identity() == stamp.identity());
+            let secrecy = if is_still_secret { Secrecy::Secret } else { Secrecy::None };
             Entry::File(SavedFile {
-                version: SavedVersion { stamp, reason, location: ContentLocation::Keyed(key, NoCopyReason::Pending) },
+                version: SavedVersion {
+                    stamp,
+                    reason,
+                    class,
+                    secrecy,
+                    location: ContentLocation::Keyed(key, NoCopyReason::Pending),
+                },
                 born: earlier.map_or(found.born, |it| it.born.min(found.born)),
                 is_racy: stamp.is_racy(file_clock::file_time_floor()),
                 is_for_call,
@@ -116,7 +141,8 @@ impl Comparer<'_> {
 
     /// Whether every change to it is seen, as opposed to only those of a call that names it.
     pub fn is_followed(&self, at: &Location) -> bool {
-        !at.is_outside() && !at.parents().any(|top| self.is_unfollowed(&top))
+        let is_written = || self.entries.get(at).is_some_and(|entry| entry.class() == Class::Written);
+        !at.is_outside() && (!at.parents().any(|top| self.is_unfollowed(&top)) || is_written())
     }
 
     fn is_unfollowed(&self, top: &Location) -> bool {
@@ -126,7 +152,7 @@ impl Comparer<'_> {
     /// What stands for an entry that is no longer precious. Without it, a file that is still there would seem deleted.
     fn passed_over(&self, at: &Location, entry: &Entry) -> Option<Entry> {
         let is_no_link = |dir: Location| self.search.look_at(&dir, None).is_some_and(|found| !found.is_file());
-        let is_still_a_file = !matches!(entry, Entry::Folder(_))
+        let is_still_a_file = !matches!(entry, Entry::Folder(_) | Entry::Unkept(_))
             && self.search.look_at(at, None)?.is_file()
             && at.parents().all(is_no_link);
         is_still_a_file.then(|| Entry::PassedOver(entry.content().skip_reason()))
@@ -138,9 +164,11 @@ impl Comparer<'_> {
     }
 
     fn is_current(&self, entry: &Entry, found: &Found) -> bool {
-        use NoCopyReason::{Busy, NoRoom, Pending, Released, Secret, Unfollowed};
+        use NoCopyReason::{Busy, NoKey, NoRoom, Pending, Released, Secret, Unfollowed};
         let now = found.stamp;
         match entry {
+            _ if let Some(unkept) = found.unkept() => *entry == Entry::Unkept(unkept),
+            _ if entry.class() != found.class => false,
             Entry::Folder(SavedFolder { stamp, listing: Listing::Followed, .. }) => {
                 found.gap.is_none() && (stamp.inode, stamp.mode) == (now.inode, now.mode)
             }
@@ -148,12 +176,12 @@ impl Comparer<'_> {
                 found.gap == Some(Unfollowed) && stamp.identity() == now.identity()
             }
             Entry::File(SavedFile { version, is_racy, .. }) => match version.lacked_copy() {
-                Some(Pending | NoRoom | Busy) => false,
-                Some(Secret) if self.search.settings.keep_secrets && !self.search.is_large(now) => false,
+                Some(Pending | NoRoom | NoKey | Busy) => false,
+                Some(Secret) if self.search.settings.keep_secrets => false,
                 Some(Released) => version.stamp.identity() == now.identity(),
                 _ => self.is_same_version(version.stamp, now) && (!is_racy || self.search.is_large(now)),
             },
-            Entry::Gone | Entry::PassedOver(_) | Entry::Git(_) => false,
+            Entry::Gone | Entry::PassedOver(_) | Entry::Git(_) | Entry::Unkept(_) => false,
         }
     }
 }
@@ -178,8 +206,7 @@ pub fn carry_over_renames(updates: &mut [Update]) {
         }
         // A new name does not make a secret any less of one.
         if before.version.is_secret() {
-            after.version.location = before.version.location;
-            after.is_racy = false;
+            after.version.secrecy = Secrecy::Secret;
         }
     }
 }

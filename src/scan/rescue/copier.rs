@@ -11,19 +11,22 @@ use tracing::debug;
 
 use super::{
     compare::Update,
-    credentials::{may_hold_credentials, without_credentials},
+    holding::{Descriptor, HeldFiles},
+    jobs::CopyJob,
     search::{Found, Search},
+    secrecy::Sealing,
 };
+use crate::model::{Class, FileVersionKey, Secrecy};
+use crate::storage::saved::{Entry, OpenVersion, SavedFile};
 use crate::{
     model::{ContentLocation, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion, sqlite},
     platform::{
         base::files,
         sys::{bytes, file, stamp::Stamp},
     },
-    scan::capture::Scanner,
     storage::{
         git::{CleanFiles, Committed, Repository},
-        saved::{ChunkWriter, SavedReader, seal},
+        saved::ChunkWriter,
     },
 };
 
@@ -32,15 +35,27 @@ use crate::{
 const COPIES_BEFORE_LINKS: usize = 256;
 const SMALL_BYTES: u64 = 1 << 20;
 
-type Copied = Result<ContentLocation, NoCopyReason>;
+/// A version that has its copy or needs none, or else why it has none.
+type Copied = Result<SavedVersion, NoCopyReason>;
+
+/// What may stand in for a copy before a call.
+pub struct Means<'a> {
+    /// No program of the call would notice a hard link.
+    pub allows_links: bool,
+    pub held: Option<&'a HeldFiles>,
+}
 
 pub struct Copier<'a> {
     search: &'a Search,
-    scanner: &'a Scanner,
-    reader: &'a SavedReader,
+    sealing: Sealing<'a>,
     writer: &'a mut ChunkWriter,
     repositories: HashMap<PathBuf, Committed>,
     copies: usize,
+    /// The versions that have got a hard link or a clone.
+    pub linked: Vec<(FileVersionKey, Location)>,
+    pub jobs: Vec<CopyJob>,
+    /// What the copies of incidental files have added to the store.
+    pub incidental_bytes: u64,
 }
 
 /// One file that is to be kept.
@@ -48,13 +63,23 @@ struct Source<'a> {
     at: &'a Location,
     on_disk: PathBuf,
     found: Found,
-    /// What was at its path before.
-    earlier: Option<SavedVersion>,
+    version: SavedVersion,
+    /// There was no file at its path before.
+    is_first: bool,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(search: &'a Search, scanner: &'a Scanner, reader: &'a SavedReader, writer: &'a mut ChunkWriter) -> Self {
-        Self { search, scanner, reader, writer, repositories: HashMap::new(), copies: 0 }
+    pub fn new(search: &'a Search, sealing: Sealing<'a>, writer: &'a mut ChunkWriter) -> Self {
+        Self {
+            search,
+            sealing,
+            writer,
+            repositories: HashMap::new(),
+            copies: 0,
+            linked: Vec::new(),
+            jobs: Vec::new(),
+            incidental_bytes: 0,
+        }
     }
 
     /// Keeps the versions of `updates`, which nothing is about to destroy. Large ones are not read.
@@ -68,32 +93,41 @@ impl<'a> Copier<'a> {
             BTreeSet::from_iter(updates.iter().filter(|it| self.is_torn(it)).flat_map(|it| sqlite::set_of(&it.at)));
         for update in updates.iter_mut().filter(|update| torn.contains(&update.at)) {
             if let Some(after) = update.file_after().filter(|it| !self.search.is_large(it.version.stamp)) {
-                after.version =
-                    SavedVersion::without_copy(after.version.stamp, after.version.reason, NoCopyReason::Busy);
+                after.version.location =
+                    ContentLocation::Keyed(FileVersionKey::of(after.version.stamp), NoCopyReason::Busy);
             }
         }
     }
 
-    /// Saves the version of `update`, which a call is about to do `harm` to. Says whether that took a hard link.
-    pub fn save(&mut self, update: &mut Update, harm: &Harm) -> bool {
-        let key = update.file_after().and_then(|after| after.version.key());
-        let mut is_linked = false;
-        self.fill_in(update, |this, source| {
-            this.without_copy(source).unwrap_or_else(|| {
-                if this.writer.is_late() {
-                    return Err(NoCopyReason::Late);
-                }
-                let is_worth_a_copy = this.is_worth_a_copy(source);
-                let park = |key| this.writer.park(&source.on_disk, key, *harm != Harm::Remove).is_ok();
-                is_linked = !is_worth_a_copy && key.is_some_and(park);
-                match is_linked {
-                    true if this.search.is_large(source.found.stamp) => Err(NoCopyReason::Large),
-                    true => Err(NoCopyReason::Released),
-                    false => this.copy(source),
-                }
-            })
+    /// Saves the version of `update`, which a call is about to do `harm` to.
+    pub fn save(&mut self, update: &mut Update, harm: &Harm, means: &Means) {
+        self.fill_in(update, |this, source| match this.without_copy(source) {
+            Some(kept) => kept,
+            None if this.writer.is_late() => Err(NoCopyReason::Late),
+            None if this.is_worth_a_copy(source) => this.copy(source),
+            None => this.keep_unread(source, harm, means).map_or_else(|| this.copy(source), Err),
         });
-        is_linked
+    }
+
+    /// Keeps a version from `harm` without reading it, if there is a way. Returns what the record is to say of it.
+    fn keep_unread(&mut self, source: &Source, harm: &Harm, means: &Means) -> Option<NoCopyReason> {
+        let opened = OpenVersion::open(&source.on_disk, source.version).ok()??;
+        let or_large = |why| Some(if self.search.is_large(source.found.stamp) { NoCopyReason::Large } else { why });
+        let only_loses_its_name = *harm == Harm::Remove;
+        if (only_loses_its_name && means.allows_links && self.writer.link(&source.on_disk, &opened))
+            || self.writer.clone_under_key(&opened)
+        {
+            self.linked.push((opened.key, source.at.clone()));
+            return or_large(NoCopyReason::Released);
+        }
+        if only_loses_its_name && means.held.is_some_and(|held| held.has(opened.key)) {
+            return Some(NoCopyReason::Large);
+        }
+        if !only_loses_its_name || !self.writer.has_room_for(opened.key.size) {
+            return None;
+        }
+        self.jobs.push(CopyJob::copying_out(Descriptor::hold(opened)?, &self.writer.chunks)?);
+        or_large(NoCopyReason::Pending)
     }
 
     pub fn copy_now(&mut self, update: &mut Update) {
@@ -102,17 +136,25 @@ impl<'a> Copier<'a> {
 
     /// Gives the file of `update` the copy that `make` makes, unless it has one.
     fn fill_in(&mut self, update: &mut Update, make: impl FnOnce(&mut Self, &Source) -> Copied) {
-        let earlier = update.before.and_then(|entry| entry.version());
-        let (Some(found), Ok(on_disk)) = (update.found, update.at.on_disk(&self.search.root)) else { return };
-        let Some(ContentLocation::Keyed(key, NoCopyReason::Pending)) =
-            update.file_after().map(|it| it.version.location)
+        let Update { at, before, after: Some(Entry::File(SavedFile { version, .. })), found: Some(found) } = update
         else {
             return;
         };
-        let copied = make(self, &Source { at: &update.at, on_disk, found, earlier });
-        debug!(?copied, "{} is precious", update.at);
-        if let Some(after) = update.file_after() {
-            after.version.location = copied.unwrap_or_else(|reason| ContentLocation::Keyed(key, reason));
+        version.secrecy = self.sealing.of(at, *version);
+        let (ContentLocation::Keyed(key, NoCopyReason::Pending), Ok(on_disk)) =
+            (version.location, at.on_disk(&self.search.root))
+        else {
+            return;
+        };
+        let (is_first, added) = (before.and_then(|entry| entry.version()).is_none(), self.writer.added());
+        let copied = make(self, &Source { at, on_disk, found: *found, version: *version, is_first });
+        debug!(copy = ?copied.map(|it| it.location), class = ?version.class, "{at} is precious");
+        *version = copied.unwrap_or_else(|why| {
+            let secrecy = if why == NoCopyReason::Secret { Secrecy::Secret } else { version.secrecy };
+            SavedVersion { location: ContentLocation::Keyed(key, why), secrecy, ..*version }
+        });
+        if version.class == Class::Incidental {
+            self.incidental_bytes += self.writer.added() - added;
         }
     }
 
@@ -120,7 +162,7 @@ impl<'a> Copier<'a> {
         match self.without_copy(source) {
             Some(kept) => kept,
             None if self.search.is_large(source.found.stamp) => Err(NoCopyReason::Large),
-            None if self.writer.is_late() && !self.is_secret(source.at) => Err(NoCopyReason::Pending),
+            None if self.writer.is_late() && !source.version.is_secret() => Err(NoCopyReason::Pending),
             None => {
                 // One that has been begun is finished, or a slow one would never be.
                 let deadline = self.writer.deadline.take();
@@ -137,8 +179,7 @@ impl<'a> Copier<'a> {
         (self.copies <= COPIES_BEFORE_LINKS && stamp.size <= SMALL_BYTES)
             || stamp.is_symlink()
             || stamp.size == 0
-            || self.is_secret(source.at)
-            || needs_scrubbing(&source.on_disk)
+            || (source.version.is_secret() && stamp.size <= SMALL_BYTES)
     }
 
     fn is_torn(&self, update: &Update) -> bool {
@@ -149,22 +190,16 @@ impl<'a> Copier<'a> {
         update.found.filter(Found::is_file).is_some_and(has_moved_on) && is_database()
     }
 
-    fn is_secret(&self, at: &Location) -> bool {
-        super::credentials::is_secret(at, self.scanner)
-    }
-
     /// How a version is kept that needs no copy, or may have none.
-    fn without_copy(&mut self, source: &Source) -> Option<Copied> {
-        let Source { at, found, .. } = source;
-        let may_be_sealed = self.search.settings.keep_secrets && !self.search.is_large(found.stamp);
-        if self.is_secret(at) && !may_be_sealed && !found.is_tracked {
-            return Some(Err(NoCopyReason::Secret));
-        }
-        let committed = found.is_tracked.then(|| self.in_git(&source.on_disk, found.stamp)).flatten();
-        committed.or((self.is_secret(at) && !may_be_sealed).then_some(Err(NoCopyReason::Secret)))
+    fn without_copy(&mut self, Source { on_disk, found, version, .. }: &Source) -> Option<Copied> {
+        let committed = found.is_tracked.then(|| self.in_git(on_disk, found.stamp)).flatten();
+        let is_forbidden = version.is_secret() && !self.search.settings.keep_secrets;
+        let committed = committed
+            .map(|blob| blob.map(|blob| SavedVersion { location: ContentLocation::Committed(blob), ..*version }));
+        committed.or(is_forbidden.then_some(Err(NoCopyReason::Secret)))
     }
 
-    fn in_git(&mut self, on_disk: &Path, stamp: Stamp) -> Option<Copied> {
+    fn in_git(&mut self, on_disk: &Path, stamp: Stamp) -> Option<Result<Oid, NoCopyReason>> {
         let (top, repository) = on_disk.ancestors().skip(1).find_map(|dir| Some((dir, Repository::at(dir)?)))?;
         let (git, path) = (
             self.repositories.entry(top.to_owned()).or_insert_with(|| Committed::open(repository)),
@@ -183,57 +218,20 @@ impl<'a> Copier<'a> {
                 Oid::of(blob.hash_kind(), ObjectKind::Blob, &files::read_limited(on_disk, size).ok()?).ok()? == blob
             }
         };
-        is_certain.then_some(Ok(ContentLocation::Committed(blob)))
+        is_certain.then_some(Ok(blob))
     }
 
-    fn copy(&mut self, source: &Source) -> Copied {
-        let Source { at, on_disk, found: Found { stamp, .. }, earlier } = source;
+    fn copy(&mut self, Source { on_disk, version, is_first, .. }: &Source) -> Copied {
+        let SavedVersion { stamp, secrecy, .. } = *version;
         if stamp.is_symlink() {
-            return self.writer.store_bytes(bytes::of_path(&fs::read_link(on_disk)?)).map(ContentLocation::Stored);
+            return Ok(version.with_copy(self.writer.store_bytes(bytes::of_path(&fs::read_link(on_disk)?), secrecy)?));
         }
         let (opened, metadata) = file::open_regular(on_disk)?;
         if metadata.len() < stamp.size || Stamp::of(&metadata).inode != stamp.inode {
             return Err(NoCopyReason::Pending);
         }
-
-        let read = || files::read_limited(on_disk, self.search.settings.rescue_file_bytes);
-        let stored = match at {
-            _ if self.is_secret(at) => Err(NoCopyReason::Secret),
-            _ if needs_scrubbing(on_disk) => self.writer.store_bytes(&without_credentials(&read()?)),
-            _ => self.writer.store_file(&opened, stamp.size, earlier.is_none()),
-        };
-        match stored {
-            Err(NoCopyReason::Secret) if self.search.settings.keep_secrets && !self.search.is_large(*stamp) => {
-                self.seal(&read()?, *earlier)
-            }
-            stored => stored.map(ContentLocation::Stored),
-        }
+        Ok(version.with_copy(self.writer.store_file(&opened, stamp.size, secrecy, *is_first)?))
     }
-
-    /// Sealing gives other bytes each time, so a secret that is as it was keeps its copy.
-    fn seal(&mut self, content: &[u8], earlier: Option<SavedVersion>) -> Copied {
-        let is_the_same = |earlier: &SavedVersion| {
-            let mut unsealed = Vec::new();
-            matches!(earlier.location, ContentLocation::Sealed(_))
-                && earlier.stamp.size == content.len() as u64
-                && self.reader.write_into(*earlier, &mut unsealed).is_ok()
-                && unsealed == content
-        };
-        if let Some(earlier) = earlier.filter(is_the_same) {
-            return Ok(earlier.location);
-        }
-        let sealed =
-            seal(content).inspect_err(|error| tracing::warn!("{error:#}")).map_err(|_| NoCopyReason::Secret)?;
-        self.writer.store_bytes(&sealed).map(ContentLocation::Sealed)
-    }
-}
-
-/// Whether it is a repository's configuration or reflog, bare or not.
-fn needs_scrubbing(file: &Path) -> bool {
-    let is_git_dir = |dir: &&Path| ["HEAD", "objects", "refs"].iter().all(|name| dir.join(name).exists());
-    let may_hold_some = |path: &Path| may_hold_credentials(RepoPath::new(bytes::of_path(path)));
-    may_hold_some(file)
-        && file.ancestors().skip(1).find(is_git_dir).is_some_and(|dir| file.strip_prefix(dir).is_ok_and(may_hold_some))
 }
 
 fn is_database(path: &Path) -> bool {

@@ -9,11 +9,11 @@ use std::{
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
-use super::credentials::{may_hold_credentials, without_credentials};
+use super::secrecy::in_git_dir_secrecy;
+use crate::model::{Secrecy, StoredCopy};
 use crate::{
     model::{
-        ALTERNATES, Digest, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Stash,
-        looks_secret,
+        ALTERNATES, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Stash, looks_secret,
     },
     platform::{
         base::{error::IfPresent, files},
@@ -114,12 +114,15 @@ pub fn read(
 }
 
 /// `None` if the file has gone.
-fn store(path: &RepoPath, on_disk: &Path, writer: &mut ChunkWriter) -> Result<Option<Digest>, NoCopyReason> {
+fn store(path: &RepoPath, on_disk: &Path, writer: &mut ChunkWriter) -> Result<Option<StoredCopy>, NoCopyReason> {
     let Some(content) = files::read_limited(on_disk, MAX_FILE_BYTES).if_present()? else { return Ok(None) };
-    match path {
-        _ if may_hold_credentials(path) => writer.store_bytes(&without_credentials(&content)).map(Some),
-        _ if !path.starts_with(b"refs/") && looks_secret(path, &content) => Ok(None),
-        _ => writer.store_bytes(&content).map(Some),
+    let secrecy = match in_git_dir_secrecy(path) {
+        Secrecy::Precaution if !path.starts_with(b"logs/") && looks_secret(path, &content) => Secrecy::Secret,
+        secrecy => secrecy,
+    };
+    match writer.store_bytes(&content, secrecy) {
+        Err(NoCopyReason::Secret) => Ok(None),
+        stored => stored.map(Some),
     }
 }
 

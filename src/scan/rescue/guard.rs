@@ -4,14 +4,22 @@ use std::{collections::BTreeMap, time::Instant};
 
 use anyhow::Result;
 
+use super::compare::Update;
+use super::search::MAX_FOLLOWED_ENTRIES;
 use super::{
     calls::{CallContext, Threats},
     compare::edits_of,
-    copier::Copier,
-    holding::CopyJob,
+    copier::{Copier, Means},
+    holding::Descriptor,
+    incidental::{incidental_budget, ration},
+    jobs::CopyJob,
     recorder::RescueRecorder,
     search::{Bounds, Findings, Found},
 };
+use crate::model::{Class, RepoPathBuf, Secrecy};
+use crate::platform::sys::resources::raise_descriptor_limit;
+use crate::scan::capture::Unobserved;
+use crate::storage::saved::{ChunkWriter, Entries, KeyedCopy, OpenVersion};
 use crate::{
     model::{Danger, Extent, Harm, Listing, Location, NoCopyReason, RepoPath, SavedFolder, SkipReason},
     platform::{base::scratch, sys::file},
@@ -30,17 +38,75 @@ struct Exposed<'a> {
     listed: Vec<Location>,
 }
 
+/// A place from which all has to be listed.
+struct Start {
+    at: Location,
+    reason: Option<SkipReason>,
+    /// The class of the folder that it is, or that it is in.
+    around: Class,
+}
+
+/// A call that is about to begin.
+pub struct Coming<'a> {
+    pub dangers: &'a [Danger],
+    /// The project paths that it writes, if it is an edit tool's. Any other call may write anywhere.
+    pub targets: Option<&'a [RepoPathBuf]>,
+    /// No program that it runs would notice a hard link.
+    pub allows_links: bool,
+    pub deadline: Option<Instant>,
+}
+
 impl RescueRecorder {
     /// Sees to it that everything in danger has a copy, or a reason why not. A scan has just been made and recorded.
-    pub fn guard(&mut self, dangers: &[Danger], scanner: &mut Scanner, deadline: Option<Instant>) -> Result<()> {
-        self.guard_with(dangers, scanner, deadline, Edits::new())
+    pub fn guard(&mut self, call: &Coming, scanner: &mut Scanner) -> Result<()> {
+        if !self.is_loaded() {
+            return Ok(());
+        }
+        if !call.allows_links {
+            self.unlink()?;
+        }
+        let unseen = call.targets.into_iter().flatten().filter(|path| self.is_out_of_sight(path, &mut scanner.index));
+        let empty = unseen.map(|path| Location::from(&**path)).filter(|at| self.search.look_at(at, None).is_none());
+        let edits = empty.map(|at| (at, Some(Entry::Gone))).collect();
+        self.guard_with(call, scanner, edits)?;
+        self.backups().filter(|_| call.targets.is_none()).map_or(Ok(()), |backups| backups.run_briefly(call.deadline))
+    }
+
+    /// Whether `path` is left out, and lies where the record does not say what there is.
+    fn is_out_of_sight(&self, path: &RepoPath, index: &mut Index) -> bool {
+        let Some(top) = index.skipped_around(path).into_iter().find(|top| path.is_within(&top.path)) else {
+            return false;
+        };
+        let is_unkept = |dir: Location| {
+            self.entries.get(&dir).is_some_and(|it| it.is_unfollowed() || matches!(it, Entry::Unkept(_)))
+        };
+        !self.entries.contains_key(&top.path.into()) || Location::from(path).parents().any(is_unkept)
+    }
+
+    /// Holds the files open that have hard links for other calls, and takes the links away.
+    fn unlink(&mut self) -> Result<()> {
+        let chunks = &self.reader.chunks;
+        for (key, at) in &self.present.linked {
+            let Some(KeyedCopy::File(parked)) = chunks.copy_under(*key) else { continue };
+            let secrecy = self.entries.get(at).and_then(Entry::version).map_or(Secrecy::Precaution, |it| it.secrecy);
+            if file::link_count(&parked.file.metadata()?) > 1 {
+                raise_descriptor_limit();
+                // One that cannot be held keeps its link, since being noticed is better than being lost.
+                let Some(source) = Descriptor::hold(OpenVersion { secrecy, ..parked }) else { break };
+                scratch::discard(&chunks.keyed_file(*key))?;
+                let is_held_anyway = self.held.as_ref().is_some_and(|held| held.has(*key));
+                self.jobs.extend((!is_held_anyway).then(|| CopyJob::copying_out(source, chunks)).flatten());
+            }
+        }
+        Ok(())
     }
 
     /// As [`Self::guard`]. The record also says which of the places are empty, so that filling them is a change.
     pub fn guard_for_restore(&mut self, dangers: &[Danger], scanner: &mut Scanner) -> Result<()> {
         let places = dangers.iter().map(|danger| Location::of(&self.search.root, &danger.path));
         let empty = places.filter(|at| !self.comparer().is_followed(at) && self.search.look_at(at, None).is_none());
-        self.guard_with(dangers, scanner, None, empty.map(|at| (at, Some(Entry::Gone))).collect())
+        let edits = empty.map(|at| (at, Some(Entry::Gone))).collect();
+        self.guard_with(&Coming { dangers, targets: None, allows_links: true, deadline: None }, scanner, edits)
     }
 
     /// Copies the files at `places` again, and mends the chunks that they share with their damaged copies.
@@ -51,37 +117,36 @@ impl RescueRecorder {
         {
             let found = self
                 .search
-                .look_at(at, file.version.reason)
+                .look_again(at, file.version)
                 .filter(|it| it.stamp.identity() == file.version.stamp.identity());
             updates.extend(found.map(|found| self.comparer().update(at.clone(), found, file.is_for_call)));
         }
         if updates.is_empty() {
             return Ok(());
         }
-        let mut writer = self.open_writer()?;
+        let mut writer = self.space.writer_for(std::iter::empty())?;
         writer.is_mending = true;
-        let mut copier = Copier::new(&self.search, scanner, &self.reader, &mut writer);
+        let mut copier = Copier::new(&self.search, self.sealing(scanner, &updates), &mut writer);
         updates.iter_mut().for_each(|update| copier.copy_now(update));
         self.save(&edits_of(&updates), &mut writer)
     }
 
-    fn guard_with(
-        &mut self,
-        dangers: &[Danger],
-        scanner: &mut Scanner,
-        deadline: Option<Instant>,
-        mut edits: Edits,
-    ) -> Result<()> {
+    fn guard_with(&mut self, call: &Coming, scanner: &mut Scanner, mut edits: Edits) -> Result<()> {
+        let Coming { dangers, deadline, allows_links, .. } = *call;
         if !self.is_loaded() || dangers.is_empty() {
             return Ok(());
         }
         // Finding takes a part of the time, so that what was found can still be saved.
         let halfway = deadline.map(|deadline| Instant::now() + deadline.saturating_duration_since(Instant::now()) / 2);
         let mut exposed = self.find_exposed(dangers, &mut scanner.index, halfway);
+        for path in call.targets.into_iter().flatten() {
+            let found = self.search.look_at_written(path, &mut scanner.index);
+            exposed.found.extend(found.map(|found| (Location::from(&**path), (found, &Harm::Write))));
+        }
         exposed.found.retain(|at, (found, harm)| !self.is_safe(at, found, harm));
 
         if dangers.iter().any(|danger| danger.extent == Extent::All && danger.covers(&self.search.root.join(".git"))) {
-            self.take_jobs().into_iter().try_for_each(CopyJob::run)?;
+            self.take_jobs().run()?;
         }
         for at in exposed.listed {
             if let Some(Entry::Folder(folder)) = self.entries.get(&at) {
@@ -92,30 +157,13 @@ impl RescueRecorder {
             return Ok(());
         }
 
-        let mut writer = self.open_writer()?;
-        writer.deadline = deadline;
-        let mut copier = Copier::new(&self.search, scanner, &self.reader, &mut writer);
-        let mut exposed = Vec::from_iter(exposed.found);
-        exposed.sort_by_key(|(_, (found, harm))| if **harm == Harm::Remove { 0 } else { found.stamp.size });
-        let mut updates = Vec::new();
-        for (at, (found, harm)) in exposed {
-            let is_for_call = !self.comparer().is_followed(&at);
-            let mut update = self.comparer().update(at, found, is_for_call);
-            let is_linked = copier.save(&mut update, harm);
-            let after = update.after.and_then(|entry| entry.version());
-            if let Some(key) = after.and_then(|it| it.key()).filter(|_| is_linked) {
-                self.present.linked.insert(key, update.at.clone());
-            }
-            // A watcher may still hold a large file that could not be saved now.
-            let was_large = update.before.and_then(|it| it.version()?.lacked_copy()) == Some(NoCopyReason::Large);
-            if !(was_large && !is_for_call && after.is_some_and(|it| it.lacked_copy().is_some() && !it.is_secret())) {
-                updates.push(update);
-            }
-        }
+        let (mut writer, updates) = self.save_exposed(exposed.found, scanner, allows_links, deadline)?;
         edits.extend(edits_of(&updates));
-
         // What has come into view is no change, but the call must begin at a snapshot that has it.
-        if edits.keys().any(|at| !self.comparer().is_followed(at)) {
+        if edits
+            .keys()
+            .any(|at| !self.comparer().is_followed(at) || self.entries.get(at).is_none_or(|it| it.file().is_none()))
+        {
             self.may_have_guards = true;
             let sequence = self.end.next_sequence;
             let awaited = Awaited { sequence, base: None, notes: None, urgency: Urgency::Quiet };
@@ -125,16 +173,69 @@ impl RescueRecorder {
         self.save(&edits, &mut writer)
     }
 
+    fn save_exposed(
+        &mut self,
+        exposed: BTreeMap<Location, (Found, &Harm)>,
+        scanner: &Scanner,
+        allows_links: bool,
+        deadline: Option<Instant>,
+    ) -> Result<(ChunkWriter, Vec<Update>)> {
+        let mut exposed = Vec::from_iter(exposed);
+        exposed.sort_by_key(|(_, (found, harm))| if **harm == Harm::Remove { 0 } else { found.stamp.size });
+        // A hard link to a large file takes no room on the disk.
+        let is_linked =
+            |found: &Found, harm: &Harm| allows_links && *harm == Harm::Remove && self.search.is_large(found.stamp);
+        let files =
+            exposed.iter().map(|(_, exposed)| exposed).filter(|(found, _)| found.is_file() && found.unkept().is_none());
+        self.space.make_room_for(
+            files.map(|(found, harm)| [found.stamp.size, if is_linked(found, harm) { 0 } else { found.stamp.size }]),
+        );
+        let mut writer = self.space.writer_for(std::iter::empty())?;
+        writer.deadline = deadline;
+        raise_descriptor_limit();
+
+        let update = |(at, (found, harm)): (Location, (Found, _))| {
+            let is_for_call = found.class != Class::Written && !self.comparer().is_followed(&at);
+            (self.comparer().update(at, found, is_for_call), harm)
+        };
+        let (mut updates, harms): (Vec<_>, Vec<&Harm>) = exposed.into_iter().map(update).unzip();
+        let mut copier = Copier::new(&self.search, self.sealing(scanner, &updates), &mut writer);
+        let means = Means { allows_links, held: self.held.as_ref() };
+        updates.iter_mut().zip(harms).for_each(|(update, harm)| copier.save(update, harm, &means));
+        let Copier { linked, jobs, .. } = copier;
+        self.present.linked.extend(linked);
+        self.jobs.extend(jobs);
+
+        // A watcher may still hold a large file that could not be saved now.
+        updates.retain_mut(|update| {
+            let was_large = update.before.and_then(|it| it.version()?.lacked_copy()) == Some(NoCopyReason::Large);
+            !was_large
+                || update.file_after().is_none_or(|it| {
+                    it.is_for_call || it.version.lacked_copy().is_none_or(|why| why == NoCopyReason::Secret)
+                })
+        });
+        Ok((writer, updates))
+    }
+
     fn find_exposed<'a>(&self, dangers: &'a [Danger], index: &mut Index, deadline: Option<Instant>) -> Exposed<'a> {
-        let mut bounds = Bounds { entries: MAX_GUARDED_ENTRIES, bytes: u64::MAX, deadline, entering: &|_, _| {} };
+        let known = &Entries::new();
+        let mut bounds = Bounds {
+            entries: MAX_GUARDED_ENTRIES,
+            bytes: u64::MAX,
+            deadline,
+            incidental_entries: Some(MAX_FOLLOWED_ENTRIES),
+            known,
+            observer: &Unobserved,
+        };
         let mut exposed = Exposed::default();
         // A file that is moved stays somewhere, unless it has to go back because of what it has replaced.
         let is_harmless = |danger: &&Danger| matches!(&danger.harm, Harm::Move(to) if !to.is_file());
         for danger in dangers.iter().filter(|danger| !is_harmless(danger)) {
             let own_harm = if matches!(danger.harm, Harm::Move(_)) { &Harm::Remove } else { &danger.harm };
             let (mut findings, starts) = self.starts_for(danger, index);
-            for (start, reason) in starts {
+            for Start { at: start, reason, around } in starts {
                 let Some(found) = self.search.look_at(&start, reason) else { continue };
+                let found = Found { class: self.search.class_of(&start, !found.is_file(), around), ..found };
                 let is_whole = self.search.walk(&start, found, &mut bounds, &mut findings);
                 if !is_whole {
                     findings.insert(start, Found { gap: Some(NoCopyReason::Late), ..found });
@@ -152,40 +253,55 @@ impl RescueRecorder {
                 }
             }
         }
+        let unfollowed = exposed.found.iter_mut().filter(|(at, _)| !self.comparer().is_followed(at));
+        ration(unfollowed.map(|(_, (found, _))| found), Vec::new, incidental_budget(self.space.terms.max_bytes));
         exposed
     }
 
     /// The followed files without a copy that `danger` may reach, and the places from which to list all else.
-    fn starts_for(&self, danger: &Danger, index: &mut Index) -> (Findings, Vec<(Location, Option<SkipReason>)>) {
+    fn starts_for(&self, danger: &Danger, index: &mut Index) -> (Findings, Vec<Start>) {
         let place = Location::of(&self.search.root, &danger.path);
         let inside =
             if self.search.root.starts_with(&danger.path) { Some(RepoPath::root()) } else { place.in_project() };
         let (mut findings, mut starts) = (Findings::new(), Vec::new());
         if place.is_outside() && matches!(danger.extent, Extent::All | Extent::Named(_)) {
-            starts.push((place.clone(), None));
+            starts.push(Start { at: place.clone(), reason: None, around: Class::Work });
         }
 
         let tops = inside.into_iter().flat_map(|inside| index.skipped_around(inside));
-        for top in tops.filter(|top| self.search.is_precious(top)) {
-            let at = Location::from(top.path);
-            let is_followed = self.entries.get(&at).is_some_and(|entry| !entry.is_unfollowed());
-            let start = if place.is_within(&at) { place.clone() } else { at };
-            match danger.extent {
-                Extent::Unignored if top.reason == SkipReason::Ignored && !top.tracked => {}
-                Extent::Unknown if !is_followed => {}
-                _ if is_followed => findings.extend(self.without_copies(&start)),
-                _ => starts.push((start, Some(top.reason))),
+        for top in tops {
+            let (class, at) = (self.search.classes.of_skipped(&top), Location::from(top.path));
+            let start = if place.is_within(&at) { place.clone() } else { at.clone() };
+            if class == Class::Rebuildable
+                || (danger.extent == Extent::Unignored && top.reason == SkipReason::Ignored && !top.tracked)
+            {
+                continue;
+            }
+            findings.extend(self.without_copies(&start));
+            if danger.extent == Extent::Unknown {
+                continue;
+            }
+            let unfollowed_around = start.parents().find(|dir| self.entries.get(dir).is_some_and(Entry::is_unfollowed));
+            let mut begin =
+                |at: &Location, around| starts.push(Start { at: at.clone(), reason: Some(top.reason), around });
+            let class_of = |entry: &Entry| if matches!(entry, Entry::Unkept(_)) { Class::Incidental } else { class };
+            match unfollowed_around {
+                Some(dir) => begin(&start, class_of(&self.entries[&dir])),
+                None if !self.entries.contains_key(&at) => begin(&start, class),
+                None => entries_within(&self.entries, &start)
+                    .filter(|(_, it)| it.is_unfollowed())
+                    .for_each(|(dir, it)| begin(dir, class_of(it))),
             }
         }
         (findings, starts)
     }
 
     fn without_copies<'a>(&'a self, top: &'a Location) -> impl Iterator<Item = (Location, Found)> {
-        use NoCopyReason::{Busy, Large, Late, NoRoom, Pending};
+        use NoCopyReason::{Busy, Large, Late, NoKey, NoRoom, Pending};
         entries_within(&self.entries, top).filter_map(|(at, entry)| {
             let version = entry.version()?;
-            let needs_saving = matches!(version.lacked_copy()?, Large | Pending | Late | NoRoom | Busy);
-            needs_saving.then(|| Some((at.clone(), self.search.look_at(at, version.reason)?)))?
+            let needs_saving = matches!(version.lacked_copy()?, Large | Pending | Late | NoRoom | NoKey | Busy);
+            needs_saving.then(|| Some((at.clone(), self.search.look_again(at, version)?)))?
         })
     }
 
@@ -194,11 +310,15 @@ impl RescueRecorder {
         match self.entries.get(at) {
             Some(Entry::File(file)) if file.version.stamp.identity() == found.stamp.identity() => {
                 match file.version.key() {
-                    Some(key) if self.present.linked.contains_key(&key) => *harm == Harm::Remove,
-                    Some(key) => self.reader.chunks.copy_under(key).is_some(),
+                    Some(key) => match self.reader.chunks.copy_under(key) {
+                        Some(KeyedCopy::Stored(_)) => true,
+                        Some(KeyedCopy::File(_)) if !self.present.linked.contains_key(&key) => true,
+                        copy => copy.is_some() && *harm == Harm::Remove,
+                    },
                     None => file.version.stamp == found.stamp && !file.is_racy,
                 }
             }
+            Some(Entry::Unkept(unkept)) => found.unkept() == Some(*unkept),
             Some(Entry::Folder(folder)) => folder.stamp == found.stamp && found.gap.is_none(),
             _ => false,
         }
@@ -225,13 +345,13 @@ impl RescueRecorder {
             return Ok(());
         }
 
-        let mut writer = self.open_writer()?;
+        let mut writer = self.space.writer_for(std::iter::empty())?;
         for (key, at) in links {
             let link = self.reader.chunks.keyed_file(key);
-            let has_other_name = link.symlink_metadata().is_ok_and(|it| it.is_file() && file::link_count(&it) > 1);
+            let Some(found) = link.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0) else { continue };
             let is_in_place = |found: Found| found.stamp.identity() == (key.file, key.size, key.mtime);
             // If it went just now, this is the only copy.
-            if has_other_name || self.search.look_at(&at, None).is_some_and(is_in_place) {
+            if file::link_count(&found) > 1 || self.search.look_at(&at, None).is_some_and(is_in_place) {
                 scratch::discard(&link)?;
             }
         }
@@ -245,14 +365,17 @@ impl RescueRecorder {
             match *entry {
                 _ if at.is_outside() => _ = guards.insert(at, None),
                 Entry::Gone | Entry::PassedOver(_) => _ = guards.insert(at, None),
-                Entry::Folder(folder) if !folder.is_followed() => {
-                    guards.extend(entries_within(&self.entries, at).skip(1).map(|(inner, _)| (inner, None)));
-                    if matches!(folder.listing, Listing::SavedForCall | Listing::Missing(NoCopyReason::Late)) {
-                        let listing = Listing::Missing(NoCopyReason::Unfollowed);
-                        guards.entry(at).or_insert(Some(Entry::Folder(SavedFolder { listing, ..folder })));
-                    }
+                Entry::Folder(folder)
+                    if matches!(folder.listing, Listing::SavedForCall | Listing::Missing(NoCopyReason::Late)) =>
+                {
+                    let listing = Listing::Missing(NoCopyReason::Unfollowed);
+                    guards.entry(at).or_insert(Some(Entry::Folder(SavedFolder { listing, ..folder })));
                 }
-                Entry::File(_) | Entry::Folder(_) | Entry::Git(_) => {}
+                Entry::File(_) | Entry::Folder(_) | Entry::Git(_) | Entry::Unkept(_) => {}
+            }
+            if entry.is_unfollowed() {
+                let inner = entries_within(&self.entries, at).skip(1).filter(|(_, it)| it.class() != Class::Written);
+                guards.extend(inner.map(|(inner, _)| (inner, None)));
             }
         }
         guards

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::holding::CopyJob;
+use super::jobs::CopyJob;
 use crate::{
     model::{GitState, NoCopyReason},
     platform::{
@@ -73,7 +73,7 @@ fn add(source: &Path, place: PathBuf, writer: &mut ChunkWriter, jobs: &mut Vec<C
         None => {}
         Some((opened, metadata)) if metadata.len() <= MAX_COPIED_AT_ONCE => writer.copy_to(opened, place)?,
         Some((_, metadata)) if !writer.has_budget_for(metadata.len()) => return Err(NoCopyReason::NoRoom),
-        Some((opened, _)) => jobs.push(CopyJob::copying(writer, opened, place)),
+        Some((opened, _)) => jobs.push(CopyJob::Mirror { source: opened, to: place }),
     }
     Ok(())
 }

@@ -3,24 +3,31 @@
 //! A [`RescueRecorder`] scans wherever a capture has looked, copies what has changed, and writes the record that the
 //! next snapshot names. Nothing here decides what is a loss.
 
+mod backup;
 mod calls;
 mod compare;
 mod copier;
-mod credentials;
 mod git_drops;
 mod git_state;
 mod guard;
 mod holding;
+mod incidental;
+mod jobs;
 mod mirror;
 mod news;
 mod preview;
 mod recorder;
 mod repositories;
 mod search;
+mod secrecy;
+mod space;
 
 pub use self::{
+    backup::{MAX_BACKUP_BYTES, reserve_on_disk},
     calls::CallContext,
     git_state::{is_current, repository_of},
-    holding::CopyJob,
+    guard::Coming,
+    incidental::incidental_budget,
     recorder::{End, Recorded, RescueRecorder, Visit},
+    space::Shortage,
 };

@@ -6,6 +6,7 @@ use super::{
     calls::Threats,
     compare::{Comparer, Update},
 };
+use crate::model::Class;
 use crate::{
     model::{Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, sqlite},
     platform::{base::paths, sys::stamp::Identity},
@@ -32,7 +33,8 @@ impl Comparer<'_> {
         for Update { at, before, after, found } in updates {
             let urgency = match (before, after) {
                 (Some(Entry::File(old)), Some(Entry::File(new))) if is_unchanged(old, new) => Urgency::None,
-                (Some(Entry::File(_)), Some(Entry::PassedOver(_))) => Urgency::Quiet,
+                (Some(Entry::File(_)), Some(Entry::PassedOver(_) | Entry::Unkept(_))) => Urgency::Quiet,
+                (Some(Entry::File(old)), _) if old.version.class == Class::Incidental => Urgency::Quiet,
                 (Some(Entry::File(old)), _) => {
                     let new = after.as_ref().and_then(Entry::file);
                     let is_renamed = new.is_none() && arrived.contains(&old.version.stamp.identity());
@@ -43,9 +45,12 @@ impl Comparer<'_> {
                     Urgency::Notable
                 }
                 (Some(Entry::Folder(_)), None) if self.search.look_at(at, None).is_none() => Urgency::Quiet,
-                (Some(Entry::Gone), Some(Entry::File(_))) => Urgency::Quiet,
-                (None | Some(Entry::Folder(_)), Some(Entry::File(new))) if self.is_followed(at) => {
+                (Some(Entry::Gone), Some(Entry::File(_))) | (Some(Entry::Unkept(_)), None) => Urgency::Quiet,
+                (None | Some(Entry::Folder(_)), Some(Entry::File(new)))
+                    if self.is_followed(at) || new.version.class == Class::Written =>
+                {
                     if let Some((path, found)) = at.in_project().zip(*found)
+                        && found.class != Class::Incidental
                         && !departed.contains(&new.version.stamp.identity())
                     {
                         news.arrivals.push((path.to_owned(), found.existed_by));
@@ -88,7 +93,7 @@ impl Comparer<'_> {
                 || (on_disk.starts_with(&temporary) && !self.search.root.starts_with(&temporary))
         };
         at.is_outside()
-            && (is_in_temporary_folder() || self.search.rebuildable().covers(RepoPath::new(at.name()), false))
+            && (is_in_temporary_folder() || self.search.classes.looks_like_output(RepoPath::new(at.name()), false))
     }
 
     /// The moves by name that have happened, and whose other end no record or snapshot has.
@@ -96,7 +101,7 @@ impl Comparer<'_> {
         threats.all().filter_map(|danger| {
             let Harm::Move(to) = &danger.harm else { return None };
             let [from, destination] = [&danger.path, to].map(|path| Location::of(&self.search.root, path));
-            let is_out_of_sight = |path: &RepoPath| self.search.rebuildable().covers(path, false);
+            let is_out_of_sight = |path: &RepoPath| self.search.classes.looks_like_output(path, false);
             let has_happened = danger.path.symlink_metadata().is_err() && to.symlink_metadata().is_ok();
             let is_unseen = !self.is_followed(&destination) || destination.in_project().is_some_and(is_out_of_sight);
             (is_unseen && has_happened).then_some((from, destination))

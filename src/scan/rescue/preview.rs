@@ -5,10 +5,11 @@ use anyhow::Result;
 use super::{
     calls::{CallContext, Threats},
     compare::{Update, edits_of},
-    credentials::is_secret,
     git_drops, git_state,
     recorder::{End, Recorded, RescueRecorder},
+    secrecy::Sealing,
 };
+use crate::model::Secrecy;
 use crate::{
     model::{ContentLocation, GitItem, Location, NoCopyReason, RecordId},
     scan::capture::{Index, Scanner, Unobserved},
@@ -29,14 +30,16 @@ impl RescueRecorder {
         let open = if scanner.is_none() { self.timeline.ledger().open } else { Default::default() };
         let calls = Vec::from_iter(open.iter().map(|call| CallContext {
             dangers: &call.dangers,
+            targets: &[],
             is_declared: false,
             turn_began: None,
         }));
         let (threats, mut no_index) = (Threats::of(&calls), Index::default());
         let index = scanner.as_deref_mut().map_or(&mut no_index, |scanner| &mut scanner.index);
-        let mut updates = self.compare(&[Location::root()], index, &Unobserved, &threats);
+        let mut updates = self.compare(&[Location::root()], &[], index, &Unobserved, &threats);
         if let Some(scanner) = scanner {
-            updates.iter_mut().for_each(|update| self.look_into(update, scanner, reader));
+            let sealing = self.sealing(scanner, &updates);
+            updates.iter_mut().for_each(|update| self.look_into(update, &sealing, reader));
         }
 
         let mut news = self.comparer().news(&updates, &threats);
@@ -51,22 +54,21 @@ impl RescueRecorder {
         Ok(self.recorded())
     }
 
-    fn look_into(&self, update: &mut Update, scanner: &Scanner, reader: &SavedReader) {
+    fn look_into(&self, update: &mut Update, sealing: &Sealing, reader: &SavedReader) {
         let (earlier, at) = (update.before.and_then(|entry| entry.version()), update.at.clone());
         let Some(version) = update.file_after().map(|after| &mut after.version) else { return };
         let ContentLocation::Keyed(key, NoCopyReason::Pending) = version.location else { return };
         let Ok(on_disk) = at.on_disk(&self.search.root) else { return };
 
-        version.location = match earlier.filter(|earlier| earlier.stamp == version.stamp) {
+        version.secrecy = sealing.of(&at, *version);
+        *version = match earlier.filter(|earlier| earlier.stamp == version.stamp) {
             // Only a hash would tell of a write that has left the stamp alone.
-            Some(earlier) if !matches!(earlier.location, ContentLocation::Stored(_)) => earlier.location,
-            _ if is_secret(&at, scanner) => ContentLocation::Keyed(key, NoCopyReason::Secret),
-            _ => {
-                reader
-                    .preview_file(&on_disk, version.stamp, version.reason, self.search.settings.rescue_file_bytes)
-                    .location
-            }
+            Some(earlier) if earlier.copy().is_none_or(|copy| copy.secrecy > Secrecy::None) => earlier,
+            _ => reader.preview_file(&on_disk, *version, self.search.settings.rescue_file_bytes),
         };
+        if version.is_secret() && !version.is_committed() && !self.search.settings.keep_secrets {
+            version.location = ContentLocation::Keyed(key, NoCopyReason::Secret);
+        }
     }
 
     fn dropped_from_git(&self) -> Vec<GitItem> {

@@ -7,18 +7,27 @@ use std::{
 };
 
 use anyhow::Result;
+use bstr::BString;
 
 use super::{
+    backup::Backups,
     calls::{CallContext, Threats},
     compare::{Comparer, Update, carry_over_renames, edits_of},
     copier::Copier,
-    holding::{CopyJob, HeldFiles},
+    holding::HeldFiles,
+    incidental::{incidental_budget, ration, sizes_beyond},
+    jobs::{CopyJob, CopyJobs},
     news::News,
     repositories::Repositories,
     search::{Findings, Search},
+    secrecy::Sealing,
+    space::{MakeRoom, Shortage, Space},
 };
+use crate::model::{Class, Content, SavedVersion, Secrecy};
+use crate::platform::sys::bytes;
+use crate::platform::sys::stamp::Identity;
 use crate::{
-    model::{ContentLocation, Digest, Location, NoCopyReason, RecordId, RepoPathBuf, StepNotes, Version},
+    model::{Digest, Location, NoCopyReason, RecordId, RepoPathBuf, StepNotes, Version},
     platform::{
         base::{error::is_damage, fail},
         sys::{file, stamp::Stamp},
@@ -26,8 +35,8 @@ use crate::{
     scan::capture::{Dirty, Index, Observer, Scanner},
     storage::{
         saved::{
-            Awaited, ChunkStore, ChunkWriter, Edits, Entries, Entry, KeyedCopy, Limits, Present, SavedReader, Urgency,
-            WrittenOff, entries_within,
+            Awaited, ChunkStore, ChunkWriter, Edits, Entries, Entry, KeyedCopy, Present, SavedReader, Terms, Urgency,
+            WrittenOff,
         },
         settings::Settings,
         timeline::Timeline,
@@ -36,6 +45,9 @@ use crate::{
 
 /// A scan copies for this long, and leaves the rest to the next.
 const COPYING_TIME: Duration = Duration::from_millis(700);
+
+/// About what a repository adds when it is read again.
+const GIT_STATE_BYTES: u64 = 64 << 10;
 
 pub struct RescueRecorder {
     pub(super) timeline: Timeline,
@@ -53,8 +65,18 @@ pub struct RescueRecorder {
     /// The files whose turn to be copied has not come. `None` until everything has been looked at.
     pending: Option<BTreeSet<Location>>,
     /// Only a watcher holds files.
-    held: Option<HeldFiles>,
+    pub(super) held: Option<HeldFiles>,
+    pub(super) space: Space,
+    pub(super) singled_out: SingledOut,
     pub(super) jobs: Vec<CopyJob>,
+}
+
+/// The few entries that are looked at apart from any region.
+#[derive(Default)]
+pub(super) struct SingledOut {
+    written: BTreeSet<Location>,
+    secrets: BTreeSet<Location>,
+    large: BTreeSet<Location>,
 }
 
 /// The end of the timeline.
@@ -95,6 +117,24 @@ pub struct Recorded {
     pub urgency: Urgency,
 }
 
+impl SingledOut {
+    fn note(&mut self, at: &Location, entry: Option<&Entry>) {
+        let version = entry.and_then(Entry::version);
+        let is = |test: fn(SavedVersion) -> bool| version.is_some_and(test);
+        for (places, belongs) in [
+            (&mut self.written, is(|it| it.class == Class::Written)),
+            (&mut self.secrets, is(|it| it.is_secret())),
+            (&mut self.large, !at.is_outside() && is(|it| it.lacked_copy() == Some(NoCopyReason::Large))),
+        ] {
+            if belongs {
+                places.insert(at.clone())
+            } else {
+                places.remove(at)
+            };
+        }
+    }
+}
+
 impl RescueRecorder {
     pub fn new(timeline: &Timeline, root: &Path, settings: &Settings) -> Self {
         Self {
@@ -109,13 +149,31 @@ impl RescueRecorder {
             may_have_guards: false,
             pending: None,
             held: None,
+            space: Space { chunks: ChunkStore::beside(&timeline.store), terms: Terms::of(settings), make_room: None },
+            singled_out: SingledOut::default(),
             jobs: Vec::new(),
         }
     }
 
     pub fn apply_settings(&mut self, settings: &Settings) {
         self.search = Search::new(&self.search.root, self.timeline.store.journal.data_dir(), settings);
+        self.space.terms = Terms::of(settings);
         self.start_over();
+    }
+
+    /// Without this, no old version gives way.
+    pub fn set_make_room(&mut self, make_room: Option<MakeRoom>) {
+        self.space.make_room = make_room;
+    }
+
+    /// Has old versions give way to a snapshot, and returns the free space that this is to leave.
+    pub fn make_way_for_snapshot(&self) -> u64 {
+        let Space { chunks, terms, make_room } = &self.space;
+        let lacking = terms.min_free_bytes.saturating_sub(file::free_space(&chunks.dir).unwrap_or(u64::MAX));
+        if let Some(make_room) = make_room.as_ref().filter(|_| lacking > 0 && chunks.usage() > 0) {
+            make_room(Shortage { least: 1, bytes: lacking }, terms.max_bytes);
+        }
+        chunks.floor_for_snapshots(terms.min_free_bytes)
     }
 
     /// Forgets all that is not on the disk, as after a failure.
@@ -132,16 +190,14 @@ impl RescueRecorder {
         self.is_on() && self.loaded.is_some()
     }
 
-    pub(super) fn limits(&self) -> Limits {
-        Limits::of(&self.search.settings)
-    }
-
     pub(super) fn comparer(&self) -> Comparer<'_> {
         Comparer { search: &self.search, entries: &self.entries }
     }
 
-    pub(super) fn open_writer(&self) -> Result<ChunkWriter> {
-        ChunkWriter::open(&self.reader.chunks, self.limits())
+    /// It knows the secrets that are recorded, and those among `updates`.
+    pub(super) fn sealing<'a>(&'a self, scanner: &'a Scanner, updates: &[Update]) -> Sealing<'a> {
+        let files = updates.iter().filter(|it| it.found.is_some_and(|found| found.is_file()));
+        Sealing::new(&self.search.root, scanner, self.singled_out.secrets.iter().chain(files.map(|it| &it.at)))
     }
 
     pub fn recorded(&self) -> Recorded {
@@ -176,7 +232,31 @@ impl RescueRecorder {
             self.loaded = Some(stamp);
         }
         self.advance_to(end);
+        self.check_key();
         Ok(())
+    }
+
+    /// What was sealed with a key that has gone is worth nothing, so it is copied again.
+    fn check_key(&mut self) {
+        let has_gone = |(file, then): &mut (BString, Identity)| {
+            Stamp::at(bytes::as_path(file)).map(|it| it.identity()) != Some(*then)
+        };
+        if self.present.key.take_if(has_gone).is_some() {
+            self.doubt_copies(|_, version| version.secrecy > Secrecy::None);
+            self.repositories.doubt_copies();
+            self.pending = None;
+        }
+    }
+
+    /// A stamp that no file has makes the scan read a version again.
+    fn doubt_copies(&mut self, is_doubtful: impl Fn(&SavedReader, SavedVersion) -> bool) {
+        for entry in self.entries.values_mut() {
+            if let Entry::File(file) = entry
+                && is_doubtful(&self.reader, file.version)
+            {
+                file.version.stamp.inode = Default::default();
+            }
+        }
     }
 
     fn load_entries(&mut self) -> Result<()> {
@@ -191,13 +271,10 @@ impl RescueRecorder {
         self.pending = None;
         self.may_have_guards = true;
 
-        // A stamp that no file has makes the scan read it again.
-        for entry in self.entries.values_mut().filter(|_| self.present.needs_check) {
-            if let Entry::File(file) = entry
-                && self.reader.check(file.version) == Err(NoCopyReason::Expired)
-            {
-                file.version.stamp.inode = Default::default();
-            }
+        self.singled_out = SingledOut::default();
+        self.entries.iter().for_each(|(at, entry)| self.singled_out.note(at, Some(entry)));
+        if self.present.needs_check {
+            self.doubt_copies(|reader, version| reader.check(version) == Err(NoCopyReason::Expired));
         }
         Ok(())
     }
@@ -210,14 +287,20 @@ impl RescueRecorder {
         self.load(visit.end)?;
         let (regions, is_whole) = self.regions_for(visit.dirty);
         let threats = Threats::of(visit.calls);
-        let mut updates = self.compare(&regions, &mut visit.scanner.index, visit.observer, &threats);
+        let restored = visit.restored.iter().filter(|(_, version)| Content::File(**version).class() == Class::Written);
+        let written = Vec::from_iter(
+            threats.targets().map(|path| Location::from(&**path)).chain(restored.map(|(at, _)| at.clone())),
+        );
+        let mut updates = self.compare(&regions, &written, &mut visit.scanner.index, visit.observer, &threats);
         let stale = self.repositories.stale(&self.search.root, &visit.scanner.nested_repositories(), is_whole);
         let has_changes = visit.has_changed_files || !updates.is_empty();
         let moves = Vec::from_iter(self.comparer().moves(&threats).filter(|_| has_changes));
 
         let mut scanned = Scanned::default();
         if !updates.is_empty() || !stale.is_empty() || !moves.is_empty() || self.needs_saving() {
-            let mut writer = self.open_writer()?;
+            let sizes = updates.iter().filter_map(|update| Some(update.after?.version()?.stamp));
+            let sizes = sizes.filter(|stamp| !self.search.is_large(*stamp)).map(|stamp| stamp.size);
+            let mut writer = self.space.writer_for(sizes.chain(stale.iter().map(|_| GIT_STATE_BYTES)))?;
             let dropped = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
             writer.deadline = Some(Instant::now() + COPYING_TIME);
             self.copy(&mut updates, &visit, &mut writer);
@@ -258,9 +341,11 @@ impl RescueRecorder {
         }
     }
 
+    /// `written` are the files that an edit tool or a restore of such files may just have written.
     pub(super) fn compare(
         &self,
         regions: &[Location],
+        written: &[Location],
         index: &mut Index,
         observer: &dyn Observer,
         threats: &Threats,
@@ -269,7 +354,21 @@ impl RescueRecorder {
         for region in regions.iter().filter_map(Location::in_project) {
             self.search.follow(region, index, &self.entries, observer, &mut findings);
         }
-        let mut updates = self.comparer().updates(regions, findings, threats);
+        // They may be where no event comes from.
+        for at in self.singled_out.written.iter().chain(written) {
+            findings.extend(
+                at.in_project()
+                    .and_then(|path| self.search.look_at_written(path, index))
+                    .map(|found| (at.clone(), found)),
+            );
+        }
+        ration(
+            findings.values_mut(),
+            || sizes_beyond(&self.entries, regions),
+            incidental_budget(self.space.terms.max_bytes),
+        );
+        let regions = Vec::from_iter(regions.iter().chain(&self.singled_out.written).cloned());
+        let mut updates = self.comparer().updates(&regions, findings, threats);
         carry_over_renames(&mut updates);
         updates
     }
@@ -279,15 +378,20 @@ impl RescueRecorder {
             let restored = visit.restored.get(&update.at);
             if let Some((after, Version::Saved(restored))) = update.file_after().zip(restored)
                 && restored.is_like(after.version.stamp)
-                && matches!(
-                    restored.location,
-                    ContentLocation::Sealed(_) | ContentLocation::Keyed(_, NoCopyReason::Large)
-                )
             {
-                after.version.location = restored.location;
+                after.version.secrecy = after.version.secrecy.max(restored.secrecy);
+                if restored.lacked_copy() == Some(NoCopyReason::Large) {
+                    after.version.location = restored.location;
+                }
             }
         }
-        Copier::new(&self.search, visit.scanner, &self.reader, writer).keep_all(updates);
+        if !updates.is_empty() {
+            let mut copier = Copier::new(&self.search, self.sealing(visit.scanner, updates), writer);
+            copier.keep_all(updates);
+            if let added @ 1.. = copier.incidental_bytes {
+                self.space.chunks.set_incidental_growth(self.space.chunks.incidental_growth() + added);
+            }
+        }
 
         let is_waiting = |update: &&Update| {
             let reason = update.after.and_then(|entry| entry.version()?.lacked_copy());
@@ -332,6 +436,7 @@ impl RescueRecorder {
 
         for (at, edit) in edits {
             self.may_have_guards |= matches!(edit, Some(Entry::Gone | Entry::PassedOver(_)));
+            self.singled_out.note(at, edit.as_ref());
             match edit {
                 Some(entry) => self.entries.insert(at.clone(), *entry),
                 None => self.entries.remove(at),
@@ -340,6 +445,8 @@ impl RescueRecorder {
         self.present.record = Some(record);
         self.present.since = self.end.record;
         self.present.needs_check = false;
+        let key = writer.key_file().and_then(|file| Some((bytes::of_path(file).into(), Stamp::at(file)?.identity())));
+        self.present.key = key.or(self.present.key.take());
         self.repositories.save()?;
         self.present.save(&self.timeline)?;
         self.loaded = Some(Stamp::at(&Present::file_of(&self.timeline)));
@@ -350,9 +457,9 @@ impl RescueRecorder {
     fn file_late_copies(&mut self, edits: &Edits) -> Result<()> {
         let late_copy = |(at, edit): (&Location, &Option<Entry>)| {
             let (before, after) = (self.entries.get(at)?.version()?, edit.as_ref()?.version()?);
-            let ContentLocation::Stored(digest) = after.location else { return None };
+
             let is_same = self.comparer().is_same_version(before.stamp, after.stamp);
-            before.key().filter(|key| is_same && self.reader.chunks.digest_under(*key).is_none()).zip(Some(digest))
+            before.key().filter(|key| is_same && self.reader.chunks.filed_under(*key).is_none()).zip(after.copy())
         };
         let copies = Vec::from_iter(edits.iter().filter_map(late_copy));
         copies.iter().for_each(|(key, _)| _ = self.present.linked.remove(key));
@@ -361,20 +468,18 @@ impl RescueRecorder {
 
     /// Has each hard link that was made for a call stay if its file has gone.
     fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) {
-        let key_of = |entry: Option<Entry>| entry?.version()?.key();
-        let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| key_of(update.after)));
-        for key in updates.iter().filter_map(|update| key_of(update.before)).filter(|key| !arrived.contains(key)) {
-            if self.present.linked.remove(&key).is_some()
+        let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| update.after?.version()?.key()));
+        for version in updates.iter().filter_map(|update| update.before?.version()) {
+            if let Some(key) = version.key().filter(|key| !arrived.contains(key))
+                && self.present.linked.remove(&key).is_some()
                 && let Some(KeyedCopy::File(parked)) = self.reader.chunks.copy_under(key)
+                && let Ok(found) = parked.file.metadata()
             {
-                match parked.metadata() {
-                    // Whoever has its other names could still write to it.
-                    Ok(found) if file::link_count(&found) > 1 => self.jobs.push(CopyJob::storing(writer, parked, key)),
-                    found => {
-                        writer.adopt(found.map_or(0, |it| file::bytes_on_disk(&it)));
-                        self.jobs.push(CopyJob::hashing(writer, key));
-                    }
-                }
+                // Whoever has its other names could still write to it, and would notice this one.
+                let is_alone = file::link_count(&found) == 1;
+                writer.adopt(if is_alone { file::bytes_on_disk(&found) } else { 0 });
+                let may_stay = is_alone && version.secrecy == Secrecy::None;
+                self.jobs.push(if may_stay { CopyJob::Hash(key) } else { CopyJob::Unlink(key, version.secrecy) });
             }
         }
     }
@@ -392,8 +497,8 @@ impl RescueRecorder {
         let everything = [Location::root()];
         let regions = if held.is_resting { &everything } else { regions };
         held.note_activity();
-        for (at, entry) in regions.iter().flat_map(|region| entries_within(&self.entries, region)) {
-            if let Some(version) = entry.version().filter(|it| it.lacked_copy() == Some(NoCopyReason::Large)) {
+        for at in self.singled_out.large.iter().filter(|at| regions.iter().any(|region| at.is_within(region))) {
+            if let Some(version) = self.entries.get(at).and_then(Entry::version) {
                 held.hold(&self.search.root, at, version, &self.reader.chunks);
             }
         }
@@ -404,16 +509,27 @@ impl RescueRecorder {
 
     /// Sees to the held files that have gone. This needs no lock, and works when the whole project has.
     pub fn tend_held_files(&mut self) {
-        let (limits, is_on) = (self.limits(), self.is_on());
+        let is_on = self.is_on();
         let is_wanted =
             |at: &Location, key| is_on && self.entries.get(at).and_then(|it| it.version()?.key()) == Some(key);
         if let Some(held) = &mut self.held {
-            self.jobs.extend(held.tend(&self.search.root, &self.reader.chunks, limits, is_wanted));
+            let gone = held.tend(&self.search.root, is_wanted).into_iter();
+            self.jobs.extend(gone.filter_map(|source| CopyJob::copying_out(source, &self.reader.chunks)));
         }
     }
 
-    pub fn take_jobs(&mut self) -> Vec<CopyJob> {
-        std::mem::take(&mut self.jobs)
+    pub fn take_jobs(&mut self) -> CopyJobs {
+        CopyJobs { space: self.space.clone(), jobs: std::mem::take(&mut self.jobs) }
+    }
+
+    /// The large files that are still to get a copy.
+    pub fn backups(&self) -> Option<Backups> {
+        let with_version =
+            |at: &Location| Some((at.on_disk(&self.search.root).ok()?, self.entries.get(at)?.version()?));
+        Backups::among(
+            self.singled_out.large.iter().filter(|_| self.is_loaded()).filter_map(with_version).collect(),
+            &self.space,
+        )
     }
 
     pub fn files_to_copy(&self) -> usize {

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{git_drops, git_state, holding::CopyJob, mirror::update_mirror};
+use super::{git_drops, git_state, jobs::CopyJob, mirror::update_mirror};
 use crate::{
     model::{Digest, GitItem, GitState, RecordId, RepoPath, RepoPathBuf},
     platform::base::files::{self, Durability},
@@ -51,9 +51,14 @@ impl Repositories {
             None => self.recorded.and_then(|digest| reader.value(digest).ok()).unwrap_or_default(),
         };
         if needs_check {
-            self.recorded = None;
-            self.states.iter_mut().for_each(|state| state.read_at = 0);
+            self.doubt_copies();
         }
+    }
+
+    /// Has all their files be stored again.
+    pub fn doubt_copies(&mut self) {
+        self.recorded = None;
+        self.states.iter_mut().for_each(|state| state.read_at = 0);
     }
 
     /// Those that are not as they were. With `files_too`, edits by hand are seen as well as git's own.

@@ -1,17 +1,19 @@
 //! Finding the precious files among what a capture has left out.
 
 use std::{
-    cell::OnceCell,
     collections::BTreeMap,
     fs::{self, Metadata},
+    io,
     path::{Path, PathBuf},
     time::Instant,
 };
 
+use crate::model::{Class, SavedVersion};
+use crate::storage::saved::Unkept;
 use crate::{
     model::{Location, NoCopyReason, RepoPath, SkipReason},
     platform::sys::{bytes, identity::birth, stamp::Stamp},
-    scan::capture::{Index, JUNK_MARKERS, Observer, Rebuildable, Skipped, existed_by},
+    scan::capture::{Classes, Index, Observer, existed_by, is_proved_output},
     storage::{
         git::Repository,
         saved::{Entries, Entry, entries_within},
@@ -23,6 +25,9 @@ use crate::{
 pub const MAX_FOLLOWED_ENTRIES: usize = 20_000;
 const MAX_FOLLOWED_BYTES: u64 = 2 << 30;
 
+/// An incidental folder with more entries is too big to follow. Without a watcher, each hook looks at them all.
+const MAX_INCIDENTAL_ENTRIES: usize = 2000;
+
 /// An entry as it is on the disk.
 #[derive(Clone, Copy)]
 pub struct Found {
@@ -32,7 +37,8 @@ pub struct Found {
     pub existed_by: i64,
     pub reason: Option<SkipReason>,
     pub is_tracked: bool,
-    /// Why a folder was not looked through.
+    pub class: Class,
+    /// Why a folder was not looked through, or an incidental file is to have no copy.
     pub gap: Option<NoCopyReason>,
 }
 
@@ -43,8 +49,7 @@ pub struct Search {
     pub root: PathBuf,
     pub settings: Settings,
     own_dir: PathBuf,
-    /// Compiled on first use, since many projects leave nothing out.
-    rebuildable: OnceCell<Rebuildable>,
+    pub classes: Classes,
 }
 
 /// When a walk gives up.
@@ -52,13 +57,26 @@ pub struct Bounds<'a> {
     pub entries: usize,
     pub bytes: u64,
     pub deadline: Option<Instant>,
+    /// The entries that each incidental folder may have. `None` if they count with the others.
+    pub incidental_entries: Option<usize>,
+    pub known: &'a Entries,
     /// Told of each folder before it is listed.
-    pub entering: &'a dyn Fn(&Location, Stamp),
+    pub observer: &'a dyn Observer,
 }
 
 impl Found {
     pub fn is_file(&self) -> bool {
         !self.stamp.is_dir()
+    }
+
+    /// Why nothing of it is kept, if that is because of its class.
+    pub fn unkept(&self) -> Option<Unkept> {
+        match (self.class, self.gap) {
+            (Class::Rebuildable, _) => Some(Unkept::Rebuildable),
+            (Class::Incidental, Some(_)) if self.is_file() => Some(Unkept::OverBudget),
+            (Class::Incidental, Some(_)) => Some(Unkept::TooMany(self.stamp)),
+            _ => None,
+        }
     }
 
     fn of(metadata: &Metadata, reason: Option<SkipReason>) -> Option<Self> {
@@ -71,6 +89,7 @@ impl Found {
             existed_by: existed_by(metadata),
             reason,
             is_tracked: false,
+            class: Class::Work,
             gap: None,
         })
     }
@@ -82,12 +101,8 @@ impl Search {
             root: root.to_owned(),
             settings: settings.clone(),
             own_dir: own_dir.to_owned(),
-            rebuildable: OnceCell::new(),
+            classes: Classes::new(root, settings),
         }
-    }
-
-    pub fn rebuildable(&self) -> &Rebuildable {
-        self.rebuildable.get_or_init(|| Rebuildable::new(&self.settings))
     }
 
     /// What is at `at`, which snapshots leave out for this reason.
@@ -95,14 +110,21 @@ impl Search {
         Found::of(&at.on_disk(&self.root).ok()?.symlink_metadata().ok()?, reason)
     }
 
+    /// What is at the place of a `version` that is known, if that is still a file.
+    pub fn look_again(&self, at: &Location, version: SavedVersion) -> Option<Found> {
+        Some(Found { class: version.class, ..self.look_at(at, version.reason).filter(Found::is_file)? })
+    }
+
+    /// The file at `path`, which an edit tool writes, if snapshots leave it out.
+    pub fn look_at_written(&self, path: &RepoPath, index: &mut Index) -> Option<Found> {
+        let top = index.skipped_around(path).into_iter().find(|top| path.is_within(&top.path))?;
+        let found = self.look_at(&path.into(), Some(top.reason)).filter(Found::is_file)?;
+        Some(Found { class: Class::Written, is_tracked: top.tracked && !top.is_dir, ..found })
+    }
+
     /// Whether a file is too large to be copied before it goes.
     pub fn is_large(&self, stamp: Stamp) -> bool {
         stamp.size > self.settings.rescue_file_bytes && !stamp.is_symlink()
-    }
-
-    pub fn is_precious(&self, skipped: &Skipped) -> bool {
-        !matches!(skipped.reason, SkipReason::Junk | SkipReason::Special)
-            && self.rebuildable().is_precious(&skipped.path, skipped.reason, Some(skipped.is_dir))
     }
 
     /// Adds the empty folders and the precious entries in `region` to `findings`, and has `observer` follow their folders.
@@ -117,62 +139,75 @@ impl Search {
         for at in index.empty_folders(region).into_iter().map(Location::from) {
             findings.extend(self.look_at(&at, None).filter(|found| !found.is_file()).map(|found| (at, found)));
         }
-        for top in index.skipped_around(region).into_iter().filter(|skipped| self.is_precious(skipped)) {
+        for top in index.skipped_around(region) {
+            let class = self.classes.of_skipped(&top);
             // Thousands of files that ran away from a folder with tracked ones are not followed one by one.
-            if top.reason == SkipReason::Runaway && !top.is_dir {
+            if !top.is_dir && (class == Class::Rebuildable || top.reason == SkipReason::Runaway) {
                 continue;
             }
             let at = Location::from(top.path.clone());
             let Some(found) = self.look_at(&at, Some(top.reason)) else { continue };
+            let found = Found { class, is_tracked: top.tracked && !top.is_dir, ..found };
+            if class == Class::Rebuildable {
+                findings.insert(at, found);
+                continue;
+            }
             let is_inner = region.len() > top.path.len();
-            let is_still_too_big =
-                |entry: &Entry| entry.is_unfollowed() && (is_inner || entry.stamp() == Some(found.stamp));
+            let is_still_too_big = |entry: &Entry| {
+                class == Class::Work && entry.unfollowed_at().is_some_and(|then| is_inner || then == found.stamp)
+            };
             let is_too_big = top.reason == SkipReason::Runaway || known.get(&at).is_some_and(is_still_too_big);
 
             let start = if is_inner { region } else { &top.path };
-            match (!is_too_big).then(|| self.follow_from(start, &top, known, observer)).flatten() {
+            match (!is_too_big).then(|| self.follow_from(start, (&top.path, found), known, observer)).flatten() {
                 Some(inner) => findings.extend(inner),
                 None => _ = findings.insert(at, Found { gap: Some(NoCopyReason::Unfollowed), ..found }),
             }
         }
     }
 
-    /// `None` if there is too much to follow.
+    /// What is at and beneath `start`, which lies in `top`. `None` if there is too much to follow.
     fn follow_from(
         &self,
         start: &RepoPath,
-        top: &Skipped,
+        (top, found_top): (&RepoPath, Found),
         known: &Entries,
         observer: &dyn Observer,
     ) -> Option<Vec<(Location, Found)>> {
-        let (is_top, at) = (*start == *top.path, Location::from(start));
-        let is_followed = is_top || known.contains_key(&start.parent().into());
-        let Some(found) = is_followed.then(|| self.look_at(&at, Some(top.reason))).flatten() else {
-            return Some(Vec::new());
+        let is_unkept = |dir: &&RepoPath| matches!(known.get(&(*dir).into()), Some(Entry::Unkept(_)));
+        let start = start.parents().find(is_unkept).unwrap_or(start);
+        let at = Location::from(start);
+        let inner = || {
+            let Some(Entry::Folder(around)) = known.get(&start.parent().into()) else { return None };
+            let found = self.look_at(&at, found_top.reason)?;
+            Some(Found { class: self.classes.of_inner(start, !found.is_file(), around.class), ..found })
         };
-
-        let entering = |dir: &Location, stamp: Stamp| {
-            let is_known =
-                |entry: &Entry| entry.stamp().is_some_and(|it| it.inode == stamp.inode) && !entry.is_unfollowed();
-            dir.on_disk(&self.root)
-                .iter()
-                .for_each(|path| observer.entering(path, !known.get(dir).is_some_and(is_known)));
+        let Some(found) = (start == top).then_some(found_top).or_else(inner) else { return Some(Vec::new()) };
+        let is_addition = start != top && !known.contains_key(&at);
+        let others = if is_addition { entries_within(known, &top.into()).count() } else { 0 };
+        let bounds = Bounds {
+            entries: MAX_FOLLOWED_ENTRIES.saturating_sub(others),
+            bytes: MAX_FOLLOWED_BYTES,
+            deadline: None,
+            incidental_entries: Some(MAX_INCIDENTAL_ENTRIES),
+            known,
+            observer,
         };
-        let is_addition = !is_top && !known.contains_key(&at);
-        let others = if is_addition { entries_within(known, &top.path.clone().into()).count() } else { 0 };
-        let entries = MAX_FOLLOWED_ENTRIES.saturating_sub(others);
-        let mut bounds = Bounds { entries, bytes: MAX_FOLLOWED_BYTES, deadline: None, entering: &entering };
+        self.walk_whole(&at, found, bounds)
+    }
 
+    /// As [`Self::walk`], but all or nothing.
+    fn walk_whole(&self, at: &Location, found: Found, mut bounds: Bounds) -> Option<Vec<(Location, Found)>> {
         let mut inner = Vec::new();
-        if self.walk(&at, Found { is_tracked: top.tracked && !top.is_dir, ..found }, &mut bounds, &mut inner) {
+        if self.walk(at, found, &mut bounds, &mut inner) {
             return Some(inner);
         }
         let folders = inner.iter().filter(|(_, found)| found.stamp.is_dir());
-        folders.flat_map(|(dir, _)| dir.on_disk(&self.root)).for_each(|path| observer.leaving(&path));
+        folders.flat_map(|(dir, _)| dir.on_disk(&self.root)).for_each(|path| bounds.observer.leaving(&path));
         None
     }
 
-    /// Adds the entry at `at` and all beneath it that is precious. Returns false if it gave up.
+    /// Adds the entry at `at` and all beneath it but rebuildable files. Returns false if it gave up.
     pub fn walk(
         &self,
         at: &Location,
@@ -180,26 +215,25 @@ impl Search {
         bounds: &mut Bounds,
         findings: &mut impl Extend<(Location, Found)>,
     ) -> bool {
-        let mut pending = vec![(at.clone(), found)];
+        let mut pending = Vec::from_iter((!self.is_passed_over(at, &found)).then(|| (at.clone(), found)));
         while let Some((at, mut found)) = pending.pop() {
-            if self.is_passed_over(&at, found.stamp) {
+            if let (Class::Incidental, Some(entries), false) = (found.class, bounds.incidental_entries, found.is_file())
+            {
+                let is_still_too_big = bounds.known.get(&at).and_then(Entry::unfollowed_at) == Some(found.stamp);
+                let own = Bounds { entries, bytes: u64::MAX, incidental_entries: None, ..*bounds };
+                let inner = (!is_still_too_big).then(|| self.walk_whole(&at, found, own)).flatten();
+                findings.extend(
+                    inner.unwrap_or_else(|| vec![(at, Found { gap: Some(NoCopyReason::Unfollowed), ..found })]),
+                );
                 continue;
             }
-            if !bounds.take(if self.is_large(found.stamp) { 0 } else { found.stamp.size }) {
+            let is_copied = found.class != Class::Incidental && !self.is_large(found.stamp);
+            if !bounds.take(if is_copied { found.stamp.size } else { 0 }) {
                 return false;
             }
-            if found.stamp.is_dir() {
-                (bounds.entering)(&at, found.stamp);
-                let inner = |entry: fs::DirEntry| {
-                    Some((
-                        at.join(bytes::of_name(entry.file_name())),
-                        Found::of(&entry.metadata().ok()?, found.reason)?,
-                    ))
-                };
-                match at.on_disk(&self.root).and_then(fs::read_dir) {
-                    Ok(listing) => {
-                        pending.extend(listing.flatten().filter_map(inner).take(bounds.entries.saturating_add(1)))
-                    }
+            if found.stamp.is_dir() && found.class != Class::Rebuildable {
+                match self.list(&at, &found, bounds) {
+                    Ok(inner) => pending.extend(inner),
                     Err(error) => found.gap = Some(error.into()),
                 }
             }
@@ -208,23 +242,53 @@ impl Search {
         true
     }
 
-    fn is_passed_over(&self, at: &Location, stamp: Stamp) -> bool {
-        let is_rebuildable = match at.in_project() {
-            Some(path) => !is_in_dot_git(path) && self.rebuildable().covers(path, stamp.is_dir()),
-            // Outside a project, a `bin` or a `Library` is anything but a build's output.
-            None => stamp.is_dir() && ["node_modules", "__pycache__", ".cache"].iter().any(|name| at.name() == *name),
+    /// The entries of a folder, or enough of them to exceed `bounds`.
+    fn list(&self, dir: &Location, around: &Found, bounds: &Bounds) -> io::Result<Vec<(Location, Found)>> {
+        let on_disk = dir.on_disk(&self.root)?;
+        let is_known = |entry: &Entry| matches!(entry, Entry::Folder(it) if it.is_followed() && it.stamp.inode == around.stamp.inode);
+        let is_new = !bounds.known.get(dir).is_some_and(is_known);
+        match around.class {
+            Class::Incidental => bounds.observer.entering_outputs(&on_disk, is_new),
+            _ => bounds.observer.entering(&on_disk, is_new),
+        }
+        let inner = |entry: fs::DirEntry| {
+            let (at, is_dir) = (dir.join(bytes::of_name(entry.file_name())), entry.file_type().ok()?.is_dir());
+            let class = self.class_of(&at, is_dir, around.class);
+            // Such files are many, and are not even looked at.
+            let metadata = (is_dir || class != Class::Rebuildable).then(|| entry.metadata().ok())??;
+            let found = Found { class, ..Found::of(&metadata, around.reason)? };
+            (!self.is_passed_over(&at, &found)).then_some((at, found))
         };
-        is_rebuildable
-            || (stamp.is_dir() && at.on_disk(&self.root).is_ok_and(|dir| self.is_not_ours(&dir, at.is_outside())))
+        Ok(fs::read_dir(on_disk)?.flatten().filter_map(inner).take(bounds.entries.saturating_add(1)).collect())
     }
 
-    /// Whether a folder is a tool's, or has a timeline of its own that gives it back.
+    /// The class of what is at `at`, in a folder of the class `around`.
+    pub fn class_of(&self, at: &Location, is_dir: bool, around: Class) -> Class {
+        if let Some(path) = at.in_project() {
+            return self.classes.of_inner(path, is_dir, around);
+        }
+        // Outside a project, a `bin` or a `Library` is anything but a build's output.
+        let has_tools_name = ["node_modules", "__pycache__"].iter().any(|name| at.name() == *name);
+        match at.on_disk(&self.root) {
+            Ok(dir) if is_dir && (has_tools_name || is_proved_output(&dir)) => Class::Rebuildable,
+            _ if is_dir && at.name() == ".cache" => Class::Incidental,
+            _ => around,
+        }
+    }
+
+    fn is_passed_over(&self, at: &Location, found: &Found) -> bool {
+        if found.is_file() {
+            return found.class == Class::Rebuildable;
+        }
+        at.on_disk(&self.root).is_ok_and(|dir| self.is_not_ours(&dir, at.is_outside()))
+    }
+
+    /// Whether a folder is wipsnap's, or has a timeline of its own that gives it back.
     fn is_not_ours(&self, dir: &Path, is_outside: bool) -> bool {
         let is_of_this_repository =
             |it: &Repository| Repository::at(&self.root).is_some_and(|own| own.common_dir == it.common_dir);
         dir == self.own_dir
             || dir == self.root
-            || JUNK_MARKERS.iter().any(|marker| dir.join(marker).exists())
             || Repository::at(dir)
                 .is_some_and(|it| it.is_linked_worktree() && (!is_outside || is_of_this_repository(&it)))
     }
@@ -241,8 +305,4 @@ impl Bounds<'_> {
         }
         fits
     }
-}
-
-fn is_in_dot_git(path: &RepoPath) -> bool {
-    path.parent().components().any(|name| name == b".git")
 }

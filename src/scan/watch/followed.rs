@@ -6,20 +6,37 @@ use parking_lot::RwLock;
 
 use crate::platform::{base::fingerprint, sys::platform::is_like_macos};
 
-/// It holds a hash of each path, and nothing where each folder has a watch of its own.
-pub struct Followed(Option<RwLock<HashSet<u64>>>);
+/// It holds a hash of each path.
+pub struct Followed {
+    /// `None` where each folder has a watch of its own.
+    all: Option<RwLock<HashSet<u64>>>,
+    /// Those that have a tool's likely outputs.
+    outputs: RwLock<HashSet<u64>>,
+}
 
 impl Followed {
     pub fn new() -> Self {
-        Self(is_like_macos().then(RwLock::default))
+        Self { all: is_like_macos().then(RwLock::default), outputs: RwLock::default() }
     }
 
     pub fn insert(&self, dir: &Path) {
-        self.0.iter().for_each(|dirs| _ = dirs.write().insert(fingerprint(&dir)));
+        self.all.iter().for_each(|dirs| _ = dirs.write().insert(fingerprint(&dir)));
+        if self.outputs.read().contains(&fingerprint(&dir)) {
+            self.outputs.write().remove(&fingerprint(&dir));
+        }
+    }
+
+    pub fn mark_as_outputs(&self, dir: &Path) {
+        self.outputs.write().insert(fingerprint(&dir));
+    }
+
+    /// Whether `path` is a folder of outputs, or is directly in one.
+    pub fn is_output(&self, path: &Path) -> bool {
+        path.ancestors().take(2).any(|dir| self.outputs.read().contains(&fingerprint(&dir)))
     }
 
     pub fn remove(&self, dir: &Path) {
-        self.0.iter().for_each(|dirs| _ = dirs.write().remove(&fingerprint(&dir)));
+        self.all.iter().for_each(|dirs| _ = dirs.write().remove(&fingerprint(&dir)));
     }
 
     /// Whether `path` is a followed folder, or is directly in one.
@@ -29,10 +46,10 @@ impl Followed {
 
     /// Whether an event at `path` shows work going on. One that names only a folder that is left out does not.
     pub fn shows_work(&self, path: &Path) -> bool {
-        self.contains(path) || (self.sees(path) && !path.is_dir())
+        !self.is_output(path) && (self.contains(path) || (self.sees(path) && !path.is_dir()))
     }
 
     fn contains(&self, dir: &Path) -> bool {
-        self.0.as_ref().is_none_or(|dirs| dirs.read().contains(&fingerprint(&dir)))
+        self.all.as_ref().is_none_or(|dirs| dirs.read().contains(&fingerprint(&dir)))
     }
 }

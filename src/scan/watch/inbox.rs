@@ -25,8 +25,8 @@ pub struct Inbox {
 #[derive(Clone, Copy)]
 pub struct Activity {
     pub first: Instant,
-    /// The newest event that the debouncer has passed on.
-    pub last: Instant,
+    /// The newest event that the debouncer has passed on. `None` while only outputs have changed.
+    pub last: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -62,6 +62,7 @@ impl Inbox {
 
     /// Notes a raw event at `path`.
     pub fn note(&self, path: &Path) {
+        let is_output = self.followed.is_output(path);
         let Some(path) = RepoPath::within(&self.root, path).filter(|_| self.followed.sees(path)) else { return };
         let mut pending = self.pending.lock();
         pending.events += 1;
@@ -69,7 +70,11 @@ impl Inbox {
         pending.dirty.insert(path);
         // With inotify, whatever an event names may be a directory that has lost its watches.
         pending.renew_watches |= !is_like_macos();
-        pending.begin_activity();
+        if is_output {
+            pending.activity.get_or_insert(Activity { first: Instant::now(), last: None });
+        } else {
+            pending.begin_activity();
+        }
     }
 
     /// Notes a batch whose newest event came at `time`, and wakes the project's loop to set its timers.
@@ -77,7 +82,7 @@ impl Inbox {
     pub fn note_batch(&self, time: Instant) {
         let mut pending = self.pending.lock();
         if let Some(activity) = &mut pending.activity {
-            activity.last = activity.last.max(time);
+            activity.last = activity.last.max(Some(time));
             drop(pending);
             (self.wake)();
         }
@@ -128,6 +133,6 @@ impl Pending {
     /// This does not wait for a batch, since the debouncer may cancel events out that left a change behind.
     fn begin_activity(&mut self) {
         let now = Instant::now();
-        self.activity.get_or_insert(Activity { first: now, last: now });
+        self.activity.get_or_insert(Activity { first: now, last: None }).last.get_or_insert(now);
     }
 }

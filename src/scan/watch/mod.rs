@@ -148,6 +148,11 @@ impl Observer for Registrar<'_> {
         }
     }
 
+    fn entering_outputs(&self, dir: &Path, is_new: bool) {
+        self.entering(dir, is_new);
+        self.watch.inbox.followed.mark_as_outputs(dir);
+    }
+
     fn progress(&self, done: usize, total: usize) {
         (self.progress)(done, total);
     }

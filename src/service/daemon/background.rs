@@ -43,6 +43,11 @@ pub fn spawn_maintenance(chore: Chore) -> Result<()> {
     spawn(wipsnap().args(["prune", "--background"]).args((chore == Chore::Packing).then_some("--only-pack")))
 }
 
+/// Starts a hook with no event, which goes on to copy the large files.
+pub fn spawn_hook(root: &Path) -> Result<()> {
+    spawn(wipsnap().args(["hook", "-C"]).arg(root))
+}
+
 fn spawn(command: &mut Command) -> Result<()> {
     let mut child = command.spawn().context("cannot start wipsnap in the background")?;
     std::thread::Builder::new().spawn(move || child.wait())?;
@@ -54,7 +59,7 @@ fn wipsnap() -> Command {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).env_remove("NOTIFY_SOCKET");
     // It must not keep the project's directory busy, so a relative home has to be spelled out.
     if let Ok(dirs) = Dirs::from_environment() {
-        command.env("WIPSNAP_HOME", dirs.data).current_dir("/");
+        command.envs(dirs.is_chosen.then_some(("WIPSNAP_HOME", dirs.data))).current_dir("/");
     }
     child::start_in_own_session(&mut command);
     command

@@ -9,10 +9,11 @@ use anyhow::Result;
 
 use super::{
     after_snapshot, background,
-    copy_jobs::run_jobs,
+    copy_jobs::report_copying,
     protocol::{self, Request, Response},
     screening::screened,
 };
+use crate::platform::sys::resources::yield_to_other_processes;
 use crate::{
     engine::{
         maintain::prune,
@@ -64,6 +65,9 @@ pub fn record_durably(project: &Project, trigger: &Trigger, observer: impl Obser
     after_snapshot::finish(project, &mut recorder.take_backlog())?;
     save_index(&mut recorder);
     finish_rescuing(&mut recorder);
+    if recorder.rescue.backups().is_some() && !recorder.timeline.is_watched() {
+        report_copying(project, background::spawn_hook(&project.root));
+    }
     let runaways = recorder.skipped().into_iter().filter(|skipped| skipped.reason == SkipReason::Runaway).collect();
     Ok((outcome, Via::Scan(runaways)))
 }
@@ -100,9 +104,11 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
             report(error);
         }
         if start_watcher {
-            run_jobs(project, recorder.rescue.take_jobs());
+            report_copying(project, recorder.rescue.take_jobs().run());
         } else {
             finish_rescuing(&mut recorder);
+            yield_to_other_processes();
+            recorder.rescue.backups().into_iter().for_each(|backups| report_copying(project, backups.run()));
         }
     });
     match detached {
@@ -136,7 +142,7 @@ fn finish_rescuing(recorder: &mut Recorder) {
             break;
         }
     }
-    run_jobs(&recorder.project, recorder.rescue.take_jobs());
+    report_copying(&recorder.project, recorder.rescue.take_jobs().run());
 }
 
 fn ask_to_record(project: &Project, trigger: &Trigger, timeout: Duration) -> Option<Outcome> {

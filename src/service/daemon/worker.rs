@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 
 use super::{
     after_snapshot::AfterSnapshot,
-    copy_jobs::CopyJobs,
+    copy_jobs::CopyThreads,
     health::SharedHealth,
     note::{self, Note},
     protocol::{self, Response},
@@ -56,7 +56,7 @@ pub enum Message {
 pub struct Worker {
     recorder: Recorder,
     watch: Watch,
-    copy_jobs: CopyJobs,
+    copy_jobs: CopyThreads,
     after_snapshot: AfterSnapshot,
     shared: Arc<Shared>,
     health: SharedHealth,
@@ -90,7 +90,7 @@ impl Worker {
         Self {
             recorder,
             watch,
-            copy_jobs: CopyJobs::default(),
+            copy_jobs: CopyThreads::default(),
             after_snapshot: AfterSnapshot::start(&shared),
             shared,
             health,
@@ -172,7 +172,8 @@ impl Worker {
 
     fn idle_deadline(&self) -> Option<Instant> {
         let settings = self.recorder.project.settings();
-        self.watch.activity().map(|activity| (activity.last + settings.idle).min(activity.first + settings.max_wait))
+        let activity = self.watch.activity()?;
+        activity.last.map(|last| last + settings.idle).into_iter().chain([activity.first + settings.max_wait]).min()
     }
 
     /// Does what the timers call for. Returns false if this worker has to be replaced by a new one.
@@ -223,7 +224,7 @@ impl Worker {
 
     fn tend_held_files(&mut self) {
         self.recorder.rescue.tend_held_files();
-        self.copy_jobs.start(&self.recorder.project, self.recorder.rescue.take_jobs());
+        self.copy_jobs.start(&self.recorder.project, &mut self.recorder.rescue);
         self.health.lock().info.held_files = self.recorder.rescue.held_count();
     }
 
@@ -288,7 +289,7 @@ impl Worker {
 
     /// Everything about an attempt that its client need not wait for.
     fn conclude(&mut self, outcome: Result<Outcome>) {
-        self.copy_jobs.start(&self.recorder.project, self.recorder.rescue.take_jobs());
+        self.copy_jobs.start(&self.recorder.project, &mut self.recorder.rescue);
         let backlog = self.recorder.take_backlog();
         let count = backlog.snapshots.len() as u64;
         let marks_changed = backlog.snapshots.iter().any(|snapshot| snapshot.state.marks != snapshot.base.state.marks);

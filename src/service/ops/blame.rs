@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -53,6 +53,7 @@ impl Request {
     pub fn run(self, caller: &Caller) -> Result<Vec<Line>> {
         let project = caller.project();
         let (mut history, path) = (caller.history(&project, None)?, caller.location(&project, &self.path)?);
+        caller.reveal(std::slice::from_ref(&path), &mut history);
         let (newest, on_disk) = (history.resolve("latest")?, path.on_disk(&project.root)?);
         let recorded = history.contents.at(&newest.state, &path)?.file();
         if recorded.is_none() && !on_disk.is_file() {
@@ -81,12 +82,14 @@ impl Request {
 
 /// The bytes of `version`, if they can be blamed.
 pub fn text_of(history: &History, at: &Location, version: Version) -> Result<Vec<u8>> {
-    ensure!(!version.is_secret(), "{at} is a secret");
+    if let Some(why) = history.contents.why_hidden(at, version) {
+        bail!("{at} is not shown: {why}");
+    }
     history
         .contents
         .check(&Content::File(version))
         .map_err(|why| anyhow!("there is no copy of {at}: {}", why.explanation()))?;
-    ensure!(history.contents.is_showable(version), "{at} is not text, or is too large");
+    ensure!(history.contents.is_comparable(version), "{at} is not text, or is too large");
     let content = history.contents.read(version)?;
     ensure!(!is_binary(&content), "{at} is not text");
     Ok(content)

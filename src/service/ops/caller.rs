@@ -28,6 +28,10 @@ use crate::{
 pub trait Audience: Observer {
     fn note(&self, message: &str);
     fn warn(&self, message: &str);
+    /// Whether the reply goes to someone who typed the request, and not to a model.
+    fn is_a_person(&self) -> bool {
+        false
+    }
 }
 
 /// An audience that only collects what it is told, for a face that answers all at once.
@@ -116,6 +120,13 @@ impl Caller {
             if is_glob { &mut selection.globs } else { &mut selection.paths }.push(at);
         }
         Ok(selection)
+    }
+
+    /// Lets a person see the files that they have named, if those are sealed only as a precaution.
+    pub(super) fn reveal(&self, named: &[Location], history: &mut History) {
+        if self.audience.is_a_person() {
+            history.contents.revealed = named.to_vec();
+        }
     }
 
     /// A path outside the project is taken for a slip, unless the project's history has it.

@@ -6,6 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::json;
+use crate::model::SkipReason;
+use crate::scan::rescue::MAX_BACKUP_BYTES;
 use crate::{
     engine::history::{Contents, last_scanned},
     model::{Location, NoCopy, NoCopyReason, RepoPath, Selection},
@@ -19,7 +21,7 @@ pub struct Coverage {
     pub enabled: bool,
     /// How many precious files have a copy.
     pub files: usize,
-    /// How many are too large for one, and are saved when they are about to go or have gone.
+    /// How many large ones have none, and are saved when they are about to go or have gone.
     pub large_files: usize,
     /// How many of those a watcher holds open.
     pub held_files: usize,
@@ -52,7 +54,7 @@ impl Coverage {
         };
         let Some(timeline) = timeline.filter(|_| settings.rescue) else { return Ok(coverage) };
         let contents = Contents::of(&timeline.store);
-        coverage.bytes = contents.saved.chunks.usage();
+        coverage.bytes = contents.saved.chunks.count_usage();
         let state = last_scanned(timeline)?;
         for (at, content) in
             contents.all_in(&state, &Selection::default())?.into_iter().filter(|(at, _)| !at.is_outside())
@@ -60,7 +62,19 @@ impl Coverage {
             let Some(stamp) = Stamp::of_entry(&at.on_disk(&project.root)?) else { continue };
             match contents.check(&content) {
                 Ok(()) | Err(NoCopyReason::Filtered) => coverage.files += usize::from(!content.is_folder()),
-                Err(NoCopyReason::Large) => coverage.large_files += 1,
+                Err(NoCopyReason::Large | NoCopyReason::MovedBack) => {
+                    coverage.large_files += 1;
+                    let detail = if stamp.size > MAX_BACKUP_BYTES {
+                        "it is over 1 GB, so it gets no copy until it is about to go"
+                    } else {
+                        "it gets a copy once it rests, within half of rescue_max_mb"
+                    };
+                    coverage.uncovered.push(Uncovered {
+                        path: at.clone(),
+                        reason: SkipReason::TooLarge.name(),
+                        detail,
+                    });
+                }
                 Err(why) => coverage.add_uncovered(NoCopy::of(&at, &content, why)),
             }
             let is_as_recorded = |then: Stamp| (then.size, then.mtime) == (stamp.size, stamp.mtime);

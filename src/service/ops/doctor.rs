@@ -22,7 +22,7 @@ use crate::{
     },
     scan::project::{Project, failures},
     service::daemon,
-    storage::{git::GitVersion, store::check_free_space},
+    storage::git::GitVersion,
 };
 
 /// Linux's default before 5.11, which one large project can use up.
@@ -116,7 +116,7 @@ fn store(project: &Project) -> Vec<Finding> {
             "store",
             store.check_writable().map(|()| format!("{} ({})", store.git_dir.display(), store.kind.name())),
         ),
-        Finding::of("disk", check_free_space(&store.git_dir, project.settings().min_free_bytes, 0).map(|()| free())),
+        Finding::of("disk", super::status::check_room(project, &store).map(|()| free())),
     ];
     if store.is_guest() {
         let message =

@@ -1,4 +1,5 @@
-//! What `hook --guard` stops: a call that would destroy wipsnap's own data, or something that has no copy.
+//! The calls that a hook stops: those that would destroy wipsnap's own data, and with `--guard` those that would destroy
+//! something that has no copy.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +16,22 @@ use crate::{
 };
 
 /// Why not, if a command reaches the stores or the key to secrets. This needs nothing to have been recorded.
-pub fn threat_to_own_data(project: &Project, reading: &Reading) -> Option<String> {
-    if reading.erases_snapshots {
+/// A guard that `is_strict` also minds moving them, and pruning.
+pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool) -> Option<String> {
+    if reading.erases_snapshots && is_strict {
         return Some("wipsnap: this would delete snapshots that retention would keep.".to_owned());
     }
-    let is_destructive = |danger: &&Danger| danger.extent == Extent::All && danger.certainty == Certainty::Certain;
+    let is_destructive = |danger: &&Danger| {
+        danger.extent == Extent::All
+            && danger.certainty == Certainty::Certain
+            && (is_strict || !matches!(danger.harm, Harm::Move(_)))
+    };
     let mut destructive = reading.dangers.iter().filter(is_destructive).peekable();
     destructive.peek()?;
     let repo_store = project.store().ok().filter(Store::is_guest).map(|store| store.git_dir);
-    let key = project.dirs.key_file().filter(|key| key.exists());
-    let own: Vec<_> =
-        [Some(project.dirs.data.clone()), key].into_iter().flatten().map(|it| paths::canonical(&it)).collect();
+    let keys =
+        project.settings().key_file.clone().into_iter().chain(project.dirs.key_files()).filter(|key| key.exists());
+    let own = Vec::from_iter([project.dirs.data.clone()].into_iter().chain(keys).map(|it| paths::canonical(&it)));
     let trash = own[0].join("trash");
     let reaches = |danger: &&Danger| {
         let is_inside = own.iter().any(|it| danger.path.starts_with(it)) && !danger.path.starts_with(&trash);

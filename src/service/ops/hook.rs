@@ -13,6 +13,8 @@ use super::{
     guard::{threat_to_own_data, threat_to_unsaved},
     telling::{notice, of_removed_worktrees},
 };
+use crate::model::Certainty;
+use crate::scan::capture::secret_paths;
 use crate::{
     agents::{
         profiles::{self, Hook, Meaning},
@@ -78,9 +80,13 @@ impl Request {
         let reading = read_call(&hook, &cwd);
         let here = self.own_project(&dirs, &hook, &cwd);
         let projects = self.projects(&here, &hook, &reading, &cwd);
-        let guards = self.guards && matches!(hook.action(), Some(Action::BeforeCall(_)));
+        let is_before_call = matches!(hook.action(), Some(Action::BeforeCall(_)));
+        let guards = self.guards && is_before_call;
         // There is no time to save a whole home directory, and no need if it is not going to be removed.
-        let mut veto = projects.iter().filter(|_| guards).find_map(|project| threat_to_own_data(project, &reading));
+        let mut veto = projects
+            .iter()
+            .filter(|_| is_before_call && (guards || self.tells))
+            .find_map(|project| threat_to_own_data(project, &reading, guards));
         let reading = if veto.is_some() { Reading { dangers: Vec::new(), ..reading } } else { reading };
         let mut notices = Vec::new();
         let mut visited = Vec::from_iter(projects.iter().map(|project| project.root.clone()));
@@ -95,7 +101,13 @@ impl Request {
             {
                 call.discards_with_git = reading.discards_with_git;
                 call.runs_git = reading.mentions_git;
+                if let Meaning::Event { command: Some(command), .. } = &hook.meaning
+                    && let Some(secret) = secret_spelled_out_in(command, project)
+                {
+                    call.subject = format!("[{}] a command that names {}", call.tool, text::printable(secret));
+                }
                 event.tells = self.tells;
+                event.allows_links = !reading.minds_links;
                 if matches!(event.action, Action::BeforeCall(_)) {
                     event.dangers = dangers_for(project, &projects, &reading.dangers);
                 }
@@ -221,6 +233,16 @@ fn read_call(hook: &Hook, cwd: &Path) -> Reading {
         Meaning::Event { command: Some(command), .. } => shell::read(command, cwd, &ThisMachine),
         _ => Reading::default(),
     };
+    // A write may replace a symlink or go through it, and the symlink's name may be that of a secret.
+    let through_links =
+        reading.dangers.iter().filter(|it| matches!(it.harm, Harm::Write | Harm::Edit) && it.path.is_symlink());
+
+    let links = Vec::from_iter(through_links.map(|it| Danger {
+        harm: Harm::Remove,
+        certainty: Certainty::Possible,
+        ..it.clone()
+    }));
+    reading.dangers.extend(links);
     for Danger { path, harm, .. } in &mut reading.dangers {
         // Only removing a symlink by its own name leaves alone what it leads to.
         let is_itself = matches!(harm, Harm::Remove | Harm::Move(_)) && !bytes::of_path(path).ends_with(b"/");
@@ -301,4 +323,15 @@ fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<
         _ => {}
     }
     Ok(Trigger::Agent(event))
+}
+
+/// The secret that `command` names, if it also has text that may be that secret's content.
+fn secret_spelled_out_in<'a>(command: &'a str, project: &Project) -> Option<&'a str> {
+    let has_text = command.replace("2>", "").contains(['>', '<', '|', '=', '"', '\'']) || command.contains("sed ");
+    let is_secret = has_text.then(|| secret_paths(&project.root, &project.dirs.data, project.settings()))?;
+    let mut words = command
+        .split(|it: char| !it.is_alphanumeric() && !"/._-".contains(it))
+        .filter(|word| word.contains(['.', '/', '_']));
+
+    words.find(|word| is_secret(RepoPath::new(word.trim_start_matches("./").trim_start_matches('/'))))
 }

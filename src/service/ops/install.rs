@@ -30,8 +30,8 @@ pub struct Target {
 pub struct Install {
     pub target: Target,
     pub features: Features,
-    /// Also sets `keep_secrets` in the user's settings.
-    pub keeps_secrets: bool,
+    /// What to set `keep_secrets` to in the user's settings.
+    pub keeps_secrets: Option<bool>,
 }
 
 pub struct Uninstall(pub Target);
@@ -49,6 +49,9 @@ pub struct Reply {
     /// The path that the hooks run, if `wipsnap` is not on the PATH.
     #[serde(skip)]
     pub full_path: Option<String>,
+    /// What holds now that hooks are installed.
+    #[serde(skip)]
+    pub keeps_secrets: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -79,10 +82,11 @@ impl Install {
         if target.dry_run || reply.files.is_empty() {
             return Ok(reply);
         }
-        if self.keeps_secrets {
-            settings::switch_on(&caller.dirs, "keep_secrets")?;
+        if let Some(is_on) = self.keeps_secrets {
+            settings::set_flag(&caller.dirs, "keep_secrets", is_on)?;
         }
         let project = Project::at(&caller.dirs, &project.root);
+        reply.keeps_secrets = Some(project.settings().keep_secrets && project.settings().rescue);
         if !target.user || (project.repository().is_some() && !project.is_refused()) {
             match daemon::record_durably(&project, &Trigger::Idle, &*caller.audience)
                 .and_then(|_| status::Request { check: false }.run(caller))
@@ -154,7 +158,8 @@ impl Target {
             }
             Ok(SettingsFile { agent: edit.agent, action: edit.effect(), path: edit.path, next_step: None })
         };
-        let mut reply = Reply { files: Vec::new(), status: None, errors: Vec::new(), full_path: None };
+        let mut reply =
+            Reply { files: Vec::new(), status: None, errors: Vec::new(), full_path: None, keeps_secrets: None };
         for edit in edits {
             match edit.and_then(apply) {
                 Ok(file) => reply.files.push(file),

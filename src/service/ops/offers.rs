@@ -98,7 +98,7 @@ impl OfferedStep {
 fn unseen(offers: &Offers) -> String {
     let mut sentence = "wipsnap cannot see what programs did outside the project".to_owned();
     for (folders, verb) in [(&offers.changed_unseen, "changed"), (&offers.gone_unseen, "went")] {
-        if let Some(names) = text::first_and_more(folders.iter().map(|folder| format!("{folder}/"))) {
+        if let Some(names) = text::first_and_more(folders.iter()) {
             sentence += &format!(", and keeps nothing of {names}, which {verb}");
         }
     }

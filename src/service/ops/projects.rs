@@ -29,7 +29,7 @@ pub struct Row {
     pub exists: bool,
     pub host: String,
     pub snapshots: usize,
-    /// The size of its whole store.
+    /// The size of its whole store, and of the rescue store beside that.
     pub bytes: u64,
     pub last_snapshot: Option<Timestamp>,
     pub fetched: Option<Timestamp>,
@@ -54,7 +54,9 @@ impl Request {
                 project: about.project,
                 host: about.host,
                 snapshots: history.pins().len(),
-                bytes: *sizes.entry(timeline.store.folder.clone()).or_insert_with(|| timeline.store.disk_usage()),
+                bytes: *sizes
+                    .entry(timeline.store.folder.clone())
+                    .or_insert_with(|| super::status::bytes_of(&timeline.store)),
                 last_snapshot: history.newest().map(|newest| newest.time),
                 fetched: about.fetched,
                 watching: timeline.is_watched(),

@@ -107,10 +107,11 @@ pub struct Changes {
 impl Show {
     pub fn run(self, caller: &Caller) -> Result<Shown> {
         let project = caller.project();
-        let review = Review::new(caller.history(&project, self.scope.timeline.as_deref())?);
+        let mut history = caller.history(&project, self.scope.timeline.as_deref())?;
+        let (snapshot, selection) = (history.resolve(&self.id)?, caller.selection(&project, &self.scope.paths)?);
+        caller.reveal(&selection.paths, &mut history);
+        let review = Review::new(history);
         let history = review.history();
-        let snapshot = history.resolve(&self.id)?;
-        let selection = caller.selection(&project, &self.scope.paths)?;
         let files = review.changes(Comparison::Step(&snapshot), &selection)?;
         let all = history.changes(&snapshot, &selection)?;
         let rescued = all.iter().filter_map(|change| RescuedChange::of(change, &history.contents)).collect();
@@ -139,6 +140,7 @@ impl Diff {
         let project = caller.project();
         let mut history = caller.history(&project, self.scope.timeline.as_deref())?;
         let selection = caller.selection(&project, &self.scope.paths)?;
+        caller.reveal(&selection.paths, &mut history);
         let (files, states) = match &self.between {
             Between::Ends(set) => {
                 let steps = history.steps_of(set)?;
@@ -212,11 +214,12 @@ impl Cat {
 
     pub fn run(self, caller: &Caller) -> Result<FileContent> {
         let project = caller.project();
-        let history = caller.history(&project, self.timeline.as_deref())?;
+        let mut history = caller.history(&project, self.timeline.as_deref())?;
         let (snapshot, at) = (history.resolve(&self.id)?, caller.location(&project, &self.path)?);
+        caller.reveal(std::slice::from_ref(&at), &mut history);
         let contents = history.contents;
         match contents.at(&snapshot.state, &at)?.file() {
-            Some(version) if !version.is_secret() && contents.has_copy(version) => {
+            Some(version) if contents.why_hidden(&at, version).is_none() && contents.has_copy(version) => {
                 Ok(FileContent { contents, version })
             }
             _ => Err(missing_file(&snapshot, &at, &contents)),

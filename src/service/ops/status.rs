@@ -17,6 +17,7 @@ use super::{
     json,
     round_trip::mention_unfinished,
 };
+use crate::storage::saved::ChunkStore;
 use crate::{
     engine::{
         history::History,
@@ -66,6 +67,7 @@ pub struct Reply {
     pub snapshots: usize,
     pub last_snapshot: Option<Timestamp>,
     pub last_snapshot_id: Option<Oid>,
+    /// The rescue store is included.
     pub bytes: u64,
     /// False while the store shares packs with the project's repository.
     pub self_contained: bool,
@@ -168,7 +170,7 @@ impl Request {
             snapshots: history.pins().len(),
             last_snapshot: newest.map(|newest| newest.time),
             last_snapshot_id: newest.map(|newest| newest.id),
-            bytes: store.disk_usage(),
+            bytes: bytes_of(store),
             self_contained: !store.is_guest() && !store.is_borrowing(),
             is_borrowing: store.is_borrowing(),
             rescue: Coverage::of(&project, timeline, info.as_ref().map_or(0, |info| info.held_files)).unwrap_or_else(
@@ -219,7 +221,7 @@ fn look_at_disk(caller: &Caller, project: &Project, store: &Store) -> (Option<Su
     let take = |()| Survey::take(project, Leeway::default(), &Preview::of_names(store.hash), &*caller.audience);
     match project.check_capturable().and_then(take) {
         Ok(survey) => {
-            let has_room = check_free_space(&store.git_dir, project.settings().min_free_bytes, 0);
+            let has_room = check_room(project, store);
             (Some(survey), has_room.and_then(|()| store.check_writable()).err().map(|it| error::describe(&it)))
         }
         Err(cause) => (None, Some(error::describe(&cause))),
@@ -257,4 +259,18 @@ fn has_sound_copy(history: &History, project: &Project, path: &RepoPath) -> bool
         let is_current = version.stamp() == Stamp::of_entry(&path.as_listed_in(&project.root));
         is_current && !version.is_committed() && history.contents.write_into(version, &mut io::sink()).is_ok()
     })
+}
+
+/// Fails if the disk is too full for a snapshot.
+pub(super) fn check_room(project: &Project, store: &Store) -> Result<()> {
+    check_free_space(
+        &store.git_dir,
+        ChunkStore::beside(store).floor_for_snapshots(project.settings().min_free_bytes),
+        0,
+    )
+}
+
+/// All that a project's stores take.
+pub(super) fn bytes_of(store: &Store) -> u64 {
+    store.disk_usage() + ChunkStore::beside(store).count_usage()
 }

@@ -88,18 +88,19 @@ impl ChunkStore {
         }
     }
 
+    /// The size of some content, as far as its first chunk tells.
+    pub fn rough_size_of(&self, digest: Digest) -> u64 {
+        let chunks = self.chunks_of(digest).unwrap_or_default();
+        chunks
+            .first()
+            .and_then(|first| Stamp::at(&self.chunk_file(*first)))
+            .map_or(0, |first| first.size * chunks.len() as u64)
+    }
+
     /// Writes the content to `out`. If that is not what was stored, this fails at the end.
     pub fn read_into(&self, digest: Digest, out: &mut dyn Write) -> Result<()> {
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 64 << 10]);
-        let damaged = || damage("its copy in the rescue store is damaged");
-        for chunk in self.chunks_of(digest)? {
-            let mut source = File::open(self.chunk_file(chunk)).if_present()?.ok_or_else(damaged)?;
-            while let count @ 1.. = source.read(&mut buffer)? {
-                hasher.update(&buffer[..count]);
-                out.write_all(&buffer[..count])?;
-            }
-        }
-        if hasher.finalize() == digest.0 { Ok(()) } else { Err(damaged()) }
+        let open = |chunk| File::open(self.chunk_file(chunk)).if_present()?.ok_or_else(damaged_copy);
+        copy_checked(self.chunks_of(digest)?.into_iter().map(open), Some(digest), out)
     }
 
     pub fn read(&self, digest: Digest) -> Result<Vec<u8>> {
@@ -136,6 +137,22 @@ impl ChunkStore {
         let _ = files::write_json(&self.dir.join("usage"), &bytes, Durability::Cached);
     }
 
+    /// The bytes of incidental files that were added since their old versions were last thinned.
+    pub fn incidental_growth(&self) -> u64 {
+        files::read_json(&self.dir.join("incidental")).unwrap_or(0)
+    }
+
+    pub fn set_incidental_growth(&self, bytes: u64) {
+        let _ = files::write_json(&self.dir.join("incidental"), &bytes, Durability::Cached);
+    }
+
+    /// The free space that snapshots leave. They may use as much of `min_free_bytes` as this store takes, so that it is
+    /// never why they stop.
+    pub fn floor_for_snapshots(&self, min_free_bytes: u64) -> u64 {
+        const LAST_RESERVE_BYTES: u64 = 16 << 20;
+        min_free_bytes.saturating_sub(self.usage()).max(min_free_bytes.min(LAST_RESERVE_BYTES))
+    }
+
     /// The bytes that deleting it would free. A file that also has a name elsewhere takes none.
     pub fn count_usage(&self) -> u64 {
         let all = files::descendants(&self.dir).filter_map(|entry| entry.metadata().ok());
@@ -146,4 +163,25 @@ impl ChunkStore {
         };
         all.filter(is_last_name).map(|metadata| file::bytes_on_disk(&metadata)).sum()
     }
+}
+
+pub(super) fn damaged_copy() -> anyhow::Error {
+    damage("its copy in the rescue store is damaged")
+}
+
+/// Writes all `parts` to `out`. If together they do not have the `expected` digest, this fails at the end.
+pub(super) fn copy_checked(
+    parts: impl Iterator<Item = Result<impl Read>>,
+    expected: Option<Digest>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 128 << 10]);
+    for part in parts {
+        let mut part = part?;
+        while let count @ 1.. = part.read(&mut buffer)? {
+            hasher.update(&buffer[..count]);
+            out.write_all(&buffer[..count])?;
+        }
+    }
+    if expected.is_none_or(|digest| hasher.finalize() == digest.0) { Ok(()) } else { Err(damaged_copy()) }
 }

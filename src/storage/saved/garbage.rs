@@ -14,11 +14,9 @@ use super::{
     record::{Entry, GitEntry},
     tree::Node,
 };
+use crate::model::{ContentId, Version};
 use crate::{
-    model::{
-        ContentLocation, Digest, FileVersionKey, GitPart, GitState, Location, RecordId, SavedVersion, Snapshot,
-        StepNotes,
-    },
+    model::{Digest, FileVersionKey, GitPart, GitState, Location, RecordId, SavedVersion, Snapshot, StepNotes},
     platform::base::{error::is_damage, files, lock::Lock, scratch},
 };
 
@@ -29,8 +27,18 @@ pub struct Needs {
     pub keys: HashMap<FileVersionKey, Location>,
 }
 
-/// Says whether the copies of a place may stay.
-pub type Wanted<'a> = &'a dyn Fn(&Location) -> bool;
+impl Needs {
+    pub fn has(&self, id: ContentId) -> bool {
+        match id {
+            ContentId::Digest(digest) => self.digests.contains_key(&digest),
+            ContentId::Key(key) => self.keys.contains_key(&key),
+            ContentId::Blob(_) => false,
+        }
+    }
+}
+
+/// Says whether a copy, which is of some place, may stay.
+pub type Wanted<'a> = &'a dyn Fn(&Location, ContentId) -> bool;
 
 /// All that some records name. What is wanted must be added before what is not, since each node is read once.
 pub struct References<'a> {
@@ -62,7 +70,9 @@ impl<'a> References<'a> {
     }
 
     pub fn add_present(&mut self, present: &Present, is_wanted: Wanted) -> Result<()> {
-        self.wanted.keys.extend(present.linked.clone().into_iter().filter(|(_, at)| is_wanted(at)));
+        self.wanted
+            .keys
+            .extend(present.linked.clone().into_iter().filter(|(key, at)| is_wanted(at, ContentId::Key(*key))));
         let (base, notes) = present.awaited.map_or((None, None), |awaited| (awaited.base, awaited.notes));
         self.add([present.record, base], notes, is_wanted)
     }
@@ -114,30 +124,30 @@ impl<'a> References<'a> {
                     self.add_repository(&state, is_wanted);
                 }
             }
-            Entry::Folder(_) | Entry::Gone | Entry::PassedOver(_) => {}
+            Entry::Folder(_) | Entry::Gone | Entry::PassedOver(_) | Entry::Unkept(_) => {}
         }
         Ok(())
     }
 
     fn add_version(&mut self, at: &Location, version: SavedVersion, is_wanted: Wanted) {
-        if let ContentLocation::Keyed(key, _) = version.location {
-            self.needs(is_wanted(at)).keys.entry(key).or_insert_with(|| at.clone());
+        let resolved = self.reader.resolve(version);
+        if let Some(key) = version.key() {
+            self.needs(is_wanted(at, Version::Saved(resolved).id())).keys.entry(key).or_insert_with(|| at.clone());
         }
-        if let ContentLocation::Stored(digest) | ContentLocation::Sealed(digest) = self.reader.resolve(version).location
-        {
-            self.add_digest(at.clone(), digest, is_wanted);
+        if let Some(copy) = resolved.copy() {
+            self.add_digest(at.clone(), copy.digest, is_wanted);
         }
     }
 
     fn add_repository(&mut self, state: &GitState, is_wanted: Wanted) {
         self.mirrors.insert(self.reader.chunks.mirror_of(&state.place));
-        for (path, digest) in state.entries.iter().filter_map(|(path, (_, digest))| Some((path, (*digest)?))) {
+        for (path, digest) in state.entries.iter().filter_map(|(path, (_, copy))| Some((path, copy.as_ref()?.digest))) {
             self.add_digest(state.place.common_dir.join(path), digest, is_wanted);
         }
     }
 
     fn add_digest(&mut self, at: Location, digest: Digest, is_wanted: Wanted) {
-        self.needs(is_wanted(&at)).digests.entry(digest).or_insert(at);
+        self.needs(is_wanted(&at, ContentId::Digest(digest))).digests.entry(digest).or_insert(at);
     }
 
     fn needs(&mut self, is_wanted: bool) -> &mut Needs {
@@ -167,7 +177,7 @@ impl<'a> References<'a> {
             needed.insert(chunks.list_file(digest));
             needed.extend(chunks.chunks_of(digest)?.into_iter().map(|chunk| chunks.chunk_file(chunk)));
         }
-        needed.extend(self.wanted.keys.keys().flat_map(|key| [chunks.keyed_file(*key), chunks.hash_file(*key)]));
+        needed.extend(self.wanted.keys.keys().flat_map(|key| chunks.files_of_key(*key)));
 
         // Lists go before their chunks, so that a copy never seems to be there in part.
         let mut garbage = Vec::new();

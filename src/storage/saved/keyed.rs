@@ -14,12 +14,21 @@ use std::{
 
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{chunks::ChunkStore, writer::ChunkWriter};
+use super::{
+    chunks::copy_checked,
+    open_version::{Edges, OpenVersion},
+};
+use crate::model::{Secrecy, StoredCopy};
+use crate::platform::base::lock::Access;
+use crate::platform::base::scratch;
+use crate::platform::sys::file::FileAt;
 use crate::{
     model::{Digest, FileVersionKey, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
     platform::{
-        base::{error::damage, files, lock::Lock},
+        base::{files, lock::Lock},
         sys::{bytes, file, stamp::Stamp, sync},
     },
 };
@@ -27,9 +36,17 @@ use crate::{
 /// Copying a file out of its descriptor is waited for this long.
 const COPY_TIMEOUT: Duration = Duration::from_secs(3600);
 
+const RECENT_FAILURE: Duration = Duration::from_secs(600);
+
+const HASH: &str = "hash";
+const EDGES: &str = "edges";
+const FAILURE: &str = "why";
+const TURN: &str = "turn";
+const NOTES: [&str; 4] = [HASH, EDGES, FAILURE, TURN];
+
 pub enum KeyedCopy {
-    Stored(Digest),
-    File(File),
+    Stored(StoredCopy),
+    File(OpenVersion),
     /// A watcher is copying it out.
     Coming,
 }
@@ -43,40 +60,64 @@ impl ChunkStore {
         self.keyed_folder().join(key.to_string())
     }
 
-    pub fn hash_file(&self, key: FileVersionKey) -> PathBuf {
-        self.keyed_file(key).with_extension("hash")
+    /// The file under `key`, and those that say something of it.
+    pub fn files_of_key(&self, key: FileVersionKey) -> impl Iterator<Item = PathBuf> {
+        [self.keyed_file(key)].into_iter().chain(NOTES.map(|kind| self.note_file(key, kind)))
+    }
+
+    fn note_file(&self, key: FileVersionKey, kind: &str) -> PathBuf {
+        self.keyed_file(key).with_extension(kind)
     }
 
     /// The digest of the hard link or clone under `key`, if that has been noted.
     pub fn hash_of_parked(&self, key: FileVersionKey) -> Option<Digest> {
-        digest_in_link(&self.hash_file(key))
+        read_link(&self.note_file(key, HASH))
     }
 
-    /// Reads the hard link or clone under `key`, so that damage to it can be told from then on.
-    pub fn note_hash(&self, key: FileVersionKey) -> Result<()> {
-        match self.copy_under(key) {
-            Some(KeyedCopy::File(parked)) if self.hash_of_parked(key).is_none() => {
-                files::point_link(&self.hash_file(key), &Self::link_target(Digest::of_stream(parked)?))
-            }
-            _ => Ok(()),
-        }
+    /// Reads a hard link or clone, so that damage to it can be told from then on.
+    pub fn note_hash(&self, parked: &OpenVersion) -> Result<()> {
+        let digest = Digest::of_stream((&parked.file).take(parked.key.size))?;
+        write_link(&self.note_file(parked.key, HASH), &digest)
     }
 
-    /// Writes the hard link or clone under `key` to `out`. If it is not what was noted, this fails at the end.
-    pub fn read_parked_into(&self, key: FileVersionKey, mut parked: File, out: &mut dyn Write) -> Result<()> {
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 1 << 20]);
-        while let count @ 1.. = parked.read(&mut buffer)? {
-            hasher.update(&buffer[..count]);
-            out.write_all(&buffer[..count])?;
-        }
-        match self.hash_of_parked(key) {
-            Some(noted) if hasher.finalize() != noted.0 => Err(damage("its copy in the rescue store is damaged")),
-            _ => Ok(()),
-        }
+    /// Why the last attempt to give `key` a copy has failed, and whether that was a short while ago.
+    pub fn failure_of(&self, key: FileVersionKey) -> Option<(NoCopyReason, bool)> {
+        let note = self.note_file(key, FAILURE);
+        Some((read_link(&note)?, !scratch::is_older(&note, RECENT_FAILURE)))
     }
 
-    pub fn digest_under(&self, key: FileVersionKey) -> Option<Digest> {
-        digest_in_link(&self.keyed_file(key))
+    pub fn note_failure(&self, key: FileVersionKey, why: NoCopyReason) -> Result<()> {
+        let note = self.note_file(key, FAILURE);
+        files::create_private_dir(&self.keyed_folder())?;
+        scratch::discard(&note)?;
+        write_link(&note, &why)
+    }
+
+    /// Writes a hard link or clone to `out`. If it is not what was noted, this fails at the end.
+    pub fn read_parked_into(&self, parked: &OpenVersion, out: &mut dyn Write) -> Result<()> {
+        let whole = [Ok((&parked.file).take(parked.key.size))];
+        copy_checked(whole.into_iter(), self.hash_of_parked(parked.key), out)
+    }
+
+    /// The copy that has been made of the version `key` since it was recorded.
+    pub fn filed_under(&self, key: FileVersionKey) -> Option<StoredCopy> {
+        read_link(&self.keyed_file(key))
+    }
+
+    /// Says that a copy of `key` is coming, for as long as the lock is held. `None` if it has one.
+    pub fn promise_copy(&self, key: FileVersionKey) -> Result<Option<Lock>> {
+        if self.copy_under(key).is_some() {
+            return Ok(None);
+        }
+        files::create_private_dir(&self.keyed_folder())?;
+        scratch::discard(&self.keyed_file(key))?;
+        Lock::try_for(&self.keyed_file(key), Access::Exclusive, Duration::ZERO)
+    }
+
+    /// The turn to copy `key` while its file is still there, which promises nothing.
+    pub fn turn_to_copy(&self, key: FileVersionKey, timeout: Duration) -> Result<Option<Lock>> {
+        files::create_private_dir(&self.keyed_folder())?;
+        Lock::try_for(&self.note_file(key, TURN), Access::Exclusive, timeout)
     }
 
     pub fn copy_under(&self, key: FileVersionKey) -> Option<KeyedCopy> {
@@ -84,13 +125,13 @@ impl ChunkStore {
         if Lock::is_held(&place) && place.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
             return Some(KeyedCopy::Coming);
         }
-        if let Some(digest) = self.digest_under(key) {
-            return Some(KeyedCopy::Stored(digest));
+        if let Some(copy) = self.filed_under(key) {
+            return Some(KeyedCopy::Stored(copy));
         }
-        // A hard link shows every write through the file's other names.
-        let (opened, metadata) = file::open_regular(&place).ok()?;
-        let found = Stamp::of(&metadata);
-        ((found.size, found.mtime) == (key.size, key.mtime)).then_some(KeyedCopy::File(opened))
+        // A hard link shows every write through the file's other names, and through descriptors that are still open.
+        let edges = read_link(&self.note_file(key, EDGES)).map(Edges);
+        let parked = OpenVersion { file: file::open_regular(&place).ok()?.0, key, secrecy: Secrecy::None, edges };
+        parked.is_intact().then_some(KeyedCopy::File(parked))
     }
 
     /// As [`Self::copy_under`], after waiting for a copy that is being made.
@@ -102,60 +143,61 @@ impl ChunkStore {
         self.copy_under(key)
     }
 
-    /// In hex, it would be too long for an inode, and would take a block.
-    pub fn link_target(digest: Digest) -> PathBuf {
-        URL_SAFE_NO_PAD.encode(digest.0).into()
-    }
-
-    /// Files each digest under its key, in place of whatever is there. The content must be on the disk already.
-    pub fn file_under_keys(&self, copies: &[(FileVersionKey, Digest)]) -> Result<()> {
+    /// Files each copy under its key, in place of whatever is there. The content must be on the disk already.
+    pub fn file_under_keys(&self, copies: &[(FileVersionKey, StoredCopy)]) -> Result<()> {
         if copies.is_empty() {
             return Ok(());
         }
         files::create_private_dir(&self.keyed_folder())?;
-        for (key, digest) in copies {
-            files::point_link(&self.keyed_file(*key), &Self::link_target(*digest))?;
+        for (key, copy) in copies {
+            write_link(&self.keyed_file(*key), copy)?;
         }
         Ok(sync::path(&self.keyed_folder())?)
     }
 }
 
 impl ChunkWriter {
-    /// Gives the file a hard link in the store, or clones it. Only a clone `survives_writes`.
-    pub fn park(&mut self, on_disk: &Path, key: FileVersionKey, survives_writes: bool) -> Result<(), NoCopyReason> {
-        let place = self.chunks.keyed_file(key);
-        let (source, metadata) = file::open_regular(on_disk)?;
-        if !self.has_budget_for(file::bytes_on_disk(&metadata)) {
-            return Err(NoCopyReason::NoRoom);
+    /// Gives `version`, which is at `on_disk`, a hard link in the store. Says whether it could.
+    pub fn link(&mut self, on_disk: &Path, version: &OpenVersion) -> bool {
+        /// A smaller file is not worth a note of its edges.
+        const MIN_NOTED_BYTES: u64 = 1 << 20;
+        let is_linked = version.secrecy != Secrecy::Secret
+            && self.may_park(version)
+            && fs::hard_link(on_disk, self.chunks.keyed_file(version.key)).is_ok();
+        if let Some(Edges(digest)) = version.edges.filter(|_| is_linked && version.key.size >= MIN_NOTED_BYTES) {
+            // Without the note, it is only given up if it is added to.
+            let _ = write_link(&self.chunks.note_file(version.key, EDGES), &digest);
         }
-        let mut start = Vec::new();
-        (&source).take(MAX_KEY_BYTES as u64).read_to_end(&mut start)?;
-        if looks_secret_inside(&start) {
-            return Err(NoCopyReason::Secret);
-        }
-
-        files::create_private_dir(&self.chunks.keyed_folder()).map_err(|_| NoCopyReason::NoRoom)?;
-        if !survives_writes && (fs::hard_link(on_disk, &place).is_ok() || self.chunks.copy_under(key).is_some()) {
-            return Ok(());
-        }
-        let clone = self.clone_of(&source).ok_or(NoCopyReason::Large)?;
-        File::open(&clone)?.set_modified(Stamp::of(&metadata).modified())?;
-        self.stage_file(place, clone);
-        Ok(())
+        is_linked
     }
 
-    /// Stores the content of the version `key`, which from then on is found by its digest.
-    pub fn store_under(&mut self, key: FileVersionKey, source: &File) -> Result<Result<(), NoCopyReason>> {
-        let digest = match self.store_file(source, key.size, true) {
-            Ok(_) if Stamp::of(&source.metadata()?).mtime != key.mtime => return Ok(Err(NoCopyReason::Large)),
-            Ok(digest) => digest,
-            Err(reason) => return Ok(Err(reason)),
-        };
-        self.commit()?;
-        self.chunks.file_under_keys(&[(key, digest)]).map(Ok)
+    /// Has a file that shares the blocks of `version` be filed under its key at the commit. Says whether it could.
+    pub fn clone_under_key(&mut self, version: &OpenVersion) -> bool {
+        let may_be_plain = version.secrecy == Secrecy::None && self.may_park(version);
+        let Some(clone) = may_be_plain.then(|| self.clone_of(&version.file)).flatten() else { return false };
+        let time = Stamp { mtime: version.key.mtime, ..Stamp::default() }.modified();
+        let is_done = File::options()
+            .write(true)
+            .open(&clone)
+            .and_then(|it| it.set_len(version.key.size).and_then(|()| it.set_modified(time)))
+            .is_ok();
+        is_done.then(|| self.stage_file(self.chunks.keyed_file(version.key), clone)).is_some()
+    }
+
+    fn may_park(&self, version: &OpenVersion) -> bool {
+        let mut start = vec![0; MAX_KEY_BYTES.min(version.key.size as usize)];
+        version.file.metadata().is_ok_and(|it| self.has_budget_for(file::bytes_on_disk(&it)))
+            && version.file.read_exact_at(&mut start, 0).is_ok()
+            && !looks_secret_inside(&start)
+            && files::create_private_dir(&self.chunks.keyed_folder()).is_ok()
     }
 }
 
-fn digest_in_link(link: &Path) -> Option<Digest> {
-    URL_SAFE_NO_PAD.decode(bytes::of_path(&fs::read_link(link).ok()?)).ok()?.try_into().ok().map(Digest)
+/// A short symlink fits an inode, and takes no block.
+pub fn write_link(link: &Path, value: &impl Serialize) -> Result<()> {
+    files::point_link(link, Path::new(&URL_SAFE_NO_PAD.encode(postcard::to_stdvec(value)?)))
+}
+
+fn read_link<T: DeserializeOwned>(link: &Path) -> Option<T> {
+    postcard::from_bytes(&URL_SAFE_NO_PAD.decode(bytes::of_path(&fs::read_link(link).ok()?)).ok()?).ok()
 }

@@ -6,6 +6,7 @@
 mod chunks;
 mod garbage;
 mod keyed;
+mod open_version;
 mod present;
 mod reader;
 mod record;
@@ -16,11 +17,11 @@ mod writer;
 pub use self::{
     chunks::ChunkStore,
     garbage::References,
-    keyed::KeyedCopy,
+    keyed::{KeyedCopy, write_link},
+    open_version::OpenVersion,
     present::{Awaited, Present, Urgency},
     reader::{SavedReader, WrittenOff},
-    record::{Entries, Entry, GitEntry, SavedFile, entries_within},
-    sealing::seal,
+    record::{Entries, Entry, GitEntry, SavedFile, Unkept, entries_within},
     tree::Edits,
-    writer::{ChunkWriter, Limits},
+    writer::{ChunkWriter, Terms},
 };

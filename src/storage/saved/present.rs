@@ -5,8 +5,10 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::sys::stamp::Identity;
 use crate::{
     model::{Digest, FileVersionKey, Location, RecordId},
     platform::base::{
@@ -27,6 +29,8 @@ pub struct Present {
     pub linked: BTreeMap<FileVersionKey, Location>,
     /// Copies have been deleted that the record may name.
     pub needs_check: bool,
+    /// The path of the key that its files were last sealed with, and what was there.
+    pub key: Option<(BString, Identity)>,
 }
 
 /// What the next snapshot has to be told.

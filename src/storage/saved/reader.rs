@@ -1,5 +1,6 @@
 //! Reading the rescue store, and what is only on the disk so far as if it were in there.
 
+use std::cell::OnceCell;
 use std::{
     cell::RefCell,
     collections::HashMap,
@@ -13,16 +14,17 @@ use anyhow::{Result, ensure};
 use parking_lot::RwLock;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::sealing::Keys;
 use super::{
     chunks::ChunkStore,
     keyed::KeyedCopy,
     record::{Entries, Entry, GitEntry},
-    sealing::unseal,
     tree::{Edits, NodeCache, Put, RecordChange, Tree},
 };
+use crate::model::{FileVersionKey, Secrecy, StoredCopy};
 use crate::{
     model::{
-        ContentLocation, Digest, GitState, Location, NoCopyReason, RecordId, SavedVersion, Selection, SkipReason,
+        ContentLocation, Digest, GitState, Location, NoCopyReason, RecordId, SavedVersion, Selection,
         looks_secret_inside,
     },
     platform::{
@@ -30,7 +32,7 @@ use crate::{
             error::{damage, damage_shown_by},
             files,
         },
-        sys::{bytes, stamp::Stamp},
+        sys::bytes,
     },
 };
 
@@ -38,6 +40,7 @@ pub struct SavedReader {
     pub chunks: ChunkStore,
     previewed: Arc<RwLock<HashMap<Digest, Previewed>>>,
     nodes: NodeCache,
+    keys: OnceCell<Keys>,
     /// Whether each record that was asked about is on this machine.
     present: RefCell<HashMap<RecordId, bool>>,
 }
@@ -55,7 +58,13 @@ enum Previewed {
 
 impl SavedReader {
     pub fn new(chunks: ChunkStore) -> Self {
-        Self { chunks, previewed: Arc::default(), nodes: NodeCache::default(), present: RefCell::default() }
+        Self {
+            chunks,
+            previewed: Arc::default(),
+            nodes: NodeCache::default(),
+            keys: OnceCell::new(),
+            present: RefCell::default(),
+        }
     }
 
     /// A reader for another thread, which shares what this one has previewed.
@@ -136,22 +145,20 @@ impl SavedReader {
 
     /// `version`, with the copy that has been filed under its key since.
     pub fn resolve(&self, version: SavedVersion) -> SavedVersion {
-        match version.location {
-            ContentLocation::Keyed(key, _) if let Some(digest) = self.chunks.digest_under(key) => {
-                SavedVersion { location: ContentLocation::Stored(digest), ..version }
-            }
-            _ => version,
-        }
+        version.key().and_then(|key| self.chunks.filed_under(key)).map_or(version, |copy| version.with_copy(copy))
     }
 
     /// Fails if the rescue store should have a copy of `version` and has none. This reads none of it.
     pub fn check(&self, version: SavedVersion) -> Result<(), NoCopyReason> {
         match self.resolve(version).location {
-            ContentLocation::Stored(digest) | ContentLocation::Sealed(digest) if !self.has(digest) => {
-                Err(NoCopyReason::Expired)
-            }
+            ContentLocation::Stored(digest) if !self.has(digest) => Err(NoCopyReason::Expired),
             ContentLocation::Keyed(key, reason) if self.chunks.copy_under(key).is_none() => {
-                Err(if self.chunks.expired().keys.contains(&key) { NoCopyReason::Expired } else { reason })
+                let has_expired = self.chunks.expired().keys.contains(&key);
+                Err(if has_expired {
+                    NoCopyReason::Expired
+                } else {
+                    self.chunks.failure_of(key).map_or(reason, |(why, _)| why)
+                })
             }
             _ => Ok(()),
         }
@@ -161,15 +168,21 @@ impl SavedReader {
     pub fn write_into(&self, version: SavedVersion, out: &mut dyn Write) -> Result<()> {
         let missing = || damage("its copy in the rescue store has gone");
         match version.location {
-            ContentLocation::Stored(digest) => self.read_into(digest, out),
-            ContentLocation::Sealed(digest) => Ok(out.write_all(&unseal(&self.read(digest)?)?)?),
+            ContentLocation::Stored(digest) => self.copy_into(StoredCopy { digest, secrecy: version.secrecy }, out),
             ContentLocation::Keyed(key, _) => match self.chunks.finished_copy_under(key).ok_or_else(missing)? {
-                KeyedCopy::Stored(digest) => self.read_into(digest, out),
-                KeyedCopy::File(parked) => self.chunks.read_parked_into(key, parked, out),
+                KeyedCopy::Stored(copy) => self.copy_into(copy, out),
+                KeyedCopy::File(parked) => self.chunks.read_parked_into(&parked, out),
                 KeyedCopy::Coming => Err(missing()),
             },
             ContentLocation::Committed(_) => Err(missing()),
         }
+    }
+
+    pub fn copy_into(&self, StoredCopy { digest, secrecy }: StoredCopy, out: &mut dyn Write) -> Result<()> {
+        if secrecy == Secrecy::None || self.previewed.read().contains_key(&digest) {
+            return self.read_into(digest, out);
+        }
+        self.keys.get_or_init(|| Keys::of(&self.chunks)).unseal_into(&self.chunks, digest, out)
     }
 
     /// Makes `content` readable through this reader alone.
@@ -187,19 +200,20 @@ impl SavedReader {
         Ok(self.preview(&postcard::to_stdvec(value)?))
     }
 
-    /// The version that the file at `path` would be recorded as, readable through this reader while it stays.
-    pub fn preview_file(&self, path: &Path, stamp: Stamp, reason: Option<SkipReason>, max_bytes: u64) -> SavedVersion {
-        let without_copy = |why| SavedVersion::without_copy(stamp, reason, why);
-        if stamp.size > max_bytes {
+    /// `version` as it would be recorded, readable through this reader while it stays at `path`.
+    pub fn preview_file(&self, path: &Path, version: SavedVersion, max_bytes: u64) -> SavedVersion {
+        let without_copy =
+            |why| SavedVersion { location: ContentLocation::Keyed(FileVersionKey::of(version.stamp), why), ..version };
+        if version.stamp.size > max_bytes {
             return without_copy(NoCopyReason::Large);
         }
         match content_on_disk(path, max_bytes) {
             Err(error) => without_copy(error.into()),
-            Ok(content) if looks_secret_inside(&content) => without_copy(NoCopyReason::Secret),
             Ok(content) => {
                 let digest = Digest::of(&content);
                 self.previewed.write().entry(digest).or_insert_with(|| Previewed::OnDisk(path.to_owned()));
-                SavedVersion { stamp, reason, location: ContentLocation::Stored(digest) }
+                let secrecy = if looks_secret_inside(&content) { Secrecy::Secret } else { version.secrecy };
+                version.with_copy(StoredCopy { digest, secrecy })
             }
         }
     }

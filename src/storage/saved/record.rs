@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Class;
 use crate::{
     model::{Content, Digest, Location, SavedFolder, SavedVersion, SkipReason, Version},
     platform::sys::stamp::Stamp,
@@ -22,6 +23,18 @@ pub enum Entry {
     PassedOver(Option<SkipReason>),
     /// It stands at the top of the project, where no file can.
     Git(GitEntry),
+    /// Something is there of which nothing is kept, and which is named when it goes.
+    Unkept(Unkept),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Unkept {
+    /// A folder that is proved to be so.
+    Rebuildable,
+    /// An incidental file that the budget for those has no room for.
+    OverBudget,
+    /// An incidental folder with too many entries to follow, as it was when they were counted.
+    TooMany(Stamp),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +63,8 @@ impl Entry {
             Self::Folder(folder) => Content::Folder(folder),
             Self::Gone | Self::Git(_) => Content::Absent,
             Self::PassedOver(reason) => Content::Unseen(reason),
+            Self::Unkept(Unkept::Rebuildable) => Content::Unseen(Some(SkipReason::Junk)),
+            Self::Unkept(_) => Content::Unseen(Some(SkipReason::Ignored)),
         }
     }
 
@@ -65,13 +80,26 @@ impl Entry {
         match self {
             Self::File(file) => Some(file.version.stamp),
             Self::Folder(folder) => Some(folder.stamp),
-            Self::Gone | Self::PassedOver(_) | Self::Git(_) => None,
+            Self::Gone | Self::PassedOver(_) | Self::Git(_) | Self::Unkept(_) => None,
         }
     }
 
     /// Whether it is a folder of which only what a call names is looked at.
     pub fn is_unfollowed(&self) -> bool {
-        matches!(self, Self::Folder(folder) if !folder.is_followed())
+        self.unfollowed_at().is_some()
+    }
+
+    /// The stamp of such a folder when it was found to be so.
+    pub fn unfollowed_at(&self) -> Option<Stamp> {
+        match self {
+            Self::Folder(folder) if !folder.is_followed() => Some(folder.stamp),
+            Self::Unkept(Unkept::TooMany(stamp)) => Some(*stamp),
+            _ => None,
+        }
+    }
+
+    pub fn class(&self) -> Class {
+        self.content().class()
     }
 }
 

@@ -1,10 +1,13 @@
 //! Putting content into the rescue store. A chunk gets its name only once it is synced, so one that exists is whole.
 
+use std::path::Path;
 use std::{
     collections::{BTreeSet, HashMap},
     fs::{self, File},
     io::{self, Read, Seek, Write},
     path::PathBuf,
+    sync::Arc,
+    time::Duration,
     time::Instant,
 };
 
@@ -13,6 +16,8 @@ use serde::Serialize;
 use tempfile::TempPath;
 
 use super::chunks::ChunkStore;
+use super::{open_version::OpenVersion, sealing::Key};
+use crate::model::{Secrecy, StoredCopy};
 use crate::{
     model::{Digest, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
     platform::{
@@ -36,17 +41,24 @@ const MIN_CLONED_BYTES: u64 = 1 << 20;
 /// What a file takes at least.
 const BLOCK_BYTES: u64 = 4096;
 
-/// How much a chunks may take.
-#[derive(Clone, Copy)]
-pub struct Limits {
+/// How much a store may take, and how it treats secrets.
+#[derive(Clone)]
+pub struct Terms {
     pub max_bytes: u64,
     pub min_free_bytes: u64,
+    pub keeps_secrets: bool,
+    pub key_file: Option<PathBuf>,
 }
+
+/// Fails if the content that it is given a piece of must not be stored.
+type Inspect<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), NoCopyReason>;
 
 /// One batch of writes. Nothing of it exists until it is committed.
 pub struct ChunkWriter {
     pub chunks: ChunkStore,
-    pub limits: Limits,
+    terms: Terms,
+    /// It is read when the first chunk has to be sealed.
+    key: Option<Arc<Key>>,
     /// Chunks that are there already are read, and are written again if they are damaged.
     pub is_mending: bool,
     /// After this, a file that takes more than a moment is given up.
@@ -58,25 +70,55 @@ pub struct ChunkWriter {
     _lock: Lock,
 }
 
-impl Limits {
+impl Terms {
     pub fn of(settings: &Settings) -> Self {
-        Self { max_bytes: settings.retention.rescue_max_bytes, min_free_bytes: settings.min_free_bytes }
+        Self {
+            max_bytes: settings.retention.rescue_max_bytes,
+            min_free_bytes: settings.min_free_bytes,
+            keeps_secrets: settings.keep_secrets,
+            key_file: settings.key_file.clone(),
+        }
+    }
+
+    /// What is left of the budget, and what of the disk.
+    pub fn room_in(&self, chunks: &ChunkStore) -> [u64; 2] {
+        let free = file::free_space(&chunks.dir).unwrap_or(u64::MAX);
+        [self.max_bytes.saturating_sub(chunks.usage()), free.saturating_sub(self.min_free_bytes)]
     }
 }
 
 impl ChunkWriter {
-    pub fn open(chunks: &ChunkStore, limits: Limits) -> Result<Self> {
+    pub fn open(chunks: &ChunkStore, terms: &Terms) -> Result<Self> {
+        // With no other writer, whatever is temporary was left by one that was killed.
+        if !scratch::is_empty(&chunks.dir)
+            && let Some(_alone) = chunks.try_lock_alone(Duration::ZERO)?
+        {
+            scratch::sweep(&chunks.dir, Duration::ZERO);
+        }
+        let lock = chunks.lock(Access::Shared, LOCK_TIMEOUT)?;
+        let [budget, free] = terms.room_in(chunks);
         Ok(Self {
-            _lock: chunks.lock(Access::Shared, LOCK_TIMEOUT)?,
             chunks: chunks.clone(),
-            limits,
+            terms: terms.clone(),
+            key: None,
             is_mending: false,
             deadline: None,
-            budget: limits.max_bytes.saturating_sub(chunks.usage()),
-            free: file::free_space(&chunks.dir).unwrap_or(u64::MAX).saturating_sub(limits.min_free_bytes),
+            budget,
+            free,
             added: 0,
             staged: HashMap::new(),
+            _lock: lock,
         })
+    }
+
+    /// The file of the key, if anything has been sealed.
+    pub fn key_file(&self) -> Option<&Path> {
+        Some(&self.key.as_ref()?.file)
+    }
+
+    /// The bytes that have been added since the last commit.
+    pub fn added(&self) -> u64 {
+        self.added
     }
 
     pub fn is_late(&self) -> bool {
@@ -86,6 +128,11 @@ impl ChunkWriter {
     /// Whether the budget has room for `bytes` that are on the disk already.
     pub fn has_budget_for(&self, bytes: u64) -> bool {
         self.added + bytes <= self.budget
+    }
+
+    /// Whether the budget and the disk have room for `bytes` that would be written.
+    pub fn has_room_for(&self, bytes: u64) -> bool {
+        self.added + bytes <= self.budget.min(self.free)
     }
 
     /// Takes room for `bytes` that are about to be written.
@@ -103,25 +150,25 @@ impl ChunkWriter {
         (self.added, self.free) = (self.added + bytes, self.free.saturating_add(bytes));
     }
 
-    pub fn store_bytes(&mut self, content: &[u8]) -> Result<Digest, NoCopyReason> {
-        self.store_stream(content, content.len() as u64, &mut |_| false)
+    pub fn store_bytes(&mut self, content: &[u8], secrecy: Secrecy) -> Result<StoredCopy, NoCopyReason> {
+        self.store_stream(content, content.len() as u64, secrecy, &mut |_| Ok(()))
     }
 
     /// Stores one node of a record. The budget is for copies, and a record must be able to say that one did not fit.
     pub fn store_record(&mut self, node: &[u8]) -> io::Result<Digest> {
-        self.beyond_limits(|this| this.store_bytes(node))
+        self.beyond_limits(node)
     }
 
     /// Stores `value` in postcard's encoding, as a part of a record.
     pub fn store_value(&mut self, value: &impl Serialize) -> io::Result<Digest> {
         let encoded = postcard::to_stdvec(value).map_err(io::Error::other)?;
-        self.beyond_limits(|this| this.store_bytes(&encoded))
+        self.beyond_limits(&encoded)
     }
 
-    fn beyond_limits(&mut self, store: impl FnOnce(&mut Self) -> Result<Digest, NoCopyReason>) -> io::Result<Digest> {
+    fn beyond_limits(&mut self, content: &[u8]) -> io::Result<Digest> {
         let limits = (self.budget, self.free, self.deadline);
         (self.budget, self.free, self.deadline) = (u64::MAX, u64::MAX, None);
-        let stored = store(self);
+        let stored = self.store_bytes(content, Secrecy::None).map(|copy| copy.digest);
         (self.budget, self.free, self.deadline) = limits;
         stored.map_err(|reason| io::Error::other(format!("cannot write to the rescue store: {}", reason.explanation())))
     }
@@ -135,19 +182,53 @@ impl ChunkWriter {
         Ok(())
     }
 
-    /// Stores `size` bytes of a file, unless they hold a private key. The first version of a file shares its
-    /// blocks if it can, and later ones share their chunks with each other.
-    pub fn store_file(&mut self, mut source: &File, size: u64, is_first: bool) -> Result<Digest, NoCopyReason> {
-        if is_first
-            && !self.is_mending
-            && size >= MIN_CLONED_BYTES
-            && let Some(clone) = self.clone_of(source)
-        {
-            return self.store_clone(clone, size);
-        }
-        source.rewind()?;
+    /// Stores the first `size` bytes of a file. The first version of a file shares its blocks if it can, and later ones
+    /// share their chunks with each other.
+    pub fn store_file(
+        &mut self,
+        source: &File,
+        size: u64,
+        secrecy: Secrecy,
+        is_first: bool,
+    ) -> Result<StoredCopy, NoCopyReason> {
+        self.store_while(source, size, secrecy, is_first, &|| true)
+    }
+
+    /// As [`Self::store_file`], unless the file is changed meanwhile.
+    pub fn store_version(&mut self, version: &OpenVersion) -> Result<StoredCopy, NoCopyReason> {
+        self.store_while(&version.file, version.key.size, version.secrecy, true, &|| version.is_intact())
+    }
+
+    fn store_while(
+        &mut self,
+        mut source: &File,
+        size: u64,
+        secrecy: Secrecy,
+        is_first: bool,
+        is_intact: &dyn Fn() -> bool,
+    ) -> Result<StoredCopy, NoCopyReason> {
         let mut search = KeySearch::default();
-        self.store_stream(source.take(size), size, &mut |chunk| search.finds_one_in(chunk))
+        let mut inspect = |piece: &[u8]| {
+            if !is_intact() {
+                return Err(NoCopyReason::Overtaken);
+            }
+            if secrecy != Secrecy::Secret && search.finds_one_in(piece) { Err(NoCopyReason::Secret) } else { Ok(()) }
+        };
+        let may_clone = is_first && !self.is_mending && secrecy == Secrecy::None && size >= MIN_CLONED_BYTES;
+        let stored = match may_clone.then(|| self.clone_of(source)).flatten() {
+            Some(clone) => self.store_clone(clone, size, &mut inspect).map(StoredCopy::plain),
+            None => {
+                source.rewind()?;
+                self.store_stream(source.take(size), size, secrecy, &mut inspect)
+            }
+        };
+        match stored {
+            Err(NoCopyReason::Secret) if secrecy != Secrecy::Secret => {
+                self.store_while(source, size, Secrecy::Secret, is_first, is_intact)
+            }
+            Ok(_) if !is_intact() => Err(NoCopyReason::Overtaken),
+            stored => stored,
+        }
     }
 
     /// A temporary file that shares the blocks of `source`, if the filesystem can do that.
@@ -159,13 +240,12 @@ impl ChunkWriter {
         Some(clone)
     }
 
-    fn store_clone(&mut self, clone: TempPath, size: u64) -> Result<Digest, NoCopyReason> {
-        let (mut hasher, mut search) = (blake3::Hasher::new(), KeySearch::default());
-        let (mut source, mut buffer) = (File::open(&clone)?, vec![0; COARSE_CHUNK_BYTES]);
+    fn store_clone(&mut self, clone: TempPath, size: u64, inspect: Inspect) -> Result<Digest, NoCopyReason> {
+        let mut source = File::options().read(true).write(true).open(&clone)?;
+        source.set_len(size)?;
+        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; COARSE_CHUNK_BYTES]);
         while let count @ 1.. = source.read(&mut buffer)? {
-            if search.finds_one_in(&buffer[..count]) {
-                return Err(NoCopyReason::Secret);
-            }
+            inspect(&buffer[..count])?;
             hasher.update(&buffer[..count]);
         }
         let digest = Digest(hasher.finalize().into());
@@ -180,34 +260,49 @@ impl ChunkWriter {
         &mut self,
         source: impl Read,
         size: u64,
-        is_secret: &mut dyn FnMut(&[u8]) -> bool,
-    ) -> Result<Digest, NoCopyReason> {
-        let (added, mut own) = (self.added, HashMap::new());
-        let stored = self.stage_chunks(source, size, is_secret, &mut own);
+        secrecy: Secrecy,
+        inspect: Inspect,
+    ) -> Result<StoredCopy, NoCopyReason> {
+        let (key, added, mut own) = (self.key_for(secrecy)?, self.added, HashMap::new());
+        let stored = self.stage_chunks(source, size, key.as_deref(), inspect, &mut own);
         match stored {
             Ok(_) => self.staged.extend(own),
             Err(_) => self.added = added,
         }
-        stored
+        stored.map(|digest| StoredCopy { digest, secrecy })
+    }
+
+    fn key_for(&mut self, secrecy: Secrecy) -> Result<Option<Arc<Key>>, NoCopyReason> {
+        match secrecy {
+            Secrecy::None => return Ok(None),
+            Secrecy::Secret if !self.terms.keeps_secrets => return Err(NoCopyReason::Secret),
+            _ if self.key.is_some() => {}
+            _ => {
+                let key = Key::for_sealing(&self.chunks, self.terms.key_file.as_deref());
+                self.key =
+                    Some(key.inspect_err(|error| tracing::warn!("{error:#}")).map_err(|_| NoCopyReason::NoKey)?.into());
+            }
+        }
+        Ok(self.key.clone())
     }
 
     fn stage_chunks(
         &mut self,
         source: impl Read,
         size: u64,
-        is_secret: &mut dyn FnMut(&[u8]) -> bool,
+        key: Option<&Key>,
+        inspect: Inspect,
         own: &mut HashMap<PathBuf, TempPath>,
     ) -> Result<Digest, NoCopyReason> {
         let average = if size < COARSE_FROM_BYTES { FINE_CHUNK_BYTES } else { COARSE_CHUNK_BYTES };
         let (mut whole, mut list) = (blake3::Hasher::new(), Vec::new());
         for chunk in fastcdc::v2020::StreamCDC::new(source, average / 2, average, average * 4) {
             let chunk = chunk.map_err(io::Error::from)?.data;
-            if is_secret(&chunk) {
-                return Err(NoCopyReason::Secret);
-            }
+            inspect(&chunk)?;
             if !list.is_empty() && self.is_late() {
                 return Err(NoCopyReason::Late);
             }
+            let chunk = key.map(|key| key.seal(&chunk)).unwrap_or(chunk);
             let digest = Digest::of(&chunk);
             whole.update(&chunk);
             list.extend(digest.0);

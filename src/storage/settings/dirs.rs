@@ -11,8 +11,11 @@ use crate::platform::base::{
     scratch,
 };
 
+const KEY_FILE: &str = "secrets.key";
+
 /// All that wipsnap keeps at the top of `$WIPSNAP_HOME`.
-pub const OWN_ENTRIES: [&str; 12] = [
+pub const OWN_ENTRIES: [&str; 13] = [
+    KEY_FILE,
     "stores",
     "rescue",
     "projects",
@@ -32,6 +35,8 @@ pub const OWN_ENTRIES: [&str; 12] = [
 pub struct Dirs {
     /// `$WIPSNAP_HOME`: every store, canonical.
     pub data: PathBuf,
+    /// The variable is set, so that `data` may outlive the home directory.
+    pub is_chosen: bool,
     pub settings_file: Option<PathBuf>,
     /// A second place for reports of failures, for when `data` cannot be written.
     pub state: Option<PathBuf>,
@@ -44,6 +49,7 @@ impl Dirs {
         })?;
         Ok(Self {
             data: paths::canonical(&std::path::absolute(data)?),
+            is_chosen: from_variable("WIPSNAP_HOME").is_some(),
             settings_file: xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("config.toml")),
             state: xdg("XDG_STATE_HOME", ".local/state"),
         })
@@ -54,9 +60,13 @@ impl Dirs {
         self.data.join("logs/wipsnap.log")
     }
 
-    /// The key to kept secrets. It has no place if that would be beside them.
-    pub fn key_file(&self) -> Option<PathBuf> {
-        Some(self.state.as_ref()?.join("secrets.key")).filter(|file| !paths::canonical(file).starts_with(&self.data))
+    /// Where the key to sealed files is if no setting says, the best place first.
+    pub fn key_files(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::from_iter(self.state.iter().chain([&self.data]));
+        if self.is_chosen {
+            folders.reverse();
+        }
+        folders.into_iter().map(|folder| folder.join(KEY_FILE)).collect()
     }
 
     /// Creates the folder `name` in `$WIPSNAP_HOME`, where `git clean` without `-x` leaves it alone.

@@ -9,7 +9,7 @@ mod values;
 
 pub use self::{
     dirs::{Dirs, OWN_ENTRIES},
-    edit::switch_on,
+    edit::set_flag,
     environment::Environment,
     values::{LoadedSettings, PROJECT_SETTINGS_FILE, Retention, Settings, StoreKind},
 };

@@ -43,10 +43,11 @@ enum Setter {
     Patterns(fn(&mut Settings, Vec<String>, Author)),
     Store,
     Remote,
+    KeyFile,
 }
 
 /// Every key, with the least trusted author who may set it.
-const KEYS: [(&str, Author, Setter); 26] = {
+const KEYS: [(&str, Author, Setter); 27] = {
     use Author::*;
     use Setter::*;
     [
@@ -63,6 +64,7 @@ const KEYS: [(&str, Author, Setter); 26] = {
         ("rebuildable", Project, Patterns(|s, patterns, _| s.rebuildable.extend(patterns))),
         ("rescue", User, Flag(|s, on| s.rescue = on)),
         ("keep_secrets", User, Flag(|s, on| s.keep_secrets = on)),
+        ("key_file", User, KeyFile),
         ("rescue_file_mb", User, Number(|s, mb| s.rescue_file_bytes = mb << 20)),
         ("rescue_max_mb", User, Positive(|s, mb| s.retention.rescue_max_bytes = mb << 20)),
         ("record_prompts", User, Flag(|s, on| s.record_prompts = on)),
@@ -107,6 +109,14 @@ impl Setter {
                 let remote = value.and_then(Value::as_str).ok_or("a git URL in quotes")?;
                 settings.remote = (!remote.is_empty()).then(|| remote.to_owned());
             }
+            Self::KeyFile => {
+                let in_home = |path: &str| {
+                    path.strip_prefix("~/")
+                        .map_or_else(|| Some(path.into()), |rest| Some(paths::user_home()?.join(rest)))
+                };
+                let file = value.and_then(Value::as_str).and_then(in_home).filter(|file: &PathBuf| file.is_absolute());
+                settings.key_file = Some(file.ok_or("an absolute path in quotes")?);
+            }
             Self::Store => {
                 settings.store = match value.and_then(Value::as_str) {
                     Some("shadow") => StoreKind::Shadow,
@@ -123,7 +133,7 @@ impl Setter {
         match (self, text.trim()) {
             (Self::Flag(_), "1" | "yes" | "on") => true.into(),
             (Self::Flag(_), "0" | "no" | "off") => false.into(),
-            (Self::Store | Self::Remote, text) => text.into(),
+            (Self::Store | Self::Remote | Self::KeyFile, text) => text.into(),
             (Self::Patterns(_), text) => {
                 text.parse().ok().filter(Value::is_array).unwrap_or_else(|| text.split(',').map(str::trim).collect())
             }

@@ -1,5 +1,6 @@
 //! The settings and their defaults.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ pub struct Settings {
     pub rebuildable: Vec<String>,
     pub rescue: bool,
     pub keep_secrets: bool,
+    pub key_file: Option<PathBuf>,
     pub rescue_file_bytes: u64,
     pub record_prompts: bool,
     pub retention: Retention,
@@ -123,7 +125,8 @@ impl Default for Settings {
             secrets: Vec::new(),
             rebuildable: Vec::new(),
             rescue: true,
-            keep_secrets: false,
+            keep_secrets: true,
+            key_file: None,
             rescue_file_bytes: 64 << 20,
             record_prompts: true,
             retention: Retention::default(),

@@ -35,6 +35,7 @@ pub use self::{
     sync::Unsynced,
     writer::{ObjectWriter, WriterCache, check_free_space},
 };
+use crate::platform::base::scratch;
 use crate::{
     model::{FORMAT_VERSION, HashKind},
     platform::{
@@ -200,6 +201,16 @@ impl Store {
     /// Writers share this lock. Compaction takes it alone, briefly, to delete what nothing pins.
     fn lock_objects(&self, access: Access, timeout: Duration) -> Result<Lock> {
         Lock::acquire(&self.own("objects.lock"), access, timeout)
+    }
+
+    /// With no writer and no maintenance at work, whatever is temporary was left by one that was killed.
+    fn sweep_debris(&self) {
+        let alone = |name| Lock::try_for(&self.own(name), Access::Exclusive, Duration::ZERO).ok().flatten();
+        if !scratch::is_empty(&self.objects_dir())
+            && let Some(_both) = alone("maintenance.lock").zip(alone("objects.lock"))
+        {
+            scratch::sweep(&self.objects_dir(), Duration::ZERO);
+        }
     }
 
     pub fn stored_format(&self) -> Option<u32> {

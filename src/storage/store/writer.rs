@@ -59,6 +59,7 @@ pub struct WriterCache(Packs);
 
 impl ObjectWriter {
     pub fn open(store: &Store, min_free_bytes: u64, cache: WriterCache, timeout: Duration) -> Result<Self> {
+        store.sweep_debris();
         Ok(Self {
             _lock: store.lock_objects(Access::Shared, timeout)?,
             store: store.clone(),

@@ -7,6 +7,7 @@ use bstr::BString;
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 
+use crate::model::StoredCopy;
 use crate::{
     model::{
         self, Digest, GitItem, GitPart, Location, NoCopyReason, Oid, OutsidePath, RepoPath, RepoPathBuf, SkipReason,
@@ -205,7 +206,11 @@ impl GitState {
         model::GitState {
             place: self.place.converted(),
             pointer: self.pointer.clone(),
-            entries: self.entries.clone(),
+            entries: self
+                .entries
+                .iter()
+                .map(|(path, (stamp, digest))| (path.clone(), (*stamp, digest.map(StoredCopy::plain))))
+                .collect(),
             mirrored: self.mirrored.clone(),
             branch: self.branch.clone(),
             head: self.head,

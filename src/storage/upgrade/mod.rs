@@ -12,6 +12,8 @@ use std::{fs, time::Duration};
 
 use anyhow::Result;
 
+use crate::model::StoredCopy;
+use crate::storage::saved::write_link;
 use crate::{
     model::{Digest, FORMAT_VERSION},
     platform::{
@@ -94,7 +96,7 @@ fn respell_links(chunks: &ChunkStore) -> Result<()> {
     let links = files::children_for_certain(&chunks.keyed_folder())?;
     for link in &links {
         if let Some(digest) = fs::read_link(link).ok().and_then(|target| target.to_str()?.parse::<Digest>().ok()) {
-            files::point_link(link, &ChunkStore::link_target(digest))?;
+            write_link(link, &StoredCopy::plain(digest))?;
         }
     }
     if !links.is_empty() {

@@ -8,6 +8,7 @@ use super::{
     format_1::{self, Fate, Look, Turnover},
     versions::Versions,
 };
+use crate::storage::settings::Settings;
 use crate::{
     model::{
         Base, Cause, Digest, FORMAT_VERSION, GitState, Handling, Kind, Location, RecordId, Snapshot, State, StepNotes,
@@ -15,7 +16,7 @@ use crate::{
     },
     platform::base::{clock, fail, lock::LOCK_TIMEOUT},
     storage::{
-        saved::{ChunkStore, ChunkWriter, Edits, Entry, GitEntry, Limits, Present, SavedReader},
+        saved::{ChunkStore, ChunkWriter, Edits, Entry, GitEntry, Present, SavedReader, Terms},
         store::{ObjectWriter, WriterCache},
         timeline::{
             AddedRecords, Records, Timeline,
@@ -45,7 +46,7 @@ pub fn convert(timeline: &Timeline, old: &format_1::Records) -> Result<RecordId>
         old,
         versions: Versions::of(old),
         repositories: old.notes.repositories.iter().map(format_1::GitState::converted).collect(),
-        writer: ChunkWriter::open(&chunks, Limits { max_bytes: u64::MAX, min_free_bytes: 0 })?,
+        writer: ChunkWriter::open(&chunks, &Terms::of(&Settings::default()))?,
         reader: SavedReader::new(chunks),
         reached: None,
         record: RecordId::EMPTY,

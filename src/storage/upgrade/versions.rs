@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format_1::{Backing, Kept, Records, Turnover};
+use crate::model::{Class, Secrecy};
 use crate::{
     model::{ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, SavedFolder, SavedVersion},
     storage::saved::{Entry, SavedFile},
@@ -77,15 +78,23 @@ impl<'a> Versions<'a> {
 fn converted(Kept { stamp, reason, backing, born, is_racy, .. }: Kept, is_for_call: bool) -> Entry {
     let key = FileVersionKey { ctime: None, ..FileVersionKey::of(stamp) };
     let location = match backing {
-        Backing::Folder => return Entry::Folder(SavedFolder { stamp, reason, listing: Listing::Followed }),
-        Backing::Missing(why) if stamp.is_dir() => {
-            return Entry::Folder(SavedFolder { stamp, reason, listing: Listing::Missing(why) });
+        Backing::Folder => {
+            return Entry::Folder(SavedFolder { stamp, reason, listing: Listing::Followed, class: Class::Work });
         }
-        Backing::Stored(digest) => ContentLocation::Stored(digest),
-        Backing::Encrypted(digest) => ContentLocation::Sealed(digest),
+        Backing::Missing(why) if stamp.is_dir() => {
+            return Entry::Folder(SavedFolder { stamp, reason, listing: Listing::Missing(why), class: Class::Work });
+        }
+        Backing::Stored(digest) | Backing::Encrypted(digest) => ContentLocation::Stored(digest),
         Backing::InGit(blob) => ContentLocation::Committed(blob),
         Backing::Parked => ContentLocation::Keyed(key, NoCopyReason::Large),
         Backing::Missing(why) => ContentLocation::Keyed(key, why),
     };
-    Entry::File(SavedFile { version: SavedVersion { stamp, reason, location }, born, is_racy, is_for_call })
+    let is_secret = matches!(backing, Backing::Encrypted(_) | Backing::Missing(NoCopyReason::Secret));
+    let secrecy = if is_secret { Secrecy::Secret } else { Secrecy::None };
+    Entry::File(SavedFile {
+        version: SavedVersion { stamp, reason, location, class: Class::Work, secrecy },
+        born,
+        is_racy,
+        is_for_call,
+    })
 }

@@ -4,12 +4,15 @@ use fastrand::Rng;
 
 use crate::support::Project;
 
-pub const IGNORE_FILE: &str = "data/\n*.local\n*.db*\n.env\n";
+pub const IGNORE_FILE: &str = "data/\n*.local\n*.db*\n.env\nout/\n";
 
 /// Text that is in the project. Some is committed, some untracked and some ignored.
 pub const TEXTS: [&str; 7] =
     ["short.txt", "src/long.txt", "draft.md", "notes.local", "data/short.csv", "data/deep/long.csv", LARGE];
-pub const OUTSIDE: [&str; 2] = ["../beside/short.txt", "../beside/deep/long.txt"];
+pub const OUTSIDE: [&str; 3] = ["../beside/short.txt", "../beside/deep/long.txt", LARGE_OUTSIDE];
+pub const LARGE_OUTSIDE: &str = "../beside/large.txt";
+/// A call that changes nothing but this has no row.
+pub const OUTPUT: &str = "out/results.csv";
 pub const LARGE: &str = "large.txt";
 pub const SECRET: &str = ".env";
 pub const DATABASE: &str = "dev.db";
@@ -29,7 +32,7 @@ impl Author {
     }
 
     pub fn furnish(&mut self, project: &Project) {
-        for path in TEXTS.into_iter().chain(OUTSIDE).chain([SECRET]) {
+        for path in TEXTS.into_iter().chain(OUTSIDE).chain([SECRET, OUTPUT]) {
             project.write(path, self.text_for(path));
         }
         project.write(APPENDED, "");
@@ -43,7 +46,7 @@ impl Author {
 
     pub fn text_for(&mut self, path: &str) -> String {
         let count = if path.contains("long") { self.random.usize(60..200) } else { self.random.usize(1..8) };
-        let filling = if path == LARGE { format!("{}\n", "x".repeat(999)).repeat(2200) } else { String::new() };
+        let filling = if path.ends_with(LARGE) { format!("{}\n", "x".repeat(999)).repeat(2200) } else { String::new() };
         String::from_iter((0..count).map(|_| self.line())) + &filling
     }
 

@@ -1,11 +1,13 @@
 //! The laws of `docs/guarantees.md`, held against random days of work at default settings.
 //!
-//! The oracle is a plain copy of the disk at each moment, and knows none of the program's rules. A failure
+//! The oracle is a plain copy of the disk at each moment and a twin sandbox without wipsnap, and knows none of the
+//! program's rules. A failure
 //! prints its steps and names its seed; `SEEDS=200` tries more.
 
 mod files;
 mod oracle;
 mod steps;
+mod twin;
 mod writer;
 
 use fastrand::Rng;
@@ -33,11 +35,13 @@ fn live_a_day(mut random: Rng) {
 
     let agents = [Agent::new(&project, "one"), Agent::new(&project, "two")];
     let oracle = Oracle::new(&project, random.fork());
-    let mut day = Day { project: &project, agents: &agents, random, author, oracle, calls: Vec::new() };
+    let mut day =
+        Day { project: &project, agents: &agents, random, author, oracle, twin: twin::Twin::new(), calls: Vec::new() };
     for _ in 0..STEPS {
         day.take_a_step();
     }
     drop(writer);
     day.oracle.check_the_whole_past();
+    day.oracle.check_for_secrets();
     project.assert_store_is_sound();
 }

@@ -1,5 +1,6 @@
 //! Plain copies of the disk, and what wipsnap must say if it is to agree with them.
 
+use aho_corasick::AhoCorasick;
 use std::{
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
@@ -35,6 +36,17 @@ pub fn is_outside(path: &str) -> bool {
     path.starts_with("../")
 }
 
+pub fn copy_of(project: &Project) -> Copy {
+    let mut copy = Copy::new();
+    for (prefix, folder) in [("", project.root.clone()), ("../beside/", project.path("../beside"))] {
+        for (name, entry) in disk::read(&folder) {
+            let (disk::Entry::File(bytes) | disk::Entry::Executable(bytes) | disk::Entry::Link(bytes)) = entry;
+            copy.insert(format!("{prefix}{name}"), bytes.as_bytes().into());
+        }
+    }
+    copy
+}
+
 /// The paths at which two copies differ, but for the one that the background writes.
 pub fn differences(a: &Copy, b: &Copy) -> BTreeSet<String> {
     a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path) && *path != APPENDED).cloned().collect()
@@ -46,14 +58,7 @@ impl<'a> Oracle<'a> {
     }
 
     pub fn copy(&self) -> Copy {
-        let mut copy = Copy::new();
-        for (prefix, folder) in [("", self.project.root.clone()), ("../beside/", self.project.path("../beside"))] {
-            for (name, entry) in disk::read(&folder) {
-                let (disk::Entry::File(bytes) | disk::Entry::Executable(bytes) | disk::Entry::Link(bytes)) = entry;
-                copy.insert(format!("{prefix}{name}"), bytes.as_bytes().into());
-            }
-        }
-        copy
+        copy_of(self.project)
     }
 
     /// Runs `record`, which has wipsnap record the disk, and checks law 2: the newest snapshot then gives each
@@ -109,6 +114,37 @@ impl<'a> Oracle<'a> {
 
     pub fn note_prune(&mut self) {
         self.has_pruned = true;
+    }
+
+    /// Law 6: no line that the secret has ever had is in a store, a log, a remote or what a command prints.
+    pub fn check_for_secrets(&self) {
+        let project = self.project;
+        let versions = self.moments.iter().filter_map(|moment| moment.files.get(SECRET));
+        let lines = BTreeSet::from_iter(versions.flat_map(|bytes| bytes.lines()).map(|line| line.to_vec()));
+        let secrets = AhoCorasick::new(&lines).unwrap();
+        project.git("init -q --bare ../remote.git");
+        let commands = [
+            "push ../remote.git",
+            "list --all -p",
+            "--json list --all",
+            "lost --all",
+            "diff latest~3 --ignored",
+            "undo --dry-run",
+            "list -p -- .env",
+            "blame .env",
+        ];
+        for command in commands {
+            assert!(
+                !secrets.is_match(&project.wipsnap(command).env("WIPSNAP_LOG", "debug").finish().said()),
+                "`{command}` prints a secret"
+            );
+        }
+        let objects = "cat-file --batch-all-objects --batch";
+        assert!(!secrets.is_match(&project.store_git(objects).bytes), "a snapshot has a secret");
+        assert!(!secrets.is_match(&project.git(&format!("-C ../remote.git {objects}"))), "the remote has a secret");
+        for file in disk::descendants(&project.sandbox.home()) {
+            assert!(!secrets.is_match(&std::fs::read(&file).unwrap_or_default()), "{} has a secret", file.display());
+        }
     }
 
     fn check_some_of_the_past(&mut self) {

@@ -9,6 +9,10 @@ use super::{
     files::{APPENDED, Author, DATABASE, OUTSIDE, SECRET, TEXTS},
     oracle::{Copy, Moment, Oracle, differences, is_outside},
 };
+use super::{
+    files::{LARGE, LARGE_OUTSIDE, OUTPUT},
+    twin::{self, Twin},
+};
 use crate::support::{
     Project, Run,
     agent::{Agent, shell_call, write_call},
@@ -21,6 +25,7 @@ pub struct Day<'a> {
     pub random: Rng,
     pub author: Author,
     pub oracle: Oracle<'a>,
+    pub twin: Twin,
     /// The calls that changed something, oldest first.
     pub calls: Vec<Call>,
 }
@@ -72,7 +77,8 @@ impl Day<'_> {
         let line = self.author.line().trim_end().to_owned();
         let inside = |text: String| Script { text, named: Vec::new() };
         let beside = |text: String| Script { text, named: vec![outside] };
-        match self.random.u8(..19) {
+        let large = |text: String| Script { text, named: vec![LARGE_OUTSIDE] };
+        match self.random.u8(..24) {
             0 => inside(format!("echo {line} >> {file}")),
             1 => inside(format!("echo {line} > {file}")),
             2 => inside(format!("sed -i 1d {file}")),
@@ -94,16 +100,20 @@ impl Day<'_> {
             16 => inside(format!("rm -r src *.md; cp {file} {other}")),
             // A move to a free name destroys nothing, and outside the project only that is kept.
             17 if self.project.has(OUTSIDE[1]) => {
-                Script { text: format!("mv {} {}", OUTSIDE[0], OUTSIDE[1]), named: OUTSIDE.to_vec() }
+                Script { text: format!("mv {} {}", OUTSIDE[0], OUTSIDE[1]), named: OUTSIDE[..2].to_vec() }
             }
+            19 => large(format!("rm -f {LARGE_OUTSIDE}.gz; gzip {LARGE_OUTSIDE}; rm -f {LARGE_OUTSIDE}")),
+            20 => large(format!("stat -c %h {LARGE} {LARGE_OUTSIDE}; false && rm {LARGE} {LARGE_OUTSIDE}")),
+            21 => inside(format!("chmod 600 {file}; echo {line} >> {file}")),
+            22 => inside(format!("mkdir -p out; echo {line} >> {OUTPUT}")),
+            23 => inside(format!("rm -r out {file}")),
             _ => beside(format!("rm {outside}")),
         }
     }
 
     /// Many commands fail, since a file that they need has gone.
     fn run(&self, script: &str) {
-        self.project.sh("mkdir -p src data/deep");
-        self.project.shell(script).finish();
+        twin::run(self.project, script);
     }
 
     /// Runs `work` between an agent's two hooks. Law 2 asks for a row that names all that it changed.
@@ -116,6 +126,10 @@ impl Day<'_> {
         let mut changed = differences(&before.files, &after.files);
         // wipsnap keeps what is outside from being destroyed, and does not follow what is made there.
         changed.retain(|path| !is_outside(path) || before.files.contains_key(path));
+        // A write to what is likely a tool's output is in no row, and its deletion makes none.
+        if after.files.contains_key(OUTPUT) || changed.len() == 1 {
+            changed.remove(OUTPUT);
+        }
         if !changed.is_empty() {
             let id = self.check_row(&call, agent, &changed);
             self.calls.push(Call { id, before, after });
@@ -149,7 +163,8 @@ impl Day<'_> {
     fn agent_runs_a_command(&mut self) {
         let Script { text, named } = self.script();
         eprintln!("an agent runs: {text}");
-        self.call(shell_call(&text), &named, |day| day.run(&text));
+        let expected = self.twin.run(self.project, &text);
+        self.call(shell_call(&text), &named, |day| expected.assert_met_by(day.project, &text));
     }
 
     /// Its text names no file.
@@ -157,7 +172,8 @@ impl Day<'_> {
         let Script { text, named } = self.script();
         if named.is_empty() {
             eprintln!("an agent runs a script that does: {text}");
-            self.call(shell_call("./tool"), &[], |day| day.run(&text));
+            let expected = self.twin.run(self.project, &text);
+            self.call(shell_call("./tool"), &[], |day| expected.assert_met_by(day.project, &text));
         }
     }
 
@@ -261,7 +277,7 @@ impl Day<'_> {
         for path in paths.iter().filter(|path| !named.contains(*path)) {
             assert!(now.files.get(path) == then.files.get(path), "{path} is not as in {}", then.id);
         }
-        assert!(named.iter().all(|path| path == SECRET), "{named:?} could have come back");
+        assert!(named.is_empty(), "{named:?} could have come back");
     }
 
     fn recover(&mut self) {

@@ -21,7 +21,9 @@ pub use self::{
     retention::Reason,
     schedule::{Chore, chore_due},
 };
-use super::{delete::Deleter, named::GivenUp, transfer, verify};
+use super::{delete::Deleter, transfer, verify};
+use crate::engine::room::Collector;
+use crate::engine::room::GivenUp;
 use crate::{
     engine::loss::cache_folder,
     model::Selection,
@@ -139,7 +141,9 @@ pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Re
         } else {
             GivenUp::Nothing
         };
-        let is_collected = deleter.collect_rescued(given_up, Grounds::Requested);
+        let collect =
+            |collector: Option<Collector>| collector.map(|it| it.collect(given_up, Grounds::Requested)).transpose();
+        let is_collected = deleter.collector().and_then(collect).map(|done| done.is_some() || !chunks.dir.is_dir());
         Present::request_check(timeline)?;
         drop(lock);
         deleter.compact_thoroughly()?;
@@ -204,7 +208,7 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
         }
         report.overruns.extend(meet_budget(store, budget, deleter, &mut plans)?);
         if !only_packs {
-            match rescued::retain(store, deleter, &holdings) {
+            match rescued::retain(store, deleter, &holdings, run == Run::Requested) {
                 Ok(bytes) => report.bytes_freed += bytes,
                 Err(error) => report.problems.push(format!("the rescue store: {}", error::describe(&error))),
             }

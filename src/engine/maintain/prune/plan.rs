@@ -13,7 +13,7 @@ use super::{
     budget::Candidate,
     grace::Notices,
     report::Report,
-    rescued::{Holdings, Yielding},
+    rescued::Holdings,
     retention::{self, Facts, Presence, Reason, Verdict},
 };
 use crate::{
@@ -109,23 +109,11 @@ impl PrunePlan {
 
     pub fn holdings(&self, settings: &Retention) -> Result<Holdings> {
         let losses = Losses::of(&self.history)?.outstanding_for_certain()?;
-        let (keep, now) = (retention::days(settings.keep_days), clock::now());
-        let mut facts = self.facts()?;
-        retention::correct_times(&mut facts, now);
-        // A holder is as old as the loss, which the snapshot after it shows.
-        let is_spared = |rank: usize| {
-            let is_recent_loss =
-                facts[rank].holds_lost_work && now.duration_since(facts[rank.saturating_sub(1)].time) <= keep;
-            rank == 0 || facts[rank].is_manual_checkpoint || facts[rank].is_open_base || is_recent_loss
-        };
-        let yielding = self.snapshots().enumerate().filter(|(rank, _)| !is_spared(*rank)).map(|(rank, snapshot)| {
-            Yielding { holds_lost_work: facts[rank].holds_lost_work, time: facts[rank].time, id: snapshot.id }
-        });
+
         Ok(Holdings {
             timeline: self.timeline.clone(),
             budget: settings.rescue_max_bytes,
-            keep,
-            yielding: yielding.collect(),
+            keep: retention::days(settings.keep_days),
             has_lost_objects: losses.iter().flat_map(|loss| &loss.items).any(|item| item.content.git_item().is_some()),
         })
     }

@@ -1,21 +1,19 @@
 //! Retention in the rescue store.
 //!
-//! A copy stays for as long as a snapshot names it. A store that is nearly full gives up the copies of the oldest
-//! snapshots sooner, so that there is room for what is about to be destroyed. What is still lost goes last, and only
-//! once it is past `keep_days`.
+//! A copy stays for as long as a snapshot names it. A store that is nearly full gives up old versions sooner, so that
+//! there is room for what is about to be destroyed.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::grace::Notices;
+use crate::engine::room::Demand;
+use crate::scan::rescue::Shortage;
 use crate::{
-    engine::maintain::{delete::Deleter, named::GivenUp},
-    model::{GitState, Oid},
+    engine::maintain::delete::Deleter,
+    model::GitState,
     platform::base::{
         clock,
         files::{self, Durability},
@@ -32,25 +30,14 @@ use crate::{
 /// The shares of `rescue_max_mb`, in percent, at which copies begin to give way, and at which they stop.
 const CROWDED: u64 = 90;
 const ROOMY: u64 = 75;
-/// Copies give way in so many portions, after each of which the space is counted.
-const PORTIONS: usize = 8;
 
 /// What one timeline has in the rescue store, and the policy for it.
 pub struct Holdings {
     pub timeline: Timeline,
     pub budget: u64,
     pub keep: SignedDuration,
-    /// The snapshots whose copies may give way.
-    pub yielding: Vec<Yielding>,
-    pub has_lost_objects: bool,
-}
 
-/// A snapshot whose copies may give way. Those that sort first go first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Yielding {
-    pub holds_lost_work: bool,
-    pub time: Timestamp,
-    pub id: Oid,
+    pub has_lost_objects: bool,
 }
 
 pub fn is_crowded(chunks: &ChunkStore, budget: u64) -> bool {
@@ -58,7 +45,7 @@ pub fn is_crowded(chunks: &ChunkStore, budget: u64) -> bool {
 }
 
 /// Applies the policy to the rescue store of `store`, and returns how many bytes that freed.
-pub fn retain(store: &Store, deleter: &Deleter, all: &[Holdings]) -> Result<u64> {
+pub fn retain(store: &Store, deleter: &Deleter, all: &[Holdings], takes_dismissed: bool) -> Result<u64> {
     let reader = SavedReader::new(ChunkStore::beside(store));
     let chunks = &reader.chunks;
     if !chunks.dir.is_dir() {
@@ -71,29 +58,18 @@ pub fn retain(store: &Store, deleter: &Deleter, all: &[Holdings]) -> Result<u64>
         let long_gone = holdings.long_departed_objects(&reader)?;
         deleter.delete_rescued(if may_trim_mirrors { &long_gone } else { &[] }, Grounds::Expired)?;
     }
-    deleter.collect_rescued(GivenUp::Nothing, Grounds::Superseded)?;
-    if is_crowded(chunks, budget) {
-        for holdings in all.iter().filter(|_| may_trim_mirrors) {
-            deleter.delete_rescued(&departed_objects(&holdings.timeline, &reader)?, Grounds::Budget)?;
-        }
-        chunks.set_usage(chunks.count_usage());
-        make_room(deleter, chunks, all, budget / 100 * ROOMY)?;
+    chunks.set_usage(chunks.count_usage());
+    for holdings in all.iter().filter(|_| may_trim_mirrors && is_crowded(chunks, budget)) {
+        deleter.delete_rescued(&departed_objects(&holdings.timeline, &reader)?, Grounds::Budget)?;
+    }
+    let shortage =
+        is_crowded(chunks, budget).then(|| Shortage { least: 1, bytes: chunks.usage() - budget / 100 * ROOMY });
+    if let Some(collector) = deleter.collector()? {
+        collector.meet(Demand { shortage, is_urgent: false, takes_dismissed, max_bytes: budget })?;
+    } else if takes_dismissed {
+        anyhow::bail!("it is busy, so its copies stay until this is run again");
     }
     Ok(before.saturating_sub(chunks.usage()))
-}
-
-fn make_room(deleter: &Deleter, chunks: &ChunkStore, all: &[Holdings], target: u64) -> Result<()> {
-    let mut yielding = Vec::from_iter(all.iter().flat_map(|it| &it.yielding));
-    yielding.sort();
-    let classes = yielding.chunk_by(|a, b| a.holds_lost_work == b.holds_lost_work);
-    let mut given_up = HashSet::new();
-    for portion in classes.flat_map(|class| class.chunks(class.len().div_ceil(PORTIONS))) {
-        given_up.extend(portion.iter().map(|snapshot| snapshot.id));
-        if chunks.usage() <= target || !deleter.collect_rescued(GivenUp::Snapshots(&given_up), Grounds::Budget)? {
-            break;
-        }
-    }
-    Ok(())
 }
 
 impl Holdings {

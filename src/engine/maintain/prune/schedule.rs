@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::rescued::is_crowded;
+use crate::scan::rescue::incidental_budget;
 use crate::{
     model::Snapshot,
     platform::base::{
@@ -32,7 +33,12 @@ pub enum Chore {
 /// What should start now that `recorded` have been added. It is noted as started, so that no other process starts it too.
 pub fn chore_due(project: &Project, store: &Store, recorded: &[Snapshot]) -> Option<Chore> {
     let (marker, now) = (project.dirs.data.join("maintained"), clock::now());
-    let is_crowded = is_crowded(&ChunkStore::beside(store), project.settings().retention.rescue_max_bytes);
+    let (chunks, budget) = (ChunkStore::beside(store), project.settings().retention.rescue_max_bytes);
+    if !recorded.is_empty() && chunks.incidental_growth() > incidental_budget(budget) * 2 / 5 {
+        chunks.set_incidental_growth(0);
+        return Some(Chore::Retention);
+    }
+    let is_crowded = is_crowded(&chunks, budget);
     let interval = if is_crowded { CROWDED_INTERVAL } else { INTERVAL };
     let last: Option<Timestamp> = files::read_json(&marker);
     let is_due = last.map_or_else(|| marker.exists(), |last| now.duration_since(last).abs() >= interval);

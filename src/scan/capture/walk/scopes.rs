@@ -9,8 +9,9 @@ use crate::{
     model::{RepoPath, SkipReason},
     platform::base::fingerprint,
     scan::capture::{
+        classes::JUNK_MARKERS,
         git_rules::IgnoreFile,
-        names::{EntryKind, JUNK_MARKERS},
+        names::EntryKind,
         rules::{IgnoreChain, Ruling, Scope, log_left_out},
     },
     storage::{git::Repository, settings::PROJECT_SETTINGS_FILE},

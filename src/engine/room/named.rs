@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use crate::model::ContentId;
 use crate::{
-    model::{Location, Oid, Selection, Snapshot, TimelineId},
+    model::{Location, Selection, TimelineId},
     storage::{
         saved::{Present, References, SavedReader},
         store::Store,
@@ -17,8 +18,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum GivenUp<'a> {
     Nothing,
-    /// Those that only these snapshots name.
-    Snapshots(&'a HashSet<Oid>),
+    Versions(&'a HashSet<ContentId>),
     /// Those of these places, in one timeline.
     Places(TimelineId, &'a Selection),
 }
@@ -31,13 +31,14 @@ pub fn gather<'a>(
     on_unreadable: impl Fn(anyhow::Error) -> Result<()>,
 ) -> Result<References<'a>> {
     let (mut references, objects) = (References::new(reader), store.objects());
-    let mut timelines = Timeline::all_in(store)?;
-    // The records of fetched snapshots stayed where they were taken.
-    timelines.retain(|timeline| timeline.about().is_none_or(|about| about.fetched.is_none()));
+    let mut timelines = own_timelines(store)?;
     timelines.sort_by_key(|timeline| given_up.places_in(timeline).is_some());
-    let mut unwanted: Vec<Snapshot> = Vec::new();
+
     for timeline in &timelines {
-        let is_wanted = |at: &Location| given_up.places_in(timeline).is_none_or(|places| !places.contains(at));
+        let is_wanted = |at: &Location, id: ContentId| match given_up {
+            GivenUp::Versions(ids) => !ids.contains(&id),
+            _ => given_up.places_in(timeline).is_none_or(|places| !places.contains(at)),
+        };
         // What leaves the present is in a snapshot by then, so the present is read first.
         references.add_present(&Present::of(timeline)?, &is_wanted)?;
         for call in timeline.ledger().open {
@@ -45,15 +46,12 @@ pub fn gather<'a>(
         }
         for pin in timeline.pins()? {
             match timeline.read(&pin, &objects) {
-                Ok(snapshot) if matches!(given_up, GivenUp::Snapshots(ids) if ids.contains(&pin.id)) => {
-                    unwanted.push(snapshot)
-                }
                 Ok(snapshot) => references.add_snapshot(&snapshot, &is_wanted)?,
                 Err(error) => on_unreadable(error)?,
             }
         }
     }
-    unwanted.iter().try_for_each(|snapshot| references.add_snapshot(snapshot, &|_| false))?;
+
     Ok(references)
 }
 
@@ -61,4 +59,11 @@ impl<'a> GivenUp<'a> {
     fn places_in(self, timeline: &Timeline) -> Option<&'a Selection> {
         if let Self::Places(id, places) = self { (id == timeline.id).then_some(places) } else { None }
     }
+}
+
+/// The records of fetched snapshots stayed where they were taken.
+pub fn own_timelines(store: &Store) -> Result<Vec<Timeline>> {
+    let mut timelines = Timeline::all_in(store)?;
+    timelines.retain(|timeline| timeline.about().is_none_or(|about| about.fetched.is_none()));
+    Ok(timelines)
 }

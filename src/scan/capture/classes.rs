@@ -1,0 +1,147 @@
+//! Telling what a tool can make again, what it likely can, and what is work.
+
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
+
+use super::{index::Skipped, patterns::Patterns};
+use crate::{
+    model::{Class, RepoPath, SkipReason},
+    storage::settings::Settings,
+};
+
+/// Names that only a tool uses, in gitignore syntax.
+const TOOLS_OWN: &str = "\
+    .DS_Store Thumbs.db *.swp *.swo .*.sw[a-p] .\\#* *.pid *.sock *-shm .direnv/ .wipsnap-restore-* \
+    node_modules/ bower_components/ .pnpm-store/ .pnp.* **/.yarn/cache/ **/.yarn/unplugged/ **/.yarn/install-state.gz \
+    .next/ .nuxt/ .svelte-kit/ .astro/ .angular/ .vite/ .turbo/ .parcel-cache/ .docusaurus/ .nyc_output/ \
+    .eslintcache *.tsbuildinfo next-env.d.ts \
+    __pycache__/ *.pyc *.pyo .tox/ .nox/ .eggs/ *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ \
+    .gradle/ .kotlin/ .bloop/ .metals/ *.class \
+    *.o *.lo *.ko *.gch *.gcda *.gcno .*.cmd .deps/ .libs/ CMakeFiles/ CMakeCache.txt autom4te.cache/ config.status \
+    DerivedData/ *.dSYM/ **/Carthage/Build/ .dart_tool/ .zig-cache/ **/.terraform/providers/";
+
+/// Folders of outputs, each with the manifests of which one beside it proves that.
+const BY_MANIFEST: [(&str, &str); 10] = [
+    ("target", "Cargo.toml pom.xml build.sbt"),
+    ("build", "build.gradle build.gradle.kts pubspec.yaml"),
+    ("_build", "dune-project mix.exs rebar.config"),
+    (".build", "Package.swift"),
+    ("Pods", "Podfile.lock"),
+    ("zig-out", "build.zig"),
+    ("vendor", "composer.lock go.sum"),
+    ("Library", "ProjectSettings"),
+    ("Temp", "ProjectSettings"),
+    ("Obj", "ProjectSettings"),
+];
+
+/// Files that mark the directory they are in as junk, whether or not git ignores it.
+pub const JUNK_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/// It marks a folder of outputs, unless the build was done among the sources.
+pub const CMAKE_MARKER: &str = "CMakeCache.txt";
+
+/// Names of outputs, caches and logs that people's own work has too.
+const LIKELY: &str = "\
+    *~ *.tmp *.log *.log.[0-9]* .cache/ **/tmp/cache/ **/tmp/pids/ .idea/ .vs/ xcuserdata/ .ipynb_checkpoints/ \
+    target/ build/ _build/ .build/ dist/ .output/ zig-out/ cmake-build-*/ storybook-static/ .expo/ .vercel/ \
+    coverage/ .coverage .coverage.* htmlcov/ .hypothesis/ playwright-report/ test-results/ TestResults/ *.prof \
+    .venv/ venv/ Pods/ .terraform/ compile_commands.json \
+    *.so *.so.* *.dylib *.la *.pch *.pdb *.nupkg *.ipa a.out";
+
+/// These count only where git's rules ignore them by themselves.
+const LIKELY_IF_IGNORED: &str = "\
+    out/ vendor/ *.test *.exe *.jar *.war bin/ obj/ *.dll *.obj *.lib *.d *.a \
+    Library/ Temp/ Obj/ Logs/ Build/ Builds/ bazel-*";
+
+/// Each list is compiled on first use, since many projects leave nothing out.
+pub struct Classes {
+    root: PathBuf,
+    setting: Patterns,
+    tools_own: OnceCell<Patterns>,
+    likely: OnceCell<Patterns>,
+    likely_if_ignored: OnceCell<Patterns>,
+}
+
+impl Classes {
+    pub fn new(root: &Path, settings: &Settings) -> Self {
+        Self {
+            root: root.to_owned(),
+            setting: Patterns::new(&settings.rebuildable, false),
+            tools_own: OnceCell::new(),
+            likely: OnceCell::new(),
+            likely_if_ignored: OnceCell::new(),
+        }
+    }
+
+    /// The class of an entry that a capture has left out.
+    pub fn of_skipped(&self, Skipped { path, reason, is_dir, tracked }: &Skipped) -> Class {
+        match reason {
+            SkipReason::Junk | SkipReason::Special => return Class::Rebuildable,
+            _ if *tracked => return Class::Work,
+            _ => {}
+        }
+        self.proved(path, *is_dir).unwrap_or_else(|| {
+            let is_likely =
+                || self.is_likely(path, *is_dir) || has(&self.likely_if_ignored, LIKELY_IF_IGNORED, path, *is_dir);
+            if *reason == SkipReason::Ignored && is_likely() { Class::Incidental } else { Class::Work }
+        })
+    }
+
+    /// The class of an entry in a folder that is left out, and whose own class is `around`.
+    pub fn of_inner(&self, path: &RepoPath, is_dir: bool, around: Class) -> Class {
+        if path.parents().any(|dir| dir.name() == ".git") {
+            return around;
+        }
+        self.proved(path, is_dir).unwrap_or_else(|| {
+            let is_likely = around == Class::Incidental || self.is_likely(RepoPath::new(path.name()), is_dir);
+            if is_likely { Class::Incidental } else { Class::Work }
+        })
+    }
+
+    /// Whether its path alone suggests that a tool has made it. That decides only how loud wipsnap is.
+    pub fn looks_like_output(&self, path: &RepoPath, is_dir: bool) -> bool {
+        let by_default = || has(&self.tools_own, TOOLS_OWN, path, is_dir) || self.is_likely(path, is_dir);
+        self.setting.verdict(path, is_dir).unwrap_or_else(by_default)
+    }
+
+    /// Whether an entry that was left out for this reason, and is known by its path alone, is worth an alarm.
+    pub fn looks_like_work(&self, path: &RepoPath, reason: SkipReason) -> bool {
+        match reason {
+            SkipReason::Junk | SkipReason::Special => false,
+            SkipReason::Ignored => self.setting.verdict(path, true).map_or_else(
+                || !self.looks_like_output(path, true) && !has(&self.likely_if_ignored, LIKELY_IF_IGNORED, path, true),
+                |is_rebuildable| !is_rebuildable,
+            ),
+            _ => !self.looks_like_output(path, reason == SkipReason::Runaway),
+        }
+    }
+
+    /// The class that the setting gives, or that there is proof of.
+    fn proved(&self, path: &RepoPath, is_dir: bool) -> Option<Class> {
+        if let Some(is_rebuildable) = self.setting.verdict(path, is_dir) {
+            return Some(if is_rebuildable { Class::Rebuildable } else { Class::Work });
+        }
+        let is_proved = has(&self.tools_own, TOOLS_OWN, path, is_dir)
+            || (is_dir && is_proved_output(&path.as_listed_in(&self.root)));
+        is_proved.then_some(Class::Rebuildable)
+    }
+
+    fn is_likely(&self, path: &RepoPath, is_dir: bool) -> bool {
+        has(&self.likely, LIKELY, path, is_dir)
+    }
+}
+
+/// Whether a marker inside the folder, or a manifest beside it, says that a tool has made it.
+pub fn is_proved_output(dir: &Path) -> bool {
+    let mut manifests = BY_MANIFEST.iter().filter(|(name, _)| dir.ends_with(name)).flat_map(|(_, all)| all.split(' '));
+    let holds = |name: &str| dir.join(name).exists();
+    manifests.any(|manifest| dir.with_file_name(manifest).exists())
+        || JUNK_MARKERS.into_iter().any(holds)
+        || (holds(CMAKE_MARKER) && !holds("CMakeLists.txt"))
+}
+
+fn has(compiled: &OnceCell<Patterns>, list: &str, path: &RepoPath, is_dir: bool) -> bool {
+    let compile = || Patterns::new(&Vec::from_iter(list.split_whitespace().map(str::to_owned)), false);
+    compiled.get_or_init(compile).matches(path, is_dir)
+}

@@ -1,0 +1,118 @@
+//! Which files are sealed. This errs on the side of too many, since a sealed file comes back like any other.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+
+use crate::{
+    model::{FileKind, Location, RepoPath, SavedVersion, Secrecy, SkipReason},
+    platform::{
+        base::{files, paths},
+        sys::stamp::{FileId, Stamp},
+    },
+    scan::capture::Scanner,
+};
+
+/// Where tools keep credentials in a home directory, under names that do not show it.
+const SECRET_PLACES: [&str; 10] = [
+    "/.ssh/",
+    "/.gnupg/",
+    "/.aws/",
+    "/.kube/",
+    "/.docker/config.json",
+    "/.config/gh/hosts.yml",
+    "/.config/gcloud/",
+    "/.cargo/credentials",
+    "/.credentials.json",
+    "/.codex/auth.json",
+];
+
+pub struct Sealing<'a> {
+    root: &'a Path,
+    scanner: &'a Scanner,
+    home: Option<PathBuf>,
+    /// The files that have a sealed name, whichever name they are found by.
+    files: HashMap<FileId, Secrecy>,
+    /// The same for the folders that symlinks lead to.
+    folders: Vec<(PathBuf, Secrecy)>,
+}
+
+impl<'a> Sealing<'a> {
+    /// `names` may lead to files that are found by another name.
+    pub fn new<'n>(root: &'a Path, scanner: &'a Scanner, names: impl Iterator<Item = &'n Location>) -> Self {
+        let home = paths::user_home().map(|home| paths::canonical(&home));
+        let in_home = home
+            .iter()
+            .flat_map(|home| files::children(home))
+            .filter(|it| is_dot_name(it.file_name().unwrap_or_default()));
+        let in_home = Vec::from_iter(in_home.map(|path| Location::of(root, &path)));
+        let mut sealing = Self { root, scanner, home, files: HashMap::new(), folders: Vec::new() };
+        in_home.iter().for_each(|at| sealing.add_name(at));
+        names.for_each(|at| sealing.add_name(at));
+        sealing
+    }
+
+    fn add_name(&mut self, at: &Location) {
+        let Ok(on_disk) = at.on_disk(self.root) else { return };
+        let secrecy = self.of_name(at, &on_disk);
+        match (secrecy > Secrecy::None).then(|| Stamp::at(&on_disk)).flatten() {
+            Some(target) if !target.is_dir() => {
+                let known = self.files.entry(target.inode).or_default();
+                *known = secrecy.max(*known);
+            }
+            Some(_) if on_disk.is_symlink() => {
+                let inside = self.of_name(&at.join("x"), &on_disk.join("x"));
+                self.folders.push((paths::canonical(&on_disk), inside));
+            }
+            _ => {}
+        }
+    }
+
+    /// That of the file at `at`, as far as can be told without reading it.
+    pub fn of(&self, at: &Location, version: SavedVersion) -> Secrecy {
+        let Ok(on_disk) = at.on_disk(self.root) else { return Secrecy::Secret };
+        let by_folder =
+            self.folders.iter().filter(|(folder, _)| on_disk.starts_with(folder)).map(|(_, secrecy)| *secrecy);
+        // A whole project may be what a dot-name in the home directory leads to.
+        let by_other_names = by_folder
+            .filter(|it| at.is_outside() || *it == Secrecy::Secret)
+            .chain(self.files.get(&version.stamp.inode).copied());
+        let by_rules = (version.reason == Some(SkipReason::Secret)).then_some(Secrecy::Secret);
+        let by_mode = FileKind::is_private(version.stamp.mode).then_some(Secrecy::Precaution);
+        by_other_names.chain(by_rules).chain(by_mode).fold(self.of_name(at, &on_disk).max(version.secrecy), Ord::max)
+    }
+
+    fn of_name(&self, at: &Location, on_disk: &Path) -> Secrecy {
+        let relative = at.as_bytes().strip_prefix(b"/").unwrap_or(at.as_bytes());
+        let rooted = [b"/", relative].concat();
+        if self.scanner.is_secret(RepoPath::new(relative))
+            || SECRET_PLACES.iter().any(|place| rooted.contains_str(place))
+        {
+            return Secrecy::Secret;
+        }
+        if let Some((_, in_git_dir)) = rooted.rsplit_once_str(".git/") {
+            return in_git_dir_secrecy(RepoPath::new(in_git_dir)).max(self.of_place(at, on_disk));
+        }
+        self.of_place(at, on_disk)
+    }
+
+    fn of_place(&self, at: &Location, on_disk: &Path) -> Secrecy {
+        let in_home = self.home.as_ref().and_then(|home| on_disk.strip_prefix(home).ok());
+        let is_ordinary = !at.is_outside() || in_home.is_some_and(|path| !path.iter().any(is_dot_name));
+        if is_ordinary { Secrecy::None } else { Secrecy::Precaution }
+    }
+}
+
+/// That of the file at `path` in a git directory. Settings, hooks and logs often have credentials.
+pub fn in_git_dir_secrecy(path: &RepoPath) -> Secrecy {
+    let is_plain = ["objects", "refs"].iter().any(|folder| path.is_within(RepoPath::new(folder)))
+        || ["index", "packed-refs"].iter().any(|name| path.name() == *name);
+    if is_plain { Secrecy::None } else { Secrecy::Precaution }
+}
+
+fn is_dot_name(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}

@@ -1,0 +1,122 @@
+//! Files over `rescue_file_mb` get a copy too, and no program can tell how they are kept.
+
+use std::{fs::File, io::Write};
+
+use super::run_unread;
+use crate::support::{
+    Project, Run, Via,
+    agent::{Agent, shell_call},
+    assert_contains, wait_until, with_and_without_watcher,
+};
+
+with_and_without_watcher!(
+    a_script_rewrites_one_in_place,
+    gzip_takes_one_that_is_then_removed,
+    one_that_is_added_to_after_its_removal_comes_back,
+);
+
+/// `data/big.csv` is large. With a `budget` of under twice its size it gets no copy in the background.
+fn project_with_large_file(budget: u32) -> (Project, String) {
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sandbox.configure(&format!("rescue_file_mb = 2\nrescue_max_mb = {budget}"));
+    let sum = project.sh("mkdir data; seq 1000000 > data/big.csv; cksum < data/big.csv");
+    (project, sum)
+}
+
+fn a_script_rewrites_one_in_place(via: Via) {
+    let (project, sum) = project_with_large_file(100);
+    let _watcher = project.begin(via);
+    run_unread(&Agent::new(&project, "s"), &project, "seq 5 1200000 > data/big.csv");
+    project.run("recover data/big.csv");
+    assert_eq!(project.sh("cksum < data/big.csv"), sum);
+}
+
+#[test]
+fn one_gets_its_copy_with_no_call_and_status_names_one_that_cannot() {
+    for via in [Via::Scan, Via::Watcher] {
+        let (project, _) = project_with_large_file(100);
+        let _watcher = project.begin(via);
+        wait_until("the copy", || project.json("status")["rescue"]["files"] == 1);
+    }
+    let (project, _) = project_with_large_file(12);
+    project.snapshot();
+    let said = project.run("status").stdout;
+    assert_contains!(said, "1 large file with no copy: lost unless");
+    assert_contains!(said, "data/big.csv");
+}
+
+#[test]
+fn git_overwrites_one_that_it_ignores() {
+    for command in ["git checkout -q other", "git merge -q other"] {
+        let (project, _) = project_with_large_file(12);
+        project.sh(
+            "git switch -qc other; echo small > data/big.csv; git add -f data; git commit -qm small; git switch -q -",
+        );
+        let sum = project.sh("mkdir -p data; seq 1000000 > data/big.csv; cksum < data/big.csv");
+        project.snapshot();
+        Agent::new(&project, "s").shell(command);
+        project.run("recover data/big.csv");
+        assert_eq!(project.sh("cksum < data/big.csv"), sum);
+    }
+}
+
+fn gzip_takes_one_that_is_then_removed(via: Via) {
+    let (project, sum) = project_with_large_file(12);
+    let _watcher = project.begin(via);
+    Agent::new(&project, "s").shell("gzip data/big.csv; rm -f data/big.csv");
+    assert_eq!(project.sh("zcat data/big.csv.gz | cksum"), sum);
+}
+
+#[test]
+fn one_that_is_held_for_a_command_that_would_notice_a_link_comes_back() {
+    let (project, sum) = project_with_large_file(12);
+    project.snapshot();
+    Agent::new(&project, "s").shell("test $(stat -c %h data/big.csv) = 1; rm data/big.csv");
+    project.run("recover");
+    assert_eq!(project.sh("cksum < data/big.csv"), sum);
+}
+
+#[test]
+fn a_link_for_a_call_that_never_ran_is_gone_before_gzip_runs() {
+    let (project, sum) = project_with_large_file(12);
+    project.snapshot();
+    Agent::new(&project, "denied").begin(shell_call("rm data/big.csv"));
+    Agent::new(&project, "s").shell("gzip -k data/big.csv; test $(stat -c %h data/big.csv) = 1");
+    assert_eq!(project.sh("zcat data/big.csv.gz | cksum"), sum);
+}
+
+#[test]
+fn removing_what_is_empty_touches_nothing() {
+    let (project, _) = project_with_large_file(100);
+    project.sh("mkdir -p ~/d/empty; cd ~/d; seq 300 | split -l1; seq 400000 > big");
+    project.snapshot();
+    Agent::new(&project, "s").shell("find ~/d -empty -delete; find ~ -type d -empty -delete; gzip -r ~/d");
+    assert_eq!(project.sh("ls ~/d | grep -c gz"), "301\n");
+    assert_eq!(project.lost(), [""; 0]);
+}
+
+fn one_that_is_added_to_after_its_removal_comes_back(via: Via) {
+    let (project, sum) = project_with_large_file(12);
+    let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
+    let mut still_open = File::options().append(true).open(project.path("data/big.csv")).unwrap();
+    let call = agent.begin(shell_call(if via == Via::Scan { "rm data/big.csv" } else { "./tool" }));
+    project.sh("rm data/big.csv");
+    still_open.write_all(b"one more\n").unwrap();
+    agent.end(&call);
+    project.run("recover");
+    assert_eq!(project.sh("cksum < data/big.csv"), sum);
+}
+
+#[test]
+fn one_that_was_kept_by_moving_it_comes_back_on_a_full_disk() {
+    let project = Project::seeded();
+    let script = r#"mkdir ../disk; mount -t tmpfs -o size=30m tmpfs ../disk; cd ../disk
+        export WIPSNAP_HOME=$PWD/stores WIPSNAP_MIN_FREE_MB=1 WIPSNAP_RESCUE_FILE_MB=2
+        git init -q project; cd project; head -c 20M /dev/urandom > big; sum=$(cksum < big); wipsnap snapshot
+        hook() { echo '{"event":"'$1'-tool","tool":"Bash","call":"1","command":"rm big"}' | wipsnap hook; }
+        hook before; rm big; hook after
+        wipsnap recover; test "$(cksum < big)" = "$sum"; test $(stat -c %h big) = 1; wipsnap verify"#;
+    if project.sandbox.can_mount() {
+        project.sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).current_dir(&project.root).ok();
+    }
+}

@@ -1,0 +1,135 @@
+//! Secrets are kept, and so is what may be one, but never in the clear.
+
+use serde_json::json;
+
+use crate::{
+    rescue_store::stored_anywhere,
+    support::{
+        Project, Run,
+        agent::{Agent, shell_call},
+        assert_contains, disk, noise,
+    },
+};
+
+fn ignoring_project() -> Project {
+    Project::with(&[(".gitignore", ".env\nlocal/\n"), ("a.txt", "one\n")])
+}
+
+#[test]
+fn what_may_be_a_secret_is_sealed_by_any_of_its_names() {
+    let project = ignoring_project();
+    project.sh("mkdir -p local ~/dotfiles ~/.config/tool ../elsewhere .git/git-crypt/keys
+        echo hunter2-1 > local/prod.conf; ln -s local/prod.conf .env
+        echo hunter2-2 > local/.npmrc; ln local/.npmrc local/other-name
+        echo hunter2-3 > local/token; chmod 600 local/token
+        echo hunter2-4 > talk.key
+        echo hunter2-5 > ~/dotfiles/netrc; ln -s dotfiles/netrc ~/.netrc
+        echo hunter2-6 > ~/.config/tool/auth; echo hunter2-7 > ../elsewhere/conf
+        echo hunter2-8 > .git/credentials; echo hunter2-9 > .git/git-crypt/keys/default
+        git config http.proxy http://me:hunter2-10@proxy.invalid");
+    let probe = "cat .env local/* talk.key ~/.netrc ~/.config/tool/auth ../elsewhere/conf .git/config .git/credentials .git/git-crypt/keys/*";
+    let before = project.sh(probe);
+    project.snapshot();
+    Agent::new(&project, "s").shell("echo > ~/.netrc; rm -rf .env local talk.key ~/.config/tool ../elsewhere .git");
+    project.sandbox.settle();
+    assert!(!stored_anywhere(&project, "hunter2"));
+    project.run("recover");
+    assert_eq!(project.sh(probe), before);
+}
+
+#[test]
+fn a_precaution_is_shown_only_to_a_person_who_names_it() {
+    let project = ignoring_project();
+    project.sh("mkdir local; echo hunter2 > local/token; chmod 600 local/token; echo hunter2 > .env");
+    project.snapshot();
+    Agent::new(&project, "s").write("local/token", "hunter3\n");
+    for command in
+        ["cat latest local/token", "show latest -- local/token", "diff latest~1 -- local/token", "blame local/token"]
+    {
+        assert_contains!(project.run(command).stdout, "hunter3");
+    }
+    for command in ["show latest", "list -p", "diff latest~1 --ignored", "undo --dry-run", "cat latest .env"] {
+        assert!(!project.wipsnap(command).finish().said().contains("hunter"), "{command}");
+    }
+    let ask = |id, name, arguments| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}});
+    let hello =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let requests = [
+        json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}),
+        ask(1, "show", json!({"id": "latest", "paths": ["local/token"]})),
+        ask(2, "blame", json!({"path": "local/token"})),
+    ];
+    let answers = project.wipsnap("mcp").feed(requests.map(|it| format!("{it}\n")).concat().as_bytes()).stdout;
+    assert!(answers.contains("precaution") && !answers.contains("hunter"), "{answers}");
+}
+
+#[test]
+fn a_command_that_spells_out_a_secret_is_not_quoted() {
+    let project = ignoring_project();
+    project.snapshot();
+    let agent = Agent::new(&project, "s");
+    agent.shell("echo hunter2 >> .env");
+    agent.shell("sed -i s/hunter2/hunter22/ ./.env");
+    agent.shell("rm .env");
+    assert_eq!(
+        project.subjects()[1..],
+        ["[Bash] a command that names .env", "[Bash] a command that names ./.env", "[Bash] rm .env"]
+    );
+    assert!(!stored_anywhere(&project, "hunter2"));
+}
+
+#[test]
+fn sealed_content_is_stored_once() {
+    let project = ignoring_project();
+    project.write("local/one.pem", noise(1, 3_000_000));
+    project.sh("cp local/one.pem local/two.pem; echo more >> local/two.pem");
+    project.snapshot();
+    assert!(disk::usage(&project.sandbox.data().join("rescue")) < 4_000_000);
+}
+
+#[test]
+fn the_key_outlives_whatever_the_stores_outlive() {
+    let project = ignoring_project();
+    project.sh("export WIPSNAP_HOME=$PWD/../stores; echo KEY=1 > .env; wipsnap snapshot
+        rm -rf .env ~/.local; wipsnap recover; grep -x KEY=1 .env; test -f ../stores/secrets.key");
+    project.sh("export WIPSNAP_HOME=$PWD/../other; WIPSNAP_KEY_FILE=~/my.key wipsnap snapshot
+        rm .env; wipsnap recover; grep -x KEY=1 .env; test $(stat -c %a ~/my.key) = 600");
+}
+
+#[test]
+fn what_is_still_there_is_sealed_again_when_the_key_has_gone() {
+    let project = ignoring_project();
+    project.write(".env", "KEY=1\n");
+    project.snapshot();
+    project.sh("rm -r ~/.local/state");
+    Agent::new(&project, "s").shell("rm -rf .env .git");
+    project.run("recover");
+    project.sh("grep -x KEY=1 .env; git fsck");
+}
+
+#[test]
+fn a_file_that_was_made_private_stays_so() {
+    let project = ignoring_project();
+    let public = project.snapshot();
+    project.sh("echo two > a.txt; chmod 600 a.txt");
+    project.run(&format!("restore {public}"));
+    assert_eq!((project.read("a.txt").as_str(), project.mode("a.txt")), ("one\n", 0o600));
+}
+
+#[test]
+fn a_hook_that_may_speak_stops_a_call_that_would_destroy_the_stores() {
+    let project = ignoring_project();
+    project.snapshot();
+    let answer = |flags: &str, command: &str| {
+        let mut payload = shell_call(command);
+        payload["event"] = "before-tool".into();
+        project.wipsnap(&format!("hook {flags}")).feed(payload.to_string().as_bytes()).stdout
+    };
+    for command in ["rm -rf ~", "rm -rf ~/.local/state", "cd ~/.local/share && rm -rf *"] {
+        assert_contains!(answer("--tell", command), "refusal");
+        assert_eq!(answer("", command), "");
+    }
+    for command in ["rm -rf ~/.cache", "find ~ -type d -empty -delete", "wipsnap prune --keep 1"] {
+        assert_eq!(answer("--tell", command), "");
+    }
+}
