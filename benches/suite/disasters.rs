@@ -5,6 +5,7 @@ use std::{fs, path::PathBuf, process::Command, time::Duration};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::lab::wait_until;
 use crate::{
     lab::{Lab, Source, Tree, input, output, timed},
     samples::{Samples, table, time},
@@ -13,12 +14,13 @@ use crate::{
 const ROUNDS: usize = 25;
 
 const PREPARE: &str = "
-    printf '.env\\nnotes/\\ndata/\\n*.db*\\n' > .gitignore; echo one > staged; git add -A; git commit -qm more
+    printf '.env\\nnotes/\\ndata/\\nout/\\n*.db*\\n' > .gitignore; echo one > staged; git add -A; git commit -qm more
     git switch -qc unpushed; echo work > work; git add work; git commit -qm work; git switch -q -
     echo aside >> staged; git stash -q; echo two >> staged; git add staged; echo three >> staged
     mkdir notes data ../other; echo TOKEN=1 > .env; seq 99 > notes/plan; seq 50 > ../other/file; seq 30 > ~/.zshrc
     head -c 100000000 /dev/urandom > data/set; sqlite3 dev.db 'create table t(x); insert into t values (1)'
-    echo 'sqlite3 dev.db \"drop table t\"' > migrate";
+    echo 'sqlite3 dev.db \"drop table t\"' > migrate
+    echo 'head -c 100000001 /dev/zero 1<> data/set' > rewrite; mkdir out; seq 70 > out/metrics.csv";
 
 const GIT_STATE: &str = "git rev-parse unpushed stash; git fsck";
 
@@ -41,13 +43,16 @@ impl Disaster {
     }
 }
 
-const DISASTERS: [Disaster; 11] = [
-    Disaster::new("`.env`, with `keep_secrets`", "git clean -fdx", "cat .env"),
+const DISASTERS: [Disaster; 14] = [
+    Disaster::new("`.env`", "git clean -fdx", "cat .env"),
     Disaster::new("An ignored folder", "git clean -fdX", "cat notes/plan"),
     Disaster::new("An ignored database", "rm dev.db*", "cksum dev.db"),
     Disaster::new("Its tables", "sh migrate", "cksum dev.db").recovered_by("recover dev.db"),
     Disaster::new("A file of 100 MB", "rm -rf data", "cksum data/set"),
     Disaster::new("The same", ": > data/set", "cksum data/set"),
+    Disaster::new("The same", "sh rewrite", "cksum data/set").recovered_by("recover data/set"),
+    Disaster::new("Results in `out/`, with other work", "git clean -fdx", "cat out/metrics.csv"),
+    Disaster::new("The same, alone", "rm -r out", "cat out/metrics.csv").recovered_by("recover out"),
     Disaster::new("Unpushed commits and a stash", "rm -rf .git", GIT_STATE),
     Disaster::new("The same, and the project", "rm -rf ../project", GIT_STATE),
     Disaster::new("What was staged", "git stash; git stash pop", "git diff --cached")
@@ -91,11 +96,14 @@ fn is_undone(disaster: &Disaster, protector: &Protector) -> Result<bool> {
     let tree = lab.plant("project", &Source::Generated(20))?;
     tree.commit_all()?;
     tree.sh(PREPARE)?;
-    tree.sh("mkdir -p ~/.config/wipsnap; echo 'keep_secrets = true' > ~/.config/wipsnap/config.toml")?;
+
     let whole = tree.sh(disaster.probe)?;
     let _watcher = matches!(protector, Protector::Watcher).then(|| tree.watch()).transpose()?;
     let before = tree.json(&["snapshot"])?;
 
+    if let Protector::Watcher = protector {
+        wait_until(|| Ok(tree.json(&["status"])?["rescue"]["large_files"] == 0))?;
+    }
     protector.hook(&tree, "Pre", 0, disaster.command)?;
     tree.sh(disaster.command)?;
     fs::create_dir_all(&tree.root)?;

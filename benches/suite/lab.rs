@@ -183,8 +183,13 @@ impl Tree {
 
     /// A watcher, once it is ready.
     pub fn watch(&self) -> Result<Daemon> {
-        let log = self.root.with_extension("log");
-        let mut command = self.wipsnap(&["watch"]);
+        self.watch_with(Path::new(&program()))
+    }
+
+    pub fn watch_with(&self, program: &Path) -> Result<Daemon> {
+        let log = self.root.with_extension(format!("{}.log", fastrand::u32(..)));
+        let mut command = self.command(program);
+        command.arg("watch");
         let watcher = Daemon(command.stdout(Stdio::null()).stderr(fs::File::create(&log)?).spawn()?);
         wait_until(|| Ok(fs::read_to_string(&log)?.contains(&format!("watching {}\n", self.root.display()))))?;
         Ok(watcher)

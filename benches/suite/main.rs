@@ -2,7 +2,9 @@
 
 #![expect(clippy::disallowed_methods, reason = "benchmarks clear their own scratch folders")]
 
+mod built;
 mod chart;
+mod churn;
 mod cold;
 mod disasters;
 mod fleet;
@@ -37,6 +39,9 @@ struct Args {
     /// For `peers`: draw the last tree's figures
     #[arg(long, value_name = "SVG")]
     chart: Option<PathBuf>,
+    /// For `built`: another wipsnap, whose hooks are timed too
+    #[arg(long, value_name = "PROGRAM")]
+    against: Option<PathBuf>,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -62,6 +67,10 @@ enum Benchmark {
     Rescue,
     /// Which losses beyond snapshots come back, and what a call costs, beside doover
     Disasters,
+    /// Cleaning and rebuilding real Rust, Node, Python and C projects: alarms, space and hooks
+    Built,
+    /// 200 calls that each rewrite 50 MB, on a disk of 1 GB
+    Churn,
     /// One watcher over 50 worktrees
     Fleet,
     /// Writers, hooks, a watcher and prune at once, with 1,000 SIGKILLs
@@ -82,6 +91,8 @@ fn main() -> Result<()> {
         Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Rescue => rescue::run(),
         Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),
+        Benchmark::Built => built::run(args.against.as_deref()),
+        Benchmark::Churn => churn::run(),
         Benchmark::Fleet => fleet::run(),
         Benchmark::Stress => stress::run(),
     })

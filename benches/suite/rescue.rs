@@ -65,7 +65,8 @@ fn ordinary_calls() -> Result<()> {
         anyhow::Ok(())
     };
     let watchers = [trees[0].watch()?, trees[1].watch()?];
-    wait_until(|| Ok(trees[1].json(&["status"])?["rescue"]["files"] == 5000))?;
+    // Half of the budget has room for five of the large ones.
+    wait_until(|| Ok(trees[1].json(&["status"])?["rescue"]["files"] == 5005))?;
     compare("and a watcher")?;
     let counters = fs::read_to_string(format!("/proc/{}/io", watchers[1].0.id())).unwrap_or_default();
     if let Some(read) = counters.lines().find_map(|line| line.strip_prefix("rchar: ")?.parse().ok()) {

@@ -86,18 +86,16 @@ fn a_file_that_keeps_changing_costs_only_its_changes() {
 }
 
 #[test]
-fn what_does_not_fit_the_budget_is_named_and_old_versions_make_room() {
+fn what_does_not_fit_the_budget_is_named_until_there_is_room() {
     let project = precious_project();
     project.sandbox.configure("rescue_max_mb = 8");
-    for version in 0..3 {
-        project.write("dev.db", noise(10 + version, 2 << 20));
-        project.snapshot();
-    }
-    project.sandbox.settle();
-    assert_contains!(project.run("status").stdout, "dev.db: there was no room within rescue_max_mb");
-    project.sh("rm -r notes; wipsnap snapshot; wipsnap prune; wipsnap snapshot; rm dev.db");
-    project.run("recover dev.db notes");
-    assert!(fs::read(project.path("dev.db")).unwrap() == noise(12, 2 << 20) && project.has("notes/ideas.md"));
+    project.snapshot();
+    project.write("dev.db", noise(10, 6 << 20));
+    project.snapshot();
+    assert_contains!(project.run("status").stdout, "there was no room within rescue_max_mb");
+    project.sh("rm video.mp4; wipsnap snapshot; wipsnap lost --dismiss all; wipsnap snapshot; rm dev.db");
+    project.run("recover dev.db");
+    assert!(fs::read(project.path("dev.db")).unwrap() == noise(10, 6 << 20));
 }
 
 #[test]

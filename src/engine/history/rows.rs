@@ -21,7 +21,7 @@ impl History {
     /// The rows of `list`, newest first. With `all`, every snapshot has one.
     ///
     /// Otherwise a call stands for the idle snapshots that were taken while it ran, and of the quiet ones only the
-    /// newest is shown, so that `latest` is the latest state.
+    /// newest is shown, so that `latest` is the latest state of all that is not incidental.
     pub fn rows(&self, all: bool) -> impl Iterator<Item = Row<'_>> {
         let (mut open_since, mut is_first) = (u64::MAX, true);
         let stored = self.newest_first().filter(|(_, snapshot)| !snapshot.is_pending());
@@ -31,7 +31,9 @@ impl History {
             if !all && (is_within_call || is_passed_over) {
                 return None;
             }
-            is_first = false;
+            if std::mem::take(&mut is_first) && !all && snapshot.is_quiet && self.adds_only_incidental(position) {
+                return None;
+            }
             if snapshot.kind() == Kind::Tool {
                 open_since = open_since.min(snapshot.base.sequence.unwrap_or(0));
             }
@@ -42,6 +44,15 @@ impl History {
             steps: Vec::new(),
             sole_file: None,
         }))
+    }
+
+    /// Whether the quiet snapshot at `position` differs from the row before it in nothing but tools' likely outputs.
+    fn adds_only_incidental(&self, position: usize) -> bool {
+        let row = (0..position).rev().filter_map(|earlier| self.at(earlier)).find(|step| !step.is_quiet);
+        let changes = row
+            .zip(self.at(position))
+            .map(|(row, step)| self.contents.changes(&row.state, &step.state, &Selection::default()));
+        matches!(changes, Some(Ok(changes)) if changes.iter().all(Change::is_incidental))
     }
 
     /// The row of the step at `position`, quiet or not, unless a call's row stands for it.

@@ -215,7 +215,10 @@ impl Cat {
     pub fn run(self, caller: &Caller) -> Result<FileContent> {
         let project = caller.project();
         let mut history = caller.history(&project, self.timeline.as_deref())?;
-        let (snapshot, at) = (history.resolve(&self.id)?, caller.location(&project, &self.path)?);
+        // A snapshot that has only incidental files to add has no row.
+        let newest = history.newest().filter(|_| self.id == "latest").cloned();
+        let (snapshot, at) =
+            (newest.map_or_else(|| history.resolve(&self.id), Ok)?, caller.location(&project, &self.path)?);
         caller.reveal(std::slice::from_ref(&at), &mut history);
         let contents = history.contents;
         match contents.at(&snapshot.state, &at)?.file() {

@@ -2,7 +2,7 @@
 
 use super::run_unread;
 use crate::support::{
-    Project, Run, Via, agent::Agent, assert_contains, column, disk, items, noise, text, with_and_without_watcher,
+    Project, Run, Via, agent::Agent, assert_contains, column, disk, noise, text, with_and_without_watcher,
 };
 
 const IGNORED: &str = "out/\nlogs/\n.idea/\ndata/\nnode_modules/\ntarget/\nbuild/\ndist/\n*.o\n";
@@ -35,11 +35,12 @@ fn likely_outputs_raise_no_alarm_and_are_offered(via: Via) {
     let project = project_with_outputs();
     let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
     run_unread(&agent, &project, "echo rebuilt > out/run1/metrics.csv; mkdir dist; echo js > dist/app.js");
+    assert_eq!(project.run("cat latest dist/app.js").stdout, "js\n");
     run_unread(&agent, &project, "echo two > a.txt; echo more >> logs/train.log");
     assert_eq!(project.changes("latest"), ["modified a.txt"]);
     let before = project.disk();
-    run_unread(&agent, &project, "rm -r out logs .idea data/1abc.pdb target dist");
-    assert_eq!(items(&project.json("list")).iter().filter(|row| row["kind"] == "tool").count(), 1);
+    run_unread(&agent, &project, "rm -r out logs/train.log .idea data/1abc.pdb target dist");
+    assert_eq!(project.subjects(), ["Baseline", "[Bash] ./tool"]);
     assert_eq!(project.lost(), [""; 0]);
 
     let offers = project.json("recover")["offers"].clone();
