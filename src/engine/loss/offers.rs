@@ -215,7 +215,7 @@ fn most_likely(newest_first: Vec<(bool, Offer)>) -> Vec<Offer> {
     let newest_clean = newest_first.iter().position(|(_, offer)| offer.has_deleted_outputs());
     let mut ranked = Vec::from_iter(newest_first.into_iter().enumerate());
     ranked.sort_by_key(|(age, (is_quiet, offer))| {
-        (!offer.has_destroyed() && Some(*age) != newest_clean, *is_quiet, *age)
+        if Some(*age) == newest_clean { (false, false, *age) } else { (!offer.has_destroyed(), *is_quiet, *age) }
     });
     let is_shown =
         |(rank, (age, _)): &(usize, (usize, _))| *rank < MAX_OFFERS || [newest, newest_clean].contains(&Some(*age));

@@ -1,21 +1,22 @@
 //! Law 5: a sandbox without wipsnap, in which each command is tried first.
 
 use super::oracle::{Copy, copy_of, differences};
-use crate::support::{Finished, Project, Run, Sandbox};
+use crate::support::{Project, Run, Sandbox};
 
 pub struct Twin(Project);
 
 /// What a command did in the twin.
 pub struct Expected {
-    said: Finished,
+    /// Its exit code and its output.
+said: (i32, String),
     files: Copy,
 }
 
 /// Many commands fail, since a file that they need has gone.
-pub fn run(project: &Project, script: &str) -> Finished {
+pub fn run(project: &Project, script: &str) -> (i32, String) {
     project.sh("mkdir -p src data/deep");
-    project.shell(script).finish()
-}
+    let done = project.shell(script).finish();
+(done.code, done.said().replace(project.root.to_str().unwrap(), ".")) }
 
 impl Twin {
     pub fn new() -> Self {
@@ -34,10 +35,7 @@ impl Twin {
 
 impl Expected {
     pub fn assert_met_by(&self, project: &Project, script: &str) {
-        let said = run(project, script);
-        assert_eq!(
-            (said.code, said.said()),
-            (self.said.code, self.said.said()),
+        assert_eq!(run(project, script), self.said,
             "`{script}` can tell that wipsnap is there"
         );
         let different = differences(&self.files, &copy_of(project));
