@@ -34,7 +34,10 @@ const WRAPPERS: [(&str, &str, usize); 15] = [
 ];
 
 /// Programs that cannot tell how many names a file has, or only run what is read in its turn.
-const BLIND_TO_LINKS: &str = ": [ bash cat cd dash declare diff echo eval exit export false git grep head ksh local mkdir mv popd printf pushd pwd read rimraf rm rmdir sed set sh sleep tail test touch true unlink unset wc xargs zsh";
+const BLIND_TO_LINKS: &str = ": [ bash cat cd dash declare diff echo eval exit export false grep head ksh local mkdir mv popd printf pushd pwd read rimraf rm rmdir sed set sh sleep tail test touch true unlink unset wc xargs zsh";
+
+/// Any other may be an alias, or may run commands of the user's.
+const GIT_BLIND_TO_LINKS: &str = "add branch checkout cherry-pick clean diff fetch log merge pull reset restore revert rm sparse-checkout stash status switch worktree";
 /// What makes `find` print or test more of a file than its name, size and time.
 const FIND_MINDS_LINKS: &str = "-links -samefile -ls -fls -printf -fprintf -ctime -cmin -cnewer -ok -okdir";
 
@@ -51,6 +54,8 @@ pub struct Invocation<'a> {
 pub enum Effect {
     Endangers(Danger),
     Mentions(PathBuf),
+/// It changes the file without destroying any of it.
+Stirs(PathBuf),
     /// It has a folder of its own to work in.
     WorksIn(PathBuf),
     DiscardsWithGit,
@@ -95,7 +100,10 @@ impl Table<'_> {
             return self.effects.push(Effect::MindsLinks);
         };
         let (name, parse) = (RepoPath::new(&program.text).name().to_str_lossy(), |valued| Parsed::new(rest, valued));
-        self.effects.extend(minds_links(&name, rest).then_some(Effect::MindsLinks));
+        let is_a_script =
+            program.text.contains(&b'/') && !["/bin/", "/usr/bin/"].iter().any(|dir| program.text.starts_with_str(dir));
+        let runs_more = self.invocation.document.is_some_and(|text| text.contains("$(") || text.contains('`'));
+        self.effects.extend((is_a_script || runs_more || minds_links(&name, rest)).then_some(Effect::MindsLinks));
         match &*name {
             "cd" | "pushd" => self.change_dir(&parse("")),
             "popd" => self.effects.push(Effect::GoesBack),
@@ -114,6 +122,7 @@ impl Table<'_> {
             "shred" => self.harm(&parse("-n -s").operands, &Harm::Write),
             "truncate" => self.harm(&parse("-s -r --size --reference").operands, &Harm::Write),
             "tee" if !parse("").has("-a --append") => self.harm(&parse("").operands, &Harm::Write),
+"tee" | "touch" => self.effects.extend(parse("-d -r -t").operands.iter().map(|it| Effect::Stirs(it.path_from(&self.dir)))),
             "dd" => {
                 let output =
                     |it: &Argument| Some(Argument { text: it.text.strip_prefix(b"of=")?.into(), ..it.clone() });
@@ -378,6 +387,10 @@ impl Table<'_> {
 fn minds_links(program: &str, arguments: &[Argument]) -> bool {
     match program {
         "find" => arguments.iter().any(|it| FIND_MINDS_LINKS.split(' ').any(|word| it.text == word)),
+        "git" => Parsed::up_to_command(arguments, "-C -c")
+            .operands
+            .first()
+            .is_none_or(|verb| !GIT_BLIND_TO_LINKS.split(' ').any(|it| verb.text == it)),
         "ls" => Parsed::new(arguments, "").has("-l -o -g -n -c --format"),
         "rsync" => Parsed::new(arguments, "").has("-H --hard-links"),
         _ => !BLIND_TO_LINKS.split(' ').chain(WRAPPERS.map(|(name, ..)| name)).any(|name| name == program),

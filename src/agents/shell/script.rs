@@ -236,7 +236,7 @@ impl Shell<'_> {
     }
 
     fn redirect(&mut self, redirection: &IoRedirect, dir: &Path) {
-        use IoFileRedirectKind::{Clobber, DuplicateOutput, ReadAndWrite, Write};
+        use IoFileRedirectKind::{Append, Clobber, DuplicateOutput, ReadAndWrite, Write};
         let word = match redirection {
             IoRedirect::File(_, Write | Clobber | ReadAndWrite, IoFileRedirectTarget::Filename(word))
             | IoRedirect::OutputAndError(word, false) => word,
@@ -245,8 +245,11 @@ impl Shell<'_> {
             {
                 word
             }
-            IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, inner)) => {
-                return self.in_subshell(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
+            IoRedirect::File(_, Append, IoFileRedirectTarget::Filename(word)) | IoRedirect::OutputAndError(word, true) => {
+let targets = self.expand(&word.value, dir);
+return self.stirred.extend(targets.iter().filter(|it| it.is_known()).map(|it| it.path_from(dir)));
+}
+IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, inner)) => {return self.in_subshell(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
             }
             _ => return,
         };
@@ -273,7 +276,8 @@ impl Shell<'_> {
             match effect {
                 Effect::Endangers(danger) => self.note(danger),
                 Effect::Mentions(path) => self.note_mention(&path),
-                Effect::WorksIn(dir) => self.note_entering(&dir),
+                Effect::Stirs(path) => self.stirred.push(path),
+Effect::WorksIn(dir) => self.note_entering(&dir),
                 Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
                 Effect::MindsLinks => self.reading.minds_links = true,
                 Effect::DiscardsWithGit => self.reading.discards_with_git = true,

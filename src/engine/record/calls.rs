@@ -75,8 +75,7 @@ impl LockedTimeline<'_> {
             began_on_disk: file_clock::file_time_floor(),
             moved_in: BTreeSet::new(),
             dangers: event.dangers.clone(),
-            has_dropped_from_git: false,
-            approximate,
+            has_dropped_from_git: false, allows_links: event.allows_links, approximate,
             superseded: false,
         };
         if let (Action::BeforeCall(_) | Action::AfterCall(_), Some(turn)) =
@@ -202,7 +201,7 @@ impl LockedTimeline<'_> {
     }
 
     /// The open calls that may be writing.
-    fn rivals(&self) -> impl Iterator<Item = &OpenCall> {
+    pub(super) fn rivals(&self) -> impl Iterator<Item = &OpenCall> {
         let now = clock::now();
         self.tip
             .ledger

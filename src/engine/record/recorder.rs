@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::model::Danger;
+use crate::storage::saved::LAST_RESERVE_BYTES;
 use super::{
     backlog::Backlog,
     locked::{Carried, Draft, LockedTimeline, Outcome},
@@ -54,8 +56,8 @@ impl Recorder {
         changes: impl FnOnce() -> (Dirty, O),
     ) -> Result<Outcome> {
         let mut replaced = None;
-        let outcome = self.while_locked(timeout, |locked| {
-            let (dirty, observer) = changes();
+        let is_last_chance = matches!(trigger, Trigger::Agent(event) if event.dangers.iter().any(Danger::is_likely_to_destroy));
+let outcome = self.with_lock(timeout, is_last_chance, |locked| {let (dirty, observer) = changes();
             locked.capture(dirty, &observer)?;
             match trigger {
                 Trigger::Idle => locked.commit_if_changed(Draft::new(Cause::Idle))?,
@@ -86,12 +88,15 @@ impl Recorder {
         &mut self,
         timeout: Duration,
         work: impl FnOnce(&mut LockedTimeline) -> Result<T>,
-    ) -> Result<T> {
-        let Self { project, timeline, carried, backlog, rescue } = self;
+    ) -> Result<T> { self.with_lock(timeout, false, work) }
+
+/// The last chance to record something may use the space that other snapshots leave free.
+fn with_lock<T>(&mut self, timeout: Duration, is_last_chance: bool, work: impl FnOnce(&mut LockedTimeline) -> Result<T>) -> Result<T> {let Self { project, timeline, carried, backlog, rescue } = self;
         let _span = tracing::debug_span!("record", project = %text::path(&project.root)).entered();
         let lock = timeline.lock(timeout)?;
         let cache = std::mem::take(&mut carried.writer_cache);
-        let writer = ObjectWriter::open(&timeline.store, rescue.make_way_for_snapshot(), cache, timeout)?;
+        let floor = rescue.make_way_for_snapshot().min(if is_last_chance { LAST_RESERVE_BYTES } else { u64::MAX });
+let writer = ObjectWriter::open(&timeline.store, floor, cache, timeout)?;
 
         let request_check = |failure: &anyhow::Error| {
             if error::is_damage(failure) {

@@ -92,7 +92,7 @@ impl LockedTimeline<'_> {
         let coming = Coming {
             dangers: &event.dangers,
             targets: call.targets.as_deref(),
-            allows_links: event.allows_links,
+            allows_links: event.allows_links && self.rivals().all(|open| open.allows_links),
             deadline: Instant::now().checked_add(left / 5 * 3),
         };
         let guarded = self.rescue.guard(&coming, &mut self.scanner);

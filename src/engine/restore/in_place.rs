@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::platform::base::text;
+use crate::storage::saved::LAST_RESERVE_BYTES;
 use super::{
     apply::apply,
     copies::Checked,
@@ -39,15 +41,15 @@ use crate::{
     },
 };
 
-/// A restore may use the space that snapshots leave free, since it is what they are taken for.
-const MIN_FREE_BYTES: u64 = 8 << 20;
+
 
 pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer: &dyn Observer) -> Result<Report> {
     if project.root.symlink_metadata().is_ok() {
         project.check_capturable()?;
     }
     let mut project = project.clone();
-    project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(MIN_FREE_BYTES);
+// A restore may use the space that snapshots leave free, since it is what they are taken for.
+project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(LAST_RESERVE_BYTES);
     let mut recorder = Recorder::open(project.clone())?;
     // An old version may be the very one that is asked for.
     recorder.rescue.set_make_room(None);
@@ -112,7 +114,10 @@ fn restore_in(
     drop(checked);
     release_free_memory();
     let recorded =
-        record(locked, base, &goal, &done).context("the files were restored, but that could not be recorded")?;
+        record(locked, base, &goal, &done).with_context(|| match text::first_and_more(done.refused.iter().map(|refusal| &refusal.at)) {
+Some(names) => format!("the files but for {names} were restored, and that could not be recorded"),
+None => "the files were restored, but that could not be recorded".to_owned(),
+})?;
     locked.release_guards();
     Ok(Report { recorded, ..done.report(goal) })
 }

@@ -60,8 +60,8 @@ impl Args {
                 let files = text::count(reply.files, "file");
 match reply.dismissed.map(|id| paint(YELLOW, id.short())) {
 None => say!("No loss stands, so none was dismissed."),
-Some(id) if reply.losses == 1 => say!("Dismissed {id}, with {files}. It can be recovered by its id until retention removes it."),
-Some(_) => say!("Dismissed {} losses, with {files}. Each can be recovered by its id until retention removes it.", reply.losses), }
+Some(id) if reply.losses == 1 => say!("Dismissed {id}, with {files}. It can be recovered by its id until `wipsnap prune` or retention removes it."),
+Some(_) => say!("Dismissed {} losses, with {files}. Each can be recovered by its id until `wipsnap prune` or retention removes it.", reply.losses), }
 Ok(())
             })?;
             return Ok(Done::Fully);

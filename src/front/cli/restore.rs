@@ -117,7 +117,7 @@ impl RestoreArgs {
         let reply = request.run(&context.caller)?;
         let done = report(context, &reply, self.dry_run, to.as_deref())?;
         if let Some(names) = text::first_and_more(reply.differing.iter()) {
-            note(&format!("the snapshot has another version of {names}, which stays; add --exact, or name the file"));
+            note(&format!("the snapshot has a version of {names} that was not written; add --exact, or name the file"));
         }
         if reply.refused.iter().any(|refusal| refusal.can_be_forced) {
             note("--force moves what is in the way to a trash folder first");

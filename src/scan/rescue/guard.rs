@@ -89,14 +89,9 @@ impl RescueRecorder {
         for (key, at) in &self.present.linked {
             let Some(KeyedCopy::File(parked)) = chunks.copy_under(*key) else { continue };
             let secrecy = self.entries.get(at).and_then(Entry::version).map_or(Secrecy::Precaution, |it| it.secrecy);
-            if file::link_count(&parked.file.metadata()?) > 1 {
-                raise_descriptor_limit();
-                // One that cannot be held keeps its link, since being noticed is better than being lost.
-                let Some(source) = Descriptor::hold(OpenVersion { secrecy, ..parked }) else { break };
-                scratch::discard(&chunks.keyed_file(*key))?;
-                let is_held_anyway = self.held.as_ref().is_some_and(|held| held.has(*key));
-                self.jobs.extend((!is_held_anyway).then(|| CopyJob::copying_out(source, chunks)).flatten());
-            }
+            if file::link_count(&parked.file.metadata()?) == 1 { continue; }
+if self.held.as_ref().is_some_and(|held| held.has(*key)) { scratch::discard(&chunks.keyed_file(*key))?; }
+else { self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy, ..parked }, chunks)?); }
         }
         Ok(())
     }
@@ -190,8 +185,7 @@ impl RescueRecorder {
         self.space.make_room_for(
             files.map(|(found, harm)| [found.stamp.size, if is_linked(found, harm) { 0 } else { found.stamp.size }]),
         );
-        let mut writer = self.space.writer_for(std::iter::empty())?;
-        writer.deadline = deadline;
+        let mut writer = self.space.writer_for_last_copies()?; writer.deadline = deadline;
         raise_descriptor_limit();
 
         let update = |(at, (found, harm)): (Location, (Found, _))| {

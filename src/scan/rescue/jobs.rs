@@ -4,6 +4,8 @@ use std::{fs::File, path::PathBuf};
 
 use anyhow::{Result, anyhow};
 
+use crate::platform::sys::resources::raise_descriptor_limit;
+use crate::platform::base::scratch;
 use super::{holding::Descriptor, space::Space};
 use crate::storage::saved::ChunkStore;
 use crate::{
@@ -18,8 +20,8 @@ const BATCH: usize = 512;
 pub enum CopyJob {
     /// Until this is done, the descriptor may be the only copy.
     CopyOut { source: Descriptor, _promise: Lock },
-    /// Puts a copy in the place of a hard link.
-    Unlink(FileVersionKey, Secrecy),
+    /// Puts a sealed copy in the place of a hard link that is the last name of its file.
+Seal(FileVersionKey, Secrecy),
     /// Notes the digest of a hard link or clone.
     Hash(FileVersionKey),
     /// Copies a file of git's objects.
@@ -47,7 +49,8 @@ impl CopyJobs {
 }
 
 fn run_batch(space: &Space, jobs: &[CopyJob]) -> Result<()> {
-    let mut writer = space.writer_for(jobs.iter().filter_map(CopyJob::size))?;
+    space.make_room_for(jobs.iter().filter_map(CopyJob::size).map(|size| [size; 2]));
+let mut writer = space.writer_for_last_copies()?;
     let (mut copies, mut failure) = (Vec::new(), None);
     for job in jobs {
         match job.run(&mut writer) {
@@ -72,11 +75,20 @@ impl CopyJob {
         Some(Self::CopyOut { _promise: chunks.promise_copy(source.key).ok()??, source })
     }
 
-    /// How much it may add to the store.
+    /// Takes away the hard link that `parked` was opened by. One that cannot be held keeps it, since being noticed is
+/// better than being lost.
+pub(super) fn in_place_of_link(parked: OpenVersion, chunks: &ChunkStore) -> Result<Option<Self>> {
+raise_descriptor_limit();
+let Some(source) = Descriptor::hold(parked) else { return Ok(None) };
+scratch::discard(&chunks.keyed_file(source.key))?;
+Ok(Self::copying_out(source, chunks))
+}
+
+/// How much it may add to the store.
     fn size(&self) -> Option<u64> {
         match self {
             Self::CopyOut { source, .. } => Some(source.key.size),
-            Self::Unlink(key, _) => Some(key.size),
+            Self::Seal(key, _) => Some(key.size),
             Self::Mirror { source, .. } => Some(source.metadata().ok()?.len()),
             Self::Hash(_) => None,
         }
@@ -88,7 +100,7 @@ impl CopyJob {
         let parked = |key| if let Some(KeyedCopy::File(parked)) = chunks.copy_under(key) { Some(parked) } else { None };
         match self {
             Self::CopyOut { source, .. } => return Ok(Some((source.key, writer.store_version(source)?))),
-            Self::Unlink(key, secrecy) if let Some(parked) = parked(*key) => {
+            Self::Seal(key, secrecy) if let Some(parked) = parked(*key) => {
                 return Ok(Some((*key, writer.store_version(&OpenVersion { secrecy: *secrecy, ..parked })?)));
             }
             Self::Hash(key) if let Some(parked) = parked(*key) => {

@@ -9,6 +9,8 @@ use std::{
 use anyhow::Result;
 use bstr::BString;
 
+use crate::storage::saved::OpenVersion;
+use crate::platform::base::scratch;
 use super::{
     backup::Backups,
     calls::{CallContext, Threats},
@@ -304,9 +306,11 @@ impl RescueRecorder {
             let dropped = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
             writer.deadline = Some(Instant::now() + COPYING_TIME);
             self.copy(&mut updates, &visit, &mut writer);
-            self.adopt_links_of_what_went(&updates, &mut writer);
+            self.adopt_links_of_what_went(&updates, &mut writer)?;
 
-            let News { mut urgency, mut notes, arrivals } = self.comparer().news(&updates, &threats);
+            let News { mut urgency, mut notes, mut arrivals } = self.comparer().news(&updates, &threats);
+            // A file that a restore has moved back is old, but is no stranger.
+            arrivals.retain(|(path, _)| !visit.restored.contains_key(&Location::from(&**path)));
             scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), arrivals };
             if scanned.has_dropped_from_git {
                 urgency = Urgency::Notable;
@@ -467,22 +471,26 @@ impl RescueRecorder {
     }
 
     /// Has each hard link that was made for a call stay if its file has gone.
-    fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) {
-        let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| update.after?.version()?.key()));
-        for version in updates.iter().filter_map(|update| update.before?.version()) {
-            if let Some(key) = version.key().filter(|key| !arrived.contains(key))
-                && self.present.linked.remove(&key).is_some()
-                && let Some(KeyedCopy::File(parked)) = self.reader.chunks.copy_under(key)
-                && let Ok(found) = parked.file.metadata()
-            {
-                // Whoever has its other names could still write to it, and would notice this one.
-                let is_alone = file::link_count(&found) == 1;
-                writer.adopt(if is_alone { file::bytes_on_disk(&found) } else { 0 });
-                let may_stay = is_alone && version.secrecy == Secrecy::None;
-                self.jobs.push(if may_stay { CopyJob::Hash(key) } else { CopyJob::Unlink(key, version.secrecy) });
-            }
-        }
-    }
+fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) -> Result<()> {
+let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| update.after?.version()?.key()));
+for version in updates.iter().filter_map(|update| update.before?.version()) {
+let Some(key) = version.key().filter(|key| !arrived.contains(key) && self.present.linked.remove(key).is_some()) else { continue };
+let chunks = &self.reader.chunks;
+match chunks.copy_under(key) {
+// Whoever has its other names could still write to it, and would notice this one.
+Some(KeyedCopy::File(parked)) if file::link_count(&parked.file.metadata()?) > 1 => {
+self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy: version.secrecy, ..parked }, chunks)?);
+}
+Some(KeyedCopy::File(parked)) => {
+writer.adopt(file::bytes_on_disk(&parked.file.metadata()?));
+self.jobs.push(if version.secrecy == Secrecy::None { CopyJob::Hash(key) } else { CopyJob::Seal(key, version.secrecy) });
+}
+Some(KeyedCopy::Stored(_) | KeyedCopy::Coming) => {}
+None if chunks.keyed_file(key).exists() => { scratch::discard(&chunks.keyed_file(key))?; chunks.note_failure(key, NoCopyReason::Overtaken)?; }
+None => {}
+}}
+Ok(())
+}
 
     pub fn start_holding_files(&mut self) {
         self.held = Some(HeldFiles::default());
@@ -513,7 +521,7 @@ impl RescueRecorder {
         let is_wanted =
             |at: &Location, key| is_on && self.entries.get(at).and_then(|it| it.version()?.key()) == Some(key);
         if let Some(held) = &mut self.held {
-            let gone = held.tend(&self.search.root, is_wanted).into_iter();
+            let gone = held.tend(&self.search.root, &self.reader.chunks, is_wanted).into_iter();
             self.jobs.extend(gone.filter_map(|source| CopyJob::copying_out(source, &self.reader.chunks)));
         }
     }

@@ -120,7 +120,7 @@ impl Request {
             losses,
             tidy_ups: if lists_tidy_ups { 0 } else { all.count_tidy_ups() },
             elsewhere,
-            offered: Offered::of(offers, &project.root),
+            offered: Offered::of(offers, &project),
             unjudged_steps: all.unjudged(),
             has_snapshots: !history.pins().is_empty(),
             removed_worktrees: if is_own { removed_worktrees(&project, &history.store) } else { Vec::new() },

@@ -5,6 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::scan::project::{Project, failures::{self, Failure, Source}};
 use super::json;
 use crate::{
     engine::loss::{How, LostItem, Offer, Offers, WayBack},
@@ -47,11 +48,11 @@ pub struct OfferedFile {
 }
 
 impl Offered {
-    pub fn of(offers: Option<Offers>, root: &Path) -> Self {
+    pub fn of(offers: Option<Offers>, project: &Project) -> Self {
         let Some(offers) = offers else { return Self::default() };
         Self {
-            unseen: Some(unseen(&offers)),
-            offers: offers.steps.iter().map(|it| OfferedStep::of(it, root)).collect(),
+            unseen: Some(unseen(&offers, project)),
+            offers: offers.steps.iter().map(|it| OfferedStep::of(it, &project.root)).collect(),
         }
     }
 }
@@ -95,12 +96,15 @@ impl OfferedStep {
     }
 }
 
-fn unseen(offers: &Offers) -> String {
+fn unseen(offers: &Offers, project: &Project) -> String {
     let mut sentence = "wipsnap cannot see what programs did outside the project".to_owned();
     for (folders, verb) in [(&offers.changed_unseen, "changed"), (&offers.gone_unseen, "went")] {
         if let Some(names) = text::first_and_more(folders.iter()) {
             sentence += &format!(", and keeps nothing of {names}, which {verb}");
         }
     }
-    sentence + "."
+    let is_of_recording = |it: &&Failure| !it.late && matches!(it.source, Source::Hook | Source::Watcher | Source::Rescue);
+if let Some(time) = failures::recent(project).iter().filter(is_of_recording).map(|it| it.time).max() {
+sentence += &format!("; recording failed {}, as `wipsnap status` explains", text::age(time));
 }
+sentence + "." }

@@ -162,7 +162,7 @@ pub(super) fn carry_out(
         |Refusal { at, reason, detail, can_be_forced, .. }| Refused { path: at, reason, detail, can_be_forced };
     Ok(Reply {
         id: report.recorded,
-        offered: Offered::of(report.conclusion.offers.take(), &project.root),
+        offered: Offered::of(report.conclusion.offers.take(), &project),
         elsewhere: Vec::new(),
         from: report.conclusion.source.as_ref().map(|source| source.id),
         written: report.written,

@@ -27,6 +27,9 @@ use crate::{
 
 const DIGEST_BYTES: usize = 32;
 
+/// What is left free on the disk even when work would be lost otherwise.
+pub const LAST_RESERVE_BYTES: u64 = 8 << 20;
+
 /// The content of one repository's rescued files.
 #[derive(Clone, Debug)]
 pub struct ChunkStore {
@@ -149,7 +152,6 @@ impl ChunkStore {
     /// The free space that snapshots leave. They may use as much of `min_free_bytes` as this store takes, so that it is
     /// never why they stop.
     pub fn floor_for_snapshots(&self, min_free_bytes: u64) -> u64 {
-        const LAST_RESERVE_BYTES: u64 = 16 << 20;
         min_free_bytes.saturating_sub(self.usage()).max(min_free_bytes.min(LAST_RESERVE_BYTES))
     }
 

@@ -15,7 +15,7 @@ mod tree;
 mod writer;
 
 pub use self::{
-    chunks::ChunkStore,
+    chunks::{ChunkStore, LAST_RESERVE_BYTES},
     garbage::References,
     keyed::{KeyedCopy, write_link},
     open_version::OpenVersion,

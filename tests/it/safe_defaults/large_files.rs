@@ -115,8 +115,39 @@ fn one_that_was_kept_by_moving_it_comes_back_on_a_full_disk() {
         git init -q project; cd project; head -c 20M /dev/urandom > big; sum=$(cksum < big); wipsnap snapshot
         hook() { echo '{"event":"'$1'-tool","tool":"Bash","call":"1","command":"rm big"}' | wipsnap hook; }
         hook before; rm big; hook after
-        wipsnap recover; test "$(cksum < big)" = "$sum"; test $(stat -c %h big) = 1; wipsnap verify"#;
+        wipsnap recover; test "$(cksum < big)" = "$sum"; test $(stat -c %h big) = 1; wipsnap verify
+        wipsnap undo; test ! -e big"#;
     if project.sandbox.can_mount() {
         project.sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).current_dir(&project.root).ok();
     }
 }
+
+#[test]
+fn a_nearly_full_disk_still_has_room_for_what_is_about_to_go() {
+    let project = Project::seeded();
+    let script = r#"mkdir ../disk; mount -t tmpfs -o size=60m tmpfs ../disk; cd ../disk
+        export WIPSNAP_HOME=$PWD/stores WIPSNAP_MIN_FREE_MB=50 WIPSNAP_RESCUE_FILE_MB=2
+        git init -q project; cd project; wipsnap snapshot
+        hook() { echo '{"event":"'$1'-tool","tool":"Bash","call":"'$$"$command"'","command":"'"$command"'"}' | wipsnap hook; }
+        for command in 'rm big notes' 'ls -l; rm big notes' 'touch big; echo more >> big; rm big notes'; do
+            head -c 12M /dev/urandom > big; echo "$command" > notes; sum=$(cat big notes | cksum)
+            hook before; sh -c "$command"; hook after
+            wipsnap recover; test "$(cat big notes | cksum)" = "$sum"
+        done"#;
+    if project.sandbox.can_mount() {
+        project.sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).current_dir(&project.root).ok();
+    }
+}
+
+#[test]
+fn no_link_is_left_on_another_name_nor_made_for_what_git_or_a_script_may_run() {
+    for command in ["git zip; rm -f data/big.csv", "./rm data/big.csv", "cat <<E\n$(gzip data/big.csv)\nE\nrm -f data/big.csv"] {
+        let (project, sum) = project_with_large_file(12);
+        project.sh("git config alias.zip '!gzip data/big.csv'; echo 'gzip $1' > rm; chmod +x rm; ln data/big.csv data/other");
+        project.snapshot();
+        let agent = Agent::new(&project, "s");
+        [ "rm data/other", command].iter().for_each(|script| agent.shell(script));
+        assert_eq!(project.sh("zcat data/big.csv.gz | cksum"), sum, "{command}");
+    }
+}
+
