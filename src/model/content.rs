@@ -42,6 +42,7 @@ pub enum ContentId {
     Blob(Oid),
     Digest(Digest),
     Key(FileVersionKey),
+    Lfs(Digest),
 }
 
 impl Content {
@@ -114,6 +115,7 @@ impl Version {
                 ContentLocation::Stored(digest) => ContentId::Digest(digest),
                 ContentLocation::Committed(blob) => ContentId::Blob(blob),
                 ContentLocation::Keyed(key, _) => ContentId::Key(key),
+                ContentLocation::InLfs(hash) => ContentId::Lfs(hash),
             },
         }
     }

@@ -59,7 +59,9 @@ impl Danger {
         Self { path, harm, extent: Extent::All, certainty: Certainty::Certain }
     }
 
-pub fn is_likely_to_destroy(&self) -> bool { matches!(self.harm, Harm::Remove | Harm::Write) && self.certainty != Certainty::Possible }
+    pub fn is_likely_to_destroy(&self) -> bool {
+        matches!(self.harm, Harm::Remove | Harm::Write) && self.certainty != Certainty::Possible
+    }
 
     /// Whether it may reach the entry at `path`.
     pub fn covers(&self, path: &Path) -> bool {

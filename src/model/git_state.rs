@@ -18,6 +18,11 @@ use crate::platform::sys::stamp::Stamp;
 /// The file in a git directory that names the repositories whose objects it borrows.
 pub const ALTERNATES: &str = "objects/info/alternates";
 
+/// The folder in a git directory in which LFS keeps its files, two levels down.
+pub const LFS_OBJECTS: &str = "lfs/objects";
+/// A mirror is a folder of objects. It has what never changes elsewhere in the git directory in this subfolder.
+const BESIDE_OBJECTS: &str = "beside";
+
 /// Where a repository is, as seen from the project.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GitPlace {
@@ -31,9 +36,10 @@ pub struct GitState {
     pub place: GitPlace,
     /// The content of `.git`, if that is a file.
     pub pointer: Option<BString>,
-    /// By their paths in the common directory, which is itself the first. A folder has no copy.
+    /// By their paths in the common directory, which is itself the first. A folder has no copy, and that of a symlink
+    /// is its target.
     pub entries: BTreeMap<RepoPathBuf, (Stamp, Option<StoredCopy>)>,
-    /// The folders in `objects` as they were when they were mirrored.
+    /// The folders that were mirrored, as they were then, by their paths in the mirror.
     pub mirrored: BTreeMap<BString, Stamp>,
     pub branch: Option<BString>,
     pub head: Option<Oid>,
@@ -102,7 +108,12 @@ impl GitState {
     }
 
     pub fn index(&self) -> Option<Digest> {
-        Some(self.entries.get(&self.place.own_dir().join("index"))?.1?.digest)
+        Some(self.own_file("index")?.digest)
+    }
+
+    /// The copy of a file that each worktree has for itself.
+    pub fn own_file(&self, name: &str) -> Option<StoredCopy> {
+        self.entries.get(&self.place.own_dir().join(name))?.1
     }
 }
 
@@ -121,6 +132,11 @@ impl GitItem {
         matches!(self.part, GitPart::Repository(_))
     }
 
+    /// Whether it is a repository that has some of its objects in another.
+    pub fn borrows_objects(&self) -> bool {
+        matches!(&self.part, GitPart::Repository(state) if state.borrows_objects())
+    }
+
     pub fn is_staged(&self) -> bool {
         matches!(self.part, GitPart::Staged { .. })
     }
@@ -134,4 +150,22 @@ impl GitItem {
             GitPart::Staged { blob, .. } => Some(*blob),
         }
     }
+}
+
+/// Where a mirror has what a git directory has at `path`.
+pub fn in_mirror(path: &RepoPath) -> RepoPathBuf {
+    let objects = RepoPath::new("objects");
+    if path.is_within(objects) { path.below(objects).to_owned() } else { RepoPath::new(BESIDE_OBJECTS).join(path) }
+}
+
+/// Where a git directory has what its mirror has at `path`.
+pub fn in_git_dir(path: &RepoPath) -> RepoPathBuf {
+    let beside = RepoPath::new(BESIDE_OBJECTS);
+    if path.is_within(beside) { path.below(beside).to_owned() } else { RepoPath::new("objects").join(path) }
+}
+
+/// Where a git directory has the LFS file with this SHA-256 hash.
+pub fn lfs_path(hash: Digest) -> RepoPathBuf {
+    let hex = hash.to_string();
+    RepoPath::new(LFS_OBJECTS).join(&hex[..2]).join(&hex[2..4]).join(&hex)
 }

@@ -3,6 +3,7 @@
 mod change;
 mod content;
 mod danger;
+pub mod database;
 mod digest;
 mod event;
 mod git_state;
@@ -16,8 +17,8 @@ mod saved;
 mod secrets;
 mod selection;
 mod snapshot;
-pub mod sqlite;
 mod state;
+mod tables;
 
 pub use self::{
     change::{Change, ChangeKind, Ownership},
@@ -25,7 +26,9 @@ pub use self::{
     danger::{Certainty, Danger, Extent, Harm},
     digest::{Digest, RecordId},
     event::{Action, AgentEvent, Call, Trigger},
-    git_state::{ALTERNATES, GitItem, GitPart, GitPlace, GitState, Stash},
+    git_state::{
+        ALTERNATES, GitItem, GitPart, GitPlace, GitState, LFS_OBJECTS, Stash, in_git_dir, in_mirror, lfs_path,
+    },
     ids::{CallId, SessionId, TimelineId, TurnId},
     lines::{count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},
     location::{Location, OutsidePath},
@@ -42,4 +45,5 @@ pub use self::{
         ToolCall, Totals,
     },
     state::{BlobVersion, FileKind, Layer, Mark, SkipReason, State},
+    tables::{TableChanges, Tables},
 };

@@ -72,6 +72,8 @@ pub enum ContentLocation {
     Committed(Oid),
     /// It had no copy when it was recorded, for this reason. One that is made later is filed under the key.
     Keyed(FileVersionKey, NoCopyReason),
+    /// Git tracks it through LFS, which has it under this SHA-256 hash.
+    InLfs(Digest),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +108,7 @@ pub enum NoCopyReason {
     Late,
     NoRoom,
     Unreadable,
-    /// Git tracks it through a filter, such as LFS.
+    /// Git tracks it through a filter, and has no copy here that wipsnap could read.
     Filtered,
     Expired,
     /// Git has deleted its objects, and no mirror has them.
@@ -176,7 +178,8 @@ impl SavedVersion {
 
     /// Whether git tracks it, and has it as it is.
     pub fn is_committed(&self) -> bool {
-        matches!(self.location, ContentLocation::Committed(_) | ContentLocation::Keyed(_, NoCopyReason::Filtered))
+        use ContentLocation::{Committed, InLfs, Keyed};
+        matches!(self.location, Committed(_) | InLfs(_) | Keyed(_, NoCopyReason::Filtered))
     }
 
     /// Whether the file with this stamp is this version, or a copy of it that was put back.
@@ -211,7 +214,7 @@ impl NoCopyReason {
             Self::Late => "it could not be saved within hook_timeout_ms",
             Self::NoRoom => "there was no room within rescue_max_mb and min_free_mb",
             Self::Unreadable => "wipsnap could not read it",
-            Self::Filtered => "git keeps it through a filter such as LFS, so `git checkout` may still have it",
+            Self::Filtered => "git keeps it through a filter, so `git checkout` may still have it",
             Self::Expired => "its copy has expired, as for lack of room or after `prune --path`",
             Self::Collected => "git has deleted its objects; the shadow store keeps them for keep_days",
             Self::Confined => "it is only ever written back to its own path",

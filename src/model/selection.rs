@@ -3,6 +3,7 @@
 use bstr::{BStr, ByteSlice};
 use gix::glob::wildmatch;
 
+use super::database;
 use super::{location::Location, path::RepoPath};
 
 /// None at all means everything.
@@ -34,6 +35,12 @@ impl Selection {
 
     pub fn only(at: &Location) -> Self {
         Self::of(vec![at.clone()])
+    }
+
+    /// With the other files of each database that it names, since one can change in its log alone.
+    pub fn with_logs(&self) -> Self {
+        let logs = self.paths.iter().filter(|at| !at.is_root()).flat_map(database::set_of);
+        Self { paths: self.paths.iter().cloned().chain(logs).collect(), ..self.clone() }
     }
 
     pub fn is_everything(&self) -> bool {

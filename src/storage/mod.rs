@@ -1,5 +1,6 @@
 //! What is on the disk: wipsnap's stores and settings, and the user's repository.
 
+pub mod databases;
 pub mod git;
 pub mod objects;
 pub mod saved;

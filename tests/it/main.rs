@@ -14,6 +14,7 @@ mod commands;
 #[cfg(any(debug_assertions, feature = "failpoints"))]
 mod crashes;
 mod damage;
+mod databases;
 mod deleting;
 mod everyday;
 mod fleet;
@@ -31,6 +32,7 @@ mod one_history;
 mod other_systems;
 mod partial_undo;
 mod properties;
+mod repositories;
 mod rescue;
 mod rescue_git;
 mod rescue_store;

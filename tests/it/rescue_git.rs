@@ -52,7 +52,7 @@ fn what_git_dropped_and_collected_comes_back(via: Via) {
             "ref",
             "git show topic-recovered:t",
         ),
-        (on_topic, "rm -rf .git; git init -q", "ref", "git show topic:t"),
+        (on_topic, "rm -rf .git; git init -q; git commit -q --allow-empty -m new", "ref", "git show topic:t"),
         ("seq 9 > t; git stash -qu", "git stash drop -q", "stash", "git stash pop >&2; cat t"),
         ("seq 9 > t; git add t; rm t", "git reset -q", "staged", "cat t"),
     ];

@@ -54,8 +54,8 @@ pub struct Invocation<'a> {
 pub enum Effect {
     Endangers(Danger),
     Mentions(PathBuf),
-/// It changes the file without destroying any of it.
-Stirs(PathBuf),
+    /// It changes the file without destroying any of it.
+    Stirs(PathBuf),
     /// It has a folder of its own to work in.
     WorksIn(PathBuf),
     DiscardsWithGit,
@@ -122,7 +122,9 @@ impl Table<'_> {
             "shred" => self.harm(&parse("-n -s").operands, &Harm::Write),
             "truncate" => self.harm(&parse("-s -r --size --reference").operands, &Harm::Write),
             "tee" if !parse("").has("-a --append") => self.harm(&parse("").operands, &Harm::Write),
-"tee" | "touch" => self.effects.extend(parse("-d -r -t").operands.iter().map(|it| Effect::Stirs(it.path_from(&self.dir)))),
+            "tee" | "touch" => {
+                self.effects.extend(parse("-d -r -t").operands.iter().map(|it| Effect::Stirs(it.path_from(&self.dir))))
+            }
             "dd" => {
                 let output =
                     |it: &Argument| Some(Argument { text: it.text.strip_prefix(b"of=")?.into(), ..it.clone() });

@@ -245,11 +245,13 @@ impl Shell<'_> {
             {
                 word
             }
-            IoRedirect::File(_, Append, IoFileRedirectTarget::Filename(word)) | IoRedirect::OutputAndError(word, true) => {
-let targets = self.expand(&word.value, dir);
-return self.stirred.extend(targets.iter().filter(|it| it.is_known()).map(|it| it.path_from(dir)));
-}
-IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, inner)) => {return self.in_subshell(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
+            IoRedirect::File(_, Append, IoFileRedirectTarget::Filename(word))
+            | IoRedirect::OutputAndError(word, true) => {
+                let targets = self.expand(&word.value, dir);
+                return self.stirred.extend(targets.iter().filter(|it| it.is_known()).map(|it| it.path_from(dir)));
+            }
+            IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, inner)) => {
+                return self.in_subshell(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
             }
             _ => return,
         };
@@ -277,7 +279,7 @@ IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, inner)) => {
                 Effect::Endangers(danger) => self.note(danger),
                 Effect::Mentions(path) => self.note_mention(&path),
                 Effect::Stirs(path) => self.stirred.push(path),
-Effect::WorksIn(dir) => self.note_entering(&dir),
+                Effect::WorksIn(dir) => self.note_entering(&dir),
                 Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
                 Effect::MindsLinks => self.reading.minds_links = true,
                 Effect::DiscardsWithGit => self.reading.discards_with_git = true,

@@ -7,8 +7,8 @@ use std::{
 
 use bstr::BString;
 
-use crate::model::Certainty;
 use super::machine::Machine;
+use crate::model::Certainty;
 use crate::{
     model::{Danger, Extent, Harm},
     platform::{base::paths, sys::bytes},
@@ -66,8 +66,8 @@ pub struct Shell<'a> {
     pub output: Option<Vec<Argument>>,
     pub depth: usize,
     pub reading: Reading,
-/// The files that it adds to, or gives another time.
-pub stirred: Vec<PathBuf>,
+    /// The files that it adds to, or gives another time.
+    pub stirred: Vec<PathBuf>,
     start: PathBuf,
     work: usize,
     is_incomplete: bool,
@@ -100,7 +100,8 @@ impl<'a> Shell<'a> {
             functions: HashMap::new(),
             output: None,
             depth: 0,
-            reading: Reading::default(), stirred: Vec::new(),
+            reading: Reading::default(),
+            stirred: Vec::new(),
             start: cwd.to_owned(),
             work: 0,
             is_incomplete: false,
@@ -158,11 +159,13 @@ impl<'a> Shell<'a> {
             }
         }
         // A file that is changed before it goes cannot be kept by linking or holding it.
-for path in self.stirred.iter().take(MAX_PLACES).map(|path| paths::normalized(path)) {
-if path.ancestors().any(|dir| later.get(dir) == Some(&Harm::Remove)) {
-dangers.push(Danger { certainty: Certainty::Possible, ..Danger::new(path, Harm::Edit) });
-}}
-if self.is_incomplete {dangers.push(Danger { extent: Extent::Unknown, ..Danger::new(self.start, Harm::Remove) });
+        for path in self.stirred.iter().take(MAX_PLACES).map(|path| paths::normalized(path)) {
+            if path.ancestors().any(|dir| later.get(dir) == Some(&Harm::Remove)) {
+                dangers.push(Danger { certainty: Certainty::Possible, ..Danger::new(path, Harm::Edit) });
+            }
+        }
+        if self.is_incomplete {
+            dangers.push(Danger { extent: Extent::Unknown, ..Danger::new(self.start, Harm::Remove) });
             self.reading.discards_with_git = true;
             self.reading.minds_links = true;
         }

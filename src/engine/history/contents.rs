@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
+use crate::model::database::Engine;
 use crate::model::{Class, Secrecy};
 use crate::platform::base::scratch;
 use crate::platform::sys::file;
@@ -19,7 +20,7 @@ use crate::{
     model::{
         BlobVersion, Change, Content, ContentId, ContentLocation, Digest, GitState, Layer, Listing, Location, Mode,
         NoCopyReason, ObjectKind, Oid, RecordId, RepoPathBuf, SavedFolder, SavedVersion, Selection, SkipReason,
-        Snapshot, State, StepNotes, Version, is_binary, sqlite,
+        Snapshot, State, StepNotes, Version, database, is_binary,
     },
     platform::sys::{file_clock, stamp::Stamp},
     storage::{
@@ -272,6 +273,9 @@ impl Contents {
             Content::File(Version::Saved(SavedVersion { location: ContentLocation::Committed(blob), .. })) => {
                 self.has_committed(*blob).then_some(()).ok_or(NoCopyReason::Expired)
             }
+            Content::File(Version::Saved(SavedVersion { location: ContentLocation::InLfs(hash), .. })) => {
+                self.lfs_file(*hash).map(drop).ok_or(NoCopyReason::Filtered)
+            }
             Content::File(Version::Saved(version)) => self.saved.check(*version),
             Content::Folder(SavedFolder { listing: Listing::Missing(reason), .. }) => Err(*reason),
             Content::Unseen(reason) => Err(NoCopyReason::Unseen(*reason)),
@@ -301,6 +305,9 @@ impl Contents {
             Version::Blob(version) => Ok(out.write_all(&self.objects.blob(version.blob)?)?),
             Version::Saved(SavedVersion { location: ContentLocation::Committed(blob), stamp, .. }) => {
                 self.write_committed(blob, stamp.size, out)
+            }
+            Version::Saved(SavedVersion { location: ContentLocation::InLfs(hash), .. }) => {
+                self.write_from_lfs(hash, out)
             }
             Version::Saved(version) => self.saved.write_into(version, out),
         }
@@ -342,10 +349,13 @@ impl Contents {
         self.saved.chunks.note_failure(key, NoCopyReason::MovedBack)
     }
 
+    /// The engine of the database that `version` is, if it is one.
+    pub fn engine_of(&self, version: Version) -> Option<Engine> {
+        Engine::may_have_size(self.size(version)).then(|| Engine::of(&self.start_of(version)))?
+    }
+
     pub fn is_database(&self, version: Version) -> bool {
-        // A database is made of pages, which spares nearly all other files from being read.
-        let size = self.size(version);
-        size > 0 && size.is_multiple_of(512) && self.start_of(version).starts_with(sqlite::HEADER)
+        self.engine_of(version).is_some()
     }
 
     pub fn read(&self, version: Version) -> Result<Vec<u8>> {
@@ -405,7 +415,7 @@ impl Contents {
 
     /// The database that `at` is the log of in `state`. It is absent if there is none.
     pub fn database_beside(&self, state: &State, at: &Location) -> Content {
-        sqlite::database_of(at).and_then(|database| self.at(state, &database).ok()).unwrap_or(Content::Absent)
+        database::owner_of(at).and_then(|database| self.at(state, &database).ok()).unwrap_or(Content::Absent)
     }
 
     pub fn is_binary(&self, version: Version) -> bool {
@@ -413,7 +423,7 @@ impl Contents {
     }
 
     /// The first few thousand bytes, unchecked.
-    fn start_of(&self, version: Version) -> Vec<u8> {
+    pub(super) fn start_of(&self, version: Version) -> Vec<u8> {
         let mut start = Start(Vec::new());
         let _ = self.write_into(version, &mut start);
         start.0
@@ -475,7 +485,7 @@ impl Contents {
         match version.id() {
             ContentId::Blob(blob) => self.objects.forget_preview(blob),
             ContentId::Digest(digest) => self.saved.forget_preview(digest),
-            ContentId::Key(_) => {}
+            ContentId::Key(_) | ContentId::Lfs(_) => {}
         }
     }
 

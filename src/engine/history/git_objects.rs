@@ -9,8 +9,11 @@ use anyhow::Result;
 
 use super::contents::{Contents, MAX_READ_BYTES};
 use crate::model::StoredCopy;
+use crate::model::{Digest, HashKind, in_mirror, lfs_path};
+use crate::platform::sys::file;
+use crate::storage::git::parse_index;
 use crate::{
-    model::{GitItem, GitPart, GitPlace, ObjectKind, Oid, State},
+    model::{GitItem, GitPlace, ObjectKind, Oid, State},
     platform::base::{error::damage, files},
     storage::{
         git::{Git, Repository},
@@ -52,19 +55,23 @@ impl Contents {
         self.saved.copy_into(copy, &mut content).map(|()| content)
     }
 
-    /// The index of the project's repository in `state`, if there is a copy.
-    pub fn git_index(&self, state: &State) -> Result<Option<Vec<u8>>> {
+    /// The index of the project's repository in `state`, if there is a sound copy.
+    pub fn git_index(&self, state: &State, hash: HashKind) -> Result<Option<gix::index::State>> {
         let record = state.record.filter(|record| self.saved.has_record(*record));
         let index = record.map(|record| self.saved.git_entry(record)).transpose()?.and_then(|git| git.index);
-        index.filter(|digest| self.saved.has(*digest)).map(|digest| self.saved.read(digest)).transpose()
+        let index = index.filter(|digest| self.saved.has(*digest)).map(|digest| self.saved.read(digest)).transpose()?;
+        let file_beside = |name: &str| {
+            let own = self.repositories(state).ok()?.into_iter().find(|it| it.place.top.is_root())?;
+            self.git_file(own.own_file(name)?).ok()
+        };
+        Ok(index.and_then(|index| parse_index(&index, hash, file_beside)))
     }
 
     /// Whether the objects are still there that `item` needs, in the project at `root` or in a mirror.
     pub fn has_objects_of(&self, item: &GitItem, root: &Path) -> bool {
         let own = item.place.common_dir.on_disk(root).map(|dir| dir.join("objects"));
         let mut places = own.into_iter().chain([self.mirror_of(&item.place)]);
-        let borrows = matches!(&item.part, GitPart::Repository(state) if state.borrows_objects());
-        borrows || item.object().is_none_or(|id| places.any(|dir| Objects::at(dir, id.hash_kind()).contains(id)))
+        item.object().is_none_or(|id| places.any(|dir| Objects::at(dir, id.hash_kind()).contains(id)))
     }
 
     pub(super) fn has_committed(&self, blob: Oid) -> bool {
@@ -79,6 +86,27 @@ impl Contents {
         let git = Git::local(&git_dir).borrowing_objects(&[objects]).env("GIT_NO_REPLACE_OBJECTS", "1");
         git.args(["cat-file", "blob", &blob.to_string()]).run_into(&mut hashing)?;
         if hashing.hasher.try_finalize()? == blob.0 { Ok(()) } else { Err(damage("git's copy of it is damaged")) }
+    }
+
+    /// The file that LFS has, or had, under `hash`.
+    pub(super) fn lfs_file(&self, hash: Digest) -> Option<PathBuf> {
+        let path = lfs_path(hash);
+        let mirrored =
+            self.mirrors().into_iter().map(|mirror| in_mirror(&path).as_listed_in(&mirror)).find(|it| it.is_file());
+        mirrored.or_else(|| {
+            self.live_repositories().iter().map(|it| path.as_listed_in(&it.common_dir)).find(|it| it.is_file())
+        })
+    }
+
+    pub(super) fn write_from_lfs(&self, hash: Digest, out: &mut dyn Write) -> Result<()> {
+        let (mut source, _) = file::open_regular(&self.lfs_file(hash).ok_or_else(|| damage("LFS no longer has it"))?)?;
+        let mut hashing = Hashing { out, hasher: gix::hash::hasher(HashKind::Sha256) };
+        io::copy(&mut source, &mut hashing)?;
+        if hashing.hasher.try_finalize()?.as_bytes() == hash.0 {
+            Ok(())
+        } else {
+            Err(damage("LFS's copy of it is damaged"))
+        }
     }
 
     /// A folder of objects that has `blob`, after a git directory that can read such objects.

@@ -6,6 +6,7 @@ mod blame;
 mod change_index;
 mod changes;
 mod contents;
+mod databases;
 mod disk;
 mod foreign;
 mod git_objects;
@@ -27,6 +28,7 @@ pub use self::{
     blame::Provenance,
     changes::{Stat, missing_file, nearest_path},
     contents::{Contents, MAX_READ_BYTES},
+    databases::{Database, DatabaseChange, DatabaseFolders},
     disk::last_scanned,
     hunks::Hunk,
     id::{check_checkpoint_name, parse_time},

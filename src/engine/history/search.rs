@@ -17,8 +17,8 @@ use super::{
     contents::Contents,
 };
 use crate::model::{
-    Change, ContentId, Kind, Location, Ownership, Selection, Snapshot, State, Version, diff_lines, is_binary,
-    split_lines, sqlite,
+    Change, ContentId, Kind, Location, Ownership, Selection, Snapshot, State, Version, database, diff_lines, is_binary,
+    split_lines,
 };
 
 /// So many steps are searched at once, on all cores.
@@ -174,7 +174,7 @@ impl History {
             }
             // A new log changes its database.
             let has_replaced = |change: &Change| {
-                let is_new_log = change.after.file().is_some() && sqlite::database_of(&change.at).is_some();
+                let is_new_log = change.after.file().is_some() && database::owner_of(&change.at).is_some();
                 change.before.file().is_some() || is_new_log
             };
             if let Some(change) = changes.into_iter().find(has_replaced) {

@@ -11,6 +11,7 @@ use anyhow::Result;
 use jiff::SignedDuration;
 
 use super::item::LostItem;
+use super::rule::How;
 use crate::{
     engine::history::{Contents, History, MAX_READ_BYTES},
     model::{
@@ -108,7 +109,12 @@ impl LossContext {
     /// Whether `item` is outside the project and is there again, which no step would have seen.
     pub fn has_back_outside(&self, item: &LostItem, contents: &Contents) -> bool {
         let is_there = |version| self.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
-        item.at.is_outside() && item.content.file().map_or_else(|| self.is_on_disk(&item.at), is_there)
+        // A database may have changed in its log alone.
+        let is_whole = item
+            .replacement
+            .zip(item.content.file())
+            .is_none_or(|(new, old)| item.how == How::Mode || new.id() != old.id());
+        item.at.is_outside() && is_whole && item.content.file().map_or_else(|| self.is_on_disk(&item.at), is_there)
     }
 
     /// Whether `commit` has `version` at `at`.

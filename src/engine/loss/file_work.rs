@@ -15,6 +15,7 @@ use super::{
     rule::{self, After, Case, How, Lines},
     step::{MadeBy, Step},
 };
+use crate::engine::history::DatabaseFolders;
 use crate::{
     model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary},
     platform::sys::stamp::Stamp,
@@ -30,6 +31,7 @@ pub struct FileJudge<'a> {
     pub earlier: &'a Earlier<'a>,
     pub is_removal: bool,
     pub elsewhere: OnceCell<Lines>,
+    pub folders: DatabaseFolders,
 }
 
 impl FileJudge<'_> {
@@ -73,14 +75,17 @@ impl FileJudge<'_> {
         }
     }
 
-    /// Git and SQLite replace and remove files of their own all the time.
+    /// Git and databases replace and remove files of their own all the time.
     fn is_routine(&self, change: &Change) -> bool {
-        let is_spent_log = || {
-            let database = self.step.contents.database_beside(&self.step.after.state, &change.at);
-            (database.is_unseen() || database.file().is_some_and(|version| !version.is_empty()))
-                && !self.step.notes.named.contains_key(&change.at)
+        let (contents, after) = (self.step.contents, &self.step.after.state);
+        let is_of_database = || {
+            let database = contents.database_beside(after, &change.at);
+            database.is_unseen()
+                || database.file().is_some_and(|version| !version.is_empty())
+                || self.folders.around(&change.at, after, contents).is_some()
         };
-        self.context.is_in_live_repository(&change.at) || is_spent_log()
+        let is_named = self.step.notes.named.get(&change.at).is_some_and(|handling| *handling != Handling::Edited);
+        self.context.is_in_live_repository(&change.at) || (!is_named && is_of_database())
     }
 
     fn is_last_with_copy(&self, old: Version, change: &Change) -> bool {

@@ -9,6 +9,7 @@ use super::{
     context::LossContext,
     rule::{self, Lines},
 };
+use crate::scan::rescue::stands;
 use crate::{
     engine::history::Contents,
     model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf},
@@ -65,6 +66,11 @@ struct Search<'a> {
 
 pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, worktree: Worktree) -> Whereabouts {
     let GitItem { place, part: dropped } = item;
+    if let GitPart::Repository(state) = dropped
+        && stands(state, context.root(), &contents.mirror_of(place))
+    {
+        return Whereabouts::Back;
+    }
     let Some(repository) = repository_of(place, context.root()) else {
         return without_repository(item, contents, worktree);
     };
@@ -77,7 +83,10 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
         }
     };
     let is_back = match dropped {
-        GitPart::Repository(_) => place.top.on_disk(context.root()).is_ok_and(|top| Repository::at(&top).is_some()),
+        GitPart::Repository(_) if place.top.on_disk(context.root()).is_ok_and(|top| Repository::at(&top).is_some()) => {
+            return Whereabouts::Nowhere(Vec::new());
+        }
+        GitPart::Repository(_) => false,
         GitPart::Ref { name, tip } => repository.resolve(name.as_ref()) == Some(*tip),
         GitPart::Stash(stash) => repository.stashes().contains(&stash.id),
         GitPart::Staged { .. } => false,

@@ -9,6 +9,8 @@ use super::{
     item::{LostItem, SnapshotRef, Standing},
     rule::{self, How},
 };
+use crate::engine::history::{DatabaseChange, DatabaseFolders};
+use crate::model::database;
 use crate::{
     engine::history::{Contents, History},
     model::{Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version},
@@ -57,7 +59,9 @@ impl<'a> Harm<'a> {
 
     /// Leaves out what it did at these places.
     pub fn besides(mut self, known: &HashSet<&Location>) -> Self {
-        self.changes.retain(|change| !known.contains(&change.at));
+        let is_known =
+            |at: &Location| known.contains(at) || database::owner_of(at).is_some_and(|it| known.contains(&it));
+        self.changes.retain(|change| !is_known(&change.at));
         self.changes.shrink_to_fit();
         self.notes.dropped.retain(|item| !known.contains(&item.location()));
         self
@@ -76,11 +80,15 @@ impl<'a> Harm<'a> {
         {
             items.push(LostItem::deleted(change.at.clone(), change.before.clone(), Standing::Along, self.holder));
         }
+        let database_folders = DatabaseFolders::default();
         for change in &files {
             let (Some(old), new) = (change.before.file(), change.after.file()) else { continue };
             let how = match new {
                 _ if self.is_no_harm(change, old) => None,
                 None if change.after.is_unseen() => None,
+                _ if database_folders.around(&change.at, &self.step.state, self.contents).is_some() => {
+                    Some(How::Edited)
+                }
                 None => Some(How::Deleted),
                 Some(_) if most_read == 0 => Some(How::Edited),
                 Some(new) => {
@@ -90,6 +98,15 @@ impl<'a> Harm<'a> {
             };
             let item = LostItem::deleted(change.at.clone(), change.before.clone(), Standing::Along, self.holder);
             items.extend(how.map(|how| LostItem { how, replacement: new, ..item }));
+        }
+        // A database can change in its log alone.
+        for DatabaseChange { at, before, after } in
+            self.contents.database_changes(&files, [&self.step.base.state, &self.step.state])
+        {
+            if items.iter().all(|item| item.at != at) && before.file.id() == after.file.id() {
+                let item = LostItem::deleted(at, Content::File(before.file), Standing::Along, self.holder);
+                items.push(LostItem { how: How::Edited, replacement: Some(after.file), ..item });
+            }
         }
         for item in &mut items {
             item.no_copy = self.contents.check(&item.content).err();

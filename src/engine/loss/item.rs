@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rule::How;
+use crate::model::TableChanges;
 use crate::{
     model::{Content, GitPart, Location, NoCopy, NoCopyReason, Oid, Selection, Snapshot, Version},
     platform::base::text,
@@ -39,7 +40,9 @@ pub struct LostItem {
     /// The last snapshot at which it was there.
     pub holder: SnapshotRef,
     /// For something of git's, the blobs whose work went with it, as far as that could be told.
-    pub work: Vec<Oid>,
+    pub work: Box<[Oid]>,
+    /// For a database that is still there, the tables that it lost.
+    pub tables: Option<Box<TableChanges>>,
     /// The step at which its versions ceased to be kept, if that was before it went.
     #[serde(skip)]
     pub hidden_at: Option<u64>,
@@ -94,7 +97,18 @@ impl Discarded {
 impl LostItem {
     pub fn deleted(at: Location, content: Content, standing: Standing, holder: SnapshotRef) -> Self {
         let how = How::Deleted;
-        Self { at, content, replacement: None, how, standing, holder, work: Vec::new(), hidden_at: None, no_copy: None }
+        Self {
+            at,
+            content,
+            replacement: None,
+            how,
+            standing,
+            holder,
+            work: Box::default(),
+            tables: None,
+            hidden_at: None,
+            no_copy: None,
+        }
     }
 
     pub fn is_lost(&self) -> bool {
@@ -135,10 +149,18 @@ impl LostItem {
         selection.contains(&self.at) || (self.is_whole() && selection.reaches(&self.at))
     }
 
+    /// The tables that it lost, unless it is a secret.
+    pub fn shown_tables(&self) -> Option<&TableChanges> {
+        self.tables.as_deref().filter(|_| !self.content.is_secret())
+    }
+
     /// Why it cannot come back, or else what it is if its path does not say so.
     pub fn remark(&self) -> Option<String> {
         if let Some(reason) = self.no_copy {
             return Some(reason.explanation().to_owned());
+        }
+        if let Some(tables) = self.shown_tables() {
+            return Some(tables.to_string());
         }
         Some(match &self.content.git_item()?.part {
             GitPart::Repository(_) => "the repository, with its branches and stashes".to_owned(),

@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use jiff::SignedDuration;
 
+use super::table_work::judge_databases;
 use super::{
     context::{Earlier, LossContext},
     file_work::FileJudge,
@@ -16,6 +17,7 @@ use super::{
     step::Step,
     tidy::is_tidy,
 };
+use crate::engine::history::DatabaseFolders;
 use crate::{
     engine::history::{Contents, History},
     model::{Change, Content, GitItem, GitPart, Kind, Location, RepoPath, SkipReason, Snapshot},
@@ -64,8 +66,14 @@ impl<'a> Judge<'a> {
     }
 
     fn discarded_files(&self, step: &Step, is_removal: bool) -> Result<Vec<LostItem>> {
-        let files =
-            FileJudge { step, context: self.context, earlier: &self.earlier, is_removal, elsewhere: OnceCell::new() };
+        let files = FileJudge {
+            step,
+            context: self.context,
+            earlier: &self.earlier,
+            is_removal,
+            elsewhere: OnceCell::new(),
+            folders: DatabaseFolders::default(),
+        };
         let mut items = Vec::new();
         for change in &step.changes {
             let Some((how, standing)) = files.judge(change)? else { continue };
@@ -75,6 +83,7 @@ impl<'a> Judge<'a> {
         }
         self.find_twins(step, &mut items)?;
         items.extend(self.moved_over(step, &items));
+        judge_databases(step, &self.earlier, &mut items)?;
         Ok(items)
     }
 
@@ -199,7 +208,10 @@ impl<'a> Judge<'a> {
                 Whereabouts::Elsewhere | Whereabouts::Back => continue,
             };
             let content = Content::Git(item.clone().into());
-            items.push(LostItem { work, ..LostItem::deleted(item.location(), content, standing, step.holder()) });
+            items.push(LostItem {
+                work: work.into(),
+                ..LostItem::deleted(item.location(), content, standing, step.holder())
+            });
         }
         items
     }

@@ -21,6 +21,7 @@ mod risks;
 mod rule;
 mod screen;
 mod step;
+mod table_work;
 mod tidy;
 
 pub use self::{

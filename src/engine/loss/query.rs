@@ -16,6 +16,7 @@ use super::{
     returns::Returns,
     rule::{self, Lines},
 };
+use crate::model::GitPlace;
 use crate::{
     engine::history::{History, Row},
     model::{Change, Content, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
@@ -154,7 +155,7 @@ impl<'a> Losses<'a> {
                 let there = present.and_then(|present| contents.at(&present, &item.at).ok()?.file());
                 there.zip(item.content.file()).is_some_and(|(there, lost)| contents.have_same_bytes(there, lost))
             };
-            record.items.retain(|item| !is_there(item));
+            record.items.retain(|item| item.tables.is_some() || !is_there(item));
             Returns::none(self.history).take_off(&mut record, &cache.context);
             let is_dismissed = self.dismissed.contains(&sequence);
             Ok(self.still_missing(record).map(|loss| Loss { is_dismissed, ..loss }))
@@ -298,8 +299,11 @@ impl<'a> Losses<'a> {
     /// What of `record` is neither on the disk nor in git now.
     fn still_missing(&self, record: Discarded) -> Option<Loss> {
         let context = &self.cache.as_ref()?.context;
+        let borrowers =
+            record.items.iter().filter_map(|item| item.content.git_item()).filter(|it| it.borrows_objects());
+        let borrowers = Vec::from_iter(borrowers.map(|it| it.place.clone()));
         let items = Vec::from_iter(
-            record.items.into_iter().filter_map(|item| self.as_it_stands(item, record.is_removal, context)),
+            record.items.into_iter().filter_map(|item| self.as_it_stands(item, record.is_removal, &borrowers, context)),
         );
         let first_lost =
             items.iter().find(|item| item.is_lost() || (record.is_removal && item.content.file().is_some()))?;
@@ -321,15 +325,23 @@ impl<'a> Losses<'a> {
         })
     }
 
-    /// `item`, with whether it can come back. `None` if there is no need for that.
-    fn as_it_stands(&self, mut item: LostItem, is_removal: bool, context: &LossContext) -> Option<LostItem> {
+    /// `item`, with whether it can come back. `None` if there is no need for that. The objects of `borrowers`
+    /// cannot be looked for until those repositories are back.
+    fn as_it_stands(
+        &self,
+        mut item: LostItem,
+        is_removal: bool,
+        borrowers: &[GitPlace],
+        context: &LossContext,
+    ) -> Option<LostItem> {
         let contents = &self.history.contents;
         let is_there = |version| context.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
         if context.has_back_outside(&item, contents) || item.standing == Standing::OutOfSight {
             return None;
         }
         if let Some(git) = item.content.git_item() {
-            item.no_copy = (!contents.has_objects_of(git, context.root())).then_some(NoCopyReason::Collected);
+            let has_objects = borrowers.contains(&git.place) || contents.has_objects_of(git, context.root());
+            item.no_copy = (!has_objects).then_some(NoCopyReason::Collected);
             return (item.has_copy() || item.is_lost()).then_some(item);
         }
         if let Err(reason) = contents.check(&item.content) {
@@ -337,7 +349,7 @@ impl<'a> Losses<'a> {
             let is_as_left = item.replacement.map_or_else(|| !context.is_on_disk(&item.at), is_there);
             return (item.is_lost() && is_as_left).then_some(LostItem { no_copy: Some(reason), ..item });
         }
-        if item.is_lost() && self.is_kept_by_git(context, &item) {
+        if item.is_lost() && item.tables.is_none() && self.is_kept_by_git(context, &item) {
             return is_removal.then_some(LostItem { standing: Standing::Along, ..item });
         }
         Some(item)

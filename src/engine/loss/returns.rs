@@ -10,6 +10,7 @@ use super::{
     item::{Discarded, LostItem, Standing},
     rule::{self, Lines},
 };
+use crate::model::{State, TableChanges, database};
 use crate::{
     engine::history::History,
     model::{Change, Content, ContentId, GitItem, GitPart, Kind, Location, Selection, Snapshot, Version, merge_lines},
@@ -87,7 +88,11 @@ impl<'a> Returns<'a> {
         discarded.items.retain_mut(|item| {
             let own = match item.content.clone() {
                 Content::Git(git) => self.settle(item, &git, discarded.is_removal, context),
-                _ => self.brought_back(item, discarded.step.sequence),
+                _ if item.tables.is_some() => self.rows_brought_back(item, discarded.step.sequence),
+                _ => match self.brought_back(item, discarded.step.sequence) {
+                    BroughtBy::Nothing => self.rows_brought_back(item, discarded.step.sequence),
+                    by => by,
+                },
             };
             by = by.max(own);
             own == BroughtBy::Nothing
@@ -114,6 +119,33 @@ impl<'a> Returns<'a> {
             None if item.is_lost() && self.by_content.get(&lost.id()) > Some(&lost_at) => BroughtBy::Edit,
             None => BroughtBy::Nothing,
         }
+    }
+
+    /// A database that was open gets its rows back and not its bytes, and a lost table can be filled again.
+    fn rows_brought_back(&self, item: &LostItem, lost_at: u64) -> BroughtBy {
+        let (history, files) = (self.history, database::set_of(&item.at));
+        let mut later = Vec::from_iter(
+            files.iter().filter_map(|at| self.by_place.get(at)).flatten().filter(|it| it.sequence > lost_at),
+        );
+        later.sort_by_key(|arrival| arrival.sequence);
+        let newest = later.last().map(|arrival| arrival.sequence).filter(|_| item.tables.is_some());
+        later.retain(|arrival| arrival.by == BroughtBy::Restore || Some(arrival.sequence) == newest);
+
+        let tables_in = |state: State| history.contents.tables_of(&history.contents.database_at(&state, &files[0])?);
+        let has_them = |arrival: &Arrival| {
+            let now = tables_in(history.at(history.position_from(arrival.sequence))?.state)?;
+            Some(match &item.tables {
+                Some(lost) => lost.are_made_good_by(&now),
+                None => {
+                    let then = tables_in(history.state_before(history.position_of(lost_at)?)?)?;
+                    TableChanges::between(&then, &now).losses(1).is_none()
+                }
+            })
+        };
+        later
+            .into_iter()
+            .find(|arrival| has_them(arrival) == Some(true))
+            .map_or(BroughtBy::Nothing, |arrival| arrival.by)
     }
 
     fn holds_work_of(&self, item: &LostItem, later: Version) -> Option<bool> {
@@ -145,7 +177,7 @@ impl<'a> Returns<'a> {
                     }
                 }
                 Whereabouts::Nowhere(work) => {
-                    item.work = work;
+                    item.work = work.into();
                     true
                 }
             };

@@ -22,7 +22,11 @@ pub fn may_have_discarded(step: &Snapshot, contents: &Contents) -> Result<bool> 
     }
 
     let began = file_clock::real_nanos() - FRESH_NANOS;
-    for Change { before, after, .. } in contents.own_changes_of(step, &Selection::default())? {
+    let changes = contents.own_changes_of(step, &Selection::default())?;
+    if contents.database_changes(&changes, [base, state]).iter().any(|change| contents.may_have_lost_rows(change)) {
+        return Ok(true);
+    }
+    for Change { before, after, .. } in changes {
         let is_harmless = match (before.file(), after.file()) {
             (None, _) => contents.check(&before).is_ok(),
             (Some(_), None) => false,

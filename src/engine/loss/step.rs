@@ -170,7 +170,7 @@ impl<'a> Step<'a> {
         // It is new to git. Somebody wrote it and then staged or committed it, or else it was fetched or merged.
         let is_written = |step: &Move| {
             let has_changed_it = step.from.and_then(|from| git.blob_at(from, path)) != git.blob_at(step.to, path);
-            step.is_commit && git.is_newer_than(step.to, self.began) && has_changed_it
+            step.is_commit() && git.is_newer_than(step.to, self.began) && has_changed_it
         };
         let is_in_a_commit = || git.holds(commits, path, &ids) || git.holds(git.safe_commits(), path, &ids);
         let is_gits = !git.recent_moves().iter().any(is_written) && is_in_a_commit();

@@ -75,7 +75,9 @@ impl LockedTimeline<'_> {
             began_on_disk: file_clock::file_time_floor(),
             moved_in: BTreeSet::new(),
             dangers: event.dangers.clone(),
-            has_dropped_from_git: false, allows_links: event.allows_links, approximate,
+            has_dropped_from_git: false,
+            allows_links: event.allows_links,
+            approximate,
             superseded: false,
         };
         if let (Action::BeforeCall(_) | Action::AfterCall(_), Some(turn)) =

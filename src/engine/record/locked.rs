@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::{backlog::Backlog, head, head_start::head_start, tip::Tip};
+use crate::storage::databases::Image;
 use crate::{
     engine::history::Contents,
     model::{
@@ -167,13 +168,26 @@ impl<'a> LockedTimeline<'a> {
         fail::point("after-objects");
         debug!(files_read = captured.files_read, "captured");
         self.outcome.files_read += captured.files_read;
-        self.captured_files = Some(captured.state.files);
-        let (index, repository) = (&mut self.scanner.index, self.repository.as_ref());
-        self.state = head::with_stand_ins(captured.state, index, repository, &self.contents.objects, &self.writer)?;
+        self.adopt(captured.state)?;
         let has_changed_files = self.newest_base()?.state.differs_from(&self.state);
         let mut arrivals = self.scan_precious(&captured.dirty, observer, has_changed_files)?;
         arrivals.extend(captured.arrivals.into_iter().map(|arrival| (arrival.path, arrival.existed_by)));
         self.note_arrivals(&arrivals, captured.previous_look)
+    }
+
+    /// Takes `captured` for the state of the disk.
+    fn adopt(&mut self, captured: State) -> Result<()> {
+        self.captured_files = Some(captured.files);
+        let (index, repository) = (&mut self.scanner.index, self.repository.as_ref());
+        self.state = head::with_stand_ins(captured, index, repository, &self.contents.objects, &self.writer)?;
+        Ok(())
+    }
+
+    /// Has the last capture take these for the contents of some of its files.
+    pub(super) fn substitute(&mut self, files: &[(RepoPathBuf, Image)]) -> Result<()> {
+        let captured = self.scanner.substitute(files, &self.writer)?;
+        self.writer.flush()?;
+        self.adopt(captured)
     }
 
     fn note_arrivals(&mut self, arrivals: &[(RepoPathBuf, i64)], previous_look: i64) -> Result<()> {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::model::Danger;
-use crate::storage::saved::LAST_RESERVE_BYTES;
 use super::{
     backlog::Backlog,
     locked::{Carried, Draft, LockedTimeline, Outcome},
 };
 use crate::engine::room;
+use crate::model::Danger;
+use crate::storage::saved::LAST_RESERVE_BYTES;
 use crate::{
     engine::history::Contents,
     model::{Cause, Snapshot, Trigger},
@@ -56,8 +56,10 @@ impl Recorder {
         changes: impl FnOnce() -> (Dirty, O),
     ) -> Result<Outcome> {
         let mut replaced = None;
-        let is_last_chance = matches!(trigger, Trigger::Agent(event) if event.dangers.iter().any(Danger::is_likely_to_destroy));
-let outcome = self.with_lock(timeout, is_last_chance, |locked| {let (dirty, observer) = changes();
+        let is_last_chance =
+            matches!(trigger, Trigger::Agent(event) if event.dangers.iter().any(Danger::is_likely_to_destroy));
+        let outcome = self.with_lock(timeout, is_last_chance, |locked| {
+            let (dirty, observer) = changes();
             locked.capture(dirty, &observer)?;
             match trigger {
                 Trigger::Idle => locked.commit_if_changed(Draft::new(Cause::Idle))?,
@@ -88,15 +90,23 @@ let outcome = self.with_lock(timeout, is_last_chance, |locked| {let (dirty, obse
         &mut self,
         timeout: Duration,
         work: impl FnOnce(&mut LockedTimeline) -> Result<T>,
-    ) -> Result<T> { self.with_lock(timeout, false, work) }
+    ) -> Result<T> {
+        self.with_lock(timeout, false, work)
+    }
 
-/// The last chance to record something may use the space that other snapshots leave free.
-fn with_lock<T>(&mut self, timeout: Duration, is_last_chance: bool, work: impl FnOnce(&mut LockedTimeline) -> Result<T>) -> Result<T> {let Self { project, timeline, carried, backlog, rescue } = self;
+    /// The last chance to record something may use the space that other snapshots leave free.
+    fn with_lock<T>(
+        &mut self,
+        timeout: Duration,
+        is_last_chance: bool,
+        work: impl FnOnce(&mut LockedTimeline) -> Result<T>,
+    ) -> Result<T> {
+        let Self { project, timeline, carried, backlog, rescue } = self;
         let _span = tracing::debug_span!("record", project = %text::path(&project.root)).entered();
         let lock = timeline.lock(timeout)?;
         let cache = std::mem::take(&mut carried.writer_cache);
         let floor = rescue.make_way_for_snapshot().min(if is_last_chance { LAST_RESERVE_BYTES } else { u64::MAX });
-let writer = ObjectWriter::open(&timeline.store, floor, cache, timeout)?;
+        let writer = ObjectWriter::open(&timeline.store, floor, cache, timeout)?;
 
         let request_check = |failure: &anyhow::Error| {
             if error::is_damage(failure) {

@@ -47,6 +47,9 @@ impl LockedTimeline<'_> {
             Visit { scanner: &mut self.scanner, dirty, observer, calls: &calls, end, has_changed_files, restored };
         let scanned = self.rescue.scan(visit);
         let scanned = self.or_report(scanned).unwrap_or_default();
+        if !scanned.substitutes.is_empty() {
+            self.substitute(&scanned.substitutes)?;
+        }
         self.state.record = self.rescue.recorded().record;
 
         if scanned.has_dropped_from_git {

@@ -14,6 +14,7 @@ use std::{
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::open_databases::forget_log_index;
 use super::{
     copies::{BATCH, Checked},
     disk::{Entry, Root},
@@ -23,6 +24,7 @@ use super::{
     repository::Mender,
     trash::Trash,
 };
+use crate::model::database;
 use crate::platform::sys::sync;
 use crate::scan::capture::UNFINISHED_SUFFIX;
 use crate::{
@@ -69,7 +71,8 @@ impl<E: Into<anyhow::Error>> From<E> for Stopped {
 /// Returns the plan as it was really carried out. One file's failure does not stop the rest.
 pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<Plan> {
     let mut writer = Writer::open(goal.root, goal.contents)?;
-    let mut done = Plan { refused: plan.refused, ..Plan::default() };
+    let mut done =
+        Plan { refused: plan.refused, databases: plan.databases, stranded: plan.stranded, ..Plan::default() };
 
     for (path, name) in plan.respellings {
         let result = writer.project.respell(&path, &name).map_err(Stopped::from);
@@ -84,7 +87,11 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
             done.to_trash.push(path);
         }
     }
-    done.trash = trash.folder();
+    for open in plan.reloads {
+        if done.note(&open.edit.at, open.reload(goal.root, goal.contents, &mut trash).map_err(Stopped::Failed)) {
+            done.reloads.push(open);
+        }
+    }
 
     let refused_before = done.refused.len();
     let edits_where = |is_meant: fn(&Change) -> bool| Vec::from_iter(plan.edits.iter().filter(|edit| is_meant(edit)));
@@ -100,7 +107,12 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
     for (edit, result) in writes.iter().zip(write_all(&writes, goal, checked)?) {
         done.note(&edit.at, result);
     }
-    give_back_to_git(edits_where(|edit| edit.after.git_item().is_some()), goal, &mut done);
+    let is_rewritten = |at: &&Location| plan.edits.iter().any(|edit| database::main_file_of(&edit.at) == **at);
+    for at in goal.databases.iter().filter(|(_, folder)| folder.is_none()).map(|(at, _)| at).filter(is_rewritten) {
+        done.note(at, forget_log_index(&at.on_disk(goal.root)?).map_err(Stopped::Failed));
+    }
+    give_back_to_git(edits_where(|edit| edit.after.git_item().is_some()), goal, &mut trash, &mut done);
+    done.trash = trash.folder();
 
     // Last and innermost first, since a folder may be read-only, and filling it changes its time.
     for edit in folders.into_iter().rev() {
@@ -138,13 +150,13 @@ fn write_all(writes: &[&Change], goal: &Goal, checked: &Checked) -> Result<Vec<R
 }
 
 /// A repository comes before what is in it, and then has most of its refs already.
-fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, done: &mut Plan) {
+fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &mut Plan) {
     let mender = Mender { contents: goal.contents, root: goal.root };
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
     for (edit, item) in items {
         if let Some(at) = mender.plan(item)
-            && done.note(&at, mender.bring_back(item).map_err(Stopped::Failed))
+            && done.note(&at, mender.bring_back(item, trash).map_err(Stopped::Failed))
         {
             done.edits.push(Change { at, ..edit.clone() });
         }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::loss::{How, Loss, Losses, LostItem, Offer},
-    model::{Content, Location, Selection, State, Version, sqlite},
+    model::{Content, Location, Selection, State, Version},
     platform::base::text,
 };
 
@@ -29,9 +29,7 @@ impl Goal<'_> {
         steps: Vec<Offer>,
         selection: &Selection,
     ) -> Result<()> {
-        // A database is worthless without its log.
-        let selection =
-            Selection { paths: selection.paths.iter().flat_map(sqlite::set_of).collect(), ..selection.clone() };
+        let selection = selection.with_logs();
         let mut known = HashSet::new();
         let left = steps.first().map(|step| step.left);
         for mut step in steps {
@@ -51,7 +49,7 @@ impl Goal<'_> {
                 (_, Some(no_copy)) => self.conclusion.unrecoverable.push(no_copy),
                 (Content::File(version), _) => {
                     left.iter().try_for_each(|left| self.clear_way_to(&item.at, left, &mut cleared))?;
-                    self.bring_back_file(item, *version, selection.paths.contains(&item.at))?;
+                    self.bring_back_file(item, *version, left, selection.paths.contains(&item.at))?;
                 }
                 (Content::Folder(_), _) if !self.present(&item.at)?.is_absent() => {}
                 (content, _) => self.want(&item.at, content.clone(), None),
@@ -77,18 +75,30 @@ impl Goal<'_> {
         Ok(())
     }
 
-    fn bring_back_file(&mut self, item: &LostItem, version: Version, is_named: bool) -> Result<()> {
+    fn bring_back_file(
+        &mut self,
+        item: &LostItem,
+        version: Version,
+        left: Option<State>,
+        is_named: bool,
+    ) -> Result<()> {
         let (at, ours) = (&item.at, self.present(&item.at)?.file());
-        // Where a file is missing or left out, there is no later edit to keep.
-        let wanted = match self.merge(at, [ours.and(item.replacement), ours, Some(version)])? {
+        let moment = self.moment_of(item);
+        let span = left.zip(moment).filter(|_| ours.is_some()).map(|(left, moment)| [left, moment.state]);
+        let merged = match span.and_then(|span| self.merge_database(at, &[span])) {
+            Some(merged) => merged,
+            // Where a file is missing or left out, there is no later edit to keep.
+            None => self.merge(at, [ours.and(item.replacement), ours, Some(version)])?,
+        };
+        let wanted = match merged {
             Merged::Into(merged) => Content::of_file(merged),
             Merged::AlreadySo => return Ok(()),
             Merged::Conflict if !item.is_lost() && (version.is_empty() || item.how == How::Mode) => return Ok(()),
             // What is in the way is saved first, so `undo` brings it back.
-            Merged::Conflict if is_named || ours.is_some_and(|it| it.is_empty()) => item.content.clone(),
+            Merged::Conflict if is_named || self.has_nothing_in(at)? => item.content.clone(),
             Merged::Conflict => {
                 let (id, path) = (self.name_of_holder(item), text::path_argument(at));
-                let way_to_it = if version.is_secret() {
+                let way_to_it = if version.is_secret() || item.tables.is_some() {
                     String::new()
                 } else {
                     format!("the lost version is `wipsnap cat {id} {path}`, and ")
@@ -104,15 +114,27 @@ impl Goal<'_> {
                 return Ok(());
             }
         };
-        self.want(at, wanted, self.moment_of(item));
+        self.want(at, wanted, moment);
         self.recovers.insert(item.holder.id);
         self.conclusion.recovered.insert(at.clone());
         Ok(())
     }
 
+    /// Whether the file at `at` is empty, or is a database without a row, as a program makes one that it finds missing.
+    fn has_nothing_in(&self, at: &Location) -> Result<bool> {
+        let tables = || self.contents.tables_of(&self.held_database(at)?);
+        Ok(self.present(at)?.file().is_some_and(|it| it.is_empty())
+            || tables().is_some_and(|it| it.values().all(|rows| *rows == 0)))
+    }
+
     /// What commands call the state that has `item`. That may be a step's base, which no snapshot needs to have.
     fn name_of_holder(&self, item: &LostItem) -> String {
-        let has_it = |state: &State| self.contents.at(state, &item.at).is_ok_and(|then| then == item.content);
+        // A database is more than its one file.
+        let moment = self.moment_of(item).filter(|_| item.tables.is_some());
+        let has_it = |state: &State| match moment {
+            Some(moment) => (moment.state.files, moment.state.record) == (state.files, state.record),
+            None => self.contents.at(state, &item.at).is_ok_and(|then| then == item.content),
+        };
         let position = self.history.position_from(item.holder.sequence);
         let mut steps = (position..=position + 1)
             .filter_map(|position| self.history.at(position))

@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::{goal::Goal, plan::Plan, report::RefusalReason};
+use crate::engine::history::Database;
+use crate::model::database;
 use crate::{
     engine::{
         history::{Contents, MAX_READ_BYTES},
@@ -76,7 +78,16 @@ impl Plan {
             .iter()
             .filter(needs_declaring)
             .map(|edit| Ok(Danger::new(edit.at.on_disk(goal.root)?, Harm::Remove)));
-        locked.declare(declared.collect::<Result<_>>()?)?;
+        let open = self.reloads.iter().flat_map(|open| database::set_of(&open.edit.at));
+        let open = open.map(|at| Ok(Danger::new(at.on_disk(goal.root)?, Harm::Edit)));
+        locked.declare(declared.chain(open).collect::<Result<_>>()?)?;
+        let (state, stored) = (locked.complete_state()?, contents.without_previews());
+        for open in &mut self.reloads {
+            let is_sound = |it: &Database| {
+                it.files().into_iter().filter_map(|(_, file)| file).all(|it| stored.read_back(it).is_ok())
+            };
+            open.saved = stored.database_at(&state, &open.edit.at).filter(is_sound);
+        }
 
         let mut unsaved = self.without_sound_copies(contents, &locked.complete_state()?)?;
         if !unsaved.is_empty() {

@@ -10,9 +10,13 @@ use std::{
 use anyhow::Result;
 
 use super::report::{Conclusion, Refusal, RefusalReason};
+use crate::engine::history::DatabaseFolders;
+use crate::model::database::FolderEngine;
 use crate::{
     engine::history::{Contents, History},
-    model::{Change, Content, ContentId, Location, NoCopy, Oid, State, Version, is_binary, merge_with_markers, sqlite},
+    model::{
+        Change, Content, ContentId, Location, NoCopy, Oid, State, Version, database, is_binary, merge_with_markers,
+    },
 };
 
 pub struct Goal<'a> {
@@ -37,6 +41,9 @@ pub struct Goal<'a> {
     /// Text whose changes overlap gets conflict markers, and is no conflict.
     pub marks_conflicts: bool,
     pub refused: BTreeMap<Location, Refusal>,
+    pub(super) known_folders: DatabaseFolders,
+    /// The databases that are wished, by their main files or their folders.
+    pub databases: BTreeMap<Location, Option<FolderEngine>>,
     pub subject: String,
     pub undoes: Vec<Oid>,
     pub recovers: BTreeSet<Oid>,
@@ -86,6 +93,8 @@ impl<'a> Goal<'a> {
             is_all_or_nothing: false,
             marks_conflicts: false,
             refused: BTreeMap::new(),
+            known_folders: DatabaseFolders::default(),
+            databases: BTreeMap::new(),
             subject: String::new(),
             undoes: Vec::new(),
             recovers: BTreeSet::new(),
@@ -108,9 +117,12 @@ impl<'a> Goal<'a> {
         if let Err(why) = self.contents.check(&content) {
             return self.conclusion.unrecoverable.push(NoCopy::of(at, &content, why));
         }
-        let is_of_database =
-            || sqlite::database_of(at).is_some() || content.file().is_some_and(|it| self.contents.is_database(it));
-        let moment = moment.filter(|_| is_of_database()).map(Box::new);
+        let is_of_database = |moment: &Moment| {
+            database::owner_of(at).is_some()
+                || content.file().is_some_and(|it| self.contents.is_database(it))
+                || self.known_folders.around(at, &moment.state, self.contents).is_some()
+        };
+        let moment = moment.filter(is_of_database).map(Box::new);
         let number = if content.git_item().is_some() { self.wishes.len() + 1 } else { 0 };
         let former = self.wishes.insert((at.clone(), number), Wish { content, moment });
 

@@ -5,8 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::platform::base::text;
-use crate::storage::saved::LAST_RESERVE_BYTES;
 use super::{
     apply::apply,
     copies::Checked,
@@ -17,8 +15,11 @@ use super::{
     request::{Options, Resolved, goal_for},
     trash::Trash,
 };
+use crate::model::database;
+use crate::platform::base::text;
 use crate::platform::sys::bytes;
 use crate::scan::capture::UNFINISHED_SUFFIX;
+use crate::storage::saved::LAST_RESERVE_BYTES;
 use crate::{
     engine::{
         history::{Contents, History},
@@ -41,15 +42,13 @@ use crate::{
     },
 };
 
-
-
 pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer: &dyn Observer) -> Result<Report> {
     if project.root.symlink_metadata().is_ok() {
         project.check_capturable()?;
     }
     let mut project = project.clone();
-// A restore may use the space that snapshots leave free, since it is what they are taken for.
-project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(LAST_RESERVE_BYTES);
+    // A restore may use the space that snapshots leave free, since it is what they are taken for.
+    project.loaded.settings.min_free_bytes = project.settings().min_free_bytes.min(LAST_RESERVE_BYTES);
     let mut recorder = Recorder::open(project.clone())?;
     // An old version may be the very one that is asked for.
     recorder.rescue.set_make_room(None);
@@ -113,11 +112,12 @@ fn restore_in(
     let done = apply(plan, &goal, &checked, &project.dirs)?;
     drop(checked);
     release_free_memory();
-    let recorded =
-        record(locked, base, &goal, &done).with_context(|| match text::first_and_more(done.refused.iter().map(|refusal| &refusal.at)) {
-Some(names) => format!("the files but for {names} were restored, and that could not be recorded"),
-None => "the files were restored, but that could not be recorded".to_owned(),
-})?;
+    let recorded = record(locked, base, &goal, &done).with_context(|| {
+        match text::first_and_more(done.refused.iter().map(|refusal| &refusal.at)) {
+            Some(names) => format!("the files but for {names} were restored, and that could not be recorded"),
+            None => "the files were restored, but that could not be recorded".to_owned(),
+        }
+    })?;
     locked.release_guards();
     Ok(Report { recorded, ..done.report(goal) })
 }
@@ -129,6 +129,9 @@ fn record(locked: &mut LockedTimeline, base: Base, goal: &Goal, done: &Plan) -> 
     let has_mended_git = done.edits.iter().any(|edit| edit.after.git_item().is_some());
     let mut dirty = if has_mended_git { Dirty::everything() } else { Dirty::default() };
     done.project_paths().for_each(|path| dirty.insert(path));
+    for at in done.reloads.iter().flat_map(|open| database::set_of(&open.edit.at)) {
+        at.in_project().into_iter().for_each(|path| dirty.insert(path));
+    }
     locked.find_repository();
     locked.allow(Leeway { never_suspends: true, extra_files: done.edits.len() as u64 });
     locked.note_restored(

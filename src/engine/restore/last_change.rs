@@ -8,7 +8,7 @@ use crate::{
         history::{LastChange, nearest_path},
         loss::Losses,
     },
-    model::{Content, Location, NoCopyReason, Selection, sqlite},
+    model::{Content, Location, NoCopyReason, Selection},
     platform::base::{error::problem, text},
 };
 
@@ -18,8 +18,7 @@ const MAX_SEARCHED: usize = 200;
 impl Goal<'_> {
     /// Has what is at `at` be as it was before its last change that no restore made.
     pub(super) fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
-        let with_logs = if at.is_root() { Selection::only(at) } else { Selection::of(sqlite::set_of(at).into()) };
-        let (step, state) = match self.history.last_change(&with_logs)? {
+        let (step, state) = match self.history.last_change(&Selection::only(at).with_logs())? {
             Some(LastChange::By(step, state)) => (step, state),
             Some(LastChange::Recovery) => return Ok(()),
             None => return Err(self.nothing_earlier(at)?),

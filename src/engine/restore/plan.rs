@@ -14,6 +14,10 @@ use super::{
     report::{Refusal, RefusalReason, Report},
     repository::Mender,
 };
+use crate::engine::history::Database;
+use crate::model::NoCopy;
+use crate::model::database::{self, FolderEngine};
+use crate::platform::sys::openers::Opener;
 use crate::{
     engine::history::Contents,
     model::{Change, Content, Location, NoCopyReason, RepoPath, RepoPathBuf, Version},
@@ -33,9 +37,23 @@ pub struct Plan {
     pub to_trash: Vec<RepoPathBuf>,
     /// Each has what must be there still as its `before`.
     pub edits: Vec<Change>,
+    /// The SQLite databases that are open, and so are written through SQLite.
+    pub reloads: Vec<OpenDatabase>,
     pub refused: Vec<Refusal>,
+    /// The databases among the edits, by their main files or their folders.
+    pub databases: BTreeMap<Location, Option<FolderEngine>>,
+    /// The processes that go on with a deleted database, and will not see the one that comes back.
+    pub stranded: Vec<(Location, Opener)>,
     /// Where `to_trash` went, once it has.
     pub trash: Option<PathBuf>,
+}
+
+pub struct OpenDatabase {
+    /// Of its main file.
+    pub edit: Change,
+    pub wanted: Database,
+    /// What it has now, once a copy of that has been read back.
+    pub saved: Option<Database>,
 }
 
 struct Planner<'a> {
@@ -50,7 +68,11 @@ struct Planner<'a> {
 impl Plan {
     /// With `force`, what is in the way and has no copy goes to the trash.
     pub fn new(goal: &Goal, force: bool) -> Result<Self> {
-        let plan = Self { refused: goal.refused.values().cloned().collect(), ..Self::default() };
+        let plan = Self {
+            refused: goal.refused.values().cloned().collect(),
+            databases: goal.databases.clone(),
+            ..Self::default()
+        };
         let root = Root::open(goal.root, goal.contents.objects.hash)?;
         let mut planner = Planner { plan, removals: BTreeMap::new(), goal, root, force };
         for (at, _) in goal.wishes().filter(|(_, wish)| wish.content.is_absent()) {
@@ -63,6 +85,7 @@ impl Plan {
         let Planner { mut plan, removals, .. } = planner;
         plan.edits.extend(removals.into_iter().map(|(at, held)| Change::new(at, Content::File(held), Content::Absent)));
         plan.keep_databases_whole(&goal.conclusion.unrecoverable);
+        plan.mind_open_databases(goal)?;
         if goal.is_all_or_nothing && plan.refused.iter().any(|refusal| refusal.cancels_all) {
             return Ok(Self { refused: plan.refused, ..Self::default() });
         }
@@ -71,7 +94,10 @@ impl Plan {
 
     /// Removing the folders that are left empty is not worth a restore by itself.
     pub fn is_empty(&self) -> bool {
-        self.renamed.is_empty() && self.to_trash.is_empty() && self.edits.iter().all(|edit| edit.before.is_folder())
+        self.renamed.is_empty()
+            && self.to_trash.is_empty()
+            && self.reloads.is_empty()
+            && self.edits.iter().all(|edit| edit.before.is_folder())
     }
 
     /// Every path in the project at which it changes something.
@@ -87,7 +113,8 @@ impl Plan {
 
     /// Differs between two plans unless they do the same to the same files.
     pub fn fingerprint(&self) -> u64 {
-        let edits = Vec::from_iter(self.edits.iter().map(|edit| (&edit.at, edit.before.file(), edit.after.file())));
+        let edits = self.edits.iter().chain(self.reloads.iter().map(|it| &it.edit));
+        let edits = Vec::from_iter(edits.map(|edit| (&edit.at, edit.before.file(), edit.after.file())));
         fingerprint(&(edits, &self.renamed))
     }
 
@@ -107,7 +134,9 @@ impl Plan {
         let mut report =
             Report { refused: self.refused, trash: self.trash, conclusion: goal.conclusion, ..Report::default() };
         let mut written = BTreeSet::new();
-        for Change { at, before, after, .. } in self.edits {
+        report.conclusion.stranded = self.stranded;
+        for Change { at, before, after, .. } in self.edits.into_iter().chain(self.reloads.into_iter().map(|it| it.edit))
+        {
             match (before, after) {
                 (_, Content::File(_)) => _ = written.insert(at),
                 (_, Content::Folder(_)) => report.folders.push(at),
@@ -121,7 +150,10 @@ impl Plan {
             written.insert(to.into());
         }
         report.trashed = self.to_trash.into_iter().map(Location::from).collect();
-        report.conclusion.recovered.retain(|at| written.contains(at));
+        // A database may have come back in its log alone.
+        report.conclusion.recovered.retain(|at| {
+            written.contains(at) || (self.databases.contains_key(at) && !report.refused.iter().any(|it| it.at == *at))
+        });
         let refused = HashSet::<_>::from_iter(report.refused.iter().map(|refusal| &refusal.at));
         report.conclusion.differing.retain(|at| !written.contains(at) && !refused.contains(at));
         let filled = HashSet::<_>::from_iter(written.iter().chain(&report.folders).flat_map(Location::parents));
@@ -132,6 +164,34 @@ impl Plan {
 
     pub fn refuse(&mut self, at: &Location, reason: RefusalReason, detail: impl Into<String>) {
         self.refused.push(Refusal::new(at, reason, detail));
+    }
+
+    /// The main file or the folder of the database that `at` is a part of. Any other file stands for itself.
+    pub fn whole_of(&self, at: &Location) -> Location {
+        let owns = |dir: &Location| {
+            self.databases.get(dir).copied().flatten().zip(at.below(dir)).is_some_and(|(it, path)| it.owns(path))
+        };
+        let folder = (!self.databases.is_empty()).then(|| at.parents().find(owns)).flatten();
+        folder.unwrap_or_else(|| database::main_file_of(at))
+    }
+
+    /// Leaves alone all the files of a database of which one stays as it is.
+    pub fn keep_databases_whole(&mut self, unrecoverable: &[NoCopy]) {
+        let mut staying = HashSet::<_>::from_iter(self.refused.iter().map(|refusal| self.whole_of(&refusal.at)));
+        // An earlier version of a file may come back in place of one that has no copy, and a database without its log.
+        let written = HashSet::<_>::from_iter(self.edits.iter().map(|edit| &edit.at));
+        staying.extend(unrecoverable.iter().map(|it| it.at.clone()).filter(|at| !written.contains(at)));
+        if staying.is_empty() {
+            return;
+        }
+        for edit in std::mem::take(&mut self.edits) {
+            match edit.is_of_file() && staying.contains(&self.whole_of(&edit.at)) {
+                true => {
+                    self.refuse(&edit.at, RefusalReason::Exists, "it belongs to a database of which another file stays")
+                }
+                false => self.edits.push(edit),
+            }
+        }
     }
 
     /// Has the file that `edit` replaces go to the trash if that may be forced, and else refuses the edit. Says

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, path::PathBuf};
 
+use crate::platform::sys::openers::Opener;
 use crate::{
     engine::loss::{Loss, Offers},
     model::{Content, Location, NoCopy, Oid, SkipReason, Snapshot},
@@ -55,6 +56,8 @@ pub struct Conclusion {
     pub offers: Option<Offers>,
     /// How many steps were too damaged to say what they lost.
     pub unjudged_steps: usize,
+    /// The databases that came back while a process goes on with the deleted one.
+    pub stranded: Vec<(Location, Opener)>,
 }
 
 /// A path that was left as it is.
@@ -80,6 +83,8 @@ pub enum RefusalReason {
     Changed,
     Approximate,
     MovedIn,
+    /// It is a database that a process has open.
+    Open,
     Unsafe,
     Failed,
 }
@@ -112,6 +117,7 @@ impl fmt::Display for RefusalReason {
             Self::Changed => "changed",
             Self::Approximate => "approximate",
             Self::MovedIn => "moved-in",
+            Self::Open => "open",
             Self::Unsafe => "unsafe",
             Self::Failed => "failed",
         })

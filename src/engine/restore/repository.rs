@@ -1,22 +1,21 @@
-//! Giving git back what it had. Nothing that a repository has now is moved or replaced, but for its index.
+//! Giving git back what it had. Nothing that a working repository has now is moved or replaced, but for its index.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write as _},
-    path::Path,
-};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use bstr::{BString, ByteSlice};
-use tempfile::NamedTempFile;
 
+use super::{
+    rebuild::{Rebuilder, link_from_mirror},
+    trash::Trash,
+};
+use crate::model::{GitPlace, LFS_OBJECTS};
+use crate::scan::rescue::stands;
 use crate::{
     engine::history::Contents,
-    model::{GitItem, GitPart, GitState, Location, Oid, RepoPath, Stash},
-    platform::{
-        base::{files, paths},
-        sys::{bytes, file, owner, stamp::Stamp},
-    },
+    model::{GitItem, GitPart, Location, Oid, RepoPath, Stash},
+    platform::sys::bytes,
     scan::rescue::repository_of,
     storage::git::{Git, Repository},
 };
@@ -31,10 +30,10 @@ impl Mender<'_> {
     /// Where `item` would come back. `None` if it is there.
     pub fn plan(&self, item: &GitItem) -> Option<Location> {
         let GitItem { place, part } = item;
-        let has_own_git = || place.top.on_disk(self.root).is_ok_and(|top| Repository::at(&top).is_some());
+
         match (part, repository_of(place, self.root)) {
             (GitPart::Staged { .. }, _) => None,
-            (GitPart::Repository(_), Some(_)) if has_own_git() => None,
+            (GitPart::Repository(state), _) if stands(state, self.root, &self.contents.mirror_of(place)) => None,
             (GitPart::Ref { name, tip }, Some(repository)) => {
                 Some(place.dot_git().join(free_name(&repository, name, *tip)?))
             }
@@ -43,28 +42,26 @@ impl Mender<'_> {
         }
     }
 
-    pub fn bring_back(&self, GitItem { place, part }: &GitItem) -> Result<()> {
+    pub fn bring_back(&self, GitItem { place, part }: &GitItem, trash: &mut Trash) -> Result<()> {
         let repository = || {
             repository_of(place, self.root)
                 .ok_or_else(|| anyhow!("its repository is gone; `wipsnap recover` brings that back too"))
         };
         match part {
-            GitPart::Repository(state) => self.rebuild(state),
-            GitPart::Ref { name, tip } => {
-                let repository = repository()?;
-                let Some(name) = free_name(&repository, name, *tip) else { return Ok(()) };
-                self.copy_objects(&repository, &[*tip], &["--revs"])?;
-                // The empty old value has git refuse if the name was taken just now.
-                let arguments = [bytes::as_path(&name).as_os_str().to_owned(), tip.to_string().into(), "".into()];
-                git_as_author(&repository)
-                    .args(["update-ref", "-m", "recovered by wipsnap"])
-                    .args(arguments)
-                    .run()
-                    .map(drop)
+            GitPart::Repository(state) => {
+                let rebuilder = Rebuilder { contents: self.contents, root: self.root, state };
+                let later_refs = rebuilder.clear_the_way(trash)?;
+                rebuilder.rebuild()?;
+                for (name, tip) in later_refs {
+                    // What cannot be read out of a ruined repository stays in the trash.
+                    let _ = self.add_ref(place, &repository()?, &name, tip);
+                }
+                Ok(())
             }
+            GitPart::Ref { name, tip } => self.add_ref(place, &repository()?, name, *tip),
             GitPart::Stash(Stash { id, message }) => {
                 let repository = repository()?;
-                self.copy_objects(&repository, &[*id], &["--revs"])?;
+                self.copy_commit(place, &repository, *id)?;
                 let git = git_as_author(&repository)
                     .args(["update-ref", "--create-reflog", "-m"])
                     .args([bytes::as_path(message)]);
@@ -72,6 +69,22 @@ impl Mender<'_> {
             }
             GitPart::Staged { .. } => Ok(()),
         }
+    }
+
+    fn add_ref(&self, place: &GitPlace, repository: &Repository, name: &BString, tip: Oid) -> Result<()> {
+        let Some(name) = free_name(repository, name, tip) else { return Ok(()) };
+        self.copy_commit(place, repository, tip)?;
+        // The empty old value has git refuse if the name was taken just now.
+        let arguments = [bytes::as_path(&name).as_os_str().to_owned(), tip.to_string().into(), "".into()];
+        git_as_author(repository).args(["update-ref", "-m", "recovered by wipsnap"]).args(arguments).run().map(drop)
+    }
+
+    /// Gives `repository` all that `commit` needs. Which of the LFS files those are, only LFS can tell.
+    fn copy_commit(&self, place: &GitPlace, repository: &Repository, commit: Oid) -> Result<()> {
+        link_from_mirror(&self.contents.mirror_of(place), &repository.common_dir, |path| {
+            path.is_within(RepoPath::new(LFS_OBJECTS))
+        })?;
+        self.copy_objects(repository, &[commit], &["--revs"])
     }
 
     /// Gives `repository` the objects that it lacks: these, or with `--revs` all that these need.
@@ -97,91 +110,27 @@ impl Mender<'_> {
             .run()
             .map(drop)
     }
-
-    /// Writes what is missing of a repository. What makes git see it comes last.
-    fn rebuild(&self, state: &GitState) -> Result<()> {
-        let place = &state.place;
-        let (common_dir, git_dir) = (place.common_dir.on_disk(self.root)?, place.git_dir.on_disk(self.root)?);
-        let top = place.top.on_disk(self.root)?;
-        // The repository that a worktree was part of has gone on since.
-        let part = if repository_of(place, self.root).is_some() { place.own_dir() } else { RepoPath::root() };
-        let is_taken = fs::read(git_dir.join("gitdir"))
-            .is_ok_and(|owner| paths::canonical(&git_dir.join(bytes::as_path(owner.trim()))) != top.join(".git"));
-        ensure!(!is_taken, "another worktree has taken its name; `git worktree add` makes a new one");
-        self.link_objects(&self.contents.mirror_of(place), &common_dir.join("objects"))?;
-        let mut entries: Vec<_> = state.entries.iter().filter(|(path, _)| path.is_within(part)).collect();
-        entries.sort_by_key(|(path, _)| path.name() == "HEAD" && !path.starts_with(b"logs/"));
-        for (path, (stamp, copy)) in entries {
-            let to = path.on_disk(&common_dir)?;
-            match copy {
-                None => create_dirs(&to)?,
-                Some(copy) => write_if_missing(&to, *stamp, || self.contents.git_file(*copy))?,
-            }
-        }
-        if let Some(pointer) = &state.pointer {
-            write_if_missing(&top.join(".git"), Stamp { mode: 0o644, ..Stamp::default() }, || Ok(pointer.to_vec()))?;
-        }
-        let git = || Git::local(&git_dir);
-        if state.head.is_some() && !git_dir.join("index").exists() {
-            git().args(["read-tree", "HEAD"]).run()?;
-        }
-        git()
-            .args(["rev-list", "--no-walk", "--quiet", "--all"])
-            .run()
-            .context("it is back, but git finds it incomplete")?;
-        state.gap.map_or(Ok(()), |gap| Err(anyhow!("it is back, but may lack a part, since {}", gap.explanation())))
-    }
-
-    fn link_objects(&self, mirror: &Path, objects: &Path) -> Result<()> {
-        ["info", "pack"].iter().try_for_each(|name| create_dirs(&objects.join(name)))?;
-        for entry in files::descendants(mirror) {
-            let to = objects.join(entry.path().strip_prefix(mirror)?);
-            create_dirs(to.parent().unwrap_or(objects))?;
-            if fs::hard_link(entry.path(), &to).is_err() && !to.exists() {
-                let mut copy = NamedTempFile::with_prefix_in("tmp_obj_", objects)?;
-                io::copy(&mut File::open(entry.path())?, copy.as_file_mut())?;
-                finish(copy, 0o444, &to)?;
-            }
-        }
-        Ok(())
-    }
 }
 
-/// `name`, or one like it if a ref with another tip has that. `None` if `tip` has such a name already.
+/// `name`, or one like it if another ref is in the way of that. `None` if `tip` has such a name already.
 fn free_name(repository: &Repository, name: &BString, tip: Oid) -> Option<BString> {
+    let taken = BTreeMap::from_iter(repository.refs("refs/"));
+    // No ref can be named as if another were its folder.
+    let name = match RepoPath::new(name).parents().find(|folder| taken.contains_key(folder.as_bstr())) {
+        Some(folder) => [folder.as_bytes(), &name[folder.len()..].replace("/", "-")].concat().into(),
+        None => name.clone(),
+    };
+    let is_a_folder =
+        |name: &BString| taken.keys().any(|other| other != name && RepoPath::new(other).is_within(RepoPath::new(name)));
     let suffixes =
         [String::new(), "-recovered".to_owned()].into_iter().chain((2..).map(|number| format!("-recovered-{number}")));
-    let names = suffixes.map(|suffix| BString::from([name, suffix.as_bytes()].concat()));
-    let (name, taken) = names
-        .map(|name| (name.clone(), repository.resolve(name.as_ref())))
-        .find(|(_, it)| it.is_none_or(|it| it == tip))?;
-    taken.is_none().then_some(name)
+    let mut names = suffixes.map(|suffix| BString::from([&name, suffix.as_bytes()].concat()));
+    names
+        .find(|name| taken.get(name).is_none_or(|it| *it == tip) && !is_a_folder(name))
+        .filter(|name| !taken.contains_key(name))
 }
 
 /// A ref's log names who moved it, and the user's own configuration is not read.
 fn git_as_author(repository: &Repository) -> Git {
     Git::local(&repository.git_dir).env("GIT_COMMITTER_NAME", "wipsnap").env("GIT_COMMITTER_EMAIL", "wipsnap@localhost")
-}
-
-fn create_dirs(dir: &Path) -> Result<()> {
-    owner::create_dirs(dir, 0o777, &owner::inherit).with_context(|| format!("cannot create {}", dir.display()))
-}
-
-fn write_if_missing(to: &Path, stamp: Stamp, read: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-    if to.symlink_metadata().is_ok() {
-        return Ok(());
-    }
-    let dir = to.parent().unwrap_or(to);
-    create_dirs(dir)?;
-    let mut new = NamedTempFile::with_suffix_in(".lock", dir)?;
-    new.write_all(&read().with_context(|| format!("cannot write {}", to.display()))?)?;
-    // Git tells by the time of its index which files it has to read again.
-    new.as_file().set_modified(stamp.modified())?;
-    finish(new, stamp.mode & 0o777, to)
-}
-
-fn finish(new: NamedTempFile, mode: u32, to: &Path) -> Result<()> {
-    let _ = new.as_file().set_permissions(file::permissions(mode));
-    owner::inherit(new.path())?;
-    Ok(new.persist_noclobber(to).map(drop)?)
 }

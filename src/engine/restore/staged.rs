@@ -25,7 +25,7 @@ use crate::{
         project::Project,
         rescue::repository_of,
     },
-    storage::git::{Git, Repository, parse_index, read_index},
+    storage::git::{Git, Repository, read_index},
 };
 
 /// A path's modes and blobs, by their stages.
@@ -102,8 +102,8 @@ impl Restaging {
                 "it is kept with each snapshot, while `rescue` is on",
             )
         };
-        let then = history.contents.git_index(&state_of_index(history, target))?.ok_or_else(unknown)?;
-        let then = entries_of(&parse_index(&then, repository.hash_kind()).ok_or_else(unknown)?);
+        let then = history.contents.git_index(&state_of_index(history, target), repository.hash_kind())?;
+        let then = entries_of(&then.ok_or_else(unknown)?);
         let differing = now
             .keys()
             .chain(then.keys())

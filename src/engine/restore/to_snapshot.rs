@@ -11,7 +11,7 @@ use super::{
 use crate::model::Secrecy;
 use crate::{
     engine::history::missing_file,
-    model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State, sqlite},
+    model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State, database},
     platform::base::paths,
 };
 
@@ -20,10 +20,7 @@ impl Goal<'_> {
     /// restore is `exact`, and it is never removed.
     pub fn restore(&mut self, target: &Snapshot, selection: &Selection, exact: bool) -> Result<()> {
         let (contents, moment) = (self.contents, Some(Moment { state: target.state, reversed: None }));
-        // A database can change in its log alone.
-        let logs = selection.paths.iter().filter(|at| !at.is_root()).flat_map(sqlite::set_of);
-        let selection =
-            &Selection { paths: selection.paths.iter().cloned().chain(logs).collect(), ..selection.clone() };
+        let selection = &selection.with_logs();
         let named = contents.named_in(&[target.state], selection);
         let mut changes = contents.changes(&self.disk, &target.state, selection)?;
         changes.retain(|change| !change.at.is_outside());
@@ -38,7 +35,7 @@ impl Goal<'_> {
 
         for Change { at, before: held, after: wanted, .. } in changes {
             let database =
-                sqlite::database_of(&at).map(|at| anyhow::Ok((contents.at(&target.state, &at)?, at))).transpose()?;
+                database::owner_of(&at).map(|at| anyhow::Ok((contents.at(&target.state, &at)?, at))).transpose()?;
             let (wanted, at) =
                 database.filter(|(it, _)| it.file().is_some_and(|it| contents.is_database(it))).unwrap_or((wanted, at));
             // Whoever made a file private had a reason that an older snapshot knows nothing of.

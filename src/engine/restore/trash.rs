@@ -1,4 +1,4 @@
-//! Where `--force` puts files that no snapshot holds. Nothing ever empties it but the user.
+//! Where a restore puts what is in its way, and that no snapshot holds. Nothing ever empties it but the user.
 
 use std::{
     fs, io,
@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
+use crate::model::Location;
 use crate::{
     model::RepoPath,
     platform::{
@@ -34,11 +35,12 @@ impl<'a> Trash<'a> {
 
     /// Moves the file at the project path `path` to the same path in the trash.
     pub fn take(&mut self, path: &RepoPath) -> Result<()> {
-        let name = format!("{}-{}", clock::now().strftime("%Y%m%dT%H%M%SZ"), random_hex(3)?);
-        let folder = self.folder.get_or_insert_with(|| self.dirs.data.join("trash").join(name));
-        let (from, to) = (path.on_disk(self.root)?, path.on_disk(folder)?);
-        self.dirs.create("trash")?;
-        files::create_private_dir(to.parent().unwrap_or(folder))?;
+        self.take_from(&path.into())
+    }
+
+    /// Moves the file or folder at `at` to the trash.
+    pub fn take_from(&mut self, at: &Location) -> Result<()> {
+        let (from, to) = (at.on_disk(self.root)?, self.place_for(at)?);
         match fs::rename(&from, &to) {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => move_by_copying(&from, &to),
             // Several files may have had the same thing in their way.
@@ -47,26 +49,56 @@ impl<'a> Trash<'a> {
         }
         .context("cannot move it to the trash")
     }
+
+    /// Puts a copy of the file at `at`, which is `opened`, in the trash.
+    pub fn copy(&mut self, at: &Location, opened: &mut fs::File) -> Result<()> {
+        copy_file(opened, &self.place_for(at)?).context("cannot copy it to the trash")
+    }
+
+    /// What is outside the project has its whole path there.
+    fn place_for(&mut self, at: &Location) -> Result<PathBuf> {
+        let name = format!("{}-{}", clock::now().strftime("%Y%m%dT%H%M%SZ"), random_hex(3)?);
+        let folder = self.folder.get_or_insert_with(|| self.dirs.data.join("trash").join(name));
+        let place = match at {
+            Location::Project(path) => path.on_disk(folder)?,
+            Location::Outside(path) => path.split()?.1.on_disk(folder)?,
+        };
+        self.dirs.create("trash")?;
+        files::create_private_dir(place.parent().unwrap_or(folder))?;
+        Ok(place)
+    }
 }
 
 #[expect(clippy::disallowed_methods, reason = "the copy has been synced, and the original has not changed since")]
 fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     let stamp = || from.symlink_metadata().map(|metadata| Stamp::of(&metadata));
     let before = stamp()?;
-    copy(from, to)?;
-    owner::inherit(to)?;
+    if before.is_dir() {
+        owner::create_dirs(to, 0o700, &owner::inherit)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            move_by_copying(&from.join(&name), &to.join(&name))?;
+        }
+        return fs::remove_dir(from);
+    }
+    if before.is_symlink() {
+        file::symlink(fs::read_link(from)?, to)?;
+        settle(to)?;
+    } else {
+        copy_file(&mut file::open_regular(from)?.0, to)?;
+    }
     if stamp()? == before { fs::remove_file(from) } else { Err(io::Error::other("it changed while it was copied")) }
 }
 
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    if from.is_symlink() {
-        file::symlink(fs::read_link(from)?, to)?;
-    } else {
-        let (mut source, metadata) = file::open_regular(from)?;
-        let mut copy = fs::File::create_new(to)?;
-        copy.set_permissions(metadata.permissions())?;
-        io::copy(&mut source, &mut copy)?;
-        sync::file(&copy)?;
-    }
-    sync::path(to.parent().unwrap_or(to))
+fn copy_file(source: &mut fs::File, to: &Path) -> io::Result<()> {
+    let mut copy = fs::File::create_new(to)?;
+    copy.set_permissions(source.metadata()?.permissions())?;
+    io::copy(source, &mut copy)?;
+    sync::file(&copy)?;
+    settle(to)
+}
+
+fn settle(new: &Path) -> io::Result<()> {
+    owner::inherit(new)?;
+    sync::path(new.parent().unwrap_or(new))
 }

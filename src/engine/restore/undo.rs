@@ -1,5 +1,6 @@
 //! Reversing steps on top of all that came after.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     engine::history::{Contents, Hunk, Run, own_runs},
-    model::{Change, Content, GitItem, GitPart, Kind, Location, NoCopy, Selection, Snapshot, State, Version, sqlite},
+    model::{Change, Content, GitItem, GitPart, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database},
     platform::base::{error::problem, text},
 };
 
@@ -101,12 +102,18 @@ impl Goal<'_> {
         }
         self.undoes = steps.iter().map(|step| step.id).collect();
 
-        let runs = own_runs(&steps, self.history, selection)?;
+        let mut runs = own_runs(&steps, self.history, &selection.with_logs())?;
         if runs.is_empty() && self.refused.is_empty() && !selection.is_everything() {
             return Err(problem(
                 "none of those paths was changed there",
                 "`wipsnap show ID --stat` lists the files of a step",
             ));
+        }
+        let databases = if hunks.is_none() { self.databases_among(&runs)? } else { BTreeSet::new() };
+        for at in databases {
+            if self.reverse_database(&at, &steps)? {
+                runs.retain(|run| database::main_file_of(&run.change.at) != at);
+            }
         }
         let mut root = Root::open(self.root, contents.objects.hash)?;
         for mut run in runs {
@@ -281,7 +288,7 @@ impl Goal<'_> {
 
         let versions = [after.file(), ours, before.file()];
         match self.merge(at, versions)? {
-            Merged::AlreadySo => self.refuse_if_folded_in(run)?,
+            Merged::AlreadySo => {}
             Merged::Into(version) => {
                 let moment = Moment { state: run.first_step.base.state, reversed: Some(run.step.state) };
                 self.want(at, Content::of_file(version), Some(moment));
@@ -297,15 +304,19 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// A log that has gone is not undone if SQLite has written it into its database.
-    fn refuse_if_folded_in(&mut self, run: &Run) -> Result<()> {
-        let has_written = run.change.after.file().is_some_and(|log| !log.is_empty());
-        let Some(database) = sqlite::database_of(&run.change.at).filter(|_| has_written) else { return Ok(()) };
-        let (wanted, now) = (self.contents.at(&run.first_step.base.state, &database)?, self.present(&database)?);
-        if wanted.file().is_some_and(|it| self.contents.is_database(it)) && !self.contents.are_the_same(&wanted, &now) {
-            self.give_up(self.changed_since(&database, &run.first_step.base.state));
+    /// The databases that `runs` may have written to, as opposed to moving another file in their place.
+    fn databases_among(&self, runs: &[Run]) -> Result<BTreeSet<Location>> {
+        let is_one = |Run { change, .. }: &&Run| {
+            let sides = change.before.file().zip(change.after.file());
+            database::owner_of(&change.at).is_some()
+                || sides.is_some_and(|(before, _)| self.contents.is_database(before))
+        };
+        let (mut databases, mut moved) = (BTreeSet::new(), BTreeSet::new());
+        for run in runs.iter().filter(is_one) {
+            let is_moved = self.is_stranger(run)? || self.only_copy_of_a_move(run)?.is_some();
+            if is_moved { &mut moved } else { &mut databases }.insert(database::main_file_of(&run.change.at));
         }
-        Ok(())
+        Ok(&databases - &moved)
     }
 
     /// Where the file of `run` is now.

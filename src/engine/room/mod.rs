@@ -184,7 +184,7 @@ impl<'a> Tally<'a> {
         let digest = match id {
             ContentId::Digest(digest) => digest,
             ContentId::Key(key) => return Ok(size(self.chunks.keyed_file(key))),
-            ContentId::Blob(_) => return Ok(0),
+            ContentId::Blob(_) | ContentId::Lfs(_) => return Ok(0),
         };
         let is_last_user = |chunk: &Digest| {
             self.users.get_mut(chunk).is_some_and(|users| {

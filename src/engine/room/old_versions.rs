@@ -173,7 +173,7 @@ impl Survey<'_> {
         let is_kept = match id {
             ContentId::Digest(digest) => self.reader.has(digest),
             ContentId::Key(key) => self.reader.chunks.copy_under(key).is_some(),
-            ContentId::Blob(_) => false,
+            ContentId::Blob(_) | ContentId::Lfs(_) => false,
         };
         let has_ended = after.and_then(|it| it.version()).is_none_or(|later| self.id_of(later) != id);
         (is_kept && has_ended).then_some((id, file.version.stamp, rank))

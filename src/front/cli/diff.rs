@@ -110,6 +110,7 @@ impl ShowArgs {
             let counted = shown.changes.counted()?;
             print_heading(&shown.step.snapshot)?;
             print_stats(&counted)?;
+            print_databases(&shown.changes)?;
             print_rescued(&shown.rescued)?;
             if !self.common.stat {
                 say!("");
@@ -128,9 +129,11 @@ impl DiffArgs {
         let changes = Diff { between, with_ignored: self.ignored, scope: self.common.scope() }.run(&context.caller)?;
         context.print(&changes, || {
             if self.common.stat {
-                return print_stats(&changes.counted()?);
+                print_stats(&changes.counted()?)?;
+                return print_databases(&changes);
             }
             print_patches(&changes)?;
+            changes.databases.iter().for_each(|it| note(&format!("{}  {}", it.path, it.tables)));
             for shared in changes.files.iter().filter(|change| change.is_shared()) {
                 note(&format!("the changes to {} cannot be told apart from someone else's", shared.at));
             }
@@ -171,6 +174,13 @@ fn print_heading(snapshot: &Snapshot) -> Result<()> {
         }
     }
     say!("\n    {}\n", snapshot.subject);
+    Ok(())
+}
+
+fn print_databases(changes: &Changes) -> Result<()> {
+    for database in &changes.databases {
+        say!(" {}  {}", database.path, database.tables);
+    }
     Ok(())
 }
 

@@ -56,6 +56,9 @@ fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
         let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
         note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
     }
+    for (path, opener) in &reply.conclusion.stranded {
+        warn(&format!("{opener} still has the deleted {path} open, and sees this one only once it is started again"));
+    }
     reply.conflicts.iter().for_each(|path| warn(&format!("{path} has conflict markers; keep the side that you want")));
     warn_of_unjudged(*unjudged_steps, &command);
     !reply.refused.is_empty() || !reply.conflicts.is_empty() || !unrecoverable.is_empty()

@@ -42,7 +42,8 @@ pub fn render(request: &Request, view: &View) -> Markup {
         aside.tree { (pager) (tree(request, &items)) }
         div.sections {
             @if items.iter().any(|(_, item)| item.change.is_concurrent()) { p.aside { (dot()) " " (CONCURRENT) } }
-            @for (number, item) in &items { (section(request, view, *number, item)) }
+            @for database in &view.databases { p.aside.tables { code { (database.path) } " " (database.tables) } }
+                @for (number, item) in &items { (section(request, view, *number, item)) }
             @if view.items.len() > PAGE_FILES { (pager) }
         }
     } }

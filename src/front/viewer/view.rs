@@ -8,6 +8,7 @@ use super::{
     rebuilt::{self, Rebuilt},
     request::Request,
 };
+use crate::service::ops::DatabaseSummary;
 use crate::{
     model::{Change, Kind, Location, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, text},
@@ -38,6 +39,7 @@ pub struct View {
     pub commands: Vec<(String, String)>,
     pub links: Vec<(&'static str, Address)>,
     pub items: Vec<Item>,
+    pub databases: Vec<DatabaseSummary>,
     /// How many items there are without the filter.
     pub unfiltered: usize,
     /// The step, or the steps of the turns, that it shows. Newest first.
@@ -118,6 +120,7 @@ impl View {
                 "Approximate: the start or the end of this call was not seen, so it may hold changes that others made.",
             ),
             links: vec![("Compare with latest", Address { from: Some(id.clone()), ..home.clone() })],
+            databases: request.review.databases(Comparison::Step(step), &changes),
             items: changes.into_iter().map(Item::of).collect(),
             steps: vec![step.clone()],
             ..Self::default()
@@ -270,8 +273,10 @@ impl View {
     }
 
     fn comparing(request: &Request, label: &str, title: String, comparison: Comparison) -> Result<Self> {
-        let items = request.review.changes(comparison, &Selection::default())?.into_iter().map(Item::of).collect();
-        Ok(Self { label: label.to_owned(), title, items, ..Self::default() })
+        let changes = request.review.changes(comparison, &Selection::default())?;
+        let databases = request.review.databases(comparison, &changes);
+        let items = changes.into_iter().map(Item::of).collect();
+        Ok(Self { label: label.to_owned(), title, items, databases, ..Self::default() })
     }
 
     fn add(&mut self, name: &'static str, value: Option<impl AsRef<[u8]>>, link: Option<Address>) {

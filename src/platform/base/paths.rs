@@ -34,6 +34,13 @@ pub fn canonical(path: &Path) -> PathBuf {
     normalized(path)
 }
 
+/// `path`, with `suffix` at the end of its name.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
 /// `path` with `.` and `..` resolved by name alone.
 pub fn normalized(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();

@@ -81,6 +81,14 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "5,000".
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
 /// The first of `names`, and how many follow it: "a.rs and 2 more".
 pub fn first_and_more<T: AsRef<[u8]>>(mut names: impl ExactSizeIterator<Item = T>) -> Option<String> {
     let first = printable(names.next()?);

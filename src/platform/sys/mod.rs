@@ -8,6 +8,7 @@ pub mod file_clock;
 pub mod folder;
 pub mod identity;
 pub mod mounts;
+pub mod openers;
 pub mod owner;
 pub mod platform;
 pub mod process;

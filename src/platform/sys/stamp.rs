@@ -92,6 +92,10 @@ impl Stamp {
         self.mode & 0o170_000 == 0o040_000
     }
 
+    pub fn is_regular(&self) -> bool {
+        self.mode & 0o170_000 == 0o100_000
+    }
+
     pub fn is_symlink(&self) -> bool {
         self.mode & 0o170_000 == 0o120_000
     }

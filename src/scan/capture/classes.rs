@@ -6,6 +6,8 @@ use std::{
 };
 
 use super::{index::Skipped, patterns::Patterns};
+use crate::model::database;
+use crate::storage::databases::folder_engine_at;
 use crate::{
     model::{Class, RepoPath, SkipReason},
     storage::settings::Settings,
@@ -13,7 +15,7 @@ use crate::{
 
 /// Names that only a tool uses, in gitignore syntax.
 const TOOLS_OWN: &str = "\
-    .DS_Store Thumbs.db *.swp *.swo .*.sw[a-p] .\\#* *.pid *.sock *-shm .direnv/ .wipsnap-restore-* \
+    .DS_Store Thumbs.db *.swp *.swo .*.sw[a-p] .\\#* *.pid *.sock *.*-shm .direnv/ .wipsnap-restore-* \
     node_modules/ bower_components/ .pnpm-store/ .pnp.* **/.yarn/cache/ **/.yarn/unplugged/ **/.yarn/install-state.gz \
     .next/ .nuxt/ .svelte-kit/ .astro/ .angular/ .vite/ .turbo/ .parcel-cache/ .docusaurus/ .nyc_output/ \
     .eslintcache *.tsbuildinfo next-env.d.ts \
@@ -84,7 +86,11 @@ impl Classes {
         self.proved(path, *is_dir).unwrap_or_else(|| {
             let is_likely =
                 || self.is_likely(path, *is_dir) || has(&self.likely_if_ignored, LIKELY_IF_IGNORED, path, *is_dir);
-            if *reason == SkipReason::Ignored && is_likely() { Class::Incidental } else { Class::Work }
+            if *reason == SkipReason::Ignored && is_likely() && !self.is_of_database(path) {
+                Class::Incidental
+            } else {
+                Class::Work
+            }
         })
     }
 
@@ -94,7 +100,8 @@ impl Classes {
             return around;
         }
         self.proved(path, is_dir).unwrap_or_else(|| {
-            let is_likely = around == Class::Incidental || self.is_likely(RepoPath::new(path.name()), is_dir);
+            let has_likely_name = || self.is_likely(RepoPath::new(path.name()), is_dir) && !self.is_of_database(path);
+            let is_likely = around == Class::Incidental || has_likely_name();
             if is_likely { Class::Incidental } else { Class::Work }
         })
     }
@@ -129,6 +136,11 @@ impl Classes {
 
     fn is_likely(&self, path: &RepoPath, is_dir: bool) -> bool {
         has(&self.likely, LIKELY, path, is_dir)
+    }
+
+    /// A LevelDB has its newest keys in a file like `000003.log`.
+    fn is_of_database(&self, path: &RepoPath) -> bool {
+        database::is_numbered(path.name()) && folder_engine_at(&path.parent().as_listed_in(&self.root)).is_some()
     }
 }
 

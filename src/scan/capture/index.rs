@@ -356,6 +356,26 @@ impl Index {
         empty
     }
 
+    /// The stamp of the file that is captured at `path`, with whether an equal stamp means equal content.
+    pub fn captured_as(&self, path: &RepoPath) -> Option<(Stamp, bool)> {
+        let Node::File(file) = self.node(path)? else { return None };
+        Some((file.stamp, file.trust == Trust::Settled))
+    }
+
+    /// Has the file that is captured at `path` be read again.
+    pub(super) fn mark_stale(&mut self, path: &RepoPath) {
+        let mut dir = &mut self.root;
+        for name in path.components() {
+            dir.touch();
+            let Ok(position) = dir.position(name) else { return };
+            match &mut dir.entries[position].node {
+                Node::Dir(inner) => dir = inner,
+                Node::File(file) => return file.trust = Trust::Stale,
+                Node::Skipped(_) | Node::Absent => return,
+            }
+        }
+    }
+
     /// Whether the entry at `path` is known to be what a file with this stamp holds.
     pub(super) fn is_settled(&self, path: &RepoPath, on_disk: Option<Stamp>) -> bool {
         match self.node(path) {

@@ -18,6 +18,7 @@ mod runaway;
 mod trees;
 mod walk;
 
+use parking_lot::Mutex;
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
@@ -35,6 +36,7 @@ pub use self::{
     runaway::{Leeway, runaway_warning},
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
+use crate::storage::databases::Image;
 use crate::{
     model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
     platform::sys::{file_clock, stamp::Stamp},
@@ -54,6 +56,8 @@ pub struct Scanner {
     /// The index is not as it was loaded or saved.
     pub has_unsaved_changes: bool,
     pub index: Index,
+    /// The files that have been read and may be parts of databases, until the rescue scan has taken them.
+    pub database_files: Vec<RepoPathBuf>,
 }
 
 pub struct Captured {
@@ -79,6 +83,7 @@ impl Scanner {
             clean_files: None,
             has_unsaved_changes: false,
             index,
+            database_files: Vec::new(),
         }
     }
 
@@ -89,7 +94,7 @@ impl Scanner {
             dirty = Dirty::everything();
         }
         self.add_unseen_changes(&mut dirty);
-        let clean_files = self.clean_files.take();
+
         let (mut files_read, mut arrivals) = (0, Vec::new());
         let previous_look = self.index.walked_at - file_clock::FILE_TIME_LAG;
         if !dirty.is_empty() {
@@ -104,18 +109,45 @@ impl Scanner {
         if self.index.root.is_touched() {
             self.has_unsaved_changes = true;
             runaway::contain(&mut self.index.root, &self.rules.settings, self.leeway, &self.git_rules)?;
-            let Self { root, rules, git_rules, .. } = self;
-            files_read = Reader { root, rules, git_rules, sink, clean_files: clean_files.as_ref() }
-                .read_stale(&mut self.index.root, observer)?;
+            files_read = self.read_stale(&[], sink, observer)?;
         }
+        self.clean_files = None;
+        Ok(Captured { state: self.write_trees(sink)?, dirty, files_read, arrivals, previous_look })
+    }
+
+    /// Has the last capture take these for the contents of files that it has.
+    pub fn substitute(&mut self, files: &[(RepoPathBuf, Image)], sink: &dyn Sink) -> Result<State> {
+        files.iter().for_each(|(path, _)| self.index.mark_stale(path));
+        self.has_unsaved_changes = true;
+        self.read_stale(files, sink, &Unobserved)?;
+        self.write_trees(sink)
+    }
+
+    fn read_stale(
+        &mut self,
+        substitutes: &[(RepoPathBuf, Image)],
+        sink: &dyn Sink,
+        observer: &dyn Observer,
+    ) -> Result<usize> {
+        let Self { root, rules, git_rules, clean_files, index, .. } = self;
+        let database_files = Mutex::default();
+        let reader = Reader {
+            root,
+            rules,
+            git_rules,
+            sink,
+            clean_files: clean_files.as_ref(),
+            substitutes,
+            database_files: &database_files,
+        };
+        let count = reader.read_stale(&mut index.root, observer)?;
+        self.database_files = database_files.into_inner();
+        Ok(count)
+    }
+
+    fn write_trees(&mut self, sink: &dyn Sink) -> Result<State> {
         let [files, marks] = [Layer::Files, Layer::Marks].map(|layer| trees::write(&mut self.index.root, layer, sink));
-        Ok(Captured {
-            state: State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()), record: None },
-            dirty,
-            files_read,
-            arrivals,
-            previous_look,
-        })
+        Ok(State { files: files?, marks: marks?, ignored: Oid::empty_tree(sink.hash()), record: None })
     }
 
     /// Completes a captured state. This waits until a snapshot is certain, so that a build that

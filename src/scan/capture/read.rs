@@ -1,5 +1,6 @@
 //! Reading the files that a walk marked stale, and storing what is new.
 
+use parking_lot::Mutex;
 use std::{
     io,
     path::Path,
@@ -17,6 +18,8 @@ use super::{
     observer::Observer,
     rules::{Rules, log_left_out},
 };
+use crate::model::database::{self, Engine};
+use crate::storage::databases::Image;
 use crate::{
     model::{ObjectKind, PrivateKey, RepoPath, RepoPathBuf, SkipReason, count_lines, find_private_key},
     platform::{
@@ -37,6 +40,10 @@ pub struct Reader<'a> {
     pub git_rules: &'a GitRulesCache,
     pub sink: &'a dyn Sink,
     pub clean_files: Option<&'a CleanFiles>,
+    /// What to take for the content of some files, in place of reading them.
+    pub substitutes: &'a [(RepoPathBuf, Image)],
+    /// Gets the files that were read and may be parts of databases.
+    pub database_files: &'a Mutex<Vec<RepoPathBuf>>,
 }
 
 impl Reader<'_> {
@@ -72,13 +79,21 @@ impl Reader<'_> {
         };
         let limit = self.rules.settings.max_file_bytes;
         let floor = file_clock::file_time_floor();
-        let (stamp, buffer) = match loader.load(self.root, path, file.stamp, limit).if_present() {
+        let substitute =
+            self.substitutes.iter().find(|(of, _)| **of == *path).map(|(_, it)| Ok((it.stamp, &*it.bytes)));
+        let loaded = substitute.unwrap_or_else(|| loader.load(self.root, path, file.stamp, limit));
+        let (stamp, buffer) = match loaded.if_present() {
             Ok(Some(loaded)) => loaded,
             Ok(None) => return Ok(Node::Absent),
             Err(error) if is_exhaustion(&error) => return Err(error.into()),
             Err(_) => return left_out(SkipReason::Unreadable, Basis::Nature, file.stamp),
         };
-        let is_racy = stamp.is_racy(floor);
+        if self.substitutes.is_empty()
+            && (Engine::of(buffer).is_some() || database::owner_by_name(path.name()).is_some())
+        {
+            self.database_files.lock().push(path.to_owned());
+        }
+        let is_racy = stamp.is_racy(floor) || !self.substitutes.is_empty();
         let by_content = if is_racy { Basis::Nature } else { Basis::Content };
         let mut key = PrivateKey::None;
         if !stamp.is_symlink() {

@@ -9,6 +9,7 @@ use super::{
     names::{self, EntryKind},
     patterns::Patterns,
 };
+use crate::model::database;
 use crate::{
     model::{RepoPath, RepoPathBuf, SkipReason, has_secret_name},
     platform::base::{fingerprint, text},
@@ -209,4 +210,5 @@ fn is_junk(name: &BStr, is_dir: bool) -> bool {
         || is_emacs_lock_or_autosave
         || name.ends_with(b".swp")
         || name.ends_with(b".kate-swp")
+        || database::is_log_index(name)
 }

@@ -36,9 +36,7 @@ impl Backups {
         large.retain(|(_, version)| {
             total += version.stamp.size;
             let is_within_limits = version.stamp.size <= MAX_BACKUP_BYTES && total <= space.terms.max_bytes / 2;
-            let has_just_failed = |key| {
-                chunks.failure_of(key).is_some_and(|(_, is_recent)| is_recent)
-            };
+            let has_just_failed = |key| chunks.failure_of(key).is_some_and(|(_, is_recent)| is_recent);
             is_within_limits
                 && version.key().is_some_and(|key| chunks.copy_under(key).is_none() && !has_just_failed(key))
         });

@@ -43,6 +43,11 @@ impl<'a> Threats<'a> {
         around.filter(move |danger| danger.covers(on_disk))
     }
 
+    /// Whether a call may change the files in a `.git` in the project at `root` by other means than git.
+    pub fn reach_git(&self, root: &Path) -> bool {
+        self.all().any(|danger| root.starts_with(&danger.path) || danger.path.iter().any(|name| name == ".git"))
+    }
+
     /// The worst that a call has said it will do to the file at `on_disk`.
     pub fn handling_of(&self, on_disk: &Path) -> Option<Handling> {
         let harms = Vec::from_iter(self.to(on_disk).filter(|it| it.extent == Extent::All).map(|it| &it.harm));

@@ -1,14 +1,14 @@
 //! Deciding how each version that was found is kept, and keeping it.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     fs,
-    io::Read,
     path::{Path, PathBuf},
 };
 
 use tracing::debug;
 
+use super::databases::MAX_GUARDED_BYTES;
 use super::{
     compare::Update,
     holding::{Descriptor, HeldFiles},
@@ -17,9 +17,12 @@ use super::{
     secrecy::Sealing,
 };
 use crate::model::{Class, FileVersionKey, Secrecy};
+use crate::model::{Digest, lfs_path};
+use crate::platform::sys::file_clock;
+use crate::storage::databases::engine_at;
 use crate::storage::saved::{Entry, OpenVersion, SavedFile};
 use crate::{
-    model::{ContentLocation, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion, sqlite},
+    model::{ContentLocation, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion, database},
     platform::{
         base::files,
         sys::{bytes, file, stamp::Stamp},
@@ -84,19 +87,7 @@ impl<'a> Copier<'a> {
 
     /// Keeps the versions of `updates`, which nothing is about to destroy. Large ones are not read.
     pub fn keep_all(&mut self, updates: &mut [Update]) {
-        for update in updates.iter_mut() {
-            self.fill_in(update, Self::keep);
-        }
-
-        // A database that was written while it was read has no one state.
-        let torn =
-            BTreeSet::from_iter(updates.iter().filter(|it| self.is_torn(it)).flat_map(|it| sqlite::set_of(&it.at)));
-        for update in updates.iter_mut().filter(|update| torn.contains(&update.at)) {
-            if let Some(after) = update.file_after().filter(|it| !self.search.is_large(it.version.stamp)) {
-                after.version.location =
-                    ContentLocation::Keyed(FileVersionKey::of(after.version.stamp), NoCopyReason::Busy);
-            }
-        }
+        updates.iter_mut().for_each(|update| self.fill_in(update, Self::keep));
     }
 
     /// Saves the version of `update`, which a call is about to do `harm` to.
@@ -180,26 +171,18 @@ impl<'a> Copier<'a> {
             || stamp.is_symlink()
             || stamp.size == 0
             || (source.version.is_secret() && stamp.size <= SMALL_BYTES)
-    }
-
-    fn is_torn(&self, update: &Update) -> bool {
-        let has_moved_on = |found: Found| {
-            self.search.look_at(&update.at, None).is_none_or(|now| now.stamp.identity() != found.stamp.identity())
-        };
-        let is_database = || sqlite::set_of(&update.at)[0].on_disk(&self.search.root).is_ok_and(|it| is_database(&it));
-        update.found.filter(Found::is_file).is_some_and(has_moved_on) && is_database()
+            || is_of_live_database(source)
     }
 
     /// How a version is kept that needs no copy, or may have none.
     fn without_copy(&mut self, Source { on_disk, found, version, .. }: &Source) -> Option<Copied> {
         let committed = found.is_tracked.then(|| self.in_git(on_disk, found.stamp)).flatten();
         let is_forbidden = version.is_secret() && !self.search.settings.keep_secrets;
-        let committed = committed
-            .map(|blob| blob.map(|blob| SavedVersion { location: ContentLocation::Committed(blob), ..*version }));
+        let committed = committed.map(|location| Ok(SavedVersion { location: location?, ..*version }));
         committed.or(is_forbidden.then_some(Err(NoCopyReason::Secret)))
     }
 
-    fn in_git(&mut self, on_disk: &Path, stamp: Stamp) -> Option<Result<Oid, NoCopyReason>> {
+    fn in_git(&mut self, on_disk: &Path, stamp: Stamp) -> Option<Result<ContentLocation, NoCopyReason>> {
         let (top, repository) = on_disk.ancestors().skip(1).find_map(|dir| Some((dir, Repository::at(dir)?)))?;
         let (git, path) = (
             self.repositories.entry(top.to_owned()).or_insert_with(|| Committed::open(repository)),
@@ -209,7 +192,12 @@ impl<'a> Copier<'a> {
         let size = git.size(blob)?;
         if size != stamp.size {
             let is_pointer = size < 1024 && stamp.size > SMALL_BYTES && git.staged_as(path, stamp).is_some();
-            return is_pointer.then_some(Err(NoCopyReason::Filtered));
+            let is_here = |(hash, size): &(Digest, u64)| {
+                let file = Stamp::at(&lfs_path(*hash).as_listed_in(&git.repository.common_dir));
+                *size == stamp.size && file.is_some_and(|file| file.size == *size)
+            };
+            let in_lfs = || git.lfs_target(blob).filter(is_here).map(|(hash, _)| ContentLocation::InLfs(hash));
+            return is_pointer.then(|| in_lfs().ok_or(NoCopyReason::Filtered));
         }
         // Git stands in for a copy only where its bytes are certain to be the same.
         let is_certain = match self.search.is_large(stamp) {
@@ -218,7 +206,7 @@ impl<'a> Copier<'a> {
                 Oid::of(blob.hash_kind(), ObjectKind::Blob, &files::read_limited(on_disk, size).ok()?).ok()? == blob
             }
         };
-        is_certain.then_some(Ok(blob))
+        is_certain.then_some(Ok(ContentLocation::Committed(blob)))
     }
 
     fn copy(&mut self, Source { on_disk, version, is_first, .. }: &Source) -> Copied {
@@ -234,8 +222,10 @@ impl<'a> Copier<'a> {
     }
 }
 
-fn is_database(path: &Path) -> bool {
-    let mut start = [0; sqlite::HEADER.len()];
-    file::open_regular(path).and_then(|(mut opened, _)| opened.read_exact(&mut start)).is_ok()
-        && start == *sqlite::HEADER
+/// Whether it is part of a database that has just been written to. A link to that would change with it.
+fn is_of_live_database(Source { at, on_disk, found, .. }: &Source) -> bool {
+    const LIVE_NANOS: i64 = 10_000_000_000;
+    let main = || on_disk.with_file_name(bytes::as_path(database::main_file_of(at).name()));
+    let is_live = file_clock::real_nanos().saturating_sub(found.stamp.mtime) < LIVE_NANOS;
+    is_live && found.stamp.size <= MAX_GUARDED_BYTES && engine_at(&main()).is_some()
 }

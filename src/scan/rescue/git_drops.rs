@@ -1,12 +1,12 @@
 //! What a repository had at one scan and lacks at the next. Whether that is a loss is decided elsewhere.
 
-use std::{collections::HashSet, fs, path::Path};
+use std::collections::HashSet;
 
 use bstr::{BString, ByteSlice};
 
+use crate::storage::git::Move;
 use crate::{
     model::{GitItem, GitPart, GitPlace, GitState, Oid, RepoPath, Stash},
-    platform::sys::bytes,
     storage::{
         git::{Committed, Repository, parse_index, read_index},
         saved::ChunkStore,
@@ -33,9 +33,7 @@ pub fn between(before: &GitState, now: &GitState, repository: &Repository, chunk
         let leads_to = |from: Oid, to: Oid| git.ancestors(from).any(|it| it == to);
         // A branch that was amended or rebased has gone on, and one that was set back has not.
         let has_gone_on = now.refs.get(name).is_some_and(|&new| {
-            git.contains(tip)
-                && !leads_to(tip, new)
-                && !has_jumped(&repository.common_dir.join("logs").join(bytes::as_path(name)), tip)
+            git.contains(tip) && !leads_to(tip, new) && !has_jumped(&repository.moves_of(name.as_ref()), tip)
         });
         if !has_gone_on && !now.refs.values().any(|it| *it == tip) && !now.head.is_some_and(|head| leads_to(head, tip))
         {
@@ -47,7 +45,7 @@ pub fn between(before: &GitState, now: &GitState, repository: &Repository, chunk
         let has_name = now.head == Some(*tip) || now.refs.values().any(|it| it == tip);
         before.branch.is_none()
             && !has_name
-            && (!git.contains(*tip) || has_jumped(&repository.git_dir.join("logs/HEAD"), *tip))
+            && (!git.contains(*tip) || has_jumped(&repository.moves_of("HEAD".into()), *tip))
     };
     let name_for = |tip: Oid| GitPart::Ref { name: format!("refs/heads/detached-{}", tip.short()).into(), tip };
     dropped.extend(before.head.filter(is_left_behind).map(name_for));
@@ -59,10 +57,10 @@ pub fn between(before: &GitState, now: &GitState, repository: &Repository, chunk
     let is_gone = |stash: &&Stash| now.stashes.iter().all(|it| it.id != stash.id);
     dropped.extend(before.stashes.iter().filter(is_gone).filter(is_ours).cloned().map(GitPart::Stash));
 
-    let former_index = before.index().filter(|index| Some(*index) != now.index());
-    dropped.extend(
-        former_index.and_then(|index| unstaged(&chunks.read(index).ok()?, before.head, &git)).into_iter().flatten(),
-    );
+    let read = |name: &str| chunks.read(before.own_file(name)?.digest).ok();
+    let has_other_index = before.index() != now.index();
+    let former = has_other_index.then(|| parse_index(&read("index")?, repository.hash_kind(), read)).flatten();
+    dropped.extend(former.and_then(|former| unstaged(&former, before.head, &git)).into_iter().flatten());
     items_in(&now.place, dropped)
 }
 
@@ -71,26 +69,26 @@ fn items_in(place: &GitPlace, parts: Vec<GitPart>) -> Vec<GitItem> {
 }
 
 /// Whether a ref's log says that it jumped away from `tip`.
-fn has_jumped(log: &Path, tip: Oid) -> bool {
-    let Ok(log) = fs::read(log) else { return false };
-    let leaving = log.lines().rev().find(|line| line.starts_with(tip.to_string().as_bytes()));
-    let why = leaving.and_then(|line| line.split_once_str("\t")).unwrap_or_default().1;
-    ["reset:", "branch: Reset", "checkout:"].iter().any(|start| why.starts_with_str(start))
+fn has_jumped(log: &[Move], tip: Oid) -> bool {
+    let leaving = log.iter().rfind(|it| it.from == Some(tip));
+    leaving.is_some_and(|it| {
+        ["reset:", "branch: Reset", "checkout:"].iter().any(|start| it.message.starts_with_str(start))
+    })
 }
 
 /// What the index `former` had staged on top of `former_head`, and the repository no longer has.
-fn unstaged(former: &[u8], former_head: Option<Oid>, git: &Committed) -> Option<Vec<GitPart>> {
-    let (former, now) = (parse_index(former, git.repository.hash_kind())?, read_index(&git.repository)?);
+fn unstaged(former: &gix::index::State, former_head: Option<Oid>, git: &Committed) -> Option<Vec<GitPart>> {
+    let now = read_index(&git.repository)?;
     let staged: HashSet<_> = now.entries().iter().map(|entry| entry.id).collect();
     let head = git.repository.head().commit;
     let has_committed = head != former_head
-        && git.recent_moves().iter().take_while(|it| Some(it.to) != former_head).any(|it| it.is_commit);
+        && git.recent_moves().iter().take_while(|it| Some(it.to) != former_head).any(Move::is_commit);
     let is_plain =
         |entry: &&gix::index::Entry| entry.stage_raw() == 0 && !entry.mode.is_submodule() && !entry.mode.is_sparse();
     let dropped =
         former.entries().iter().filter(is_plain).filter(|it| !staged.contains(&it.id) && !it.id.is_empty_blob());
     let describe = |entry: &gix::index::Entry| {
-        let (path, blob) = (RepoPath::new(entry.path(&former)), Oid(entry.id));
+        let (path, blob) = (RepoPath::new(entry.path(former)), Oid(entry.id));
         let [before, committed] = [former_head, head].map(|head| git.blob_at(head?, path));
         let is_superseded =
             git.staged(path).is_some_and(|it| Some(it) != committed) || (has_committed && committed != before);

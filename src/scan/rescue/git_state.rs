@@ -10,7 +10,9 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::secrecy::in_git_dir_secrecy;
+use crate::model::in_git_dir;
 use crate::model::{Secrecy, StoredCopy};
+use crate::storage::store::{CHECKPOINT_REFS, SNAPSHOT_REFS};
 use crate::{
     model::{
         ALTERNATES, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Stash, looks_secret,
@@ -22,11 +24,11 @@ use crate::{
     storage::{git::Repository, saved::ChunkWriter},
 };
 
-/// A larger file in a git directory is some other tool's.
+/// A larger file in a git directory is not kept, which is said.
 const MAX_FILE_BYTES: u64 = 256 << 20;
-const MAX_ENTRIES: usize = 50_000;
-/// Objects are mirrored, submodules have states of their own, and the rest is made again or is wipsnap's.
-const PASSED_OVER: [&str; 6] = ["objects", "modules", "lfs", "FETCH_HEAD", "gc.pid", "gc.log"];
+
+/// Objects and LFS files are mirrored, and the rest is made again.
+const PASSED_OVER: [&str; 5] = ["objects", "lfs", "FETCH_HEAD", "gc.pid", "gc.log"];
 
 /// The repository that is at `place` now. That of a removed worktree is the one that it was part of.
 pub fn repository_of(place: &GitPlace, root: &Path) -> Option<Repository> {
@@ -41,17 +43,26 @@ pub fn is_sound(repository: &Repository) -> bool {
         && repository.head().commit.is_none_or(|head| repository.objects().contains(head))
 }
 
-/// Git renames each new file into place, so the folders' stamps tell. With `files_too`, so do edits by hand.
+/// Git renames each new file into place, so the folders' stamps tell. With `files_too`, so do changes by other programs.
 pub fn is_current(state: &GitState, root: &Path, files_too: bool) -> bool {
     let Ok(common_dir) = state.place.common_dir.on_disk(root) else { return false };
     let is_unchanged = |(path, (stamp, _)): (&RepoPathBuf, &(Stamp, _))| {
-        !stamp.is_racy(state.read_at) && Stamp::at(&path.as_listed_in(&common_dir)) == Some(*stamp)
+        !stamp.is_racy(state.read_at) && stamp_of(path, &common_dir) == Some(*stamp)
     };
-    let packs = || Stamp::at(&common_dir.join("objects/pack"));
-    state.entries.iter().filter(|(_, (stamp, _))| files_too || stamp.is_dir()).all(is_unchanged)
-        && state.mirrored.get(b"pack".as_bstr()).is_none_or(|stamp| packs() == Some(*stamp))
-        && (state.pointer.is_none() || state.place.dot_git().on_disk(root).is_ok_and(|it| it.exists()))
-        && (state.gap.is_none() || !files_too)
+    let is_vital =
+        |path: &RepoPath| ["HEAD", "config", "index", "packed-refs"].iter().any(|name| *path == *RepoPath::new(name));
+    let is_as_mirrored = |(folder, stamp): (&BString, &Stamp)| {
+        Stamp::at(&in_git_dir(RepoPath::new(folder)).as_listed_in(&common_dir)) == Some(*stamp)
+    };
+    state.entries.iter().filter(|(path, (stamp, _))| files_too || stamp.is_dir() || is_vital(path)).all(is_unchanged)
+        && state.mirrored.iter().filter(|(folder, _)| files_too || *folder == "pack").all(is_as_mirrored)
+        && (state.pointer.is_none() || state.place.dot_git().on_disk(root).is_ok_and(|it| it.is_file()))
+        && (state.gap.is_none_or(|gap| gap == NoCopyReason::Large) || !files_too)
+}
+
+/// The git directory itself may be a symlink.
+pub fn stamp_of(path: &RepoPath, common_dir: &Path) -> Option<Stamp> {
+    if path.is_root() { Stamp::at(common_dir) } else { Stamp::of_entry(&path.as_listed_in(common_dir)) }
 }
 
 /// Reads the refs of `repository`, and none of its files.
@@ -59,10 +70,8 @@ pub fn of_refs(place: GitPlace, repository: &Repository) -> GitState {
     let read_at = file_clock::file_time_floor();
     let refs: BTreeMap<_, _> =
         ["refs/heads/", "refs/tags/"].iter().flat_map(|prefix| repository.refs(prefix)).collect();
-    let log = fs::read(repository.common_dir.join("logs/refs/stash")).unwrap_or_default();
-    let mut messages = log.lines().map(|line| line.split_once_str("\t").unwrap_or_default().1);
-    let stash = |id| Stash { id, message: messages.next().unwrap_or_default().into() };
-    let stashes: Vec<_> = repository.stashes().into_iter().map(stash).collect();
+    let stashes = repository.moves_of("refs/stash".into()).into_iter();
+    let stashes = Vec::from_iter(stashes.map(|it| Stash { id: it.to, message: it.message }));
     let on_remotes: HashSet<_> = repository.refs("refs/remotes/").into_iter().map(|(_, tip)| tip).collect();
     let is_own = |(name, tip): (&BString, &Oid)| name.starts_with(b"refs/heads/") && !on_remotes.contains(tip);
     let Head { branch, commit: head } = repository.head();
@@ -102,7 +111,8 @@ pub fn read(
         let digest = match known {
             Some((_, digest)) => Ok(*digest),
             None if stamp.is_dir() => Ok(None),
-            None => store(&path, &path.as_listed_in(&repository.common_dir), writer),
+            None if stamp.size > MAX_FILE_BYTES => Err(NoCopyReason::Large),
+            None => store(&path, stamp, &path.as_listed_in(&repository.common_dir), writer),
         };
         match digest {
             Ok(digest) if digest.is_some() || stamp.is_dir() => _ = state.entries.insert(path, (stamp, digest)),
@@ -114,8 +124,17 @@ pub fn read(
 }
 
 /// `None` if the file has gone.
-fn store(path: &RepoPath, on_disk: &Path, writer: &mut ChunkWriter) -> Result<Option<StoredCopy>, NoCopyReason> {
-    let Some(content) = files::read_limited(on_disk, MAX_FILE_BYTES).if_present()? else { return Ok(None) };
+fn store(
+    path: &RepoPath,
+    stamp: Stamp,
+    on_disk: &Path,
+    writer: &mut ChunkWriter,
+) -> Result<Option<StoredCopy>, NoCopyReason> {
+    let content = match stamp.is_symlink() {
+        true => fs::read_link(on_disk).map(|target| bytes::of_path(&target).to_vec()),
+        false => files::read_limited(on_disk, MAX_FILE_BYTES),
+    };
+    let Some(content) = content.if_present()? else { return Ok(None) };
     let secrecy = match in_git_dir_secrecy(path) {
         Secrecy::Precaution if !path.starts_with(b"logs/") && looks_secret(path, &content) => Secrecy::Secret,
         secrecy => secrecy,
@@ -126,29 +145,43 @@ fn store(path: &RepoPath, on_disk: &Path, writer: &mut ChunkWriter) -> Result<Op
     }
 }
 
-/// The entries of a common directory that are worth keeping. A linked worktree leaves out the others' own.
+/// The entries of a common directory that are worth keeping. A linked worktree leaves out the others' own, and a
+/// submodule that is checked out has a state of its own.
 fn list(common_dir: &Path, own_dir: &RepoPath) -> Vec<(RepoPathBuf, Stamp)> {
     let is_wanted = |path: &RepoPath| {
-        let is_of_a_worktree = path.parent().parent() == RepoPath::new("worktrees");
-        let is_near_top = path.parent().is_root() || is_of_a_worktree;
+        let is_near_top = || path.parent().is_root() || path.parent().as_listed_in(common_dir).join("HEAD").is_file();
+        let is_passed_over =
+            PASSED_OVER.iter().any(|name| path.name() == *name) && !path.contains_str("refs/") && is_near_top();
         let is_of_another_worktree =
             path.parent() == RepoPath::new("worktrees") && !own_dir.is_root() && path != own_dir;
-        let is_passing =
-            [".lock", ".sample"].iter().any(|suffix| path.ends_with_str(suffix)) || path.contains_str("refs/wip");
-        !(is_passing || is_of_another_worktree || (is_near_top && PASSED_OVER.iter().any(|name| path.name() == *name)))
+        let is_passing = [".lock", ".sample"].iter().any(|suffix| path.ends_with_str(suffix));
+        let is_wipsnaps =
+            [SNAPSHOT_REFS, CHECKPOINT_REFS].iter().any(|refs| path.ends_with_str(refs.trim_end_matches('/')));
+        !(is_passed_over || is_of_another_worktree || is_passing || is_wipsnaps)
     };
-    let (mut all, mut pending) = (Vec::new(), vec![RepoPath::new(ALTERNATES).to_owned(), RepoPathBuf::default()]);
-    while let Some(path) = pending.pop().filter(|_| all.len() < MAX_ENTRIES) {
-        let on_disk = path.as_listed_in(common_dir);
-        let Ok(metadata) = on_disk.metadata() else { continue };
-        if metadata.is_dir() && (path.is_root() || !on_disk.is_symlink()) {
+    let (mut all, mut pending) = (Vec::new(), vec![RepoPathBuf::default()]);
+    while let Some(path) = pending.pop() {
+        let (on_disk, Some(stamp)) = (path.as_listed_in(common_dir), stamp_of(&path, common_dir)) else { continue };
+        if stamp.is_dir() {
+            let is_module = path.components().any(|name| name == b"modules") && on_disk.join("objects").is_dir();
+            if is_module && is_checked_out(&on_disk) {
+                continue;
+            }
             let names =
                 fs::read_dir(&on_disk).into_iter().flatten().flatten().map(|entry| bytes::of_name(entry.file_name()));
             pending.extend(names.map(|name| path.join(name)).filter(|inner| is_wanted(inner)));
-        } else if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+            pending.extend((path.is_root() || is_module).then(|| path.join(ALTERNATES)));
+        } else if !stamp.is_symlink() && !stamp.is_regular() {
             continue;
         }
-        all.push((path, Stamp::of(&metadata)));
+        all.push((path, stamp));
     }
     all
+}
+
+/// Whether the submodule whose git directory is `module` has a worktree.
+fn is_checked_out(module: &Path) -> bool {
+    let config = gix::config::File::from_path_no_includes(module.join("config"), gix::config::Source::Local);
+    let top = config.ok().and_then(|config| Some(module.join(bytes::as_path(&config.string("core.worktree")?))));
+    top.is_some_and(|top| top.join(".git").exists())
 }

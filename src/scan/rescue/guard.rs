@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, time::Instant};
 use anyhow::Result;
 
 use super::compare::Update;
+use super::databases::{self, MAX_GUARDED_BYTES};
 use super::search::MAX_FOLLOWED_ENTRIES;
 use super::{
     calls::{CallContext, Threats},
     compare::edits_of,
     copier::{Copier, Means},
-    holding::Descriptor,
     incidental::{incidental_budget, ration},
     jobs::CopyJob,
     recorder::RescueRecorder,
@@ -89,9 +89,14 @@ impl RescueRecorder {
         for (key, at) in &self.present.linked {
             let Some(KeyedCopy::File(parked)) = chunks.copy_under(*key) else { continue };
             let secrecy = self.entries.get(at).and_then(Entry::version).map_or(Secrecy::Precaution, |it| it.secrecy);
-            if file::link_count(&parked.file.metadata()?) == 1 { continue; }
-if self.held.as_ref().is_some_and(|held| held.has(*key)) { scratch::discard(&chunks.keyed_file(*key))?; }
-else { self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy, ..parked }, chunks)?); }
+            if file::link_count(&parked.file.metadata()?) == 1 {
+                continue;
+            }
+            if self.held.as_ref().is_some_and(|held| held.has(*key)) {
+                scratch::discard(&chunks.keyed_file(*key))?;
+            } else {
+                self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy, ..parked }, chunks)?);
+            }
         }
         Ok(())
     }
@@ -185,7 +190,8 @@ else { self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy, ..parke
         self.space.make_room_for(
             files.map(|(found, harm)| [found.stamp.size, if is_linked(found, harm) { 0 } else { found.stamp.size }]),
         );
-        let mut writer = self.space.writer_for_last_copies()?; writer.deadline = deadline;
+        let mut writer = self.space.writer_for_last_copies()?;
+        writer.deadline = deadline;
         raise_descriptor_limit();
 
         let update = |(at, (found, harm)): (Location, (Found, _))| {
@@ -199,6 +205,9 @@ else { self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy, ..parke
         let Copier { linked, jobs, .. } = copier;
         self.present.linked.extend(linked);
         self.jobs.extend(jobs);
+        updates.sort_by(|a, b| a.at.cmp(&b.at));
+        let databases = databases::touched_by(&updates, Vec::new());
+        self.settler(&mut updates, &scanner.index, &mut writer, MAX_GUARDED_BYTES).settle(databases);
 
         // A watcher may still hold a large file that could not be saved now.
         updates.retain_mut(|update| {

@@ -103,15 +103,20 @@ impl HeldFiles {
     }
 
     /// Lets go of each file that was written, or that `is_wanted` no more. Returns those that have gone.
-    pub fn tend(&mut self, root: &Path, chunks: &ChunkStore, is_wanted: impl Fn(&Location, FileVersionKey) -> bool) -> Vec<Descriptor> {
+    pub fn tend(
+        &mut self,
+        root: &Path,
+        chunks: &ChunkStore,
+        is_wanted: impl Fn(&Location, FileVersionKey) -> bool,
+    ) -> Vec<Descriptor> {
         let may_rest = self.last_activity.is_none_or(|time| time.elapsed() > REMOVABLE_HOLD);
         let mut gone = Vec::new();
         for (key, held) in std::mem::take(&mut self.files) {
             let Ok(metadata) = held.descriptor.file.metadata() else { continue };
-if !held.descriptor.is_intact() {
-let _ = (file::link_count(&metadata) == 0).then(|| chunks.note_failure(key, NoCopyReason::Overtaken));
-continue;
-}
+            if !held.descriptor.is_intact() {
+                let _ = (file::link_count(&metadata) == 0).then(|| chunks.note_failure(key, NoCopyReason::Overtaken));
+                continue;
+            }
             let is_in_place = || {
                 let there = held.at.on_disk(root).ok().and_then(|path| Stamp::of_entry(&path));
                 there.is_some_and(|it| it.inode == held.stamp.inode)

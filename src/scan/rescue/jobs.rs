@@ -4,9 +4,9 @@ use std::{fs::File, path::PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use crate::platform::sys::resources::raise_descriptor_limit;
-use crate::platform::base::scratch;
 use super::{holding::Descriptor, space::Space};
+use crate::platform::base::scratch;
+use crate::platform::sys::resources::raise_descriptor_limit;
 use crate::storage::saved::ChunkStore;
 use crate::{
     model::{FileVersionKey, NoCopyReason, Secrecy, StoredCopy},
@@ -21,7 +21,7 @@ pub enum CopyJob {
     /// Until this is done, the descriptor may be the only copy.
     CopyOut { source: Descriptor, _promise: Lock },
     /// Puts a sealed copy in the place of a hard link that is the last name of its file.
-Seal(FileVersionKey, Secrecy),
+    Seal(FileVersionKey, Secrecy),
     /// Notes the digest of a hard link or clone.
     Hash(FileVersionKey),
     /// Copies a file of git's objects.
@@ -50,7 +50,7 @@ impl CopyJobs {
 
 fn run_batch(space: &Space, jobs: &[CopyJob]) -> Result<()> {
     space.make_room_for(jobs.iter().filter_map(CopyJob::size).map(|size| [size; 2]));
-let mut writer = space.writer_for_last_copies()?;
+    let mut writer = space.writer_for_last_copies()?;
     let (mut copies, mut failure) = (Vec::new(), None);
     for job in jobs {
         match job.run(&mut writer) {
@@ -76,15 +76,15 @@ impl CopyJob {
     }
 
     /// Takes away the hard link that `parked` was opened by. One that cannot be held keeps it, since being noticed is
-/// better than being lost.
-pub(super) fn in_place_of_link(parked: OpenVersion, chunks: &ChunkStore) -> Result<Option<Self>> {
-raise_descriptor_limit();
-let Some(source) = Descriptor::hold(parked) else { return Ok(None) };
-scratch::discard(&chunks.keyed_file(source.key))?;
-Ok(Self::copying_out(source, chunks))
-}
+    /// better than being lost.
+    pub(super) fn in_place_of_link(parked: OpenVersion, chunks: &ChunkStore) -> Result<Option<Self>> {
+        raise_descriptor_limit();
+        let Some(source) = Descriptor::hold(parked) else { return Ok(None) };
+        scratch::discard(&chunks.keyed_file(source.key))?;
+        Ok(Self::copying_out(source, chunks))
+    }
 
-/// How much it may add to the store.
+    /// How much it may add to the store.
     fn size(&self) -> Option<u64> {
         match self {
             Self::CopyOut { source, .. } => Some(source.key.size),

@@ -1,4 +1,4 @@
-//! A hard link to each of a repository's object files. They never change, so a link is as good as a copy.
+//! A hard link to each of a repository's object files and LFS files. They never change, so a link is as good as a copy.
 
 use std::{
     fs,
@@ -6,14 +6,15 @@ use std::{
 };
 
 use anyhow::Result;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::jobs::CopyJob;
+use crate::model::{LFS_OBJECTS, RepoPath, in_mirror};
 use crate::{
     model::{GitState, NoCopyReason},
     platform::{
         base::{error::IfPresent, files},
-        sys::{bytes, file, stamp::Stamp},
+        sys::{file, stamp::Stamp},
     },
     storage::{git::Repository, saved::ChunkWriter},
 };
@@ -21,16 +22,31 @@ use crate::{
 /// Where links are impossible, a larger file is copied by a job.
 const MAX_COPIED_AT_ONCE: u64 = 8 << 20;
 
-/// Whether a file in one of the folders of `objects` holds objects, or is needed to read them.
-fn is_object_file(folder: &[u8], name: &[u8]) -> bool {
-    match folder {
-        b"pack" => {
-            !name.starts_with(b".")
-                && !name.starts_with(b"tmp")
-                && [".pack", ".idx", ".promisor", ".mtimes"].iter().any(|it| name.ends_with_str(it))
+/// The files in a mirrored folder that hold objects, or are needed to read them.
+pub fn object_files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let has_packs = folder.ends_with("pack");
+    files::children(folder).into_iter().filter(move |file| {
+        match file.file_name().unwrap_or_default().as_encoded_bytes() {
+            name if has_packs => {
+                let is_temporary = name.starts_with(b".") || name.starts_with(b"tmp");
+                !is_temporary && [".pack", ".idx", ".promisor", ".mtimes"].iter().any(|it| name.ends_with_str(it))
+            }
+            name => name.iter().all(u8::is_ascii_hexdigit),
         }
-        _ => name.iter().all(u8::is_ascii_hexdigit),
+    })
+}
+
+/// The folders in the git directory of `state` whose files never change, its idle submodules' included.
+fn folders_of(state: &GitState, common_dir: &Path) -> Vec<PathBuf> {
+    let is_module = |dir: &&RepoPath| dir.components().any(|name| name == b"modules") && !dir.ends_with(b"/logs");
+    let modules = state.entries.keys().filter(|path| path.name() == "HEAD").map(|path| path.parent()).filter(is_module);
+    let mut folders = Vec::new();
+    for git_dir in modules.chain([RepoPath::root()]).map(|dir| dir.as_listed_in(common_dir)) {
+        let has_objects = |folder: &PathBuf| folder.file_name().is_some_and(|name| name.len() == 2 || name == "pack");
+        folders.extend(files::children(&git_dir.join("objects")).into_iter().filter(has_objects));
+        folders.extend(files::children(&git_dir.join(LFS_OBJECTS)).iter().flat_map(|outer| files::children(outer)));
     }
+    folders
 }
 
 /// Adds what is new in the objects of `repository` to the mirror of `state`.
@@ -41,24 +57,25 @@ pub fn update_mirror(
     writer: &mut ChunkWriter,
 ) -> Result<Vec<CopyJob>> {
     let (mirror, mut jobs) = (writer.chunks.mirror_of(&state.place), Vec::new());
-    for folder in files::children(&repository.common_dir.join("objects")) {
-        let name = bytes::of_name(folder.file_name().unwrap_or_default().to_owned());
-        let Some(stamp) = Stamp::at(&folder).filter(|_| name.len() == 2 || name == "pack") else { continue };
+    for folder in folders_of(state, &repository.common_dir) {
+        let Some((path, stamp)) =
+            RepoPath::within(&repository.common_dir, &folder).map(in_mirror).zip(Stamp::at(&folder))
+        else {
+            continue;
+        };
+        let key = BString::from(path.as_bytes());
         // A job may have been cut short, so the few packs are always looked for.
-        let is_known = |before: &GitState| before.mirrored.get(&name) == Some(&stamp) && !stamp.is_racy(before.read_at);
+        let is_known = |before: &GitState| before.mirrored.get(&key) == Some(&stamp) && !stamp.is_racy(before.read_at);
         let mut gap = None;
-        if name == "pack" || !before.is_some_and(is_known) {
-            let to = mirror.join(bytes::as_path(&name));
+        if path.name() == "pack" || !before.is_some_and(is_known) {
+            let to = path.as_listed_in(&mirror);
             files::create_private_dir(&to)?;
-            for source in files::children(&folder) {
-                let Some(own) = source.file_name().filter(|own| is_object_file(&name, own.as_encoded_bytes())) else {
-                    continue;
-                };
-                gap = add(&source, to.join(own), writer, &mut jobs).err().or(gap);
+            for source in object_files_in(&folder) {
+                gap = add(&source, to.join(source.file_name().unwrap_or_default()), writer, &mut jobs).err().or(gap);
             }
         }
         match gap {
-            None => _ = state.mirrored.insert(name, stamp),
+            None => _ = state.mirrored.insert(key, stamp),
             gap => state.gap = gap,
         }
     }

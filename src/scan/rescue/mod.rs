@@ -7,6 +7,8 @@ mod backup;
 mod calls;
 mod compare;
 mod copier;
+mod databases;
+mod git_damage;
 mod git_drops;
 mod git_state;
 mod guard;
@@ -25,6 +27,7 @@ mod space;
 pub use self::{
     backup::{MAX_BACKUP_BYTES, reserve_on_disk},
     calls::CallContext,
+    git_damage::{Inspection, has_damaged_files, stands},
     git_state::{is_current, repository_of},
     guard::Coming,
     incidental::incidental_budget,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::Class;
 use crate::{
-    model::{Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, sqlite},
+    model::{Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, database},
     platform::{base::paths, sys::stamp::Identity},
     storage::saved::{Entry, SavedFile, Urgency},
 };
@@ -73,10 +73,9 @@ impl Comparer<'_> {
         notes: &mut StepNotes,
     ) {
         let Ok(on_disk) = at.on_disk(&self.search.root) else { return };
-        // That a deleted file was named goes without saying, unless SQLite might have deleted it too.
-        let is_telling = |handling: &Handling| {
-            new.is_some() || (*handling == Handling::Removed && sqlite::database_of(at).is_some())
-        };
+        // That a deleted file was named goes without saying, unless a database might have deleted it too.
+        let may_be_spent = database::owner_of(at).is_some() || database::is_numbered(at.name());
+        let is_telling = |handling: &Handling| new.is_some() || (*handling == Handling::Removed && may_be_spent);
         if let Some(handling) = threats.handling_of(&on_disk).filter(is_telling) {
             notes.named.insert(at.clone(), handling);
         }
@@ -119,5 +118,5 @@ fn is_destruction(at: &Location, old: &SavedFile, new: Option<&SavedFile>) -> bo
         new.version.stamp.size <= old.version.stamp.size / 2
             || (new.version.is_committed() && !old.version.is_committed())
     };
-    sqlite::database_of(at).is_none() && new.is_none_or(has_lost_much)
+    database::owner_of(at).is_none() && new.is_none_or(has_lost_much)
 }

@@ -13,10 +13,7 @@ use crate::model::Secrecy;
 use crate::{
     model::{ContentLocation, GitItem, Location, NoCopyReason, RecordId},
     scan::capture::{Index, Scanner, Unobserved},
-    storage::{
-        git::Repository,
-        saved::{SavedReader, Urgency},
-    },
+    storage::saved::{SavedReader, Urgency},
 };
 
 impl RescueRecorder {
@@ -74,9 +71,14 @@ impl RescueRecorder {
     fn dropped_from_git(&self) -> Vec<GitItem> {
         let root = &self.search.root;
         let mut dropped = Vec::new();
-        for before in self.repositories.changed(root, false) {
-            let repository = before.place.top.on_disk(root).ok().and_then(|top| Repository::at(&top));
-            dropped.extend(match repository.filter(git_state::is_sound) {
+        for before in self.repositories.changed(root, true) {
+            let repository = before
+                .place
+                .top
+                .on_disk(root)
+                .ok()
+                .and_then(|top| self.repositories.working_at(&top, Some(before), &self.reader.chunks));
+            dropped.extend(match repository {
                 Some(repository) => {
                     let now = git_state::of_refs(before.place.clone(), &repository);
                     git_drops::between(before, &now, &repository, &self.reader.chunks)

@@ -9,8 +9,7 @@ use std::{
 use anyhow::Result;
 use bstr::BString;
 
-use crate::storage::saved::OpenVersion;
-use crate::platform::base::scratch;
+use super::databases::{self, Settler};
 use super::{
     backup::Backups,
     calls::{CallContext, Threats},
@@ -26,8 +25,11 @@ use super::{
     space::{MakeRoom, Shortage, Space},
 };
 use crate::model::{Class, Content, SavedVersion, Secrecy};
+use crate::platform::base::scratch;
 use crate::platform::sys::bytes;
 use crate::platform::sys::stamp::Identity;
+use crate::storage::databases::Image;
+use crate::storage::saved::OpenVersion;
 use crate::{
     model::{Digest, Location, NoCopyReason, RecordId, RepoPathBuf, StepNotes, Version},
     platform::{
@@ -107,6 +109,8 @@ pub struct Scanned {
     pub has_dropped_from_git: bool,
     /// The files that are new to the record, each with a time by which it existed on the disk.
     pub arrivals: Vec<(RepoPathBuf, i64)>,
+    /// What the captured files of busy databases are to hold, in place of what the capture has read.
+    pub substitutes: Vec<(RepoPathBuf, Image)>,
 }
 
 /// What the next snapshot is to name. Nothing, if the rescue store is off or has failed.
@@ -294,24 +298,34 @@ impl RescueRecorder {
             threats.targets().map(|path| Location::from(&**path)).chain(restored.map(|(at, _)| at.clone())),
         );
         let mut updates = self.compare(&regions, &written, &mut visit.scanner.index, visit.observer, &threats);
-        let stale = self.repositories.stale(&self.search.root, &visit.scanner.nested_repositories(), is_whole);
+        let stale = self.repositories.stale(
+            &self.search.root,
+            &visit.scanner.nested_repositories(),
+            is_whole || threats.reach_git(&self.search.root),
+        );
         let has_changes = visit.has_changed_files || !updates.is_empty();
         let moves = Vec::from_iter(self.comparer().moves(&threats).filter(|_| has_changes));
 
+        let databases = databases::touched_by(&updates, std::mem::take(&mut visit.scanner.database_files));
         let mut scanned = Scanned::default();
-        if !updates.is_empty() || !stale.is_empty() || !moves.is_empty() || self.needs_saving() {
+        if !updates.is_empty() || !databases.is_empty() || !stale.is_empty() || !moves.is_empty() || self.needs_saving()
+        {
             let sizes = updates.iter().filter_map(|update| Some(update.after?.version()?.stamp));
             let sizes = sizes.filter(|stamp| !self.search.is_large(*stamp)).map(|stamp| stamp.size);
             let mut writer = self.space.writer_for(sizes.chain(stale.iter().map(|_| GIT_STATE_BYTES)))?;
             let dropped = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
             writer.deadline = Some(Instant::now() + COPYING_TIME);
             self.copy(&mut updates, &visit, &mut writer);
+            let max_bytes = self.search.settings.rescue_file_bytes;
+            let substitutes =
+                self.settler(&mut updates, &visit.scanner.index, &mut writer, max_bytes).settle(databases);
+            self.note_waiting(&updates);
             self.adopt_links_of_what_went(&updates, &mut writer)?;
 
             let News { mut urgency, mut notes, mut arrivals } = self.comparer().news(&updates, &threats);
             // A file that a restore has moved back is old, but is no stranger.
             arrivals.retain(|(path, _)| !visit.restored.contains_key(&Location::from(&**path)));
-            scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), arrivals };
+            scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), arrivals, substitutes };
             if scanned.has_dropped_from_git {
                 urgency = Urgency::Notable;
             }
@@ -377,7 +391,7 @@ impl RescueRecorder {
         updates
     }
 
-    fn copy(&mut self, updates: &mut [Update], visit: &Visit, writer: &mut ChunkWriter) {
+    fn copy(&self, updates: &mut [Update], visit: &Visit, writer: &mut ChunkWriter) {
         for update in updates.iter_mut() {
             let restored = visit.restored.get(&update.at);
             if let Some((after, Version::Saved(restored))) = update.file_after().zip(restored)
@@ -396,7 +410,21 @@ impl RescueRecorder {
                 self.space.chunks.set_incidental_growth(self.space.chunks.incidental_growth() + added);
             }
         }
+    }
 
+    /// A database that has been begun is finished, whatever the time.
+    pub(super) fn settler<'a>(
+        &'a self,
+        updates: &'a mut Vec<Update>,
+        index: &'a Index,
+        writer: &'a mut ChunkWriter,
+        max_bytes: u64,
+    ) -> Settler<'a> {
+        writer.deadline = None;
+        Settler { search: &self.search, entries: &self.entries, index, updates, writer, max_bytes }
+    }
+
+    fn note_waiting(&mut self, updates: &[Update]) {
         let is_waiting = |update: &&Update| {
             let reason = update.after.and_then(|entry| entry.version()?.lacked_copy());
             matches!(reason, Some(NoCopyReason::Pending | NoCopyReason::Busy)) && !update.at.is_outside()
@@ -471,26 +499,39 @@ impl RescueRecorder {
     }
 
     /// Has each hard link that was made for a call stay if its file has gone.
-fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) -> Result<()> {
-let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| update.after?.version()?.key()));
-for version in updates.iter().filter_map(|update| update.before?.version()) {
-let Some(key) = version.key().filter(|key| !arrived.contains(key) && self.present.linked.remove(key).is_some()) else { continue };
-let chunks = &self.reader.chunks;
-match chunks.copy_under(key) {
-// Whoever has its other names could still write to it, and would notice this one.
-Some(KeyedCopy::File(parked)) if file::link_count(&parked.file.metadata()?) > 1 => {
-self.jobs.extend(CopyJob::in_place_of_link(OpenVersion { secrecy: version.secrecy, ..parked }, chunks)?);
-}
-Some(KeyedCopy::File(parked)) => {
-writer.adopt(file::bytes_on_disk(&parked.file.metadata()?));
-self.jobs.push(if version.secrecy == Secrecy::None { CopyJob::Hash(key) } else { CopyJob::Seal(key, version.secrecy) });
-}
-Some(KeyedCopy::Stored(_) | KeyedCopy::Coming) => {}
-None if chunks.keyed_file(key).exists() => { scratch::discard(&chunks.keyed_file(key))?; chunks.note_failure(key, NoCopyReason::Overtaken)?; }
-None => {}
-}}
-Ok(())
-}
+    fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) -> Result<()> {
+        let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| update.after?.version()?.key()));
+        for version in updates.iter().filter_map(|update| update.before?.version()) {
+            let Some(key) =
+                version.key().filter(|key| !arrived.contains(key) && self.present.linked.remove(key).is_some())
+            else {
+                continue;
+            };
+            let chunks = &self.reader.chunks;
+            match chunks.copy_under(key) {
+                // Whoever has its other names could still write to it, and would notice this one.
+                Some(KeyedCopy::File(parked)) if file::link_count(&parked.file.metadata()?) > 1 => {
+                    self.jobs
+                        .extend(CopyJob::in_place_of_link(OpenVersion { secrecy: version.secrecy, ..parked }, chunks)?);
+                }
+                Some(KeyedCopy::File(parked)) => {
+                    writer.adopt(file::bytes_on_disk(&parked.file.metadata()?));
+                    self.jobs.push(if version.secrecy == Secrecy::None {
+                        CopyJob::Hash(key)
+                    } else {
+                        CopyJob::Seal(key, version.secrecy)
+                    });
+                }
+                Some(KeyedCopy::Stored(_) | KeyedCopy::Coming) => {}
+                None if chunks.keyed_file(key).exists() => {
+                    scratch::discard(&chunks.keyed_file(key))?;
+                    chunks.note_failure(key, NoCopyReason::Overtaken)?;
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
 
     pub fn start_holding_files(&mut self) {
         self.held = Some(HeldFiles::default());

@@ -10,7 +10,9 @@ use std::{
 
 use anyhow::Result;
 
+use super::git_damage::Inspection;
 use super::{git_drops, git_state, jobs::CopyJob, mirror::update_mirror};
+use crate::storage::saved::ChunkStore;
 use crate::{
     model::{Digest, GitItem, GitState, RecordId, RepoPath, RepoPathBuf},
     platform::base::files::{self, Durability},
@@ -75,6 +77,16 @@ impl Repositories {
         new.chain(self.changed(root, files_too).map(|state| state.place.top.clone())).collect()
     }
 
+    /// The repository at `top`, unless it is ruined or has taken the place of the one that was `recorded` there.
+    pub fn working_at(&self, top: &Path, recorded: Option<&GitState>, chunks: &ChunkStore) -> Option<Repository> {
+        Repository::at(top).filter(|found| match recorded.filter(|_| self.has_mirror) {
+            Some(recorded) => {
+                !Inspection { recorded, found, mirror: &chunks.mirror_of(&recorded.place) }.finds_it_just_ruined()
+            }
+            None => git_state::is_sound(found),
+        })
+    }
+
     /// Reads the repositories at `tops` again, and returns what they have dropped.
     pub fn read(
         &mut self,
@@ -87,7 +99,7 @@ impl Repositories {
         for top in tops {
             self.has_fresh_stamps = true;
             let before = self.states.extract_if(.., |it| it.place.top == top).next();
-            let Some(repository) = Repository::at(&top.on_disk(root)?).filter(git_state::is_sound) else {
+            let Some(repository) = self.working_at(&top.on_disk(root)?, before.as_ref(), &writer.chunks) else {
                 self.recorded = self.recorded.filter(|_| before.is_none());
                 removed.extend(before);
                 continue;

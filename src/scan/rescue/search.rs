@@ -8,7 +8,9 @@ use std::{
     time::Instant,
 };
 
+use crate::model::database;
 use crate::model::{Class, SavedVersion};
+use crate::scan::capture::is_restore_temporary;
 use crate::storage::saved::Unkept;
 use crate::{
     model::{Location, NoCopyReason, RepoPath, SkipReason},
@@ -142,7 +144,9 @@ impl Search {
         for top in index.skipped_around(region) {
             let class = self.classes.of_skipped(&top);
             // Thousands of files that ran away from a folder with tracked ones are not followed one by one.
-            if !top.is_dir && (class == Class::Rebuildable || top.reason == SkipReason::Runaway) {
+            if is_restore_temporary(top.path.name())
+                || (!top.is_dir && (class == Class::Rebuildable || top.reason == SkipReason::Runaway))
+            {
                 continue;
             }
             let at = Location::from(top.path.clone());
@@ -271,6 +275,7 @@ impl Search {
         let has_tools_name = ["node_modules", "__pycache__"].iter().any(|name| at.name() == *name);
         match at.on_disk(&self.root) {
             Ok(dir) if is_dir && (has_tools_name || is_proved_output(&dir)) => Class::Rebuildable,
+            _ if !is_dir && database::is_log_index(at.name()) => Class::Rebuildable,
             _ if is_dir && at.name() == ".cache" => Class::Incidental,
             _ => around,
         }

@@ -109,7 +109,8 @@ impl<'a> Sealing<'a> {
 /// That of the file at `path` in a git directory. Settings, hooks and logs often have credentials.
 pub fn in_git_dir_secrecy(path: &RepoPath) -> Secrecy {
     let is_plain = ["objects", "refs"].iter().any(|folder| path.is_within(RepoPath::new(folder)))
-        || ["index", "packed-refs"].iter().any(|name| path.name() == *name);
+        || ["index", "packed-refs"].iter().any(|name| path.name() == *name)
+        || path.name().starts_with(b"sharedindex.");
     if is_plain { Secrecy::None } else { Secrecy::Precaution }
 }
 

@@ -32,12 +32,12 @@ impl Space {
         ChunkWriter::open(&self.chunks, &self.terms)
     }
 
-/// A writer for what is about to go, or has gone. That may use the space that all else leaves free, since a full disk
-/// is just when files are deleted.
-pub fn writer_for_last_copies(&self) -> Result<ChunkWriter> {
-let min_free_bytes = self.terms.min_free_bytes.min(LAST_RESERVE_BYTES);
-ChunkWriter::open(&self.chunks, &Terms { min_free_bytes, ..self.terms.clone() })
-}
+    /// A writer for what is about to go, or has gone. That may use the space that all else leaves free, since a full disk
+    /// is just when files are deleted.
+    pub fn writer_for_last_copies(&self) -> Result<ChunkWriter> {
+        let min_free_bytes = self.terms.min_free_bytes.min(LAST_RESERVE_BYTES);
+        ChunkWriter::open(&self.chunks, &Terms { min_free_bytes, ..self.terms.clone() })
+    }
 
     /// Each file comes with what it takes of the budget, and what of the disk.
     pub fn make_room_for(&self, files: impl Iterator<Item = [u64; 2]>) {

@@ -46,9 +46,7 @@ pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool)
 
 /// Why not, if the rescue store has tried to save what `dangers` reach, and could not.
 pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option<String>> {
-    let is_certain = |danger: &&Danger| {
-        danger.is_likely_to_destroy() && danger.extent != Extent::Unknown
-    };
+    let is_certain = |danger: &&Danger| danger.is_likely_to_destroy() && danger.extent != Extent::Unknown;
     let dangers: Vec<_> = dangers.iter().filter(is_certain).collect();
     let Some(timeline) =
         (!dangers.is_empty() && project.settings().rescue).then(|| project.find_timeline()).transpose()?.flatten()

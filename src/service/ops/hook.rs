@@ -14,7 +14,9 @@ use super::{
     telling::{notice, of_removed_worktrees},
 };
 use crate::model::Certainty;
+use crate::model::database;
 use crate::scan::capture::secret_paths;
+use crate::storage::databases::engine_at;
 use crate::{
     agents::{
         profiles::{self, Hook, Meaning},
@@ -256,7 +258,18 @@ fn read_call(hook: &Hook, cwd: &Path) -> Reading {
             *to = paths::canonical(parent).join(name);
         }
     }
+    let logs =
+        Vec::from_iter(reading.dangers.iter().filter(|it| engine_at(&it.path).is_some()).flat_map(logs_in_danger));
+    reading.dangers.extend(logs);
     reading
+}
+
+/// A database can come back only with its logs.
+fn logs_in_danger(danger: &Danger) -> impl Iterator<Item = Danger> {
+    database::SUFFIXES.into_iter().map(|suffix| Danger {
+        certainty: Certainty::Possible,
+        ..Danger::new(paths::with_suffix(&danger.path, suffix), Harm::Edit)
+    })
 }
 
 /// The dangers that are `project`'s to guard against. What lies in none of `all` falls to the first.

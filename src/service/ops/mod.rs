@@ -40,7 +40,7 @@ pub use self::{
     elsewhere::{LossElsewhere, RemovedWorktree},
     hooks_state::HooksState,
     offers::{Offered, OfferedStep},
-    review::{Comparison, Counter, Review},
+    review::{Comparison, Counter, DatabaseSummary, Review},
     seen::Seen,
     step::{CountedChange, Step},
 };

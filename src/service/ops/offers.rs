@@ -5,8 +5,11 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::scan::project::{Project, failures::{self, Failure, Source}};
 use super::json;
+use crate::scan::project::{
+    Project,
+    failures::{self, Failure, Source},
+};
 use crate::{
     engine::loss::{How, LostItem, Offer, Offers, WayBack},
     model::{Location, Oid},
@@ -103,8 +106,10 @@ fn unseen(offers: &Offers, project: &Project) -> String {
             sentence += &format!(", and keeps nothing of {names}, which {verb}");
         }
     }
-    let is_of_recording = |it: &&Failure| !it.late && matches!(it.source, Source::Hook | Source::Watcher | Source::Rescue);
-if let Some(time) = failures::recent(project).iter().filter(is_of_recording).map(|it| it.time).max() {
-sentence += &format!("; recording failed {}, as `wipsnap status` explains", text::age(time));
+    let is_of_recording =
+        |it: &&Failure| !it.late && matches!(it.source, Source::Hook | Source::Watcher | Source::Rescue);
+    if let Some(time) = failures::recent(project).iter().filter(is_of_recording).map(|it| it.time).max() {
+        sentence += &format!("; recording failed {}, as `wipsnap status` explains", text::age(time));
+    }
+    sentence + "."
 }
-sentence + "." }

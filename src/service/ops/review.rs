@@ -1,8 +1,12 @@
 //! A timeline that is open for reading, for a front end that asks many small questions of it.
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 
+use super::json;
 use super::step::Step;
+use crate::engine::history::DatabaseChange;
+use crate::model::{Secrecy, TableChanges};
 use crate::{
     engine::{
         history::{History, Row, Stat},
@@ -18,12 +22,21 @@ use crate::{
 };
 
 /// Two states to compare.
+#[derive(Clone, Copy)]
 pub enum Comparison<'a> {
     /// A snapshot with its base.
     Step(&'a Snapshot),
     /// What these steps, newest first, did together.
     Net(&'a [&'a Snapshot]),
     States(&'a State, &'a State),
+}
+
+/// What became of the tables of one database.
+#[derive(Serialize)]
+pub struct DatabaseSummary {
+    #[serde(flatten, serialize_with = "json::path")]
+    pub path: Location,
+    pub tables: TableChanges,
 }
 
 pub struct Review {
@@ -61,6 +74,23 @@ impl Review {
             Comparison::Net(steps) => self.history.net_change(steps, selection),
             Comparison::States(from, to) => contents.files_changed_between(from, to, selection),
         }
+    }
+
+    /// The databases among `changes`, which are those of `comparison`, as far as they may be shown.
+    pub fn databases(&self, comparison: Comparison, changes: &[Change]) -> Vec<DatabaseSummary> {
+        let contents = &self.history.contents;
+        let states = match comparison {
+            Comparison::Step(step) | Comparison::Net(&[step]) => [&step.base.state, &step.state],
+            Comparison::Net([newest, .., oldest]) => [&oldest.base.state, &newest.state],
+            Comparison::Net([]) => return Vec::new(),
+            Comparison::States(from, to) => [from, to],
+        };
+        let summary = |change: DatabaseChange| {
+            let is_secret =
+                [change.before, change.after].iter().any(|it| contents.secrecy_of(it.file) == Secrecy::Secret);
+            Some(DatabaseSummary { tables: (!is_secret).then(|| contents.table_changes(&change))??, path: change.at })
+        };
+        contents.database_changes(changes, states).into_iter().filter_map(summary).collect()
     }
 
     /// The files that `step` changed, which takes no look for renames.

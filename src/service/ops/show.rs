@@ -9,6 +9,7 @@ use serde::{
     ser::{Error as _, SerializeMap},
 };
 
+use super::review::DatabaseSummary;
 use super::{
     caller::Caller,
     json,
@@ -101,6 +102,7 @@ pub struct Changes {
     pub files: Vec<Change>,
     /// Those of them that the patch leaves out, since `git apply` would not expect them.
     pub held_back: BTreeSet<Location>,
+    pub databases: Vec<DatabaseSummary>,
     review: Review,
 }
 
@@ -108,7 +110,8 @@ impl Show {
     pub fn run(self, caller: &Caller) -> Result<Shown> {
         let project = caller.project();
         let mut history = caller.history(&project, self.scope.timeline.as_deref())?;
-        let (snapshot, selection) = (history.resolve(&self.id)?, caller.selection(&project, &self.scope.paths)?);
+        let (snapshot, selection) =
+            (history.resolve(&self.id)?, caller.selection(&project, &self.scope.paths)?.with_logs());
         caller.reveal(&selection.paths, &mut history);
         let review = Review::new(history);
         let history = review.history();
@@ -116,7 +119,8 @@ impl Show {
         let all = history.changes(&snapshot, &selection)?;
         let rescued = all.iter().filter_map(|change| RescuedChange::of(change, &history.contents)).collect();
         let step = review.counter().step(&history.row_of(&snapshot));
-        Ok(Shown { step, changes: Changes { files, held_back: BTreeSet::new(), review }, rescued })
+        let databases = review.databases(Comparison::Step(&snapshot), &files);
+        Ok(Shown { step, changes: Changes { files, databases, held_back: BTreeSet::new(), review }, rescued })
     }
 }
 
@@ -139,7 +143,7 @@ impl Diff {
     pub fn run(self, caller: &Caller) -> Result<Changes> {
         let project = caller.project();
         let mut history = caller.history(&project, self.scope.timeline.as_deref())?;
-        let selection = caller.selection(&project, &self.scope.paths)?;
+        let selection = caller.selection(&project, &self.scope.paths)?.with_logs();
         caller.reveal(&selection.paths, &mut history);
         let (files, states) = match &self.between {
             Between::Ends(set) => {
@@ -160,11 +164,10 @@ impl Diff {
         let named = history.contents.named_in(&states, &selection);
         let is_wanted = |at: &Location| self.with_ignored || named.as_ref().is_some_and(|named| named.contains(at));
         let held_back = files.iter().filter(|change| change.is_hidden_from_git() && !is_wanted(&change.at));
-        Ok(Changes {
-            held_back: held_back.map(|change| change.at.clone()).collect(),
-            files,
-            review: Review::new(history),
-        })
+        let held_back = held_back.map(|change| change.at.clone()).collect();
+        let review = Review::new(history);
+        let databases = review.databases(Comparison::States(&states[0], &states[1]), &files);
+        Ok(Changes { held_back, files, databases, review })
     }
 }
 
@@ -267,8 +270,9 @@ impl Changes {
 impl Serialize for Changes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let counted = self.counted().map_err(|cause| S::Error::custom(error::describe(&cause)))?;
-        let mut fields = serializer.serialize_map(Some(1))?;
+        let mut fields = serializer.serialize_map(Some(2))?;
         fields.serialize_entry("changes", &counted)?;
+        fields.serialize_entry("databases", &self.databases)?;
         fields.end()
     }
 }

@@ -90,6 +90,9 @@ fn of_loss(loss: &Loss, project: &Project, is_earlier: bool) -> String {
     let (unsaved, saved): (Vec<_>, Vec<_>) = loss.listed().into_iter().partition(|item| !item.has_copy());
     let mut text =
         format!("wipsnap: {} discarded uncommitted work.", if is_earlier { "an earlier call" } else { "this call" });
+    for (item, tables) in saved.iter().filter_map(|item| Some((item, item.shown_tables()?))).take(MAX_NAMES) {
+        text += &format!(" In {}, {}.", quoted(&item.at.to_string()), tables.describe(quoted));
+    }
     if !saved.is_empty() {
         let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
         let names = names(saved.iter().map(|item| &item.at));
@@ -131,11 +134,15 @@ fn of_restores(history: &History, heard: &Heard, project: &Project) -> Result<Op
     }))
 }
 
-/// The first few of `paths`, quoted so that none can pass for anything but a name.
+/// The first few of `paths`.
 pub fn names<'a>(paths: impl ExactSizeIterator<Item = &'a Location>) -> String {
     let more = paths.len().saturating_sub(MAX_NAMES);
-    let quote =
-        |path: &Location| serde_json::Value::from(text::one_line(&path.to_string(), MAX_NAME_CHARS)).to_string();
-    let quoted = paths.take(MAX_NAMES).map(|path| quote(path).replace('<', "\\u003c").replace('`', "\\u0060"));
-    quoted.collect::<Vec<_>>().join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+    let first = Vec::from_iter(paths.take(MAX_NAMES).map(|path| quoted(&path.to_string())));
+    first.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
+
+/// So that it cannot pass for anything but a name.
+fn quoted(name: &str) -> String {
+    let quoted = serde_json::Value::from(text::one_line(name, MAX_NAME_CHARS)).to_string();
+    quoted.replace('<', "\\u003c").replace('`', "\\u0060")
 }

@@ -1,5 +1,6 @@
 //! Running the `git` program, for the few jobs that gix cannot do. Never on the way to a snapshot.
 
+use std::process::Output;
 use std::{
     ffi::OsStr,
     io::{self, Seek, Write},
@@ -153,7 +154,21 @@ impl Git {
     }
 
     /// Runs git and returns what it printed.
-    pub fn run(mut self) -> Result<Vec<u8>> {
+    pub fn run(self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        match output.stderr.trim() {
+            _ if output.status.success() => Ok(output.stdout),
+            [] => bail!("git ended with {}", output.status),
+            message => bail!("git failed: {}", text::one_line(&message.to_str_lossy(), 600)),
+        }
+    }
+
+    /// Whether git runs to its end, and reports a failure.
+    pub fn finds_fault(self) -> bool {
+        self.output().is_ok_and(|output| output.status.code().is_some_and(|code| code != 0))
+    }
+
+    fn output(mut self) -> Result<Output> {
         let child = match self.command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Err(problem(
@@ -174,10 +189,6 @@ impl Git {
         }
         let output = child.wait_with_output()?;
         drop(finished);
-        match output.stderr.trim() {
-            _ if output.status.success() => Ok(output.stdout),
-            [] => bail!("git ended with {}", output.status),
-            message => bail!("git failed: {}", text::one_line(&message.to_str_lossy(), 600)),
-        }
+        Ok(output)
     }
 }

@@ -1,15 +1,17 @@
 //! Asking the user's repository which versions of a file it has.
 
-use std::{borrow::Cow, cell::OnceCell, collections::BTreeSet, fs};
+use std::{borrow::Cow, cell::OnceCell, collections::BTreeSet};
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
+use super::repository::Move;
 use super::{
     config::{GitSettings, Spelling},
     repository::Repository,
     tracked::read_index,
 };
+use crate::model::Digest;
 use crate::{
     model::{FileKind, HashKind, ObjectKind, Oid, RepoPath},
     platform::{base::files::Sources, sys::stamp::Stamp},
@@ -28,14 +30,6 @@ pub struct Committed {
     moves: OnceCell<Vec<Move>>,
     index: OnceCell<Option<gix::index::File>>,
     spelling: OnceCell<Spelling>,
-}
-
-/// One line of `HEAD`'s reflog.
-pub struct Move {
-    pub from: Option<Oid>,
-    pub to: Oid,
-    /// The commit was made from the working tree, and not by a merge, a rebase or a jump.
-    pub is_commit: bool,
 }
 
 /// The ids that git may have given to one content: as it is, and after its usual filters.
@@ -175,17 +169,16 @@ impl Committed {
         vec![tip]
     }
 
-    /// Newest first.
+    /// Those of `HEAD`, newest first.
     pub fn recent_moves(&self) -> &[Move] {
-        let parse = |line: &[u8]| {
-            let mut ids = line.split_str(" ").map(Oid::from_hex);
-            let is_commit = line.split_once_str("\t").is_some_and(|(_, why)| why.starts_with(b"commit"));
-            Some(Move { from: ids.next()?, to: ids.next()??, is_commit })
-        };
-        self.moves.get_or_init(|| {
-            let log = fs::read(self.repository.git_dir.join("logs/HEAD")).unwrap_or_default();
-            log.lines().rev().take(MAX_MOVES).filter_map(parse).collect()
-        })
+        self.moves.get_or_init(|| self.repository.moves_of("HEAD".into()).into_iter().rev().take(MAX_MOVES).collect())
+    }
+
+    /// The hash and the size of the file that `blob` stands for, if it is an LFS pointer.
+    pub fn lfs_target(&self, blob: Oid) -> Option<(Digest, u64)> {
+        let pointer = self.content(blob)?;
+        let field = |name: &str| pointer.lines().find_map(|line| line.strip_prefix(name.as_bytes())?.to_str().ok());
+        Some((field("oid sha256:")?.parse().ok()?, field("size ")?.parse().ok()?))
     }
 }
 

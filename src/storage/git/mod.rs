@@ -12,9 +12,9 @@ mod version;
 pub use self::{
     clean::CleanFiles,
     command::Git,
-    committed::{BlobIds, Committed, Move},
+    committed::{BlobIds, Committed},
     config::{GitSettings, Spelling},
-    repository::{Repository, packed_lines, read_packed_refs},
+    repository::{Move, Repository, packed_lines, read_packed_refs},
     tracked::{Tracked, parse_index, read_index},
     version::GitVersion,
 };

@@ -33,6 +33,20 @@ pub struct Repository {
     pub common_dir: PathBuf,
 }
 
+/// One line of a ref's log.
+pub struct Move {
+    pub from: Option<Oid>,
+    pub to: Oid,
+    pub message: BString,
+}
+
+impl Move {
+    /// The commit was made from the working tree, and not by a merge, a rebase or a jump.
+    pub fn is_commit(&self) -> bool {
+        self.message.starts_with(b"commit")
+    }
+}
+
 impl Repository {
     /// The repository whose worktree has its top at `dir`.
     pub fn at(dir: &Path) -> Option<Self> {
@@ -174,14 +188,31 @@ impl Repository {
         refs.into_iter().collect()
     }
 
-    /// The commit of every stash entry.
+    /// The commit of every stash entry, oldest first.
     pub fn stashes(&self) -> Vec<Oid> {
+        self.moves_of("refs/stash".into()).into_iter().map(|it| it.to).collect()
+    }
+
+    /// The log of the ref with this full name, oldest first.
+    pub fn moves_of(&self, name: &BStr) -> Vec<Move> {
         if self.uses_reftable() {
-            let listed = self.ask_git(&["rev-list", "--walk-reflogs", "refs/stash"]).unwrap_or_default();
-            return listed.lines().filter_map(Oid::from_hex).collect();
+            let ask =
+                |name| self.ask_git(&["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", name, "--"]);
+            let (listed, mut from) = (name.to_str().ok().and_then(ask).unwrap_or_default(), None);
+            let parse = |line: &[u8]| {
+                let (id, message) = line.split_once_str(" ").unwrap_or((line, b""));
+                let to = Oid::from_hex(id)?;
+                Some(Move { from: from.replace(to), to, message: message.into() })
+            };
+            return listed.lines().rev().filter_map(parse).collect();
         }
-        let log = fs::read(self.common_dir.join("logs/refs/stash")).unwrap_or_default();
-        log.lines().filter_map(|line| Oid::from_hex(line.split_str(" ").nth(1)?)).collect()
+        let dir = if name == "HEAD" { &self.git_dir } else { &self.common_dir };
+        let parse = |line: &[u8]| {
+            let mut ids = line.split_str(" ").map(Oid::from_hex);
+            let message = line.split_once_str("\t").unwrap_or_default().1.into();
+            Some(Move { from: ids.next()?, to: ids.next()??, message })
+        };
+        fs::read(dir.join("logs").join(bytes::as_path(name))).unwrap_or_default().lines().filter_map(parse).collect()
     }
 
     fn ask_git(&self, args: &[&str]) -> Option<BString> {

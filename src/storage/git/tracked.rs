@@ -2,6 +2,8 @@
 
 use super::repository::Repository;
 use crate::model::{HashKind, RepoPath};
+use gix::index::decode::Options;
+use std::{fs, path::Path, time::UNIX_EPOCH};
 
 /// The sorted paths in git's index, packed into one buffer because a watcher keeps them for good.
 #[derive(Default)]
@@ -59,17 +61,32 @@ impl Tracked {
 
 /// `None` if git's index exists but cannot be read.
 pub fn read_index(repository: &Repository) -> Option<gix::index::File> {
-    let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
-    let read =
-        || gix::index::File::at_or_default(repository.git_dir.join("index"), repository.hash_kind(), true, options);
-    // The decoder indexes into the file unchecked in places, and a torn index must not stop snapshots.
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).ok()?.ok()
+    read_index_in(&repository.git_dir, repository.hash_kind())
 }
 
-/// An index that was read from elsewhere. `None` if it is damaged, or is only one half of a split index.
-pub fn parse_index(bytes: &[u8], hash: HashKind) -> Option<gix::index::State> {
-    let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
-    let parse = || gix::index::State::from_bytes(bytes, std::time::UNIX_EPOCH.into(), hash, options);
-    let (index, _) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse)).ok()?.ok()?;
-    index.link().is_none().then_some(index)
+fn read_index_in(dir: &Path, hash: HashKind) -> Option<gix::index::File> {
+    decode(|options| gix::index::File::at_or_default(dir.join("index"), hash, true, options).ok())
+}
+
+/// An index that was read from elsewhere, or `None` if it is damaged. A split index has most of its entries in
+/// another file, which `file_beside` gives by its name.
+pub fn parse_index(
+    bytes: &[u8],
+    hash: HashKind,
+    file_beside: impl FnOnce(&str) -> Option<Vec<u8>>,
+) -> Option<gix::index::State> {
+    let (index, _) = decode(|options| gix::index::State::from_bytes(bytes, UNIX_EPOCH.into(), hash, options).ok())?;
+    let Some(link) = index.link() else { return Some(index) };
+    // gix joins the two halves only as files.
+    let (name, dir) = (format!("sharedindex.{}", link.shared_index_checksum), tempfile::tempdir().ok()?);
+    fs::write(dir.path().join(&name), file_beside(&name)?)
+        .and_then(|()| fs::write(dir.path().join("index"), bytes))
+        .ok()?;
+    Some(read_index_in(dir.path(), hash)?.into_parts().0)
+}
+
+/// The decoder indexes into the file unchecked in places, and a torn index must not stop snapshots.
+fn decode<T>(read: impl FnOnce(Options) -> Option<T>) -> Option<T> {
+    let options = Options { thread_limit: Some(1), ..Options::default() };
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(options))).ok()?
 }

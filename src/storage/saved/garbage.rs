@@ -32,7 +32,7 @@ impl Needs {
         match id {
             ContentId::Digest(digest) => self.digests.contains_key(&digest),
             ContentId::Key(key) => self.keys.contains_key(&key),
-            ContentId::Blob(_) => false,
+            ContentId::Blob(_) | ContentId::Lfs(_) => false,
         }
     }
 }

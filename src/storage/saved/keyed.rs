@@ -88,9 +88,9 @@ impl ChunkStore {
 
     pub fn note_failure(&self, key: FileVersionKey, why: NoCopyReason) -> Result<()> {
         let note = self.note_file(key, FAILURE);
-// That there was a copy says more than why there is no new one.
-let why = read_link(&note).filter(|it| *it == NoCopyReason::MovedBack).unwrap_or(why);
-files::create_private_dir(&self.keyed_folder())?;
+        // That there was a copy says more than why there is no new one.
+        let why = read_link(&note).filter(|it| *it == NoCopyReason::MovedBack).unwrap_or(why);
+        files::create_private_dir(&self.keyed_folder())?;
         scratch::discard(&note)?;
         write_link(&note, &why)
     }

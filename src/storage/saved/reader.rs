@@ -174,7 +174,7 @@ impl SavedReader {
                 KeyedCopy::File(parked) => self.chunks.read_parked_into(&parked, out),
                 KeyedCopy::Coming => Err(missing()),
             },
-            ContentLocation::Committed(_) => Err(missing()),
+            ContentLocation::Committed(_) | ContentLocation::InLfs(_) => Err(missing()),
         }
     }
 

@@ -154,6 +154,11 @@ impl ChunkWriter {
         self.store_stream(content, content.len() as u64, secrecy, &mut |_| Ok(()))
     }
 
+    /// As [`Self::store_bytes`], for the content of a file, which may turn out to be a secret.
+    pub fn store_content(&mut self, content: &[u8], secrecy: Secrecy) -> Result<StoredCopy, NoCopyReason> {
+        self.store_bytes(content, if looks_secret_inside(content) { Secrecy::Secret } else { secrecy })
+    }
+
     /// Stores one node of a record. The budget is for copies, and a record must be able to say that one did not fit.
     pub fn store_record(&mut self, node: &[u8]) -> io::Result<Digest> {
         self.beyond_limits(node)

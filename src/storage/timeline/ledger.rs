@@ -70,9 +70,9 @@ pub struct OpenCall {
     pub dangers: Vec<Danger>,
     /// A repository has dropped something while it ran.
     pub has_dropped_from_git: bool,
-/// As in its event. A call of format 1 does not say.
-#[serde(default)]
-pub allows_links: bool,
+    /// As in its event. A call of format 1 does not say.
+    #[serde(default)]
+    pub allows_links: bool,
     pub approximate: bool,
     /// A later call showed it to be over. It is kept only in case its after-event comes after all.
     pub superseded: bool,

@@ -12,7 +12,7 @@ use crate::storage::settings::Settings;
 use crate::{
     model::{
         Base, Cause, Digest, FORMAT_VERSION, GitState, Handling, Kind, Location, RecordId, Snapshot, State, StepNotes,
-        sqlite,
+        database,
     },
     platform::base::{clock, fail, lock::LOCK_TIMEOUT},
     storage::{
@@ -159,7 +159,7 @@ impl Converter<'_> {
                 Fate::Edited => Some(Handling::Edited),
                 Fate::Replaced => Some(Handling::WrittenAnew),
                 Fate::Remade => Some(Handling::Removed),
-                Fate::Deleted => sqlite::database_of(&at).map(|_| Handling::Removed),
+                Fate::Deleted => database::owner_of(&at).map(|_| Handling::Removed),
             };
             notes.scratch.extend(turnover.is_scratch.then(|| at.clone()));
             notes.named.extend(handling.map(|handling| (at, handling)));

@@ -17,6 +17,8 @@ pub const LARGE: &str = "large.txt";
 pub const SECRET: &str = ".env";
 pub const DATABASE: &str = "dev.db";
 
+/// A server in the background keeps writing to this database, so it is judged by its rows and not by its bytes.
+pub const LIVE: &str = "live.db";
 /// Only the writer in the background writes this, and only at its end.
 pub const APPENDED: &str = "events.local";
 

@@ -11,8 +11,11 @@ mod twin;
 mod writer;
 
 use fastrand::Rng;
+use std::time::Duration;
 
+use self::files::LIVE;
 use self::{files::Author, oracle::Oracle, steps::Day, writer::Writer};
+use crate::support::sqlite;
 use crate::support::{Project, Via, agent::Agent, has_program, seeds};
 
 const STEPS: usize = 24;
@@ -29,18 +32,35 @@ fn live_a_day(mut random: Rng) {
     let mut author = Author::new(random.fork());
     author.furnish(&project);
 
+    let mode = random.choice(sqlite::JOURNAL_MODES).unwrap();
+    sqlite::query(&project, LIVE, &format!("pragma journal_mode = {mode}; create table events(what)"));
+    let server = sqlite::Server::open(&project, LIVE);
+    server.execute("pragma synchronous = off");
     let _watcher = random.bool().then(|| project.watch_with(&[]));
     project.begin(Via::Scan);
     let writer = random.bool().then(|| Writer::start(project.path(files::APPENDED)));
 
+    let two_rows = "insert into events values (randomblob(20)), (randomblob(20));";
+    let server = random.bool().then(|| sqlite::Writer::start(server, two_rows, Duration::from_millis(15)));
     let agents = [Agent::new(&project, "one"), Agent::new(&project, "two")];
     let oracle = Oracle::new(&project, random.fork());
-    let mut day =
-        Day { project: &project, agents: &agents, random, author, oracle, twin: twin::Twin::new(), calls: Vec::new() };
+    let mut day = Day {
+        project: &project,
+        agents: &agents,
+        random,
+        author,
+        oracle,
+        twin: twin::Twin::new(),
+        server: server.as_ref(),
+        calls: Vec::new(),
+    };
     for _ in 0..STEPS {
         day.take_a_step();
     }
     drop(writer);
+    // Law 5. Alone with its database, a connection meets no error.
+    assert_eq!(server.as_ref().map(|writer| writer.paused(sqlite::Server::errors)).unwrap_or_default(), [""; 0]);
+    day.oracle.check_live_database();
     day.oracle.check_the_whole_past();
     day.oracle.check_for_secrets();
     project.assert_store_is_sound();

@@ -9,7 +9,9 @@ use std::{
 use bstr::ByteSlice;
 use fastrand::Rng;
 
+use super::files::LIVE;
 use super::files::{APPENDED, SECRET};
+use crate::support::sqlite;
 use crate::support::{Finished, Project, Run, assert_contains, disk, text};
 
 /// The bytes of each file in the project and beside it, by its path from the project.
@@ -44,6 +46,7 @@ pub fn copy_of(project: &Project) -> Copy {
             copy.insert(format!("{prefix}{name}"), bytes.as_bytes().into());
         }
     }
+    copy.retain(|path, _| !path.starts_with(LIVE));
     copy
 }
 
@@ -114,6 +117,15 @@ impl<'a> Oracle<'a> {
 
     pub fn note_prune(&mut self) {
         self.has_pruned = true;
+    }
+
+    /// Each of a few snapshots has the live database as SQLite can open it.
+    pub fn check_live_database(&mut self) {
+        for id in self.random.choose_multiple(self.project.ids().into_iter().skip(1), 3) {
+            self.project.run(&format!("restore {id} {LIVE} --to ../live-{id}"));
+            let check = "pragma integrity_check; select count(*) % 2 from events";
+            assert_eq!(sqlite::query(self.project, &format!("../live-{id}/{LIVE}"), check), "ok\n0", "in {id}");
+        }
     }
 
     /// Law 6: no line that the secret has ever had is in a store, a log, a remote or what a command prints.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::Value;
 
+use super::files::LIVE;
 use super::{
     files::{APPENDED, Author, DATABASE, OUTSIDE, SECRET, TEXTS},
     oracle::{Copy, Moment, Oracle, differences, is_outside},
@@ -13,6 +14,7 @@ use super::{
     files::{LARGE, LARGE_OUTSIDE, OUTPUT},
     twin::{self, Twin},
 };
+use crate::support::sqlite;
 use crate::support::{
     Project, Run,
     agent::{Agent, shell_call, write_call},
@@ -26,6 +28,7 @@ pub struct Day<'a> {
     pub author: Author,
     pub oracle: Oracle<'a>,
     pub twin: Twin,
+    pub server: Option<&'a sqlite::Writer>,
     /// The calls that changed something, oldest first.
     pub calls: Vec<Call>,
 }
@@ -94,7 +97,7 @@ impl Day<'_> {
             10 => inside(format!("sqlite3 {DATABASE} 'drop table t'")),
             11 => inside(format!("echo {line} >> {SECRET}")),
             12 => inside(self.pick(&["git commit -qam work", "git reset -q --hard", "git stash -q"]).to_owned()),
-            13 => inside(format!("git clean -qfdx -e {APPENDED}; mkdir -p data/deep")),
+            13 => inside(format!("git clean -qfdx -e {APPENDED} -e '{LIVE}*'; mkdir -p data/deep")),
             14 => beside(format!("echo {line} > {outside}")),
             15 => inside(format!("rm {file}; sed -i 1d {other}; echo {line} > short.txt")),
             16 => inside(format!("rm -r src *.md; cp {file} {other}")),
@@ -223,6 +226,14 @@ impl Day<'_> {
 
     /// Runs a command that puts files back, and returns the paths that it names as left alone, and its reply.
     fn put_back(&mut self, command: &str) -> (BTreeSet<String>, Moment, Value) {
+        // To write rows back takes the database's lock, for which the server would not wait.
+        match self.server {
+            Some(server) => server.paused(|_| self.put_back_at_rest(command)),
+            None => self.put_back_at_rest(command),
+        }
+    }
+
+    fn put_back_at_rest(&mut self, command: &str) -> (BTreeSet<String>, Moment, Value) {
         eprintln!("wipsnap {command}");
         self.oracle.observe(&[], || drop(self.project.snapshot()));
         let done = self.project.wipsnap(&format!("--json {command}")).finish();

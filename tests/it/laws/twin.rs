@@ -1,5 +1,6 @@
 //! Law 5: a sandbox without wipsnap, in which each command is tried first.
 
+use super::files::LIVE;
 use super::oracle::{Copy, copy_of, differences};
 use crate::support::{Project, Run, Sandbox};
 
@@ -8,7 +9,7 @@ pub struct Twin(Project);
 /// What a command did in the twin.
 pub struct Expected {
     /// Its exit code and its output.
-said: (i32, String),
+    said: (i32, String),
     files: Copy,
 }
 
@@ -16,7 +17,8 @@ said: (i32, String),
 pub fn run(project: &Project, script: &str) -> (i32, String) {
     project.sh("mkdir -p src data/deep");
     let done = project.shell(script).finish();
-(done.code, done.said().replace(project.root.to_str().unwrap(), ".")) }
+    (done.code, done.said().replace(project.root.to_str().unwrap(), "."))
+}
 
 impl Twin {
     pub fn new() -> Self {
@@ -26,7 +28,7 @@ impl Twin {
     /// Makes the twin's files those of `project`, and runs `script` on them.
     pub fn run(&self, project: &Project, script: &str) -> Expected {
         let there = self.0.sandbox.path("");
-        project.sh(&format!("rsync -aI --delete ../project ../beside '{}'", there.display()));
+        project.sh(&format!("rsync -aI --delete --exclude '{LIVE}*' ../project ../beside '{}'", there.display()));
         // The copies have other inodes than git's index says.
         self.0.shell("git update-index -q --refresh").finish();
         Expected { said: run(&self.0, script), files: copy_of(&self.0) }
@@ -35,9 +37,7 @@ impl Twin {
 
 impl Expected {
     pub fn assert_met_by(&self, project: &Project, script: &str) {
-        assert_eq!(run(project, script), self.said,
-            "`{script}` can tell that wipsnap is there"
-        );
+        assert_eq!(run(project, script), self.said, "`{script}` can tell that wipsnap is there");
         let different = differences(&self.files, &copy_of(project));
         assert!(different.is_empty(), "`{script}` leaves {different:?} otherwise than without wipsnap");
     }

@@ -141,13 +141,16 @@ fn a_nearly_full_disk_still_has_room_for_what_is_about_to_go() {
 
 #[test]
 fn no_link_is_left_on_another_name_nor_made_for_what_git_or_a_script_may_run() {
-    for command in ["git zip; rm -f data/big.csv", "./rm data/big.csv", "cat <<E\n$(gzip data/big.csv)\nE\nrm -f data/big.csv"] {
+    for command in
+        ["git zip; rm -f data/big.csv", "./rm data/big.csv", "cat <<E\n$(gzip data/big.csv)\nE\nrm -f data/big.csv"]
+    {
         let (project, sum) = project_with_large_file(12);
-        project.sh("git config alias.zip '!gzip data/big.csv'; echo 'gzip $1' > rm; chmod +x rm; ln data/big.csv data/other");
+        project.sh(
+            "git config alias.zip '!gzip data/big.csv'; echo 'gzip $1' > rm; chmod +x rm; ln data/big.csv data/other",
+        );
         project.snapshot();
         let agent = Agent::new(&project, "s");
-        [ "rm data/other", command].iter().for_each(|script| agent.shell(script));
+        ["rm data/other", command].iter().for_each(|script| agent.shell(script));
         assert_eq!(project.sh("zcat data/big.csv.gz | cksum"), sum, "{command}");
     }
 }
-

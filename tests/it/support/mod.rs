@@ -8,6 +8,7 @@ pub mod http;
 mod process;
 mod project;
 mod sandbox;
+pub mod sqlite;
 
 use std::{
     process::{Command, Stdio},

@@ -95,6 +95,17 @@ impl Running {
         self.child.id()
     }
 
+    pub fn send(&self, line: &str) {
+        self.child.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    /// Closes its input, and returns its exit code.
+    #[track_caller]
+    pub fn end_input(mut self) -> i32 {
+        drop(self.child.stdin.take());
+        self.wait()
+    }
+
     /// What it has printed so far, on either stream.
     pub fn lines(&self) -> Vec<String> {
         self.lines.lock().clone()

@@ -10,6 +10,7 @@ use jiff::SignedDuration;
 
 use super::grace::Notices;
 use crate::engine::room::Demand;
+use crate::model::{RepoPath, in_git_dir};
 use crate::scan::rescue::Shortage;
 use crate::{
     engine::maintain::delete::Deleter,
@@ -91,14 +92,14 @@ fn repositories_of(timeline: &Timeline, reader: &SavedReader) -> Result<Vec<GitS
     Present::of(timeline)?.record.map_or(Ok(Vec::new()), |record| reader.repositories(record))
 }
 
-/// The object folders that fill `mirror`. Each worktree has its own repository for a submodule.
+/// The git directories that fill `mirror`. Each worktree has its own repository for a submodule.
 fn users_of(mirror: &Path, store: &Store, reader: &SavedReader) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for timeline in Timeline::all_in(store)? {
         let root = timeline.about().context("a timeline does not say where its project is")?.project;
         for state in repositories_of(&timeline, reader)? {
             if reader.chunks.mirror_of(&state.place) == mirror {
-                folders.push(state.place.common_dir.on_disk(&root)?.join("objects"));
+                folders.push(state.place.common_dir.on_disk(&root)?);
             }
         }
     }
@@ -118,11 +119,12 @@ fn departed_objects(timeline: &Timeline, reader: &SavedReader) -> Result<Vec<Pat
         };
         let is_whole = state.gap.is_none() && files::children(&objects.join("pack")).iter().all(is_mirrored);
         if is_whole && is_current(&state, &about.project, false) {
-            let lacks =
-                |objects: &PathBuf, file: &Path| objects.join(file).try_exists().is_ok_and(|is_there| !is_there);
+            let lacks = |git_dir: &PathBuf, file: &RepoPath| {
+                in_git_dir(file).as_listed_in(git_dir).try_exists().is_ok_and(|is_there| !is_there)
+            };
             let sharers = users_of(&mirror, &timeline.store, reader)?;
             let has_gone = |file: &PathBuf| {
-                file.strip_prefix(&mirror).is_ok_and(|it| sharers.iter().all(|objects| lacks(objects, it)))
+                RepoPath::within(&mirror, file).is_some_and(|it| sharers.iter().all(|git_dir| lacks(git_dir, it)))
             };
             departed.extend(files::descendants(&mirror).map(ignore::DirEntry::into_path).filter(has_gone));
         }

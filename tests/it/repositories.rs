@@ -1,0 +1,204 @@
+//! A repository comes back as it was, in every layout and from every way of ruining it. Git is the judge.
+
+use crate::support::{
+    Project, Run, Via, agent::Agent, assert_contains, column, disk, has_program, noise, text, with_and_without_watcher,
+};
+
+with_and_without_watcher!(damage_is_a_loss_and_is_mended, what_git_dropped_comes_back_in_every_layout);
+
+const STATE: &str =
+    "git status --porcelain -b; git for-each-ref; git stash list --format='%H %gs'; git config --local -l
+    git worktree list; git diff --cached; git submodule status; git fsck --no-dangling; git log --oneline -3";
+const WORK: &str = "git config user.signingkey own; git switch -qc topic; echo word topic > t; git add t; git commit -qm topic
+    git tag -am v1 v1; echo one >> a.txt; git stash -q; echo two >> a.txt; git stash -q
+    echo staged > word; git add word; echo more >> word; git update-ref refs/wip/own HEAD~; git update-ref refs/heads/lfs HEAD";
+const COLLECT: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
+
+/// How `../origin` is cloned, and what is done in the clone.
+const LAYOUTS: [(&str, &str); 12] = [
+    ("", ""),
+    ("--depth 1", ""),
+    ("--filter=blob:none", ""),
+    ("--shared", ""),
+    ("--separate-git-dir ../separate", ""),
+    ("--ref-format=reftable", ""),
+    ("", "git config core.splitIndex true; git update-index --split-index"),
+    ("", "git sparse-checkout set --sparse-index src"),
+    ("", "git worktree add -q ../linked; git gc -q"),
+    (
+        "",
+        "git submodule -q add ../origin inner/sub; git -C inner/sub commit -q --allow-empty -m own; git commit -qam sub; git submodule -q deinit --all",
+    ),
+    ("", "rm -r .git/hooks; mkdir tools; echo true > tools/pre-push; ln -s ../tools .git/hooks"),
+    (
+        "",
+        r#"printf '[credential]\n helper = "!f() { echo password=x; \\\n}; f"\n[http]\n sslKey = /k\n' >> .git/config"#,
+    ),
+];
+
+/// `None` if git is too old for that layout.
+fn clone_as(options: &str, then: &str) -> Option<Project> {
+    let sandbox = Project::seeded().sandbox;
+    let origin = sandbox.repository("origin", &[("a.txt", "one\n"), ("src/lib.rs", "word\n"), ("docs/d", "d\n")]);
+    origin.sh("git config uploadpack.allowFilter true; echo two >> docs/d; git commit -qam two");
+    let (project, url) = (sandbox.folder("clone"), if options == "--shared" { "" } else { "file://" });
+    let cloned = project.shell(&format!("git clone -q {options} {url}{} .", origin.root.display())).finish();
+    if cloned.stderr.contains("unknown option") {
+        eprintln!("skipped: this git has no {options}");
+        return None;
+    }
+    cloned.expect(0);
+    project.sh(then);
+    Some(project)
+}
+
+#[test]
+fn a_repository_comes_back_as_it_was_in_every_layout() {
+    for (options, then) in LAYOUTS {
+        for ruin in ["rm -rf .git", "rm -rf .git && git init -q", "rm -rf \"$PWD\""] {
+            eprintln!("clone {options}; {then}; {ruin}");
+            let Some(project) = clone_as(options, then) else { continue };
+            project.sh(WORK);
+            let (state, files) = (project.sh(STATE), project.disk());
+            let hooks_link = std::fs::read_link(project.path(".git/hooks")).ok();
+            project.snapshot();
+            let agent = Agent::new(&project, "s");
+            let call = agent.begin(crate::support::agent::shell_call(ruin));
+            project.sh(ruin);
+            project.has("").then(|| agent.end(&call));
+
+            assert_eq!(project.run("recover").stderr, "");
+            assert_eq!((project.sh(STATE), project.disk()), (state, files));
+            assert_eq!(std::fs::read_link(project.path(".git/hooks")).ok(), hooks_link);
+            assert_eq!(project.lost(), [""; 0]);
+            if then.contains("submodule") {
+                project.sh("rm -rf ../origin; git submodule -q update --init; git -C inner/sub fsck");
+            } else if then.contains("worktree") {
+                assert_eq!(project.git("-C ../linked status --porcelain"), "");
+            }
+        }
+    }
+}
+
+fn damage_is_a_loss_and_is_mended(via: Via) {
+    let ruins = [
+        "find . -type f -exec sed -i s/word/longer/ {} +",
+        "find . -type f -exec sed -i s/e/E/g {} +",
+        "echo junk > .git/index",
+        "echo '[junk' >> .git/config",
+        "echo junk > .git/HEAD",
+        "rm .git/objects/pack/*",
+        "rm -r .git/objects/$(git rev-parse HEAD:t | cut -c-2)",
+        "rm -r .git/refs",
+    ];
+    for ruin in ruins {
+        eprintln!("{ruin}");
+        let project = clone_as("", WORK).unwrap();
+        let (state, files) = (project.sh(STATE), project.disk());
+        let _watcher = project.begin(via);
+        Agent::new(&project, "s").shell(ruin);
+        assert!(column(&project.json("lost"), "kind").contains(&"repository"));
+        let reply = project.json("recover");
+        assert!(!disk::descendants(text(&reply["trash"]).as_ref()).is_empty());
+        if ruin.contains("sed") {
+            project.run(&format!("restore {} --exact", project.ids()[0]));
+        }
+        assert_eq!((project.sh(STATE), project.disk()), (state, files));
+        assert_eq!(project.lost(), [""; 0]);
+        assert_eq!(project.json("recover")["git"], serde_json::json!([]));
+    }
+}
+
+#[test]
+fn commits_made_in_a_damaged_or_a_new_repository_stay() {
+    for ruin in ["rm -r .git/objects/$(git rev-parse stash | cut -c-2)", "rm -rf .git; git init -q"] {
+        let project = Project::seeded();
+        project.sh(WORK);
+        // No object that a commit needs may share the folder that is removed.
+        project.sh("git repack -adq; echo three >> a.txt; git stash -q");
+        let agent = Agent::new(&project, "s");
+        agent.shell(ruin);
+        agent.shell("git switch -qc later; echo later > l; git add l; git commit -qm later");
+        project.run("recover");
+        assert_eq!(
+            project.sh("git show later:l topic:t; git stash list | wc -l; git fsck --no-dangling"),
+            "later\nword topic\n3\n"
+        );
+    }
+}
+
+fn what_git_dropped_comes_back_in_every_layout(via: Via) {
+    let commit = "seq 9 > t; git add t; git commit -qm t";
+    let cases = [
+        ("seq 9 > t; git stash -qu".to_owned(), "git stash drop -q", "git stash pop >&2; cat t"),
+        (
+            format!(
+                "git switch -qc topic; {commit}; git switch -q main; git commit -q --allow-empty -m m; git switch -q topic"
+            ),
+            "git reset -q --hard main",
+            "git show topic-recovered:t",
+        ),
+        (
+            format!("git switch -q --detach; {commit}"),
+            "git switch -q main",
+            "git show $(git branch --list 'detached-*'):t",
+        ),
+        (
+            format!("git switch -qc feat; {commit}; git switch -q main"),
+            "git branch -qD feat; git branch feat/x",
+            "git show feat-recovered:t",
+        ),
+        (
+            format!("git switch -qc feat/x; {commit}; git switch -q main"),
+            "git branch -qD feat/x; git branch feat",
+            "git show feat-x:t",
+        ),
+        ("seq 9 > t; git add t; git update-index --force-write-index; rm t".to_owned(), "git reset -q", "cat t"),
+    ];
+    for (options, then) in [LAYOUTS[5], LAYOUTS[6]] {
+        for (prepare, destroy, read) in &cases {
+            eprintln!("clone {options}; {then}; {destroy}");
+            let Some(project) = clone_as(options, &format!("{then}\n{prepare}")) else { continue };
+            let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
+            agent.shell(destroy);
+            agent.shell(COLLECT);
+            project.run("recover");
+            assert_eq!(project.sh(&format!("git fsck --no-dangling; {read}")), project.sh("seq 9"));
+            assert_eq!(project.lost(), [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn lfs_files_that_were_never_pushed_come_back() {
+    for ruin in ["rm -rf .git", "rm -rf .git/lfs", "rm -rf \"$PWD\""].into_iter().filter(|_| has_program("git-lfs")) {
+        let project = Project::seeded();
+        project.sh("git lfs install --local; git lfs track '*.bin'");
+        for version in 0..2 {
+            project.write("large.bin", noise(version, 3 << 20));
+            project.write("small.bin", noise(version, 3000));
+            project.commit();
+        }
+        let (state, files) = (project.sh(STATE), project.disk());
+        project.snapshot();
+        project.sh(ruin);
+        project.run("recover");
+        assert!((project.sh(STATE), project.disk()) == (state, files), "{ruin}");
+        assert_contains!(project.sh("git lfs fsck; git checkout -q HEAD~; git lfs fsck"), "OK");
+        assert!(std::fs::read(project.path("large.bin")).unwrap() == noise(0, 3 << 20));
+    }
+}
+
+#[test]
+fn no_number_of_entries_is_too_many() {
+    let project = Project::seeded();
+    let head = project.git("rev-parse HEAD");
+    // Empty files cost the store one copy in all.
+    project.sh("mkdir .git/zz; cd .git/zz; seq 50100 | xargs touch");
+    project.write(".git/refs/heads/own", &head);
+    let state = project.sh(STATE);
+    project.snapshot();
+    project.sh("rm -rf .git");
+    project.run("recover");
+    assert_eq!((project.sh(STATE), disk::children(&project.path(".git/zz")).len()), (state, 50_100));
+}
