@@ -109,7 +109,7 @@ fn time_calls(contenders: &[(Tree, &Path)]) -> Result<String> {
 }
 
 /// The time of the two hooks around `work`.
-fn call(tree: &Tree, program: &Path, command: &str, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+pub fn call(tree: &Tree, program: &Path, command: &str, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let id = fastrand::u64(..).to_string();
     let hook = |event| {
         let payload =

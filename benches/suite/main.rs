@@ -39,7 +39,7 @@ struct Args {
     /// For `peers`: draw the last tree's figures
     #[arg(long, value_name = "SVG")]
     chart: Option<PathBuf>,
-    /// For `built`: another wipsnap, whose hooks are timed too
+    /// For `built` and `database`: another wipsnap, whose hooks are timed too
     #[arg(long, value_name = "PROGRAM")]
     against: Option<PathBuf>,
     /// Cargo passes this.
@@ -63,8 +63,10 @@ enum Benchmark {
     Wipes,
     /// How often this repository's own history, replayed as an agent's work, is called a loss
     Alarms,
-    /// Hooks and space with many precious files, a 5 GB one, and a database
-    Rescue,
+    /// Hooks and space with many precious files, and a 5 GB one
+Rescue,
+/// Hooks and space for calls that change an SQLite database of 50 MB
+Database,
     /// Which losses beyond snapshots come back, and what a call costs, beside doover
     Disasters,
     /// Cleaning and rebuilding real Rust, Node, Python and C projects: alarms, space and hooks
@@ -90,6 +92,7 @@ fn main() -> Result<()> {
         Benchmark::Wipes => losses::wipes(),
         Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Rescue => rescue::run(),
+Benchmark::Database => rescue::database(args.against.as_deref()),
         Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),
         Benchmark::Built => built::run(args.against.as_deref()),
         Benchmark::Churn => churn::run(),

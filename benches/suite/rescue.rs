@@ -1,5 +1,6 @@
 //! What the rescue store costs.
 
+use std::path::Path;
 use std::{
     fs,
     io::Write,
@@ -10,6 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::built;
 use crate::{
     lab,
     lab::{Lab, Source, Tree, timed, wait_until},
@@ -23,9 +25,7 @@ pub fn run() -> Result<()> {
     table(&["", "Measured"]);
     ordinary_calls()?;
     many_files()?;
-    large_file()?;
-    database()
-}
+    large_file() }
 
 fn project(lab: &Lab, name: &str) -> Result<Tree> {
     let tree = lab.plant(name, &Source::Generated(1000))?;
@@ -140,33 +140,41 @@ fn large_file() -> Result<()> {
     recover("after a person deleted it")
 }
 
-fn database() -> Result<()> {
-    let lab = Lab::new()?;
-    let tree = project(&lab, "database")?;
-    if tree.find("sqlite3").is_none() {
-        println!("\nSkipped the database: sqlite3 is not installed.");
-        return Ok(());
+/// Each of `against` and this build has a project of its own, and they take turns.
+pub fn database(against: Option<&Path>) -> Result<()> {
+    println!("\n## A database");
+    table(&["200 calls on 51 MB", "Changed pages", "Added to the store", "Both hooks"]);
+    ["delete", "wal"].into_iter().try_for_each(|mode| transactions(mode, against))
+}
+
+fn transactions(mode: &str, against: Option<&Path>) -> Result<()> {
+    let (lab, own) = (Lab::new()?, lab::program());
+    let mut contenders = Vec::new();
+    for (name, program) in [("own", Path::new(&own))].into_iter().chain(against.map(|other| ("other", other))) {
+        let home = lab.path(&format!("{name}-home"));
+        let tree = project(&lab, name)?.with_home(home.clone());
+        tree.sh(&format!(
+            "sqlite3 dev.db 'pragma journal_mode = {mode}; create table t(x); insert into t select randomblob(950) from generate_series(1, 50000)'"
+        ))?;
+        let watcher = tree.watch_with(program)?;
+        contenders.push((tree, program, home, Samples::default(), watcher));
     }
-    tree.sh("sqlite3 dev.db 'create table t(x); insert into t select randomblob(950) from generate_series(1, 50000)'")?;
-    let _watcher = tree.watch()?;
-    let used = || lab::size(&lab.path("home/.local/share/wipsnap")).1;
-    let (size, before, mut hooks) = (tree.root.join("dev.db").metadata()?.len(), used(), Samples::default());
+    let (tree, home) = (contenders[0].0.clone(), contenders[0].2.clone());
+    let (used, mut pages, mut changed) = (lab::size(&home).1, fs::read(tree.root.join("dev.db"))?, 0);
     for round in 0..200 {
-        let change = format!(
-            "update t set x = randomblob(950) where rowid = {}; insert into t values ({round})",
-            fastrand::u32(1..50_000)
-        );
-        hooks.add(call(&tree, round, &format!("sqlite3 dev.db '{change}'"))?.iter().sum());
+        let row = fastrand::u32(1..50_000);
+        let script = format!("sqlite3 dev.db 'update t set x = randomblob(950) where rowid = {row}; insert into t values ({round})'");
+        for (tree, program, _, hooks, _) in &mut contenders {
+            hooks.add(built::call(tree, program, &script, || tree.sh(&script).map(drop))?);
+        }
+        let now = fs::read(tree.root.join("dev.db"))?;
+        changed += now.chunks(4096).zip(pages.chunks(4096).map(Some).chain([None])).filter(|(now, was)| Some(*now) != *was).count();
+        pages = now;
     }
-    let (added, hooks) = (megabytes(used() - before), time(hooks.median()));
+    let (added, hooks) = (lab::size(&home).1 - used, &contenders[0].3);
     tree.json(&["recover", "dev.db"])?;
-    ensure!(
-        tree.sh("sqlite3 dev.db 'select count(*) from t'")? == "50199\n",
-        "that is not the version before the last"
-    );
-    println!(
-        "| 200 transactions on an SQLite database of {}, each in a call | {added} added; both hooks {hooks} |",
-        megabytes(size)
-    );
+    ensure!(tree.sh("sqlite3 dev.db 'select count(*) from t'")? == "50199\n", "that is not the version before the last");
+    let ratio = contenders.get(1).map(|other| format!(", {:.2} times the other's", hooks.times(&other.3))).unwrap_or_default();
+    println!("| Journal mode {mode} | {} | {} | {}{ratio} |", megabytes(changed as u64 * 4096), megabytes(added), time(hooks.median()));
     Ok(())
 }
