@@ -64,9 +64,9 @@ enum Benchmark {
     /// How often this repository's own history, replayed as an agent's work, is called a loss
     Alarms,
     /// Hooks and space with many precious files, and a 5 GB one
-Rescue,
-/// Hooks and space for calls that change an SQLite database of 50 MB
-Database,
+    Rescue,
+    /// Hooks and space for calls that change an SQLite database of 50 MB
+    Database,
     /// Which losses beyond snapshots come back, and what a call costs, beside doover
     Disasters,
     /// Cleaning and rebuilding real Rust, Node, Python and C projects: alarms, space and hooks
@@ -92,7 +92,7 @@ fn main() -> Result<()> {
         Benchmark::Wipes => losses::wipes(),
         Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Rescue => rescue::run(),
-Benchmark::Database => rescue::database(args.against.as_deref()),
+        Benchmark::Database => rescue::database(args.against.as_deref()),
         Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),
         Benchmark::Built => built::run(args.against.as_deref()),
         Benchmark::Churn => churn::run(),

@@ -25,7 +25,8 @@ pub fn run() -> Result<()> {
     table(&["", "Measured"]);
     ordinary_calls()?;
     many_files()?;
-    large_file() }
+    large_file()
+}
 
 fn project(lab: &Lab, name: &str) -> Result<Tree> {
     let tree = lab.plant(name, &Source::Generated(1000))?;
@@ -163,18 +164,33 @@ fn transactions(mode: &str, against: Option<&Path>) -> Result<()> {
     let (used, mut pages, mut changed) = (lab::size(&home).1, fs::read(tree.root.join("dev.db"))?, 0);
     for round in 0..200 {
         let row = fastrand::u32(1..50_000);
-        let script = format!("sqlite3 dev.db 'update t set x = randomblob(950) where rowid = {row}; insert into t values ({round})'");
+        let script = format!(
+            "sqlite3 dev.db 'update t set x = randomblob(950) where rowid = {row}; insert into t values ({round})'"
+        );
         for (tree, program, _, hooks, _) in &mut contenders {
             hooks.add(built::call(tree, program, &script, || tree.sh(&script).map(drop))?);
         }
         let now = fs::read(tree.root.join("dev.db"))?;
-        changed += now.chunks(4096).zip(pages.chunks(4096).map(Some).chain([None])).filter(|(now, was)| Some(*now) != *was).count();
+        changed += now
+            .chunks(4096)
+            .zip(pages.chunks(4096).map(Some).chain([None]))
+            .filter(|(now, was)| Some(*now) != *was)
+            .count();
         pages = now;
     }
     let (added, hooks) = (lab::size(&home).1 - used, &contenders[0].3);
     tree.json(&["recover", "dev.db"])?;
-    ensure!(tree.sh("sqlite3 dev.db 'select count(*) from t'")? == "50199\n", "that is not the version before the last");
-    let ratio = contenders.get(1).map(|other| format!(", {:.2} times the other's", hooks.times(&other.3))).unwrap_or_default();
-    println!("| Journal mode {mode} | {} | {} | {}{ratio} |", megabytes(changed as u64 * 4096), megabytes(added), time(hooks.median()));
+    ensure!(
+        tree.sh("sqlite3 dev.db 'select count(*) from t'")? == "50199\n",
+        "that is not the version before the last"
+    );
+    let ratio =
+        contenders.get(1).map(|other| format!(", {:.2} times the other's", hooks.times(&other.3))).unwrap_or_default();
+    println!(
+        "| Journal mode {mode} | {} | {} | {}{ratio} |",
+        megabytes(changed as u64 * 4096),
+        megabytes(added),
+        time(hooks.median())
+    );
     Ok(())
 }

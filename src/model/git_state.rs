@@ -1,8 +1,9 @@
 //! What a repository has, as it is recorded. These types are stored, so their order is format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BString;
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -41,6 +42,10 @@ pub struct GitState {
     pub entries: BTreeMap<RepoPathBuf, (Stamp, Option<StoredCopy>)>,
     /// The folders that were mirrored, as they were then, by their paths in the mirror.
     pub mirrored: BTreeMap<BString, Stamp>,
+    /// The files in its folders of packs, likewise. The mirror may have others, of earlier times. Format 1 did not say.
+    pub packs: Option<BTreeSet<RepoPathBuf>>,
+    /// If it was lost to a program that rewrote its objects, the other files that this changed, as it left them.
+    pub rewritten: BTreeMap<RepoPathBuf, Stamp>,
     pub branch: Option<BString>,
     pub head: Option<Oid>,
     /// Branches and tags.
@@ -105,6 +110,19 @@ impl GitState {
     /// Whether some of its objects are in another repository.
     pub fn borrows_objects(&self) -> bool {
         self.entries.contains_key(RepoPath::new(ALTERNATES))
+    }
+
+    /// Whether it had the file of its mirror that belongs at `path` in its git directory.
+    pub fn had(&self, path: &RepoPath) -> bool {
+        match &self.packs {
+            Some(packs) if path.parent().name() == "pack" => packs.contains(&in_mirror(path)),
+            _ => self.mirrored.contains_key(in_mirror(path.parent()).as_bstr()),
+        }
+    }
+
+    /// What its branches, tags, stashes and `HEAD` point at.
+    pub fn tips(&self) -> impl Iterator<Item = Oid> {
+        self.refs.values().copied().chain(self.head).chain(self.stashes.iter().map(|stash| stash.id))
     }
 
     pub fn index(&self) -> Option<Digest> {

@@ -14,13 +14,15 @@ pub fn has_secret_name(path: &RepoPath) -> bool {
     let (dir, name) = (path.parent(), path.name());
     let name = name.to_ascii_lowercase();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with_str(prefix));
+    let is_of_credentials =
+        |folder: &[u8]| [".ssh", ".gnupg", ".aws", ".kube"].iter().any(|it| folder.eq_ignore_ascii_case(it.as_bytes()));
     let ends = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with_str(suffix));
     (starts(&[".env"]) && !ends(&[".example", ".sample", ".template"]))
         || (starts(&["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]) && !ends(&[".pub"]))
         || ends(&[".pem", ".key", ".p12", ".pfx", ".jks"])
         || [".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials"].iter().any(|secret| name == secret.as_bytes())
         || name.contains_str(".tfstate")
-        || (name == b"credentials" && dir.name().eq_ignore_ascii_case(b".aws"))
+        || (dir.components().any(is_of_credentials) && !ends(&[".pub"]))
 }
 
 /// Whether an untracked file with this path and content would be left out by the built-in rules.

@@ -90,6 +90,17 @@ fn damage_is_a_loss_and_is_mended(via: Via) {
         "rm .git/objects/pack/*",
         "rm -r .git/objects/$(git rev-parse HEAD:t | cut -c-2)",
         "rm -r .git/refs",
+        "rm .git/index",
+        "rm .git/config",
+        ": > .git/config",
+        ": > .git/refs/heads/topic",
+        "echo junk > .git/packed-refs",
+        "rm .git/packed-refs",
+        "rm .git/logs/refs/stash",
+        "rm -r .git/objects",
+        "rm -r .git/*",
+        "find .git -maxdepth 1 -type f -delete",
+        "rm -rf .git; git init -q; git remote add origin ../origin; git fetch -q",
     ];
     for ruin in ruins {
         eprintln!("{ruin}");
@@ -99,7 +110,9 @@ fn damage_is_a_loss_and_is_mended(via: Via) {
         Agent::new(&project, "s").shell(ruin);
         assert!(column(&project.json("lost"), "kind").contains(&"repository"));
         let reply = project.json("recover");
-        assert!(!disk::descendants(text(&reply["trash"]).as_ref()).is_empty());
+        if ruin.contains("junk") {
+            assert!(!disk::descendants(text(&reply["trash"]).as_ref()).is_empty());
+        }
         if ruin.contains("sed") {
             project.run(&format!("restore {} --exact", project.ids()[0]));
         }
@@ -171,7 +184,10 @@ fn what_git_dropped_comes_back_in_every_layout(via: Via) {
 
 #[test]
 fn lfs_files_that_were_never_pushed_come_back() {
-    for ruin in ["rm -rf .git", "rm -rf .git/lfs", "rm -rf \"$PWD\""].into_iter().filter(|_| has_program("git-lfs")) {
+    for ruin in ["rm -rf .git", "rm -rf .git/lfs", "find .git/lfs -type f -delete", "rm -rf \"$PWD\""]
+        .into_iter()
+        .filter(|_| has_program("git-lfs"))
+    {
         let project = Project::seeded();
         project.sh("git lfs install --local; git lfs track '*.bin'");
         for version in 0..2 {
@@ -201,4 +217,79 @@ fn no_number_of_entries_is_too_many() {
     project.sh("rm -rf .git");
     project.run("recover");
     assert_eq!((project.sh(STATE), disk::children(&project.path(".git/zz")).len()), (state, 50_100));
+}
+
+#[test]
+fn what_is_particular_to_a_layout_is_mended() {
+    let cases = [
+        (1, "rm .git/shallow"),
+        (3, "rm .git/objects/info/alternates"),
+        (4, "rm .git"),
+        (5, "rm .git/reftable/*.ref"),
+        (6, "rm .git/sharedindex.*"),
+        (8, "rm -r .git/worktrees"),
+        (9, "rm -r .git/modules"),
+    ];
+    for (layout, ruin) in cases {
+        eprintln!("{ruin}");
+        let Some(project) = clone_as(LAYOUTS[layout].0, LAYOUTS[layout].1) else { continue };
+        project.sh(WORK);
+        let state = project.sh(STATE);
+        Agent::new(&project, "s").shell(ruin);
+        assert!(column(&project.json("lost"), "kind").contains(&"repository"));
+        project.run("recover");
+        assert_eq!((project.sh(STATE), project.lost()), (state, vec![]));
+        if ruin.contains("modules") {
+            project.sh("rm -rf ../origin; git submodule -q update --init; git -C inner/sub fsck");
+        }
+    }
+}
+
+#[test]
+fn mending_takes_back_nothing_that_git_has_done_since() {
+    let later =
+        "echo later > l; git add l; git commit -qm later; echo five >> a.txt; git stash -q; git remote add more ../x";
+    let remove_old_blob =
+        "blob=$(git rev-parse topic:t); rm .git/objects/$(echo $blob | cut -c-2)/$(echo $blob | cut -c3-)";
+    for ruin in [remove_old_blob, "rm .git/packed-refs"] {
+        let [project, twin] =
+            [(); 2].map(|()| clone_as("", &format!("{WORK}; git stash -q; git switch -q main")).unwrap());
+        let agent = Agent::new(&project, "s");
+        agent.shell(ruin);
+        agent.shell(later);
+        twin.sh(later);
+        project.run("recover");
+        let outline = "git for-each-ref --format='%(refname) %(subject)' refs/heads refs/remotes; git stash list | wc -l; git remote; git status -sb; git fsck --no-dangling";
+        assert_eq!((project.sh(outline), project.lost()), (twin.sh(outline), vec![]), "{ruin}");
+    }
+}
+
+#[test]
+fn what_git_puts_up_with_or_does_itself_is_no_loss() {
+    let project = clone_as("", WORK).unwrap();
+    project.sh("git init -q --bare remote.git; git push -q remote.git topic; git clone -q ../origin sub; git -C sub commit -q --allow-empty -m own");
+    project.sh("git submodule -q add ../origin sub; git commit -qm sub");
+    let agent = Agent::new(&project, "s");
+    for call in [
+        "git -C remote.git gc -q",
+        "git submodule -q deinit sub",
+        "git gc -q",
+        "echo junk > '.git/refs/heads/odd name'; git pack-refs --all || true",
+    ] {
+        agent.shell(call);
+        assert_eq!(project.lost(), [""; 0], "{call}");
+    }
+}
+
+#[test]
+fn a_repository_that_another_has_replaced_is_named_and_can_be_had_whole() {
+    let project = clone_as("", WORK).unwrap();
+    let state = project.sh(STATE);
+    Agent::new(&project, "s").shell("rm -rf .git; git init -q; git commit -q --allow-empty -m new");
+    let step = project.ids().pop().unwrap();
+    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "not its settings and hooks");
+    assert_eq!(project.git("show topic:t").trim(), "word topic");
+    project.sh("mv .git ../new.git");
+    project.run(&format!("undo {step}"));
+    assert_eq!(project.sh(STATE), state);
 }

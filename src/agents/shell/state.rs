@@ -22,6 +22,8 @@ const MAX_PLACES: usize = 32;
 #[derive(Debug, Default)]
 pub struct Reading {
     pub dangers: Vec<Danger>,
+    /// The files that it adds to or otherwise changes without harming them.
+    pub stirred: Vec<PathBuf>,
     /// The folders that it goes into.
     pub entered: Vec<PathBuf>,
     /// Its arguments that lead away from the folder that it is in.
@@ -169,7 +171,7 @@ impl<'a> Shell<'a> {
             self.reading.discards_with_git = true;
             self.reading.minds_links = true;
         }
-        self.reading
+        Reading { stirred: self.stirred, ..self.reading }
     }
 }
 

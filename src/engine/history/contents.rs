@@ -15,7 +15,7 @@ use crate::model::{Class, Secrecy};
 use crate::platform::base::scratch;
 use crate::platform::sys::file;
 use crate::scan::rescue::{MAX_BACKUP_BYTES, reserve_on_disk};
-use crate::storage::saved::KeyedCopy;
+use crate::storage::saved::{KeyedCopy, Unkept};
 use crate::{
     model::{
         BlobVersion, Change, Content, ContentId, ContentLocation, Digest, GitState, Layer, Listing, Location, Mode,
@@ -180,9 +180,19 @@ impl Contents {
         Ok(places)
     }
 
+    /// The likely outputs in `state` that their budget has no room for, in order.
+    pub fn over_budget(&self, state: &State) -> Result<Vec<Location>> {
+        let Some(record) = self.record_of(state) else { return Ok(Vec::new()) };
+        let entries = unless_written_off(self.saved.entries(record))?.unwrap_or_default();
+        let is_one = |(_, entry): &(_, Entry)| matches!(entry, Entry::Unkept(why) if *why != Unkept::Rebuildable);
+        Ok(entries.into_iter().filter(is_one).map(|(at, _)| at).collect())
+    }
+
     /// How `step` differs from its base, each change with whose it is.
     pub fn changes_of(&self, step: &Snapshot, selection: &Selection) -> Result<Vec<Change>> {
-        let mut changes = self.changes(&step.base.state, &step.state, selection)?;
+        // Whatever a restore writes is meant, and is no tool's output.
+        let all = step.restoration().map(|_| Selection { has_incidental: true, ..selection.clone() });
+        let mut changes = self.changes(&step.base.state, &step.state, all.as_ref().unwrap_or(selection))?;
         for change in &mut changes {
             change.ownership = step.ownership_of(&change.at);
             if step.restoration().zip(change.at.in_project()).is_some_and(|(it, path)| it.created.contains(path)) {

@@ -8,9 +8,9 @@ use std::{
 use anyhow::Result;
 
 use super::contents::{Contents, MAX_READ_BYTES};
-use crate::model::StoredCopy;
-use crate::model::{Digest, HashKind, in_mirror, lfs_path};
+use crate::model::{Digest, GitState, HashKind, StoredCopy, in_mirror, lfs_path};
 use crate::platform::sys::file;
+use crate::scan::rescue::{Condition, Depth};
 use crate::storage::git::parse_index;
 use crate::{
     model::{GitItem, GitPlace, ObjectKind, Oid, State},
@@ -37,6 +37,11 @@ impl Contents {
 
     pub fn mirror_of(&self, place: &GitPlace) -> PathBuf {
         self.saved.chunks.mirror_of(place)
+    }
+
+    /// What has become of the repository that was `recorded` in the project at `root`.
+    pub fn condition_of(&self, recorded: &GitState, root: &Path) -> Condition {
+        Condition::of(recorded, root, &self.saved.chunks, Depth::Thorough)
     }
 
     /// A blob of `repository`, which was at `place`, even if git has collected it since.

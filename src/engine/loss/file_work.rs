@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
+use super::upkeep::Upkeep;
 use super::{
     context::{Earlier, InGit, LossContext},
     harm::comparable,
@@ -15,7 +16,6 @@ use super::{
     rule::{self, After, Case, How, Lines},
     step::{MadeBy, Step},
 };
-use crate::engine::history::DatabaseFolders;
 use crate::{
     model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary},
     platform::sys::stamp::Stamp,
@@ -31,7 +31,7 @@ pub struct FileJudge<'a> {
     pub earlier: &'a Earlier<'a>,
     pub is_removal: bool,
     pub elsewhere: OnceCell<Lines>,
-    pub folders: DatabaseFolders,
+    pub upkeep: Upkeep<'a>,
 }
 
 impl FileJudge<'_> {
@@ -82,10 +82,11 @@ impl FileJudge<'_> {
             let database = contents.database_beside(after, &change.at);
             database.is_unseen()
                 || database.file().is_some_and(|version| !version.is_empty())
-                || self.folders.around(&change.at, after, contents).is_some()
+                || self.upkeep.is_of_database(&change.at)
         };
         let is_named = self.step.notes.named.get(&change.at).is_some_and(|handling| *handling != Handling::Edited);
-        self.context.is_in_live_repository(&change.at) || (!is_named && is_of_database())
+        self.context.is_in_live_repository(&change.at)
+            || (!is_named && (is_of_database() || self.upkeep.has_packed(change)))
     }
 
     fn is_last_with_copy(&self, old: Version, change: &Change) -> bool {

@@ -9,7 +9,7 @@ use super::{
     context::LossContext,
     rule::{self, Lines},
 };
-use crate::scan::rescue::stands;
+use crate::scan::rescue::Condition;
 use crate::{
     engine::history::Contents,
     model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf},
@@ -67,7 +67,7 @@ struct Search<'a> {
 pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, worktree: Worktree) -> Whereabouts {
     let GitItem { place, part: dropped } = item;
     if let GitPart::Repository(state) = dropped
-        && stands(state, context.root(), &contents.mirror_of(place))
+        && matches!(contents.condition_of(state, context.root()), Condition::Whole)
     {
         return Whereabouts::Back;
     }
@@ -82,10 +82,13 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
             Ok(vec![Work { path: path.clone(), base: *committed, blob: *blob }])
         }
     };
+    // Git itself removes a linked worktree, or that of a submodule, and keeps the repository.
+    let is_put_away = || {
+        let has_none = place.top.on_disk(context.root()).is_ok_and(|top| Repository::at(&top).is_none());
+        has_none && (place.is_linked_worktree() || !place.top.is_root())
+    };
     let is_back = match dropped {
-        GitPart::Repository(_) if place.top.on_disk(context.root()).is_ok_and(|top| Repository::at(&top).is_some()) => {
-            return Whereabouts::Nowhere(Vec::new());
-        }
+        GitPart::Repository(_) if !is_put_away() => return Whereabouts::Nowhere(Vec::new()),
         GitPart::Repository(_) => false,
         GitPart::Ref { name, tip } => repository.resolve(name.as_ref()) == Some(*tip),
         GitPart::Stash(stash) => repository.stashes().contains(&stash.id),

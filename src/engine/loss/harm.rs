@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::upkeep::Upkeep;
 use super::{
     context::LossContext,
     item::{LostItem, SnapshotRef, Standing},
     rule::{self, How},
 };
-use crate::engine::history::{DatabaseChange, DatabaseFolders};
+use crate::engine::history::DatabaseChange;
 use crate::model::database;
 use crate::{
     engine::history::{Contents, History},
@@ -80,15 +81,14 @@ impl<'a> Harm<'a> {
         {
             items.push(LostItem::deleted(change.at.clone(), change.before.clone(), Standing::Along, self.holder));
         }
-        let database_folders = DatabaseFolders::default();
+        let upkeep = Upkeep::of(&files, &self.step.state, self.contents);
         for change in &files {
             let (Some(old), new) = (change.before.file(), change.after.file()) else { continue };
             let how = match new {
                 _ if self.is_no_harm(change, old) => None,
                 None if change.after.is_unseen() => None,
-                _ if database_folders.around(&change.at, &self.step.state, self.contents).is_some() => {
-                    Some(How::Edited)
-                }
+                _ if upkeep.is_of_database(&change.at) => new.map(|_| How::Edited),
+                _ if upkeep.has_packed(change) => None,
                 None => Some(How::Deleted),
                 Some(_) if most_read == 0 => Some(How::Edited),
                 Some(new) => {
@@ -103,7 +103,16 @@ impl<'a> Harm<'a> {
         for DatabaseChange { at, before, after } in
             self.contents.database_changes(&files, [&self.step.base.state, &self.step.state])
         {
-            if items.iter().all(|item| item.at != at) && before.file.id() == after.file.id() {
+            let has_only_folded_its_log = || {
+                let is_small = self.contents.size(after.file) <= MAX_COMPARED_BYTES;
+                before.log.is_some()
+                    && before.file.has_mode_of(&after.file)
+                    && is_small
+                    && self.contents.hold_the_same(&before, &after)
+            };
+            if has_only_folded_its_log() {
+                items.retain(|item| database::main_file_of(&item.at) != at);
+            } else if items.iter().all(|item| item.at != at) && before.file.id() == after.file.id() {
                 let item = LostItem::deleted(at, Content::File(before.file), Standing::Along, self.holder);
                 items.push(LostItem { how: How::Edited, replacement: Some(after.file), ..item });
             }
@@ -137,8 +146,11 @@ impl<'a> Harm<'a> {
             |commit| self.context.is_in_commit(change.from.as_ref().unwrap_or(&change.at), old, commit, self.contents);
         let is_spent_log = || !self.contents.database_beside(&self.step.state, &change.at).is_absent();
         let has_moved = || {
+            // What it took the place of comes back, and would then be in the place of its only copy.
+            let was_free =
+                |to: &Location| self.contents.at(&self.step.base.state, to).is_ok_and(|it| it.file().is_none());
             change.after.is_absent()
-                && self.notes.destination_of(&change.at).is_some_and(|to| self.context.is_on_disk(&to))
+                && self.notes.destination_of(&change.at).is_some_and(|to| self.context.is_on_disk(&to) && was_free(&to))
         };
         self.left_commit.is_some_and(is_of_left_commit)
             || self.context.is_in_live_repository(&change.at)

@@ -9,6 +9,7 @@ use anyhow::Result;
 use jiff::SignedDuration;
 
 use super::table_work::judge_databases;
+use super::upkeep::Upkeep;
 use super::{
     context::{Earlier, LossContext},
     file_work::FileJudge,
@@ -17,7 +18,6 @@ use super::{
     step::Step,
     tidy::is_tidy,
 };
-use crate::engine::history::DatabaseFolders;
 use crate::{
     engine::history::{Contents, History},
     model::{Change, Content, GitItem, GitPart, Kind, Location, RepoPath, SkipReason, Snapshot},
@@ -72,7 +72,7 @@ impl<'a> Judge<'a> {
             earlier: &self.earlier,
             is_removal,
             elsewhere: OnceCell::new(),
-            folders: DatabaseFolders::default(),
+            upkeep: Upkeep::of(&step.changes, &step.after.state, self.contents),
         };
         let mut items = Vec::new();
         for change in &step.changes {

@@ -103,7 +103,11 @@ impl Loss {
         let prompt =
             |loss: &Self| loss.made_by.as_ref().map(|call| (call.author.session.clone(), call.author.turn.clone()));
         let spans_prompts = prompt(self).zip(prompt(earlier)).is_some_and(|(own, others)| own != others);
-        (is_in_same_call || is_soon_before) && !spans_prompts && !went_twice()
+        // A database can lose tables twice with the same main file, and a repository has no version to compare.
+        let is_of_several_files = |item: &&LostItem| item.tables.is_some() || item.kind() == ItemKind::Repository;
+        let is_hit_again = |item: &LostItem| self.items.iter().filter(is_of_several_files).any(|it| it.at == item.at);
+        let was_hit_before = earlier.items.iter().filter(is_of_several_files).any(is_hit_again);
+        (is_in_same_call || is_soon_before) && !spans_prompts && !went_twice() && !was_hit_before
     }
 
     fn lost_files(&self) -> impl Iterator<Item = (&Location, &Content)> {

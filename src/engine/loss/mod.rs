@@ -23,6 +23,7 @@ mod screen;
 mod step;
 mod table_work;
 mod tidy;
+mod upkeep;
 
 pub use self::{
     cache::cache_folder,
@@ -30,7 +31,7 @@ pub use self::{
     item::{ItemKind, LostItem},
     missing::Loss,
     offers::{Offer, Offers, WayBack},
-    query::{Losses, LostCount, catch_up, find_loss, forget},
+    query::{Losses, LostCount, catch_up, find_loss, forget, review},
     risks::{Risk, RiskKind, risks_of_deleting},
     rule::{How, lacks_work_of},
     screen::may_have_discarded,

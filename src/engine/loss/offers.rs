@@ -1,5 +1,6 @@
 //! What the latest steps took away that the rule does not call lost, for whoever misses something all the same.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use super::{
     returns::Returns,
     rule::How,
 };
-use crate::model::RepoPath;
+use crate::model::{RepoPath, database};
 use crate::{
     engine::history::{History, Undone},
     model::{Kind, Location, Oid, Snapshot, State, is_binary, merge_lines},
@@ -157,13 +158,19 @@ impl Offers {
         let mut places = Vec::from_iter(places);
         places
             .retain(|at| !at.in_project().is_some_and(|path| context.is_missing(at) && context.has_own_timeline(path)));
+        places.retain(|at| !database::is_log_index(at.name()));
         places.sort_by_cached_key(|at| context.classes().looks_like_output(RepoPath::new(at.name()), false));
 
         let began = history.numbered(oldest.base.sequence.unwrap_or(0)).unwrap_or(oldest);
+        let over_budget = LazyCell::new(|| history.contents.over_budget(&rows[0].state).unwrap_or_default());
+        let is_over_budget = |at: &Location| over_budget.binary_search(at).is_ok();
         for at in places {
             match context.on_disk(&at).map(|path| Stamp::of_entry(&path)) {
                 Some(None) => self.gone_unseen.push(at),
-                Some(Some(stamp)) if stamp.is_dir() && i128::from(stamp.ctime) > began.time.as_nanosecond() => {
+                Some(Some(stamp))
+                    if i128::from(stamp.ctime) > began.time.as_nanosecond()
+                        && (stamp.is_dir() || is_over_budget(&at)) =>
+                {
                     self.changed_unseen.push(at)
                 }
                 _ => {}

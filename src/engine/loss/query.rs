@@ -408,6 +408,11 @@ pub fn catch_up(timeline: &Timeline) -> Result<()> {
     if cache.is_review_due() { cache.review() } else { Ok(()) }
 }
 
+/// Takes what has come back off the losses now, and not only when that is due.
+pub fn review(timeline: &Timeline) -> Result<()> {
+    LossCache::open(timeline)?.review()
+}
+
 /// Removes the records of steps that have been pruned.
 pub fn forget(timeline: &Timeline, sequences: impl Iterator<Item = u64>) -> Result<()> {
     let mut cache = LossCache::open(timeline)?;

@@ -37,6 +37,12 @@ impl Goal<'_> {
             let is_destroyed =
                 |item: &mut LostItem| item.how != How::Edited && !step.committed_since.contains(&item.at);
             items.extend(step.items.extract_if(.., is_destroyed).inspect(|it| _ = known.insert(it.at.clone())));
+            // A database may differ in its log alone.
+            let is_back = |item: &LostItem| {
+                let is_one_file = item.content.file().is_some_and(|it| !self.contents.is_database(it));
+                is_one_file && self.held(&item.at).is_ok_and(|held| self.contents.are_the_same(&held, &item.content))
+            };
+            step.items.retain(|item| !is_back(item));
             if !step.items.is_empty() {
                 self.conclusion.offers.get_or_insert_default().steps.push(step);
             }
@@ -98,7 +104,7 @@ impl Goal<'_> {
             Merged::Conflict if is_named || self.has_nothing_in(at)? => item.content.clone(),
             Merged::Conflict => {
                 let (id, path) = (self.name_of_holder(item), text::path_argument(at));
-                let way_to_it = if version.is_secret() || item.tables.is_some() {
+                let way_to_it = if version.is_secret() || self.contents.is_database(version) {
                     String::new()
                 } else {
                     format!("the lost version is `wipsnap cat {id} {path}`, and ")
@@ -130,7 +136,8 @@ impl Goal<'_> {
     /// What commands call the state that has `item`. That may be a step's base, which no snapshot needs to have.
     fn name_of_holder(&self, item: &LostItem) -> String {
         // A database is more than its one file.
-        let moment = self.moment_of(item).filter(|_| item.tables.is_some());
+        let moment =
+            self.moment_of(item).filter(|_| item.content.file().is_some_and(|it| self.contents.is_database(it)));
         let has_it = |state: &State| match moment {
             Some(moment) => (moment.state.files, moment.state.record) == (state.files, state.record),
             None => self.contents.at(state, &item.at).is_ok_and(|then| then == item.content),

@@ -62,6 +62,10 @@ pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, obser
     release_free_memory();
     // What was only on the disk has become a step, which is judged best while git is as it was.
     let _ = loss::catch_up(&recorder.timeline);
+    // Only git can say that it has something again, and later it may have lost it anew.
+    if !report.in_git.is_empty() {
+        let _ = loss::review(&recorder.timeline);
+    }
     Ok(report)
 }
 

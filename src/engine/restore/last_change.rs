@@ -39,6 +39,7 @@ impl Goal<'_> {
             }
             self.conclusion.recovered.insert(at);
         }
+        self.note_left_over(step, &Selection::only(at))?;
         let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence));
         self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
         Ok(())

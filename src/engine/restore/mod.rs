@@ -13,6 +13,7 @@ mod disk;
 mod goal;
 mod in_place;
 mod last_change;
+mod left_over;
 mod open_databases;
 mod plan;
 mod rebuild;

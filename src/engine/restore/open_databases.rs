@@ -1,6 +1,7 @@
 //! Databases that a process has open. New files would not reach it, and it would write its old log over them. So
 //! an SQLite database gets its rows through SQLite, and any other is refused.
 
+use std::time::Duration;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
@@ -16,6 +17,7 @@ use super::{
     report::RefusalReason,
     trash::Trash,
 };
+use crate::platform::sys::stamp::Stamp;
 use crate::{
     engine::history::Contents,
     model::{
@@ -50,7 +52,7 @@ impl Plan {
             let is_of_it = |it: &&Opener| self.whole_of(&Location::of(goal.root, &it.path)) == at;
             let mut openers = Vec::from_iter(open.iter().filter(is_of_it).cloned());
             openers.extend(engine.and_then(|engine| server_of(&at.on_disk(goal.root).ok()?, engine)));
-            if !openers.is_empty() {
+            if !openers.is_empty() || (engine.is_none() && is_in_motion(&at.on_disk(goal.root)?)) {
                 self.plan_open(goal, at, &openers)?;
             }
         }
@@ -62,31 +64,46 @@ impl Plan {
         let wanted = goal.contents.database_from(&at, |file| goal.present(file));
         let (present, deleted): (Vec<_>, Vec<_>) = openers.iter().partition(|it| !it.is_deleted);
         let with_file = BTreeSet::from_iter(present.iter().filter(|it| it.path == path).map(|it| it.pid));
-        // SQLite leaves a name alone that no longer leads to the file that it has open.
-        if wanted.is_some() && with_file.is_empty() {
-            self.stranded.push((at, openers[0].clone()));
+        // SQLite leaves a name alone that no longer leads to the file that it has open, but goes on with a log that is there.
+        if let Some(opener) = openers.first().filter(|_| wanted.is_some() && present.is_empty()) {
+            self.stranded.push((at, opener.clone()));
             return Ok(());
         }
+        let user = openers.first().map_or_else(|| "a program".to_owned(), ToString::to_string);
 
         let edits = std::mem::take(&mut self.edits);
         self.edits = edits.into_iter().filter(|edit| self.whole_of(&edit.at) != at).collect();
         let is_sqlite = engine_at(&path) == Some(Engine::Sqlite) || fs::metadata(&path).is_ok_and(|it| it.len() == 0);
         let has_lost_its_log = deleted.iter().any(|it| with_file.contains(&it.pid));
-        match wanted.filter(|_| is_sqlite && !has_lost_its_log) {
+        let has_only_its_log = present.iter().any(|it| !with_file.contains(&it.pid));
+        match wanted.filter(|_| is_sqlite && !has_lost_its_log && !has_only_its_log) {
             Some(wanted) if goal.held_database(&at).is_some_and(|held| goal.contents.hold_the_same(&held, &wanted)) => {
             }
             Some(wanted) => {
                 self.stranded.extend(deleted.first().map(|opener| (at.clone(), (*opener).clone())));
                 let edit = Change::new(at.clone(), goal.held(&at)?, Content::File(wanted.file));
-                self.reloads.push(OpenDatabase { edit, wanted, saved: None });
+                self.reloads.push(OpenDatabase { edit, wanted, saved: None, user });
             }
             None => {
-                let detail = format!("{} has this database open; stop that, and run the command again", openers[0]);
+                let detail = format!("{user} has this database open; stop that, and run the command again");
                 self.refuse(&at, RefusalReason::Open, detail);
             }
         }
         Ok(())
     }
+}
+
+/// Whether an SQLite database is being written to, by connections that are too short to be seen.
+fn is_in_motion(database: &Path) -> bool {
+    const REST: Duration = Duration::from_millis(300);
+    let stamps = || ["", LOG].map(|suffix| Stamp::at(&paths::with_suffix(database, suffix)));
+    let before = stamps();
+    let rested = before.iter().flatten().map(|stamp| stamp.modified().elapsed().unwrap_or_default()).min();
+    let Some(rested) = rested.filter(|it| *it < REST && engine_at(database) == Some(Engine::Sqlite)) else {
+        return false;
+    };
+    std::thread::sleep(REST - rested);
+    stamps() != before
 }
 
 /// An idle Postgres may have none of its files open.
@@ -128,7 +145,9 @@ impl OpenDatabase {
         };
         Reload::new(&unpacked, &path)
             .and_then(|reload| reload.run(keep_later_writes))
-            .context("SQLite could not write into it while it is open; stop what uses it, and run the command again")
+            .with_context(|| {
+            format!("SQLite could not write into it while {} has it open, as when it is locked or has another page size; stop that, and run the command again", self.user)
+        })
     }
 }
 

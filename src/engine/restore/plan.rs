@@ -54,6 +54,8 @@ pub struct OpenDatabase {
     pub wanted: Database,
     /// What it has now, once a copy of that has been read back.
     pub saved: Option<Database>,
+    /// What has it open, for messages.
+    pub user: String,
 }
 
 struct Planner<'a> {
@@ -184,12 +186,13 @@ impl Plan {
         if staying.is_empty() {
             return;
         }
+        let mut told_of = HashSet::<_>::from_iter(self.refused.iter().map(|refusal| self.whole_of(&refusal.at)));
         for edit in std::mem::take(&mut self.edits) {
-            match edit.is_of_file() && staying.contains(&self.whole_of(&edit.at)) {
-                true => {
-                    self.refuse(&edit.at, RefusalReason::Exists, "it belongs to a database of which another file stays")
-                }
-                false => self.edits.push(edit),
+            let whole = self.whole_of(&edit.at);
+            if !edit.is_of_file() || !staying.contains(&whole) {
+                self.edits.push(edit);
+            } else if told_of.insert(whole) {
+                self.refuse(&edit.at, RefusalReason::Exists, "it belongs to a database of which another file stays");
             }
         }
     }

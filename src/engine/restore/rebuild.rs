@@ -1,24 +1,28 @@
-//! Making a whole repository again from its recorded files and its mirror.
+//! Mending a repository, or making it again, from its recorded files and its mirror.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::{
     fs::{self, File},
     io::{self, Write},
     path::Path,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use bstr::{BString, ByteSlice};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bstr::ByteSlice;
 use tempfile::NamedTempFile;
 
 use super::trash::Trash;
+use crate::model::{HashKind, LFS_OBJECTS, RepoPathBuf};
 use crate::{
     engine::history::Contents,
-    model::{GitState, Location, Oid, RepoPath, in_git_dir, in_mirror},
+    model::{GitState, Location, Oid, RepoPath, in_git_dir},
     platform::{
         base::{files, paths},
         sys::{bytes, file, owner, stamp::Stamp},
     },
-    scan::rescue::{Inspection, has_damaged_files, repository_of},
+    scan::rescue::{Condition, Damage, repository_of},
     storage::{
         git::{Git, Repository},
         objects::Objects,
@@ -32,83 +36,112 @@ pub struct Rebuilder<'a> {
 }
 
 impl Rebuilder<'_> {
-    /// Moves a ruined repository in its place to the trash. Returns the refs that have changed in that one since.
-    pub fn clear_the_way(&self, trash: &mut Trash) -> Result<Vec<(BString, Oid)>> {
-        let (recorded, place) = (self.state, &self.state.place);
-        let found =
-            Repository { git_dir: place.git_dir.on_disk(self.root)?, common_dir: place.common_dir.on_disk(self.root)? };
-        let (dot_git, mirror) = (place.dot_git().on_disk(self.root)?, self.contents.mirror_of(place));
-        let is_taken = fs::read(found.git_dir.join("gitdir"))
-            .is_ok_and(|owner| paths::canonical(&found.git_dir.join(bytes::as_path(owner.trim()))) != dot_git);
-        ensure!(!is_taken, "another worktree has taken its name; `git worktree add` makes a new one");
-
-        let mut in_the_way = Vec::new();
-        if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != recorded.pointer.as_ref().map(|it| it.as_slice()) {
-            in_the_way.push(dot_git);
+    pub fn run(&self, trash: &mut Trash) -> Result<()> {
+        self.write_pointer(trash)?;
+        // One ruin can hide another.
+        let (mut mended, mut is_rebuilt) = (BTreeSet::new(), false);
+        loop {
+            match self.contents.condition_of(self.state, self.root) {
+                Condition::Whole => break,
+                Condition::Gone if !is_rebuilt => {
+                    self.rebuild(trash)?;
+                    is_rebuilt = true;
+                }
+                Condition::Damaged(damage) if !damage.ruins.is_subset(&mended) => {
+                    self.mend(damage, &mut mended, trash)?
+                }
+                Condition::Replaced => bail!(
+                    "another repository with commits of its own is in its place, and gets its branches and stashes but not \
+                     its settings and hooks; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
+                ),
+                Condition::Gone | Condition::Damaged(_) => {
+                    bail!("what is kept of it is back, but git finds it incomplete")
+                }
+            }
         }
-        let mut later = Vec::new();
-        if found.git_dir.is_dir() && (Inspection { recorded, found: &found, mirror: &mirror }).finds_it_ruined() {
-            // Submodules and other worktrees have gone on since, and are mended by themselves.
-            let is_own = |entry: &_| !["modules", "worktrees"].iter().any(|name| Path::ends_with(entry, name));
-            in_the_way.extend(files::children(&found.git_dir).into_iter().filter(|entry| is_own(entry)));
-            let is_damaged = |dir: &Path| {
-                let is_recorded =
-                    RepoPath::within(&found.common_dir, dir).is_some_and(|it| recorded.entries.contains_key(it));
-                is_recorded && has_damaged_files(&Repository { git_dir: dir.to_owned(), ..found.clone() })
-            };
-            in_the_way
-                .extend(files::children(&found.git_dir.join("worktrees")).into_iter().filter(|dir| is_damaged(dir)));
-            later.extend(found.refs("refs/heads/").into_iter().chain(found.refs("refs/tags/")));
-            later.retain(|(name, tip)| recorded.refs.get(name) != Some(tip) && !found.is_linked_worktree());
+        let git_dir = self.state.place.git_dir.on_disk(self.root)?;
+        if is_rebuilt && self.state.head.is_some() && !git_dir.join("index").exists() {
+            Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
         }
-
-        let is_mirrored = |head: Oid| Objects::at(mirror.clone(), head.hash_kind()).contains(head);
-        let can_be_whole =
-            found.is_linked_worktree() || recorded.borrows_objects() || recorded.head.is_none_or(is_mirrored);
-        for entry in in_the_way.iter().filter(|_| can_be_whole) {
-            trash.take_from(&Location::of(self.root, entry))?;
-        }
-        Ok(later)
+        self.state.gap.map_or(Ok(()), |gap| {
+            Err(anyhow!("it is back, but lacks a file of which there is no copy: {}", gap.explanation()))
+        })
     }
 
-    /// Writes what is missing of it. What makes git see it comes last.
-    pub fn rebuild(&self) -> Result<()> {
+    /// Replaces only what is ruined, so that whatever git has done since stays. Adds that to what has been `mended`.
+    fn mend(&self, damage: Damage, mended: &mut BTreeSet<RepoPathBuf>, trash: &mut Trash) -> Result<()> {
+        let (common_dir, mut ruins) = (&damage.repository.common_dir, &damage.ruins - mended);
+        let on_disk = |path: &RepoPath| path.as_listed_in(common_dir);
+        let is_as_left = |(path, left): &(&RepoPathBuf, &Stamp)| Stamp::at(&on_disk(path)) == Some(**left);
+        ruins.extend(self.state.rewritten.iter().filter(is_as_left).map(|(path, _)| path.clone()));
+        // These raise no alarm by themselves, since git works without them.
+        let lesser = ["hooks", "info", "logs"].map(RepoPath::new);
+        ruins.extend(lesser.into_iter().filter(|path| !on_disk(path).exists()).map(ToOwned::to_owned));
+        for path in ruins.iter().filter(|path| ***path != *RepoPath::new("objects") && on_disk(path).exists()) {
+            trash.take_from(&Location::of(self.root, &on_disk(path)))?;
+        }
+        self.fill(common_dir, |path| ruins.iter().any(|ruin| path.is_within(ruin)))?;
+        mended.append(&mut ruins);
+        Ok(())
+    }
+
+    /// Whatever is in its place has nothing of its own, and goes to the trash.
+    fn rebuild(&self, trash: &mut Trash) -> Result<()> {
         let (state, place) = (self.state, &self.state.place);
         let (common_dir, git_dir) = (place.common_dir.on_disk(self.root)?, place.git_dir.on_disk(self.root)?);
+        let is_mirrored = |head: Oid| Objects::at(self.contents.mirror_of(place), head.hash_kind()).contains(head);
+        let can_be_whole = place.is_linked_worktree() || state.borrows_objects() || state.head.is_none_or(is_mirrored);
+        // Submodules and other worktrees have gone on since, and are mended by themselves.
+        let is_own = |entry: &PathBuf| !["modules", "worktrees"].iter().any(|name| entry.ends_with(name));
+        if can_be_whole {
+            for entry in files::children(&git_dir).into_iter().filter(is_own) {
+                trash.take_from(&Location::of(self.root, &entry))?;
+            }
+        }
         // The repository that a worktree was part of has gone on since.
-        let part = if repository_of(place, self.root).is_some() { place.own_dir() } else { RepoPath::root() };
+        let has_main = place.is_linked_worktree() && repository_of(place, self.root).is_some();
+        let part = if has_main { place.own_dir() } else { RepoPath::root() };
+        self.fill(&common_dir, |path| path.is_within(part))
+    }
 
+    /// Makes `.git` the file that it was, unless it leads to a repository with commits.
+    fn write_pointer(&self, trash: &mut Trash) -> Result<()> {
+        let (place, Some(pointer)) = (&self.state.place, &self.state.pointer) else { return Ok(()) };
+        let (git_dir, dot_git) = (place.git_dir.on_disk(self.root)?, place.dot_git().on_disk(self.root)?);
+        let is_ours = |owner: Vec<u8>| paths::canonical(&git_dir.join(bytes::as_path(owner.trim()))) == dot_git;
+        let is_free = fs::read(git_dir.join("gitdir")).ok().is_none_or(is_ours);
+        ensure!(is_free, "another worktree has taken its name; `git worktree add` makes a new one");
+        let has_commits = || Repository::at(&place.top.on_disk(self.root).ok()?)?.head().commit;
+        if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != Some(pointer) && has_commits().is_none() {
+            trash.take_from(&place.dot_git())?;
+        }
+        write_if_missing(&dot_git, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(pointer.to_vec()))
+    }
+
+    /// Gives `common_dir` the objects that it lacks, and those of its other files that are wanted. What makes git see
+    /// it comes last.
+    fn fill(&self, common_dir: &Path, is_wanted: impl Fn(&RepoPath) -> bool) -> Result<()> {
+        let state = self.state;
         ["objects/info", "objects/pack"].iter().try_for_each(|name| create_dirs(&common_dir.join(name)))?;
-        // The mirror may still have the objects of a submodule from when that was not checked out.
-        let is_wanted = |path: &RepoPath| {
-            !path.starts_with(b"modules/") || state.mirrored.contains_key(in_mirror(path.parent()).as_bstr())
+        // Earlier repositories in the same place may have had another kind of hash.
+        let digits = state.tips().next().map(|tip| tip.hash_kind().len_in_hex() - 2);
+        let is_foreign = |path: &RepoPath| {
+            let is_loose = path.starts_with(b"objects/") && path.parent().name() != "pack";
+            is_loose && digits.is_some_and(|digits| path.name().len() != digits)
         };
-        link_from_mirror(&self.contents.mirror_of(place), &common_dir, is_wanted)?;
-        let mut entries = Vec::from_iter(state.entries.iter().filter(|(path, _)| path.is_within(part)));
+        link_from_mirror(&self.contents.mirror_of(&state.place), common_dir, |path| {
+            state.had(path) && !is_foreign(path)
+        })?;
+        let mut entries = Vec::from_iter(state.entries.iter().filter(|(path, _)| is_wanted(path)));
         entries.sort_by_key(|(path, _)| path.name() == "HEAD" && !path.starts_with(b"logs/"));
         for (path, (stamp, copy)) in entries {
-            let to = path.on_disk(&common_dir)?;
+            let to = path.on_disk(common_dir)?;
             match copy {
                 None => create_dirs(&to)?,
                 Some(copy) => write_if_missing(&to, *stamp, || self.contents.git_file(*copy))?,
             }
         }
-        if let Some(pointer) = &state.pointer {
-            let stamp = Stamp { mode: 0o644, ..Stamp::default() };
-            write_if_missing(&place.dot_git().on_disk(self.root)?, stamp, || Ok(pointer.to_vec()))?;
-        }
-
-        let git = || Git::local(&git_dir);
-        if state.head.is_some() && !git_dir.join("index").exists() {
-            git().args(["read-tree", "HEAD"]).run()?;
-        }
-        git()
-            .args(["rev-list", "--no-walk", "--quiet", "--all"])
-            .run()
-            .context("it is back, but git finds it incomplete")?;
-        state.gap.map_or(Ok(()), |gap| {
-            Err(anyhow!("it is back, but lacks a file of which there is no copy: {}", gap.explanation()))
-        })
+        Ok(())
     }
 }
 
@@ -119,6 +152,10 @@ pub fn link_from_mirror(mirror: &Path, common_dir: &Path, is_wanted: impl Fn(&Re
             continue;
         };
         let (to, dir) = (path.on_disk(common_dir)?, path.parent().on_disk(common_dir)?);
+        // Unlike git, LFS would hand out a damaged file without a word.
+        if to.exists() || (path.contains_str(LFS_OBJECTS) && !is_named_for_its_bytes(entry.path())) {
+            continue;
+        }
         create_dirs(&dir)?;
         if fs::hard_link(entry.path(), &to).is_err() && !to.exists() {
             let mut copy = NamedTempFile::with_prefix_in("tmp_obj_", dir)?;
@@ -127,6 +164,17 @@ pub fn link_from_mirror(mirror: &Path, common_dir: &Path, is_wanted: impl Fn(&Re
         }
     }
     Ok(())
+}
+
+fn is_named_for_its_bytes(file: &Path) -> bool {
+    let hash = gix::hash::bytes_of_file(
+        file,
+        Stamp::at(file).map_or(0, |it| it.size),
+        HashKind::Sha256,
+        &mut gix::progress::Discard,
+        &AtomicBool::new(false),
+    );
+    hash.is_ok_and(|hash| file.ends_with(hash.to_string()))
 }
 
 fn create_dirs(dir: &Path) -> Result<()> {

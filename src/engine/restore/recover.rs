@@ -60,6 +60,7 @@ impl Goal<'_> {
             Some(mut loss) => self.bring_back(all, &mut loss, selection)?,
             None => self.bring_back_items(Vec::new(), Vec::from_iter(harm), selection)?,
         }
+        self.note_left_over(&step, selection)?;
         let is_answered = |path: &Location| {
             let mut places = self
                 .wishes()
@@ -125,6 +126,10 @@ impl Goal<'_> {
                 items.retain(|item| !recovered.contains(&item.at));
             }
             self.bring_back_items(std::mem::take(&mut loss.items), besides, selection)?;
+            let history = self.history;
+            for step in loss.steps.iter().filter_map(|step| history.at(history.position_from(step.sequence))) {
+                self.note_left_over(step, selection)?;
+            }
         }
         self.conclusion.offers = None;
         Ok(())

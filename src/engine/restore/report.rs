@@ -50,6 +50,10 @@ pub struct Conclusion {
     pub left_out: Vec<NoCopy>,
     /// The files that snapshots leave out, and that a restore has left although the snapshot has other versions.
     pub differing: BTreeSet<Location>,
+    /// What the steps that were taken back had removed, and of which nothing is ever kept.
+    pub not_kept: BTreeSet<Location>,
+    /// The likely outputs that those steps changed, and that stay as they are.
+    pub outputs_left: BTreeSet<Location>,
     /// The losses that were left alone, newest first.
     pub other_losses: Vec<Loss>,
     /// What else may be missed. `None` if particular paths were asked for.

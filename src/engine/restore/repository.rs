@@ -1,4 +1,4 @@
-//! Giving git back what it had. Nothing that a working repository has now is moved or replaced, but for its index.
+//! Giving git back what it had. Nothing that works in a repository is moved or replaced, but for its index.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::{
     trash::Trash,
 };
 use crate::model::{GitPlace, LFS_OBJECTS};
-use crate::scan::rescue::stands;
+use crate::scan::rescue::Condition;
 use crate::{
     engine::history::Contents,
     model::{GitItem, GitPart, Location, Oid, RepoPath, Stash},
@@ -33,7 +33,9 @@ impl Mender<'_> {
 
         match (part, repository_of(place, self.root)) {
             (GitPart::Staged { .. }, _) => None,
-            (GitPart::Repository(state), _) if stands(state, self.root, &self.contents.mirror_of(place)) => None,
+            (GitPart::Repository(state), _) => {
+                (!matches!(self.contents.condition_of(state, self.root), Condition::Whole)).then(|| item.location())
+            }
             (GitPart::Ref { name, tip }, Some(repository)) => {
                 Some(place.dot_git().join(free_name(&repository, name, *tip)?))
             }
@@ -48,16 +50,7 @@ impl Mender<'_> {
                 .ok_or_else(|| anyhow!("its repository is gone; `wipsnap recover` brings that back too"))
         };
         match part {
-            GitPart::Repository(state) => {
-                let rebuilder = Rebuilder { contents: self.contents, root: self.root, state };
-                let later_refs = rebuilder.clear_the_way(trash)?;
-                rebuilder.rebuild()?;
-                for (name, tip) in later_refs {
-                    // What cannot be read out of a ruined repository stays in the trash.
-                    let _ = self.add_ref(place, &repository()?, &name, tip);
-                }
-                Ok(())
-            }
+            GitPart::Repository(state) => Rebuilder { contents: self.contents, root: self.root, state }.run(trash),
             GitPart::Ref { name, tip } => self.add_ref(place, &repository()?, name, *tip),
             GitPart::Stash(Stash { id, message }) => {
                 let repository = repository()?;

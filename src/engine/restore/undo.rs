@@ -63,6 +63,7 @@ impl Goal<'_> {
     pub fn undo(&mut self, steps: &[Snapshot], undoing: &Undoing) -> Result<()> {
         let undoing = &undoing.with_former_names(steps, self.contents)?;
         self.reverse_steps(steps, undoing)?;
+        steps.iter().try_for_each(|step| self.note_left_over(step, &undoing.selection))?;
         if undoing.is_selective() {
             // The last part that is taken back completes the undoing.
             let mut whole = Self::new(self.history, self.root, self.disk);

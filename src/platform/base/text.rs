@@ -89,13 +89,14 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// The first of `names`, and how many follow it: "a.rs and 2 more".
+/// "a, b, c and 4 more". `None` if there are no names.
 pub fn first_and_more<T: AsRef<[u8]>>(mut names: impl ExactSizeIterator<Item = T>) -> Option<String> {
-    let first = printable(names.next()?);
-    Some(match names.len() {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    })
+    let first = Vec::from_iter(names.by_ref().take(3).map(printable));
+    match names.len() {
+        0 if first.is_empty() => None,
+        0 => Some(first.join(", ")),
+        more => Some(format!("{} and {more} more", first.join(", "))),
+    }
 }
 
 pub fn size(bytes: u64) -> String {

@@ -16,8 +16,8 @@ use super::{
     search::{Found, Search},
     secrecy::Sealing,
 };
-use crate::model::{Class, FileVersionKey, Secrecy};
-use crate::model::{Digest, lfs_path};
+use crate::model::database::Engine;
+use crate::model::{Class, Digest, FileVersionKey, Secrecy, lfs_path};
 use crate::platform::sys::file_clock;
 use crate::storage::databases::engine_at;
 use crate::storage::saved::{Entry, OpenVersion, SavedFile};
@@ -152,7 +152,7 @@ impl<'a> Copier<'a> {
     fn keep(&mut self, source: &Source) -> Copied {
         match self.without_copy(source) {
             Some(kept) => kept,
-            None if self.search.is_large(source.found.stamp) => Err(NoCopyReason::Large),
+            None if self.search.is_large(source.found.stamp) && !is_countable(source) => Err(NoCopyReason::Large),
             None if self.writer.is_late() && !source.version.is_secret() => Err(NoCopyReason::Pending),
             None => {
                 // One that has been begun is finished, or a slow one would never be.
@@ -228,4 +228,9 @@ fn is_of_live_database(Source { at, on_disk, found, .. }: &Source) -> bool {
     let main = || on_disk.with_file_name(bytes::as_path(database::main_file_of(at).name()));
     let is_live = file_clock::real_nanos().saturating_sub(found.stamp.mtime) < LIVE_NANOS;
     is_live && found.stamp.size <= MAX_GUARDED_BYTES && engine_at(&main()).is_some()
+}
+
+/// Whether it is an SQLite database that is copied at once however large, since only copies tell that it has lost a table.
+fn is_countable(Source { on_disk, found, .. }: &Source) -> bool {
+    found.stamp.size <= MAX_GUARDED_BYTES && engine_at(on_disk) == Some(Engine::Sqlite)
 }

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// A database that a call threatens is read into memory up to this size, even if it counts as large.
+/// A database is read into memory up to this size, even if it counts as large.
 pub const MAX_GUARDED_BYTES: u64 = 256 << 20;
 
 /// Works on the updates of one scan, whose files have been copied one by one.
@@ -119,7 +119,9 @@ impl Settler<'_> {
     /// What has been copied of a database in motion is of no one moment.
     fn give_up(&mut self, at: &Location) {
         let is_updated = self.position(at).is_ok();
-        if let Some(file) = self.saved(at).filter(|file| is_updated && !self.search.is_large(file.version.stamp)) {
+        if let Some(file) =
+            self.saved(at).filter(|file| is_updated && file.version.lacked_copy() != Some(NoCopyReason::Large))
+        {
             self.record(at, SavedFile { version: without_copy(file.version, NoCopyReason::Busy), ..file });
         }
     }

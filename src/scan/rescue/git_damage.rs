@@ -1,167 +1,271 @@
-//! Telling whether the repository that was recorded is still there, and whether git can still work in it.
+//! Telling what has become of a repository that was recorded.
 
-use bstr::ByteSlice;
 use std::{
-    fs::File,
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use gix::config::{File as Config, Source};
+use bstr::ByteSlice;
 
-use super::{git_state, mirror::object_files_in};
-use crate::model::Head;
+use super::{
+    git_files::{FileCheck, Role},
+    git_state,
+    mirror::object_files_in,
+};
 use crate::{
-    model::{Digest, GitState, LFS_OBJECTS, ObjectKind, Oid, RepoPath, RepoPathBuf, in_git_dir},
-    platform::sys::stamp::Stamp,
-    storage::git::{Git, Repository},
+    model::{
+        ALTERNATES, Digest, GitState, HashKind, LFS_OBJECTS, ObjectKind, Oid, RepoPath, RepoPathBuf, in_git_dir,
+        in_mirror, lfs_path,
+    },
+    platform::{
+        base::paths,
+        sys::{bytes, stamp::Stamp},
+    },
+    storage::{
+        git::{Git, Repository},
+        objects::Objects,
+        saved::ChunkStore,
+    },
 };
 
 /// A repository that git cannot walk in this time is taken to be whole.
 const WALKING_TIME: Duration = Duration::from_secs(3);
 
-/// Holds what is in the place of a recorded repository against that.
-pub struct Inspection<'a> {
-    pub recorded: &'a GitState,
-    pub found: &'a Repository,
-    pub mirror: &'a Path,
+pub enum Condition {
+    /// Git can work in it, though it may have gone on.
+    Whole,
+    /// Nothing is in its place, or a repository with nothing of its own.
+    Gone,
+    /// Another repository is in its place, which has commits and lacks some of its own.
+    Replaced,
+    Damaged(Damage),
 }
 
-/// Whether the project at `root` has a repository in the place of `recorded` that is worth no less.
-pub fn stands(recorded: &GitState, root: &Path, mirror: &Path) -> bool {
-    let found = recorded.place.top.on_disk(root).ok().and_then(|top| Repository::at(&top));
-    found.is_some_and(|found| !Inspection { recorded, found: &found, mirror }.finds_it_ruined())
+/// Paths are those in the common directory.
+pub struct Damage {
+    pub repository: Repository,
+    /// The files and folders that are missing or of no use.
+    pub ruins: BTreeSet<RepoPathBuf>,
+    /// If some program has rewritten objects, the other files that it may have changed.
+    pub rewritten: BTreeMap<RepoPathBuf, Stamp>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// Git is asked only where something has changed as git would not change it.
+    Glance,
+    Thorough,
+}
+
+struct Inspection<'a> {
+    recorded: &'a GitState,
+    found: &'a Repository,
+    chunks: &'a ChunkStore,
+    mirror: PathBuf,
+    hash: HashKind,
+}
+
+impl Condition {
+    /// Of the repository that was `recorded` in the project at `root`.
+    pub fn of(recorded: &GitState, root: &Path, chunks: &ChunkStore, depth: Depth) -> Self {
+        let place = &recorded.place;
+        let in_place = place.top.on_disk(root).ok().and_then(|top| Repository::at(&top));
+        let as_recorded = || {
+            let (git_dir, common_dir) = (place.git_dir.on_disk(root).ok()?, place.common_dir.on_disk(root).ok()?);
+            git_dir.is_dir().then_some(Repository { git_dir, common_dir })
+        };
+        let Some(found) = in_place.clone().or_else(as_recorded) else { return Self::Gone };
+        let hash = recorded.tips().next().map_or_else(|| found.hash_kind(), |tip| tip.hash_kind());
+        let inspection = Inspection { recorded, found: &found, chunks, mirror: chunks.mirror_of(place), hash };
+        match inspection.condition(depth) {
+            // Only the file that leads to it is missing.
+            Self::Whole if in_place.is_none() => {
+                Self::Damaged(Damage { repository: found, ruins: BTreeSet::new(), rewritten: BTreeMap::new() })
+            }
+            condition => condition,
+        }
+    }
 }
 
 impl Inspection<'_> {
-    /// Whether it is damaged, or is a new repository with no commit in the place of one that had some.
-    pub fn finds_it_ruined(&self) -> bool {
-        !git_state::is_sound(self.found)
-            || self.is_blank()
-            || has_damaged_files(self.found)
-            || self.has_damaged_objects()
-    }
+    fn condition(&self, depth: Depth) -> Condition {
+        let Self { recorded, found, hash, .. } = *self;
+        let (objects, mirrored) = (found.objects(), Objects::at(self.mirror.clone(), hash));
+        let is_there = |id: Oid| id.hash_kind() == objects.hash && objects.contains(id);
+        let exists = |id: Oid| is_there(id) || (id.hash_kind() == hash && mirrored.contains(id));
+        let check = FileCheck { repository: found, hash: found.hash_kind(), exists: &exists };
 
-    /// As [`Self::finds_it_ruined`], for a scan. It looks closely only where something has changed as git would not change it.
-    pub fn finds_it_just_ruined(&self) -> bool {
-        let is_new = |name: &str| {
-            let path = if name == "config" {
-                RepoPath::new(name).to_owned()
-            } else {
-                self.recorded.place.own_dir().join(name)
+        let (mut changed, mut missing, mut is_the_same) = (BTreeMap::new(), Vec::new(), false);
+        for (path, (then, _)) in &recorded.entries {
+            match git_state::stamp_of(path, &found.common_dir) {
+                None => missing.push(&**path),
+                Some(_) if !then.is_regular() => {}
+                // A file that wipsnap puts back gets its time again.
+                Some(now) if (now.size, now.mtime) == (then.size, then.mtime) => is_the_same = true,
+                Some(now) => _ = changed.insert(path.clone(), now),
+            }
+        }
+
+        let mut ruins = BTreeSet::from_iter(changed.keys().filter(|path| check.is_junk(path)).cloned());
+        let rewritten_objects = Vec::from_iter(self.rewritten_objects());
+        ruins.extend(rewritten_objects.iter().filter(|path| self.is_damaged(path)).cloned());
+        if ruins.is_empty() && !is_the_same {
+            let is_blank = || {
+                found.head().commit.is_none()
+                    && ["refs/heads/", "refs/tags/"].iter().all(|it| found.refs(it).is_empty())
             };
-            self.recorded.entries.get(&path).map(|(stamp, _)| *stamp)
-                != git_state::stamp_of(&path, &self.found.common_dir)
+            return match recorded.tips().next() {
+                _ if !git_state::is_sound(found) => Condition::Gone,
+                Some(_) if is_blank() => Condition::Gone,
+                _ if recorded.tips().all(is_there) => Condition::Whole,
+                _ => Condition::Replaced,
+            };
+        }
+
+        let is_missed = |path: &&&RepoPath| check.is_missed(path) || self.is_missed_folder(path);
+        ruins.extend(missing.iter().filter(is_missed).map(|path| (*path).to_owned()));
+        let is_table = |path: &RepoPath| path.starts_with(b"reftable/");
+        let has_other_tables = changed.keys().any(|path| is_table(path)) || missing.iter().any(|path| is_table(path));
+        if has_other_tables && !found.common_dir.join("refs/heads").is_dir() && check.has_junk_tables() {
+            ruins.insert(RepoPath::new("reftable").to_owned());
+        }
+        ruins.extend(self.lost_lfs_files());
+
+        let bounds = Vec::from_iter(
+            missing.iter().filter(|path| ["shallow", ALTERNATES].iter().any(|it| ***path == *RepoPath::new(it))),
+        );
+        let is_suspect =
+            depth == Depth::Thorough || !bounds.is_empty() || self.has_lost_files() || !git_state::is_sound(found);
+        let has_lost_a_stash = || found.stashes().into_iter().any(|stash| !is_there(stash) && exists(stash));
+        if ruins.is_empty() && is_suspect {
+            if !found.common_dir.join("objects").is_dir() || has_lost_a_stash() {
+                ruins.insert(RepoPath::new("objects").to_owned());
+            } else if self.walk().finds_fault() {
+                // A fault that the mirror does not cure is none that was done to what is kept.
+                let is_cured = !self.walk().borrowing_objects(std::slice::from_ref(&self.mirror)).finds_fault();
+                ruins.extend(is_cured.then(|| RepoPath::new("objects").to_owned()));
+                ruins.extend(bounds.into_iter().filter(|_| !is_cured).map(|path| (*path).to_owned()));
+            }
+        }
+        if ruins.is_empty() {
+            return Condition::Whole;
+        }
+
+        // A ref or an index that works may be git's own doing, and is never taken back.
+        changed.retain(|path, _| match Role::of(path) {
+            _ if rewritten_objects.is_empty() => false,
+            Role::Head => found.head().commit.is_none(),
+            Role::Ref | Role::Index | Role::SharedIndex => false,
+            Role::Settings | Role::PackedRefs | Role::Other => !is_table(path),
+        });
+        Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: changed })
+    }
+
+    /// Whether `path` was the folder of all refs, of a worktree that still exists, or of a submodule with its own objects.
+    fn is_missed_folder(&self, path: &RepoPath) -> bool {
+        let leads_here = || {
+            let copy = self.recorded.entries.get(&path.join("gitdir"))?.1?;
+            let admin = path.as_listed_in(&self.found.common_dir);
+            let dot_git =
+                paths::normalized(&admin.join(bytes::as_path(self.chunks.read(copy.digest).ok()?.trim_end())));
+            let target = gix::discover::parse::gitdir(&fs::read(&dot_git).ok()?).ok()?;
+            Some(paths::normalized(&dot_git.parent()?.join(target)) == admin)
         };
-        let has_lost_its_head = self.recorded.head.is_some() && self.found.head().commit.is_none();
-        !git_state::is_sound(self.found)
-            || ((is_new("index") || is_new("config")) && has_damaged_files(self.found))
-            || ((has_lost_its_head || self.has_lost_files() || self.rewritten().next().is_some())
-                && self.finds_it_ruined())
-    }
-
-    fn is_blank(&self) -> bool {
-        let mut tips = self.recorded.refs.values().copied().chain(self.recorded.head).peekable();
-        let (objects, had_commits) = (self.found.objects(), tips.peek().is_some());
-        had_commits
-            && self.found.head().commit.is_none()
-            && !tips.any(|tip| objects.contains(tip))
-            && self.found.refs("refs/").is_empty()
-    }
-
-    /// The objects of a linked worktree are its main worktree's to mend.
-    fn has_damaged_objects(&self) -> bool {
-        let walk = || {
-            let git = Git::local(&self.found.git_dir).unattended(WALKING_TIME);
-            let is_partial = object_files_in(&self.found.common_dir.join("objects/pack"))
-                .any(|it| it.extension() == Some("promisor".as_ref()));
-            git.args(["rev-list", "--quiet", "--objects", "--all", "--indexed-objects"])
-                .args(is_partial.then_some("--missing=allow-promisor"))
+        let has_loose_objects = || {
+            let objects = in_mirror(&path.join("objects"));
+            self.recorded.mirrored.keys().map(RepoPath::new).any(|it| it.parent() == &*objects && it.name() != "pack")
         };
-        let has_lost_a_stash = || self.found.stashes().into_iter().any(|stash| !self.found.objects().contains(stash));
-        let has_no_head = matches!(self.found.head(), Head { branch: None, commit: None });
-        has_no_head
-            || (!self.found.is_linked_worktree()
-                && (self.rewritten().any(|(path, mirrored)| self.is_damaged(&path, &mirrored))
-                    || self.has_lost_lfs()
-                    || has_lost_a_stash()
-                    || walk().finds_fault()))
+        *path == *RepoPath::new("refs")
+            || (path.parent() == RepoPath::new("worktrees") && leads_here() == Some(true))
+            || (path.starts_with(b"modules/")
+                && self.recorded.entries.contains_key(&path.join("config"))
+                && has_loose_objects())
     }
 
-    /// The mirrored folders that have changed since, each with its place in the mirror.
-    fn changed_folders(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        self.recorded.mirrored.iter().filter_map(|(folder, stamp)| {
-            let folder = RepoPath::new(folder);
-            let on_disk = in_git_dir(folder).as_listed_in(&self.found.common_dir);
-            (Stamp::at(&on_disk) != Some(*stamp)).then(|| (on_disk, folder.as_listed_in(self.mirror)))
-        })
+    fn git(&self) -> Git {
+        Git::local(&self.found.git_dir).unattended(WALKING_TIME)
     }
 
-    fn is_new_since(&self, file: &Path) -> bool {
-        Stamp::at(file).is_some_and(|stamp| stamp.mtime >= self.recorded.read_at)
+    fn walk(&self) -> Git {
+        let is_promised = |file: PathBuf| file.extension() == Some("promisor".as_ref());
+        let is_partial = [&self.found.common_dir.join("objects"), &self.mirror]
+            .iter()
+            .flat_map(|it| object_files_in(&it.join("pack")))
+            .any(is_promised);
+        self.git()
+            .args(["rev-list", "--quiet", "--objects", "--all", "--indexed-objects"])
+            .args(is_partial.then_some("--missing=allow-promisor"))
+    }
+
+    /// The mirrored folders that have changed since.
+    fn changed_folders(&self) -> impl Iterator<Item = RepoPathBuf> {
+        let folders = self.recorded.mirrored.iter().map(|(folder, stamp)| (in_git_dir(RepoPath::new(folder)), stamp));
+        folders.filter(|(folder, stamp)| Stamp::at(&self.on_disk(folder)) != Some(**stamp)).map(|(folder, _)| folder)
+    }
+
+    fn on_disk(&self, path: &RepoPath) -> PathBuf {
+        path.as_listed_in(&self.found.common_dir)
+    }
+
+    fn mirrored(&self, path: &RepoPath) -> PathBuf {
+        in_mirror(path).as_listed_in(&self.mirror)
+    }
+
+    fn new_files_in(&self, folder: &RepoPath) -> impl Iterator<Item = RepoPathBuf> + use<'_> {
+        let is_new = |file: &PathBuf| Stamp::at(file).is_some_and(|stamp| stamp.mtime >= self.recorded.read_at);
+        object_files_in(&self.on_disk(folder))
+            .filter(is_new)
+            .filter_map(|file| Some(RepoPath::within(&self.found.common_dir, &file)?.to_owned()))
     }
 
     /// Git removes objects when it has packed them, and rarely otherwise.
     fn has_lost_files(&self) -> bool {
-        let has_new_file = |folder: &Path| object_files_in(folder).any(|file| self.is_new_since(&file));
-        self.changed_folders().any(|(folder, _)| !has_new_file(&folder))
-            && !has_new_file(&self.found.common_dir.join("objects/pack"))
+        let has_new_file = |folder: &RepoPath| self.new_files_in(folder).next().is_some();
+        self.changed_folders().any(|folder| !has_new_file(&folder)) && !has_new_file(RepoPath::new("objects/pack"))
     }
 
-    /// The files that have taken the names of mirrored ones, each with the mirror's.
-    fn rewritten(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        let files = self.changed_folders().flat_map(|(folder, mirrored)| {
-            object_files_in(&folder).map(move |file| (mirrored.join(file.file_name().unwrap_or_default()), file))
-        });
-        let is_other_file =
-            |a: &Path, b: &Path| Stamp::at(a).zip(Stamp::at(b)).is_some_and(|(a, b)| a.inode != b.inode);
-        files
-            .filter(move |(mirrored, file)| self.is_new_since(file) && is_other_file(file, mirrored))
-            .map(|(mirrored, file)| (file, mirrored))
+    /// The files that have taken the names of mirrored ones.
+    fn rewritten_objects(&self) -> impl Iterator<Item = RepoPathBuf> {
+        let is_other_file = |path: &RepoPathBuf| {
+            let stamps = Stamp::at(&self.on_disk(path)).zip(Stamp::at(&self.mirrored(path)));
+            stamps.is_some_and(|(own, mirrored)| own.inode != mirrored.inode)
+        };
+        self.changed_folders().flat_map(|folder| self.new_files_in(&folder)).filter(is_other_file)
     }
 
     /// A pack and an LFS file are named for their bytes. A loose object may be compressed in more than one way.
-    fn is_damaged(&self, file: &Path, mirrored: &Path) -> bool {
-        let digest = |path| File::open(path).and_then(Digest::of_stream).ok();
-        let path = RepoPath::within(&self.found.common_dir.join("objects"), file);
-        let loose = path.and_then(|path| Oid::from_hex(&path.replace("/", "")));
-        let is_sound = |id| {
-            let (objects, kinds) =
-                (self.found.objects(), [ObjectKind::Blob, ObjectKind::Tree, ObjectKind::Commit, ObjectKind::Tag]);
+    fn is_damaged(&self, path: &RepoPath) -> bool {
+        let file = self.on_disk(path);
+        let digest = |path: &Path| File::open(path).and_then(Digest::of_stream).ok();
+        let loose = Oid::from_hex(&[path.parent().name().as_bytes(), path.name().as_bytes()].concat());
+        let is_sound = |id: Oid| {
+            let objects = Objects::at(self.on_disk(path.parent().parent()), id.hash_kind());
+            let kinds = [ObjectKind::Blob, ObjectKind::Tree, ObjectKind::Commit, ObjectKind::Tag];
             kinds.into_iter().any(|kind| objects.read_checked(id, kind).is_ok())
         };
         file.extension().is_none_or(|it| it == "pack" || it == "idx")
-            && digest(file) != digest(mirrored)
+            && digest(&file) != digest(&self.mirrored(path))
             && !loose.is_some_and(is_sound)
     }
 
-    /// `git lfs prune` leaves the folder, and spares what has not been pushed.
-    fn has_lost_lfs(&self) -> bool {
-        let Self { recorded, found, .. } = self;
-        let is_of_lfs = |folder| in_git_dir(RepoPath::new(folder)).is_within(RepoPath::new(LFS_OBJECTS));
-        let is_untouched = |(path, (stamp, _)): (&RepoPathBuf, &(Stamp, _))| {
-            stamp.is_regular() && git_state::stamp_of(path, &found.common_dir) == Some(*stamp)
+    /// `git lfs prune` spares the files of commits that have not been pushed.
+    fn lost_lfs_files(&self) -> Vec<RepoPathBuf> {
+        let is_lost = |path: &RepoPathBuf| !self.on_disk(path).exists() && self.mirrored(path).exists();
+        let has_lost_one = |folder: RepoPathBuf| {
+            folder.is_within(RepoPath::new(LFS_OBJECTS))
+                && object_files_in(&self.mirrored(&folder))
+                    .any(|file| is_lost(&folder.join(file.file_name().unwrap_or_default().as_encoded_bytes())))
         };
-
-        recorded.has_own_work
-            && recorded.mirrored.keys().any(is_of_lfs)
-            && !found.common_dir.join(LFS_OBJECTS).exists()
-            && recorded.entries.iter().any(is_untouched)
+        if !self.changed_folders().any(has_lost_one) {
+            return Vec::new();
+        }
+        let patches =
+            ["log", "--format=", "--patch", "--no-textconv", "--no-ext-diff", "--unified=0", "-G^oid sha256:"];
+        let unpushed = self.git().args(patches).args(["--branches", "--not", "--remotes"]).run().unwrap_or_default();
+        let hashes =
+            unpushed.lines().filter_map(|line| line.strip_prefix(b"+oid sha256:")?.to_str().ok()?.parse().ok());
+        hashes.map(lfs_path).filter(is_lost).collect()
     }
-}
-
-/// Whether git would refuse the settings or the index.
-pub fn has_damaged_files(repository: &Repository) -> bool {
-    let is_sound_index = |bytes: Vec<u8>| {
-        let kind = repository.hash_kind();
-        let (body, checksum) = bytes.split_at(bytes.len().saturating_sub(kind.len_in_bytes()));
-        let mut hasher = gix::hash::hasher(kind);
-        hasher.update(body);
-        // `index.skipHash` leaves the checksum out.
-        body.starts_with(b"DIRC")
-            && (checksum == kind.null().as_bytes() || hasher.try_finalize().is_ok_and(|it| it.as_bytes() == checksum))
-    };
-    let is_refused = || Git::local(&repository.git_dir).args(["config", "--local", "--list"]).finds_fault();
-    std::fs::read(repository.git_dir.join("index")).is_ok_and(|bytes| !is_sound_index(bytes))
-        || (Config::from_path_no_includes(repository.common_dir.join("config"), Source::Local).is_err() && is_refused())
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use bstr::{BString, ByteSlice};
 
+use super::{git_damage::Damage, git_state};
 use crate::storage::git::Move;
 use crate::{
     model::{GitItem, GitPart, GitPlace, GitState, Oid, RepoPath, Stash},
@@ -23,6 +24,13 @@ pub fn of_removal(before: GitState) -> Vec<GitItem> {
     let place = before.place.clone();
     dropped.insert(0, GitPart::Repository(Box::new(before)));
     items_in(&place, dropped)
+}
+
+/// A repository that is damaged, and after it what it has dropped besides.
+pub fn of_damage(before: &GitState, damage: Damage, chunks: &ChunkStore) -> Vec<GitItem> {
+    let now = git_state::of_refs(before.place.clone(), &damage.repository);
+    let whole = GitPart::Repository(Box::new(GitState { rewritten: damage.rewritten, ..before.clone() }));
+    [items_in(&before.place, vec![whole]), between(before, &now, &damage.repository, chunks)].concat()
 }
 
 /// `now` need not have its files.

@@ -1,5 +1,6 @@
 //! A repository's own files, read without git and without its locks.
 
+use std::collections::BTreeSet;
 use std::{
     collections::{BTreeMap, HashSet},
     fs,
@@ -10,8 +11,7 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::secrecy::in_git_dir_secrecy;
-use crate::model::in_git_dir;
-use crate::model::{Secrecy, StoredCopy};
+use crate::model::{Secrecy, StoredCopy, in_git_dir};
 use crate::storage::store::{CHECKPOINT_REFS, SNAPSHOT_REFS};
 use crate::{
     model::{
@@ -30,11 +30,12 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 /// Objects and LFS files are mirrored, and the rest is made again.
 const PASSED_OVER: [&str; 5] = ["objects", "lfs", "FETCH_HEAD", "gc.pid", "gc.log"];
 
-/// The repository that is at `place` now. That of a removed worktree is the one that it was part of.
+/// The repository that is at `place` now. That of a removed worktree is the one that it was part of, and that of a
+/// submodule which is not checked out is where git keeps it.
 pub fn repository_of(place: &GitPlace, root: &Path) -> Option<Repository> {
-    let shared =
-        || place.is_linked_worktree().then(|| Repository::in_git_dir(&place.common_dir.on_disk(root).ok()?))?;
-    Repository::at(&place.top.on_disk(root).ok()?).or_else(shared).filter(is_sound)
+    let shared = || Repository::in_git_dir(&place.common_dir.on_disk(root).ok()?);
+    let absorbed = || Repository::in_git_dir(&place.top.on_disk(&Repository::at(root)?.git_dir.join("modules")).ok()?);
+    Repository::at(&place.top.on_disk(root).ok()?).or_else(shared).or_else(absorbed).filter(is_sound)
 }
 
 /// Whether git could work in it, as opposed to its being half made or half deleted.
@@ -81,6 +82,8 @@ pub fn of_refs(place: GitPlace, repository: &Repository) -> GitState {
         pointer: None,
         entries: BTreeMap::new(),
         mirrored: BTreeMap::new(),
+        packs: Some(BTreeSet::new()),
+        rewritten: BTreeMap::new(),
         branch,
         head,
         refs,

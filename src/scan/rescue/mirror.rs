@@ -38,7 +38,7 @@ pub fn object_files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// The folders in the git directory of `state` whose files never change, its idle submodules' included.
 fn folders_of(state: &GitState, common_dir: &Path) -> Vec<PathBuf> {
-    let is_module = |dir: &&RepoPath| dir.components().any(|name| name == b"modules") && !dir.ends_with(b"/logs");
+    let is_module = |dir: &&RepoPath| dir.components().any(|name| name == b"modules");
     let modules = state.entries.keys().filter(|path| path.name() == "HEAD").map(|path| path.parent()).filter(is_module);
     let mut folders = Vec::new();
     for git_dir in modules.chain([RepoPath::root()]).map(|dir| dir.as_listed_in(common_dir)) {
@@ -71,7 +71,11 @@ pub fn update_mirror(
             let to = path.as_listed_in(&mirror);
             files::create_private_dir(&to)?;
             for source in object_files_in(&folder) {
-                gap = add(&source, to.join(source.file_name().unwrap_or_default()), writer, &mut jobs).err().or(gap);
+                let name = source.file_name().unwrap_or_default();
+                gap = add(&source, to.join(name), writer, &mut jobs).err().or(gap);
+                if path.name() == "pack" {
+                    state.packs.get_or_insert_default().insert(path.join(name.as_encoded_bytes()));
+                }
             }
         }
         match gap {

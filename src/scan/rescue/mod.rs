@@ -10,6 +10,7 @@ mod copier;
 mod databases;
 mod git_damage;
 mod git_drops;
+mod git_files;
 mod git_state;
 mod guard;
 mod holding;
@@ -27,10 +28,11 @@ mod space;
 pub use self::{
     backup::{MAX_BACKUP_BYTES, reserve_on_disk},
     calls::CallContext,
-    git_damage::{Inspection, has_damaged_files, stands},
+    git_damage::{Condition, Damage, Depth},
     git_state::{is_current, repository_of},
     guard::Coming,
     incidental::incidental_budget,
     recorder::{End, Recorded, RescueRecorder, Visit},
+    secrecy::is_private_place,
     space::Shortage,
 };

@@ -7,6 +7,7 @@ use super::{
     compare::{Comparer, Update},
 };
 use crate::model::Class;
+use crate::storage::saved::Unkept;
 use crate::{
     model::{Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, database},
     platform::{base::paths, sys::stamp::Identity},
@@ -45,7 +46,9 @@ impl Comparer<'_> {
                     Urgency::Notable
                 }
                 (Some(Entry::Folder(_)), None) if self.search.look_at(at, None).is_none() => Urgency::Quiet,
-                (Some(Entry::Gone), Some(Entry::File(_))) | (Some(Entry::Unkept(_)), None) => Urgency::Quiet,
+                (Some(Entry::Gone), Some(Entry::File(_)))
+                | (Some(Entry::Unkept(_)), None)
+                | (Some(Entry::Unkept(Unkept::OverBudget(_))), Some(Entry::Unkept(_))) => Urgency::Quiet,
                 (None | Some(Entry::Folder(_)), Some(Entry::File(new)))
                     if self.is_followed(at) || new.version.class == Class::Written =>
                 {
@@ -79,8 +82,10 @@ impl Comparer<'_> {
         if let Some(handling) = threats.handling_of(&on_disk).filter(is_telling) {
             notes.named.insert(at.clone(), handling);
         }
+        // Where files are followed, the history itself tells who made them.
+        let is_of_own_turn = || !self.is_followed(at) && threats.is_of_own_turn(&on_disk, old.born);
         let may_be_a_loss = notes.named.contains_key(at) || is_destruction(at, old, new);
-        if may_be_a_loss && (threats.is_of_own_turn(&on_disk, old.born) || self.is_temporary(at, &on_disk)) {
+        if may_be_a_loss && (is_of_own_turn() || self.is_temporary(at, &on_disk)) {
             notes.scratch.insert(at.clone());
         }
     }

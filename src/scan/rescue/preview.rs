@@ -72,19 +72,15 @@ impl RescueRecorder {
         let root = &self.search.root;
         let mut dropped = Vec::new();
         for before in self.repositories.changed(root, true) {
-            let repository = before
-                .place
-                .top
-                .on_disk(root)
-                .ok()
-                .and_then(|top| self.repositories.working_at(&top, Some(before), &self.reader.chunks));
-            dropped.extend(match repository {
-                Some(repository) => {
-                    let now = git_state::of_refs(before.place.clone(), &repository);
-                    git_drops::between(before, &now, &repository, &self.reader.chunks)
-                }
-                None => git_drops::of_removal(before.clone()),
-            });
+            dropped.extend(
+                match self.repositories.working_at(root, &before.place.top, Some(before), &self.reader.chunks) {
+                    Ok(repository) => {
+                        let now = git_state::of_refs(before.place.clone(), &repository);
+                        git_drops::between(before, &now, &repository, &self.reader.chunks)
+                    }
+                    Err(items) => items,
+                },
+            );
         }
         dropped
     }

@@ -9,6 +9,7 @@ use std::{
 use anyhow::Result;
 use bstr::BString;
 
+use super::databases::MAX_GUARDED_BYTES;
 use super::databases::{self, Settler};
 use super::{
     backup::Backups,
@@ -316,7 +317,7 @@ impl RescueRecorder {
             let dropped = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
             writer.deadline = Some(Instant::now() + COPYING_TIME);
             self.copy(&mut updates, &visit, &mut writer);
-            let max_bytes = self.search.settings.rescue_file_bytes;
+            let max_bytes = self.search.settings.rescue_file_bytes.max(MAX_GUARDED_BYTES);
             let substitutes =
                 self.settler(&mut updates, &visit.scanner.index, &mut writer, max_bytes).settle(databases);
             self.note_waiting(&updates);

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::git_damage::Inspection;
+use super::git_damage::{Condition, Depth};
 use super::{git_drops, git_state, jobs::CopyJob, mirror::update_mirror};
 use crate::storage::saved::ChunkStore;
 use crate::{
@@ -77,14 +77,26 @@ impl Repositories {
         new.chain(self.changed(root, files_too).map(|state| state.place.top.clone())).collect()
     }
 
-    /// The repository at `top`, unless it is ruined or has taken the place of the one that was `recorded` there.
-    pub fn working_at(&self, top: &Path, recorded: Option<&GitState>, chunks: &ChunkStore) -> Option<Repository> {
-        Repository::at(top).filter(|found| match recorded.filter(|_| self.has_mirror) {
-            Some(recorded) => {
-                !Inspection { recorded, found, mirror: &chunks.mirror_of(&recorded.place) }.finds_it_just_ruined()
+    /// The repository at `top` if git can work in it, unless it has taken the place of the one that was `recorded`
+    /// there. Otherwise, what went with that one.
+    pub fn working_at(
+        &self,
+        root: &Path,
+        top: &RepoPath,
+        recorded: Option<&GitState>,
+        chunks: &ChunkStore,
+    ) -> Result<Repository, Vec<GitItem>> {
+        let working = || Repository::at(&top.on_disk(root).ok()?).filter(git_state::is_sound);
+        let Some(recorded) = recorded else { return working().ok_or_else(Vec::new) };
+        let condition =
+            if self.has_mirror { Condition::of(recorded, root, chunks, Depth::Glance) } else { Condition::Whole };
+        match condition {
+            Condition::Damaged(damage) if !damage.ruins.is_empty() => {
+                Err(git_drops::of_damage(recorded, damage, chunks))
             }
-            None => git_state::is_sound(found),
-        })
+            Condition::Whole => working().ok_or_else(|| git_drops::of_removal(recorded.clone())),
+            _ => Err(git_drops::of_removal(recorded.clone())),
+        }
     }
 
     /// Reads the repositories at `tops` again, and returns what they have dropped.
@@ -99,10 +111,13 @@ impl Repositories {
         for top in tops {
             self.has_fresh_stamps = true;
             let before = self.states.extract_if(.., |it| it.place.top == top).next();
-            let Some(repository) = self.working_at(&top.on_disk(root)?, before.as_ref(), &writer.chunks) else {
-                self.recorded = self.recorded.filter(|_| before.is_none());
-                removed.extend(before);
-                continue;
+            let repository = match self.working_at(root, &top, before.as_ref(), &writer.chunks) {
+                Ok(repository) => repository,
+                Err(items) => {
+                    self.recorded = self.recorded.filter(|_| before.is_none());
+                    removed.extend(before.map(|before| (before, items)));
+                    continue;
+                }
             };
             let mut now = git_state::read(root, &top, &repository, before.as_ref(), writer);
             if self.has_mirror {
@@ -118,8 +133,8 @@ impl Repositories {
         }
 
         let config = |state: &GitState| Some(state.entries.get(RepoPath::new("config"))?.0.identity());
-        removed.retain(|before| self.states.iter().all(|moved| config(moved) != config(before)));
-        dropped.extend(removed.into_iter().flat_map(git_drops::of_removal));
+        removed.retain(|(before, _)| self.states.iter().all(|moved| config(moved) != config(before)));
+        dropped.extend(removed.into_iter().flat_map(|(_, items)| items));
         Ok(dropped)
     }
 
@@ -146,5 +161,6 @@ fn differ_only_in_stamps(a: &GitState, b: &GitState) -> bool {
         |state: &'_ GitState| Vec::from_iter(state.entries.iter().map(|(path, (_, digest))| (path.clone(), *digest)));
     (&a.place, &a.pointer, &a.branch, a.head, &a.refs, &a.stashes, a.gap)
         == (&b.place, &b.pointer, &b.branch, b.head, &b.refs, &b.stashes, b.gap)
+        && a.packs == b.packs
         && contents(a) == contents(b)
 }

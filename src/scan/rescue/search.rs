@@ -75,7 +75,7 @@ impl Found {
     pub fn unkept(&self) -> Option<Unkept> {
         match (self.class, self.gap) {
             (Class::Rebuildable, _) => Some(Unkept::Rebuildable),
-            (Class::Incidental, Some(_)) if self.is_file() => Some(Unkept::OverBudget),
+            (Class::Incidental, Some(_)) if self.is_file() => Some(Unkept::OverBudget(self.stamp)),
             (Class::Incidental, Some(_)) => Some(Unkept::TooMany(self.stamp)),
             _ => None,
         }

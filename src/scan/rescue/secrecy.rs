@@ -7,6 +7,7 @@ use std::{
 
 use bstr::ByteSlice;
 
+use crate::platform::sys::bytes;
 use crate::{
     model::{FileKind, Location, RepoPath, SavedVersion, Secrecy, SkipReason},
     platform::{
@@ -109,9 +110,17 @@ impl<'a> Sealing<'a> {
 /// That of the file at `path` in a git directory. Settings, hooks and logs often have credentials.
 pub fn in_git_dir_secrecy(path: &RepoPath) -> Secrecy {
     let is_plain = ["objects", "refs"].iter().any(|folder| path.is_within(RepoPath::new(folder)))
-        || ["index", "packed-refs"].iter().any(|name| path.name() == *name)
+        || ["index", "packed-refs", "gitdir"].iter().any(|name| path.name() == *name)
         || path.name().starts_with(b"sharedindex.");
     if is_plain { Secrecy::None } else { Secrecy::Precaution }
+}
+
+/// Whether text that is written to `path` is likely to be for its owner alone, in the project at `root` or not.
+pub fn is_private_place(path: &Path, root: &Path) -> bool {
+    let in_home = paths::user_home().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
+    SECRET_PLACES.iter().any(|place| bytes::of_path(path).contains_str(place))
+        || Stamp::at(path).is_some_and(|stamp| stamp.is_regular() && FileKind::is_private(stamp.mode))
+        || (!path.starts_with(root) && in_home.is_some_and(is_dot_name))
 }
 
 fn is_dot_name(name: &std::ffi::OsStr) -> bool {

@@ -82,6 +82,10 @@ impl Coverage {
                 coverage.covered.insert(at);
             }
         }
+        for path in contents.over_budget(&state)?.into_iter().filter(|at| !at.is_outside()) {
+            let detail = "it is likely to be a tool's output, and the budget for those has no room for it";
+            coverage.uncovered.push(Uncovered { path, reason: SkipReason::Ignored.name(), detail });
+        }
         for repository in contents.repositories(&state)?.into_iter().filter(|_| !timeline.store.is_guest()) {
             match repository.gap {
                 None => coverage.repositories += 1,

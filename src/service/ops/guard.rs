@@ -22,7 +22,7 @@ pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool)
         return Some("wipsnap: this would delete snapshots that retention would keep.".to_owned());
     }
     let is_destructive = |danger: &&Danger| {
-        danger.extent == Extent::All
+        matches!(danger.extent, Extent::All | Extent::Named(_))
             && danger.certainty == Certainty::Certain
             && (is_strict || !matches!(danger.harm, Harm::Move(_)))
     };
@@ -34,6 +34,9 @@ pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool)
     let own = Vec::from_iter([project.dirs.data.clone()].into_iter().chain(keys).map(|it| paths::canonical(&it)));
     let trash = own[0].join("trash");
     let reaches = |danger: &&Danger| {
+        if danger.extent != Extent::All {
+            return own[1..].iter().any(|key| danger.covers(key));
+        }
         let is_inside = own.iter().any(|it| danger.path.starts_with(it)) && !danger.path.starts_with(&trash);
         is_inside || own.iter().chain(&repo_store).any(|it| it.starts_with(&danger.path))
     };

@@ -16,6 +16,7 @@ use super::{
 use crate::model::Certainty;
 use crate::model::database;
 use crate::scan::capture::secret_paths;
+use crate::scan::rescue::is_private_place;
 use crate::storage::databases::engine_at;
 use crate::{
     agents::{
@@ -104,9 +105,9 @@ impl Request {
                 call.discards_with_git = reading.discards_with_git;
                 call.runs_git = reading.mentions_git;
                 if let Meaning::Event { command: Some(command), .. } = &hook.meaning
-                    && let Some(secret) = secret_spelled_out_in(command, project)
+                    && let Some(secret) = secret_spelled_out_in(command, &reading, project)
                 {
-                    call.subject = format!("[{}] a command that names {}", call.tool, text::printable(secret));
+                    call.subject = format!("[{}] a command that names {}", call.tool, text::printable(&secret));
                 }
                 event.tells = self.tells;
                 event.allows_links = !reading.minds_links;
@@ -338,13 +339,19 @@ fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<
     Ok(Trigger::Agent(event))
 }
 
-/// The secret that `command` names, if it also has text that may be that secret's content.
-fn secret_spelled_out_in<'a>(command: &'a str, project: &Project) -> Option<&'a str> {
+/// The secret that `command` names, or the private file that it writes, if it also has text that may be the content.
+fn secret_spelled_out_in(command: &str, reading: &Reading, project: &Project) -> Option<String> {
     let has_text = command.replace("2>", "").contains(['>', '<', '|', '=', '"', '\'']) || command.contains("sed ");
     let is_secret = has_text.then(|| secret_paths(&project.root, &project.dirs.data, project.settings()))?;
-    let mut words = command
-        .split(|it: char| !it.is_alphanumeric() && !"/._-".contains(it))
+    let is_written = |danger: &&Danger| matches!(danger.harm, Harm::Write | Harm::Edit) && danger.extent == Extent::All;
+    let mut written = reading.dangers.iter().filter(is_written).map(|danger| &danger.path).chain(&reading.stirred);
+    let private = written.find(|path| is_private_place(path, &project.root));
+    let words = command
+        .split(|it: char| !it.is_alphanumeric() && !"/._-~".contains(it))
         .filter(|word| word.contains(['.', '/', '_']));
-
-    words.find(|word| is_secret(RepoPath::new(word.trim_start_matches("./").trim_start_matches('/'))))
+    let named =
+        || { words }.find(|word| is_secret(RepoPath::new(word.trim_start_matches("./").trim_start_matches('/'))));
+    private
+        .map(|path| text::path(path.strip_prefix(&project.root).unwrap_or(path)))
+        .or_else(|| named().map(str::to_owned))
 }

@@ -67,6 +67,12 @@ pub struct Reply {
     /// The saved files that were left, although the snapshot has other versions.
     #[serde(serialize_with = "json::names")]
     pub differing: Vec<Location>,
+    /// What had gone too, and of which nothing is ever kept.
+    #[serde(serialize_with = "json::names")]
+    pub not_kept: Vec<Location>,
+    /// The likely outputs that had changed too, and were left.
+    #[serde(serialize_with = "json::names")]
+    pub outputs_left: Vec<Location>,
     /// The files that got conflict markers.
     #[serde(serialize_with = "json::names")]
     pub conflicts: Vec<Location>,
@@ -174,6 +180,8 @@ pub(super) fn carry_out(
         recovered: report.conclusion.recovered.iter().cloned().collect(),
         trashed: report.trashed,
         differing: report.conclusion.differing.iter().cloned().collect(),
+        not_kept: report.conclusion.not_kept.iter().cloned().collect(),
+        outputs_left: report.conclusion.outputs_left.iter().cloned().collect(),
         conflicts: report.conclusion.marked.iter().cloned().collect(),
         patch: report.patch,
         fingerprint: report.fingerprint,

@@ -32,7 +32,7 @@ pub enum Unkept {
     /// A folder that is proved to be so.
     Rebuildable,
     /// An incidental file that the budget for those has no room for.
-    OverBudget,
+    OverBudget(Stamp),
     /// An incidental folder with too many entries to follow, as it was when they were counted.
     TooMany(Stamp),
 }

@@ -212,6 +212,8 @@ impl GitState {
                 .map(|(path, (stamp, digest))| (path.clone(), (*stamp, digest.map(StoredCopy::plain))))
                 .collect(),
             mirrored: self.mirrored.clone(),
+            packs: None,
+            rewritten: BTreeMap::new(),
             branch: self.branch.clone(),
             head: self.head,
             refs: self.refs.clone(),

@@ -82,3 +82,17 @@ fn a_file_with_a_log_goes_back_with_it_unless_it_is_open() {
     project.run("restore safe a.duckdb");
     assert_eq!(project.disk(), files);
 }
+
+#[test]
+fn a_log_that_the_database_did_not_remove_itself_is_a_loss() {
+    if !has_leveldb() {
+        return;
+    }
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sh(&put("50"));
+    let (files, agent) = (project.disk(), Agent::new(&project, "s"));
+    agent.shell(&format!("{PYTHON} -c \"import glob, os; [os.remove(it) for it in glob.glob('data/db/*.log')]\""));
+    assert_eq!(project.lost().len(), 1);
+    project.run("recover");
+    assert_eq!(project.disk(), files);
+}

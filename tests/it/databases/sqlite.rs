@@ -284,3 +284,59 @@ fn a_damaged_or_encrypted_database_is_kept_as_a_plain_file() {
     }
     project.assert_store_is_sound();
 }
+
+#[test]
+fn a_process_that_still_has_the_log_of_a_deleted_database_has_to_stop_first() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let project = shop(IGNORING[0], "wal", 500);
+    let server = Server::open(&project, "dev.db");
+    server.execute(TRANSFER);
+    migrate(&project, || drop(project.sh("rm dev.db")));
+    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "has this database open");
+    server.execute(TRANSFER);
+    drop(server);
+    project.run("recover dev.db");
+    assert_eq!(sound_orders(&project, "dev.db"), 501);
+}
+
+#[test]
+fn a_second_table_that_is_lost_in_the_same_log_does_not_hide_the_first() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let project = shop(IGNORING[0], "wal", 500);
+    let server = Server::open(&project, "dev.db");
+    server.execute(TRANSFER);
+    migrate(&project, || server.execute("delete from orders"));
+    migrate(&project, || server.execute("delete from accounts"));
+    project.run("recover");
+    project.run("recover");
+    assert_eq!((sound_orders(&project, "dev.db"), project.lost()), (501, vec![]));
+}
+
+#[test]
+fn a_database_that_counts_as_large_is_still_seen_to_lose_a_table() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let project = shop(IGNORING[0], "delete", 20_000);
+    project.write(".wipsnap.toml", "rescue_file_mb = 1\n");
+    migrate(&project, || drop(query(&project, "dev.db", "drop table orders")));
+    assert_eq!(project.lost(), ["dev.db"]);
+    project.run("recover");
+    assert_eq!(sound_orders(&project, "dev.db"), 20_000);
+}
+
+#[test]
+fn folding_the_log_into_the_file_is_not_offered() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let project = shop(IGNORING[0], "wal", 500);
+    let server = Server::open(&project, "dev.db");
+    server.execute(TRANSFER);
+    migrate(&project, || drop(server));
+    assert_eq!(project.json("recover")["offers"], serde_json::json!([]));
+}

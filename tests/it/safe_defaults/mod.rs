@@ -2,6 +2,7 @@
 
 mod classes;
 mod large_files;
+mod outputs;
 mod sealing;
 mod space;
 

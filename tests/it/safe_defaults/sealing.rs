@@ -125,11 +125,32 @@ fn a_hook_that_may_speak_stops_a_call_that_would_destroy_the_stores() {
         payload["event"] = "before-tool".into();
         project.wipsnap(&format!("hook {flags}")).feed(payload.to_string().as_bytes()).stdout
     };
-    for command in ["rm -rf ~", "rm -rf ~/.local/state", "cd ~/.local/share && rm -rf *"] {
+    for command in
+        ["rm -rf ~", "rm -rf ~/.local/state", "cd ~/.local/share && rm -rf *", "find ~ -name '*.key' -delete"]
+    {
         assert_contains!(answer("--tell", command), "refusal");
         assert_eq!(answer("", command), "");
     }
     for command in ["rm -rf ~/.cache", "find ~ -type d -empty -delete", "wipsnap prune --keep 1"] {
         assert_eq!(answer("--tell", command), "");
     }
+}
+
+#[test]
+fn text_that_a_command_writes_to_a_private_place_is_in_no_subject() {
+    let project = Project::seeded();
+    project.sh("mkdir ~/.kube; echo a > token; chmod 600 token");
+    let agent = Agent::new(&project, "s");
+    for place in ["> ~/.kube/config", ">> ~/.toolrc", ">> token"] {
+        agent.shell(&format!("echo hunter2 {place}; date +%N >> a.txt"));
+    }
+    assert!(!project.subjects().concat().contains("hunter2"), "{:?}", project.subjects());
+}
+
+#[test]
+fn a_folder_of_credentials_in_the_project_enters_no_snapshot() {
+    let project = Project::seeded();
+    [".kube/config", "deploy/.ssh/key", ".aws/sso/cache.json"].iter().for_each(|path| project.write(path, "hunter2\n"));
+    project.snapshot();
+    assert!(!project.store_holds("hunter2"));
 }
