@@ -264,7 +264,7 @@ fn undoing_a_rename_never_removes_a_file_that_cannot_go_back() {
 }
 
 #[test]
-fn a_database_that_changed_only_in_its_log_goes_back_or_is_named() {
+fn a_database_that_changed_only_in_its_log_goes_back() {
     if !has_program("sqlite3") {
         return;
     }
@@ -277,8 +277,7 @@ fn a_database_that_changed_only_in_its_log_goes_back_or_is_named() {
         if command == "undo" {
             let id = project.snapshot();
             assert_eq!(rows(&project), "0");
-            let said = project.wipsnap(&format!("undo {id}")).exits(3).stderr;
-            project.sh(said.split('`').nth(1).unwrap());
+            project.run(&format!("undo {id}"));
         } else {
             project.run(command);
         }

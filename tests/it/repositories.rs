@@ -132,7 +132,8 @@ fn commits_made_in_a_damaged_or_a_new_repository_stay() {
         let agent = Agent::new(&project, "s");
         agent.shell(ruin);
         agent.shell("git switch -qc later; echo later > l; git add l; git commit -qm later");
-        project.run("recover");
+        // A new repository lacks the old one's settings, and that is said.
+        project.wipsnap("recover").exits(if ruin.contains("init") { 3 } else { 0 });
         assert_eq!(
             project.sh("git show later:l topic:t; git stash list | wc -l; git fsck --no-dangling"),
             "later\nword topic\n3\n"

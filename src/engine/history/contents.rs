@@ -399,6 +399,11 @@ impl Contents {
         }
     }
 
+    /// Stands for the bytes of `version`, wherever they are by now.
+    pub fn id_of(&self, version: Version) -> ContentId {
+        if let Version::Saved(saved) = version { self.saved.id_of(saved) } else { version.id() }
+    }
+
     /// Why whoever is asking may not see `version`, which is at `at`.
     pub fn why_hidden(&self, at: &Location, version: Version) -> Option<&'static str> {
         match self.secrecy_of(version) {

@@ -12,7 +12,7 @@ use crate::{
         history::History,
         loss::{Losses, dismissed_steps},
     },
-    model::{Class, Content, ContentId, GitPart, Location, RecordId, SavedVersion, Selection, Snapshot, Version},
+    model::{Class, Content, ContentId, GitPart, Location, RecordId, Selection, Snapshot},
     platform::base::clock,
     storage::{
         saved::{Entry, Present, References, SavedReader},
@@ -78,10 +78,6 @@ pub fn of(store: &Store, reader: &SavedReader) -> Result<Vec<OldVersion>> {
 }
 
 impl Survey<'_> {
-    fn id_of(&self, version: SavedVersion) -> ContentId {
-        Version::Saved(self.reader.resolve(version)).id()
-    }
-
     fn add_firm(&mut self, timeline: &Timeline, history: &History) -> Result<()> {
         let mut present = Present::of(timeline)?;
         present.awaited.take_if(|awaited| history.position_of(awaited.sequence).is_some());
@@ -102,7 +98,7 @@ impl Survey<'_> {
             let is_recent = clock::now().duration_since(loss.time) <= keep;
             for item in loss.items.iter().filter(|item| item.has_copy() && !item.content.is_incidental()) {
                 let id = match &item.content {
-                    Content::File(Version::Saved(version)) => Some(self.id_of(*version)),
+                    Content::File(version) => Some(history.contents.id_of(*version)),
                     Content::Git(git) if let GitPart::Repository(state) = &git.part => {
                         state.index().map(ContentId::Digest)
                     }
@@ -169,13 +165,13 @@ impl Survey<'_> {
             None if file.is_for_call => Rank::Replaced,
             _ => Rank::LastOfItsPlace,
         };
-        let id = self.id_of(file.version);
+        let id = self.reader.id_of(file.version);
         let is_kept = match id {
             ContentId::Digest(digest) => self.reader.has(digest),
             ContentId::Key(key) => self.reader.chunks.copy_under(key).is_some(),
             ContentId::Blob(_) | ContentId::Lfs(_) => false,
         };
-        let has_ended = after.and_then(|it| it.version()).is_none_or(|later| self.id_of(later) != id);
+        let has_ended = after.and_then(|it| it.version()).is_none_or(|later| self.reader.id_of(later) != id);
         (is_kept && has_ended).then_some((id, file.version.stamp, rank))
     }
 }

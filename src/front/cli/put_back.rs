@@ -56,10 +56,10 @@ fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
         let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
         note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
     }
-    if let Some(names) = text::first_and_more(reply.not_kept.iter()) {
+    if let Some(names) = text::some_and_more(5, reply.not_kept.iter()) {
         note(&format!("wipsnap keeps nothing of {names}, which went too"));
     }
-    if let Some(names) = text::first_and_more(reply.outputs_left.iter()) {
+    if let Some(names) = text::some_and_more(5, reply.outputs_left.iter()) {
         note(&format!("likely outputs stay as they are unless they are named: {names}"));
     }
     for (path, opener) in &reply.conclusion.stranded {

@@ -89,9 +89,14 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// "a, b, c and 4 more". `None` if there are no names.
-pub fn first_and_more<T: AsRef<[u8]>>(mut names: impl ExactSizeIterator<Item = T>) -> Option<String> {
-    let first = Vec::from_iter(names.by_ref().take(3).map(printable));
+/// "a and 6 more". `None` if there are no names.
+pub fn first_and_more<T: AsRef<[u8]>>(names: impl ExactSizeIterator<Item = T>) -> Option<String> {
+    some_and_more(1, names)
+}
+
+/// "a, b, c and 4 more".
+pub fn some_and_more<T: AsRef<[u8]>>(most: usize, mut names: impl ExactSizeIterator<Item = T>) -> Option<String> {
+    let first = Vec::from_iter(names.by_ref().take(most).map(printable));
     match names.len() {
         0 if first.is_empty() => None,
         0 => Some(first.join(", ")),

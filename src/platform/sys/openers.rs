@@ -5,8 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::platform::base::text;
-
 /// One file that one process has open.
 #[derive(Clone, Debug)]
 pub struct Opener {
@@ -19,7 +17,7 @@ pub struct Opener {
 
 impl fmt::Display for Opener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "process {} ({})", self.pid, text::one_line(&self.program, 40))
+        write!(f, "process {} ({})", self.pid, self.program.escape_debug())
     }
 }
 

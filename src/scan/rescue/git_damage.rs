@@ -38,7 +38,7 @@ pub enum Condition {
     Whole,
     /// Nothing is in its place, or a repository with nothing of its own.
     Gone,
-    /// Another repository is in its place, which has commits and lacks some of its own.
+    /// Another repository is in its place, with commits of its own and other settings.
     Replaced,
     Damaged(Damage),
 }
@@ -116,10 +116,17 @@ impl Inspection<'_> {
                 found.head().commit.is_none()
                     && ["refs/heads/", "refs/tags/"].iter().all(|it| found.refs(it).is_empty())
             };
+            let has_lost_settings = || {
+                let config = RepoPath::new("config");
+                let sizes =
+                    recorded.entries.get(config).zip(changed.get(config)).map(|((then, _), now)| (then.size, now.size));
+                sizes.is_some_and(|(then, now)| then != now) || missing.iter().any(|path| path.starts_with(b"hooks/"))
+            };
             return match recorded.tips().next() {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
-                _ if recorded.tips().all(is_there) => Condition::Whole,
+                // Refs and stashes are missed one by one.
+                _ if recorded.tips().all(is_there) || !has_lost_settings() => Condition::Whole,
                 _ => Condition::Replaced,
             };
         }

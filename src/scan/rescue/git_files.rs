@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use bstr::ByteSlice;
 use gix::config::{File as Config, Source};
 
+use crate::platform::sys::bytes;
 use crate::{
     model::{HashKind, Oid, RepoPath},
     storage::git::{Git, Repository, packed_lines},
@@ -86,7 +87,9 @@ impl FileCheck<'_> {
     /// Whether git can make nothing of the tables in which it keeps refs.
     pub fn has_junk_tables(&self) -> bool {
         let folder = self.repository.common_dir.join("reftable");
-        !folder.join("tables.list").is_file()
+        // Git takes a repository that lacks a table for an empty one.
+        let has_all = |list: Vec<u8>| list.lines().all(|name| folder.join(bytes::as_path(name)).is_file());
+        !fs::read(folder.join("tables.list")).is_ok_and(has_all)
             || Git::local(&self.repository.git_dir).args(["for-each-ref", "--count=1", "--format="]).finds_fault()
     }
 

@@ -21,7 +21,7 @@ use super::{
     record::{Entries, Entry, GitEntry},
     tree::{Edits, NodeCache, Put, RecordChange, Tree},
 };
-use crate::model::{FileVersionKey, Secrecy, StoredCopy};
+use crate::model::{ContentId, FileVersionKey, Secrecy, StoredCopy, Version};
 use crate::{
     model::{
         ContentLocation, Digest, GitState, Location, NoCopyReason, RecordId, SavedVersion, Selection,
@@ -146,6 +146,11 @@ impl SavedReader {
     /// `version`, with the copy that has been filed under its key since.
     pub fn resolve(&self, version: SavedVersion) -> SavedVersion {
         version.key().and_then(|key| self.chunks.filed_under(key)).map_or(version, |copy| version.with_copy(copy))
+    }
+
+    /// Stands for the bytes of `version`, wherever they are by now.
+    pub fn id_of(&self, version: SavedVersion) -> ContentId {
+        Version::Saved(self.resolve(version)).id()
     }
 
     /// Fails if the rescue store should have a copy of `version` and has none. This reads none of it.

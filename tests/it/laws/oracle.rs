@@ -1,6 +1,7 @@
 //! Plain copies of the disk, and what wipsnap must say if it is to agree with them.
 
 use aho_corasick::AhoCorasick;
+use std::path::Path;
 use std::{
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
@@ -9,10 +10,8 @@ use std::{
 use bstr::ByteSlice;
 use fastrand::Rng;
 
-use super::files::LIVE;
-use super::files::{APPENDED, SECRET};
-use crate::support::sqlite;
-use crate::support::{Finished, Project, Run, assert_contains, disk, text};
+use super::files::{APPENDED, LIVE, SECRET};
+use crate::support::{Finished, Project, Run, assert_contains, disk, sqlite, text};
 
 /// The bytes of each file in the project and beside it, by its path from the project.
 pub type Copy = BTreeMap<String, Rc<[u8]>>;
@@ -41,12 +40,15 @@ pub fn is_outside(path: &str) -> bool {
 pub fn copy_of(project: &Project) -> Copy {
     let mut copy = Copy::new();
     for (prefix, folder) in [("", project.root.clone()), ("../beside/", project.path("../beside"))] {
-        for (name, entry) in disk::read(&folder) {
+        // The writer's files come and go while they are read.
+        let is_wanted =
+            |path: &Path| !path.iter().any(|name| name == ".git") && !path.to_string_lossy().starts_with(LIVE);
+        for (name, entry) in disk::read_where(&folder, is_wanted) {
             let (disk::Entry::File(bytes) | disk::Entry::Executable(bytes) | disk::Entry::Link(bytes)) = entry;
             copy.insert(format!("{prefix}{name}"), bytes.as_bytes().into());
         }
     }
-    copy.retain(|path, _| !path.starts_with(LIVE));
+
     copy
 }
 

@@ -89,7 +89,7 @@ fn only_what_is_proved_rebuildable_has_no_copy_and_it_is_named() {
         assert_contains!(project.run("recover").stdout, "which went");
     }
     project.sh("! grep -rq made-by-a-tool ~/.local/share/wipsnap");
-    assert_contains!(text(&project.json("recover")["unseen"]), "keeps nothing of build and 4 more, which went");
+    assert_contains!(text(&project.json("recover")["unseen"]), "keeps nothing of build, data/env, data/node_modules, ");
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn outputs_stay_within_their_budget_and_the_smallest_are_kept() {
         project.sandbox.settle();
     }
     assert!(disk::usage(&project.sandbox.data()) < 50_000_000);
-    assert_eq!(column(&project.json("status")["rescue"]["uncovered"], "path"), [""; 0]);
+    assert_eq!(column(&project.json("status")["rescue"]["uncovered"], "path"), ["dist/3.js", "dist/4.js"]);
     agent.shell("git clean -qfdx");
     let reply = project.json("recover");
     assert_contains!(text(&reply["unseen"]), "dist/3.js");

@@ -52,7 +52,7 @@ pub fn read_with_git(root: &Path) -> Tree {
     read_where(root, |_| true)
 }
 
-fn read_where(root: &Path, is_wanted: impl Fn(&Path) -> bool) -> Tree {
+pub fn read_where(root: &Path, is_wanted: impl Fn(&Path) -> bool) -> Tree {
     let entry = |path: &Path| match path.symlink_metadata().unwrap() {
         found if found.is_symlink() => Some(Entry::Link(fs::read_link(path).unwrap().as_os_str().as_bytes().into())),
         found if !found.is_file() => None,
