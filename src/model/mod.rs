@@ -38,7 +38,10 @@ pub use self::{
     saved::{
         Class, ContentLocation, FileVersionKey, Listing, NoCopyReason, SavedFolder, SavedVersion, Secrecy, StoredCopy,
     },
-    secrets::{MAX_KEY_BYTES, PrivateKey, find_private_key, has_secret_name, looks_secret, looks_secret_inside},
+    secrets::{
+        MAX_KEY_BYTES, PrivateKey, find_private_key, has_secret_name, is_template_name, looks_secret,
+        looks_secret_inside,
+    },
     selection::Selection,
     snapshot::{
         Author, Base, Cause, Checkpoint, DEFAULT_UNIT, FORMAT_VERSION, Head, Kind, Origin, Restoration, Snapshot,

@@ -17,12 +17,18 @@ pub fn has_secret_name(path: &RepoPath) -> bool {
     let is_of_credentials =
         |folder: &[u8]| [".ssh", ".gnupg", ".aws", ".kube"].iter().any(|it| folder.eq_ignore_ascii_case(it.as_bytes()));
     let ends = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with_str(suffix));
-    (starts(&[".env"]) && !ends(&[".example", ".sample", ".template"]))
+    (starts(&[".env"]) && !is_template_name(path))
         || (starts(&["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]) && !ends(&[".pub"]))
         || ends(&[".pem", ".key", ".p12", ".pfx", ".jks"])
         || [".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials"].iter().any(|secret| name == secret.as_bytes())
         || name.contains_str(".tfstate")
         || (dir.components().any(is_of_credentials) && !ends(&[".pub"]))
+}
+
+/// Whether it is named like `.env.example`.
+pub fn is_template_name(path: &RepoPath) -> bool {
+    let name = path.name().to_ascii_lowercase();
+    [".example", ".sample", ".template"].iter().any(|suffix| name.ends_with_str(suffix))
 }
 
 /// Whether an untracked file with this path and content would be left out by the built-in rules.

@@ -98,6 +98,8 @@ fn damage_is_a_loss_and_is_mended(via: Via) {
         "rm .git/packed-refs",
         "rm .git/logs/refs/stash",
         "rm -r .git/objects",
+        "rm -r .git/refs/*",
+        "rm .git/config; git config user.name new",
         "rm -r .git/*",
         "find .git -maxdepth 1 -type f -delete",
         "rm -rf .git; git init -q; git remote add origin ../origin; git fetch -q",
@@ -227,6 +229,8 @@ fn what_is_particular_to_a_layout_is_mended() {
         (3, "rm .git/objects/info/alternates"),
         (4, "rm .git"),
         (5, "rm .git/reftable/*.ref"),
+        (5, ": > .git/reftable/tables.list"),
+        (5, "echo '[user]' > .git/config"),
         (6, "rm .git/sharedindex.*"),
         (8, "rm -r .git/worktrees"),
         (9, "rm -r .git/modules"),
@@ -293,4 +297,27 @@ fn a_repository_that_another_has_replaced_is_named_and_can_be_had_whole() {
     project.sh("mv .git ../new.git");
     project.run(&format!("undo {step}"));
     assert_eq!(project.sh(STATE), state);
+}
+
+#[test]
+fn a_commit_of_the_call_that_ruined_its_ref_stays_on_its_branch() {
+    for ruin in [": > .git/refs/heads/topic", "git gc -q; echo junk >> .git/packed-refs", "rm -r .git/refs"] {
+        let project = clone_as("", &format!("{WORK}; git pack-refs --all; git commit -qm loose")).unwrap();
+        Agent::new(&project, "s").shell(&format!("git commit -qam later; git branch new; {ruin}"));
+        project.run("recover");
+        assert_eq!(project.sh("git log -1 --format=%s topic; git log -1 --format=%s new"), "later\nlater\n", "{ruin}");
+    }
+}
+
+#[test]
+fn a_ruined_file_is_not_taken_for_the_one_to_go_back_to() {
+    let project = clone_as("", &format!("git submodule -q add ../origin sub; {WORK}")).unwrap();
+    let (state, agent) = (project.sh(STATE), Agent::new(&project, "s"));
+    for ruins in
+        [&["echo '[junk' >> .git/config", "echo '[more]' >> .git/config"][..], &["echo junk > .git/modules/sub/index"]]
+    {
+        ruins.iter().for_each(|ruin| agent.shell(ruin));
+        project.run("recover");
+        assert_eq!(project.sh(STATE), state);
+    }
 }

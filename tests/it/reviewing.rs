@@ -27,7 +27,7 @@ fn act(browser: &Browser, button: &str, label: &str, previewed: &str) {
 #[test]
 fn a_loss_is_on_every_page_says_what_went_and_offers_recovery_first() {
     let project = Project::with(&[(".gitignore", "notes/\n.env\n")]);
- project.sandbox.configure("keep_secrets = false");
+    project.sandbox.configure("keep_secrets = false");
     project.sh("mkdir notes; seq 9 > notes/n; echo K=hunter2 > .env; echo work > work");
     let agent = Agent::new(&project, "s");
     agent.shell("git clean -qfdx");

@@ -460,3 +460,26 @@ fn a_path_that_was_lost_twice_comes_back_once() {
     project.sh(project.wipsnap("recover").exits(3).stderr.split('`').nth(3).unwrap());
     assert_eq!(project.read("n"), "older\n");
 }
+
+#[test]
+fn what_undoing_a_recovery_takes_away_again_is_offered() {
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sh("mkdir data; seq 9 > data/a.csv; seq 5 > notes");
+    let files = project.disk();
+    Agent::new(&project, "s").shell("git clean -qfdx");
+    let recovery = project.json("recover");
+    project.run(&format!("undo {}", text(&recovery["id"])));
+    take_first_offer(&project);
+    assert_eq!(project.disk(), files);
+}
+
+#[test]
+fn nothing_makes_way_for_a_file_that_cannot_be_written() {
+    let project = Project::seeded();
+    project.write("notes", "mine\n");
+    Agent::new(&project, "s").shell("rm notes; mkdir notes; echo inner > notes/a");
+    project.write("notes/later", "later\n");
+    let files = project.disk();
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "move that away");
+    assert_eq!(project.disk(), files);
+}

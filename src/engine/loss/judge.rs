@@ -193,7 +193,9 @@ impl<'a> Judge<'a> {
         };
         // A clone inside the project, with all its branches on a remote, can be cloned again.
         let is_only_a_copy = |item: &&GitItem| {
-            !item.place.top.is_root() && matches!(&item.part, GitPart::Repository(state) if !state.has_own_work)
+            !item.place.top.is_root()
+                && matches!(&item.part, GitPart::Repository(state) if !state.has_own_work)
+                && self.context.is_missing(&item.place.dot_git())
         };
         let copies = Vec::from_iter(step.notes.dropped.iter().filter(is_only_a_copy).map(|item| &item.place));
 

@@ -117,9 +117,18 @@ impl Offers {
         let returns =
             rows.last().map_or(Ok(Returns::none(history)), |oldest| Returns::after(history, oldest.sequence))?;
         let (mut steps, mut offered) = (Vec::new(), HashSet::new());
-        for step in
-            rows.iter().filter(|step| !matches!(step.kind(), Kind::Restore | Kind::Baseline) && !passed_over(step))
-        {
+        // Undoing a recovery takes the lost work away again.
+        let recoveries = history
+            .newest_first()
+            .take(MAX_SNAPSHOTS)
+            .map(|(_, step)| step)
+            .filter(|step| step.restoration().is_some_and(|it| !it.recovers.is_empty()));
+        let recoveries = LazyCell::new(|| Vec::from_iter(recoveries.map(|step| step.id)));
+        let may_harm = |step: &Snapshot| match step.restoration() {
+            Some(restoration) => restoration.undoes.iter().any(|id| recoveries.contains(id)),
+            None => step.kind() != Kind::Baseline,
+        };
+        for step in rows.iter().filter(|step| may_harm(step) && !passed_over(step)) {
             let items = match Harm::of(step, history, context, true).and_then(|harm| harm.items(MAX_READ)) {
                 // Steps that cannot be read are counted and reported with the losses.
                 Err(error) if is_damage(&error) => continue,

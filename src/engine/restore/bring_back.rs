@@ -8,6 +8,7 @@ use super::{
     goal::{Goal, Merged, Moment},
     report::RefusalReason,
 };
+use crate::engine::loss::ItemKind;
 use crate::{
     engine::loss::{How, Loss, Losses, LostItem, Offer},
     model::{Content, Location, Selection, State, Version},
@@ -47,6 +48,14 @@ impl Goal<'_> {
                 self.conclusion.offers.get_or_insert_default().steps.push(step);
             }
         }
+        // A repository that is mended gets its index back, with all that was staged.
+        let mended = Vec::from_iter(
+            items.iter().filter(|it| it.kind() == ItemKind::Repository).map(|it| (it.at.clone(), it.holder.sequence)),
+        );
+        items.retain(|item| {
+            let staged = item.content.git_item().filter(|it| it.is_staged());
+            staged.is_none_or(|it| !mended.contains(&(it.place.dot_git(), item.holder.sequence)))
+        });
         let mut cleared = HashSet::new();
         // Of a path that was lost several times, the newest loss has been taken.
         let taken = HashSet::<_>::from_iter(self.wishes().map(|(at, _)| at).chain(self.refused.keys()).cloned());
@@ -72,12 +81,17 @@ impl Goal<'_> {
             obstacles
                 .extend(self.contents.all_in(&self.disk, &Selection::only(at))?.into_iter().map(|(inner, _)| inner));
         }
+        let mut files = Vec::new();
         for obstacle in obstacles {
             let held = self.held(&obstacle)?;
-            if held.file().is_some() && self.contents.are_the_same(&held, &self.contents.at(left, &obstacle)?) {
-                self.want(&obstacle, Content::Absent, None);
+            match held.file() {
+                // The file cannot be written then, so nothing is to make way for it.
+                Some(_) if !self.contents.are_the_same(&held, &self.contents.at(left, &obstacle)?) => return Ok(()),
+                Some(_) => files.push(obstacle),
+                None => {}
             }
         }
+        files.iter().for_each(|file| self.want(file, Content::Absent, None));
         Ok(())
     }
 

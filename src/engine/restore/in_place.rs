@@ -19,6 +19,7 @@ use crate::model::database;
 use crate::platform::base::text;
 use crate::platform::sys::bytes;
 use crate::scan::capture::UNFINISHED_SUFFIX;
+use crate::scan::project::failures;
 use crate::storage::saved::LAST_RESERVE_BYTES;
 use crate::{
     engine::{
@@ -105,6 +106,7 @@ fn restore_in(
     if !existed {
         create_root(&project.root, locked.timeline.about().and_then(|about| Some(about.identity?.owner)))?;
         project.take_over(locked.timeline)?;
+        failures::forget(project);
         locked.capture(Dirty::everything(), observer)?;
     }
     locked.commit_if_changed(Draft::new(Cause::PreRestore))?;

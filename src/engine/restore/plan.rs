@@ -340,9 +340,11 @@ impl Planner<'_> {
                     removals.push((obstacle, version));
                     continue;
                 }
-                held if held.is_captured() => {
-                    Refusal::new(at, RefusalReason::Conflict, format!("it would replace later work: {what}"))
-                }
+                held if held.is_captured() => Refusal::new(
+                    at,
+                    RefusalReason::Conflict,
+                    format!("it would replace later work: {what}; move that away, and run the command again"),
+                ),
                 _ if self.force => {
                     to_trash.push(path);
                     continue;

@@ -15,6 +15,7 @@ use tempfile::NamedTempFile;
 
 use super::trash::Trash;
 use crate::model::{HashKind, LFS_OBJECTS, RepoPathBuf};
+use crate::platform::base::scratch;
 use crate::{
     engine::history::Contents,
     model::{GitState, Location, Oid, RepoPath, in_git_dir},
@@ -80,7 +81,20 @@ impl Rebuilder<'_> {
         for path in ruins.iter().filter(|path| ***path != *RepoPath::new("objects") && on_disk(path).exists()) {
             trash.take_from(&Location::of(self.root, &on_disk(path)))?;
         }
+        let are_all_ruined = ["refs", "packed-refs"].iter().any(|name| ruins.contains(RepoPath::new(name)));
+        let mut logged = logged_tips(&damage.repository);
+        logged.retain(|(name, _)| !on_disk(name).exists() && (are_all_ruined || ruins.contains(name)));
         self.fill(common_dir, |path| ruins.iter().any(|ruin| path.is_within(ruin)))?;
+        // The call that ruined a ref may have moved it first.
+        let objects = damage.repository.objects();
+        for (name, tip) in logged
+            .into_iter()
+            .filter(|(name, tip)| damage.repository.resolve(name.as_bstr()) != Some(*tip) && objects.contains(*tip))
+        {
+            let to = on_disk(&name);
+            scratch::discard(&to)?;
+            write_if_missing(&to, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(format!("{tip}\n").into()))?;
+        }
         mended.append(&mut ruins);
         Ok(())
     }
@@ -179,6 +193,17 @@ fn is_named_for_its_bytes(file: &Path) -> bool {
 
 fn create_dirs(dir: &Path) -> Result<()> {
     owner::create_dirs(dir, 0o777, &owner::inherit).with_context(|| format!("cannot create {}", dir.display()))
+}
+
+/// Each ref that has a log, with where that says it was last.
+fn logged_tips(repository: &Repository) -> Vec<(RepoPathBuf, Oid)> {
+    let logs = repository.common_dir.join("logs");
+    let tip_in = |log: ignore::DirEntry| {
+        let name = RepoPath::within(&logs, log.path())?;
+        Some((name.to_owned(), repository.moves_of(name.as_bstr()).pop()?.to))
+    };
+    // A remote's `HEAD` is symbolic.
+    files::descendants(&logs.join("refs")).filter_map(tip_in).filter(|(name, _)| name.name() != "HEAD").collect()
 }
 
 fn write_if_missing(to: &Path, stamp: Stamp, read: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {

@@ -78,15 +78,15 @@ impl InstallArgs {
         let full_path = reply.full_path.take();
         let keeps_secrets = reply.keeps_secrets;
         let done = self.common.report(context, reply)?;
-        if let Some(status) = status {
-            if !context.json {
-                say!(
-                    "\nProtected: the files of {}, as of now.\nRescue:    {}",
-                    text::path(&status.project),
-                    describe_rescue(&status.rescue)
-                );
-                print_unprotected(&status)?;
-            }
+        if let Some(status) = status
+            && !context.json
+        {
+            say!(
+                "\nProtected: the files of {}, as of now.\nRescue:    {}",
+                text::path(&status.project),
+                describe_rescue(&status.rescue)
+            );
+            print_unprotected(&status)?;
         }
         match keeps_secrets.filter(|_| !context.json) {
             Some(true) => {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use regex_lite::Regex;
 
+use super::pager::is_for_terminal;
 use super::{
     Done,
     context::{Context, TimelineArg},
@@ -116,25 +117,31 @@ impl Args {
 fn print(context: &Context, reply: &list::Reply, details: &Details) -> Result<()> {
     let (mut turn, mut is_empty) = (None, true);
     let (command, width) = (context.command(&reply.project), terminal_width().unwrap_or(usize::MAX));
+    let has_details = details.patch || details.stat || details.name_only;
+    // A person sees each row at once, and a pipe is spared most of the writes.
+    let (mut lines, lines_at_once) = (Vec::new(), if has_details || is_for_terminal() { 1 } else { 100 });
     for (step, paths) in reply.steps_with_paths() {
         let snapshot = &step.snapshot;
         is_empty = false;
         let own_turn = snapshot.turn_key().map(|(session, turn)| (session.clone(), turn.clone()));
         if let Some(author) = snapshot.author().filter(|_| own_turn.is_some() && own_turn != turn) {
             turn = own_turn;
-            say!("{}", turn_heading(author, width));
+            lines.push(turn_heading(author, width));
         }
         let is_recent = clock::now().duration_since(snapshot.time) < RECENT;
         let time = format!("{:>8}", if is_recent { text::age(snapshot.time) } else { text::clock(snapshot.time) });
         let recover = format!("{command} recover {}", snapshot.id.short());
-        say!(
-            "{}  {}",
-            paint(DIM, &time),
-            fitted(&step, &files_of_call(&step, reply), &recover, width - time.len().min(width - 2) - 2)
-        );
-        if details.patch || details.stat || details.name_only {
+        let row = fitted(&step, &files_of_call(&step, reply), &recover, width - time.len().min(width - 2) - 2);
+        lines.push(format!("{}  {row}", paint(DIM, &time)));
+        if lines.len() >= lines_at_once {
+            say!("{}", std::mem::take(&mut lines).join("\n"));
+        }
+        if has_details {
             print_details(&reply.changes(snapshot, &paths)?, reply.review(), details)?;
         }
+    }
+    if !lines.is_empty() {
+        say!("{}", lines.join("\n"));
     }
     if is_empty && reply.has_snapshots() {
         note(&format!(

@@ -161,10 +161,14 @@ impl Listing {
                 say!("  {}", paint(DIM, format_args!("and {} more", lines.len() - shown)));
             }
         }
-        if let along @ 1.. = loss.along().count() {
+        let (outputs, others): (Vec<_>, Vec<_>) = loss.along().partition(|item| item.content.is_incidental());
+        if let Some(names) = text::some_and_more(3, outputs.iter().map(|item| &item.at)) {
+            say!("  {}", paint(DIM, format_args!("with what is likely a tool's output: {names}")));
+        }
+        if let count @ 1.. = others.len() {
             say!(
                 "  {}",
-                paint(DIM, format_args!("with {} that git or another file still has", text::count(along, "file")))
+                paint(DIM, format_args!("with {} that git or another file still has", text::count(count, "file")))
             );
         }
         if loss.has_copies() {

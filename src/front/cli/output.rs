@@ -38,7 +38,10 @@ pub(super) use say;
 pub fn line(text: &str) -> io::Result<()> {
     static COLOURS: OnceLock<anstream::ColorChoice> = OnceLock::new();
     let colours = *COLOURS.get_or_init(|| anstream::AutoStream::choice(&io::stdout()));
-    anstream::AutoStream::new(io::stdout().lock(), colours).write_all(format!("{text}\n").as_bytes())
+    // In one piece, or each line of it would be a write of its own.
+    let mut adapted = anstream::AutoStream::new(Vec::with_capacity(text.len() + 1), colours);
+    writeln!(adapted, "{text}")?;
+    io::stdout().lock().write_all(&adapted.into_inner())
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {

@@ -16,6 +16,7 @@ mod rules;
 mod runaway;
 
 mod trees;
+mod twins;
 mod walk;
 
 use parking_lot::Mutex;
@@ -140,7 +141,7 @@ impl Scanner {
             substitutes,
             database_files: &database_files,
         };
-        let count = reader.read_stale(&mut index.root, observer)?;
+        let count = reader.read_stale(&mut index.root, &mut index.secrets, observer)?;
         self.database_files = database_files.into_inner();
         Ok(count)
     }

@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::twins::KnownSecrets;
 use super::{
     git_rules::GitRulesCache,
     index::{Basis, Content, Dir, File, Node, Skip, Trust},
@@ -48,16 +49,30 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// Reads every stale file and returns how many there were.
-    pub fn read_stale(&self, root: &mut Dir, observer: &dyn Observer) -> Result<usize> {
+    pub fn read_stale(&self, root: &mut Dir, secrets: &mut KnownSecrets, observer: &dyn Observer) -> Result<usize> {
         let mut stale = Vec::new();
         root.for_each_leaf(RepoPath::root(), Dir::is_touched, &mut |dir, name, node| {
             if let Node::File(file @ File { trust: Trust::Stale, .. }) = *node {
                 stale.push((dir.join(name), file, node));
+            } else if let Node::Skipped(Skip { reason: SkipReason::Secret, tracked: false, stamp, .. }) = *node
+                && stamp.is_regular()
+            {
+                secrets.note(dir.join(name), stamp);
             }
         });
         let (total, done) = (stale.len(), AtomicUsize::new(0));
+        let (finder, twins) = (secrets.finder(self.root), Mutex::new(Vec::new()));
+        let is_twin = |path: &RepoPath, stamp, bytes: &[u8]| {
+            let is_one = finder.is_twin(path, stamp, bytes)
+                && !self.rules.allows_secret(path, false)
+                && !self.git_rules.tracks(path, false);
+            if is_one {
+                twins.lock().push((path.to_owned(), stamp));
+            }
+            is_one
+        };
         let read = |loader: &mut Loader, (path, file, node): (RepoPathBuf, File, &mut Node)| -> Result<()> {
-            *node = self.read(&path, file, loader)?;
+            *node = self.read(&path, file, loader, &is_twin)?;
             observer.progress(done.fetch_add(1, Relaxed) + 1, total);
             Ok(())
         };
@@ -68,10 +83,17 @@ impl Reader<'_> {
         } else {
             on_all_cores(|| stale.into_par_iter().with_max_len(256).try_for_each_init(Loader::default, read))??;
         }
+        secrets.update(self.root, twins.into_inner());
         Ok(total)
     }
 
-    fn read(&self, path: &RepoPath, file: File, loader: &mut Loader) -> Result<Node> {
+    fn read(
+        &self,
+        path: &RepoPath,
+        file: File,
+        loader: &mut Loader,
+        is_twin: &impl Fn(&RepoPath, Stamp, &[u8]) -> bool,
+    ) -> Result<Node> {
         let is_tracked = || self.git_rules.tracks(path, false);
         let left_out = |reason: SkipReason, basis, stamp| {
             log_left_out(path, format_args!("reading it showed it to be {}", reason.name()));
@@ -106,7 +128,7 @@ impl Reader<'_> {
             key = find_private_key(buffer);
         }
         let is_secret = key != PrivateKey::None && !self.rules.allows_secret(path, false);
-        if is_secret && (key == PrivateKey::AtStart || !is_tracked()) {
+        if (is_secret && (key == PrivateKey::AtStart || !is_tracked())) || is_twin(path, stamp, buffer) {
             return left_out(SkipReason::Secret, by_content, stamp);
         }
         Ok(Node::File(File {

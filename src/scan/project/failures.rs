@@ -62,6 +62,11 @@ pub fn recent(project: &Project) -> Vec<Failure> {
     failures
 }
 
+/// Removes the log of a project that has just been made again, whose absence is what recording failed of.
+pub fn forget(project: &Project) {
+    logs(project).for_each(|log| _ = scratch::discard(&log));
+}
+
 /// Removes the logs that nothing has been added to for a week.
 pub fn forget_old(dirs: &Dirs) {
     let is_log = |path: &PathBuf| path.file_stem().is_some_and(|name| paths::is_key(name.as_encoded_bytes()));

@@ -75,11 +75,11 @@ impl Backups {
             }
             let mut writer = self.space.writer_for([opened.key.size].into_iter())?;
             writer.deadline = deadline;
-            match writer
-                .has_room_for(opened.key.size)
-                .then(|| writer.store_version(&opened))
-                .unwrap_or(Err(NoCopyReason::NoRoom))
-            {
+            match if writer.has_room_for(opened.key.size) {
+                writer.store_version(&opened)
+            } else {
+                Err(NoCopyReason::NoRoom)
+            } {
                 Ok(copy) => writer.commit().and_then(|()| chunks.file_under_keys(&[(opened.key, copy)]))?,
                 Err(NoCopyReason::Late) => break,
                 Err(NoCopyReason::Overtaken) => {}

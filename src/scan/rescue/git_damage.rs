@@ -108,7 +108,9 @@ impl Inspection<'_> {
             }
         }
 
-        let mut ruins = BTreeSet::from_iter(changed.keys().filter(|path| check.is_junk(path)).cloned());
+        let mut ruins = BTreeSet::from_iter(
+            changed.keys().filter(|path| check.is_junk(path, recorded.entries[*path].0.size)).cloned(),
+        );
         let rewritten_objects = Vec::from_iter(self.rewritten_objects());
         ruins.extend(rewritten_objects.iter().filter(|path| self.is_damaged(path)).cloned());
         if ruins.is_empty() && !is_the_same {

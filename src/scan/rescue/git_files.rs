@@ -31,6 +31,13 @@ pub enum Role {
     Other,
 }
 
+/// Whether git can read the settings and the index of `repository`. One that it cannot is not worth recording.
+pub fn is_usable(repository: &Repository) -> bool {
+    let check = FileCheck { repository, hash: repository.hash_kind(), exists: &|_| true };
+    let own_dir = RepoPath::within(&repository.common_dir, &repository.git_dir).unwrap_or(RepoPath::root());
+    !check.is_junk(RepoPath::new("config"), 0) && !check.is_junk(&own_dir.join("index"), 0)
+}
+
 impl Role {
     pub fn of(path: &RepoPath) -> Self {
         let is_under = |folder: &str| path.parent().components().any(|name| name == folder.as_bytes());
@@ -49,13 +56,18 @@ impl Role {
 }
 
 impl FileCheck<'_> {
-    /// Whether a file is there that git cannot use.
-    pub fn is_junk(&self, path: &RepoPath) -> bool {
+    /// Whether a file is there that git cannot use. It once had `former_size`.
+    pub fn is_junk(&self, path: &RepoPath, former_size: u64) -> bool {
         let (file, role) = (path.as_listed_in(&self.repository.common_dir), Role::of(path));
         let is_judged = role != Role::Other && !file.is_symlink();
         let Some(bytes) = is_judged.then(|| fs::read(&file).ok()).flatten() else { return false };
         match role {
-            Role::Settings => bytes.is_empty() || self.are_refused_settings(&file),
+            Role::Settings => {
+                // Git starts afresh if they are gone, but without the line that it writes first of all.
+                let is_fresh = (bytes.len() as u64) < former_size
+                    && !bytes.to_ascii_lowercase().contains_str("repositoryformatversion");
+                is_fresh || self.are_refused_settings(&file)
+            }
             Role::Index | Role::SharedIndex => !self.is_sound_index(&bytes),
             Role::Head | Role::Ref => !self.is_sound_ref(path, &bytes),
             Role::PackedRefs => bytes.is_empty() || !bytes.lines().all(is_packed_line),
@@ -71,16 +83,16 @@ impl FileCheck<'_> {
             let id = path.name().rsplit_once_str(".").and_then(|(_, hex)| Oid::from_hex(hex));
             id.zip(fs::read(folder.join("index")).ok()).is_some_and(|(id, index)| index.contains_str(id.0.as_bytes()))
         };
+        let has_stash = || self.repository.resolve("refs/stash".into()).is_some();
         match Role::of(path) {
+            _ if *path == *RepoPath::new("logs/refs/stash") => has_stash(),
+            _ if *path == *RepoPath::new("refs/stash") => !has_stash() && common_dir.join("logs/refs/stash").exists(),
             // A worktree or a submodule that git removes takes its whole folder along.
-            _ if !path.parent().is_root() && !folder.join("HEAD").exists() && !path.starts_with(b"logs/") => false,
+            _ if !path.parent().is_root() && !folder.join("HEAD").exists() => false,
             Role::Settings | Role::Index | Role::Head => true,
             Role::SharedIndex => is_named_by_index(),
             Role::PackedRefs => !self.repository.uses_reftable(),
-            Role::Ref => false,
-            Role::Other => {
-                *path == *RepoPath::new("logs/refs/stash") && self.repository.resolve("refs/stash".into()).is_some()
-            }
+            Role::Ref | Role::Other => false,
         }
     }
 
@@ -88,7 +100,8 @@ impl FileCheck<'_> {
     pub fn has_junk_tables(&self) -> bool {
         let folder = self.repository.common_dir.join("reftable");
         // Git takes a repository that lacks a table for an empty one.
-        let has_all = |list: Vec<u8>| list.lines().all(|name| folder.join(bytes::as_path(name)).is_file());
+        let has_all =
+            |list: Vec<u8>| !list.is_empty() && list.lines().all(|name| folder.join(bytes::as_path(name)).is_file());
         !fs::read(folder.join("tables.list")).is_ok_and(has_all)
             || Git::local(&self.repository.git_dir).args(["for-each-ref", "--count=1", "--format="]).finds_fault()
     }

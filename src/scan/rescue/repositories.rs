@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 
 use super::git_damage::{Condition, Depth};
+use super::git_files;
 use super::{git_drops, git_state, jobs::CopyJob, mirror::update_mirror};
 use crate::storage::saved::ChunkStore;
 use crate::{
@@ -87,7 +88,7 @@ impl Repositories {
         chunks: &ChunkStore,
     ) -> Result<Repository, Vec<GitItem>> {
         let working = || Repository::at(&top.on_disk(root).ok()?).filter(git_state::is_sound);
-        let Some(recorded) = recorded else { return working().ok_or_else(Vec::new) };
+        let Some(recorded) = recorded else { return working().filter(git_files::is_usable).ok_or_else(Vec::new) };
         let condition =
             if self.has_mirror { Condition::of(recorded, root, chunks, Depth::Glance) } else { Condition::Whole };
         match condition {

@@ -7,6 +7,7 @@ use std::{
 
 use bstr::ByteSlice;
 
+use crate::model::is_template_name;
 use crate::platform::sys::bytes;
 use crate::{
     model::{FileKind, Location, RepoPath, SavedVersion, Secrecy, SkipReason},
@@ -31,6 +32,9 @@ const SECRET_PLACES: [&str; 10] = [
     "/.codex/auth.json",
 ];
 
+/// A larger secret is not looked for under other names.
+const MAX_COMPARED_BYTES: u64 = 1 << 20;
+
 pub struct Sealing<'a> {
     root: &'a Path,
     scanner: &'a Scanner,
@@ -39,6 +43,8 @@ pub struct Sealing<'a> {
     files: HashMap<FileId, Secrecy>,
     /// The same for the folders that symlinks lead to.
     folders: Vec<(PathBuf, Secrecy)>,
+    /// The secrets that a file may be a copy of, each with its size.
+    originals: Vec<(u64, PathBuf)>,
 }
 
 impl<'a> Sealing<'a> {
@@ -50,7 +56,8 @@ impl<'a> Sealing<'a> {
             .flat_map(|home| files::children(home))
             .filter(|it| is_dot_name(it.file_name().unwrap_or_default()));
         let in_home = Vec::from_iter(in_home.map(|path| Location::of(root, &path)));
-        let mut sealing = Self { root, scanner, home, files: HashMap::new(), folders: Vec::new() };
+        let mut sealing =
+            Self { root, scanner, home, files: HashMap::new(), folders: Vec::new(), originals: Vec::new() };
         in_home.iter().for_each(|at| sealing.add_name(at));
         names.for_each(|at| sealing.add_name(at));
         sealing
@@ -63,6 +70,9 @@ impl<'a> Sealing<'a> {
             Some(target) if !target.is_dir() => {
                 let known = self.files.entry(target.inode).or_default();
                 *known = secrecy.max(*known);
+                if secrecy == Secrecy::Secret && (1..=MAX_COMPARED_BYTES).contains(&target.size) {
+                    self.originals.push((target.size, on_disk));
+                }
             }
             Some(_) if on_disk.is_symlink() => {
                 let inside = self.of_name(&at.join("x"), &on_disk.join("x"));
@@ -81,7 +91,12 @@ impl<'a> Sealing<'a> {
         let by_other_names = by_folder
             .filter(|it| at.is_outside() || *it == Secrecy::Secret)
             .chain(self.files.get(&version.stamp.inode).copied());
-        let by_rules = (version.reason == Some(SkipReason::Secret)).then_some(Secrecy::Secret);
+        let is_original = |(size, file): &(u64, PathBuf)| {
+            let read = |file| files::read_limited(file, *size).ok();
+            *size == version.stamp.size && *file != on_disk && read(file).is_some_and(|it| Some(it) == read(&on_disk))
+        };
+        let is_copy = || !is_template_name(RepoPath::new(at.name())) && self.originals.iter().any(is_original);
+        let by_rules = (version.reason == Some(SkipReason::Secret) || is_copy()).then_some(Secrecy::Secret);
         let by_mode = FileKind::is_private(version.stamp.mode).then_some(Secrecy::Precaution);
         by_other_names.chain(by_rules).chain(by_mode).fold(self.of_name(at, &on_disk).max(version.secrecy), Ord::max)
     }

@@ -154,3 +154,21 @@ fn a_folder_of_credentials_in_the_project_enters_no_snapshot() {
     project.snapshot();
     assert!(!project.store_holds("hunter2"));
 }
+
+#[test]
+fn a_secret_stays_one_under_any_name_that_it_is_copied_or_moved_to() {
+    for call in ["mv .env env.old", "cp .env env.old", "cp .env data/env.old"] {
+        let project = Project::with(&[(".gitignore", ".env\ndata/\n")]);
+        project.sh("mkdir data; echo K=hunter2 > .env; wipsnap snapshot");
+        let (agent, copy) = (Agent::new(&project, "s"), call.rsplit(' ').next().unwrap());
+        agent.shell(call);
+        if !call.contains("data") {
+            agent.shell("echo L=1 >> env.old");
+        }
+        let content = project.read(copy);
+        agent.shell(&format!("rm {copy}"));
+        project.run(&format!("recover {copy}"));
+        assert_eq!(project.read(copy), content);
+        assert!(!project.store_holds("hunter2") && !project.run("list -p").stdout.contains("hunter2"), "{call}");
+    }
+}

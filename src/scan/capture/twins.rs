@@ -1,0 +1,73 @@
+//! Files that are secrets because they were copied or renamed from one.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{RepoPath, RepoPathBuf, is_template_name},
+    platform::{base::files, sys::stamp::Stamp},
+};
+
+/// The untracked secrets that earlier captures saw.
+#[derive(Default, Serialize, Deserialize)]
+pub struct KnownSecrets {
+    named: BTreeMap<RepoPathBuf, Stamp>,
+    /// An edit leaves most of the secret in them, so they stay secrets for as long as they exist.
+    twins: BTreeMap<RepoPathBuf, Stamp>,
+}
+
+/// Tells twins during one capture.
+pub struct TwinFinder<'a> {
+    root: &'a Path,
+    known: &'a KnownSecrets,
+    /// Each secret's size now, which is asked only if a file is read.
+    sizes: OnceLock<Vec<(u64, PathBuf)>>,
+}
+
+impl KnownSecrets {
+    pub fn note(&mut self, path: RepoPathBuf, stamp: Stamp) {
+        self.named.insert(path, stamp);
+    }
+
+    /// Takes in the `twins` that a capture found, and forgets what has gone by now.
+    pub fn update(&mut self, root: &Path, twins: Vec<(RepoPathBuf, Stamp)>) {
+        self.twins.extend(twins);
+        for secrets in [&mut self.named, &mut self.twins] {
+            secrets.retain(|path, _| path.as_listed_in(root).exists());
+        }
+    }
+
+    pub fn finder<'a>(&'a self, root: &'a Path) -> TwinFinder<'a> {
+        TwinFinder { root, known: self, sizes: OnceLock::new() }
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&RepoPathBuf, &Stamp)> {
+        self.named.iter().chain(&self.twins)
+    }
+}
+
+impl TwinFinder<'_> {
+    /// Whether the file at `path` has come from a secret. It holds `bytes`.
+    pub fn is_twin(&self, path: &RepoPath, stamp: Stamp, bytes: &[u8]) -> bool {
+        let others = || self.known.all().filter(|(other, _)| ***other != *path);
+        let was_renamed = || others().any(|(_, then)| then.identity() == stamp.identity());
+        let was_copied = || {
+            let size_of = |file: PathBuf| Some((Stamp::at(&file)?.size, file));
+            let sizes = self
+                .sizes
+                .get_or_init(|| self.known.all().filter_map(|(it, _)| size_of(it.as_listed_in(self.root))).collect());
+            let mut alike =
+                sizes.iter().filter(|(size, file)| *size == stamp.size && *file != path.as_listed_in(self.root));
+            alike.any(|(size, file)| files::read_limited(file, *size).is_ok_and(|it| it == bytes))
+        };
+        // A secret often begins as a copy of its template.
+        !bytes.trim_ascii().is_empty()
+            && !is_template_name(path)
+            && (self.known.twins.contains_key(path) || was_renamed() || was_copied())
+    }
+}
