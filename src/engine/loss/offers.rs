@@ -97,7 +97,9 @@ impl Offer {
     }
 
     fn has_destroyed(&self) -> bool {
-        self.items.iter().any(|item| item.how != How::Edited && !item.content.is_incidental())
+        self.items
+            .iter()
+            .any(|item| item.how != How::Edited && !item.content.is_incidental() && !item.content.is_folder())
     }
 
     fn has_deleted_outputs(&self) -> bool {

@@ -81,6 +81,9 @@ impl Rebuilder<'_> {
         for path in ruins.iter().filter(|path| ***path != *RepoPath::new("objects") && on_disk(path).exists()) {
             trash.take_from(&Location::of(self.root, &on_disk(path)))?;
         }
+        if ruins.contains(RepoPath::new("refs/heads")) {
+            ruins.insert(RepoPath::new("refs").to_owned());
+        }
         let are_all_ruined = ["refs", "packed-refs"].iter().any(|name| ruins.contains(RepoPath::new(name)));
         let mut logged = logged_tips(&damage.repository);
         logged.retain(|(name, _)| !on_disk(name).exists() && (are_all_ruined || ruins.contains(name)));

@@ -17,7 +17,7 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 pub struct KnownSecrets {
     named: BTreeMap<RepoPathBuf, Stamp>,
-    /// An edit leaves most of the secret in them, so they stay secrets for as long as they exist.
+    /// An edit leaves most of the secret in them, and one that is deleted may come back. So their names stay those of secrets.
     twins: BTreeMap<RepoPathBuf, Stamp>,
 }
 
@@ -37,9 +37,7 @@ impl KnownSecrets {
     /// Takes in the `twins` that a capture found, and forgets what has gone by now.
     pub fn update(&mut self, root: &Path, twins: Vec<(RepoPathBuf, Stamp)>) {
         self.twins.extend(twins);
-        for secrets in [&mut self.named, &mut self.twins] {
-            secrets.retain(|path, _| path.as_listed_in(root).exists());
-        }
+        self.named.retain(|path, _| path.as_listed_in(root).exists());
     }
 
     pub fn finder<'a>(&'a self, root: &'a Path) -> TwinFinder<'a> {

@@ -186,7 +186,7 @@ impl Inspection<'_> {
             let objects = in_mirror(&path.join("objects"));
             self.recorded.mirrored.keys().map(RepoPath::new).any(|it| it.parent() == &*objects && it.name() != "pack")
         };
-        *path == *RepoPath::new("refs")
+        ["refs", "refs/heads"].iter().any(|name| *path == *RepoPath::new(name))
             || (path.parent() == RepoPath::new("worktrees") && leads_here() == Some(true))
             || (path.starts_with(b"modules/")
                 && self.recorded.entries.contains_key(&path.join("config"))

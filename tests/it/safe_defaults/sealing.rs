@@ -40,7 +40,7 @@ fn what_may_be_a_secret_is_sealed_by_any_of_its_names() {
 #[test]
 fn a_precaution_is_shown_only_to_a_person_who_names_it() {
     let project = ignoring_project();
-    project.sh("mkdir local; echo hunter2 > local/token; chmod 600 local/token; echo hunter2 > .env");
+    project.sh("mkdir local; echo hunter2 > local/token; chmod 600 local/token; echo K=hunter2 > .env");
     project.snapshot();
     Agent::new(&project, "s").write("local/token", "hunter3\n");
     for command in
