@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::rule;
+use crate::model::{Handling, Location, database};
 use crate::{
     engine::history::Contents,
     model::{Change, Selection, Snapshot},
@@ -16,8 +17,11 @@ const FRESH_NANOS: i64 = 20_000_000;
 pub fn may_have_discarded(step: &Snapshot, contents: &Contents) -> Result<bool> {
     let (base, state) = (&step.base.state, &step.state);
     // What a repository dropped is in the notes of this snapshot, or of one that was taken while the call ran.
-    let may_have_notes = step.notes.is_some() || (step.base.sequence != step.previous && base.record != state.record);
-    if may_have_notes || (base.ignored, base.marks) != (state.ignored, state.marks) {
+    let has_notes_before = step.base.sequence != step.previous && base.record != state.record;
+    if has_notes_before
+        || has_telling_notes(step, contents)?
+        || (base.ignored, base.marks) != (state.ignored, state.marks)
+    {
         return Ok(true);
     }
 
@@ -44,4 +48,15 @@ pub fn may_have_discarded(step: &Snapshot, contents: &Contents) -> Result<bool> 
         }
     }
     Ok(false)
+}
+
+/// That a call edited a database says no more than the quick guess below, and counting its rows would hold the hook up.
+fn has_telling_notes(step: &Snapshot, contents: &Contents) -> Result<bool> {
+    let notes = contents.notes_of(step)?;
+    let is_edited_database = |(at, handling): (&Location, &Handling)| {
+        *handling == Handling::Edited && contents.database_at(&step.state, &database::main_file_of(at)).is_some()
+    };
+    Ok(!notes.dropped.is_empty()
+        || !notes.named.iter().all(is_edited_database)
+        || (step.notes.is_some() && notes.named.is_empty()))
 }

@@ -115,6 +115,9 @@ fn restore_in(
     let base = locked.captured_base()?;
     fail::point("restore-after-pre-restore");
 
+    // The plan has the files now, and there may be very many.
+    goal.withdraw(|_, wish| !wish.content.is_folder());
+    release_free_memory();
     let done = apply(plan, &goal, &checked, &project.dirs)?;
     drop(checked);
     release_free_memory();

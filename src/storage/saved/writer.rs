@@ -1,5 +1,6 @@
 //! Putting content into the rescue store. A chunk gets its name only once it is synced, so one that exists is whole.
 
+use std::io::BufRead;
 use std::path::Path;
 use std::{
     collections::{BTreeSet, HashMap},
@@ -17,7 +18,8 @@ use tempfile::TempPath;
 
 use super::chunks::ChunkStore;
 use super::{open_version::OpenVersion, sealing::Key};
-use crate::model::{Secrecy, StoredCopy};
+use crate::model::database::Engine;
+use crate::model::{Secrecy, StoredCopy, database};
 use crate::{
     model::{Digest, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
     platform::{
@@ -301,7 +303,11 @@ impl ChunkWriter {
     ) -> Result<Digest, NoCopyReason> {
         let average = if size < COARSE_FROM_BYTES { FINE_CHUNK_BYTES } else { COARSE_CHUNK_BYTES };
         let (mut whole, mut list) = (blake3::Hasher::new(), Vec::new());
-        for chunk in fastcdc::v2020::StreamCDC::new(source, average / 2, average, average * 4) {
+        // The pages of a database never shift, so it is spared the search for places to cut.
+        let mut source = io::BufReader::with_capacity(database::START_BYTES, source);
+        let is_paged = Engine::may_have_size(size) && Engine::of(source.fill_buf()?).is_some();
+        let (least, most) = if is_paged { (average, average) } else { (average / 2, average * 4) };
+        for chunk in fastcdc::v2020::StreamCDC::new(source, least, average, most) {
             let chunk = chunk.map_err(io::Error::from)?.data;
             inspect(&chunk)?;
             if !list.is_empty() && self.is_late() {
