@@ -46,7 +46,8 @@ fn a_leveldb_comes_back_whole(via: Via) {
         agent.shell(&format!("{}; {}", put("500, 600"), put("600, 700")));
         assert_eq!(project.lost(), [""; 0]);
 
-        let server = hold(&project, OPEN);
+        // Otherwise it compacts in the background, and changes its own files.
+        let server = hold(&project, &format!("{OPEN}; db.compact_range()"));
         let open = project.disk();
         let refused = project.wipsnap("--json restore safe data/db/CURRENT").exits(3).json();
         assert_eq!((column(&refused["refused"], "reason"), project.disk()), (vec!["open"], open));
