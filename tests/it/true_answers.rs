@@ -182,6 +182,18 @@ fn what_the_rule_does_not_flag_is_offered_with_a_command_that_works() {
 }
 
 #[test]
+fn a_cut_that_git_put_aside_is_offered() {
+    for cut in ["sed -i 1d", "sed -i 9d", "truncate -s 0"] {
+        let project = Project::with(&[("list", "1\n2\n3\n4\n5\n6\n7\n8\n9\n")]);
+        project.sh(&format!("{cut} list; wipsnap snapshot"));
+        let work = project.read("list");
+        Agent::new(&project, "s").shell("git stash -q");
+        take_first_offer(&project);
+        assert_eq!(project.read("list"), work, "after `{cut}`");
+    }
+}
+
+#[test]
 fn a_deleted_report_is_offered_before_a_later_edit_and_folders_that_are_not_kept_are_named() {
     both_ways(|project, begin| {
         project.sh("seq 30 > text; git add text; git commit -qm text; mkdir node_modules; echo x > node_modules/x");

@@ -28,8 +28,8 @@ pub struct Harm<'a> {
     context: &'a LossContext,
     step: &'a Snapshot,
     holder: SnapshotRef,
-    /// The commit that was checked out at its start, if it moved `HEAD`.
-    left_commit: Option<Oid>,
+    /// The commit that was checked out at its start.
+    start_commit: Option<Oid>,
     notes: StepNotes,
     changes: Vec<Change>,
 }
@@ -52,7 +52,7 @@ impl<'a> Harm<'a> {
             context,
             step,
             holder: SnapshotRef::of(start.unwrap_or(step)),
-            left_commit: start.and_then(Snapshot::head).filter(|left| step.head().is_some_and(|head| head != *left)),
+            start_commit: start.and_then(Snapshot::head),
             notes: history.notes_of_row(step)?,
             changes,
         })
@@ -142,8 +142,7 @@ impl<'a> Harm<'a> {
 
     /// Git changed it by moving `HEAD`, it is a file that git or SQLite looks after, or it has only been moved away.
     fn is_no_harm(&self, change: &Change, old: Version) -> bool {
-        let is_of_left_commit =
-            |commit| self.context.is_in_commit(change.from.as_ref().unwrap_or(&change.at), old, commit, self.contents);
+        let has_moved_head = self.step.head().is_some_and(|head| Some(head) != self.start_commit);
         let is_spent_log = || !self.contents.database_beside(&self.step.state, &change.at).is_absent();
         let has_moved = || {
             // What it took the place of comes back, and would then be in the place of its only copy.
@@ -152,10 +151,14 @@ impl<'a> Harm<'a> {
             change.after.is_absent()
                 && self.notes.destination_of(&change.at).is_some_and(|to| self.context.is_on_disk(&to) && was_free(&to))
         };
-        self.left_commit.is_some_and(is_of_left_commit)
+        (has_moved_head && self.was_committed(change.from.as_ref().unwrap_or(&change.at), old))
             || self.context.is_in_live_repository(&change.at)
             || is_spent_log()
             || has_moved()
+    }
+
+    fn was_committed(&self, at: &Location, version: Version) -> bool {
+        self.start_commit.is_some_and(|commit| self.context.is_in_commit(at, version, commit, self.contents))
     }
 
     fn how_changed(&self, change: &Change, old: Version, new: Version) -> Option<How> {
@@ -164,10 +167,12 @@ impl<'a> Harm<'a> {
             return (change.from.is_none() && !old.has_mode_of(&new)).then_some(How::Mode);
         }
         let read = |version| comparable(version, contents).ok().flatten();
+        // Cutting a file is work too, which git takes away by putting the rest back.
+        let is_reverted = || self.was_committed(&change.at, new);
         let is_replaced = match read(old).zip(read(new)) {
-            _ if old.is_empty() => return None,
+            _ if old.is_empty() => return is_reverted().then_some(How::Edited),
             _ if contents.is_database(old) && contents.is_database(new) => false,
-            Some((old, new)) if rule::has_only_grown(&old, &new) => return None,
+            Some((old, new)) if new.starts_with(&old) => return is_reverted().then_some(How::Edited),
             Some((old, new)) => rule::is_replaced(&old, &new),
             None => {
                 self.notes.named.get(&change.at) == Some(&Handling::WrittenAnew)

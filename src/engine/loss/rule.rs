@@ -147,12 +147,6 @@ pub fn is_replaced(old: &[u8], new: &[u8]) -> bool {
     gone > kept
 }
 
-/// Whether `new` has each line of `old`, in its order.
-pub fn has_only_grown(old: &[u8], new: &[u8]) -> bool {
-    let mut later = new.lines_with_terminator();
-    new.starts_with(old) || (!is_binary(old) && old.lines_with_terminator().all(|line| later.any(|it| it == line)))
-}
-
 /// How many bytes the two have in common at their start, and then at their end.
 fn shared_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();

@@ -31,6 +31,9 @@ pub struct Oracle<'a> {
     /// Everything that `cat` has given, by snapshot and path.
     given: BTreeMap<(String, String), Vec<u8>>,
     has_pruned: bool,
+    dismissed: BTreeSet<String>,
+    /// The files whose loss the person was shown, dismissed and then pruned.
+    pub given_up: BTreeSet<String>,
 }
 
 pub fn is_outside(path: &str) -> bool {
@@ -59,7 +62,15 @@ pub fn differences(a: &Copy, b: &Copy) -> BTreeSet<String> {
 
 impl<'a> Oracle<'a> {
     pub fn new(project: &'a Project, random: Rng) -> Self {
-        Self { project, random, moments: Vec::new(), given: BTreeMap::new(), has_pruned: false }
+        Self {
+            project,
+            random,
+            moments: Vec::new(),
+            given: BTreeMap::new(),
+            has_pruned: false,
+            dismissed: BTreeSet::new(),
+            given_up: BTreeSet::new(),
+        }
     }
 
     pub fn copy(&self) -> Copy {
@@ -117,7 +128,12 @@ impl<'a> Oracle<'a> {
         said
     }
 
+    pub fn note_dismissal(&mut self, paths: Vec<&str>) {
+        self.dismissed.extend(paths.into_iter().map(str::to_owned));
+    }
+
     pub fn note_prune(&mut self) {
+        self.given_up.append(&mut self.dismissed);
         self.has_pruned = true;
     }
 

@@ -68,6 +68,11 @@ impl Day<'_> {
         choices[self.random.usize(..choices.len())].clone()
     }
 
+    /// wipsnap names what is beside the project by its whole path.
+    fn relative(&self, path: &str) -> String {
+        path.replace(&self.project.sandbox.path("").display().to_string(), "../")
+    }
+
     fn edited(&mut self, path: &str) -> String {
         match std::fs::read_to_string(self.project.path(path)) {
             Ok(text) if self.random.u8(..4) > 0 => self.author.edit(&text),
@@ -145,11 +150,11 @@ impl Day<'_> {
         let row = row.unwrap_or_else(|| panic!("the call changed {changed:?}, and has no row: {rows}"));
         assert_eq!(text(&row["turn"]), agent.turn());
 
-        let (id, beside) = (text(&row["id"]), self.project.sandbox.path("").display().to_string());
+        let id = text(&row["id"]);
         let shown = self.project.json(&format!("show {id}"));
         let own = items(&shown["changes"]).iter().filter(|change| change["concurrent"] == false);
         let paths = own.flat_map(|change| [&change["path"], &change["old_path"]]).filter_map(Value::as_str);
-        let paths = BTreeSet::from_iter(paths.map(|path| path.replace(&beside, "../")));
+        let paths = BTreeSet::from_iter(paths.map(|path| self.relative(path)));
         assert!(paths.is_superset(changed), "{id} changed {changed:?}, and shows {shown}");
         assert_eq!(row["files_changed"], items(&shown["changes"]).len());
         id
@@ -238,10 +243,10 @@ impl Day<'_> {
         self.oracle.observe(&[], || drop(self.project.snapshot()));
         let done = self.project.wipsnap(&format!("--json {command}")).finish();
         assert!(matches!(done.code, 0 | 3), "{}", done.said());
-        let (reply, beside) = (done.json(), self.project.sandbox.path("").display().to_string());
+        let reply = done.json();
         let named = [column(&reply["refused"], "path"), column(&reply["unrecoverable"], "path")].concat();
         assert_eq!(done.code == 0, named.is_empty(), "{reply}");
-        let named = named.iter().map(|path| path.replace(&beside, "../")).collect();
+        let named = named.iter().map(|path| self.relative(path)).collect();
         let now = self.oracle.observe(&[], || drop(self.project.snapshot()));
         // Law 4. A bare `recover` goes on to the next loss.
         if command != "recover" {
@@ -284,11 +289,11 @@ impl Day<'_> {
         if paths.is_empty() {
             return;
         }
-        let (named, now, _) = self.put_back(&format!("restore {} --exact {}", then.id, paths.join(" ")));
+        let (named, now, reply) = self.put_back(&format!("restore {} --exact {}", then.id, paths.join(" ")));
         for path in paths.iter().filter(|path| !named.contains(*path)) {
             assert!(now.files.get(path) == then.files.get(path), "{path} is not as in {}", then.id);
         }
-        assert!(named.is_empty(), "{named:?} could have come back");
+        assert!(named.is_subset(&self.oracle.given_up), "{named:?} could have come back: {reply}");
     }
 
     fn recover(&mut self) {
@@ -302,6 +307,7 @@ impl Day<'_> {
     /// Law 3: one `recover`, or a command that it prints, gives back each version that the call took away, or names it.
     fn agent_destroys_and_a_person_asks(&mut self) {
         // What earlier steps lost would come first.
+        self.oracle.note_dismissal(column(&self.project.json("lost"), "path"));
         self.oracle.observe(&[], || drop(self.project.run("lost --dismiss all")));
         let count = self.calls.len();
         if self.random.bool() {
