@@ -11,10 +11,13 @@ use bstr::ByteSlice;
 use fastrand::Rng;
 
 use super::files::{APPENDED, LIVE, SECRET};
-use crate::support::{Finished, Project, Run, assert_contains, disk, sqlite, text};
+use crate::support::{Finished, Project, Run, assert_contains, disk, items, sqlite, text};
 
 /// The bytes of each file in the project and beside it, by its path from the project.
 pub type Copy = BTreeMap<String, Rc<[u8]>>;
+
+/// A path, and the bytes that were there.
+type Version = (String, Rc<[u8]>);
 
 /// The disk at a moment when wipsnap had just been asked to record it.
 #[derive(Clone)]
@@ -24,6 +27,12 @@ pub struct Moment {
     pub files: Copy,
 }
 
+impl Moment {
+    fn version(&self, path: &str) -> Option<Version> {
+        Some((path.to_owned(), self.files.get(path)?.clone()))
+    }
+}
+
 pub struct Oracle<'a> {
     project: &'a Project,
     random: Rng,
@@ -31,9 +40,9 @@ pub struct Oracle<'a> {
     /// Everything that `cat` has given, by snapshot and path.
     given: BTreeMap<(String, String), Vec<u8>>,
     has_pruned: bool,
-    dismissed: BTreeSet<String>,
-    /// The files whose loss the person was shown, dismissed and then pruned.
-    pub given_up: BTreeSet<String>,
+    dismissed: BTreeSet<Version>,
+    /// The versions whose loss the person was shown, dismissed and then pruned.
+    given_up: BTreeSet<Version>,
 }
 
 pub fn is_outside(path: &str) -> bool {
@@ -128,8 +137,19 @@ impl<'a> Oracle<'a> {
         said
     }
 
-    pub fn note_dismissal(&mut self, paths: Vec<&str>) {
-        self.dismissed.extend(paths.into_iter().map(str::to_owned));
+    /// Dismisses every loss, and remembers which versions those were.
+    pub fn dismiss_losses(&mut self) {
+        let (project, ids) = (self.project, self.project.ids());
+        for lost in items(&project.json("lost")) {
+            let mut until_lost = ids.iter().rev().skip_while(|id| lost["id"] != **id);
+            let moment = until_lost.find_map(|id| self.moments.iter().rfind(|moment| moment.id == *id));
+            self.dismissed.extend(moment.and_then(|moment| moment.version(&text(&lost["path"]))));
+        }
+        self.observe(&[], || drop(project.run("lost --dismiss all")));
+    }
+
+    pub fn has_given_up(&self, moment: &Moment, path: &str) -> bool {
+        moment.version(path).is_some_and(|version| self.given_up.contains(&version))
     }
 
     pub fn note_prune(&mut self) {

@@ -293,7 +293,9 @@ impl Day<'_> {
         for path in paths.iter().filter(|path| !named.contains(*path)) {
             assert!(now.files.get(path) == then.files.get(path), "{path} is not as in {}", then.id);
         }
-        assert!(named.is_subset(&self.oracle.given_up), "{named:?} could have come back: {reply}");
+        for path in &named {
+            assert!(self.oracle.has_given_up(&then, path), "{path} could have come back: {reply}");
+        }
     }
 
     fn recover(&mut self) {
@@ -307,8 +309,7 @@ impl Day<'_> {
     /// Law 3: one `recover`, or a command that it prints, gives back each version that the call took away, or names it.
     fn agent_destroys_and_a_person_asks(&mut self) {
         // What earlier steps lost would come first.
-        self.oracle.note_dismissal(column(&self.project.json("lost"), "path"));
-        self.oracle.observe(&[], || drop(self.project.run("lost --dismiss all")));
+        self.oracle.dismiss_losses();
         let count = self.calls.len();
         if self.random.bool() {
             self.agent_runs_a_command()
