@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::contents::{Contents, MAX_READ_BYTES};
+use super::{contents::Contents, versions::MAX_READ_BYTES};
 use crate::model::{Digest, GitState, HashKind, StoredCopy, in_mirror, lfs_path};
 use crate::platform::sys::file;
 use crate::scan::rescue::{Condition, Depth};

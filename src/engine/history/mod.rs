@@ -18,6 +18,7 @@ mod renames;
 mod rows;
 mod search;
 mod sets;
+mod versions;
 
 use std::cell::OnceCell;
 
@@ -27,7 +28,7 @@ use self::change_index::ChangeIndex;
 pub use self::{
     blame::Provenance,
     changes::{Stat, missing_file, nearest_path},
-    contents::{Contents, MAX_READ_BYTES},
+    contents::Contents,
     databases::{Database, DatabaseChange, DatabaseFolders},
     disk::last_scanned,
     hunks::Hunk,
@@ -36,6 +37,7 @@ pub use self::{
     rows::Row,
     search::{LastChange, Pickaxe},
     sets::{StepSet, Undone},
+    versions::MAX_READ_BYTES,
 };
 use crate::{
     model::{Checkpoint, Kind, Snapshot},

@@ -168,11 +168,11 @@ impl<'a> Harm<'a> {
         }
         let read = |version| comparable(version, contents).ok().flatten();
         // Cutting a file is work too, which git takes away by putting the rest back.
-        let is_reverted = || self.was_committed(&change.at, new);
+        let how_grown = || self.was_committed(&change.at, new).then_some(How::Edited);
         let is_replaced = match read(old).zip(read(new)) {
-            _ if old.is_empty() => return is_reverted().then_some(How::Edited),
+            _ if old.is_empty() => return how_grown(),
             _ if contents.is_database(old) && contents.is_database(new) => false,
-            Some((old, new)) if new.starts_with(&old) => return is_reverted().then_some(How::Edited),
+            Some((old, new)) if new.starts_with(&old) => return how_grown(),
             Some((old, new)) => rule::is_replaced(&old, &new),
             None => {
                 self.notes.named.get(&change.at) == Some(&Handling::WrittenAnew)
