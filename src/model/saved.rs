@@ -215,9 +215,7 @@ impl NoCopyReason {
             Self::NoRoom => "there was no room within rescue_max_mb and min_free_mb",
             Self::Unreadable => "wipsnap could not read it",
             Self::Filtered => "git keeps it through a filter, so `git checkout` may still have it",
-            Self::Expired => {
-                "its copy has expired, for lack of room, or since it was dismissed or named and then pruned"
-            }
+            Self::Expired => "its copy has expired, through `prune` or for lack of room",
             Self::Collected => "git has deleted its objects; the shadow store keeps them for keep_days",
             Self::Confined => "it is only ever written back to its own path",
             Self::Busy => "it is a database that was being written while it was read",

@@ -194,6 +194,54 @@ fn a_cut_that_git_put_aside_is_offered() {
 }
 
 #[test]
+fn a_cut_is_missed_until_it_is_made_again_and_not_just_the_lines_that_came_with_it() {
+    for (script, lost) in [("git reset -q --hard", vec!["code"]), ("git stash -q", vec![])] {
+        let project = Project::seeded();
+        project.sh("seq 200 > code; git add code; git commit -qm code; sed -i '20,150d; 1i import' code");
+        let (agent, work) = (Agent::new(&project, "s"), project.read("code"));
+        agent.shell(script);
+        agent.shell("sed -i '1i import' code");
+        assert_eq!(project.lost(), lost);
+        if lost.is_empty() {
+            take_first_offer(&project)
+        } else {
+            drop(project.run("recover"))
+        }
+        assert_eq!(project.read("code"), work, "after `{script}`");
+    }
+}
+
+#[test]
+fn steps_that_only_insert_push_no_offer_out() {
+    let project = Project::seeded();
+    let (agent, notes) = (Agent::new(&project, "s"), project.sh("seq 9 > code; seq -f 'note %g' 30 | tee notes"));
+    agent.shell("sed -i 5,14d notes");
+    (0..6).for_each(|number| agent.shell(&format!("sed -i '2i import {number}' code")));
+    take_first_offer(&project);
+    assert_eq!(project.read("notes"), notes);
+}
+
+#[test]
+fn dismissing_the_step_before_a_loss_leaves_that_loss() {
+    let project = Project::with(&[(".gitignore", "data\n"), ("committed", "git has this\n")]);
+    project.sh("seq 100 > data; wipsnap snapshot; rm committed");
+    let before = project.snapshot();
+    Agent::new(&project, "s").shell("rm data");
+    project.wipsnap(&format!("lost --dismiss {before}")).exits(1);
+    project.sh("wipsnap prune; wipsnap recover; seq 100 | cmp - data");
+}
+
+#[test]
+fn undoing_a_recovery_names_what_it_leaves_outside_the_project() {
+    let project = Project::seeded();
+    project.sh("seq 9 | tee draft > ../notes");
+    Agent::new(&project, "s").shell("rm draft ../notes");
+    project.run("recover");
+    assert_contains!(project.wipsnap("undo").exits(3).said(), "notes");
+    assert_eq!((project.has("draft"), project.has("../notes")), (false, true));
+}
+
+#[test]
 fn a_deleted_report_is_offered_before_a_later_edit_and_folders_that_are_not_kept_are_named() {
     both_ways(|project, begin| {
         project.sh("seq 30 > text; git add text; git commit -qm text; mkdir node_modules; echo x > node_modules/x");

@@ -172,7 +172,7 @@ impl<'a> Harm<'a> {
         let is_replaced = match read(old).zip(read(new)) {
             _ if old.is_empty() => return how_grown(),
             _ if contents.is_database(old) && contents.is_database(new) => false,
-            Some((old, new)) if new.starts_with(&old) => return how_grown(),
+            Some((old, new)) if rule::has_only_grown(&old, &new) => return how_grown(),
             Some((old, new)) => rule::is_replaced(&old, &new),
             None => {
                 self.notes.named.get(&change.at) == Some(&Handling::WrittenAnew)

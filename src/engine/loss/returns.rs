@@ -8,7 +8,7 @@ use super::{
     context::LossContext,
     git_work::{self, Whereabouts},
     item::{Discarded, LostItem, Standing},
-    rule::{self, Lines},
+    rule::{self, How, Lines},
 };
 use crate::model::{State, TableChanges, database};
 use crate::{
@@ -157,8 +157,12 @@ impl<'a> Returns<'a> {
             None => None,
         };
         let is_merged_in = |base: &Vec<u8>| merge_lines(base, &later, &lost).is_some_and(|merged| merged == later);
-        let has_its_lines =
-            rule::is_held_by(&Lines::of(&lost), base.as_deref().map(Lines::of).as_ref(), &[Lines::of(&later)]);
+        let (lost_lines, base_lines, later_lines) =
+            (Lines::of(&lost), base.as_deref().map(Lines::of), Lines::of(&later));
+        // What overwrote a version was never cut from it.
+        let uncut = base_lines.as_ref().filter(|_| item.how != How::Overwritten);
+        let lacks_its_cut = uncut.is_some_and(|uncut| rule::lacks_cut_of(&later_lines, &lost_lines, uncut));
+        let has_its_lines = !lacks_its_cut && rule::is_held_by(&lost_lines, base_lines.as_ref(), &[later_lines]);
         Some(has_its_lines || base.as_ref().is_some_and(is_merged_in))
     }
 

@@ -147,6 +147,12 @@ pub fn is_replaced(old: &[u8], new: &[u8]) -> bool {
     gone > kept
 }
 
+/// Whether `new` has each line of `old`, in its order.
+pub fn has_only_grown(old: &[u8], new: &[u8]) -> bool {
+    let mut later = new.lines_with_terminator();
+    new.starts_with(old) || (!is_binary(old) && old.lines_with_terminator().all(|line| later.any(|it| it == line)))
+}
+
 /// How many bytes the two have in common at their start, and then at their end.
 fn shared_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
@@ -165,6 +171,11 @@ pub fn is_held_by(version: &Lines, replacement: Option<&Lines>, others: &[Lines]
     let has_own_lines = !version.beyond(replacement.into_iter()).is_empty();
     others.iter().any(|other| other.text == version.text)
         || (has_own_lines && version.beyond(others.iter().chain(replacement)).is_empty())
+}
+
+/// Whether `other` still has a line that `version` had cut from `base`.
+pub fn lacks_cut_of(other: &Lines, version: &Lines, base: &Lines) -> bool {
+    base.lines.keys().any(|line| !version.lines.contains_key(line) && other.lines.contains_key(line))
 }
 
 /// Whether `other` lacks most of what `version` has beyond `base`.

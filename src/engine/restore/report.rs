@@ -80,7 +80,7 @@ pub struct Refusal {
 pub enum RefusalReason {
     /// No snapshot holds what is there, for this reason.
     LeftOut(SkipReason),
-    /// No snapshot holds what is there, and no rule says why.
+    /// What is there has to stay, and no rule of capturing says why.
     Exists,
     Conflict,
     /// It changed during the restore.

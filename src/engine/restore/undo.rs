@@ -191,8 +191,12 @@ impl Goal<'_> {
         let is_a_file =
             |root: &mut Root| at.in_project().is_some_and(|path| matches!(root.glance(path), Ok(Entry::File(..))));
         match (before, after) {
-            // Outside the project, a file is only ever written.
-            (Content::Absent, _) if at.is_outside() => {}
+            (Content::Absent, _) if at.is_outside() => {
+                if self.present(at)?.file().is_some() {
+                    let detail = "wipsnap removes nothing outside the project; delete it to take that back too";
+                    self.refuse(at, RefusalReason::Exists, detail);
+                }
+            }
             (Content::Folder(_), Content::Absent) if self.present(at)?.is_absent() => {
                 self.want(at, before.clone(), None)
             }

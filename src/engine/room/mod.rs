@@ -80,6 +80,12 @@ pub fn make_room(store: &Store, shortage: Shortage, max_bytes: u64) {
     }
 }
 
+/// How many copies are there only for losses that were dismissed.
+pub fn count_dismissed(store: &Store) -> Result<usize> {
+    let old = old_versions::of(store, &SavedReader::new(ChunkStore::beside(store)))?;
+    Ok(old.iter().filter(|version| version.rank == Rank::Dismissed).count())
+}
+
 impl<'a> Collector<'a> {
     /// `None` if there is no rescue store, or a writer is at work in it.
     pub fn open(store: &'a Store) -> Result<Option<Self>> {
@@ -106,7 +112,8 @@ impl<'a> Collector<'a> {
         let chosen =
             Tally::of(chunks, &references)?.choose(&old, Demand { shortage: demand.shortage.map(rest), ..demand })?;
         if !chosen.is_empty() {
-            self.collect(GivenUp::Versions(&chosen), Grounds::Budget)?;
+            let is_requested = demand.takes_dismissed && demand.shortage.is_none();
+            self.collect(GivenUp::Versions(&chosen), if is_requested { Grounds::Requested } else { Grounds::Budget })?;
         }
         Ok(before.saturating_sub(chunks.usage()))
     }

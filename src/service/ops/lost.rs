@@ -144,7 +144,8 @@ impl Dismiss {
             let none = || {
                 problem(format!("nothing that {} discarded is still lost", id.short()), "`wipsnap lost` lists what is")
             };
-            losses = vec![find_loss(&mut all, losses, id)?.ok_or_else(none)?];
+            // The snapshot that holds a loss is also the step before it, and a guess would cost the only copy.
+            losses = vec![find_loss(&mut all, losses, id)?.filter(|loss| loss.is_named_by(id)).ok_or_else(none)?];
         }
         if losses.iter().any(|loss| loss.id.is_none()) {
             return Err(problem("that loss has not been recorded yet", "run `wipsnap snapshot`, then `wipsnap lost`"));

@@ -38,6 +38,7 @@ pub struct Reply {
     pub deleted: Vec<Oid>,
     pub kept: usize,
     pub bytes_freed: u64,
+    pub dismissed_copies: usize,
     pub kept_because: BTreeMap<Reason, usize>,
     #[serde(skip)]
     pub deleted_checkpoints: Vec<Checkpoint>,
@@ -89,6 +90,7 @@ impl Request {
             deleted: report.deleted,
             kept: report.kept.len(),
             bytes_freed: report.bytes_freed,
+            dismissed_copies: report.dismissed_copies,
             kept_because,
             deleted_checkpoints: report.deleted_checkpoints,
             problems: report.problems,

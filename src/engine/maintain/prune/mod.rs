@@ -22,8 +22,7 @@ pub use self::{
     schedule::{Chore, chore_due},
 };
 use super::{delete::Deleter, transfer, verify};
-use crate::engine::room::Collector;
-use crate::engine::room::GivenUp;
+use crate::engine::room::{self, Collector, GivenUp};
 use crate::{
     engine::loss::cache_folder,
     model::Selection,
@@ -197,6 +196,10 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
         }
         holdings.push(plan.holdings(&settings)?);
         plans.push(plan);
+    }
+    if matches!(run, Run::Requested | Run::Dry) {
+        // What cannot be counted is not freed either, and `rescued::retain` says why.
+        report.dismissed_copies += room::count_dismissed(store).unwrap_or(0);
     }
     if let Some(deleter) = &deleter {
         sweep_scratch(store, &plans);

@@ -19,6 +19,8 @@ pub struct Report {
     pub deleted_checkpoints: Vec<Checkpoint>,
     pub kept: Vec<(Oid, Reason)>,
     pub bytes_freed: u64,
+    /// How many copies of dismissed losses go.
+    pub dismissed_copies: usize,
     /// One message for each store that could not be pruned.
     pub problems: Vec<String>,
     /// The stores that are over their budget all the same.
