@@ -212,6 +212,21 @@ fn a_cut_is_missed_until_it_is_made_again_and_not_just_the_lines_that_came_with_
 }
 
 #[test]
+fn a_cut_line_is_missed_though_the_file_has_its_like_or_the_same_call_added_another() {
+    let committed = "a\ncheck\nb\ncheck\nc\n";
+    let project = Project::with(&[("code", committed)]);
+    project.sh("sed -i 2d code; echo import >> code");
+    ["git restore code", "echo import >> code"].iter().for_each(|script| Agent::new(&project, "s").shell(script));
+    assert_eq!(project.lost(), ["code"]);
+
+    let project = Project::with(&[("code", committed)]);
+    project.sh("sed -i 2,3d code");
+    Agent::new(&project, "s").shell("git restore code; echo note >> code");
+    take_first_offer(&project);
+    assert_eq!(project.read("code"), "a\ncheck\nc\n");
+}
+
+#[test]
 fn steps_that_only_insert_push_no_offer_out() {
     let project = Project::seeded();
     let (agent, notes) = (Agent::new(&project, "s"), project.sh("seq 9 > code; seq -f 'note %g' 30 | tee notes"));

@@ -125,6 +125,11 @@ impl LossContext {
         git.blob_at(commit, path).is_some_and(|blob| Some(blob) == version.git_blob() || is_converted(blob))
     }
 
+    pub fn read_from_commit(&self, at: &Location, commit: Oid) -> Option<Vec<u8>> {
+        let InGit { git, path, .. } = self.in_git(at.in_project()?)?;
+        git.content(git.blob_at(commit, path)?)
+    }
+
     pub fn read_from_disk(&self, at: &Location) -> Option<Vec<u8>> {
         files::read_limited(&self.on_disk(at)?, MAX_READ_BYTES).ok()
     }

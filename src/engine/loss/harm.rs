@@ -8,7 +8,7 @@ use super::upkeep::Upkeep;
 use super::{
     context::LossContext,
     item::{LostItem, SnapshotRef, Standing},
-    rule::{self, How},
+    rule::{self, How, Lines},
 };
 use crate::engine::history::DatabaseChange;
 use crate::model::database;
@@ -161,18 +161,26 @@ impl<'a> Harm<'a> {
         self.start_commit.is_some_and(|commit| self.context.is_in_commit(at, version, commit, self.contents))
     }
 
+    /// Whether `after` has a committed line again that `before` had cut.
+    fn puts_back_a_cut(&self, at: &Location, before: &[u8], after: &[u8]) -> bool {
+        let committed = self.start_commit.and_then(|commit| self.context.read_from_commit(at, commit));
+        committed.is_some_and(|it| rule::lacks_cut_of(&Lines::of(after), &Lines::of(before), &Lines::of(&it)))
+    }
+
     fn how_changed(&self, change: &Change, old: Version, new: Version) -> Option<How> {
         let contents = self.contents;
         if contents.have_same_bytes(old, new) {
             return (change.from.is_none() && !old.has_mode_of(&new)).then_some(How::Mode);
         }
         let read = |version| comparable(version, contents).ok().flatten();
-        // Cutting a file is work too, which git takes away by putting the rest back.
-        let how_grown = || self.was_committed(&change.at, new).then_some(How::Edited);
         let is_replaced = match read(old).zip(read(new)) {
-            _ if old.is_empty() => return how_grown(),
             _ if contents.is_database(old) && contents.is_database(new) => false,
-            Some((old, new)) if rule::has_only_grown(&old, &new) => return how_grown(),
+            Some((before, after)) if rule::has_only_grown(&before, &after) => {
+                // Cutting a file is work too, which git takes away by putting the rest back.
+                let is_uncut = self.was_committed(&change.at, new) || self.puts_back_a_cut(&change.at, &before, &after);
+                return is_uncut.then_some(How::Edited);
+            }
+            _ if old.is_empty() => return self.was_committed(&change.at, new).then_some(How::Edited),
             Some((old, new)) => rule::is_replaced(&old, &new),
             None => {
                 self.notes.named.get(&change.at) == Some(&Handling::WrittenAnew)

@@ -175,7 +175,8 @@ pub fn is_held_by(version: &Lines, replacement: Option<&Lines>, others: &[Lines]
 
 /// Whether `other` still has a line that `version` had cut from `base`.
 pub fn lacks_cut_of(other: &Lines, version: &Lines, base: &Lines) -> bool {
-    base.lines.keys().any(|line| !version.lines.contains_key(line) && other.lines.contains_key(line))
+    let count = |lines: &Lines, hash| lines.lines.get(hash).map_or(0, |line| line.count);
+    base.lines.iter().any(|(hash, line)| line.count.min(count(other, hash)) > count(version, hash))
 }
 
 /// Whether `other` lacks most of what `version` has beyond `base`.
