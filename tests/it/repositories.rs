@@ -125,6 +125,20 @@ fn damage_is_a_loss_and_is_mended(via: Via) {
 }
 
 #[test]
+fn what_git_derives_from_objects_does_not_stay_damaged() {
+    for caches in ["git gc -q", "git repack -adbq --write-midx; git commit-graph write --reachable --split"] {
+        let project = clone_as("", WORK).unwrap();
+        project.sh(&format!("git config pack.writeReverseIndex true; {caches}"));
+        let state = project.sh(STATE);
+        project.snapshot();
+        Agent::new(&project, "s").shell("find .git/objects -type f -exec sed -i '1s/^./x/' {} +");
+        project.run("recover");
+        let checked = project.shell(STATE).ok();
+        assert_eq!((checked.stdout, checked.stderr), (state, String::new()));
+    }
+}
+
+#[test]
 fn commits_made_in_a_damaged_or_a_new_repository_stay() {
     for ruin in ["rm -r .git/objects/$(git rev-parse stash | cut -c-2)", "rm -rf .git; git init -q"] {
         let project = Project::seeded();

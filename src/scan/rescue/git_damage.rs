@@ -20,7 +20,7 @@ use crate::{
         in_mirror, lfs_path,
     },
     platform::{
-        base::paths,
+        base::{files, paths},
         sys::{bytes, stamp::Stamp},
     },
     storage::{
@@ -161,6 +161,7 @@ impl Inspection<'_> {
         if ruins.is_empty() {
             return Condition::Whole;
         }
+        ruins.extend(self.rewritten_caches(&rewritten_objects));
 
         // A ref or an index that works may be git's own doing, and is never taken back.
         changed.retain(|path, _| match Role::of(path) {
@@ -223,10 +224,12 @@ impl Inspection<'_> {
     }
 
     fn new_files_in(&self, folder: &RepoPath) -> impl Iterator<Item = RepoPathBuf> + use<'_> {
-        let is_new = |file: &PathBuf| Stamp::at(file).is_some_and(|stamp| stamp.mtime >= self.recorded.read_at);
-        object_files_in(&self.on_disk(folder))
-            .filter(is_new)
-            .filter_map(|file| Some(RepoPath::within(&self.found.common_dir, &file)?.to_owned()))
+        object_files_in(&self.on_disk(folder)).filter_map(|file| self.path_if_new(&file))
+    }
+
+    fn path_if_new(&self, file: &Path) -> Option<RepoPathBuf> {
+        Stamp::at(file).filter(|stamp| stamp.mtime >= self.recorded.read_at)?;
+        Some(RepoPath::within(&self.found.common_dir, file)?.to_owned())
     }
 
     /// Git removes objects when it has packed them, and rarely otherwise.
@@ -242,6 +245,20 @@ impl Inspection<'_> {
             stamps.is_some_and(|(own, mirrored)| own.inode != mirrored.inode)
         };
         self.changed_folders().flat_map(|folder| self.new_files_in(&folder)).filter(is_other_file)
+    }
+
+    /// What git derives from objects to be quick, if it changed along with the `rewritten` ones. Git works without these
+    /// files, but not with damaged ones.
+    fn rewritten_caches(&self, rewritten: &[RepoPathBuf]) -> Vec<RepoPathBuf> {
+        let is_cache = |path: &RepoPathBuf| {
+            ["rev", "bitmap"].iter().any(|it| self.on_disk(path).extension() == Some(it.as_ref()))
+                || ["commit-graph", "multi-pack-index"].iter().any(|it| path.contains_str(it))
+        };
+        let object_dirs = BTreeSet::from_iter(rewritten.iter().map(|path| path.parent().parent()));
+        let folders =
+            object_dirs.into_iter().flat_map(|dir| ["pack", "info"].map(|name| self.on_disk(&dir.join(name))));
+        let files = folders.flat_map(|folder| files::descendants(&folder).map(ignore::DirEntry::into_path));
+        files.filter_map(|file| self.path_if_new(&file)).filter(is_cache).collect()
     }
 
     /// A pack and an LFS file are named for their bytes. A loose object may be compressed in more than one way.
