@@ -247,6 +247,53 @@ fn dismissing_the_step_before_a_loss_leaves_that_loss() {
 }
 
 #[test]
+fn dismissing_a_step_leaves_what_went_after_it_and_names_what_prune_then_erases() {
+    let project = Project::with(&[(".gitignore", "first\nsecond\n")]);
+    project.sh("seq 100 > first; seq 90 > second; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    agent.shell("rm first");
+    let meant = text(&project.json("lost")[0]["step"]);
+    agent.shell("rm second");
+    assert_contains!(project.run(&format!("lost --dismiss {meant}")).stdout, "with first.");
+    assert_contains!(project.run("prune").stdout, "dismissed: first.");
+    project.sh("wipsnap recover; seq 90 | cmp - second");
+}
+
+#[test]
+fn a_loss_in_another_repository_is_dismissed_from_where_it_shows() {
+    for is_by_id in [true, false] {
+        let project = Project::seeded();
+        let other = project.sandbox.repository("other", &[("f", "committed\n")]);
+        project.sh("seq 30 >> ../other/f; wipsnap snapshot");
+        Agent::new(&project, "s").shell("git -C ../other checkout -- f");
+        let word = if is_by_id { text(&project.json("lost")[0]["step"]) } else { "all".to_owned() };
+        assert_contains!(project.run(&format!("lost --dismiss {word}")).stdout, "other/f");
+        assert_eq!((project.lost(), other.lost()), (vec![], vec![]));
+    }
+}
+
+#[test]
+fn an_edit_of_a_file_that_has_gone_since_is_offered_with_a_command_that_works() {
+    let project = Project::seeded();
+    project.sh("seq 100 > notes; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    ["sed -i 3d notes", "rm notes"].iter().for_each(|script| agent.shell(script));
+    project.run("lost --dismiss all");
+    assert_contains!(project.run("lost").stdout, "also takes back");
+    take_first_offer(&project);
+    project.sh("seq 100 | cmp - notes");
+}
+
+#[test]
+fn a_folder_that_an_undo_left_empty_is_not_taken_for_somebody_elses_deletion() {
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sh("mkdir data; seq 100 > data/x; wipsnap snapshot");
+    Agent::new(&project, "s").shell("rm -r data");
+    project.sh("wipsnap recover; wipsnap undo");
+    assert_eq!(project.json("recover")["offers"].as_array().map(Vec::len), Some(1));
+}
+
+#[test]
 fn undoing_a_recovery_names_what_it_leaves_outside_the_project() {
     let project = Project::seeded();
     project.sh("seq 9 | tee draft > ../notes");

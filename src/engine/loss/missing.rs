@@ -36,6 +36,11 @@ impl Loss {
         self.id == Some(id) || self.steps.iter().any(|step| step.id == id)
     }
 
+    /// Whether `word` is its id, or a start of it that is too long to be meant otherwise.
+    pub fn has_id(&self, word: &str) -> bool {
+        word.len() >= 7 && self.id.is_some_and(|id| id.to_string().starts_with(word))
+    }
+
     /// The files that are no loss by themselves, and come back with the others.
     pub fn along(&self) -> impl Iterator<Item = &LostItem> {
         self.items.iter().filter(|item| !item.is_lost() && item.content.file().is_some())

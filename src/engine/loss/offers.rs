@@ -141,7 +141,7 @@ impl Offers {
             // A program's own file is offered once, however often it was written.
             items.retain(|item| !step.is_quiet || offered.insert(item.at.clone()));
             if !items.is_empty() {
-                let has_conflict = items.iter().take(MAX_NAMED).any(|item| conflicts(item, history));
+                let has_conflict = items.iter().take(MAX_NAMED).any(|item| conflicts(item, step, history));
                 steps.push((step.is_quiet, Offer { has_conflict, ..Offer::of(step, items) }));
             }
         }
@@ -199,11 +199,15 @@ pub fn still_missing(step: &Snapshot, items: Vec<LostItem>, returns: &Returns, c
     discarded.items
 }
 
-/// Whether bringing `item` back would run into later work.
-fn conflicts(item: &LostItem, history: &History) -> bool {
+/// Whether bringing back `item`, which `step` took, would run into later work.
+fn conflicts(item: &LostItem, step: &Snapshot, history: &History) -> bool {
     let contents = &history.contents;
     let now = history.newest_first().next().and_then(|(_, newest)| contents.at(&newest.state, &item.at).ok()?.file());
-    let Some((lost, now)) = item.content.file().zip(now).filter(|_| item.how != How::Mode) else { return false };
+    let Some(lost) = item.content.file().filter(|_| item.how != How::Mode) else { return false };
+    let Some(now) = now else {
+        // An edit is undone under the file's later name, but not in a file that has gone.
+        return item.how == How::Edited && matches!(history.later_name(&item.at, step.sequence), Ok(None));
+    };
     let Some(left) = item.replacement else { return true };
     let read = |version| contents.read_text(version).filter(|bytes| !is_binary(bytes));
     let merged = || merge_lines(&read(left)?, &read(now)?, &read(lost)?);

@@ -80,6 +80,12 @@ impl<'a> Losses<'a> {
         Ok(self.gather(records, |_| true))
     }
 
+    /// As [`Self::outstanding`], but without the steps after the snapshot `sequence`.
+    pub fn outstanding_until(&mut self, sequence: u64) -> Result<Vec<Loss>> {
+        let records = self.open_records()?;
+        Ok(self.gather(records, |loss| loss.newest_sequence() <= sequence))
+    }
+
     /// Newest first.
     fn open_records(&mut self) -> Result<Vec<Discarded>> {
         let open = self.cache.as_ref().map(|cache| &cache.summary.open - &self.dismissed).unwrap_or_default();

@@ -29,7 +29,7 @@ use crate::platform::sys::sync;
 use crate::scan::capture::UNFINISHED_SUFFIX;
 use crate::{
     engine::history::Contents,
-    model::{Change, Content, FileKind, HashKind, Location, RepoPath, Version},
+    model::{Change, Content, FileKind, HashKind, Location, RepoPath, RepoPathBuf, Version},
     platform::{
         base::{fail, on_threads},
         sys::{
@@ -130,7 +130,7 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
     let removed = done.edits.iter().filter(|edit| edit.before.is_captured() && edit.after.is_absent());
     let emptied = removed.filter_map(|edit| edit.at.in_project()).flat_map(RepoPath::parents);
     let is_wished = |dir: &RepoPath| goal.wish_for(&dir.into()).is_some_and(|wish| wish.content.is_folder());
-    remove_empty_dirs(unwanted.chain(emptied).filter(|dir| !is_wished(dir)).collect(), goal)?;
+    done.emptied = remove_empty_dirs(unwanted.chain(emptied).filter(|dir| !is_wished(dir)).collect(), goal)?;
     // Whoever is told that the work is back may delete the store, or pull the plug.
     let changed = done.edits.iter().filter(|edit| edit.is_of_file()).filter_map(|edit| edit.at.on_disk(goal.root).ok());
     sync::entries(&Vec::from_iter(changed)).context("the files were restored, but could not be synced")?;
@@ -366,14 +366,12 @@ fn remove_empty_tree(top: &mut Root, on_disk: &Path, path: &RepoPath) -> io::Res
     top.remove_dir(path)
 }
 
-/// As git does, this spares the directory that the user's shell is in.
-fn remove_empty_dirs(dirs: BTreeSet<&RepoPath>, goal: &Goal) -> Result<()> {
+/// As git does, this spares the directory that the user's shell is in. Returns those that went.
+fn remove_empty_dirs(dirs: BTreeSet<&RepoPath>, goal: &Goal) -> Result<Vec<RepoPathBuf>> {
     let (current, mut root) =
         (std::env::current_dir().unwrap_or_default(), Root::open(goal.root, goal.contents.objects.hash)?);
-    for dir in dirs.into_iter().rev().filter(|dir| dir.on_disk(goal.root).is_ok_and(|path| path != current)) {
-        let _ = root.remove_dir(dir);
-    }
-    Ok(())
+    let others = dirs.into_iter().rev().filter(|dir| dir.on_disk(goal.root).is_ok_and(|path| path != current));
+    Ok(others.filter(|dir| root.remove_dir(dir).is_ok()).map(ToOwned::to_owned).collect())
 }
 
 impl io::Write for Sparse {

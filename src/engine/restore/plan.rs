@@ -46,6 +46,8 @@ pub struct Plan {
     pub stranded: Vec<(Location, Opener)>,
     /// Where `to_trash` went, once it has.
     pub trash: Option<PathBuf>,
+    /// The folders that were left empty and went, once they have.
+    pub emptied: Vec<RepoPathBuf>,
 }
 
 pub struct OpenDatabase {
@@ -104,8 +106,8 @@ impl Plan {
 
     /// Every path in the project at which it changes something.
     pub fn project_paths(&self) -> impl Iterator<Item = &RepoPath> {
-        let moved = self.renamed.iter().flat_map(|(from, to)| [from, to]).chain(&self.to_trash).map(|path| &**path);
-        moved.chain(self.edits.iter().filter_map(|edit| edit.at.in_project()))
+        let moved = self.renamed.iter().flat_map(|(from, to)| [from, to]).chain(&self.to_trash);
+        moved.chain(&self.emptied).map(|path| &**path).chain(self.edits.iter().filter_map(|edit| edit.at.in_project()))
     }
 
     /// The files that it writes.

@@ -12,7 +12,7 @@ use crate::model::Secrecy;
 use crate::{
     engine::history::missing_file,
     model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State, database},
-    platform::base::paths,
+    platform::base::{error::is_damage, paths},
 };
 
 impl Goal<'_> {
@@ -33,14 +33,19 @@ impl Goal<'_> {
             }
         }
 
+        let is_missing = |change: &Change| change.before.is_absent() && change.after.file().is_some();
+        let went_private =
+            if changes.iter().any(is_missing) { self.went_private_since(target.sequence)? } else { HashSet::new() };
+
         for Change { at, before: held, after: wanted, .. } in changes {
             let database =
                 database::owner_of(&at).map(|at| anyhow::Ok((contents.at(&target.state, &at)?, at))).transpose()?;
             let (wanted, at) =
                 database.filter(|(it, _)| it.file().is_some_and(|it| contents.is_database(it))).unwrap_or((wanted, at));
             // Whoever made a file private had a reason that an older snapshot knows nothing of.
-            let wanted = match held.file().zip(wanted.file()) {
-                Some((held, version)) if held.is_private() => Content::File(version.made_private()),
+            let is_private = held.file().map_or_else(|| went_private.contains(&at), |held| held.is_private());
+            let wanted = match wanted.file() {
+                Some(version) if is_private => Content::File(version.made_private()),
                 _ => wanted,
             };
             let takes_data = exact || named.as_ref().is_some_and(|named| named.contains(&at));
@@ -59,6 +64,25 @@ impl Goal<'_> {
         self.subject = format!("Restore {}: {}", target.id.short(), target.subject);
         self.conclusion.source = Some(target.clone());
         Ok(())
+    }
+
+    /// The files that were private when they went, after the snapshot `sequence`.
+    fn went_private_since(&self, sequence: u64) -> Result<HashSet<Location>> {
+        let later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence >= sequence);
+        let mut states = Vec::from_iter(later.map(|step| step.state));
+        // Nothing else says that a file is private.
+        states.dedup_by_key(|state| (state.marks, state.record));
+        let (mut places, mut newer) = (HashSet::new(), self.disk);
+        for older in states {
+            let changes = match self.contents.changes(&older, &newer, &Selection::with_incidental()) {
+                Err(error) if is_damage(&error) => continue,
+                changes => changes?,
+            };
+            let went_private = |it: &Change| it.after.is_absent() && it.before.file().is_some_and(|it| it.is_private());
+            places.extend(changes.into_iter().filter(went_private).map(|change| change.at));
+            newer = older;
+        }
+        Ok(places)
     }
 
     /// Has the files be as in `target`, but for the paths that `home` leaves out, which may be live data.

@@ -14,7 +14,7 @@ use anyhow::Result;
 pub use self::named::{GivenUp, gather};
 use self::old_versions::{OldVersion, Rank};
 use crate::{
-    model::{ContentId, Digest},
+    model::{ContentId, Digest, Location},
     platform::{
         base::{
             error::{self, damage},
@@ -80,10 +80,10 @@ pub fn make_room(store: &Store, shortage: Shortage, max_bytes: u64) {
     }
 }
 
-/// How many copies are there only for losses that were dismissed.
-pub fn count_dismissed(store: &Store) -> Result<usize> {
+/// The place of each copy that is there only for a loss that was dismissed.
+pub fn dismissed_copies(store: &Store) -> Result<Vec<Location>> {
     let old = old_versions::of(store, &SavedReader::new(ChunkStore::beside(store)))?;
-    Ok(old.iter().filter(|version| version.rank == Rank::Dismissed).count())
+    Ok(old.into_iter().filter(|version| version.rank == Rank::Dismissed).map(|version| version.at).collect())
 }
 
 impl<'a> Collector<'a> {

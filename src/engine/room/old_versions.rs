@@ -21,12 +21,13 @@ use crate::{
     },
 };
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, PartialEq, PartialOrd)]
 pub struct OldVersion {
     pub rank: Rank,
     /// How long it stood, for its age and its size. So a file that churns is thinned, and its distant past the most.
     worth: f64,
     pub id: ContentId,
+    pub at: Location,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,21 +125,16 @@ impl Survey<'_> {
                 {
                     let Some((id, stamp, rank)) = before.and_then(|before| self.ended(before, after)) else { continue };
                     let began = last_ends
-                        .insert(at, step.time)
+                        .insert(at.clone(), step.time)
                         .unwrap_or_else(|| Timestamp::try_from(stamp.modified()).unwrap_or(step.time));
                     let [stood, age] = [step.time.duration_since(began), clock::now().duration_since(step.time)]
                         .map(|it| it.as_secs_f64().max(0.001));
                     let rank = if dismissed.contains(&step.sequence) { Rank::Dismissed } else { rank };
-                    let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id };
+                    let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, at };
                     // The same bytes may have stood in several places, and at several times.
-                    self.old
-                        .entry(id)
-                        .and_modify(|known| {
-                            if version > *known {
-                                *known = version
-                            }
-                        })
-                        .or_insert(version);
+                    if self.old.get(&id).is_none_or(|known| version > *known) {
+                        self.old.insert(id, version);
+                    }
                 }
             }
         }

@@ -17,7 +17,8 @@ use crate::{
     service::{
         ops::{
             LossElsewhere, RemovedWorktree,
-            lost::{self, Dismiss},
+            dismiss::{Dismiss, Dismissed},
+            lost,
         },
         types::{Loss, LostItem},
     },
@@ -56,14 +57,7 @@ impl Args {
         let Self { paths, since, all, dismiss, timeline: TimelineArg { timeline } } = self;
         if let Some(id) = dismiss {
             let reply = if id == "all" { Dismiss::All } else { Dismiss::One(id) }.run(&context.caller)?;
-            context.print(&reply, || {
-                let files = text::count(reply.files, "file");
-match reply.dismissed.map(|id| paint(YELLOW, id.short())) {
-None => say!("No loss stands, so none was dismissed."),
-Some(id) if reply.losses == 1 => say!("Dismissed {id}, with {files}. It can be recovered by its id until `wipsnap prune` or retention removes it."),
-Some(_) => say!("Dismissed {} losses, with {files}. Each can be recovered by its id until `wipsnap prune` or retention removes it.", reply.losses), }
-Ok(())
-            })?;
+            context.print(&reply, || print_dismissed(&reply))?;
             return Ok(Done::Fully);
         }
         let is_filtered = since.is_some() || !paths.is_empty();
@@ -82,6 +76,20 @@ Ok(())
         warn_of_unjudged(reply.unjudged_steps, &command);
         Ok(Done::Fully)
     }
+}
+
+fn print_dismissed(reply: &Dismissed) -> Result<()> {
+    let Some(id) = reply.dismissed else {
+        say!("No loss stands, so none was dismissed.");
+        return Ok(());
+    };
+    let (what, each) = match reply.losses {
+        1 => (paint(YELLOW, id.short()).to_string(), "It"),
+        count => (format!("{count} losses"), "Each"),
+    };
+    say!("Dismissed {what}, with {}.", text::some_and_more(MAX_LINES, reply.paths.iter()).unwrap_or_default());
+    say!("{each} can be recovered by its id until `wipsnap prune` or retention removes it.");
+    Ok(())
 }
 
 struct Listing {

@@ -38,6 +38,9 @@ pub fn print_offers(context: &Context, offered: &Offered, project: &Project) -> 
         if let more @ 1.. = step.file_count.saturating_sub(MAX_LINES) {
             say!("     {}", paint(DIM, format_args!("and {more} more")));
         }
+        if step.replaces_later_work {
+            say!("   {}", paint(DIM, "This also takes back what has been done there since:"));
+        }
         if let Some(command) = step.command_after(&start) {
             say!("   {command}");
         }

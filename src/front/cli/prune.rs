@@ -82,9 +82,9 @@ fn print(reply: &prune::Reply, dry_run: bool) -> Result<()> {
         let labels: Vec<_> = reply.deleted_checkpoints.iter().map(|gone| text::printable(gone.label())).collect();
         say!("Checkpoints among them: {}.", labels.join(", "));
     }
-    if reply.dismissed_copies > 0 {
+    if let Some(paths) = text::some_and_more(12, reply.dismissed_paths.iter()) {
         let verb = if dry_run { "would erase" } else { "erased" };
-        say!("It {verb} {} whose loss you dismissed.", text::count(reply.dismissed_copies, "saved file"));
+        say!("It {verb} {} whose loss you dismissed: {paths}.", text::count(reply.dismissed_copies, "saved file"));
     }
     if reply.kept > 0 {
         let reasons: Vec<_> = reply.kept_because.iter().map(|(reason, count)| format!("{count} {reason}")).collect();

@@ -188,7 +188,8 @@ impl Search {
         };
         let Some(found) = (start == top).then_some(found_top).or_else(inner) else { return Some(Vec::new()) };
         let is_addition = start != top && !known.contains_key(&at);
-        let others = if is_addition { entries_within(known, &top.into()).count() } else { 0 };
+        let counts = |(_, entry): &(_, &Entry)| !matches!(entry, Entry::Unkept(Unkept::Rebuildable));
+        let others = if is_addition { entries_within(known, &top.into()).filter(counts).count() } else { 0 };
         let bounds = Bounds {
             entries: MAX_FOLLOWED_ENTRIES.saturating_sub(others),
             bytes: MAX_FOLLOWED_BYTES,
@@ -211,7 +212,7 @@ impl Search {
         None
     }
 
-    /// Adds the entry at `at` and all beneath it but rebuildable files. Returns false if it gave up.
+    /// Adds the entry at `at` and all beneath it. Returns false if it gave up.
     pub fn walk(
         &self,
         at: &Location,
@@ -231,11 +232,15 @@ impl Search {
                 );
                 continue;
             }
+            if found.class == Class::Rebuildable {
+                findings.extend([(at, found)]);
+                continue;
+            }
             let is_copied = found.class != Class::Incidental && !self.is_large(found.stamp);
             if !bounds.take(if is_copied { found.stamp.size } else { 0 }) {
                 return false;
             }
-            if found.stamp.is_dir() && found.class != Class::Rebuildable {
+            if found.stamp.is_dir() {
                 match self.list(&at, &found, bounds) {
                     Ok(inner) => pending.extend(inner),
                     Err(error) => found.gap = Some(error.into()),
@@ -258,12 +263,20 @@ impl Search {
         let inner = |entry: fs::DirEntry| {
             let (at, is_dir) = (dir.join(bytes::of_name(entry.file_name())), entry.file_type().ok()?.is_dir());
             let class = self.class_of(&at, is_dir, around.class);
-            // Such files are many, and are not even looked at.
-            let metadata = (is_dir || class != Class::Rebuildable).then(|| entry.metadata().ok())??;
-            let found = Found { class, ..Found::of(&metadata, around.reason)? };
+            let found = match class {
+                // Such files are many, and only their names are wanted.
+                Class::Rebuildable if !is_dir => Found { class, stamp: Stamp::default(), ..*around },
+                _ => Found { class, ..Found::of(&entry.metadata().ok()?, around.reason)? },
+            };
             (!self.is_passed_over(&at, &found)).then_some((at, found))
         };
-        Ok(fs::read_dir(on_disk)?.flatten().filter_map(inner).take(bounds.entries.saturating_add(1)).collect())
+        let mut counted = 0;
+        let is_needed = |(_, found): &(Location, Found)| {
+            let was_within_bounds = counted <= bounds.entries;
+            counted += usize::from(found.class != Class::Rebuildable);
+            was_within_bounds
+        };
+        Ok(fs::read_dir(on_disk)?.flatten().filter_map(inner).take_while(is_needed).collect())
     }
 
     /// The class of what is at `at`, in a folder of the class `around`.
@@ -283,7 +296,7 @@ impl Search {
 
     fn is_passed_over(&self, at: &Location, found: &Found) -> bool {
         if found.is_file() {
-            return found.class == Class::Rebuildable;
+            return found.class == Class::Rebuildable && database::is_log_index(at.name());
         }
         at.on_disk(&self.root).is_ok_and(|dir| self.is_not_ours(&dir, at.is_outside()))
     }

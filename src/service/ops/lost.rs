@@ -1,4 +1,4 @@
-//! Listing lost work, and dismissing it.
+//! Listing lost work.
 
 use std::{collections::HashSet, path::PathBuf};
 
@@ -12,15 +12,13 @@ use super::{
     json,
     offers::Offered,
     round_trip::mention_unfinished,
-    snapshot,
 };
 use crate::{
     engine::{
         history::History,
-        loss::{self, How, ItemKind, Loss, Losses, LostItem, find_loss},
+        loss::{How, ItemKind, Loss, Losses, LostItem},
     },
-    model::{Location, Oid, Trigger},
-    platform::base::error::problem,
+    model::{Location, Oid},
     scan::project::Project,
     service::daemon,
 };
@@ -34,11 +32,6 @@ pub struct Request {
     /// Tidy-ups are listed, and not only counted.
     pub with_tidy_ups: bool,
     pub with_offers: bool,
-}
-
-pub enum Dismiss {
-    One(String),
-    All,
 }
 
 /// In JSON, the files of all losses in one list.
@@ -57,14 +50,6 @@ pub struct Reply {
     pub removed_worktrees: Vec<RemovedWorktree>,
     pub project: Project,
     all: bool,
-}
-
-#[derive(Serialize)]
-pub struct Dismissed {
-    /// The newest of them. `None` if all were asked for, and there was none.
-    pub dismissed: Option<Oid>,
-    pub losses: usize,
-    pub files: usize,
 }
 
 #[derive(Serialize)]
@@ -126,37 +111,6 @@ impl Request {
             removed_worktrees: if is_own { removed_worktrees(&project, &history.store) } else { Vec::new() },
             all: self.all,
             project,
-        })
-    }
-}
-
-impl Dismiss {
-    pub fn run(self, caller: &Caller) -> Result<Dismissed> {
-        let project = caller.project();
-        if project.root.is_dir() && project.has_timeline() && matches!(self, Self::All) {
-            snapshot::record(caller, &project, &Trigger::Idle)?;
-        }
-        let history = with_disk(caller, &project, None)?;
-        let mut all = Losses::of(&history)?;
-        let mut losses = all.outstanding()?;
-        if let Self::One(id) = self {
-            let id = history.resolve(&id)?.id;
-            let none = || {
-                problem(format!("nothing that {} discarded is still lost", id.short()), "`wipsnap lost` lists what is")
-            };
-            // The snapshot that holds a loss is also the step before it, and a guess would cost the only copy.
-            losses = vec![find_loss(&mut all, losses, id)?.filter(|loss| loss.is_named_by(id)).ok_or_else(none)?];
-        }
-        if losses.iter().any(|loss| loss.id.is_none()) {
-            return Err(problem("that loss has not been recorded yet", "run `wipsnap snapshot`, then `wipsnap lost`"));
-        }
-        if let Some(timeline) = &history.timeline {
-            losses.iter().try_for_each(|loss| loss::dismiss(timeline, loss))?;
-        }
-        Ok(Dismissed {
-            dismissed: losses.first().and_then(|loss| loss.id),
-            losses: losses.len(),
-            files: losses.iter().map(Loss::count).sum(),
         })
     }
 }

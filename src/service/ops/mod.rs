@@ -7,6 +7,7 @@ pub mod bisect;
 pub mod blame;
 mod caller;
 mod coverage;
+pub mod dismiss;
 pub mod doctor;
 mod elsewhere;
 mod guard;

@@ -37,6 +37,8 @@ pub struct OfferedStep {
     pub file_count: usize,
     /// It runs anywhere. `None` if nothing has a copy.
     pub command: Option<String>,
+    /// The command takes the files back as a whole, and so takes back what has been done to them since.
+    pub replaces_later_work: bool,
     #[serde(skip)]
     pub way_back: Option<WayBack>,
 }
@@ -67,6 +69,7 @@ impl OfferedStep {
             how: item.how,
             detail: item.no_copy.map(|why| why.explanation()),
         };
+        let way_back = offer.way_back();
         let mut step = Self {
             id: offer.id,
             time: offer.time,
@@ -74,7 +77,8 @@ impl OfferedStep {
             files: offer.items.iter().take(MAX_FILES).map(file).collect(),
             file_count: offer.items.len(),
             command: None,
-            way_back: offer.way_back(),
+            replaces_later_work: matches!(way_back, Some(WayBack::Restore(..))),
+            way_back,
         };
         step.command = step.command_after(&text::command_in(root));
         step

@@ -1,6 +1,9 @@
 //! Removing snapshots.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -11,7 +14,7 @@ use crate::{
         history::History,
         maintain::prune::{Choice, Chore, Overrun, Reason, Run, apply_retention, prune_timeline},
     },
-    model::{Checkpoint, Oid, Selection, Trigger},
+    model::{Checkpoint, Location, Oid, Selection, Trigger},
     platform::{
         base::error::problem,
         sys::{
@@ -40,6 +43,8 @@ pub struct Reply {
     pub bytes_freed: u64,
     pub dismissed_copies: usize,
     pub kept_because: BTreeMap<Reason, usize>,
+    #[serde(skip)]
+    pub dismissed_paths: BTreeSet<Location>,
     #[serde(skip)]
     pub deleted_checkpoints: Vec<Checkpoint>,
     /// How many snapshots beyond `keep` stayed for the sake of lost work.
@@ -90,7 +95,8 @@ impl Request {
             deleted: report.deleted,
             kept: report.kept.len(),
             bytes_freed: report.bytes_freed,
-            dismissed_copies: report.dismissed_copies,
+            dismissed_copies: report.dismissed_copies.len(),
+            dismissed_paths: report.dismissed_copies.into_iter().collect(),
             kept_because,
             deleted_checkpoints: report.deleted_checkpoints,
             problems: report.problems,

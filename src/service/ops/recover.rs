@@ -94,11 +94,7 @@ impl Recover {
             [] if own.first().is_some_and(|own| own.time > others[0].time) => call_of(&own[0]),
             [] => Some(others[0].call.clone()),
             [word] => {
-                let is_named = |loss: &Loss| {
-                    word.to_str().is_some_and(|word| {
-                        word.len() >= 7 && loss.id.is_some_and(|id| id.to_string().starts_with(word))
-                    })
-                };
+                let is_named = |loss: &Loss| word.to_str().is_some_and(|word| loss.has_id(word));
                 own.iter()
                     .find(|loss| is_named(loss))
                     .and_then(call_of)

@@ -93,6 +93,15 @@ fn only_what_is_proved_rebuildable_has_no_copy_and_it_is_named() {
 }
 
 #[test]
+fn a_rebuildable_file_in_an_ignored_folder_is_named_when_it_goes() {
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sh("mkdir data; seq 99 > data/rows; echo made-by-a-tool > data/x.o; wipsnap snapshot");
+    Agent::new(&project, "s").shell("rm -r data");
+    assert_contains!(project.run("recover").stdout, "data/x.o, which went");
+    project.sh("seq 99 | cmp - data/rows; ! grep -rq made-by-a-tool ~/.local/share/wipsnap");
+}
+
+#[test]
 fn outputs_stay_within_their_budget_and_the_smallest_are_kept() {
     let project = project_with_outputs();
     let agent = Agent::new(&project, "s");

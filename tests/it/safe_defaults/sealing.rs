@@ -117,6 +117,18 @@ fn a_file_that_was_made_private_stays_so() {
 }
 
 #[test]
+fn a_file_that_was_private_when_it_went_comes_back_so() {
+    for then in ["", "wipsnap snapshot; echo more > other; wipsnap snapshot"] {
+        let project = Project::with(&[(".gitignore", "data\n"), ("source", "one\n"), ("public", "two\n")]);
+        project.write("data", "rows\n");
+        let first = project.snapshot();
+        project.sh(&format!("chmod 600 source data; wipsnap snapshot; rm source data public; {then}"));
+        project.run(&format!("restore {first} --exact"));
+        assert_eq!(["source", "data", "public"].map(|path| project.mode(path)), [0o600, 0o600, 0o644]);
+    }
+}
+
+#[test]
 fn a_hook_that_may_speak_stops_a_call_that_would_destroy_the_stores() {
     let project = ignoring_project();
     project.snapshot();

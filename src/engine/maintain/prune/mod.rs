@@ -198,8 +198,8 @@ fn retain_store(dirs: &Dirs, store: &Store, run: Run, own: Option<&Timeline>, re
         plans.push(plan);
     }
     if matches!(run, Run::Requested | Run::Dry) {
-        // What cannot be counted is not freed either, and `rescued::retain` says why.
-        report.dismissed_copies += room::count_dismissed(store).unwrap_or(0);
+        // What cannot be listed is not freed either, and `rescued::retain` says why.
+        report.dismissed_copies.extend(room::dismissed_copies(store).unwrap_or_default());
     }
     if let Some(deleter) = &deleter {
         sweep_scratch(store, &plans);

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::retention::Reason;
 use crate::{
-    model::{Checkpoint, Oid, RepoPathBuf},
+    model::{Checkpoint, Location, Oid, RepoPathBuf},
     platform::base::text,
     storage::{
         settings::Dirs,
@@ -19,8 +19,8 @@ pub struct Report {
     pub deleted_checkpoints: Vec<Checkpoint>,
     pub kept: Vec<(Oid, Reason)>,
     pub bytes_freed: u64,
-    /// How many copies of dismissed losses go.
-    pub dismissed_copies: usize,
+    /// The place of each copy of a dismissed loss that goes.
+    pub dismissed_copies: Vec<Location>,
     /// One message for each store that could not be pruned.
     pub problems: Vec<String>,
     /// The stores that are over their budget all the same.
