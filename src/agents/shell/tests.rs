@@ -208,7 +208,7 @@ proptest! {
         bash.args(["-c", &script]).current_dir(scratch.path("p")).env_clear().env("HOME", scratch.path("home"));
         bash.env("PATH", "/usr/bin:/bin").output().unwrap();
 
-        let read = |entry: ignore::DirEntry| Some((fs::read_to_string(entry.path()).ok()?, entry.into_path()));
+        let read = |entry: walkdir::DirEntry| Some((fs::read_to_string(entry.path()).ok()?, entry.into_path()));
         let left: BTreeMap<_, _> = files::descendants(scratch.0.path()).filter_map(read).collect();
         for name in FILES.iter().filter(|name| !left.contains_key(&format!("the content of {name}\n"))) {
             let is_named = dangers.iter().any(|danger| {

@@ -173,10 +173,17 @@ impl ChangeIndex {
 
     /// False if the step at `position` surely changed none of `sought`, from its base or from the step before.
     pub fn may_have(&self, position: usize, sought: &Sought) -> bool {
-        let Some((offset, row)) = self.row(position) else { return true };
+        self.look_up(position, sought).is_some()
+    }
+
+    /// `None` unless it [may have](Self::may_have) them, and else what [`Self::step`] gives.
+    #[inline]
+    pub fn look_up(&self, position: usize, sought: &Sought) -> Option<Option<Indexed>> {
+        let Some((offset, row)) = self.row(position) else { return Some(None) };
         let mut starts = sought.0.iter().filter(|(filter, _)| row.places.may_have(*filter)).peekable();
-        starts.peek().is_some()
-            && self.body(offset, &row).is_none_or(|body| starts.any(|(_, start)| start.find(&body).is_some()))
+        starts.peek()?;
+        let Some(body) = self.body(offset, &row) else { return Some(None) };
+        starts.any(|(_, start)| start.find(&body).is_some()).then(|| postcard::from_bytes(&body).ok())
     }
 
     /// `None` if the step's own trees have to tell.

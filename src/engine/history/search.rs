@@ -119,12 +119,9 @@ impl History {
     pub fn rows_changing(&self, mut selection: Selection, all: bool) -> impl Iterator<Item = (Row<'_>, Selection)> {
         let (index, mut sought) = (self.change_index(), Sought::of(&selection));
         (0..self.pins.len()).rev().filter_map(move |position| {
-            if !index.may_have(position, &sought) {
-                return None;
-            }
-            let indexed = index.step(position);
-            if let Some(Indexed { commit, .. }) = &indexed {
-                self.contents.objects.remember_commit(commit);
+            let mut indexed = index.look_up(position, &sought)?;
+            if let Some(Indexed { commit, .. }) = &mut indexed {
+                self.contents.objects.remember_commit(self.pins[position].id, std::mem::take(commit).into());
             }
             let row = self.row_at(position, all)?;
             let step = row.snapshot;

@@ -137,9 +137,9 @@ fn search_ignored_dir(
     tops: &mut Vec<RepoPathBuf>,
     risks: &mut Vec<Risk>,
 ) {
-    let is_worth_entering = |entry: &ignore::DirEntry| {
-        let is_junk = ["node_modules", ".git"].iter().any(|name| entry.file_name() == *name);
-        !(is_junk || (entry.file_type().is_some_and(|kind| kind.is_dir()) && is_proved_output(entry.path())))
+    let is_worth_entering = |entry: &walkdir::DirEntry| {
+        let is_junk = entry.depth() > 0 && ["node_modules", ".git"].iter().any(|name| entry.file_name() == *name);
+        !(is_junk || (entry.file_type().is_dir() && is_proved_output(entry.path())))
     };
     if is_proved_output(dir) {
         return;
@@ -148,10 +148,9 @@ fn search_ignored_dir(
         RepoPath::within(&project.root, dir).is_some_and(|top| !classes.looks_like_work(top, SkipReason::Ignored));
     let tracked = project.repository().and_then(|repository| Tracked::read(&repository)).unwrap_or_default();
     let mut clone: Option<RepoPathBuf> = None;
-    for entry in ignore::WalkBuilder::new(dir).standard_filters(false).filter_entry(is_worth_entering).build().flatten()
-    {
+    for entry in walkdir::WalkDir::new(dir).into_iter().filter_entry(is_worth_entering).flatten() {
         let Some(path) = RepoPath::within(&project.root, entry.path()) else { continue };
-        if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+        if entry.file_type().is_dir() {
             if Repository::at(entry.path()).is_some() {
                 tops.push(path.to_owned());
                 clone = Some(path.to_owned());

@@ -86,7 +86,7 @@ impl Checkout {
             let Some(path) = RepoPath::within(root, entry.path()) else { continue };
             let to = path.as_listed_in(self.root());
             fs::create_dir_all(path.parent().as_listed_in(self.root()))?;
-            let is_plain = entry.file_type().is_some_and(|kind| kind.is_file());
+            let is_plain = entry.file_type().is_file();
             let copy = || {
                 reflink_copy::reflink(entry.path(), &to).is_ok() || (!is_large && fs::copy(entry.path(), &to).is_ok())
             };

@@ -201,7 +201,7 @@ fn create_dirs(dir: &Path) -> Result<()> {
 /// Each ref that has a log, with where that says it was last.
 fn logged_tips(repository: &Repository) -> Vec<(RepoPathBuf, Oid)> {
     let logs = repository.common_dir.join("logs");
-    let tip_in = |log: ignore::DirEntry| {
+    let tip_in = |log: walkdir::DirEntry| {
         let name = RepoPath::within(&logs, log.path())?;
         Some((name.to_owned(), repository.moves_of(name.as_bstr()).pop()?.to))
     };

@@ -110,6 +110,8 @@ impl Args {
             .run(&context.caller)?;
         context.print(&reply, || print(context, &reply, &details))?;
         reply.warnings()?.iter().for_each(|message| warn(message));
+        // The process ends here, and freeing a long timeline piece by piece takes a twentieth of its time.
+        std::mem::forget(reply);
         Ok(Done::Fully)
     }
 }

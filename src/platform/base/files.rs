@@ -148,9 +148,8 @@ pub fn children_for_certain(dir: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Everything but directories beneath `dir`. Symlinks are not followed.
-pub fn descendants(dir: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
-    let walk = ignore::WalkBuilder::new(dir).standard_filters(false).build();
-    walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+pub fn descendants(dir: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+    walkdir::WalkDir::new(dir).into_iter().flatten().filter(|entry| !entry.file_type().is_dir())
 }
 
 /// The bytes that the files beneath `dir` take on disk.

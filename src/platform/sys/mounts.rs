@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
+    io::Read,
     os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
@@ -27,7 +28,10 @@ pub struct Mount {
 impl Mount {
     /// Every mount, oldest first.
     pub fn all() -> Vec<Self> {
-        fs::read(TABLE).unwrap_or_default().lines().filter_map(Self::parse).collect()
+        // The table claims to be empty, and the kernel makes it anew for each small read.
+        let mut table = Vec::with_capacity(32 << 10);
+        let _ = fs::File::open(TABLE).and_then(|mut file| file.read_to_end(&mut table));
+        table.lines().filter_map(Self::parse).collect()
     }
 
     /// The mount that `path` is on, or would be if it existed.

@@ -257,7 +257,7 @@ impl Inspection<'_> {
         let object_dirs = BTreeSet::from_iter(rewritten.iter().map(|path| path.parent().parent()));
         let folders =
             object_dirs.into_iter().flat_map(|dir| ["pack", "info"].map(|name| self.on_disk(&dir.join(name))));
-        let files = folders.flat_map(|folder| files::descendants(&folder).map(ignore::DirEntry::into_path));
+        let files = folders.flat_map(|folder| files::descendants(&folder).map(walkdir::DirEntry::into_path));
         files.filter_map(|file| self.path_if_new(&file)).filter(is_cache).collect()
     }
 

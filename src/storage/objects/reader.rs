@@ -63,11 +63,9 @@ impl Objects {
         self.previewed.write().extend(preview.into_objects());
     }
 
-    /// Spares unpacking the commit that has these bytes.
-    pub fn remember_commit(&self, commit: &[u8]) {
-        if let Ok(id) = Oid::of(self.hash, ObjectKind::Commit, commit) {
-            self.previewed.write().insert(id, commit.to_vec());
-        }
+    /// Spares unpacking the commit `id`.
+    pub fn remember_commit(&self, id: Oid, commit: Vec<u8>) {
+        self.previewed.write().insert(id, commit);
     }
 
     pub fn forget_preview(&self, id: Oid) {

@@ -189,7 +189,7 @@ impl<'a> References<'a> {
 
         for mirror in files::children_for_certain(&chunks.mirrors_folder())? {
             if !self.mirrors.contains(&mirror) {
-                garbage.extend(files::descendants(&mirror).map(ignore::DirEntry::into_path));
+                garbage.extend(files::descendants(&mirror).map(walkdir::DirEntry::into_path));
             }
         }
         Ok(garbage)

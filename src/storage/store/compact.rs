@@ -87,7 +87,7 @@ impl Maintenance<'_> {
     pub fn is_worth_compacting(&self) -> bool {
         let needs_tidying = || {
             let files: Vec<_> =
-                files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path).collect();
+                files::descendants(&self.store.objects_dir()).map(walkdir::DirEntry::into_path).collect();
             files.len() > MAX_LOOSE_OBJECTS || self.pack_count() > MAX_PACKS || files.iter().any(|it| is_temporary(it))
         };
         !self.store.is_guest() && (self.store.own("garbage").exists() || needs_tidying())
@@ -257,7 +257,7 @@ impl Maintenance<'_> {
         }
         self.store.prepare()?;
         // Only the holder of this lock runs git here, so any lock file of git's is stale.
-        let ref_locks = files::descendants(&git_dir.join("refs")).map(ignore::DirEntry::into_path);
+        let ref_locks = files::descendants(&git_dir.join("refs")).map(walkdir::DirEntry::into_path);
         let ref_locks = ref_locks.filter(|path| path.extension().is_some_and(|suffix| suffix == "lock"));
         for stale in ref_locks.chain(["packed-refs.lock", "packed-refs.new"].map(|name| git_dir.join(name))) {
             scratch::discard(&stale)?;
@@ -267,7 +267,7 @@ impl Maintenance<'_> {
 
     /// Removes what killed writers and compactions left. No writer may be running.
     fn remove_debris(&self) -> Result<()> {
-        for path in files::descendants(&self.store.objects_dir()).map(ignore::DirEntry::into_path) {
+        for path in files::descendants(&self.store.objects_dir()).map(walkdir::DirEntry::into_path) {
             // A pack that has only lost its index still holds its objects, and is mended.
             let is_about_a_pack = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"pack-"));
             if is_temporary(&path) || (is_about_a_pack && !path.with_extension("pack").try_exists()?) {

@@ -68,7 +68,7 @@ impl Store {
                 .iter()
                 .enumerate()
                 .find_map(|(position, prefix)| Some((position, name.strip_prefix(prefix.as_bytes())?)))?;
-            Some((position, gix::utils::btoi::to_unsigned(digits).ok().filter(|number| *number >= first)?))
+            Some((position, number_in(digits).filter(|number| *number >= first)?))
         };
         for Ref { name, target } in loose {
             numbered(name.as_bytes()).into_iter().for_each(|(position, number)| visit(position, number, target));
@@ -142,6 +142,12 @@ fn packed_lines_from(path: &Path, prefixes: &[&str], first: &str) -> io::Result<
         lines.extend(whole_lines(&stretch).flatten());
     }
     Ok(lines)
+}
+
+/// A general parser checks each step for overflow, which shows with tens of thousands of refs.
+fn number_in(digits: &[u8]) -> Option<u64> {
+    let is_number = (1..20).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    is_number.then(|| digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))
 }
 
 /// Bisects `packed-refs` down to a short stretch whose whole lines include the place where `name` belongs.

@@ -1,6 +1,6 @@
 //! The `Wipsnap-Name: value` lines of a commit message, which can carry any bytes.
 
-use std::{collections::BTreeSet, str::FromStr};
+use std::{borrow::Cow, collections::BTreeSet, str::FromStr};
 
 use anyhow::{Result, anyhow};
 use bstr::ByteSlice;
@@ -52,13 +52,13 @@ impl<'a> Trailers<'a> {
         Self(text.lines().filter_map(split).collect())
     }
 
-    pub fn all(&self, name: &str) -> impl Iterator<Item = Vec<u8>> {
+    pub fn all(&self, name: &str) -> impl Iterator<Item = Cow<'a, [u8]>> {
         let named = self.0.iter().filter(move |(found, _)| *found == name.as_bytes());
-        named.map(|(_, value)| percent_decode(value).collect())
+        named.map(|(_, value)| percent_decode(value).into())
     }
 
     pub fn paths(&self, name: &str) -> BTreeSet<RepoPathBuf> {
-        self.all(name).map(RepoPathBuf::from).collect()
+        self.all(name).map(|path| path.into_owned().into()).collect()
     }
 
     pub fn ids(&self, name: &str) -> Vec<Oid> {
@@ -66,11 +66,11 @@ impl<'a> Trailers<'a> {
     }
 
     pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
-        self.all(name).next()
+        self.all(name).next().map(Cow::into_owned)
     }
 
     pub fn value<T: FromStr>(&self, name: &str) -> Option<T> {
-        self.bytes(name)?.to_str().ok()?.parse().ok()
+        self.all(name).next()?.to_str().ok()?.parse().ok()
     }
 
     pub fn flag(&self, name: &str) -> bool {

@@ -21,7 +21,7 @@ pub fn find(root: &Path) -> Vec<PathBuf> {
             .and_then(|row| text(&row["payload"]["cwd"]))
             .is_some_and(|cwd| Path::new(&cwd).starts_with(root))
     };
-    let all = files::descendants(&home.join("sessions")).map(ignore::DirEntry::into_path);
+    let all = files::descendants(&home.join("sessions")).map(walkdir::DirEntry::into_path);
     all.filter(|path| path.extension().is_some_and(|suffix| suffix == "jsonl")).filter(ran_here).collect()
 }
 

@@ -126,7 +126,7 @@ fn departed_objects(timeline: &Timeline, reader: &SavedReader) -> Result<Vec<Pat
             let has_gone = |file: &PathBuf| {
                 RepoPath::within(&mirror, file).is_some_and(|it| sharers.iter().all(|git_dir| lacks(git_dir, it)))
             };
-            departed.extend(files::descendants(&mirror).map(ignore::DirEntry::into_path).filter(has_gone));
+            departed.extend(files::descendants(&mirror).map(walkdir::DirEntry::into_path).filter(has_gone));
         }
     }
     Ok(departed)

@@ -121,7 +121,7 @@ fn configuration(git: Git) -> Vec<(BString, BString)> {
 /// could not run as the owner.
 pub(super) fn hand_back(git_dir: &Path) -> Result<()> {
     let Some(owner) = Owner::served_at(git_dir) else { return Ok(()) };
-    for entry in ignore::WalkBuilder::new(git_dir).standard_filters(false).build().flatten() {
+    for entry in walkdir::WalkDir::new(git_dir).into_iter().flatten() {
         if entry.metadata().is_ok_and(|metadata| Owner::of(&metadata).is_this_user()) {
             owner.give(entry.path()).if_present()?;
         }
