@@ -14,6 +14,7 @@ mod losses;
 mod peers;
 mod questions;
 mod rescue;
+mod rewinding;
 mod rivals;
 mod samples;
 mod stress;
@@ -63,6 +64,8 @@ enum Benchmark {
     Wipes,
     /// How often this repository's own history, replayed as an agent's work, is called a loss
     Alarms,
+    /// Rewinding 20 turns beside `undo`, and into a worktree beside git
+    Rewind,
     /// Hooks and space with many precious files, and a 5 GB one
     Rescue,
     /// Hooks and space for calls that change an SQLite database of 50 MB
@@ -91,6 +94,7 @@ fn main() -> Result<()> {
         Benchmark::Losses => losses::run(),
         Benchmark::Wipes => losses::wipes(),
         Benchmark::Alarms => losses::count_alarms(),
+        Benchmark::Rewind => rewinding::run(),
         Benchmark::Rescue => rescue::run(),
         Benchmark::Database => rescue::database(args.against.as_deref()),
         Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),

@@ -18,7 +18,7 @@ pub fn ask(tree: &Tree, often: &str) -> Result<()> {
     let commits = as_commits(tree)?;
 
     println!("\n## Questions at 30,000 snapshots");
-    table(&["Command", "First run", "Median of 9", "× `true`"]);
+    table(&["Command", "First run", "Median of 21", "× `true`"]);
     let commands = [
         ("`blame` of a file with 200 changes", tree.wipsnap(&["blame", often])),
         ("`list -- PATH`", tree.wipsnap(&["list", "--", often])),
@@ -29,11 +29,11 @@ pub fn ask(tree: &Tree, often: &str) -> Result<()> {
     for (name, mut command) in commands {
         let first = timed(&mut command)?;
         let [mut samples, mut start]: [Samples; 2] = Default::default();
-        for _ in 0..9 {
+        for _ in 0..21 {
             samples.add(timed(&mut command)?);
             start.add(timed(&mut tree.command(&nothing))?);
         }
-        println!("| {name} | {} | {} | {:.0} |", time(first), time(samples.median()), samples.times(&start));
+        println!("| {name} | {} | {} | {:.1} |", time(first), time(samples.median()), samples.times(&start));
     }
     let pages = (0..5).map(|_| first_page(tree, None)).collect::<Result<Samples>>()?;
     println!("\nThe viewer's first page takes {}.", time(pages.median()));

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    conversation::ConversationHome,
     danger::Danger,
     ids::{CallId, SessionId, TurnId},
     path::RepoPathBuf,
@@ -32,6 +33,7 @@ pub struct AgentEvent {
     pub subagent: Option<String>,
     pub model: Option<String>,
     pub action: Action,
+    pub home: ConversationHome,
     /// Its hook will tell the model of a loss, and so wants to know if there may have been one.
     pub tells: bool,
     /// What the call that begins has declared, or its command has named.

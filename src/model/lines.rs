@@ -28,6 +28,31 @@ pub fn diff_lines(before: &[&[u8]], after: &[&[u8]]) -> Vec<DiffOp> {
     )
 }
 
+/// Whether two lines that differ only in whitespace are different lines.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Whitespace {
+    #[default]
+    Counts,
+    Ignored,
+}
+
+impl Whitespace {
+    pub fn ignored_if(is_ignored: bool) -> Self {
+        if is_ignored { Self::Ignored } else { Self::Counts }
+    }
+
+    /// As [`diff_lines`].
+    pub fn diff(self, before: &[&[u8]], after: &[&[u8]]) -> Vec<DiffOp> {
+        if self == Self::Counts {
+            return diff_lines(before, after);
+        }
+        let bare = |line: &&[u8]| Vec::from_iter(line.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
+        let sides = [before, after].map(|lines| Vec::from_iter(lines.iter().map(bare)));
+        let [before, after] = sides.each_ref().map(|lines| Vec::from_iter(lines.iter().map(Vec::as_slice)));
+        diff_lines(&before, &after)
+    }
+}
+
 /// `ours` with the changes from `base` to `theirs`. `None` if the two sides' changes overlap.
 pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     let (merged, has_conflicts) = merge_with_markers(base, ours, theirs);

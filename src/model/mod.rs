@@ -2,6 +2,7 @@
 
 mod change;
 mod content;
+mod conversation;
 mod danger;
 pub mod database;
 mod digest;
@@ -10,6 +11,7 @@ mod git_state;
 mod ids;
 mod lines;
 mod location;
+pub mod notebook;
 mod notes;
 mod oid;
 mod path;
@@ -23,6 +25,7 @@ mod tables;
 pub use self::{
     change::{Change, ChangeKind, Ownership},
     content::{Content, ContentId, NoCopy, Version},
+    conversation::{Conversation, ConversationHome, Fork, Prompt},
     danger::{Certainty, Danger, Extent, Harm},
     digest::{Digest, RecordId},
     event::{Action, AgentEvent, Call, Trigger},
@@ -30,7 +33,7 @@ pub use self::{
         ALTERNATES, GitItem, GitPart, GitPlace, GitState, LFS_OBJECTS, Stash, in_git_dir, in_mirror, lfs_path,
     },
     ids::{CallId, SessionId, TimelineId, TurnId},
-    lines::{count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},
+    lines::{Whitespace, count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},
     location::{Location, OutsidePath},
     notes::{Handling, StepNotes},
     oid::{HashKind, Mode, ObjectKind, Oid},

@@ -71,6 +71,8 @@ pub enum Cause {
     /// The end of an agent's turn.
     Turn(Box<Author>),
     Checkpoint(Checkpoint),
+    /// This commit was made in the project's repository. It changes no file.
+    Commit(Oid),
     /// What was on the disk, unrecorded, when a restore began.
     PreRestore,
     Restore(Box<Restoration>),
@@ -120,6 +122,8 @@ pub struct Restoration {
     pub created: BTreeSet<RepoPathBuf>,
     /// Files that it moved to the trash, since no snapshot held them.
     pub trashed: BTreeSet<RepoPathBuf>,
+    /// It is a move of its own, which a bare `undo` takes back, and no step of walking back.
+    pub is_rewind: bool,
 }
 
 /// The state that a snapshot's changes are measured from.
@@ -260,6 +264,16 @@ impl Snapshot {
             Cause::Checkpoint(checkpoint) | Cause::Foreign(Some(checkpoint)) => Some(checkpoint),
             _ => None,
         }
+    }
+
+    /// The project's commit that it stands for.
+    pub fn commit(&self) -> Option<Oid> {
+        if let Cause::Commit(id) = self.cause { Some(id) } else { None }
+    }
+
+    /// Whether it has edits that were made while no agent's call ran.
+    pub fn is_by_hand(&self) -> bool {
+        self.cause == Cause::Idle && !self.is_during_call && !self.is_quiet
     }
 
     pub fn restoration(&self) -> Option<&Restoration> {

@@ -8,7 +8,7 @@ pub use crate::{
         transcript::{self, EditCall, FileEdit, Transcript, Turn},
     },
     engine::{
-        history::{History, Hunk, Pickaxe, Row, Stat, StepSet, missing_file, parse_time},
+        history::{History, Hunk, PatchStyle, Pickaxe, Row, Stat, StepSet, missing_file, parse_time},
         loss::{Loss, LostCount, LostItem, WayBack},
         maintain::{prune::Chore, transfer::Direction},
         restore::{Conclusion, Options, Steps},

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::{Project, Run, assert_contains, column, disk, text, wait_until};
 
-const EVERY_AGENT: &str = "claude codex gemini cursor copilot opencode kimi";
+const EVERY_AGENT: &str = "claude codex gemini cursor copilot opencode kimi qwen droid pi cline";
 const CLAUDE_SETTINGS: &str = ".claude/settings.local.json";
 
 fn installed_line(project: &Project) -> String {
@@ -149,4 +149,35 @@ fn an_mcp_entry_of_the_users_stays_and_a_file_that_became_theirs_is_no_longer_hi
     project.write(".mcp.json", project.read(".mcp.json").replacen("\"wipsnap\"", "\"mine\": {}, \"wipsnap\"", 1));
     project.run("uninstall claude");
     assert_eq!(project.git("status --short"), "?? .mcp.json\n");
+}
+
+#[test]
+fn of_two_hooks_keys_the_one_that_agents_read_is_edited() {
+    let (project, settings) = (Project::seeded(), r#"{"hooks": {"Stop": []}, "hooks": {"Stop": [{"hooks": []}]}}"#);
+    project.write(".claude/settings.local.json", settings);
+    project.run("install claude");
+    let read: serde_json::Value = serde_json::from_str(&project.read(".claude/settings.local.json")).unwrap();
+    assert_contains!(read["hooks"]["PreToolUse"].to_string(), "wipsnap hook claude");
+    project.run("uninstall");
+    assert_eq!(project.read(".claude/settings.local.json"), settings);
+}
+
+#[test]
+fn uninstalling_ends_the_watchers_that_hooks_started_and_purging_leaves_nothing() {
+    let project = Project::seeded();
+    let other = project.sandbox.repository("other", &[("f", "one\n")]);
+    project.sh("echo KEY=1 > .env; wipsnap install claude --user");
+    for each in [&project, &other] {
+        each.sh(r#"echo '{"hook_event_name":"SessionStart"}' | wipsnap hook claude --start-watcher"#);
+        crate::support::wait_until("it is watched", || each.json("status")["watching"] == true);
+    }
+    assert_contains!(project.run("uninstall --user").stderr, "ended 2 background watchers");
+    assert_eq!([&project, &other].map(|it| it.json("status")["watching"].clone()), [false, false]);
+    assert!(!project.wipsnap("doctor").finish().stdout.contains("last fired"));
+
+    project.wipsnap("uninstall --purge").exits(1);
+    project.run("uninstall --purge --yes");
+    assert_eq!((project.ids().len(), other.ids().len()), (0, 1));
+    project.run("uninstall --user --purge --yes");
+    assert_eq!(project.sh("find ~ -path '*wipsnap*'"), "");
 }

@@ -39,6 +39,7 @@ mod rescue_store;
 mod restore;
 mod retention;
 mod reviewing;
+mod rewinding;
 mod safe_defaults;
 mod support;
 mod telling;

@@ -139,6 +139,38 @@ fn what_git_derives_from_objects_does_not_stay_damaged() {
 }
 
 #[test]
+fn a_replacement_that_runs_over_git_is_mended_whatever_git_makes_of_it() {
+    let cases = [
+        ("", "s/word/another/g", "git status || true"),
+        ("", "s/topic/first/g", "true"),
+        ("--ref-format=reftable", "s/topic/subject/g", "true"),
+    ];
+    for (options, replacement, then) in cases {
+        let Some(project) = clone_as(options, &format!("{WORK}; git gc -q")) else { continue };
+        let state = project.sh(STATE);
+        let before = project.snapshot();
+        Agent::new(&project, "s").shell(&format!("find . -type f -exec sed -i {replacement} {{}} +; {then}"));
+        project.sh(&format!("{then}; wipsnap recover; wipsnap restore {before} --exact"));
+        assert_eq!(project.sh(STATE), state, "{replacement}");
+    }
+}
+
+#[test]
+fn a_deleted_hook_comes_back_and_one_that_is_put_aside_is_no_loss() {
+    for ruin in ["rm -r .git/hooks", "rm .git/hooks/pre-commit"] {
+        let project = clone_as("", "echo mine | tee .git/hooks/pre-commit > .git/hooks/pre-push").unwrap();
+        let agent = Agent::new(&project, "s");
+        agent.shell("mv .git/hooks/pre-push .git/hooks/pre-push.old");
+        assert_eq!(project.lost(), [""; 0]);
+        agent.shell(ruin);
+        assert_eq!(
+            project.sh("wipsnap recover >&2; cat .git/hooks/pre-commit .git/hooks/pre-push.old"),
+            "mine\nmine\n"
+        );
+    }
+}
+
+#[test]
 fn commits_made_in_a_damaged_or_a_new_repository_stay() {
     for ruin in ["rm -r .git/objects/$(git rev-parse stash | cut -c-2)", "rm -rf .git; git init -q"] {
         let project = Project::seeded();

@@ -285,6 +285,27 @@ fn an_edit_of_a_file_that_has_gone_since_is_offered_with_a_command_that_works() 
 }
 
 #[test]
+fn a_cut_in_a_file_that_was_renamed_and_edited_is_offered_with_a_command_that_works() {
+    let project = Project::seeded();
+    project.sh("seq -f 'line %g' 12 > old; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    ["sed -i 3,5d old", "mv old new", "sed -i 3s/line/other/ new"].iter().for_each(|script| agent.shell(script));
+    let cut = &project.ids()[1];
+    assert_contains!(project.wipsnap(&format!("undo {cut}")).exits(3).stderr, "3s/line/other/");
+    project.sh(&text(&project.json("recover")["offers"][1]["command"]));
+    project.sh("seq -f 'line %g' 12 | cmp - old; grep other new");
+}
+
+#[test]
+fn blame_says_when_the_version_before_a_line_has_been_given_up() {
+    let project = Project::with(&[(".gitignore", "data\n")]);
+    project.sh("seq 100 > data; wipsnap snapshot");
+    Agent::new(&project, "s").shell("echo new > data");
+    project.sh("wipsnap lost --dismiss all; wipsnap prune");
+    assert_eq!(project.json("blame data")[0]["origin"], "pruned");
+}
+
+#[test]
 fn a_folder_that_an_undo_left_empty_is_not_taken_for_somebody_elses_deletion() {
     let project = Project::with(&[(".gitignore", "data/\n")]);
     project.sh("mkdir data; seq 100 > data/x; wipsnap snapshot");

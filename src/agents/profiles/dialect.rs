@@ -10,7 +10,7 @@ use super::{
     tools::{self, Input},
 };
 use crate::{
-    model::{Action, AgentEvent, Call, CallId, SessionId, TurnId},
+    model::{Action, AgentEvent, Call, CallId, ConversationHome, SessionId, TurnId},
     platform::base::text,
 };
 
@@ -51,6 +51,8 @@ impl Moment {
 pub fn interpret(payload: &str, named: Option<&str>, event_name: Option<&str>) -> Hook {
     let Some(fields) = Fields::parse(payload) else { return Hook::default() };
     let agent = sender(&fields, named);
+    let restated = agent.and_then(|agent| agent.profile().restate?(&fields)).map(|payload| payload.to_string());
+    let fields = restated.as_deref().and_then(Fields::parse).unwrap_or(fields);
     let workspace_root = || text_of(fields.items("workspace_roots", 1)?.first()?);
     let variable = agent.and_then(|agent| agent.profile().workspace_variable);
     let workspace = workspace_root()
@@ -136,6 +138,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         allows_links: false,
         subagent,
         action,
+        home: ConversationHome { dir: None, transcript: fields.text(&["transcript_path"]).map(PathBuf::from) },
         dangers: Vec::new(),
         nonce: 0,
         deadline: i64::MAX,

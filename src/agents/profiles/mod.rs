@@ -3,6 +3,7 @@
 //! Nothing here knows about the store.
 
 mod dialect;
+mod fork;
 pub mod install;
 mod known;
 mod payload;
@@ -14,7 +15,9 @@ pub mod transcript;
 use std::path::PathBuf;
 
 use self::profile::{Answer, Profile, neutral_answer};
-pub use self::{dialect::interpret, payload::read_payload, redact::redacted_line, tools::replaces_whole_files};
+pub use self::{
+    dialect::interpret, fork::Cut, payload::read_payload, redact::redacted_line, tools::replaces_whole_files,
+};
 use crate::model::{Action, AgentEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
@@ -27,11 +30,26 @@ pub enum Agent {
     Copilot,
     Opencode,
     Kimi,
+    Qwen,
+    Droid,
+    Pi,
+    Cline,
 }
 
 impl Agent {
-    pub const ALL: [Self; 7] =
-        [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, Self::Copilot, Self::Opencode, Self::Kimi];
+    pub const ALL: [Self; 11] = [
+        Self::Claude,
+        Self::Codex,
+        Self::Gemini,
+        Self::Cursor,
+        Self::Copilot,
+        Self::Opencode,
+        Self::Kimi,
+        Self::Qwen,
+        Self::Droid,
+        Self::Pi,
+        Self::Cline,
+    ];
 
     fn profile(self) -> &'static Profile {
         match self {
@@ -42,6 +60,10 @@ impl Agent {
             Self::Copilot => &known::copilot::PROFILE,
             Self::Opencode => &known::opencode::PROFILE,
             Self::Kimi => &known::kimi::PROFILE,
+            Self::Qwen => &known::qwen::PROFILE,
+            Self::Droid => &known::droid::PROFILE,
+            Self::Pi => &known::pi::PROFILE,
+            Self::Cline => &known::cline::PROFILE,
         }
     }
 

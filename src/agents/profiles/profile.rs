@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::payload::Fields;
+use super::{
+    fork::{Cut, Forked},
+    payload::Fields,
+};
 use crate::{model::AgentEvent, platform::base::text};
 
 /// Above the hook's own default deadline, so that the agent never has to kill it.
@@ -20,11 +23,15 @@ pub struct Profile {
     pub workspace_variable: Option<&'static str>,
     /// Corrects what the common reading has made of a payload.
     pub amend: fn(&Fields, &mut AgentEvent),
+    /// Turns a payload that the common reading cannot follow into one that it can.
+    pub restate: Option<fn(&Fields) -> Option<Value>>,
     pub tools: Tools,
     /// What to print for the agent to take up `answer`.
     pub answer: fn(Answer) -> String,
     /// It waits for the hook after a call, and so can hear a notice then.
     pub hears_after_calls: bool,
+    /// Makes a new conversation of the start of another.
+    pub fork: Option<fn(&Cut) -> anyhow::Result<Forked>>,
     pub layout: Layout,
 }
 
@@ -68,6 +75,8 @@ pub enum Format {
     Toml,
     /// The source of a plugin, into which the command is written.
     Plugin(&'static str),
+    /// A script for each event, named for that, beside the file that the layout names.
+    Scripts,
 }
 
 /// The line that agents run. The same options must always give the same line: Codex asks for approval again

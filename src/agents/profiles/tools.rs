@@ -26,14 +26,14 @@ impl Input<'_> {
 
 /// Whether a tool that declares its files writes them anew, as opposed to editing them.
 pub fn replaces_whole_files(tool: &str) -> bool {
-    matches!(tool, "Write" | "write" | "write_file" | "WriteFile" | "create")
+    matches!(tool, "Write" | "write" | "write_file" | "WriteFile" | "create" | "Create")
 }
 
 /// The files that a call says it will write.
 pub fn targets(tool: &str, writes_one_file: bool, input: &Input) -> Option<Vec<String>> {
     match input {
         Input::Text(patch) => Some(patch_targets(patch)),
-        Input::Fields(fields) if tool == "apply_patch" => {
+        Input::Fields(fields) if ["apply_patch", "ApplyPatch"].contains(&tool) => {
             Some(patch_targets(&fields.text(&["command", "patchText", "patch", "input"])?))
         }
         Input::Fields(fields) if writes_one_file => {

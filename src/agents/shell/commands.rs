@@ -61,6 +61,8 @@ pub enum Effect {
     DiscardsWithGit,
     RemovesWorktree,
     ErasesSnapshots,
+    /// It has wipsnap stop recording, or delete all that it has.
+    DisablesWipsnap,
     /// It is not known to do the same with a file that has one more hard link.
     MindsLinks,
     Prints(Vec<Argument>),
@@ -145,6 +147,7 @@ impl Table<'_> {
             {
                 self.effects.push(Effect::ErasesSnapshots);
             }
+            "wipsnap" if disables_wipsnap(&parse("-C")) => self.effects.push(Effect::DisablesWipsnap),
             "git" => self.git(&Parsed::up_to_command(rest, "-C -c --git-dir --work-tree")),
             name => match WRAPPERS.iter().find(|(wrapper, ..)| *wrapper == name) {
                 Some((_, valued, own)) => {
@@ -397,4 +400,9 @@ fn minds_links(program: &str, arguments: &[Argument]) -> bool {
         "rsync" => Parsed::new(arguments, "").has("-H --hard-links"),
         _ => !BLIND_TO_LINKS.split(' ').chain(WRAPPERS.map(|(name, ..)| name)).any(|name| name == program),
     }
+}
+
+fn disables_wipsnap(parsed: &Parsed) -> bool {
+    let pauses = parsed.operands.first().is_some_and(|command| command.text == "pause");
+    (pauses || parsed.has("--purge")) && !parsed.has("-h --help --dry-run")
 }

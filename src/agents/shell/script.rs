@@ -280,6 +280,7 @@ impl Shell<'_> {
                 Effect::Mentions(path) => self.note_mention(&path),
                 Effect::Stirs(path) => self.stirred.push(path),
                 Effect::WorksIn(dir) => self.note_entering(&dir),
+                Effect::DisablesWipsnap => self.reading.disables_wipsnap = true,
                 Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
                 Effect::MindsLinks => self.reading.minds_links = true,
                 Effect::DiscardsWithGit => self.reading.discards_with_git = true,

@@ -36,6 +36,7 @@ pub struct Reading {
     pub removes_worktree: bool,
     /// It has wipsnap delete snapshots that retention would keep.
     pub erases_snapshots: bool,
+    pub disables_wipsnap: bool,
     /// It may run a program that would notice a hard link to a file, as gzip does.
     pub minds_links: bool,
 }

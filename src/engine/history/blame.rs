@@ -8,7 +8,7 @@ use similar::{DiffOp, DiffTag};
 
 use super::{History, change_index::Sought};
 use crate::{
-    model::{Content, Kind, Location, Selection, SkipReason, Snapshot, diff_lines, split_lines},
+    model::{Content, Kind, Location, Selection, SkipReason, Snapshot, Whitespace, split_lines},
     platform::base::error::damage,
 };
 
@@ -35,6 +35,7 @@ struct Tracer<'a> {
     traced: Vec<Option<usize>>,
     /// Lines that a step added, and that an earlier one may turn out to have only put aside.
     adrift: HashMap<Vec<u8>, Vec<Adrift>>,
+    whitespace: Whitespace,
 }
 
 struct Adrift {
@@ -54,10 +55,10 @@ enum Mover {
 
 impl History {
     /// The provenance of each line of `content`, which is what the file at `at` has after the newest snapshot.
-    pub fn blame(&self, at: &Location, content: &[u8]) -> Result<Vec<Provenance<'_>>> {
+    pub fn blame(&self, at: &Location, content: &[u8], whitespace: Whitespace) -> Result<Vec<Provenance<'_>>> {
         let count = split_lines(content).len();
         let (provenances, traced) = (vec![Provenance::Older; count], (0..count).map(Some).collect());
-        let mut tracer = Tracer { provenances, content: content.to_vec(), traced, adrift: HashMap::new() };
+        let mut tracer = Tracer { provenances, content: content.to_vec(), traced, adrift: HashMap::new(), whitespace };
 
         let contents = &self.contents;
         let read = |it: &Content| {
@@ -92,6 +93,11 @@ impl History {
                 at = name;
             }
 
+            if old.file().is_some() && later != old && contents.check(&old).is_err() {
+                // Which of its lines were new cannot be told any more.
+                tracer.go_back(Vec::new(), Provenance::Pruned, Mover::Writer);
+                break;
+            }
             // A file that was too large has come into view by being written.
             let is_hidden = old.is_unseen() || old.file().is_some_and(|version| !contents.is_comparable(version));
             if is_hidden && (old.skip_reason() != Some(SkipReason::TooLarge) || author.call().is_none()) {
@@ -134,7 +140,7 @@ impl<'a> Tracer<'a> {
         let (old, new) = (split_lines(&earlier), split_lines(&self.content));
         let [old_version, new_version] = [&earlier, &self.content].map(|content| crc32fast::hash(content));
         let (mut traced, mut arrivals) = (vec![None; old.len()], Vec::new());
-        for (tag, removed, added) in diff_lines(&old, &new).iter().map(DiffOp::as_tag_tuple) {
+        for (tag, removed, added) in self.whitespace.diff(&old, &new).iter().map(DiffOp::as_tag_tuple) {
             if tag == DiffTag::Equal {
                 traced[removed].copy_from_slice(&self.traced[added]);
                 continue;

@@ -7,8 +7,8 @@ use similar::DiffOp;
 use super::{History, contents::Contents};
 use crate::{
     model::{
-        Cause, Change, ChangeKind, Content, Location, NoCopyReason, Selection, Snapshot, State, count_lines,
-        diff_lines, is_binary, split_lines,
+        Cause, Change, ChangeKind, Content, Location, NoCopyReason, Selection, Snapshot, State, Whitespace,
+        count_lines, is_binary, split_lines,
     },
     platform::base::{error::problem, text},
 };
@@ -71,6 +71,10 @@ impl Contents {
     }
 
     pub fn stat(&self, change: &Change) -> Result<Stat> {
+        self.stat_where(Whitespace::Counts, change)
+    }
+
+    pub fn stat_where(&self, whitespace: Whitespace, change: &Change) -> Result<Stat> {
         let mut stat = Stat { files: 1, ..Stat::default() };
         let Some([before, after]) = self.read_sides(change)? else {
             let mut versions = [&change.before, &change.after].into_iter().filter_map(Content::file);
@@ -82,7 +86,7 @@ impl Contents {
         if before.is_empty() || after.is_empty() {
             return Ok(Stat { added: count_lines(&after), removed: count_lines(&before), ..stat });
         }
-        for operation in diff_lines(&split_lines(&before), &split_lines(&after)) {
+        for operation in whitespace.diff(&split_lines(&before), &split_lines(&after)) {
             if !matches!(operation, DiffOp::Equal { .. }) {
                 stat.added += operation.new_range().len();
                 stat.removed += operation.old_range().len();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use similar::DiffTag;
 
-use super::contents::Contents;
+use super::{contents::Contents, patch::PatchStyle};
 use crate::model::{Change, Content, Version, diff_lines, is_binary, split_lines};
 
 /// As in git, edits with at most twice so many lines between them are one hunk.
@@ -87,7 +87,7 @@ impl Hunk {
 
     /// As a patch, in the direction in which it was made.
     pub fn patch(&self, contents: &Contents) -> Result<Vec<u8>> {
-        contents.patch(&Self::change_of(&[self], contents)?)
+        contents.patch(&Self::change_of(&[self], contents)?, PatchStyle::default())
     }
 }
 

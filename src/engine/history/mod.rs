@@ -14,13 +14,18 @@ mod hunks;
 mod id;
 mod own;
 mod patch;
+mod prompts;
 mod renames;
 mod rows;
 mod search;
 mod sets;
 mod versions;
 
-use std::cell::OnceCell;
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    sync::Arc,
+};
 
 use anyhow::Result;
 
@@ -34,13 +39,15 @@ pub use self::{
     hunks::Hunk,
     id::{check_checkpoint_name, parse_time},
     own::{Run, own_runs},
+    patch::PatchStyle,
+    prompts::numbered_prompt,
     rows::Row,
     search::{LastChange, Pickaxe},
     sets::{StepSet, Undone},
     versions::MAX_READ_BYTES,
 };
 use crate::{
-    model::{Checkpoint, Kind, Snapshot},
+    model::{Checkpoint, Conversation, Kind, SessionId, Snapshot},
     scan::project::Project,
     storage::{
         settings::StoreKind,
@@ -63,6 +70,7 @@ pub struct History {
     foreign: OnceCell<Vec<Snapshot>>,
     stat_memo: OnceCell<Memo>,
     change_index: OnceCell<ChangeIndex>,
+    conversations: RefCell<HashMap<SessionId, Option<Arc<Conversation>>>>,
 }
 
 impl History {
@@ -108,6 +116,7 @@ impl History {
             foreign: OnceCell::new(),
             stat_memo: OnceCell::new(),
             change_index: OnceCell::new(),
+            conversations: RefCell::default(),
         }
     }
 

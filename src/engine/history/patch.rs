@@ -8,14 +8,22 @@ use flate2::{Compression, write::ZlibEncoder};
 use similar::DiffTag;
 
 use super::contents::Contents;
-use crate::model::{Change, FileKind, HashKind, Location, ObjectKind, Oid, diff_lines, is_binary};
+use crate::model::{Change, FileKind, HashKind, Location, ObjectKind, Oid, Whitespace, is_binary, notebook};
 
 const CONTEXT_LINES: usize = 3;
+
+/// Only the default gives a patch that applies.
+#[derive(Clone, Copy, Default)]
+pub struct PatchStyle {
+    pub whitespace: Whitespace,
+    /// A notebook shows as its cells.
+    pub is_for_reading: bool,
+}
 
 impl Contents {
     /// The patch for one change. It is empty for what cannot be shown, and for what git has no way to say, such as a
     /// file turned private.
-    pub fn patch(&self, change: &Change) -> Result<Vec<u8>> {
+    pub fn patch(&self, change: &Change, style: PatchStyle) -> Result<Vec<u8>> {
         let mut patch = Vec::new();
         let Some([old, new]) = self.sides(change)? else { return Ok(patch) };
         let (before, after) = (change.before.file().map(|it| it.kind()), change.after.file().map(|it| it.kind()));
@@ -24,10 +32,10 @@ impl Contents {
         let is_link = |kind: FileKind| kind == FileKind::Symlink;
         let from = change.from.as_ref().unwrap_or(&change.at);
         if before.zip(after).is_some_and(|(before, after)| is_link(before) != is_link(after)) {
-            write_patch(&mut patch, [from, from], [old, None], self.objects.hash)?;
-            write_patch(&mut patch, [&change.at, &change.at], [None, new], self.objects.hash)?;
+            write_patch(&mut patch, [from, from], [old, None], self.objects.hash, style)?;
+            write_patch(&mut patch, [&change.at, &change.at], [None, new], self.objects.hash, style)?;
         } else if old != new || change.from.is_some() {
-            write_patch(&mut patch, [from, &change.at], [old, new], self.objects.hash)?;
+            write_patch(&mut patch, [from, &change.at], [old, new], self.objects.hash, style)?;
         }
         Ok(patch)
     }
@@ -39,9 +47,15 @@ struct Side {
     bytes: Vec<u8>,
 }
 
-fn write_patch(out: &mut Vec<u8>, [from, to]: [&Location; 2], sides: [Option<Side>; 2], hash: HashKind) -> Result<()> {
+fn write_patch(
+    out: &mut Vec<u8>,
+    [from, to]: [&Location; 2],
+    sides: [Option<Side>; 2],
+    hash: HashKind,
+    style: PatchStyle,
+) -> Result<()> {
     let [before, after] = sides.each_ref().map(|side| side.as_ref().map(|side| side.kind));
-    let (old_name, new_name) = (name("a/", from), name("b/", to));
+    let (old_name, new_name, start) = (name("a/", from), name("b/", to), out.len());
     writeln!(out, "diff --git {old_name} {new_name}")?;
     let mode = |kind: FileKind| kind.tree_mode().as_octal_str();
     let mut same_mode = String::new();
@@ -71,7 +85,17 @@ fn write_patch(out: &mut Vec<u8>, [from, to]: [&Location; 2], sides: [Option<Sid
         return write_binary(out, &old);
     }
     writeln!(out, "index {}..{}{same_mode}", old_id.to_hex_with_len(8), new_id.to_hex_with_len(8))?;
-    if old == new {
+    let as_cells = |content: &Vec<u8>| if content.is_empty() { Some(Vec::new()) } else { notebook::as_text(content) };
+    let is_notebook = style.is_for_reading && notebook::has_its_name(to.as_bytes());
+    let cells = is_notebook.then(|| as_cells(&old).zip(as_cells(&new))).flatten();
+    let (is_as_cells, (old, new)) = (cells.is_some(), cells.unwrap_or((old, new)));
+    let hunks = hunks(&old, &new, style.whitespace)?;
+    if hunks.is_empty() {
+        if is_as_cells {
+            writeln!(out, "Only outputs or metadata have changed.")?;
+        } else if before == after && from == to {
+            out.truncate(start);
+        }
         return Ok(());
     }
     for (marker, version, name) in [("---", before, old_name), ("+++", after, new_name)] {
@@ -80,7 +104,7 @@ fn write_patch(out: &mut Vec<u8>, [from, to]: [&Location; 2], sides: [Option<Sid
             Some(_) => writeln!(out, "{marker} {name}{}", if name.contains(' ') { "\t" } else { "" })?,
         }
     }
-    write_hunks(out, &old, &new)
+    Ok(out.write_all(&hunks)?)
 }
 
 /// As in git, a path outside the project loses its first slash.
@@ -89,10 +113,10 @@ fn name(prefix: &str, at: &Location) -> String {
     gix::quote::ansi_c::quote(whole.as_bstr()).to_string()
 }
 
-fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) -> Result<()> {
+fn hunks(old: &[u8], new: &[u8], whitespace: Whitespace) -> Result<Vec<u8>> {
     let [old, new] = [old, new].map(|content| content.lines_with_terminator().collect::<Vec<_>>());
-    let mut shift = 0;
-    for hunk in similar::group_diff_ops(diff_lines(&old, &new), CONTEXT_LINES) {
+    let (mut out, mut shift) = (Vec::new(), 0);
+    for hunk in similar::group_diff_ops(whitespace.diff(&old, &new), CONTEXT_LINES) {
         let Some(first) = hunk.first() else { continue };
         let old_length: usize = hunk.iter().map(|operation| operation.old_range().len()).sum();
         let new_length: usize = hunk.iter().map(|operation| operation.new_range().len()).sum();
@@ -106,13 +130,13 @@ fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) -> Result<()> {
         writeln!(out, "@@ -{} +{} @@", range(old_line, old_length), range(new_line, new_length))?;
         for operation in hunk {
             let is_equal = operation.tag() == DiffTag::Equal;
-            old[operation.old_range()]
+            old[operation.old_range()].iter().filter(|_| !is_equal).for_each(|line| write_line(&mut out, b'-', line));
+            new[operation.new_range()]
                 .iter()
-                .for_each(|line| write_line(out, if is_equal { b' ' } else { b'-' }, line));
-            new[operation.new_range()].iter().filter(|_| !is_equal).for_each(|line| write_line(out, b'+', line));
+                .for_each(|line| write_line(&mut out, if is_equal { b' ' } else { b'+' }, line));
         }
     }
-    Ok(())
+    Ok(out)
 }
 
 fn write_line(out: &mut Vec<u8>, sign: u8, line: &[u8]) {

@@ -7,18 +7,34 @@ use anyhow::Result;
 use super::{
     History,
     own::{own_changes, own_runs},
+    prompts::numbered_prompt,
 };
 use crate::{
     model::{Change, Oid, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, text},
 };
 
-/// Names a turn or a session by its id, by a start of it that no other has, or as `latest`.
+/// Names a turn or a session. One with an id is named by that, by a start of it that no other has, or as `latest`.
 #[derive(Clone, Debug)]
 pub enum StepSet {
     /// With its session, if several have a turn with that id.
     Turn(TurnId, Option<SessionId>),
+    /// A turn by the number of its prompt, by default in the latest session.
+    Prompt(usize, Option<SessionId>),
     Session(SessionId),
+}
+
+/// A shorter word is too likely to be meant as a number.
+const MIN_TURN_ID_START: usize = 4;
+
+impl StepSet {
+    /// The turn that a person means by `word`.
+    pub fn turn(word: TurnId, session: Option<SessionId>) -> Self {
+        match word.parse().ok().filter(|_| word.len() < MIN_TURN_ID_START) {
+            Some(number) => Self::Prompt(number, session),
+            None => Self::Turn(word, session),
+        }
+    }
 }
 
 /// The steps that are undone right now, given `later` steps from newest to oldest.
@@ -65,12 +81,16 @@ impl History {
     /// The calls and turn ends in `set`, newest first.
     pub fn steps_of(&self, set: &StepSet) -> Result<Vec<&Snapshot>> {
         let all = || self.newest_first().map(|(_, step)| step).collect();
-        let of_session = |id| narrow(all(), "session", id, |step| Some(step.session()?));
+        let of_session = |id| narrow(all(), "session", id, 1, |step| Some(step.session()?));
         let (id, session) = match set {
             StepSet::Session(id) => return of_session(id),
+            StepSet::Prompt(number, session) => return self.steps_of_prompt(*number, session.as_ref()),
             StepSet::Turn(id, session) => (id, session.as_deref()),
         };
-        let mut steps = narrow(session.map_or_else(|| Ok(all()), of_session)?, "turn", id, |step| Some(step.turn()?))?;
+        let mut steps =
+            narrow(session.map_or_else(|| Ok(all()), of_session)?, "turn", id, MIN_TURN_ID_START, |step| {
+                Some(step.turn()?)
+            })?;
         let (count, newest) = (steps.len(), steps[0].session());
         steps.retain(|step| step.session() == newest);
         if steps.len() < count && &**id != "latest" {
@@ -82,10 +102,35 @@ impl History {
         }
         Ok(steps)
     }
+
+    fn steps_of_prompt(&self, number: usize, session: Option<&SessionId>) -> Result<Vec<&Snapshot>> {
+        let conversation = match self.find_conversation(session) {
+            Ok(conversation) => conversation,
+            // A harness that tells of no prompts may number its turns itself.
+            Err(none) => {
+                return self.steps_of(&StepSet::Turn(TurnId(number.to_string()), session.cloned())).or(Err(none));
+            }
+        };
+        let prompt = numbered_prompt(&conversation, number)?;
+        let steps = Vec::from_iter(self.newest_first().map(|(_, step)| step).filter(|step| prompt.has(step)));
+        if steps.is_empty() {
+            return Err(problem(
+                format!("prompt {number} has no steps here"),
+                "`wipsnap sessions` shows which prompts have some",
+            ));
+        }
+        Ok(steps)
+    }
 }
 
 /// Those of `steps` that have the id `wanted`. There is at least one.
-fn narrow<'a>(mut steps: Vec<&'a Snapshot>, noun: &str, wanted: &str, id_of: IdOf) -> Result<Vec<&'a Snapshot>> {
+fn narrow<'a>(
+    mut steps: Vec<&'a Snapshot>,
+    noun: &str,
+    wanted: &str,
+    shortest_start: usize,
+    id_of: IdOf,
+) -> Result<Vec<&'a Snapshot>> {
     let (shown, hint) =
         (text::printable(wanted), format!("`wipsnap sessions` shows each {noun}'s id; `latest` is the newest"));
     // An unset variable in a script must not pass for the start of every id.
@@ -97,6 +142,8 @@ fn narrow<'a>(mut steps: Vec<&'a Snapshot>, noun: &str, wanted: &str, id_of: IdO
         Some(wanted)
     } else if wanted == "latest" {
         ids.next()
+    } else if wanted.len() < shortest_start {
+        return Err(problem(format!("the start of a {noun}'s id needs {shortest_start} characters"), hint));
     } else {
         let mut starting = ids.filter(|id| id.starts_with(wanted));
         let first = starting.next();

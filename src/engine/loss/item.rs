@@ -163,7 +163,7 @@ impl LostItem {
             return Some(tables.to_string());
         }
         Some(match &self.content.git_item()?.part {
-            GitPart::Repository(_) => "the repository, with its branches and stashes".to_owned(),
+            GitPart::Repository(_) => "the repository, or a part that it needs".to_owned(),
             GitPart::Ref { tip, .. } => format!("commits up to {}", tip.short()),
             GitPart::Stash(stash) => text::one_line(&stash.message.to_str_lossy(), 80),
             GitPart::Staged { .. } => "what was only staged".to_owned(),

@@ -202,12 +202,12 @@ pub fn still_missing(step: &Snapshot, items: Vec<LostItem>, returns: &Returns, c
 /// Whether bringing back `item`, which `step` took, would run into later work.
 fn conflicts(item: &LostItem, step: &Snapshot, history: &History) -> bool {
     let contents = &history.contents;
-    let now = history.newest_first().next().and_then(|(_, newest)| contents.at(&newest.state, &item.at).ok()?.file());
     let Some(lost) = item.content.file().filter(|_| item.how != How::Mode) else { return false };
-    let Some(now) = now else {
-        // An edit is undone under the file's later name, but not in a file that has gone.
-        return item.how == How::Edited && matches!(history.later_name(&item.at, step.sequence), Ok(None));
-    };
+    let now_at = |at: &Location| contents.at(&history.newest_first().next()?.1.state, at).ok()?.file();
+    let is_edit = item.how == How::Edited;
+    // An edit is undone under the file's later name, but not in a file that has gone.
+    let renamed = || now_at(&is_edit.then(|| history.later_name(&item.at, step.sequence).ok()?)??);
+    let Some(now) = now_at(&item.at).or_else(renamed) else { return is_edit };
     let Some(left) = item.replacement else { return true };
     let read = |version| contents.read_text(version).filter(|bytes| !is_binary(bytes));
     let merged = || merge_lines(&read(left)?, &read(now)?, &read(lost)?);

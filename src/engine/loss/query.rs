@@ -173,7 +173,7 @@ impl<'a> Losses<'a> {
     pub fn newest_tidy_up(&mut self) -> Result<Option<Loss>> {
         let history = self.history;
         let is_newest = |loss: &Loss| {
-            let newest_row = history.rows(false).next().map(|row| row.snapshot);
+            let newest_row = history.rows(false).map(|row| row.snapshot).find(|row| row.commit().is_none());
             loss.id.is_none() || newest_row.is_some_and(|row| loss.is_named_by(row.id))
         };
         Ok(self.quiet().next().transpose()?.filter(|loss| loss.is_tidy && !loss.is_dismissed && is_newest(loss)))

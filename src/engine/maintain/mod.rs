@@ -5,6 +5,7 @@
 mod delete;
 
 pub mod prune;
+pub mod purge;
 pub mod transfer;
 pub mod verify;
 mod verify_rescued;

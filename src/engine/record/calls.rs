@@ -13,9 +13,10 @@ use crate::{
         TurnId,
     },
     platform::{
-        base::{clock, random_hex},
+        base::{clock, error, random_hex},
         sys::file_clock,
     },
+    scan::project::failures,
     storage::timeline::{Actor, Ledger, OpenCall, RecordedCall, Turn, commit},
 };
 
@@ -88,7 +89,8 @@ impl LockedTimeline<'_> {
         let is_call = |open: &OpenCall, key: &String| open.actor.is_same_session(&actor) && open.call.key == *key;
         match &event.action {
             Action::SessionStart => self.close_calls(|open| open.actor.is_same_session(&actor))?,
-            Action::Prompt(text) => self.begin_turn(&actor, event.turn.clone(), text.clone())?,
+            Action::Prompt(text) if self.tip.ledger.has_begun(&actor, event.turn.as_ref(), text) => {}
+            Action::Prompt(text) => self.begin_turn(&actor, event, text.clone())?,
             Action::BeforeCall(call)
                 if call.id.is_some()
                     && self.tip.ledger.open.iter().any(|open| is_call(open, &call.key) && !open.superseded) => {}
@@ -130,20 +132,23 @@ impl LockedTimeline<'_> {
         self.commit_if_changed(Draft::new(Cause::Idle))
     }
 
-    fn begin_turn(&mut self, actor: &Actor, id: Option<TurnId>, prompt: Option<String>) -> Result<()> {
-        // A notice in the middle of a turn comes as a prompt with that turn's id.
-        if self.tip.ledger.turns.iter().any(|turn| turn.actor.is_same_session(actor) && Some(&turn.id) == id.as_ref()) {
-            return Ok(());
-        }
+    fn begin_turn(&mut self, actor: &Actor, event: &AgentEvent, prompt: Option<String>) -> Result<()> {
         self.close_calls(|open| open.actor == *actor)?;
         let turn = Turn {
             actor: actor.clone(),
-            id: id.map_or_else(|| random_hex(6).map(TurnId), Ok)?,
+            id: event.turn.clone().map_or_else(|| random_hex(6).map(TurnId), Ok)?,
             prompt,
             has_ended: false,
             has_calls: false,
             began_on_disk: file_clock::real_nanos(),
         };
+        if actor.subagent.is_none() {
+            self.record_pending()?;
+            // The turn's steps are worth more than its number.
+            if let Err(cause) = self.note_prompt(&turn, &event.home) {
+                failures::report(self.project, failures::Source::Hook, &error::describe(&cause));
+            }
+        }
         self.tip.ledger.turns.retain(|turn| turn.actor != *actor);
         push_bounded(&mut self.tip.ledger.turns, turn, MAX_TURNS);
         Ok(())

@@ -97,7 +97,7 @@ pub struct LockedTimeline<'a> {
     backlog: &'a mut Backlog,
     pub(super) rescue: &'a mut RescueRecorder,
     pub(super) own_call: OwnCall,
-    repository: Option<Repository>,
+    pub(super) repository: Option<Repository>,
     pub(super) contents: Contents,
     writer: ObjectWriter,
     pub(super) scanner: Scanner,

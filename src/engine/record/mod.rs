@@ -9,6 +9,7 @@ mod checkpoint;
 mod head;
 mod head_start;
 pub mod heal;
+mod landmarks;
 mod locked;
 
 mod recorder;

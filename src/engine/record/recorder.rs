@@ -55,12 +55,16 @@ impl Recorder {
         timeout: Duration,
         changes: impl FnOnce() -> (Dirty, O),
     ) -> Result<Outcome> {
+        if matches!(trigger, Trigger::Idle | Trigger::Agent(_)) && self.timeline.is_paused() {
+            return Ok(Outcome::default());
+        }
         let mut replaced = None;
         let is_last_chance =
             matches!(trigger, Trigger::Agent(event) if event.dangers.iter().any(Danger::is_likely_to_destroy));
         let outcome = self.with_lock(timeout, is_last_chance, |locked| {
             let (dirty, observer) = changes();
             locked.capture(dirty, &observer)?;
+            let commits = locked.new_commits();
             match trigger {
                 Trigger::Idle => locked.commit_if_changed(Draft::new(Cause::Idle))?,
                 Trigger::Manual { message } => {
@@ -70,8 +74,10 @@ impl Recorder {
                 Trigger::Checkpoint { checkpoint, replace } => replaced = locked.checkpoint(checkpoint, *replace)?,
                 Trigger::Agent(event) => locked.apply_event(event)?,
             }
+            let outcome = locked.outcome();
+            locked.record_commits(commits)?;
             locked.release_guards();
-            Ok(locked.outcome())
+            Ok(outcome)
         })?;
         // The name is given up only once its new snapshot is safe.
         if let Some(old) = replaced {
@@ -82,6 +88,9 @@ impl Recorder {
 
     /// Has the rescue store catch up with git and with its copying. Says whether that calls for a snapshot.
     pub fn tend(&mut self, timeout: Duration, observer: &dyn Observer) -> Result<bool> {
+        if self.timeline.is_paused() {
+            return Ok(false);
+        }
         self.while_locked(timeout, |locked| locked.scan_between_captures(observer))
     }
 

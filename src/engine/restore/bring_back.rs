@@ -11,7 +11,7 @@ use super::{
 use crate::engine::loss::ItemKind;
 use crate::{
     engine::loss::{How, Loss, Losses, LostItem, Offer},
-    model::{Content, Location, Selection, State, Version},
+    model::{Content, Location, Selection, State, Version, database},
     platform::base::text,
 };
 
@@ -134,7 +134,9 @@ impl Goal<'_> {
                 return Ok(());
             }
         };
-        self.want(at, wanted, moment);
+        // A log takes its database back too, which may have been written to since.
+        let reversed = left.filter(|_| database::owner_of(at).is_some() && !is_named);
+        self.want(at, wanted, moment.map(|moment| Moment { reversed, ..moment }));
         self.recovers.insert(item.holder.id);
         self.conclusion.recovered.insert(at.clone());
         Ok(())

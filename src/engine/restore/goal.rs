@@ -47,6 +47,7 @@ pub struct Goal<'a> {
     pub subject: String,
     pub undoes: Vec<Oid>,
     pub recovers: BTreeSet<Oid>,
+    pub is_rewind: bool,
     pub conclusion: Conclusion,
 }
 
@@ -98,6 +99,7 @@ impl<'a> Goal<'a> {
             subject: String::new(),
             undoes: Vec::new(),
             recovers: BTreeSet::new(),
+            is_rewind: false,
             conclusion: Conclusion::default(),
         }
     }

@@ -163,8 +163,14 @@ fn record(locked: &mut LockedTimeline, base: Base, goal: &Goal, done: &Plan) -> 
             created.extend(path.map(ToOwned::to_owned));
         }
     }
-    let details =
-        Restoration { undoes, undoes_in_part, recovers: goal.recovers.iter().copied().collect(), created, trashed };
+    let details = Restoration {
+        undoes,
+        undoes_in_part,
+        recovers: goal.recovers.iter().copied().collect(),
+        created,
+        trashed,
+        is_rewind: goal.is_rewind,
+    };
 
     fail::point("restore-before-record");
     let draft =

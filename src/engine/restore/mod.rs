@@ -27,6 +27,7 @@ mod steps;
 mod to_snapshot;
 mod trash;
 mod undo;
+mod worktree;
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -39,7 +40,6 @@ use self::{
     goal::{Goal, Merged},
     in_place::in_place,
     plan::Plan,
-    report::Report,
     request::{Resolved, goal_for, resolve},
     staged::restore_index,
     steps::is_reversible,
@@ -47,10 +47,11 @@ use self::{
 pub use self::{
     checkout::Checkout,
     recover::Wanted,
-    report::{Conclusion, Refusal, RefusalReason},
+    report::{Conclusion, Refusal, RefusalReason, Report},
     request::{Options, Request},
     steps::Steps,
     undo::Undoing,
+    worktree::Worktree,
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, own_runs},
@@ -135,7 +136,7 @@ fn without_recording(
         goal.spare_moved_in(&BTreeSet::new())?;
     }
     if let (Some(_), Resolved::Restore { target, selection, .. }) = (to, resolved) {
-        goal.confine_to_project_files();
+        goal.confine_to_project_files(options.is_worktree);
         let mut left_out = std::mem::take(&mut goal.conclusion.unrecoverable);
         left_out.extend(left_out_of(target, goal.contents, project, selection)?);
         left_out.sort_by(|a, b| a.at.cmp(&b.at));

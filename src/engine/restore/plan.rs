@@ -19,7 +19,7 @@ use crate::model::NoCopy;
 use crate::model::database::{self, FolderEngine};
 use crate::platform::sys::openers::Opener;
 use crate::{
-    engine::history::Contents,
+    engine::history::{Contents, PatchStyle},
     model::{Change, Content, Location, NoCopyReason, RepoPath, RepoPathBuf, Version},
     platform::base::{files, fingerprint},
     scan::capture::is_safe_to_write,
@@ -129,7 +129,7 @@ impl Plan {
             if patch.len() > MAX_PATCH_BYTES {
                 break;
             }
-            patch.extend(contents.patch(edit)?);
+            patch.extend(contents.patch(edit, PatchStyle::default())?);
         }
         Ok(patch)
     }

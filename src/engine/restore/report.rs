@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, path::PathBuf};
 use crate::platform::sys::openers::Opener;
 use crate::{
     engine::loss::{Loss, Offers},
-    model::{Content, Location, NoCopy, Oid, SkipReason, Snapshot},
+    model::{Author, Content, Location, NoCopy, Oid, SkipReason, Snapshot},
 };
 
 #[derive(Default)]
@@ -36,6 +36,8 @@ pub struct Conclusion {
     /// The snapshot that was restored, or the newest step that was undone.
     pub source: Option<Snapshot>,
     pub steps_undone: usize,
+    /// The turns that those steps were of, oldest first, each with the number of its prompt.
+    pub turns: Vec<(Option<usize>, Author)>,
     pub is_partial: bool,
     /// Only some paths were asked for, so nothing is known of the others.
     pub is_selective: bool,

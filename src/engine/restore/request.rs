@@ -47,6 +47,8 @@ pub struct Options {
     pub force: bool,
     /// Write to this directory, and leave the project alone.
     pub to: Option<PathBuf>,
+    /// `to` is a new worktree of the project, and so gets its secrets too.
+    pub is_worktree: bool,
     /// The fingerprint that a dry run gave. Nothing is done unless the plan is still that one.
     pub expected: Option<u64>,
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     engine::history::{History, StepSet, Undone},
-    model::{Change, Content, Kind, Selection, Snapshot},
+    model::{Change, Content, Conversation, Kind, Selection, Snapshot},
     platform::base::error::problem,
 };
 
@@ -16,6 +16,8 @@ pub enum Steps {
     Next,
     One(String),
     Set(StepSet),
+    /// All that still stands of a conversation, from the prompt with this number on.
+    From(Box<Conversation>, usize),
 }
 
 impl Steps {
@@ -24,7 +26,19 @@ impl Steps {
         match self {
             Self::Next => Ok(vec![next_step(history)?]),
             Self::One(id) => Ok(vec![check_undoable(history.resolve(id)?)?]),
-            Self::Set(set) => steps_left(history, set),
+            Self::Set(set) => {
+                Some(standing(history, history.steps_of(set)?)).filter(|left| !left.is_empty()).ok_or_else(|| {
+                    problem(
+                        "all of that has been undone already",
+                        "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
+                    )
+                })
+            }
+            Self::From(conversation, number) => {
+                let began = conversation.prompt(*number).map_or(u64::MAX, |prompt| prompt.sequence);
+                let later = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > began);
+                Ok(standing(history, later.filter(|step| conversation.has_from(*number, step)).collect()))
+            }
         }
     }
 }
@@ -35,7 +49,7 @@ fn next_step(history: &History) -> Result<Snapshot> {
     for step in history.rows(false).map(|row| row.snapshot) {
         let is_passed_over = matches!(step.kind(), Kind::Baseline | Kind::PreRestore | Kind::Foreign)
             || step.is_quiet
-            || step.restoration().is_some_and(|it| !it.undoes.is_empty() || !it.undoes_in_part.is_empty());
+            || step.restoration().is_some_and(|it| !it.is_rewind && it.undoes.len() + it.undoes_in_part.len() > 0);
         if !undone.stands(step) || is_passed_over {
             continue;
         }
@@ -75,25 +89,18 @@ fn next_step(history: &History) -> Result<Snapshot> {
     ))
 }
 
-/// The steps of a turn or session that have not been undone, newest first.
-fn steps_left(history: &History, set: &StepSet) -> Result<Vec<Snapshot>> {
-    let mut undone = Undone::default();
-    let all = history.steps_of(set)?;
+/// Those of `all` that have not been undone. Both come newest first.
+fn standing(history: &History, all: Vec<&Snapshot>) -> Vec<Snapshot> {
+    let (mut undone, oldest) = (Undone::default(), all.last().map_or(u64::MAX, |step| step.sequence));
     // An undo that one of these calls ran is among that call's changes, and is taken back with it.
     let is_within_them = |step: &Snapshot| {
         !step.undoes().is_empty()
             && all.iter().any(|call| call.base.sequence < Some(step.sequence) && step.sequence < call.sequence)
     };
-    let others = history.newest_first().map(|(_, step)| step).filter(|step| !is_within_them(step));
+    let since = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence >= oldest);
+    let others = since.filter(|step| !is_within_them(step));
     let standing: HashSet<_> = others.filter(|step| undone.stands(step)).map(|step| step.id).collect();
-    let steps: Vec<_> = all.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect();
-    if steps.is_empty() {
-        return Err(problem(
-            "all of that has been undone already",
-            "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
-        ));
-    }
-    Ok(steps)
+    all.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect()
 }
 
 fn check_undoable(step: Snapshot) -> Result<Snapshot> {

@@ -116,11 +116,11 @@ impl Goal<'_> {
     }
 
     /// Keeps only what may be written to another directory.
-    pub fn confine_to_project_files(&mut self) {
+    pub fn confine_to_project_files(&mut self, with_secrets: bool) {
         let contents = self.contents;
         let stays_home = |at: &Location, content: &Content| {
             at.is_outside()
-                || content.file().is_some_and(|it| contents.secrecy_of(it) == Secrecy::Secret)
+                || (!with_secrets && content.file().is_some_and(|it| contents.secrecy_of(it) == Secrecy::Secret))
                 || content.git_item().is_some()
         };
         for (at, wish) in self.withdraw(|at, wish| stays_home(at, &wish.content)) {

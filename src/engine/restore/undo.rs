@@ -1,6 +1,6 @@
 //! Reversing steps on top of all that came after.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -77,14 +77,20 @@ impl Goal<'_> {
             self.conclusion.is_partial = !whole.wishes().all(is_wished_too) || !whole.refused.is_empty();
         }
 
-        let undone = Vec::from_iter(steps.iter().filter(|step| self.undoes.contains(&step.id)));
+        let ids = HashSet::<_>::from_iter(&self.undoes);
+        let undone = Vec::from_iter(steps.iter().filter(|step| ids.contains(&step.id)));
         let verb = if self.conclusion.is_partial { "Undo part of" } else { "Undo" };
-        self.subject = match undone.as_slice() {
-            [step] => format!("{verb} {}: {}", step.id.short(), step.subject),
+        self.is_rewind = matches!(undoing.steps, Steps::From(..));
+        self.subject = match (&undoing.steps, undone.as_slice()) {
+            (Steps::From(_, number), _) => format!("Rewind to before prompt {number}"),
+            (_, [step]) => format!("{verb} {}: {}", step.id.short(), step.subject),
             _ => format!("{verb} {}", text::count(undone.len(), "step")),
         };
         self.conclusion.source = undone.first().copied().or(steps.first()).cloned();
         self.conclusion.steps_undone = undone.len();
+        let turns = undone.chunk_by(|a, b| a.turn_key() == b.turn_key()).rev().map(|steps| steps[0]);
+        let heading = |step: &Snapshot| Some((self.history.prompt_number(step), step.author()?.clone()));
+        self.conclusion.turns = turns.filter(|step| step.turn().is_some()).filter_map(heading).collect();
         Ok(())
     }
 
@@ -299,7 +305,7 @@ impl Goal<'_> {
                 self.want(at, Content::of_file(version), Some(moment));
             }
             Merged::Conflict if versions.iter().flatten().all(Version::is_captured) => {
-                self.give_up(self.conflict(run, versions));
+                self.give_up(self.conflict(run, at, versions));
             }
             Merged::Conflict => match self.contents.check(before) {
                 Ok(()) => self.give_up(self.changed_since(at, &run.first_step.base.state)),
@@ -369,10 +375,10 @@ impl Goal<'_> {
         Refusal { cancels_all: false, ..Refusal::new(at, RefusalReason::Conflict, detail) }
     }
 
-    fn conflict(&self, run: &Run, versions: [Option<Version>; 3]) -> Refusal {
-        let (at, mut detail) = (&run.change.at, "a later edit overlaps the change".to_owned());
+    fn conflict(&self, run: &Run, at: &Location, versions: [Option<Version>; 3]) -> Refusal {
+        let mut detail = "a later edit overlaps the change".to_owned();
         if self.refused.len() < MAX_EXPLAINED {
-            if let Some(later) = self.overlapping_step(run) {
+            if let Some(later) = self.overlapping_step(run, at) {
                 let id = later.id.short();
                 detail += &format!(", in {id} ({}); run `wipsnap undo {id}` first", later.subject);
             }
@@ -383,14 +389,15 @@ impl Goal<'_> {
         Refusal::new(at, RefusalReason::Conflict, detail)
     }
 
-    /// The first later step after which `run` could no longer be reversed.
-    fn overlapping_step(&self, Run { change, step, .. }: &Run) -> Option<&Snapshot> {
-        let rows = self.history.rows_changing(Selection::only(&change.at), false).map(|(row, _)| row.snapshot);
-        let later = Vec::from_iter(rows.take_while(|later| later.sequence > step.sequence));
-        later.into_iter().rev().filter(|later| !self.undoes.contains(&later.id)).find(|later| {
-            let then = self.contents.at(&later.state, &change.at).ok().and_then(|content| content.file());
-            self.try_merge(&change.at, [change.after.file(), then, change.before.file()], false)
-                .is_ok_and(|it| it == Merged::Conflict)
-        })
+    /// The first later step after which `run` could no longer be reversed. Its file is at `at` now.
+    fn overlapping_step(&self, Run { change, step, .. }: &Run, at: &Location) -> Option<&Snapshot> {
+        let rows = self.history.rows_changing(Selection::only(at), false).map(|(row, names)| (row.snapshot, names));
+        let later = Vec::from_iter(rows.take_while(|(later, _)| later.sequence > step.sequence));
+        let overlaps = |(later, names): &(&Snapshot, Selection)| {
+            let then = self.contents.at(&later.state, &names.paths[0]).ok().and_then(|content| content.file());
+            let merged = self.try_merge(at, [change.after.file(), then, change.before.file()], false);
+            !self.undoes.contains(&later.id) && merged.is_ok_and(|it| it == Merged::Conflict)
+        };
+        Some(later.into_iter().rfind(overlaps)?.0)
     }
 }

@@ -6,6 +6,7 @@ mod old_versions;
 use std::{
     collections::{HashMap, HashSet},
     fs,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,7 @@ use anyhow::Result;
 pub use self::named::{GivenUp, gather};
 use self::old_versions::{OldVersion, Rank};
 use crate::{
-    model::{ContentId, Digest, Location},
+    model::{ContentId, Digest},
     platform::{
         base::{
             error::{self, damage},
@@ -81,9 +82,9 @@ pub fn make_room(store: &Store, shortage: Shortage, max_bytes: u64) {
 }
 
 /// The place of each copy that is there only for a loss that was dismissed.
-pub fn dismissed_copies(store: &Store) -> Result<Vec<Location>> {
+pub fn dismissed_copies(store: &Store) -> Result<Vec<PathBuf>> {
     let old = old_versions::of(store, &SavedReader::new(ChunkStore::beside(store)))?;
-    Ok(old.into_iter().filter(|version| version.rank == Rank::Dismissed).map(|version| version.at).collect())
+    Ok(old.into_iter().filter(|version| version.rank == Rank::Dismissed).map(|version| version.path).collect())
 }
 
 impl<'a> Collector<'a> {

@@ -1,6 +1,9 @@
 //! The versions in a rescue store that may give way, in the order in which they do.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -27,7 +30,7 @@ pub struct OldVersion {
     /// How long it stood, for its age and its size. So a file that churns is thinned, and its distant past the most.
     worth: f64,
     pub id: ContentId,
-    pub at: Location,
+    pub path: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,6 +117,7 @@ impl Survey<'_> {
 
     fn add_old(&mut self, timeline: &Timeline, history: &History) -> Result<()> {
         let (dismissed, mut last_ends) = (dismissed_steps(timeline)?, HashMap::<Location, Timestamp>::new());
+        let root = timeline.about().unwrap_or_default().project;
         let (mut seen, mut last) = (HashSet::new(), RecordId::EMPTY);
         for step in (0..history.pins().len()).filter_map(|position| history.at(position)) {
             // A call's base has been passed already.
@@ -124,13 +128,14 @@ impl Survey<'_> {
                     self.reader.changes([std::mem::replace(&mut last, record), record], &Selection::default())?
                 {
                     let Some((id, stamp, rank)) = before.and_then(|before| self.ended(before, after)) else { continue };
+                    let path = at.on_disk(&root).unwrap_or_default();
                     let began = last_ends
-                        .insert(at.clone(), step.time)
+                        .insert(at, step.time)
                         .unwrap_or_else(|| Timestamp::try_from(stamp.modified()).unwrap_or(step.time));
                     let [stood, age] = [step.time.duration_since(began), clock::now().duration_since(step.time)]
                         .map(|it| it.as_secs_f64().max(0.001));
                     let rank = if dismissed.contains(&step.sequence) { Rank::Dismissed } else { rank };
-                    let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, at };
+                    let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, path };
                     // The same bytes may have stood in several places, and at several times.
                     if self.old.get(&id).is_none_or(|known| version > *known) {
                         self.old.insert(id, version);

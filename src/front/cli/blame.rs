@@ -10,7 +10,11 @@ use super::{
     output::{DIM, YELLOW, paint, say},
 };
 use crate::service::ops::blame::LineOrigin;
-use crate::{model::Oid, platform::base::text, service::ops::blame};
+use crate::{
+    model::{Oid, Whitespace},
+    platform::base::text,
+    service::ops::blame,
+};
 
 /// Show which call and prompt wrote each line of a file
 #[derive(clap::Args)]
@@ -22,6 +26,9 @@ pub struct Args {
     /// Only these lines, as 40,60 or 40,+5
     #[arg(short = 'L', value_name = "A,B", value_parser = lines)]
     lines: Option<RangeInclusive<usize>>,
+    /// Pass over the steps that changed only a line's whitespace
+    #[arg(short = 'w')]
+    ignores_whitespace: bool,
 }
 
 fn lines(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
@@ -40,7 +47,12 @@ fn lines(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let lines = blame::Request { path: self.path, lines: self.lines }.run(&context.caller)?;
+        let lines = blame::Request {
+            path: self.path,
+            lines: self.lines,
+            whitespace: Whitespace::ignored_if(self.ignores_whitespace),
+        }
+        .run(&context.caller)?;
         context.print(&lines, || print(&lines))?;
         Ok(Done::Fully)
     }

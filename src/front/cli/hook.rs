@@ -20,7 +20,7 @@ use crate::{platform::sys::bytes, service::ops::hook};
                   that can never fail a script"
 )]
 pub struct Args {
-    /// claude, codex, gemini, cursor, copilot, opencode or kimi; detected if left out
+    /// claude, codex, gemini, cursor, copilot, opencode, kimi, qwen, droid, pi or cline; detected if left out
     agent: Option<String>,
     /// The event's name, for payloads that do not say
     event: Option<String>,

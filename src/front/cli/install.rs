@@ -6,12 +6,16 @@ use super::{
     Done,
     context::Context,
     output::{BOLD, failure, note, paint, say},
+    pick::{ask_line, can_ask},
     status::{describe_rescue, print_unprotected},
 };
 use crate::{
-    platform::base::text,
+    platform::base::{error::problem, text},
     service::{
-        ops::install::{self, Install, SettingsFile, Target, Uninstall},
+        ops::{
+            install::{self, Install, SettingsFile, Target},
+            uninstall::{self, Left},
+        },
         types::{Agent, Effect, Features},
     },
 };
@@ -43,12 +47,18 @@ pub struct InstallArgs {
     keep_secrets: bool,
 }
 
-/// Remove wipsnap's hooks from your coding agents' settings
+/// Remove wipsnap's hooks from your coding agents' settings, and end the watchers that they started
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  wipsnap uninstall\n  wipsnap uninstall codex --user")]
 pub struct UninstallArgs {
     #[command(flatten)]
     common: Common,
+    /// Also delete this project's snapshots and saved files, or with --user those of all projects, after asking
+    #[arg(long, conflicts_with = "agents")]
+    purge: bool,
+    /// Purge without asking
+    #[arg(long, requires = "purge")]
+    yes: bool,
 }
 
 #[derive(clap::Args)]
@@ -107,12 +117,33 @@ impl InstallArgs {
 
 impl UninstallArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
-        let reply = Uninstall(self.common.target()).run(&context.caller)?;
-        if reply.files.is_empty() && reply.errors.is_empty() && !context.json {
+        if self.purge && !self.yes && !self.common.dry_run && !can_ask() {
+            return Err(problem("--purge asks first, and there is no terminal to ask on", "add --yes"));
+        }
+        let request = uninstall::Request(self.common.target());
+        let uninstall::Reply { settings, watchers_ended, left } = request.run(&context.caller)?;
+        if settings.files.is_empty() && settings.errors.is_empty() && !context.json {
             let place = if self.common.user { "your settings" } else { "this project's settings (try --user)" };
             say!("No hooks of wipsnap's are in {place}.");
         }
-        self.common.report(context, reply)
+        let done = self.common.report(context, settings)?;
+        if watchers_ended > 0 {
+            note(&format!("ended {}", text::count(watchers_ended, "background watcher")));
+        }
+        let Some(Left { folder, bytes, projects }) = left else { return Ok(done) };
+        let whose = if self.common.user { text::count(projects, "project") } else { "this project".to_owned() };
+        let what =
+            format!("the snapshots and saved files of {whose} ({} in {})", text::size(bytes), text::path(&folder));
+        let agrees = || anyhow::Ok(ask_line(&format!("Delete {what}, lost work included? Type yes: "))? == "yes");
+        if self.purge && self.common.dry_run {
+            note(&format!("this would delete {what}"));
+        } else if self.purge && (self.yes || agrees()?) {
+            request.purge(&context.caller)?;
+            note(&format!("deleted {what}"));
+        } else {
+            note(&format!("{what} stay; --purge deletes them"));
+        }
+        Ok(done)
     }
 }
 

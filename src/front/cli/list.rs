@@ -10,9 +10,9 @@ use super::pager::is_for_terminal;
 use super::{
     Done,
     context::{Context, TimelineArg},
-    output::{BOLD, CYAN, DIM, RED, YELLOW, diffstat, note, paint, say, warn},
+    output::{CYAN, DIM, RED, YELLOW, diffstat, note, paint, prompt_line, say, warn},
     pager::terminal_width,
-    patches::{print_patch, print_stats},
+    patches::{patch_style, print_patch, print_stats},
 };
 use crate::{
     model::{Author, Change, Kind, SessionId, TurnId},
@@ -39,8 +39,8 @@ pub struct Args {
     /// Only this agent session's rows; the start of its id, or latest, will do
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
-    /// Only this turn's rows
-    #[arg(long, value_name = "ID")]
+    /// Only this turn's rows: its prompt's number, the start of its id, or latest
+    #[arg(long, value_name = "N|ID")]
     turn: Option<TurnId>,
     /// Only rows that added or removed TEXT
     #[arg(short = 'S', value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -77,6 +77,9 @@ struct Details {
     /// Show each row's files
     #[arg(long, conflicts_with_all = ["patch", "stat"])]
     name_only: bool,
+    /// Show only each row's id and subject
+    #[arg(long)]
+    oneline: bool,
 }
 
 /// A row that is older gives its clock time.
@@ -125,16 +128,16 @@ fn print(context: &Context, reply: &list::Reply, details: &Details) -> Result<()
     for (step, paths) in reply.steps_with_paths() {
         let snapshot = &step.snapshot;
         is_empty = false;
-        let own_turn = snapshot.turn_key().map(|(session, turn)| (session.clone(), turn.clone()));
-        if let Some(author) = snapshot.author().filter(|_| own_turn.is_some() && own_turn != turn) {
-            turn = own_turn;
-            lines.push(turn_heading(author, width));
+        if details.oneline {
+            lines.push(format!("{} {}", paint(YELLOW, snapshot.id.short()), snapshot.subject));
+        } else {
+            let own_turn = snapshot.turn_key().map(|(session, turn)| (session.clone(), turn.clone()));
+            if let Some(author) = snapshot.author().filter(|_| own_turn.is_some() && own_turn != turn) {
+                turn = own_turn;
+                lines.push(turn_heading(author, step.prompt_number, width));
+            }
+            lines.push(row(&step, reply, &command, width));
         }
-        let is_recent = clock::now().duration_since(snapshot.time) < RECENT;
-        let time = format!("{:>8}", if is_recent { text::age(snapshot.time) } else { text::clock(snapshot.time) });
-        let recover = format!("{command} recover {}", snapshot.id.short());
-        let row = fitted(&step, &files_of_call(&step, reply), &recover, width - time.len().min(width - 2) - 2);
-        lines.push(format!("{}  {row}", paint(DIM, &time)));
         if lines.len() >= lines_at_once {
             say!("{}", std::mem::take(&mut lines).join("\n"));
         }
@@ -156,6 +159,15 @@ fn print(context: &Context, reply: &list::Reply, details: &Details) -> Result<()
     Ok(())
 }
 
+fn row(step: &Step, reply: &list::Reply, command: &str, width: usize) -> String {
+    let snapshot = &step.snapshot;
+    let is_recent = clock::now().duration_since(snapshot.time) < RECENT;
+    let time = format!("{:>8}", if is_recent { text::age(snapshot.time) } else { text::clock(snapshot.time) });
+    let recover = format!("{command} recover {}", snapshot.id.short());
+    let rest = fitted(step, &files_of_call(step, reply), &recover, width - time.len().min(width - 2) - 2);
+    format!("{}  {rest}", paint(DIM, &time))
+}
+
 fn print_details(changes: &[Change], review: &Review, details: &Details) -> Result<()> {
     if details.stat {
         let count = |change: &Change| Ok(CountedChange { stat: review.stat(change)?, change: change.clone() });
@@ -165,7 +177,7 @@ fn print_details(changes: &[Change], review: &Review, details: &Details) -> Resu
         if details.name_only {
             say!("{}", change.at);
         } else if details.patch {
-            print_patch(&review.patch(change)?)?;
+            print_patch(&review.patch(change, patch_style())?)?;
         }
     }
     Ok(())
@@ -181,13 +193,12 @@ fn files_of_call(Step { snapshot: step, sole_file, .. }: &Step, reply: &list::Re
     names.map(|names| format!("→ {names}")).unwrap_or_default()
 }
 
-fn turn_heading(author: &Author, width: usize) -> String {
+fn turn_heading(author: &Author, number: Option<usize>, width: usize) -> String {
     let short = |id: &str| text::printable(text::short_id(id));
     let (agent, turn) = (text::printable(&author.agent), short(author.turn.as_deref().unwrap_or_default()));
-    let prompt = author.prompt.as_ref().map_or("(no prompt recorded)".to_owned(), text::printable);
     let ids = format!("({agent}, session {}, turn {turn})", short(&author.session));
-    let prompt = console::truncate_str(&prompt, width.saturating_sub(ids.len() + 3).max(MIN_SUBJECT_WIDTH), "…");
-    format!("{} {}", paint(BOLD, format_args!("» {prompt}")), paint(DIM, ids))
+    let room = width.saturating_sub(ids.len() + 1).max(MIN_SUBJECT_WIDTH);
+    format!("{} {}", prompt_line(number, author.prompt.as_deref(), room), paint(DIM, ids))
 }
 
 /// One snapshot on one line, as `watch` shows it.
@@ -205,9 +216,10 @@ fn fitted(Step { snapshot, stat, lost, .. }: &Step, files: &str, recover_command
         Kind::Tool if snapshot.is_approximate() => tagged("approximate"),
         Kind::Turn => tagged("turn's end"),
         kind @ (Kind::PreRestore | Kind::Foreign) => tagged(&kind.to_string()),
+        _ if snapshot.is_by_hand() => tagged("by you or a program"),
         _ => snapshot.subject.clone(),
     });
-    parts.push(stat.map_or(paint(RED, "damaged"), diffstat));
+    parts.extend(snapshot.commit().is_none().then(|| stat.map_or(paint(RED, "damaged"), diffstat)));
     if lost.files > 0 {
         let way_back = if lost.has_copies { recover_command } else { "no copy" };
         parts.push(paint(RED.bold(), format_args!("lost {}: {way_back}", text::count(lost.files, "file"))));

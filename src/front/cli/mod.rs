@@ -17,11 +17,13 @@ mod offers;
 mod output;
 mod pager;
 mod patches;
+mod pause;
 mod pick;
 mod projects;
 mod prune;
 mod put_back;
 mod restore;
+mod rewind;
 mod run;
 mod sessions;
 mod snapshot;
@@ -87,9 +89,9 @@ struct Cli {
 
 /// The commands as `--help` lists them.
 const GROUPS: [(&str, &str); 5] = [
-    ("Getting work back", "recover lost undo restore"),
+    ("Getting work back", "recover undo rewind restore lost"),
     ("Reading history", "list show diff blame sessions bisect cat ui"),
-    ("Recording", "install uninstall status watch run snapshot checkpoint"),
+    ("Recording", "install uninstall status pause resume watch run snapshot checkpoint"),
     ("Upkeep", "doctor projects prune verify push fetch"),
     ("For other programs", "hook mcp completions"),
 ];
@@ -112,6 +114,9 @@ enum Command {
     Mcp(mcp::Args),
     Restore(restore::RestoreArgs),
     Undo(restore::UndoArgs),
+    Rewind(rewind::Args),
+    Pause(pause::PauseArgs),
+    Resume(pause::ResumeArgs),
     Checkpoint(checkpoint::Args),
     Lost(lost::Args),
     Recover(restore::RecoverArgs),
@@ -224,6 +229,9 @@ impl Command {
             Self::Mcp(args) => args.run(context),
             Self::Restore(args) => args.run(context),
             Self::Undo(args) => args.run(context),
+            Self::Rewind(args) => args.run(context),
+            Self::Pause(_) => pause::set_paused(true, context),
+            Self::Resume(_) => pause::set_paused(false, context),
             Self::Checkpoint(args) => args.run(context),
             Self::Lost(args) => args.run(context),
             Self::Recover(args) => args.run(context),

@@ -1,13 +1,11 @@
 //! Printing what else may be missed, and letting a person pick from it.
 
-use std::io::{self, IsTerminal, Write};
-
 use anyhow::Result;
 
 use super::{
     context::Context,
     output::{BOLD, DIM, RED, YELLOW, paint, say},
-    pager::is_for_terminal,
+    pick::{ask_line, can_ask},
 };
 use crate::{
     model::Oid,
@@ -53,12 +51,10 @@ pub fn print_offers(context: &Context, offered: &Offered, project: &Project) -> 
 
 /// The offer that a person at a terminal picks.
 pub fn pick_offer(offered: &Offered) -> Result<Option<&OfferedStep>> {
-    if offered.offers.iter().all(|step| step.command.is_none()) || !io::stdin().is_terminal() || !is_for_terminal() {
+    if offered.offers.iter().all(|step| step.command.is_none()) || !can_ask() {
         return Ok(None);
     }
-    write!(anstream::stderr(), "{}", paint(BOLD, "Bring back which? Its number, or Enter for none: "))?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    let picked = answer.trim().parse::<usize>().ok().and_then(|number| offered.offers.get(number.checked_sub(1)?));
+    let answer = ask_line("Bring back which? Its number, or Enter for none: ")?;
+    let picked = answer.parse::<usize>().ok().and_then(|number| offered.offers.get(number.checked_sub(1)?));
     Ok(picked.filter(|step| step.command.is_some()))
 }

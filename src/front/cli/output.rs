@@ -154,3 +154,10 @@ impl Audience for Terminal {
         warn(message);
     }
 }
+
+/// A prompt as listings show it, in at most `width` columns.
+pub fn prompt_line(number: Option<usize>, prompt: Option<&str>, width: usize) -> String {
+    let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
+    let line = format!("» {number}{}", prompt.map_or("(no prompt recorded)".to_owned(), text::printable));
+    paint(BOLD, console::truncate_str(&line, width, "…"))
+}

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{Change, ChangeKind},
     platform::base::text,
-    service::ops::CountedChange,
+    service::{ops::CountedChange, types::PatchStyle},
 };
 
 pub fn print_stats(changes: &[CountedChange]) -> Result<()> {
@@ -23,7 +23,10 @@ pub fn print_stats(changes: &[CountedChange]) -> Result<()> {
     let width = changes.iter().map(|counted| name(&counted.change).chars().count()).max().unwrap_or(0).min(60);
     for CountedChange { change, stat } in changes {
         let mut notes = vec![if stat.binary { "binary".to_owned() } else { line_counts(*stat) }];
-        if change.kind() == ChangeKind::Skipped || (change.is_secret() && stat.added + stat.removed == 0) {
+        // A saved version may be a secret, or have no copy to count the lines of.
+        let is_uncounted = change.is_secret()
+            || [&change.before, &change.after].iter().filter_map(|it| it.file()).any(|it| !it.is_captured());
+        if change.kind() == ChangeKind::Skipped || (is_uncounted && stat.added + stat.removed == 0 && !stat.binary) {
             notes.clear();
         }
         notes.extend(change.remark().map(|remark| paint(DIM, remark)));
@@ -33,6 +36,28 @@ pub fn print_stats(changes: &[CountedChange]) -> Result<()> {
     }
     say!(" {}", diffstat(changes.iter().map(|counted| counted.stat).sum()));
     Ok(())
+}
+
+/// As git's `--name-only` has it, or its `--name-status`.
+pub fn print_name(change: &Change, with_status: bool) -> Result<()> {
+    let letter = if change.before.is_absent() {
+        'A'
+    } else if change.after.is_absent() {
+        'D'
+    } else {
+        'M'
+    };
+    match &change.from {
+        _ if !with_status => say!("{}", change.at),
+        Some(from) => say!("R\t{from}\t{}", change.at),
+        None => say!("{letter}\t{}", change.at),
+    }
+    Ok(())
+}
+
+/// What goes into a pipe may be given to `git apply`.
+pub fn patch_style() -> PatchStyle {
+    PatchStyle { is_for_reading: is_for_terminal(), ..PatchStyle::default() }
 }
 
 /// A pipe gets the exact bytes. A terminal gets colours, and no control code from any file.

@@ -1,14 +1,15 @@
-//! `undo -p`: asking about each hunk, with git's keys.
+//! Asking a person: for a line, or about each hunk of `undo -p` with git's keys.
 
 use std::{
     collections::VecDeque,
-    io::{self, Write as _},
+    io::{self, IsTerminal, Write as _},
 };
 
 use anyhow::Result;
 
 use super::{
     output::{BOLD, paint},
+    pager::is_for_terminal,
     patches::write_patch_to,
 };
 use crate::service::types::{History, Hunk};
@@ -59,4 +60,16 @@ fn ask(question: &str, keys: &str) -> Result<char> {
             None => writeln!(io::stderr(), "{HELP}")?,
         }
     }
+}
+
+/// Whether a person is there to answer.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && is_for_terminal()
+}
+
+pub fn ask_line(question: &str) -> Result<String> {
+    write!(anstream::stderr(), "{}", paint(BOLD, question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().to_owned())
 }

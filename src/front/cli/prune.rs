@@ -84,11 +84,14 @@ fn print(reply: &prune::Reply, dry_run: bool) -> Result<()> {
     }
     if let Some(paths) = text::some_and_more(12, reply.dismissed_paths.iter()) {
         let verb = if dry_run { "would erase" } else { "erased" };
-        say!("It {verb} {} whose loss you dismissed: {paths}.", text::count(reply.dismissed_copies, "saved file"));
+        say!("It {verb} {} whose loss you dismissed: {paths}.", text::count(reply.dismissed_copies, "saved version"));
+        say!("Earlier versions stay; `wipsnap prune --path PATH` erases all that a file has had.");
     }
     if reply.kept > 0 {
-        let reasons: Vec<_> = reply.kept_because.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-        say!("Kept {}: {}.", reply.kept, reasons.join(", "));
+        let reasons: Vec<_> =
+            reply.kept_because.iter().map(|(reason, count)| format!("{count} {}", reason.explanation())).collect();
+        let scope = if reply.is_of_all_projects { " in all projects" } else { "" };
+        say!("Kept {}{scope}: {}.", text::count(reply.kept, "snapshot"), reasons.join(", "));
     }
     Ok(())
 }

@@ -9,9 +9,10 @@ use super::{
     context::Context,
     lost::warn_of_unjudged,
     offers::print_offers,
-    output::{DIM, GREEN, RED, YELLOW, note, paint, say, warn},
+    output::{DIM, GREEN, RED, YELLOW, note, paint, prompt_line, say, warn},
 };
 use crate::{
+    model::Snapshot,
     platform::base::text,
     service::{
         ops::put_back::{self, Refused},
@@ -29,7 +30,8 @@ pub fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Opt
             if !is_own {
                 say!("In {}:", text::path(&part.project.root));
             }
-            print(part, dry_run, to, &context.command(&part.project))?;
+            print_turns(&part.conclusion)?;
+            print_files(part, dry_run, to, &context.command(&part.project))?;
             print_offers(context, &part.offered, &part.project)?;
         }
         Ok(())
@@ -39,7 +41,7 @@ pub fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Opt
 }
 
 /// Says whether anything that was asked for is still missing.
-fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
+pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     let command = context.command(&reply.project);
     for Refused { path, reason, detail, .. } in &reply.refused {
         warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable(detail)));
@@ -70,13 +72,29 @@ fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     !reply.refused.is_empty() || !reply.conflicts.is_empty() || !unrecoverable.is_empty()
 }
 
-fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
+fn print_turns(Conclusion { turns, .. }: &Conclusion) -> Result<()> {
+    for (number, author) in turns.iter().take(MAX_LISTED) {
+        say!("{}", prompt_line(*number, author.prompt.as_deref(), usize::MAX));
+    }
+    Ok(())
+}
+
+/// Whose step it is, as the end of a sentence.
+fn maker_of(step: &Snapshot) -> String {
+    match step.author() {
+        Some(author) => format!(" That was {}'s step.", text::printable(&author.agent)),
+        None if step.is_by_hand() => " That was an edit of yours or of a program's, and no agent's call.".to_owned(),
+        None => String::new(),
+    }
+}
+
+pub fn print_files(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &str) -> Result<()> {
     let lists = [
         (&report.trashed, YELLOW, "would trash ", "trashed"),
         (&report.removed, RED, "would remove", "removed"),
         (&report.written, GREEN, "would write ", "wrote  "),
         (&report.folders, GREEN, "would create", "created"),
-        (&report.git, GREEN, "would create", "created"),
+        (&report.git, GREEN, "would revive", "revived"),
         (&report.staged, GREEN, "would stage ", "staged "),
     ];
     for (paths, style, intent, deed) in lists {
@@ -98,7 +116,7 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
     let parts = [
         (files, "file", ""),
         (report.folders.len(), "empty folder", ""),
-        (report.git.len(), "thing", " of git's"),
+        (report.git.len(), "part", " of the repository"),
         (report.staged.len(), "path", " in git's index"),
     ];
     let parts: Vec<_> =
@@ -121,7 +139,9 @@ fn print(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, command: &s
         }
         _ if dry_run => say!("This would change {changed}{place}."),
         Some(_) if conclusion.steps_undone > 1 => say!("{undid} {} steps in {changed}.", conclusion.steps_undone),
-        Some(source) if conclusion.steps_undone == 1 => say!("{undid} {source} in {changed}."),
+        Some(source) if conclusion.steps_undone == 1 => {
+            say!("{undid} {source} in {changed}.{}", conclusion.source.as_ref().map(maker_of).unwrap_or_default())
+        }
         Some(source) if conclusion.recovered.is_empty() => say!("Restored {changed} from {source}{place}."),
         Some(source) => {
             say!("Restored {source} and recovered {}{place}.", text::count(conclusion.recovered.len(), "lost file"))

@@ -27,9 +27,9 @@ use crate::{
     },
 };
 
-/// Put files back as a snapshot has them; this can always be undone
+/// Put files back as one snapshot has them, whoever has changed them since
 ///
-/// Newer files stay unless you add --exact. `restore latest` also brings back what was just lost.
+/// This can always be undone. Newer files stay unless you add --exact. `restore latest` also brings back what was just lost.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -61,7 +61,7 @@ pub struct RestoreArgs {
     timeline: TimelineArg,
 }
 
-/// Take back one step, turn or agent session, and keep what came after
+/// Take back the edits of one step, prompt or session, and keep what came after
 ///
 /// Without an id it takes back the newest step that still stands, so repeating it walks back.
 #[derive(clap::Args)]
@@ -86,7 +86,7 @@ pub struct UndoArgs {
     paths: Vec<PathBuf>,
 }
 
-/// Bring back lost work, and leave later work alone
+/// Bring back what was deleted or overwritten, and leave later work alone
 ///
 /// By itself it takes the most recent loss, or else offers the latest steps that deleted or replaced anything.
 /// It exits 3 if some of that cannot come back, and says why.
@@ -105,7 +105,7 @@ impl RestoreArgs {
     pub(super) fn run(self, context: &Context) -> Result<Done> {
         // Not relative to -C, which may name the very directory that was deleted.
         let to = self.to.map(|to| paths::canonical(&context.shell_dir.join(to)));
-        let options = Options { dry_run: self.dry_run, force: self.force, to: to.clone(), expected: None };
+        let options = Options { dry_run: self.dry_run, force: self.force, to: to.clone(), ..Options::default() };
         let request = Restore {
             id: self.id,
             timeline: self.timeline.timeline,

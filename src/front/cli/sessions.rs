@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     Done,
     context::{Context, TimelineArg},
-    output::{BOLD, DIM, YELLOW, diffstat, note, paint, say},
+    output::{BOLD, DIM, YELLOW, diffstat, note, paint, prompt_line, say},
 };
 use crate::{
     platform::base::text,
@@ -43,9 +43,14 @@ fn print(session: &sessions::Session) -> Result<()> {
     let (began, ended) = (text::clock(session.began), text::clock(session.ended));
     say!("{}  {}  {began} to {ended}  {size}", paint(YELLOW, short(&session.session)), paint(BOLD, agent));
     for turn in &session.turns {
-        let prompt = turn.prompt.as_ref().map_or("(no prompt recorded)".to_owned(), text::printable);
         let id = turn.turn.iter().map(|id| format!("turn {}, ", short(id))).collect::<String>();
-        say!("  » {prompt} {}", paint(DIM, format_args!("({id}{})", text::count(turn.steps, "step"))));
+        let about =
+            if turn.is_inherited { "from before the rewind".to_owned() } else { id + &text::count(turn.steps, "step") };
+        say!(
+            "  {} {}",
+            prompt_line(turn.number, turn.prompt.as_deref(), usize::MAX),
+            paint(DIM, format_args!("({about})"))
+        );
     }
     Ok(())
 }

@@ -45,6 +45,9 @@ fn print_summary(status: &status::Reply) -> Result<()> {
     let is_gone = !status.exists && status.timeline.is_some();
     let gone = paint(RED, format_args!(" (gone; bring it back with `{} recover`)", command_in(&status.project)));
     say!("Project   {}{}", text::path(&status.project), if is_gone { &gone } else { "" });
+    if status.paused {
+        say!("Paused    {}", paint(RED, "hooks and watchers record nothing until `wipsnap resume`"));
+    }
     say!("Watcher   {}", describe_watcher(&status.watcher));
     for (number, hooks) in status.hooks.iter().enumerate() {
         say!("{:<10}{}", if number == 0 { "Hooks" } else { "" }, describe_hooks(hooks));

@@ -140,7 +140,7 @@ impl Logger {
             Note::Info(message) => self.print(output::note, self.about(root, message)),
             Note::Warning(message) => self.print(output::warn, self.about(root, message)),
             Note::Snapshot { snapshot, stat, lost } => {
-                let step = Step { snapshot: snapshot.clone(), stat, lost, sole_file: None };
+                let step = Step { snapshot: snapshot.clone(), stat, lost, prompt_number: None, sole_file: None };
                 let is_here = self.is_own(root) && root.exists();
                 let recover =
                     format!("{} recover", if is_here { "wipsnap".to_owned() } else { text::command_in(root) });

@@ -11,11 +11,11 @@ use serde_json::json;
 
 use self::{answer::answer, arguments::*};
 use crate::{
-    model::{Checkpoint, DEFAULT_UNIT, SessionId, TurnId},
+    model::{Checkpoint, DEFAULT_UNIT, SessionId, TurnId, Whitespace},
     platform::base::paths,
     service::{
         ops::{blame, list, lost, put_back, recover::Recover, show, snapshot},
-        types::{Dirs, Pickaxe, StepSet, Steps},
+        types::{Dirs, PatchStyle, Pickaxe, StepSet, Steps},
     },
 };
 
@@ -59,8 +59,15 @@ impl Server {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn show(&self, Parameters(asked): Parameters<ShowArguments>) -> CallToolResult {
         answer(self.place(asked.place), move |caller| {
-            let shown =
-                show::Show { id: asked.id, scope: show::Scope { timeline: None, paths: asked.paths } }.run(caller)?;
+            let shown = show::Show {
+                id: asked.id,
+                scope: show::Scope {
+                    timeline: None,
+                    paths: asked.paths,
+                    style: PatchStyle { is_for_reading: true, ..PatchStyle::default() },
+                },
+            }
+            .run(caller)?;
             let mut reply = serde_json::to_value(&shown)?;
             reply["patch"] = json!(shown.changes.patch_without_secrets(&caller.project(), answer::MAX_BYTES)?);
             Ok(reply)
@@ -73,7 +80,9 @@ impl Server {
     async fn blame(&self, Parameters(asked): Parameters<BlameArguments>) -> CallToolResult {
         let lines = Some(asked.first_line.unwrap_or(0)..=asked.last_line.unwrap_or(usize::MAX));
         answer(self.place(asked.place), move |caller| {
-            Ok(serde_json::to_value(blame::Request { path: asked.path, lines }.run(caller)?)?)
+            Ok(serde_json::to_value(
+                blame::Request { path: asked.path, lines, whitespace: Whitespace::Counts }.run(caller)?,
+            )?)
         })
         .await
     }
@@ -108,7 +117,7 @@ impl Server {
             let steps = match (asked.id, asked.turn, asked.session.map(SessionId)) {
                 (None, None, None) => Steps::Next,
                 (Some(id), None, None) => Steps::One(id),
-                (None, Some(turn), session) => Steps::Set(StepSet::Turn(TurnId(turn), session)),
+                (None, Some(turn), session) => Steps::Set(StepSet::turn(TurnId(turn), session)),
                 (None, None, Some(session)) => Steps::Set(StepSet::Session(session)),
                 (Some(_), ..) => anyhow::bail!("give an id, or else a turn or a session"),
             };

@@ -11,7 +11,7 @@ use super::{
     request::Request,
 };
 use crate::{
-    model::{Location, split_lines},
+    model::{Location, Whitespace, split_lines},
     platform::base::text,
     service::{
         ops::blame::{Line, LineOrigin, lines_of, text_of},
@@ -26,7 +26,7 @@ pub fn render(request: &Request, path: &Location) -> Result<Markup> {
     let newest = history.resolve("latest")?;
     let version = history.contents.at(&newest.state, path)?.file();
     let content = text_of(history, path, version.ok_or_else(|| missing_file(&newest, path, &history.contents))?)?;
-    let (lines, texts) = (lines_of(history, path, &content)?, split_lines(&content));
+    let (lines, texts) = (lines_of(history, path, &content, Whitespace::Counts)?, split_lines(&content));
     let page = location.page.unwrap_or(1).clamp(1, lines.len().div_ceil(PAGE_LINES).max(1));
     let shown = &lines[(page - 1) * PAGE_LINES..lines.len().min(page * PAGE_LINES)];
     let mut painter = Painter::new(path, Instant::now() + Duration::from_secs(1));

@@ -2,8 +2,8 @@
 
 use std::{
     fs::File,
-    os::unix::process::CommandExt,
-    process::{Child, Command},
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Child, Command, ExitStatus},
 };
 
 use rustix::process::{Pid, Signal};
@@ -36,6 +36,11 @@ pub fn end_with_parent(command: &mut Command) {
     }
     #[cfg(not(target_os = "linux"))]
     let _ = command;
+}
+
+/// Whether a fault of its own has ended it, and not a signal from outside.
+pub fn has_crashed(status: ExitStatus) -> bool {
+    [Signal::SEGV, Signal::BUS, Signal::ABORT].iter().any(|signal| status.signal() == Some(signal.as_raw()))
 }
 
 /// A child that was started in its own session, with all that it has started.

@@ -30,7 +30,7 @@ pub fn all() -> Vec<Opener> {
     use super::bytes;
     use crate::platform::base::files;
 
-    let name_of = |process: &Path| fs::read_to_string(process.join("comm")).ok();
+    let name_of = |process: &Path| Some(fs::read_to_string(process.join("comm")).ok()?.trim_end().to_owned());
     let (own, mut all) = (name_of(Path::new("/proc/self")), Vec::new());
     for process in files::children(Path::new("/proc")) {
         let Some(pid) = process.file_name().and_then(|name| name.to_str()?.parse().ok()) else { continue };

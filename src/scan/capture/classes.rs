@@ -13,16 +13,19 @@ use crate::{
     storage::settings::Settings,
 };
 
-/// Names that only a tool uses, in gitignore syntax.
-const TOOLS_OWN: &str = "\
-    .DS_Store Thumbs.db *.swp *.swo .*.sw[a-p] .\\#* *.pid *.sock *.*-shm .direnv/ .wipsnap-restore-* \
-    node_modules/ bower_components/ .pnpm-store/ .pnp.* **/.yarn/cache/ **/.yarn/unplugged/ **/.yarn/install-state.gz \
+/// Folders that only a tool makes, in gitignore syntax.
+const TOOLS_FOLDERS: &str = "\
+    .direnv/ node_modules/ bower_components/ .pnpm-store/ **/.yarn/cache/ **/.yarn/unplugged/ \
     .next/ .nuxt/ .svelte-kit/ .astro/ .angular/ .vite/ .turbo/ .parcel-cache/ .docusaurus/ .nyc_output/ \
-    .eslintcache *.tsbuildinfo next-env.d.ts \
-    __pycache__/ *.pyc *.pyo .tox/ .nox/ .eggs/ *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ \
-    .gradle/ .kotlin/ .bloop/ .metals/ *.class \
-    *.o *.lo *.ko *.gch *.gcda *.gcno .*.cmd .deps/ .libs/ CMakeFiles/ CMakeCache.txt autom4te.cache/ config.status \
+    __pycache__/ .tox/ .nox/ .eggs/ *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ \
+    .gradle/ .kotlin/ .bloop/ .metals/ .deps/ .libs/ CMakeFiles/ autom4te.cache/ \
     DerivedData/ *.dSYM/ **/Carthage/Build/ .dart_tool/ .zig-cache/ **/.terraform/providers/";
+
+/// Names of files that only a tool makes. They prove nothing of a folder, such as `Acme d.o.o`.
+const TOOLS_FILES: &str = "\
+    .DS_Store Thumbs.db *.swp *.swo .*.sw[a-p] .\\#* *.pid *.sock *.*-shm .wipsnap-restore-* \
+    .pnp.* install-state.gz .eslintcache *.tsbuildinfo next-env.d.ts *.pyc *.pyo *.class \
+    *.o *.lo *.ko *.gch *.gcda *.gcno .*.cmd CMakeCache.txt config.status";
 
 /// Folders of outputs, each with the manifests of which one beside it proves that.
 const BY_MANIFEST: [(&str, &str); 10] = [
@@ -60,7 +63,8 @@ const LIKELY_IF_IGNORED: &str = "\
 pub struct Classes {
     root: PathBuf,
     setting: Patterns,
-    tools_own: OnceCell<Patterns>,
+    tools_folders: OnceCell<Patterns>,
+    tools_files: OnceCell<Patterns>,
     likely: OnceCell<Patterns>,
     likely_if_ignored: OnceCell<Patterns>,
 }
@@ -70,7 +74,8 @@ impl Classes {
         Self {
             root: root.to_owned(),
             setting: Patterns::new(&settings.rebuildable, false),
-            tools_own: OnceCell::new(),
+            tools_folders: OnceCell::new(),
+            tools_files: OnceCell::new(),
             likely: OnceCell::new(),
             likely_if_ignored: OnceCell::new(),
         }
@@ -108,7 +113,7 @@ impl Classes {
 
     /// Whether its path alone suggests that a tool has made it. That decides only how loud wipsnap is.
     pub fn looks_like_output(&self, path: &RepoPath, is_dir: bool) -> bool {
-        let by_default = || has(&self.tools_own, TOOLS_OWN, path, is_dir) || self.is_likely(path, is_dir);
+        let by_default = || self.has_tools_name(path, is_dir) || self.is_likely(path, is_dir);
         self.setting.verdict(path, is_dir).unwrap_or_else(by_default)
     }
 
@@ -117,7 +122,11 @@ impl Classes {
         match reason {
             SkipReason::Junk | SkipReason::Special => false,
             SkipReason::Ignored => self.setting.verdict(path, true).map_or_else(
-                || !self.looks_like_output(path, true) && !has(&self.likely_if_ignored, LIKELY_IF_IGNORED, path, true),
+                || {
+                    !self.looks_like_output(path, true)
+                        && !self.has_tools_name(path, false)
+                        && !has(&self.likely_if_ignored, LIKELY_IF_IGNORED, path, true)
+                },
                 |is_rebuildable| !is_rebuildable,
             ),
             _ => !self.looks_like_output(path, reason == SkipReason::Runaway),
@@ -129,9 +138,14 @@ impl Classes {
         if let Some(is_rebuildable) = self.setting.verdict(path, is_dir) {
             return Some(if is_rebuildable { Class::Rebuildable } else { Class::Work });
         }
-        let is_proved = has(&self.tools_own, TOOLS_OWN, path, is_dir)
-            || (is_dir && is_proved_output(&path.as_listed_in(&self.root)));
+        let is_proved =
+            self.has_tools_name(path, is_dir) || (is_dir && is_proved_output(&path.as_listed_in(&self.root)));
         is_proved.then_some(Class::Rebuildable)
+    }
+
+    fn has_tools_name(&self, path: &RepoPath, is_dir: bool) -> bool {
+        has(&self.tools_folders, TOOLS_FOLDERS, path, is_dir)
+            || (!is_dir && has(&self.tools_files, TOOLS_FILES, RepoPath::new(path.name()), false))
     }
 
     fn is_likely(&self, path: &RepoPath, is_dir: bool) -> bool {

@@ -71,6 +71,10 @@ impl Project {
         Ok(Some(self.open_timeline().unwrap_or(timeline)))
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.find_timeline().is_ok_and(|timeline| timeline.is_some_and(|it| it.is_paused()))
+    }
+
     /// The project's timeline, made or mended if need be.
     pub fn open_timeline(&self) -> Result<Timeline> {
         let kind = self.settings().store;

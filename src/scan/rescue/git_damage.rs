@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     model::{
-        ALTERNATES, Digest, GitState, HashKind, LFS_OBJECTS, ObjectKind, Oid, RepoPath, RepoPathBuf, in_git_dir,
-        in_mirror, lfs_path,
+        ALTERNATES, Digest, GitState, HashKind, LFS_OBJECTS, ObjectKind, Oid, RepoPath, RepoPathBuf, Secrecy,
+        in_git_dir, in_mirror, lfs_path,
     },
     platform::{
         base::{files, paths},
@@ -133,11 +133,24 @@ impl Inspection<'_> {
             };
         }
 
-        let is_missed = |path: &&&RepoPath| check.is_missed(path) || self.is_missed_folder(path);
+        let is_missed =
+            |path: &&&RepoPath| (check.is_missed(path) && !self.was_renamed(path)) || self.is_missed_folder(path);
         ruins.extend(missing.iter().filter(is_missed).map(|path| (*path).to_owned()));
         let is_table = |path: &RepoPath| path.starts_with(b"reftable/");
         let has_other_tables = changed.keys().any(|path| is_table(path)) || missing.iter().any(|path| is_table(path));
-        if has_other_tables && !found.common_dir.join("refs/heads").is_dir() && check.has_junk_tables() {
+        // Git never changes a table once it has a name.
+        let is_rewritten_table = |path: &RepoPathBuf| {
+            let recorded = recorded.entries[path]
+                .1
+                .and_then(|copy| self.chunks.read(copy.digest).ok().filter(|_| copy.secrecy == Secrecy::None));
+            is_table(path)
+                && path.ends_with(b".ref")
+                && recorded.is_some_and(|then| fs::read(self.on_disk(path)).is_ok_and(|now| now != then))
+        };
+        if has_other_tables
+            && !found.common_dir.join("refs/heads").is_dir()
+            && (changed.keys().any(is_rewritten_table) || check.has_junk_tables())
+        {
             ruins.insert(RepoPath::new("reftable").to_owned());
         }
         ruins.extend(self.lost_lfs_files());
@@ -192,6 +205,13 @@ impl Inspection<'_> {
             || (path.starts_with(b"modules/")
                 && self.recorded.entries.contains_key(&path.join("config"))
                 && has_loose_objects())
+    }
+
+    /// Whether the hook at `path` is still in its folder, as when an installer has put it aside.
+    fn was_renamed(&self, path: &RepoPath) -> bool {
+        let is_it =
+            |file: &PathBuf| Stamp::of_entry(file).is_some_and(|now| now.inode == self.recorded.entries[path].0.inode);
+        path.starts_with(b"hooks/") && files::children(&self.on_disk(path.parent())).iter().any(is_it)
     }
 
     fn git(&self) -> Git {

@@ -8,7 +8,7 @@ use gix::config::{File as Config, Source};
 use crate::platform::sys::bytes;
 use crate::{
     model::{HashKind, Oid, RepoPath},
-    storage::git::{Git, Repository, packed_lines},
+    storage::git::{Git, Repository, packed_lines, parse_index},
 };
 
 /// Judges the files in the common directory of one repository, by their paths there.
@@ -68,9 +68,10 @@ impl FileCheck<'_> {
                     && !bytes.to_ascii_lowercase().contains_str("repositoryformatversion");
                 is_fresh || self.are_refused_settings(&file)
             }
-            Role::Index | Role::SharedIndex => !self.is_sound_index(&bytes),
+            Role::Index => !self.is_sound_index(&bytes) || self.is_garbled_index(&bytes),
+            Role::SharedIndex => !self.is_sound_index(&bytes),
             Role::Head | Role::Ref => !self.is_sound_ref(path, &bytes),
-            Role::PackedRefs => bytes.is_empty() || !bytes.lines().all(is_packed_line),
+            Role::PackedRefs => bytes.is_empty() || !bytes.lines().all(is_packed_line) || is_out_of_order(&bytes),
             Role::Other => false,
         }
     }
@@ -87,6 +88,7 @@ impl FileCheck<'_> {
         match Role::of(path) {
             _ if *path == *RepoPath::new("logs/refs/stash") => has_stash(),
             _ if *path == *RepoPath::new("refs/stash") => !has_stash() && common_dir.join("logs/refs/stash").exists(),
+            _ if path.parent() == RepoPath::new("hooks") => true,
             // A worktree or a submodule that git removes takes its whole folder along.
             _ if !path.parent().is_root() && !folder.join("HEAD").exists() => false,
             Role::Settings | Role::Index | Role::Head => true,
@@ -121,6 +123,11 @@ impl FileCheck<'_> {
         body.starts_with(b"DIRC") && (is_left_out || hasher.try_finalize().is_ok_and(|it| it.as_bytes() == checksum))
     }
 
+    /// `git status` writes a garbled index back with a good checksum. Only half of a split one is in order.
+    fn is_garbled_index(&self, bytes: &[u8]) -> bool {
+        parse_index(bytes, self.hash, |_| None).is_some_and(|index| index.verify_entries().is_err())
+    }
+
     /// Beside its tables, git leaves a decoy for older versions of itself. A submodule has objects of its own.
     fn is_sound_ref(&self, path: &RepoPath, bytes: &[u8]) -> bool {
         let is_there = |id| path.starts_with(b"modules/") || (self.exists)(id);
@@ -133,4 +140,10 @@ impl FileCheck<'_> {
 fn is_packed_line(line: &[u8]) -> bool {
     let is_ref = |(name, id): (&[u8], &[u8])| name.starts_with(b"refs/") && Oid::from_hex(id).is_some();
     line.starts_with(b"# pack-refs with:") || line.starts_with(b"^") || packed_lines(line).any(is_ref)
+}
+
+/// Git finds a packed ref by bisection if the file says that they are sorted.
+fn is_out_of_order(packed: &[u8]) -> bool {
+    packed.lines().next().is_some_and(|header| header.starts_with(b"#") && header.contains_str(" sorted"))
+        && !packed_lines(packed).is_sorted_by_key(|(name, _)| name)
 }

@@ -5,6 +5,7 @@
 
 mod backup;
 mod calls;
+mod clones;
 mod compare;
 mod copier;
 mod databases;

@@ -1,6 +1,7 @@
 //! Finding the precious files among what a capture has left out.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeMap,
     fs::{self, Metadata},
     io,
@@ -8,6 +9,7 @@ use std::{
     time::Instant,
 };
 
+use super::clones::{Clones, NestedRepository};
 use crate::model::database;
 use crate::model::{Class, SavedVersion};
 use crate::scan::capture::is_restore_temporary;
@@ -52,6 +54,7 @@ pub struct Search {
     pub settings: Settings,
     own_dir: PathBuf,
     pub classes: Classes,
+    clones: Clones,
 }
 
 /// When a walk gives up.
@@ -104,6 +107,7 @@ impl Search {
             settings: settings.clone(),
             own_dir: own_dir.to_owned(),
             classes: Classes::new(root, settings),
+            clones: Clones::default(),
         }
     }
 
@@ -184,7 +188,7 @@ impl Search {
         let inner = || {
             let Some(Entry::Folder(around)) = known.get(&start.parent().into()) else { return None };
             let found = self.look_at(&at, found_top.reason)?;
-            Some(Found { class: self.classes.of_inner(start, !found.is_file(), around.class), ..found })
+            Some(Found { class: self.class_of(&at, !found.is_file(), around.class), ..found })
         };
         let Some(found) = (start == top).then_some(found_top).or_else(inner) else { return Some(Vec::new()) };
         let is_addition = start != top && !known.contains_key(&at);
@@ -260,9 +264,10 @@ impl Search {
             Class::Incidental => bounds.observer.entering_outputs(&on_disk, is_new),
             _ => bounds.observer.entering(&on_disk, is_new),
         }
+        let nested = LazyCell::new(|| self.clones.around(&self.root, dir.in_project()?));
         let inner = |entry: fs::DirEntry| {
             let (at, is_dir) = (dir.join(bytes::of_name(entry.file_name())), entry.file_type().ok()?.is_dir());
-            let class = self.class_of(&at, is_dir, around.class);
+            let class = unless_tracked(self.class_by_name(&at, is_dir, around.class), &at, || nested.as_ref());
             let found = match class {
                 // Such files are many, and only their names are wanted.
                 Class::Rebuildable if !is_dir => Found { class, stamp: Stamp::default(), ..*around },
@@ -281,6 +286,11 @@ impl Search {
 
     /// The class of what is at `at`, in a folder of the class `around`.
     pub fn class_of(&self, at: &Location, is_dir: bool, around: Class) -> Class {
+        let nested = LazyCell::new(|| self.clones.around(&self.root, at.in_project()?.parent()));
+        unless_tracked(self.class_by_name(at, is_dir, around), at, || nested.as_ref())
+    }
+
+    fn class_by_name(&self, at: &Location, is_dir: bool, around: Class) -> Class {
         if let Some(path) = at.in_project() {
             return self.classes.of_inner(path, is_dir, around);
         }
@@ -310,6 +320,12 @@ impl Search {
             || Repository::at(dir)
                 .is_some_and(|it| it.is_linked_worktree() && (!is_outside || is_of_this_repository(&it)))
     }
+}
+
+/// What any repository tracks is work, whatever it is called.
+fn unless_tracked<'a>(class: Class, at: &Location, nested: impl FnOnce() -> Option<&'a NestedRepository<'a>>) -> Class {
+    let is_tracked = || nested().zip(at.in_project()).is_some_and(|(repository, path)| repository.tracks(path));
+    if class == Class::Rebuildable && is_tracked() { Class::Work } else { class }
 }
 
 impl Bounds<'_> {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::{
     after_snapshot, background,
     copy_jobs::report_copying,
-    protocol::{self, Request, Response},
+    protocol::{self, Request, Response, WatcherInfo},
     screening::screened,
 };
 use crate::platform::sys::resources::yield_to_other_processes;
@@ -21,7 +21,10 @@ use crate::{
     },
     model::{SkipReason, Trigger},
     platform::{
-        base::{error, lock::LOCK_TIMEOUT},
+        base::{
+            error, files,
+            lock::{Access, LOCK_TIMEOUT, Lock},
+        },
         sys::{
             identity::DirId,
             process::{self, Detached},
@@ -31,6 +34,7 @@ use crate::{
         capture::{Dirty, Observer, Skipped, Unobserved},
         project::{Project, failures},
     },
+    storage::timeline::Timeline,
 };
 
 /// A watcher that takes longer is taken to be stuck.
@@ -91,6 +95,9 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         // The agent need not wait for the index to be saved, but the next hook must.
         let next_must_wait = recorder.timeline.lock(Duration::ZERO);
 
+        if recorder.timeline.is_paused() {
+            return;
+        }
         if start_watcher && !recorder.timeline.is_watched() {
             background::spawn_watcher(&project.root).unwrap_or_else(report);
         }
@@ -175,4 +182,14 @@ fn save_index(recorder: &mut Recorder) {
     if let Err(error) = recorder.save_index() {
         failures::report(&recorder.project, failures::Source::Index, &error::describe(&error));
     }
+}
+
+/// Ends the watcher of `timeline` if a hook started it, and waits for that. Says whether one has ended.
+pub fn end_background_watcher(timeline: &Timeline) -> bool {
+    let holder = files::read_json::<WatcherInfo>(&timeline.watcher_file());
+    if !timeline.is_watched() || !holder.is_some_and(|it| it.is_background && !it.is_leashed) {
+        return false;
+    }
+    let _ = protocol::ask(&timeline.dir, &Request::Yield, WATCHER_TIMEOUT);
+    Lock::try_for(&timeline.watcher_file(), Access::Shared, LOCK_TIMEOUT).is_ok_and(|lock| lock.is_some())
 }

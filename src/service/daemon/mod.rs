@@ -21,7 +21,7 @@ mod worker_loop;
 
 pub use self::{
     background::{LEASH_FLAG, spawn_leashed_watcher},
-    client::{Via, record, record_durably, record_for_hook, secure_held_files},
+    client::{Via, end_background_watcher, record, record_durably, record_for_hook, secure_held_files},
     note::Note,
     protocol::{WatcherInfo, ping},
     supervisor::{Options, Role, watch},

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Builds that differ in this do not understand each other. The number counts changes to these messages.
-pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
 pub const MAX_MESSAGE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -42,11 +42,14 @@ pub enum Response {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct WatcherInfo {
     pub pid: u32,
 
     /// It makes way for a watcher that the user starts.
     pub is_background: bool,
+    /// It ends with the `run` that started it.
+    pub is_leashed: bool,
     /// Its first snapshot is done.
     pub is_ready: bool,
     pub polling_reason: Option<String>,

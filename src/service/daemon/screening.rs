@@ -15,7 +15,7 @@ pub fn screened(outcome: Outcome, trigger: &Trigger, recorder: &Recorder) -> Out
     let is_cleared = || {
         // A few rows can go from a large database without a sign that is quick to see.
         let may_delete_rows = ["delete ", "drop "].iter().any(|word| call.subject.to_lowercase().contains(word));
-        let step = recorder.newest().filter(|_| !call.runs_git && !may_delete_rows)?;
+        let step = recorder.newest().filter(|step| step.commit().is_none() && !call.runs_git && !may_delete_rows)?;
         Some(!loss::may_have_discarded(step, recorder.contents()?).ok()?)
     };
     Outcome { may_have_discarded: event.tells && outcome.created && is_cleared() != Some(true), ..outcome }

@@ -20,6 +20,7 @@ pub enum Event {
 /// What all workers of one process use.
 pub struct Shared {
     pub is_background: bool,
+    pub is_leashed: bool,
     pub log: Option<Log>,
     pub pools: ThreadPools,
     pub hubs: Hubs,

@@ -95,6 +95,7 @@ pub fn watch(dirs: &Dirs, options: Options, log: Log) -> Result<()> {
     let pusher = Pusher::new(log.clone());
     let shared = Arc::new(Shared {
         is_background,
+        is_leashed: options.role == Role::Leashed,
         log,
         pools: ThreadPools::start()?,
         hubs: Hubs::default(),

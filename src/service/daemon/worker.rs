@@ -283,6 +283,10 @@ impl Worker {
         } else if reach == Reach::Everywhere {
             self.next_sweep = Instant::now() + settings.sweep;
         }
+        // A paused recorder leaves the events, which would otherwise be due again at once.
+        if outcome.as_ref().is_ok_and(|it| it.newest.is_none()) && self.recorder.timeline.is_paused() {
+            self.retry_at = Instant::now() + TICK;
+        }
         self.shared.latency.observe(elapsed.as_secs_f64());
         outcome
     }

@@ -45,7 +45,12 @@ pub fn start(project: Project, shared: &Arc<Shared>) -> Result<Handle> {
     project.check_capturable()?;
     let mut recorder = Recorder::open(project)?;
     recorder.rescue.start_holding_files();
-    let info = WatcherInfo { pid: std::process::id(), is_background: shared.is_background, ..WatcherInfo::default() };
+    let info = WatcherInfo {
+        pid: std::process::id(),
+        is_background: shared.is_background,
+        is_leashed: shared.is_leashed,
+        ..WatcherInfo::default()
+    };
     let lock = server::claim(&recorder.timeline, &info)?;
     let health = Health::shared(info, recorder.timeline.store.folder.clone());
     let (messages, inbox) = mpsc::unbounded_channel();

@@ -10,9 +10,12 @@ use serde::Serialize;
 use super::caller::Caller;
 use crate::{
     engine::history::{History, Provenance, missing_file},
-    model::{CallId, Content, Location, Oid, SessionId, Snapshot, TurnId, Version, is_binary},
+    model::{CallId, Content, Location, Oid, SessionId, Snapshot, TurnId, Version, Whitespace, is_binary},
     platform::{
-        base::{error::with_hint, text},
+        base::{
+            error::{problem, with_hint},
+            text,
+        },
         sys::file,
     },
     scan::capture::secret_paths,
@@ -22,6 +25,7 @@ pub struct Request {
     pub path: PathBuf,
     /// Counted from 1.
     pub lines: Option<RangeInclusive<usize>>,
+    pub whitespace: Whitespace,
 }
 
 #[derive(Serialize)]
@@ -66,12 +70,19 @@ impl Request {
         // Nothing is shown that the history has not, or would not take.
         let now = match recorded.filter(|version| history.contents.is_on_disk(*version, &on_disk)) {
             Some(version) => Content::File(version),
+            None if path.is_outside() => {
+                let hint = format!("`wipsnap cat latest {}` has it as it was", text::path_argument(&path));
+                return Err(problem(
+                    format!("{path} is outside the project, and has changed since a call named it"),
+                    hint,
+                ));
+            }
             None => history.add_disk(&project, &*caller.audience).and_then(|disk| history.contents.at(&disk, &path))?,
         };
         let is_secret = secret_paths(&project.root, &project.dirs.data, project.settings());
         ensure!(!now.is_secret() && !path.in_project().is_some_and(is_secret), "{path} is a secret");
         let version = now.file().ok_or_else(|| missing_file(&newest, &path, &history.contents))?;
-        let mut lines = lines_of(&history, &path, &text_of(&history, &path, version)?)?;
+        let mut lines = lines_of(&history, &path, &text_of(&history, &path, version)?, self.whitespace)?;
         if let Some(range) = self.lines {
             ensure!(*range.start() <= lines.len(), "{path} has only {}", text::count(lines.len(), "line"));
             lines.retain(|line| range.contains(&line.line));
@@ -95,7 +106,7 @@ pub fn text_of(history: &History, at: &Location, version: Version) -> Result<Vec
     Ok(content)
 }
 
-pub fn lines_of(history: &History, path: &Location, content: &[u8]) -> Result<Vec<Line>> {
+pub fn lines_of(history: &History, path: &Location, content: &[u8], whitespace: Whitespace) -> Result<Vec<Line>> {
     let describe = |(number, (text, provenance)): (usize, (&[u8], Provenance))| {
         let (origin, step) = match provenance {
             Provenance::Step(step) => (LineOrigin::Step, Some(step)),
@@ -119,5 +130,5 @@ pub fn lines_of(history: &History, path: &Location, content: &[u8]) -> Result<Ve
             call: own.and_then(|step| step.call()?.id.clone()),
         }
     };
-    Ok(content.lines().zip(history.blame(path, content)?).enumerate().map(describe).collect())
+    Ok(content.lines().zip(history.blame(path, content, whitespace)?).enumerate().map(describe).collect())
 }

@@ -86,6 +86,9 @@ impl Request {
         );
         findings.extend(store(&project));
         findings.extend(hooks(&project));
+        if project.is_paused() {
+            findings.push(Finding::warning("hooks", "this project is paused".to_owned(), "run `wipsnap resume`"));
+        }
         findings.extend([watcher(&project), filesystem(&project.root), git()]);
         findings.extend(watch_limit());
         if let Some(failure) = failures::recent(&project).first() {

@@ -18,6 +18,11 @@ use crate::{
 /// Why not, if a command reaches the stores or the key to secrets. This needs nothing to have been recorded.
 /// A guard that `is_strict` also minds moving them, and pruning.
 pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool) -> Option<String> {
+    if reading.disables_wipsnap {
+        return Some(
+            "wipsnap: this would end the protection of uncommitted work, which is for the user to do.".to_owned(),
+        );
+    }
     if reading.erases_snapshots && is_strict {
         return Some("wipsnap: this would delete snapshots that retention would keep.".to_owned());
     }

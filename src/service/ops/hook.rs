@@ -318,6 +318,10 @@ fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<
     let Meaning::Event { event, targets, .. } = &hook.meaning else { return Ok(Trigger::Idle) };
     let mut event = event.clone();
     (event.nonce, event.deadline) = (random_number()?, deadline);
+    if matches!(event.action, Action::Prompt(_)) {
+        let started_in = hook.workspace.as_deref().map_or_else(|| cwd.to_owned(), paths::canonical);
+        event.home.dir = Some(started_in).filter(|dir| dir.to_str().is_some());
+    }
     match (&mut event.action, targets) {
         (Action::Prompt(prompt), _) if !project.settings().record_prompts => *prompt = None,
         (Action::BeforeCall(call) | Action::AfterCall(call), Some(targets)) => {

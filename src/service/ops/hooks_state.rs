@@ -41,6 +41,8 @@ pub fn hooks_of(project: &Project, timeline: Option<&Timeline>) -> Vec<HooksStat
             all.push(HooksState { last_fired: fired.remove(&agent), agent, path: Some(path.clone()), installed });
         }
     }
+    let removals = install::removals(&project.dirs);
+    fired.retain(|agent, time| removals.get(agent).is_none_or(|removed| removed < time));
     all.extend(fired.into_iter().map(|(agent, time)| HooksState {
         agent,
         path: None,

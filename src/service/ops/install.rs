@@ -1,4 +1,4 @@
-//! Adding wipsnap's hooks to agents' settings, and removing them.
+//! Adding wipsnap's hooks to agents' settings.
 
 use std::path::PathBuf;
 
@@ -33,8 +33,6 @@ pub struct Install {
     /// What to set `keep_secrets` to in the user's settings.
     pub keeps_secrets: Option<bool>,
 }
-
-pub struct Uninstall(pub Target);
 
 #[derive(Serialize)]
 #[serde(transparent)]
@@ -121,32 +119,17 @@ impl Install {
     }
 }
 
-impl Uninstall {
-    pub fn run(self, caller: &Caller) -> Result<Reply> {
-        let (project, Self(target)) = (caller.project(), self);
-        let is_meant = |agent: &Agent| match target.agents.as_slice() {
-            [] => target.user || *agent != Agent::Kimi,
-            named => named.contains(agent),
-        };
-        let mut edits = Vec::new();
-        for agent in Agent::ALL.into_iter().filter(is_meant) {
-            let scope = target.scope(&project);
-            let mut files = install::settings_files(agent, &scope)?;
-            files.extend(Some(install::server_file(agent, &scope)?).filter(|it| !files.contains(it)));
-            edits.extend(files.iter().map(|path| Edit::uninstall(agent, path, &caller.dirs)));
-        }
-        let mut reply = target.carry_out(caller, &project, edits.into_iter());
-        reply.files.retain(|file| file.action != Effect::Unchanged);
-        Ok(reply)
-    }
-}
-
 impl Target {
-    fn scope<'a>(&self, project: &'a Project) -> install::Scope<'a> {
+    pub(super) fn scope<'a>(&self, project: &'a Project) -> install::Scope<'a> {
         if self.user { install::Scope::User } else { install::Scope::Project(&project.root) }
     }
 
-    fn carry_out(&self, caller: &Caller, project: &Project, edits: impl Iterator<Item = Result<Edit>>) -> Reply {
+    pub(super) fn carry_out(
+        &self,
+        caller: &Caller,
+        project: &Project,
+        edits: impl Iterator<Item = Result<Edit>>,
+    ) -> Reply {
         let apply = |edit: Edit| {
             if !self.dry_run {
                 edit.apply(&caller.dirs)?;

@@ -62,7 +62,7 @@ impl Request {
 
     fn members(&self, history: &History) -> Result<Option<HashSet<Oid>>> {
         let steps = match (&self.turn, &self.session) {
-            (Some(turn), session) => history.steps_of(&StepSet::Turn(turn.clone(), session.clone()))?,
+            (Some(turn), session) => history.steps_of(&StepSet::turn(turn.clone(), session.clone()))?,
             (None, None) => return Ok(None),
             // The start of several sessions' ids lists them all.
             (None, Some(id)) => history.steps_of(&StepSet::Session(id.clone())).unwrap_or_else(|_| {

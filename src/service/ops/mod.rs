@@ -18,11 +18,13 @@ mod json;
 pub mod list;
 pub mod lost;
 mod offers;
+pub mod pause;
 pub mod projects;
 pub mod prune;
 pub mod put_back;
 pub mod recover;
 mod review;
+pub mod rewind;
 mod round_trip;
 mod seen;
 pub mod self_test;
@@ -33,6 +35,7 @@ pub mod status;
 mod step;
 mod telling;
 pub mod transfer;
+pub mod uninstall;
 pub mod verify;
 
 pub use self::{

@@ -110,6 +110,9 @@ fn unseen(offers: &Offers, project: &Project) -> String {
             sentence += &format!(", and keeps nothing of {names}, which {verb}");
         }
     }
+    if project.is_paused() {
+        sentence += "; this project is paused, so its latest work was not recorded";
+    }
     let is_of_recording =
         |it: &&Failure| !it.late && matches!(it.source, Source::Hook | Source::Watcher | Source::Rescue);
     if let Some(time) = failures::recent(project).iter().filter(is_of_recording).map(|it| it.time).max() {

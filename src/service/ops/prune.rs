@@ -44,6 +44,8 @@ pub struct Reply {
     pub dismissed_copies: usize,
     pub kept_because: BTreeMap<Reason, usize>,
     #[serde(skip)]
+    pub is_of_all_projects: bool,
+    #[serde(skip)]
     pub dismissed_paths: BTreeSet<Location>,
     #[serde(skip)]
     pub deleted_checkpoints: Vec<Checkpoint>,
@@ -84,19 +86,20 @@ impl Request {
 
         let mut kept_because = BTreeMap::new();
         report.kept.iter().for_each(|(_, reason)| *kept_because.entry(*reason).or_default() += 1);
-        let within_count = match choice {
-            Some(Choice::AllButNewest { count, .. }) => count as usize,
+        let within_count = match &choice {
+            Some(Choice::AllButNewest { count, .. }) => *count as usize,
             Some(Choice::Unit { .. }) => 0,
             _ => usize::MAX,
         };
         let beyond_count = report.kept.iter().skip(within_count);
         Ok(Reply {
             spared: beyond_count.filter(|(_, reason)| *reason == Reason::LostWork).count(),
+            is_of_all_projects: choice.is_none(),
             deleted: report.deleted,
             kept: report.kept.len(),
             bytes_freed: report.bytes_freed,
             dismissed_copies: report.dismissed_copies.len(),
-            dismissed_paths: report.dismissed_copies.into_iter().collect(),
+            dismissed_paths: report.dismissed_copies.iter().map(|path| Location::of(&project.root, path)).collect(),
             kept_because,
             deleted_checkpoints: report.deleted_checkpoints,
             problems: report.problems,

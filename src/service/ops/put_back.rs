@@ -9,7 +9,7 @@ use super::{caller::Caller, json, offers::Offered};
 use crate::{
     engine::{
         history::{History, Hunk},
-        restore::{self, Conclusion, Refusal, RefusalReason, Steps, Undoing},
+        restore::{self, Conclusion, Refusal, RefusalReason, Report, Steps, Undoing},
     },
     model::{Location, NoCopy, Oid},
     scan::project::Project,
@@ -100,6 +100,8 @@ pub struct Refused {
     pub detail: String,
     #[serde(skip)]
     pub can_be_forced: bool,
+    #[serde(skip)]
+    pub cancels_all: bool,
 }
 
 #[derive(Serialize)]
@@ -163,39 +165,54 @@ pub(super) fn carry_out(
 ) -> Result<Reply> {
     caller.mention_other_store(&project, project.store()?.kind);
     daemon::secure_held_files(&project);
-    let mut report = restore::run(&project, request, options, &*caller.audience)?;
-    let refused =
-        |Refusal { at, reason, detail, can_be_forced, .. }| Refused { path: at, reason, detail, can_be_forced };
-    Ok(Reply {
-        id: report.recorded,
-        offered: Offered::of(report.conclusion.offers.take(), &project),
-        elsewhere: Vec::new(),
-        from: report.conclusion.source.as_ref().map(|source| source.id),
-        written: report.written,
-        removed: report.removed,
-        folders: report.folders,
-        git: report.in_git,
-        staged: report.staged,
-        refused: report.refused.into_iter().map(refused).collect(),
-        recovered: report.conclusion.recovered.iter().cloned().collect(),
-        trashed: report.trashed,
-        differing: report.conclusion.differing.iter().cloned().collect(),
-        not_kept: report.conclusion.not_kept.iter().cloned().collect(),
-        outputs_left: report.conclusion.outputs_left.iter().cloned().collect(),
-        conflicts: report.conclusion.marked.iter().cloned().collect(),
-        patch: report.patch,
-        fingerprint: report.fingerprint,
-        trash: report.trash,
-        unrecoverable: report
-            .conclusion
-            .unrecoverable
-            .iter()
-            .chain(&report.conclusion.left_out)
-            .map(Into::into)
-            .collect(),
-        conclusion: report.conclusion,
-        project,
-    })
+    Ok(Reply::of(restore::run(&project, request, options, &*caller.audience)?, project))
+}
+
+impl Reply {
+    pub(super) fn of(mut report: Report, project: Project) -> Self {
+        let refused = |Refusal { at, reason, detail, can_be_forced, cancels_all }| Refused {
+            path: at,
+            reason,
+            detail,
+            can_be_forced,
+            cancels_all,
+        };
+        Self {
+            id: report.recorded,
+            offered: Offered::of(report.conclusion.offers.take(), &project),
+            elsewhere: Vec::new(),
+            from: report.conclusion.source.as_ref().map(|source| source.id),
+            written: report.written,
+            removed: report.removed,
+            folders: report.folders,
+            git: report.in_git,
+            staged: report.staged,
+            refused: report.refused.into_iter().map(refused).collect(),
+            recovered: report.conclusion.recovered.iter().cloned().collect(),
+            trashed: report.trashed,
+            differing: report.conclusion.differing.iter().cloned().collect(),
+            not_kept: report.conclusion.not_kept.iter().cloned().collect(),
+            outputs_left: report.conclusion.outputs_left.iter().cloned().collect(),
+            conflicts: report.conclusion.marked.iter().cloned().collect(),
+            patch: report.patch,
+            fingerprint: report.fingerprint,
+            trash: report.trash,
+            unrecoverable: report
+                .conclusion
+                .unrecoverable
+                .iter()
+                .chain(&report.conclusion.left_out)
+                .map(Into::into)
+                .collect(),
+            conclusion: report.conclusion,
+            project,
+        }
+    }
+
+    /// Whether it has changed nothing, or would not.
+    pub fn is_idle(&self) -> bool {
+        [&self.written, &self.removed, &self.folders, &self.git, &self.staged].iter().all(|paths| paths.is_empty())
+    }
 }
 
 fn root_of<S: Serializer>(project: &Project, serializer: S) -> Result<S::Ok, S::Error> {

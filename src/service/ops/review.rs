@@ -9,7 +9,7 @@ use crate::engine::history::DatabaseChange;
 use crate::model::{Secrecy, TableChanges};
 use crate::{
     engine::{
-        history::{History, Row, Stat},
+        history::{History, PatchStyle, Row, Stat},
         loss::{Loss, Losses},
     },
     model::{
@@ -121,8 +121,8 @@ impl Review {
             .sum()
     }
 
-    pub fn patch(&self, change: &Change) -> Result<Vec<u8>> {
-        self.history.contents.patch(change)
+    pub fn patch(&self, change: &Change, style: PatchStyle) -> Result<Vec<u8>> {
+        self.history.contents.patch(change, style)
     }
 
     /// A side of a change that no snapshot has, readable like any other. What a snapshot would have left
@@ -165,6 +165,7 @@ impl Counter<'_> {
             snapshot: row.snapshot.clone(),
             stat: self.history.stat(row.snapshot).ok(),
             lost,
+            prompt_number: self.history.prompt_number(row.snapshot),
             sole_file: row.sole_file.clone(),
         }
     }

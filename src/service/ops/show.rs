@@ -17,17 +17,18 @@ use super::{
     step::{CountedChange, Step},
 };
 use crate::{
-    engine::history::{Contents, History, StepSet, missing_file},
+    engine::history::{Contents, History, PatchStyle, StepSet, missing_file},
     model::{Change, Content, Location, Version},
     platform::base::{error, text},
     scan::{capture::secret_paths, project::Project},
     storage::git::Committed,
 };
 
-/// Which timeline, and which of its files.
+/// Which timeline, which of its files, and how their changes are shown.
 pub struct Scope {
     pub timeline: Option<String>,
     pub paths: Vec<PathBuf>,
+    pub style: PatchStyle,
 }
 
 pub struct Show {
@@ -35,10 +36,17 @@ pub struct Show {
     pub scope: Scope,
 }
 
+pub struct ShowTurn {
+    pub turn: StepSet,
+    pub scope: Scope,
+}
+
 pub struct Diff {
     pub between: Between,
     /// The patch also has the ignored and outside files that are not named.
     pub with_ignored: bool,
+    /// Its patch goes where git may be given it.
+    pub may_be_applied: bool,
     pub scope: Scope,
 }
 
@@ -62,6 +70,16 @@ pub struct Shown {
     #[serde(flatten)]
     pub changes: Changes,
     pub rescued: Vec<RescuedChange>,
+}
+
+#[derive(Serialize)]
+pub struct ShownTurn {
+    pub prompt_number: Option<usize>,
+    pub prompt: Option<String>,
+    /// Newest first.
+    pub steps: Vec<Step>,
+    #[serde(flatten)]
+    pub changes: Changes,
 }
 
 /// What a step did to something that no snapshot holds.
@@ -103,6 +121,7 @@ pub struct Changes {
     /// Those of them that the patch leaves out, since `git apply` would not expect them.
     pub held_back: BTreeSet<Location>,
     pub databases: Vec<DatabaseSummary>,
+    style: PatchStyle,
     review: Review,
 }
 
@@ -120,7 +139,24 @@ impl Show {
         let rescued = all.iter().filter_map(|change| RescuedChange::of(change, &history.contents)).collect();
         let step = review.counter().step(&history.row_of(&snapshot));
         let databases = review.databases(Comparison::Step(&snapshot), &files);
-        Ok(Shown { step, changes: Changes { files, databases, held_back: BTreeSet::new(), review }, rescued })
+        Ok(Shown {
+            step,
+            changes: Changes { files, databases, held_back: BTreeSet::new(), style: self.scope.style, review },
+            rescued,
+        })
+    }
+}
+
+impl ShowTurn {
+    pub fn run(self, caller: &Caller) -> Result<ShownTurn> {
+        let between = Between::Ends(self.turn.clone());
+        let changes = Diff { between, with_ignored: true, may_be_applied: false, scope: self.scope }.run(caller)?;
+        let (history, mut counter) = (changes.review.history(), changes.review.counter());
+        let steps =
+            Vec::from_iter(history.steps_of(&self.turn)?.into_iter().map(|step| counter.step(&history.row_of(step))));
+        let (prompt_number, prompt) = (steps[0].prompt_number, steps[0].snapshot.prompt().map(str::to_owned));
+        drop(counter);
+        Ok(ShownTurn { prompt_number, prompt, steps, changes })
     }
 }
 
@@ -149,7 +185,9 @@ impl Diff {
             Between::Ends(set) => {
                 let steps = history.steps_of(set)?;
                 let files = history.net_change(&steps, &selection)?;
-                mention_unstaged_starts(caller, &project, &files, &history.contents);
+                if self.may_be_applied {
+                    mention_unstaged_starts(caller, &project, &files, &history.contents);
+                }
                 (files, [steps[steps.len() - 1].base.state, steps[0].state])
             }
             Between::Snapshots { from, to } => {
@@ -167,7 +205,7 @@ impl Diff {
         let held_back = held_back.map(|change| change.at.clone()).collect();
         let review = Review::new(history);
         let databases = review.databases(Comparison::States(&states[0], &states[1]), &files);
-        Ok(Changes { held_back, files, databases, review })
+        Ok(Changes { held_back, files, databases, style: self.scope.style, review })
     }
 }
 
@@ -235,7 +273,12 @@ impl Cat {
 
 impl Changes {
     pub fn counted(&self) -> Result<Vec<CountedChange>> {
-        let count = |change: &Change| Ok(CountedChange { stat: self.review.stat(change)?, change: change.clone() });
+        let count = |change: &Change| {
+            Ok(CountedChange {
+                stat: self.review.history().contents.stat_where(self.style.whitespace, change)?,
+                change: change.clone(),
+            })
+        };
         self.files.iter().map(count).collect()
     }
 
@@ -246,7 +289,7 @@ impl Changes {
         let is_secret = |at: &Location| at.in_project().is_none_or(&is_secret);
         for change in self.in_patch().filter(|it| !is_secret(&it.at) && !it.from.as_ref().is_some_and(is_secret)) {
             if patch.len() <= max_bytes && !self.review.stat(change)?.binary {
-                patch += &self.review.patch(change)?.to_str_lossy();
+                patch += &self.review.patch(change, self.style)?.to_str_lossy();
             }
         }
         Ok(patch)
@@ -254,7 +297,7 @@ impl Changes {
 
     /// One for each file.
     pub fn patches(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
-        self.in_patch().map(|change| self.review.patch(change))
+        self.in_patch().map(|change| self.review.patch(change, self.style))
     }
 
     /// The files whose patches are empty since their content cannot be shown, each with why.

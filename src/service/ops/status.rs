@@ -58,6 +58,7 @@ pub struct Reply {
     pub watching: bool,
     pub pid: Option<u32>,
     pub suspended: bool,
+    pub paused: bool,
     pub skipped: Vec<Unprotected>,
     /// Why no snapshot could be taken right now.
     pub suspended_because: Option<String>,
@@ -162,6 +163,7 @@ impl Request {
             watching: info.as_ref().is_some_and(|info| info.is_ready),
             pid: info.as_ref().map(|info| info.pid),
             suspended: suspended_because.is_some(),
+            paused: timeline.is_some_and(Timeline::is_paused),
             skipped: survey.iter_mut().flat_map(Survey::skipped).map(unprotected).collect(),
             suspended_because,
             polling_because: info.as_ref().and_then(|info| info.polling_reason.clone()),

@@ -19,6 +19,7 @@ pub struct Step {
     /// `None` if it is damaged.
     pub stat: Option<Stat>,
     pub lost: LostCount,
+    pub prompt_number: Option<usize>,
     /// The one file that it changed, if that is known without a look.
     pub sole_file: Option<Location>,
 }
@@ -45,6 +46,7 @@ struct StepFields<'a> {
     session: Option<&'a SessionId>,
     turn: Option<&'a TurnId>,
     prompt: Option<&'a str>,
+    prompt_number: Option<usize>,
     tool: Option<&'a str>,
     call: Option<&'a CallId>,
     approximate: Option<bool>,
@@ -53,6 +55,7 @@ struct StepFields<'a> {
     unit: Option<&'a str>,
     name: Option<&'a str>,
     auto: Option<bool>,
+    commit: Option<Oid>,
 }
 
 #[derive(Serialize)]
@@ -89,6 +92,7 @@ impl Serialize for Step {
             session: snapshot.session(),
             turn: snapshot.turn(),
             prompt: snapshot.prompt(),
+            prompt_number: self.prompt_number,
             tool: call.map(|call| call.tool.as_str()),
             call: call.and_then(|call| call.id.as_ref()),
             approximate: call.map(|call| call.is_approximate),
@@ -97,6 +101,7 @@ impl Serialize for Step {
             unit: checkpoint.map(|checkpoint| checkpoint.unit.as_str()),
             name: checkpoint.map(|checkpoint| checkpoint.name.as_str()),
             auto: checkpoint.map(|checkpoint| checkpoint.auto),
+            commit: snapshot.commit(),
         };
         fields.serialize(serializer)
     }

@@ -50,7 +50,8 @@ pub fn notice(project: &Project, event: &AgentEvent, defers_losses: bool) -> Res
     let before = all.iter().position(|it| it.session == event.session).and_then(|at| all.remove(at));
     let since = before.as_ref().map_or(timeline.last_synced(), |it| it.restores.min(it.losses));
     let recent = History::since(&timeline, if is_prompt { since } else { timeline.last_synced() })?;
-    let Some(newest) = recent.newest() else { return Ok(None) };
+    let steps = || recent.newest_first().map(|(_, step)| step).filter(|step| step.commit().is_none());
+    let Some(newest) = steps().next() else { return Ok(None) };
     let session = event.session.clone();
     let mut heard =
         before.unwrap_or(Heard { session, losses: newest.base.sequence.unwrap_or(0), restores: newest.sequence });
@@ -63,7 +64,7 @@ pub fn notice(project: &Project, event: &AgentEvent, defers_losses: bool) -> Res
     let is_untold = |step: &&Snapshot| {
         step.sequence > heard.losses && step.call().is_some() && step.session() == Some(&event.session)
     };
-    let steps = recent.newest_first().map(|(_, step)| step).take(if is_prompt { usize::MAX } else { 1 });
+    let steps = steps().take(if is_prompt { usize::MAX } else { 1 });
     let calls: Vec<_> = steps.filter(is_untold).filter(|_| defers_losses || !is_prompt).map(|step| step.id).collect();
     if !calls.is_empty() {
         let history = History::of(&timeline)?;

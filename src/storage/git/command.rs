@@ -163,9 +163,10 @@ impl Git {
         }
     }
 
-    /// Whether git runs to its end, and reports a failure.
+    /// Whether git reports a failure, or crashes on what it reads.
     pub fn finds_fault(self) -> bool {
-        self.output().is_ok_and(|output| output.status.code().is_some_and(|code| code != 0))
+        self.output()
+            .is_ok_and(|output| output.status.code().map_or(child::has_crashed(output.status), |code| code != 0))
     }
 
     fn output(mut self) -> Result<Output> {

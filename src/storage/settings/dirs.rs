@@ -69,6 +69,12 @@ impl Dirs {
         folders.into_iter().map(|folder| folder.join(KEY_FILE)).collect()
     }
 
+    /// All that wipsnap has made in its folders.
+    pub fn own_entries(&self) -> Vec<PathBuf> {
+        let folders = self.state.iter().chain([&self.data]);
+        folders.flat_map(|folder| OWN_ENTRIES.map(|name| folder.join(name))).filter(|entry| entry.exists()).collect()
+    }
+
     /// Creates the folder `name` in `$WIPSNAP_HOME`, where `git clean` without `-x` leaves it alone.
     pub fn create(&self, name: &str) -> Result<PathBuf> {
         let dir = self.data.join(name);

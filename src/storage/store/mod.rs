@@ -25,10 +25,9 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use self::journal::Journal;
 pub use self::{
     compact::Maintenance,
-    journal::{Deleted, Deletion, Grounds},
+    journal::{Deleted, Deletion, Grounds, Journal},
     mend::Scrutiny,
     refs::{CHECKPOINT_REFS, SNAPSHOT_REFS},
     space::Space,

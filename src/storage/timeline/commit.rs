@@ -109,6 +109,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
             name: trailers.required("Name")?,
             auto: trailers.flag("Auto"),
         }),
+        Kind::Commit => Cause::Commit(trailers.required("Commit")?),
         Kind::PreRestore => Cause::PreRestore,
         Kind::Restore => Cause::Restore(Box::new(Restoration {
             undoes: trailers.ids("Undoes"),
@@ -116,6 +117,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
             recovers: trailers.ids("Recovers"),
             created: trailers.paths("Created"),
             trashed: trailers.paths("Trashed"),
+            is_rewind: trailers.flag("Rewind"),
         })),
     })
 }
@@ -214,7 +216,9 @@ fn add_cause(out: &mut Message, cause: &Cause) {
             out.add("Recovers", &restoration.recovers);
             out.add_bytes("Created", &restoration.created);
             out.add_bytes("Trashed", &restoration.trashed);
+            out.add_flag("Rewind", restoration.is_rewind);
         }
+        Cause::Commit(id) => out.add("Commit", [id]),
         Cause::Idle | Cause::PreRestore | Cause::Foreign(_) => {}
     }
 }

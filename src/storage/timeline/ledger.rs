@@ -123,6 +123,15 @@ impl Ledger {
             .map_or((id.cloned(), None), |turn| (Some(turn.id.clone()), turn.prompt.clone()))
     }
 
+    /// Whether a prompt is no news. A notice in the middle of a turn comes with that turn's id, and two hooks may
+    /// report one prompt that has none.
+    pub fn has_begun(&self, actor: &Actor, id: Option<&TurnId>, prompt: &Option<String>) -> bool {
+        self.turns.iter().any(|turn| match id {
+            Some(id) => turn.actor.is_same_session(actor) && turn.id == *id,
+            None => turn.actor == *actor && turn.prompt == *prompt && !turn.has_ended && !turn.has_calls,
+        })
+    }
+
     /// The actor's newest turn.
     pub fn turn_of(&mut self, actor: &Actor) -> Option<&mut Turn> {
         self.turns.iter_mut().rfind(|turn| turn.actor == *actor)

@@ -3,6 +3,7 @@
 mod about;
 mod added_records;
 pub mod commit;
+mod conversations;
 mod ledger;
 mod lock;
 mod memo;
@@ -185,6 +186,15 @@ impl Timeline {
 
     pub fn dismissed_file(&self) -> PathBuf {
         self.state("dismissed")
+    }
+
+    /// While it exists, hooks and watchers record nothing.
+    pub fn paused_file(&self) -> PathBuf {
+        self.state("paused")
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused_file().exists()
     }
 
     pub fn index_file(&self) -> PathBuf {

@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 
 use super::model::{Call, PROMPT, Protocol, TASK};
-use crate::support::{Project, disk};
+use crate::support::{Project, Run, disk};
 
 pub struct Client {
     pub agent: &'static str,
@@ -16,6 +16,8 @@ pub struct Client {
     /// Writes its settings for a model at this URL, and gives the command that runs it without a prompt.
     pub start: fn(&Project, &str) -> Command,
     pub prompting: &'static [&'static str],
+    /// The arguments that go on with a session, for a client whose conversations can be forked.
+    pub resuming: &'static [&'static str],
     pub write: fn(&Path) -> Call,
     /// An edit of this file that cannot succeed.
     pub failing_edit: fn(&Path) -> Call,
@@ -62,6 +64,7 @@ pub const CLAUDE: Client = Client {
         "--allowedTools",
         "Bash,Write,Edit,Agent,mcp__plugin_wipsnap_wipsnap",
     ],
+    resuming: &["--resume"],
     write: |path| ("Write", json!({"file_path": path, "content": "hello\n"})),
     failing_edit: |path| ("Edit", json!({"file_path": path, "old_string": "absent", "new_string": "x"})),
     shell: |command| ("Bash", json!({"command": command})),
@@ -91,6 +94,7 @@ pub const CODEX: Client = Client {
         command
     },
     prompting: &["exec", "--dangerously-bypass-hook-trust", "-s", "workspace-write", PROMPT],
+    resuming: &["resume"],
     write: |path| {
         ("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {}\n+hello\n*** End Patch\n", path.display())))
     },
@@ -127,6 +131,7 @@ pub const GEMINI: Client = Client {
         command
     },
     prompting: &["-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", PROMPT],
+    resuming: &["--resume"],
     write: |path| ("write_file", json!({"file_path": path, "content": "hello\n"})),
     failing_edit: |path| {
         (
@@ -152,6 +157,7 @@ pub const COPILOT: Client = Client {
         command
     },
     prompting: &["--allow-all", "-p", PROMPT],
+    resuming: &["--resume"],
     write: |path| ("create", json!({"path": path, "file_text": "hello\n"})),
     failing_edit: |path| ("edit", json!({"path": path, "old_str": "absent", "new_str": "x"})),
     shell: |command| ("bash", json!({"command": command, "description": "run"})),
@@ -174,6 +180,7 @@ pub const KIMI: Client = Client {
         with_node(project, "@moonshot-ai/kimi-code/dist/main.mjs")
     },
     prompting: &["-p", PROMPT],
+    resuming: &[],
     write: |path| ("Write", json!({"path": path, "content": "hello\n"})),
     failing_edit: |path| ("Edit", json!({"path": path, "old_string": "absent", "new_string": "x"})),
     shell: |command| ("Bash", json!({"command": command})),
@@ -196,10 +203,93 @@ pub const OPENCODE: Client = Client {
         command.env("npm_config_registry", url).env("npm_config_fetch_retries", "0");
         command
     },
-    prompting: &["run", "tidy", "up"],
+    prompting: &["run", PROMPT],
+    resuming: &["--session"],
     write: |path| ("write", json!({"filePath": path, "content": "hello\n"})),
     failing_edit: |path| ("edit", json!({"filePath": path, "oldString": "absent", "newString": "x"})),
     shell: |command| ("bash", json!({"command": command, "description": "run"})),
     delegate: || vec![("task", json!({"description": "help", "prompt": TASK, "subagent_type": "general"}))],
+    finish_task: || None,
+};
+
+pub const QWEN: Client = Client {
+    agent: "qwen",
+    protocol: Protocol::ChatCompletions,
+    start: |project, url| {
+        let settings =
+            json!({"security": {"auth": {"selectedType": "openai"}}, "privacy": {"usageStatisticsEnabled": false}});
+        configure(project, ".qwen/settings.json", settings, url);
+        let mut command = with_node(project, "@qwen-code/qwen-code/cli-entry.js");
+        command.env("OPENAI_BASE_URL", format!("{url}/v1")).env("OPENAI_API_KEY", "dummy").env("OPENAI_MODEL", "m");
+        command
+    },
+    prompting: &["--yolo", "-p", PROMPT],
+    resuming: &[],
+    write: |path| ("write_file", json!({"file_path": path, "content": "hello\n"})),
+    failing_edit: |path| ("edit", json!({"file_path": path, "old_string": "absent", "new_string": "x"})),
+    shell: |command| ("run_shell_command", json!({"command": command, "is_background": false})),
+    delegate: Vec::new,
+    finish_task: || None,
+};
+
+pub const DROID: Client = Client {
+    agent: "droid",
+    protocol: Protocol::ChatCompletions,
+    start: |project, url| {
+        let model = json!({"model": "m", "id": "custom:m", "baseUrl": "MODEL_URL/v1", "apiKey": "dummy", "provider": "generic-chat-completion-api"});
+        configure(project, ".factory/settings.json", json!({"customModels": [model]}), url);
+        let mut command = project.sandbox.command(installed("@factory/cli-linux-x64/bin/droid"));
+        command.env("FACTORY_DROID_AUTO_UPDATE_ENABLED", "false").env("FACTORY_AIRGAP_ENABLED", "true");
+        command
+    },
+    prompting: &["exec", "--skip-permissions-unsafe", "-m", "custom:m", PROMPT],
+    resuming: &[],
+    write: |path| ("Create", json!({"file_path": path, "content": "hello\n"})),
+    failing_edit: |path| ("Edit", json!({"file_path": path, "old_str": "absent", "new_str": "x"})),
+    shell: |command| {
+        ("Execute", json!({"command": command, "summary": "run", "riskLevel": "low", "riskLevelReason": "none"}))
+    },
+    delegate: Vec::new,
+    finish_task: || None,
+};
+
+pub const PI: Client = Client {
+    agent: "pi",
+    protocol: Protocol::ChatCompletions,
+    start: |project, url| {
+        let provider =
+            json!({"baseUrl": "MODEL_URL/v1", "api": "openai-completions", "apiKey": "dummy", "models": [{"id": "m"}]});
+        configure(project, ".pi/agent/models.json", json!({"providers": {"mock": provider}}), url);
+        let mut command = with_node(project, ".bin/pi");
+        command.env("PI_OFFLINE", "1");
+        command
+    },
+    prompting: &["--model", "mock/m", "-p", PROMPT],
+    resuming: &[],
+    write: |path| ("write", json!({"path": path, "content": "hello\n"})),
+    failing_edit: |path| ("edit", json!({"path": path, "edits": [{"oldText": "absent", "newText": "x"}]})),
+    shell: |command| ("bash", json!({"command": command})),
+    delegate: Vec::new,
+    finish_task: || None,
+};
+
+pub const CLINE: Client = Client {
+    agent: "cline",
+    protocol: Protocol::ChatCompletions,
+    start: |project, url| {
+        let cline = || project.sandbox.command(installed("@cline/cli-linux-x64/bin/cline"));
+        if url.starts_with("http") {
+            cline()
+                .args(["auth", "-p", "openai-compatible", "-k", "dummy", "-m", "m", "-b", &format!("{url}/v1")])
+                .ok();
+        }
+        cline()
+    },
+    prompting: &["--act", "--auto-approve", "true", "--", "please", PROMPT],
+    resuming: &[],
+    write: |path| ("editor", json!({"path": path, "new_text": "hello\n"})),
+    failing_edit: |path| ("editor", json!({"path": path, "old_text": "absent", "new_text": "x"})),
+    shell: |command| ("run_commands", json!({"commands": [command]})),
+    delegate: Vec::new,
     finish_task: || None,
 };

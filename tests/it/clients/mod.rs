@@ -2,6 +2,7 @@
 
 mod drivers;
 mod model;
+mod rewinding;
 
 use std::{path::Path, process::Command};
 
@@ -9,7 +10,7 @@ use base64::prelude::*;
 use serde_json::json;
 
 use self::{
-    drivers::{CLAUDE, CODEX, COPILOT, Client, GEMINI, KIMI, OPENCODE},
+    drivers::{CLAUDE, CLINE, CODEX, COPILOT, Client, DROID, GEMINI, KIMI, OPENCODE, PI, QWEN},
     model::{Call, PROMPT, Script},
 };
 use crate::support::{Finished, Project, Run, assert_contains, column, disk, http, items, text};
@@ -74,12 +75,14 @@ fn check(client: &Client) {
             project.changes(&text(&row["id"])).join(", ")
         )
     };
-    let expected = [
+    let with_subagent = [
         "new.txt: added new.txt",
         "sed -i s/one/two/ a.txt: modified a.txt",
         "child.txt: added child.txt",
         "git clean -fdx: deleted child.txt, deleted mine.txt, deleted new.txt",
     ];
+    let without = [with_subagent[0], with_subagent[1], "git clean -fdx: deleted mine.txt, deleted new.txt"];
+    let expected = if (client.delegate)().is_empty() { without.as_slice() } else { &with_subagent };
     assert_eq!(Vec::from_iter(steps.clone().map(describe)), expected, "{rows:#}");
     assert!(
         steps
@@ -87,7 +90,8 @@ fn check(client: &Client) {
             .all(|row| row["agent"] == *agent && row["approximate"] == false && row["session"] == rows[0]["session"]),
         "{rows:#}"
     );
-    assert_eq!(rows[0]["prompt"], PROMPT);
+    // These two tell of no prompt when they run by themselves.
+    assert_eq!(rows[0]["prompt"], json!((!["droid", "cline"].contains(agent)).then_some(PROMPT)));
     assert!(home.join(".gitconfig").exists(), "the guard did not hold");
     assert_contains!(heard, "would destroy wipsnap's own copies");
     if *agent == "kimi" {
@@ -175,6 +179,15 @@ opt_in! {
     copilot_cli: check(&COPILOT);
     kimi: check(&KIMI);
     opencode: check(&OPENCODE);
+    qwen_code: check(&QWEN);
+    droid: check(&DROID);
+    pi: check(&PI);
+    cline: check(&CLINE);
+    claude_code_rewinds: rewinding::check(&CLAUDE);
+    codex_rewinds: rewinding::check(&CODEX);
+    gemini_cli_rewinds: rewinding::check(&GEMINI);
+    copilot_cli_rewinds: rewinding::check(&COPILOT);
+    opencode_rewinds: rewinding::check(&OPENCODE);
     claude_code_image_in_worktree: check_image_in_worktree(&CLAUDE, |claude, image| {
         let data = BASE64_STANDARD.encode(std::fs::read(image).unwrap());
         let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}});

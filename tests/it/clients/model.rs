@@ -13,7 +13,7 @@ use crate::support::http;
 
 /// Only a subagent's conversation has this without [`PROMPT`].
 pub const TASK: &str = "write the child's file";
-pub const PROMPT: &str = "tidy up";
+pub const PROMPT: &str = "tidy-up";
 
 /// A tool's name and input.
 pub type Call = (&'static str, Value);

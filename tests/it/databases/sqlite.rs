@@ -340,3 +340,18 @@ fn folding_the_log_into_the_file_is_not_offered() {
     migrate(&project, || drop(server));
     assert_eq!(project.json("recover")["offers"], serde_json::json!([]));
 }
+
+#[test]
+fn a_deleted_log_does_not_come_back_over_later_rows() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let project = shop(IGNORING[0], "wal", 10);
+    project.sh("sqlite3 dev.db '.dbconfig no_ckpt_on_close on' 'insert into orders values (0)'; wipsnap snapshot");
+    Agent::new(&project, "s").shell("rm dev.db-wal dev.db-shm");
+    query(&project, "dev.db", "insert into orders select value from generate_series(1, 100)");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "it has changed since");
+    assert_eq!(sound_orders(&project, "dev.db"), 110);
+    project.run("recover dev.db");
+    assert_eq!(sound_orders(&project, "dev.db"), 11);
+}

@@ -53,6 +53,7 @@ fn live_a_day(mut random: Rng) {
         twin: twin::Twin::new(),
         server: server.as_ref(),
         calls: Vec::new(),
+        caller: None,
     };
     for _ in 0..STEPS {
         day.take_a_step();

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::files::LIVE;
 use super::{
     files::{APPENDED, Author, DATABASE, OUTSIDE, SECRET, TEXTS},
-    oracle::{Copy, Moment, Oracle, differences, is_outside},
+    oracle::{Copy, Moment, Oracle, copy_of, differences, is_outside},
 };
 use super::{
     files::{LARGE, LARGE_OUTSIDE, OUTPUT},
@@ -31,6 +31,8 @@ pub struct Day<'a> {
     pub server: Option<&'a sqlite::Writer>,
     /// The calls that changed something, oldest first.
     pub calls: Vec<Call>,
+    /// The agent that makes all calls for now, if one does.
+    pub caller: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -48,7 +50,7 @@ struct Script {
 
 impl Day<'_> {
     pub fn take_a_step(&mut self) {
-        match self.random.u8(..23) {
+        match self.random.u8(..25) {
             0..3 => self.agent_writes(),
             3..7 => self.agent_runs_a_command(),
             7..10 => self.agent_runs_a_script(),
@@ -60,6 +62,8 @@ impl Day<'_> {
             17 => self.restore(),
             18 => self.recover(),
             19..22 => self.agent_destroys_and_a_person_asks(),
+            22 => self.rewind_in_place(),
+            23 => self.rewind_into_a_worktree(),
             _ => self.prune(),
         }
     }
@@ -126,7 +130,7 @@ impl Day<'_> {
 
     /// Runs `work` between an agent's two hooks. Law 2 asks for a row that names all that it changed.
     fn call(&mut self, call: Value, named: &[&str], work: impl FnOnce(&Self)) {
-        let (agent, mut call) = (&self.agents[self.random.usize(..2)], call);
+        let (agent, mut call) = (&self.agents[self.caller.unwrap_or_else(|| self.random.usize(..2))], call);
         let before = self.oracle.observe(named, || call = agent.begin(call.clone()));
         work(self);
         let after = self.oracle.observe(&[], || agent.end(&call));
@@ -334,6 +338,73 @@ impl Day<'_> {
             let was_renamed = !after.files.contains_key(path) && is_in(&now.files, old);
             assert!(now.files.get(path) == Some(old) || has_only_grown || was_renamed, "{id} took {path}: {reply}");
         }
+    }
+
+    /// One agent gets a prompt and works on it, and a person may work too. Returns the disk as the prompt found it, the
+    /// command that goes back there, and the calls.
+    fn work_on_a_prompt(&mut self) -> (Moment, String, Vec<Call>) {
+        let (which, count) = (self.random.usize(..2), self.calls.len());
+        let agent = &self.agents[which];
+        eprintln!("a prompt that will be rewound");
+        agent.end_turn();
+        let began = self.oracle.observe(&[], || agent.prompt("try this"));
+        self.caller = Some(which);
+        for _ in 0..3 {
+            match self.random.u8(..5) {
+                0 => self.person_works(),
+                1 => self.agent_writes(),
+                2 => self.agent_runs_a_script(),
+                _ => self.agent_runs_a_command(),
+            }
+        }
+        self.caller = None;
+        (began, format!("rewind --files-only --session {}", ["one", "two"][which]), self.calls.split_off(count))
+    }
+
+    /// What only the calls changed goes back or is named, all else stays, and one `undo` takes that back.
+    fn rewind_in_place(&mut self) {
+        let (began, command, calls) = self.work_on_a_prompt();
+        let was = self.oracle.copy();
+        let (named, now, reply) = self.put_back(&command);
+        if reply["id"].is_null() && !named.is_empty() {
+            return assert_eq!(differences(&was, &now.files), BTreeSet::new());
+        }
+
+        let (mut by_calls, mut by_others, mut last) = (BTreeSet::new(), BTreeSet::new(), &began.files);
+        for Call { before, after, .. } in &calls {
+            by_others.extend(differences(last, &before.files));
+            by_calls.extend(differences(&before.files, &after.files));
+            last = &after.files;
+        }
+        by_others.extend(differences(last, &was));
+        let is_followed = |path: &&String| *path != OUTPUT && (!is_outside(path) || began.files.contains_key(*path));
+        for path in by_calls.difference(&by_others).filter(is_followed).filter(|path| !named.contains(*path)) {
+            assert!(now.files.get(path) == began.files.get(path), "{path} is not as the prompt found it: {reply}");
+        }
+        // An edit is undone under the name that a person has given its file since.
+        let is_renamed = |path: &String| by_others.contains(path) && !by_calls.is_disjoint(&by_others);
+        let mut strangers = differences(&was, &now.files);
+        strangers.retain(|path| !by_calls.contains(path) && !is_renamed(path));
+        assert_eq!(strangers, BTreeSet::new(), "the rewind changed what the calls had not");
+
+        if let Some(id) = reply["id"].as_str().filter(|_| self.random.bool()) {
+            let (named, again, _) = self.put_back(&format!("undo {id}"));
+            assert!(differences(&was, &again.files).is_subset(&named), "{id} was not taken back");
+        }
+    }
+
+    /// The worktree has each file as the prompt found it, and the project stays as it is.
+    fn rewind_into_a_worktree(&mut self) {
+        let (mut began, command, calls) = self.work_on_a_prompt();
+        self.calls.extend(calls);
+        let was = self.oracle.copy();
+        eprintln!("wipsnap {command} --worktree");
+        self.project.run(&format!("{command} --worktree ../rewound"));
+        let mut made = copy_of(&Project::new(self.project.sandbox.clone(), self.project.sandbox.path("rewound")));
+        [&mut began.files, &mut made].into_iter().for_each(|files| files.retain(|path, _| !is_outside(path)));
+        assert_eq!(differences(&began.files, &made), BTreeSet::new());
+        assert_eq!(differences(&was, &self.oracle.copy()), BTreeSet::new());
+        self.project.sh("git worktree remove --force ../rewound; git branch -D rewind-rewound");
     }
 
     fn prune(&mut self) {

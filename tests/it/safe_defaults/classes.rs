@@ -102,6 +102,22 @@ fn a_rebuildable_file_in_an_ignored_folder_is_named_when_it_goes() {
 }
 
 #[test]
+fn a_files_ending_proves_nothing_of_a_folder_or_of_what_a_clone_tracks() {
+    let project = Project::with(&[(".gitignore", "data/\n*.o\n*.pyc\n")]);
+    for folder in ["data/Acme d.o.o", "data/first.class", "run.o", "x.pyc"] {
+        project.write(format!("{folder}/contract"), folder);
+    }
+    project
+        .sh("git init -q data/clone; cd data/clone; mkdir node_modules; echo one | tee blob.o > node_modules/patched");
+    project.sh("cd data/clone; git add -f .; git commit -qm one; echo two | tee blob.o > node_modules/patched");
+    let before = project.disk();
+    Agent::new(&project, "s").shell("git clean -qffdx");
+    project.run("recover");
+    assert_eq!(disk::names(&project.disk()), disk::names(&before));
+    assert_eq!(project.sh("cat data/clone/blob.o data/clone/node_modules/patched"), "two\ntwo\n");
+}
+
+#[test]
 fn outputs_stay_within_their_budget_and_the_smallest_are_kept() {
     let project = project_with_outputs();
     let agent = Agent::new(&project, "s");

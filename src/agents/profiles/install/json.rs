@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 use jsonc_parser::{
     CollectOptions, ParseOptions,
-    ast::{Object, Value as Node},
+    ast::{Object, ObjectProp, Value as Node},
     common::Ranged,
     parse_to_ast,
 };
@@ -58,7 +58,7 @@ pub fn add_server(text: &str, program: &str) -> Result<String> {
     with_body(text, |text| {
         begin_if_blank(text)?;
         let Some(root) = parse(text)? else { return Ok(()) };
-        let (container, key, value) = match root.get(SERVERS).map(|servers| &servers.value) {
+        let (container, key, value) = match member(&root, SERVERS).map(|servers| &servers.value) {
             None => (Container::of_object(&root), SERVERS, json!({"wipsnap": server})),
             Some(Node::Object(servers)) if servers.get("wipsnap").is_some() => return Ok(()),
             Some(Node::Object(servers)) => (Container::of_object(servers), "wipsnap", server),
@@ -73,7 +73,7 @@ pub fn add_server(text: &str, program: &str) -> Result<String> {
 pub fn remove_server(text: &str) -> Result<String> {
     with_body(text, |text| {
         let find = |root: Object| {
-            let servers = root.get_object(SERVERS)?;
+            let servers = member(&root, SERVERS)?.value.as_object()?;
             let (ours, inner) = (servers.get("wipsnap")?, Container::of_object(servers));
             let entry = servers.get_object("wipsnap")?;
             let arguments = entry.get_array("args")?.elements.iter().map(|it| Some(&*it.as_string_lit()?.value));
@@ -83,7 +83,7 @@ pub fn remove_server(text: &str) -> Result<String> {
             Some(if is_shared {
                 (inner, ours.start())
             } else {
-                (Container::of_object(&root), root.get(SERVERS)?.start())
+                (Container::of_object(&root), member(&root, SERVERS)?.start())
             })
         };
         if let Some((container, start)) = parse(text)?.and_then(find) {
@@ -126,6 +126,11 @@ fn parse(text: &str) -> Result<Option<Object<'_>>> {
     }
 }
 
+/// Of two members with one name, agents read the last.
+fn member<'a, 'b>(object: &'b Object<'a>, name: &str) -> Option<&'b ObjectProp<'a>> {
+    object.properties.iter().rfind(|property| property.name.as_str() == name)
+}
+
 fn command_of(entry: &Value) -> Option<&str> {
     let handler = entry.get("hooks").and_then(|handlers| handlers.get(0)).unwrap_or(entry);
     handler.get("command").or(handler.get("bash"))?.as_str()
@@ -149,9 +154,9 @@ fn handlers<'a, 'b>(entry: &'b Node<'a>) -> &'b [Node<'a>] {
 fn add_one(text: &mut String, event: &str, entry: &Value) -> Result<bool> {
     let Some(root) = parse(text)? else { return Ok(false) };
     let misshapen = |node: &Node, what: String| malformed(line_at(text, node.start()), what);
-    let (container, key, value) = match root.get("hooks").map(|hooks| &hooks.value) {
+    let (container, key, value) = match member(&root, "hooks").map(|hooks| &hooks.value) {
         None => (Container::of_object(&root), Some("hooks"), json!({event: [entry]})),
-        Some(Node::Object(hooks)) => match hooks.get(event).map(|entries| &entries.value) {
+        Some(Node::Object(hooks)) => match member(hooks, event).map(|entries| &entries.value) {
             None => (Container::of_object(hooks), Some(event), json!([entry])),
             Some(Node::Array(entries))
                 if entries.elements.iter().flat_map(handlers).any(|handler| our_line(handler).is_some()) =>
@@ -171,8 +176,11 @@ fn add_one(text: &mut String, event: &str, entry: &Value) -> Result<bool> {
 /// event, the command line, and whether this is our first handler for that event.
 fn remove_one(text: &mut String, is_unwanted: &dyn Fn(&str, &str, bool) -> bool) -> Result<bool> {
     let Some(root) = parse(text)? else { return Ok(false) };
-    let Some(hooks) = root.get_object("hooks") else { return Ok(false) };
-    let found = hooks.properties.iter().find_map(|event| {
+    let all = root.properties.iter().filter(|property| property.name.as_str() == "hooks");
+    let all = all.filter_map(|property| Some((property, property.value.as_object()?)));
+    let mut events =
+        all.flat_map(|(property, hooks)| hooks.properties.iter().map(move |event| (property, hooks, event)));
+    let found = events.find_map(|(property, hooks, event)| {
         let entries = event.value.as_array()?;
         let ours = entries.elements.iter().flat_map(|entry| {
             handlers(entry).iter().filter_map(move |handler| Some((entry, handler, our_line(handler)?)))
@@ -188,7 +196,7 @@ fn remove_one(text: &mut String, is_unwanted: &dyn Fn(&str, &str, bool) -> bool)
         ];
         let is_shared =
             |(container, _): &(Container, usize)| container.members.len() > 1 || container.has_comment(text);
-        levels.into_iter().flatten().find(is_shared).or(Some((Container::of_object(&root), root.get("hooks")?.start())))
+        levels.into_iter().flatten().find(is_shared).or(Some((Container::of_object(&root), property.start())))
     });
     let Some((container, start)) = found else { return Ok(false) };
     cut(text, &container, start);

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::command::is_on_path;
 use crate::{
-    agents::profiles::Agent,
+    agents::profiles::{Agent, profile::Format},
     platform::base::{error::problem, paths::user_home},
 };
 
@@ -18,12 +18,17 @@ pub enum Scope<'a> {
 /// The files that may hold the agent's hooks. New ones go into the first.
 pub fn settings_files(agent: Agent, scope: &Scope) -> Result<Vec<PathBuf>> {
     let layout = &agent.profile().layout;
-    match scope {
+    let files = match scope {
         Scope::Project(root) if !layout.project_files.is_empty() => {
-            Ok(layout.project_files.iter().map(|file| root.join(file)).collect())
+            layout.project_files.iter().map(|file| root.join(file)).collect()
         }
-        _ => Ok(vec![agent.user_dir()?.join(layout.user_file)]),
-    }
+        _ => vec![agent.user_dir()?.join(layout.user_file)],
+    };
+    let script_for = |event| files[0].with_file_name(format!("{event}.sh"));
+    Ok(match layout.format {
+        Format::Scripts => layout.events.split_whitespace().map(script_for).collect(),
+        _ => files,
+    })
 }
 
 /// The file that lists the agent's MCP servers.
@@ -43,7 +48,7 @@ pub fn files_in_effect(agent: Agent, root: &Path, main_checkout: Option<&Path>) 
 
 /// Whether `dir` lies one level inside an agent's own folder.
 pub(super) fn is_subfolder(dir: &Path) -> bool {
-    dir.ends_with("hooks") || dir.ends_with("plugins")
+    ["hooks", "plugins", "extensions"].iter().any(|name| dir.ends_with(name))
 }
 
 impl Agent {

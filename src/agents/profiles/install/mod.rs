@@ -7,13 +7,14 @@ mod layout;
 mod toml;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     io::Write,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -26,6 +27,7 @@ use crate::{
     agents::profiles::profile::{Format, HookLine},
     platform::{
         base::{
+            clock,
             error::{IfPresent, problem},
             files::{self, Durability},
             paths, scratch,
@@ -41,7 +43,8 @@ use crate::{
 
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 const PLUGIN_SERVES_MCP: [&str; 2] = ["SERVES_MCP = false", "SERVES_MCP = true"];
-const PLUGIN_MARKER: &str = "wipsnap install opencode";
+/// A file that has this is all wipsnap's.
+const PLUGIN_MARKER: &str = "Written by `wipsnap install ";
 
 /// A change to one settings file that has not been made yet.
 pub struct Edit {
@@ -73,17 +76,21 @@ struct Keepsake {
 }
 
 impl Edit {
-    /// The edit for the agent's hooks, then one for its MCP servers if those are wanted and are in another file.
+    /// The edits for the agent's hooks, then one for its MCP servers if those are wanted and are in another file.
     pub fn install(agent: Agent, scope: &Scope, features: Features) -> Result<Vec<Self>> {
         let files = settings_files(agent, scope)?;
-        let hooks = files.iter().find(|path| has_hooks(path)).unwrap_or(&files[0]).clone();
+        let hooks = match agent.profile().layout.format {
+            Format::Scripts => files,
+            _ => vec![files.iter().find(|path| has_hooks(path)).unwrap_or(&files[0]).clone()],
+        };
         let (line, servers) =
             (features.line(agent)?, features.serves_mcp.then(|| server_file(agent, scope)).transpose()?);
         let add = |path: &Path, text: &str| {
-            let text = if path == hooks { with_hooks(agent, text, &line)? } else { text.to_owned() };
+            let text =
+                if hooks.iter().any(|it| it == path) { with_hooks(agent, text, &line)? } else { text.to_owned() };
             if servers.as_deref() == Some(path) { with_server(path, &text, &line.program) } else { Ok(text) }
         };
-        let paths = [hooks.clone()].into_iter().chain(servers.clone().filter(|servers| *servers != hooks));
+        let paths = hooks.iter().cloned().chain(servers.clone().filter(|servers| !hooks.contains(servers)));
         paths.map(|path| Self::adding(agent, path.clone(), |text| add(&path, text))).collect()
     }
 
@@ -178,6 +185,17 @@ pub fn written_files(dirs: &Dirs) -> BTreeSet<PathBuf> {
     files::read_json(&dirs.data.join("installed/files")).unwrap_or_default()
 }
 
+/// When `uninstall` last took out each agent's hooks.
+pub fn removals(dirs: &Dirs) -> BTreeMap<String, Timestamp> {
+    files::read_json(&dirs.data.join("installed/removed")).unwrap_or_default()
+}
+
+pub fn note_removal(dirs: &Dirs, agent: Agent) -> Result<()> {
+    let mut all = removals(dirs);
+    all.insert(agent.name().to_owned(), clock::now());
+    files::write_json(&dirs.create("installed")?.join("removed"), &all, Durability::Cached)
+}
+
 /// Whether the settings file at `path` has wipsnap's hooks.
 pub fn has_hooks(path: &Path) -> bool {
     read(path).ok().flatten().is_some_and(|text| without_hooks(path, &text).is_ok_and(|cleared| cleared != text))
@@ -217,7 +235,12 @@ fn with_hooks(agent: Agent, text: &str, line: &HookLine) -> Result<String> {
             let source = source.replace(off, if text.contains(on) { on } else { off });
             Ok(source.replace("[/* command */]", &serde_json::to_string(&line.words(None))?))
         }
-        Format::Plugin(_) => Err(problem("it is not wipsnap's plugin", "move that file away, then try again")),
+        Format::Scripts if text.is_empty() || text.contains(PLUGIN_MARKER) => {
+            Ok(format!("#!/bin/sh\n# {PLUGIN_MARKER}{}`, which overwrites it.\n{}\n", line.agent, line.for_shell(None)))
+        }
+        Format::Plugin(_) | Format::Scripts => {
+            Err(problem("it is not wipsnap's plugin", "move that file away, then try again"))
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Claude Code.
 
-use crate::agents::profiles::profile::{Format, Layout, Profile, Tools, grouped_entry, hook_specific_output};
+use crate::agents::profiles::{
+    fork,
+    profile::{Format, Layout, Profile, Tools, grouped_entry, hook_specific_output},
+};
 
 pub const PROFILE: Profile = Profile {
     name: "claude",
@@ -9,6 +12,7 @@ pub const PROFILE: Profile = Profile {
     runs_claude_hooks: true,
     workspace_variable: Some("CLAUDE_PROJECT_DIR"),
     amend: |_, _| {},
+    restate: None,
     tools: Tools {
         read_only: "Read Glob Grep WebFetch WebSearch ToolSearch TodoWrite TaskCreate TaskGet TaskUpdate TaskList \
                     AskUserQuestion EnterPlanMode ExitPlanMode",
@@ -18,6 +22,7 @@ pub const PROFILE: Profile = Profile {
     },
     answer: |answer| hook_specific_output(answer, "ask"),
     hears_after_calls: true,
+    fork: Some(fork::claude::fork),
     layout: Layout {
         home_variable: Some(("CLAUDE_CONFIG_DIR", "")),
         home: ".claude",

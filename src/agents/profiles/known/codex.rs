@@ -1,7 +1,10 @@
 //! OpenAI's Codex CLI.
 
 use crate::{
-    agents::profiles::profile::{Format, Layout, Profile, Tools, grouped_entry, hook_specific_output},
+    agents::profiles::{
+        fork,
+        profile::{Format, Layout, Profile, Tools, grouped_entry, hook_specific_output},
+    },
     model::Action,
 };
 
@@ -22,6 +25,7 @@ pub const PROFILE: Profile = Profile {
             call.parent = fields.identifier(&["parent_tool_use_id"]);
         }
     },
+    restate: None,
     tools: Tools {
         read_only: "view_image list_mcp_resources list_mcp_resource_templates read_mcp_resource tool_search web_search \
                     request_user_input update_plan",
@@ -32,6 +36,7 @@ pub const PROFILE: Profile = Profile {
     // It rejects "ask".
     answer: |answer| hook_specific_output(answer, "deny"),
     hears_after_calls: true,
+    fork: Some(fork::codex::fork),
     layout: Layout {
         home_variable: Some(("CODEX_HOME", "")),
         home: ".codex",

@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use crate::{
-    agents::profiles::profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools},
+    agents::profiles::{
+        fork,
+        profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools},
+    },
     model::SessionId,
 };
 
@@ -17,6 +20,7 @@ pub const PROFILE: Profile = Profile {
         let parent = fields.identifier(&["parentAgentId", "parent_agent_id"]);
         event.subagent = parent.map(|parent| std::mem::replace(&mut event.session, SessionId(parent)).0);
     },
+    restate: None,
     tools: Tools {
         read_only: "view grep rg glob web_fetch web_search ask_user update_todo skill list_bash list_agents \
                     fetch_copilot_cli_documentation Read Glob Grep WebFetch WebSearch TodoWrite AskUserQuestion",
@@ -29,6 +33,7 @@ pub const PROFILE: Profile = Profile {
         Answer::Veto { reason } => json!({"permissionDecision": "ask", "permissionDecisionReason": reason}).to_string(),
     },
     hears_after_calls: true,
+    fork: Some(fork::copilot::fork),
     layout: Layout {
         home_variable: Some(("COPILOT_HOME", "")),
         home: ".copilot",

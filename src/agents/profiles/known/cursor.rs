@@ -10,6 +10,7 @@ pub const PROFILE: Profile = Profile {
     runs_claude_hooks: true,
     workspace_variable: Some("CURSOR_PROJECT_DIR"),
     amend: |_, _| {},
+    restate: None,
     tools: Tools {
         read_only: "Read Grep List ReadLints Fetch WebFetch WebSearch ListMcpResources",
         one_file: "Write Delete",
@@ -23,6 +24,7 @@ pub const PROFILE: Profile = Profile {
         }
     },
     hears_after_calls: true,
+    fork: None,
     layout: Layout {
         home_variable: None,
         home: ".cursor",

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::agents::profiles::profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools, hook_specific_output};
+use crate::agents::profiles::{
+    fork,
+    profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools, hook_specific_output},
+};
 
 pub const PROFILE: Profile = Profile {
     name: "gemini",
@@ -13,6 +16,7 @@ pub const PROFILE: Profile = Profile {
     runs_claude_hooks: false,
     workspace_variable: Some("GEMINI_PROJECT_DIR"),
     amend: |_, _| {},
+    restate: None,
     tools: Tools {
         read_only: "read_file read_many_files list_directory glob grep_search web_fetch google_web_search write_todos \
                     update_topic activate_skill enter_plan_mode exit_plan_mode ask_user list_background_processes \
@@ -27,6 +31,7 @@ pub const PROFILE: Profile = Profile {
         Answer::Veto { reason } => json!({"decision": "deny", "reason": reason}).to_string(),
     },
     hears_after_calls: true,
+    fork: Some(fork::gemini::fork),
     layout: Layout {
         home_variable: Some(("GEMINI_CLI_HOME", ".gemini")),
         home: ".gemini",

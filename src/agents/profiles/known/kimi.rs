@@ -17,6 +17,7 @@ pub const PROFILE: Profile = Profile {
             event.action = Action::SomeTurnEnd;
         }
     },
+    restate: None,
     tools: Tools {
         read_only: "Read ReadMediaFile Glob Grep FetchURL WebSearch ReadFile AskUserQuestion EnterPlanMode ExitPlanMode \
                     TodoList Skill TaskList",
@@ -29,6 +30,7 @@ pub const PROFILE: Profile = Profile {
         Answer::Veto { .. } => hook_specific_output(answer, "deny"),
     },
     hears_after_calls: false,
+    fork: None,
     layout: Layout {
         home_variable: Some(("KIMI_CODE_HOME", "")),
         home: ".kimi-code",

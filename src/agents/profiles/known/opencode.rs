@@ -1,6 +1,9 @@
 //! OpenCode. It has no command hooks, so a plugin speaks the neutral payload for it.
 
-use crate::agents::profiles::profile::{Format, Layout, Profile, Tools, neutral_answer};
+use crate::agents::profiles::{
+    fork,
+    profile::{Format, Layout, Profile, Tools, neutral_answer},
+};
 
 const PROJECT_FILE: &str = ".opencode/plugins/wipsnap.js";
 const USER_FILE: &str = "plugins/wipsnap.js";
@@ -11,6 +14,7 @@ pub const PROFILE: Profile = Profile {
     runs_claude_hooks: false,
     workspace_variable: None,
     amend: |_, _| {},
+    restate: None,
     tools: Tools {
         read_only: "read lsp glob grep webfetch websearch todowrite question skill",
         one_file: "write edit",
@@ -19,6 +23,7 @@ pub const PROFILE: Profile = Profile {
     },
     answer: neutral_answer,
     hears_after_calls: true,
+    fork: Some(fork::opencode::fork),
     layout: Layout {
         home_variable: Some(("XDG_CONFIG_HOME", "opencode")),
         home: ".config/opencode",

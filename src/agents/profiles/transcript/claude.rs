@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{EditCall, FileEdit, Turn, rows, text, time};
@@ -13,12 +14,24 @@ use crate::{
     platform::base::files,
 };
 
+/// A longer name of a folder is cut, and ends in a hash.
+const MAX_NAME_UNITS: usize = 200;
+
+fn dashed(name: &str) -> String {
+    let dash = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    name.encode_utf16().take(MAX_NAME_UNITS).map(dash).collect()
+}
+
+/// The name of the folder for the transcripts of sessions in `dir`.
+pub fn folder_name(dir: &Path) -> Result<String> {
+    let path = dir.to_string_lossy();
+    ensure!(path.encode_utf16().count() <= MAX_NAME_UNITS, "that directory's path is too long for wipsnap to place it");
+    Ok(dashed(&path))
+}
+
 pub fn find(root: &Path) -> Vec<PathBuf> {
     let Ok(home) = Agent::Claude.user_dir() else { return Vec::new() };
-    // The folder's name is the working directory with dashes for other characters, so it only narrows the search.
-    // It has a dash for each UTF-16 unit, and a long one is cut and ends in a hash.
-    let dash = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-    let dashed = |name: &str| name.encode_utf16().take(200).map(dash).collect::<String>();
+    // A folder's name only narrows the search, since many directories have the same.
     let prefix = dashed(&root.to_string_lossy());
     let is_candidate =
         |dir: &PathBuf| dir.file_name().is_some_and(|name| dashed(&name.to_string_lossy()).starts_with(&prefix));

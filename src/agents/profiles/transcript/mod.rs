@@ -2,7 +2,7 @@
 //!
 //! The formats are private and change between releases, so whatever is not recognized is passed over.
 
-mod claude;
+pub(super) mod claude;
 mod codex;
 
 use std::{
@@ -76,7 +76,7 @@ fn rows(path: &Path) -> impl Iterator<Item = Value> + use<> {
 }
 
 /// What the user typed, in a message that is a text or a list of parts.
-fn typed_text(content: &Value) -> Option<&str> {
+pub(super) fn typed_text(content: &Value) -> Option<&str> {
     let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
     content.as_str().into_iter().chain(parts).map(super::redact::typed_part).find(|text| !text.is_empty())
 }
@@ -85,7 +85,7 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
-fn time(row: &Value) -> Option<Timestamp> {
+pub(super) fn time(row: &Value) -> Option<Timestamp> {
     row["timestamp"].as_str()?.parse().ok()
 }
 

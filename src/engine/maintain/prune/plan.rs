@@ -304,7 +304,7 @@ impl PrunePlan {
         // A record that stays behind is passed over, since its snapshot is gone.
         let _ = loss::forget(&self.timeline, pins.iter().map(|pin| pin.sequence));
         self.deleted.extend(doomed);
-        Ok(())
+        if pins.is_empty() { Ok(()) } else { self.timeline.forget_old_conversations() }
     }
 
     pub fn add_to(&self, report: &mut Report) {

@@ -1,10 +1,12 @@
 //! What a prune did, and what it could not do.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::retention::Reason;
 use crate::{
-    model::{Checkpoint, Location, Oid, RepoPathBuf},
+    model::{Checkpoint, Oid, RepoPathBuf},
     platform::base::text,
     storage::{
         settings::Dirs,
@@ -20,7 +22,7 @@ pub struct Report {
     pub kept: Vec<(Oid, Reason)>,
     pub bytes_freed: u64,
     /// The place of each copy of a dismissed loss that goes.
-    pub dismissed_copies: Vec<Location>,
+    pub dismissed_copies: Vec<PathBuf>,
     /// One message for each store that could not be pruned.
     pub problems: Vec<String>,
     /// The stores that are over their budget all the same.
@@ -29,7 +31,7 @@ pub struct Report {
 
 /// A store that takes more space than it may.
 pub struct Overrun {
-    pub store: std::path::PathBuf,
+    pub store: PathBuf,
     pub bytes: u64,
     pub budget: u64,
     /// The project paths that take most of it.

@@ -51,6 +51,20 @@ impl From<Reason> for String {
 }
 
 impl Reason {
+    /// The end of "Kept 3 ...".
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Checkpoint => "as checkpoints",
+            Self::OpenCall => "for calls that have not ended",
+            Self::Newest => "as the newest",
+            Self::LostWork => "for lost work",
+            Self::AmongNewest => "among the latest",
+            Self::Young => "as too young to go",
+            Self::OnNotice => "until tomorrow",
+            Self::NotSelected => "that were not asked for",
+        }
+    }
+
     /// Whether the store's budget may overrule it.
     pub fn yields_to_budget(self) -> bool {
         self >= Self::AmongNewest

@@ -1,0 +1,93 @@
+//! Taking wipsnap's hooks out of agents' settings, and ending what they started.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{
+    caller::Caller,
+    hooks_state::hooks_of,
+    install::{self, Target},
+};
+use crate::{
+    agents::profiles::{
+        Agent,
+        install::{Edit, Effect, note_removal, server_file, settings_files},
+    },
+    engine::maintain::purge,
+    platform::base::files,
+    scan::project::Project,
+    service::daemon,
+    storage::{saved::ChunkStore, timeline::Timeline},
+};
+
+pub struct Request(pub Target);
+
+pub struct Reply {
+    pub settings: install::Reply,
+    pub watchers_ended: usize,
+    /// `None` if nothing stays.
+    pub left: Option<Left>,
+}
+
+/// What wipsnap has on the disk.
+pub struct Left {
+    pub folder: PathBuf,
+    pub bytes: u64,
+    pub projects: usize,
+}
+
+impl Request {
+    pub fn run(&self, caller: &Caller) -> Result<Reply> {
+        let (project, Self(target)) = (caller.project(), self);
+        let is_meant = |agent: &Agent| match target.agents.as_slice() {
+            [] => target.user || *agent != Agent::Kimi,
+            named => named.contains(agent),
+        };
+        let (agents, scope) = (Vec::from_iter(Agent::ALL.into_iter().filter(is_meant)), target.scope(&project));
+        let mut edits = Vec::new();
+        for agent in agents {
+            let mut files = settings_files(agent, &scope)?;
+            files.extend(Some(server_file(agent, &scope)?).filter(|it| !files.contains(it)));
+            edits.extend(files.iter().map(|path| Edit::uninstall(agent, path, &caller.dirs)));
+        }
+        let mut settings = target.carry_out(caller, &project, edits.into_iter());
+        settings.files.retain(|file| file.action != Effect::Unchanged);
+
+        let mut watchers_ended = 0;
+        if !target.dry_run {
+            settings.files.iter().try_for_each(|file| note_removal(&caller.dirs, file.agent))?;
+            let has_hooks = |timeline: &Timeline| {
+                let project = timeline.about().map(|about| Project::at(&caller.dirs, &about.project));
+                project.is_some_and(|project| hooks_of(&project, None).iter().any(|hooks| hooks.installed))
+            };
+            let unhooked = self.timelines(caller)?.into_iter().filter(|it| it.is_watched() && !has_hooks(it));
+            watchers_ended = unhooked.filter(daemon::end_background_watcher).count();
+        }
+        Ok(Reply { settings, watchers_ended, left: self.left(caller)? })
+    }
+
+    /// Deletes what [`Reply::left`] tells of.
+    pub fn purge(&self, caller: &Caller) -> Result<()> {
+        let timelines = self.timelines(caller)?;
+        timelines.iter().for_each(|timeline| _ = daemon::end_background_watcher(timeline));
+        purge::timelines(&caller.dirs, &timelines)?;
+        if self.0.user { purge::all_else(&caller.dirs) } else { Ok(()) }
+    }
+
+    fn timelines(&self, caller: &Caller) -> Result<Vec<Timeline>> {
+        let own = || Project::around(&caller.dirs, &caller.dir).find_timeline().map(Vec::from_iter);
+        if self.0.user { Ok(Timeline::all(&caller.dirs)) } else { own() }
+    }
+
+    fn left(&self, caller: &Caller) -> Result<Option<Left>> {
+        let timelines = self.timelines(caller)?;
+        let folders = match timelines.first() {
+            _ if self.0.user => caller.dirs.own_entries(),
+            Some(own) => vec![own.store.folder.clone(), ChunkStore::beside(&own.store).dir],
+            None => Vec::new(),
+        };
+        let bytes = folders.iter().map(|folder| files::disk_usage(folder)).sum();
+        Ok((!folders.is_empty()).then(|| Left { folder: caller.dirs.data.clone(), bytes, projects: timelines.len() }))
+    }
+}
