@@ -75,7 +75,7 @@ fn list_has_the_documented_fields_and_filters_by_path() {
         "id": rows[0]["id"], "time": rows[0]["time"], "kind": "manual", "subject": "before the refactor", "branch": "main",
         "head": project.git("rev-parse HEAD").trim(), "files_changed": 1, "added": 2, "removed": 1, "agent": null, "model": null,
         "session": null, "turn": null, "prompt": null, "tool": null, "call": null, "approximate": null, "loss": false,
-        "undoes": null, "unit": null, "name": null, "auto": null,
+        "undoes": null, "unit": null, "name": null, "auto": null, "prompt_number": null, "commit": null,
     });
     assert_eq!(rows[0], expected);
     text(&rows[0]["time"]).parse::<jiff::Timestamp>().unwrap();
@@ -125,7 +125,7 @@ fn every_command_has_help_with_an_example_and_wrong_usage_exits_2() {
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
         .collect();
-    assert_eq!(commands.len(), 28);
+    assert_eq!(commands.len(), 31);
     for command in commands {
         assert_contains!(sandbox.wipsnap(&format!("{command} --help")).ok().stdout, format!("  wipsnap {command}"));
         if !["hook", "run"].contains(&command) {

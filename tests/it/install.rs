@@ -24,9 +24,9 @@ fn installing_twice_changes_nothing_and_uninstalling_leaves_nothing() {
         let before = everything();
         project.run(&format!("install {EVERY_AGENT} {scope} --dry-run"));
         assert_eq!(everything(), before);
-        assert_eq!(column(&project.json(&format!("install {EVERY_AGENT} {scope}")), "action"), ["created"; 7]);
+        assert_eq!(column(&project.json(&format!("install {EVERY_AGENT} {scope}")), "action"), ["created"; 16]);
         let installed = everything();
-        assert_eq!(column(&project.json(&format!("install {EVERY_AGENT} {scope}")), "action"), ["unchanged"; 7]);
+        assert_eq!(column(&project.json(&format!("install {EVERY_AGENT} {scope}")), "action"), ["unchanged"; 16]);
         assert_eq!(everything(), installed);
         project.run(&format!("uninstall {EVERY_AGENT} {scope}"));
         assert_eq!(everything(), before);
@@ -179,5 +179,5 @@ fn uninstalling_ends_the_watchers_that_hooks_started_and_purging_leaves_nothing(
     project.run("uninstall --purge --yes");
     assert_eq!((project.ids().len(), other.ids().len()), (0, 1));
     project.run("uninstall --user --purge --yes");
-    assert_eq!(project.sh("find ~ -path '*wipsnap*'"), "");
+    assert_eq!(project.sh("find ~ -name '*wipsnap*'"), "");
 }

@@ -181,3 +181,18 @@ fn a_notebook_reads_as_its_cells_and_still_applies_from_a_pipe() {
     assert!(shown.ends_with(" [code cell]\n x = 1\n-old()\n+new()\n [1 output]\n"), "{shown}");
     project.sh("wipsnap diff | git apply --cached; git diff --quiet");
 }
+
+#[test]
+fn edits_that_a_restore_took_back_are_nobody_elses() {
+    let project = Project::with(&[("code", "a\n")]);
+    let agent = Agent::new(&project, "s");
+    turn(&agent, "first", &["echo b >> code"]);
+    let middle = project.snapshot();
+    turn(&agent, "second", &["sed -i s/b/c/ code"]);
+    project.run(&format!("restore {middle}"));
+    turn(&agent, "third", &["sed -i s/b/d/ code"]);
+    assert_eq!(project.json("diff --session s")["changes"][0]["shared"], false);
+    assert!(project.run("diff --session s").stdout.ends_with(" a\n+d\n"));
+    project.run("rewind 1 --files-only");
+    assert_eq!(project.read("code"), "a\n");
+}

@@ -1,6 +1,6 @@
 //! What a turn or a session changed by itself. `diff`, `undo` and the viewer all go by this.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use similar::{DiffOp, DiffTag};
@@ -35,31 +35,60 @@ struct WovenLine {
 pub fn own_runs<'a>(steps: &[&'a Snapshot], history: &History, selection: &Selection) -> Result<Vec<Run<'a>>> {
     let contents = &history.contents;
     let (mut runs, mut open) = (Vec::<Run>::new(), HashMap::<Location, usize>::new());
-    for step in steps {
-        for change in own_parts_of(step, history, selection)? {
-            // What happened to a file out of sight has to be looked at step by step.
-            let is_plain = !change.before.is_unseen() && !change.after.is_unseen() && !step.has_moved_in(&change.at);
-            let later = open.get(&change.at).map(|position| &mut runs[*position]);
-            if let Some(later) =
-                later.filter(|later| is_plain && contents.are_the_same(&later.change.before, &change.after))
-            {
-                later.change.before = change.before;
-                later.first_step = step;
-                if change.ownership == Ownership::Shared {
-                    later.change.ownership = Ownership::Shared;
-                }
-                continue;
+    for (step, change) in without_reverted(steps, history, selection)? {
+        // What happened to a file out of sight has to be looked at step by step.
+        let is_plain = !change.before.is_unseen() && !change.after.is_unseen() && !step.has_moved_in(&change.at);
+        let later = open.get(&change.at).map(|position| &mut runs[*position]);
+        if let Some(later) =
+            later.filter(|later| is_plain && contents.are_the_same(&later.change.before, &change.after))
+        {
+            later.change.before = change.before;
+            later.first_step = step;
+            if change.ownership == Ownership::Shared {
+                later.change.ownership = Ownership::Shared;
             }
-            if is_plain {
-                open.insert(change.at.clone(), runs.len());
-            } else {
-                open.remove(&change.at);
-            }
-            runs.push(Run { change, first_step: step, step });
+            continue;
         }
+        if is_plain {
+            open.insert(change.at.clone(), runs.len());
+        } else {
+            open.remove(&change.at);
+        }
+        runs.push(Run { change, first_step: step, step });
     }
     runs.retain(|run| !contents.are_the_same(&run.change.before, &run.change.after));
     Ok(runs)
+}
+
+/// The changes of `steps`, newest first, but for those that something else had taken back by the time of a later one.
+fn without_reverted<'a>(
+    steps: &[&'a Snapshot],
+    history: &History,
+    selection: &Selection,
+) -> Result<Vec<(&'a Snapshot, Change)>> {
+    let mut all = Vec::new();
+    for step in steps {
+        all.extend(own_parts_of(step, history, selection)?.into_iter().map(|change| (*step, change)));
+    }
+    let mut by_place = HashMap::<_, Vec<_>>::new();
+    for (position, (_, change)) in all.iter().enumerate().filter(|_| steps.len() > 1) {
+        by_place.entry(&change.at).or_default().push((position, change));
+    }
+    let mut reverted = HashSet::new();
+    for mut changes in by_place.values().map(Vec::as_slice) {
+        while let [(_, later), earlier @ ..] = changes {
+            let is_its_start = |it: &Content| !it.is_unseen() && history.contents.are_the_same(it, &later.before);
+            let how_many = |(count, (_, change)): (usize, &(_, &Change))| {
+                is_its_start(&change.after)
+                    .then_some(count)
+                    .or_else(|| is_its_start(&change.before).then_some(count + 1))
+            };
+            let (between, rest) = earlier.split_at(earlier.iter().enumerate().find_map(how_many).unwrap_or(0));
+            reverted.extend(between.iter().map(|(position, _)| *position));
+            changes = rest;
+        }
+    }
+    Ok(all.into_iter().enumerate().filter(|(position, _)| !reverted.contains(position)).map(|(_, it)| it).collect())
 }
 
 /// The changes of `step`, each cut into the parts around what other calls recorded of that file while it ran. The

@@ -46,12 +46,14 @@ pub fn all_else(dirs: &Dirs) -> Result<()> {
     for entry in dirs.own_entries().into_iter().filter(|entry| !entry.ends_with(scratch::FOLDER)) {
         if entry.is_dir() { warrant.remove_folder(&entry)? } else { warrant.remove_file(&entry)? }
     }
-    scratch::sweep(&dirs.data, Duration::ZERO);
-    let _ = fs::remove_dir(dirs.data.join(scratch::FOLDER));
-    // The user may share the folder with us.
-    if files::children(&dirs.data) == [dirs.data.join(".gitignore")] {
-        warrant.remove_file(&dirs.data.join(".gitignore"))?;
+    for folder in dirs.state.iter().chain([&dirs.data]) {
+        scratch::sweep(folder, Duration::ZERO);
+        let _ = fs::remove_dir(folder.join(scratch::FOLDER));
+        // The user may share the folder with us.
+        if files::children(folder) == [folder.join(".gitignore")] {
+            warrant.remove_file(&folder.join(".gitignore"))?;
+        }
+        let _ = fs::remove_dir(folder);
     }
-    dirs.state.iter().chain([&dirs.data]).for_each(|folder| _ = fs::remove_dir(folder));
     Ok(())
 }

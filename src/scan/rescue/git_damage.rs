@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::{
     git_files::{FileCheck, Role},
@@ -179,7 +179,7 @@ impl Inspection<'_> {
         // A ref or an index that works may be git's own doing, and is never taken back.
         changed.retain(|path, _| match Role::of(path) {
             _ if rewritten_objects.is_empty() => false,
-            Role::Head => found.head().commit.is_none(),
+            Role::Head => found.head().commit.is_none() || self.is_on_made_up_branch(),
             Role::Ref | Role::Index | Role::SharedIndex => false,
             Role::Settings | Role::PackedRefs | Role::Other => !is_table(path),
         });
@@ -205,6 +205,14 @@ impl Inspection<'_> {
             || (path.starts_with(b"modules/")
                 && self.recorded.entries.contains_key(&path.join("config"))
                 && has_loose_objects())
+    }
+
+    /// Whether `HEAD` names a new branch that git has no log of making.
+    fn is_on_made_up_branch(&self) -> bool {
+        let name = self.found.head().branch.map(|branch| BString::from([b"refs/heads/", branch.as_slice()].concat()));
+        name.is_some_and(|name| {
+            !self.recorded.refs.contains_key(&name) && self.found.moves_of(name.as_ref()).is_empty()
+        })
     }
 
     /// Whether the hook at `path` is still in its folder, as when an installer has put it aside.

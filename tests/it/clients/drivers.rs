@@ -283,9 +283,13 @@ pub const CLINE: Client = Client {
                 .args(["auth", "-p", "openai-compatible", "-k", "dummy", "-m", "m", "-b", &format!("{url}/v1")])
                 .ok();
         }
-        cline()
+        let mut command = cline();
+        // Otherwise it leaves a server running.
+        command.env("CLINE_SESSION_BACKEND_MODE", "local");
+        command
     },
-    prompting: &["--act", "--auto-approve", "true", "--", "please", PROMPT],
+    // It takes a single word for a command.
+    prompting: &["--act", "--auto-approve", "true", "do tidy-up"],
     resuming: &[],
     write: |path| ("editor", json!({"path": path, "new_text": "hello\n"})),
     failing_edit: |path| ("editor", json!({"path": path, "old_text": "absent", "new_text": "x"})),

@@ -59,10 +59,19 @@ fn check(client: &Client) {
     let mut calls = vec![
         write(&project.path("new.txt")),
         (client.failing_edit)(&project.path("a.txt")),
-        shell("sed -i s/one/two/ a.txt"),
+        shell("echo two >> a.txt"),
     ];
     calls.extend((client.delegate)());
-    calls.extend([shell(&format!("find {} -delete", home.display())), shell("git clean -fdx")]);
+    let wipe = shell(&format!("find {} -delete", home.display()));
+    // A refusal ends all of Cline's task.
+    let refusal_ends_it = *agent == "cline";
+    if refusal_ends_it {
+        let script = Script { main: [wipe, shell("touch went-on")].into(), ..Script::default() };
+        converse(client, &project, script, &[]);
+    } else {
+        calls.push(wipe);
+    }
+    calls.push(shell("git clean -fdx"));
     let subagent = std::iter::once(write(&project.path("child.txt"))).chain((client.finish_task)()).collect();
     let mut heard = converse(client, &project, Script { main: calls.into(), subagent }, &[]);
 
@@ -77,7 +86,7 @@ fn check(client: &Client) {
     };
     let with_subagent = [
         "new.txt: added new.txt",
-        "sed -i s/one/two/ a.txt: modified a.txt",
+        "echo two >> a.txt: modified a.txt",
         "child.txt: added child.txt",
         "git clean -fdx: deleted child.txt, deleted mine.txt, deleted new.txt",
     ];
@@ -93,14 +102,15 @@ fn check(client: &Client) {
     // These two tell of no prompt when they run by themselves.
     assert_eq!(rows[0]["prompt"], json!((!["droid", "cline"].contains(agent)).then_some(PROMPT)));
     assert!(home.join(".gitconfig").exists(), "the guard did not hold");
-    assert_contains!(heard, "would destroy wipsnap's own copies");
+    assert!(refusal_ends_it || heard.contains("would destroy wipsnap's own copies"));
     if *agent == "kimi" {
         heard = converse(client, &project, Script::default(), &["--continue"]);
     }
     assert_eq!(heard.matches(LOSS_NOTICE).count(), 1);
-    // These two offer MCP tools only once the model searches for them.
+    // These offer MCP tools only once the model searches for them.
     assert!(
-        ["claude", "codex"].contains(agent) || heard.contains("Brings back lost work byte for byte"),
+        ["claude", "codex", "droid", "pi", "qwen"].contains(agent)
+            || heard.contains("Brings back lost work byte for byte"),
         "no MCP tools"
     );
 

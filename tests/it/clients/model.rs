@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     io::Write,
     net::{TcpListener, TcpStream},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use serde_json::{Value, json};
@@ -14,6 +14,9 @@ use crate::support::http;
 /// Only a subagent's conversation has this without [`PROMPT`].
 pub const TASK: &str = "write the child's file";
 pub const PROMPT: &str = "tidy-up";
+
+/// A client drops a call whose id an earlier turn has had.
+static REQUESTS: AtomicUsize = AtomicUsize::new(0);
 
 /// A tool's name and input.
 pub type Call = (&'static str, Value);
@@ -40,7 +43,9 @@ pub fn serve(protocol: Protocol, mut script: Script, run: impl FnOnce(&str)) -> 
     std::thread::scope(|scope| {
         let server = scope.spawn(|| {
             let streams = listener.incoming().flatten().take_while(|_| !is_over.load(Ordering::SeqCst));
-            streams.enumerate().filter_map(|(number, stream)| answer(stream, number, protocol, &mut script)).collect()
+            streams
+                .filter_map(|stream| answer(stream, REQUESTS.fetch_add(1, Ordering::SeqCst), protocol, &mut script))
+                .collect()
         });
         let ran = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(&format!("http://{address}"))));
         is_over.store(true, Ordering::SeqCst);

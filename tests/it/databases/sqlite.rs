@@ -350,8 +350,8 @@ fn a_deleted_log_does_not_come_back_over_later_rows() {
     project.sh("sqlite3 dev.db '.dbconfig no_ckpt_on_close on' 'insert into orders values (0)'; wipsnap snapshot");
     Agent::new(&project, "s").shell("rm dev.db-wal dev.db-shm");
     query(&project, "dev.db", "insert into orders select value from generate_series(1, 100)");
-    assert_contains!(project.wipsnap("recover").exits(3).stderr, "it has changed since");
+    let refusal = project.wipsnap("recover").exits(3).stderr;
     assert_eq!(sound_orders(&project, "dev.db"), 110);
-    project.run("recover dev.db");
+    project.sh(refusal.split('`').nth(1).unwrap());
     assert_eq!(sound_orders(&project, "dev.db"), 11);
 }

@@ -12,7 +12,8 @@ pub const PROFILE: Profile = Profile {
     tools: Tools {
         read_only: "Read LS Glob Grep FetchUrl WebSearch TodoWrite Skill AskUser ExitSpecMode ToolSearch",
         one_file: "Create Edit",
-        alone: "",
+        // A call that fails gets no after-event, and would go on claiming its file.
+        alone: "Create Edit ApplyPatch Execute",
         delegating: "Task",
     },
     answer: |answer| hook_specific_output(answer, "deny"),
