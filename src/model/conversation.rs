@@ -42,6 +42,7 @@ pub struct Prompt {
     /// The snapshot that has the files as it found them. It is 0 if there was none yet.
     pub sequence: u64,
     pub head: Option<Oid>,
+    pub branch: Option<String>,
 }
 
 /// How a rewind made a conversation.

@@ -34,6 +34,8 @@ pub struct AgentEvent {
     pub model: Option<String>,
     pub action: Action,
     pub home: ConversationHome,
+    /// The agent is one whose calls have hooks.
+    pub reports_calls: bool,
     /// Its hook will tell the model of a loss, and so wants to know if there may have been one.
     pub tells: bool,
     /// What the call that begins has declared, or its command has named.

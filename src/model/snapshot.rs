@@ -68,8 +68,11 @@ pub enum Cause {
     },
     Idle,
     Tool(Box<ToolCall>),
-    /// The end of an agent's turn.
-    Turn(Box<Author>),
+    /// The end of an agent's turn. What an agent that reports its calls has left besides them may be anyone's.
+    Turn {
+        author: Box<Author>,
+        is_approximate: bool,
+    },
     Checkpoint(Checkpoint),
     /// This commit was made in the project's repository. It changes no file.
     Commit(Oid),
@@ -211,7 +214,7 @@ impl Snapshot {
     pub fn author(&self) -> Option<&Author> {
         match &self.cause {
             Cause::Tool(call) => Some(&call.author),
-            Cause::Turn(author) => Some(author),
+            Cause::Turn { author, .. } => Some(author),
             _ => None,
         }
     }
@@ -239,6 +242,7 @@ impl Snapshot {
 
     pub fn is_approximate(&self) -> bool {
         self.call().is_some_and(|call| call.is_approximate)
+            || matches!(self.cause, Cause::Turn { is_approximate: true, .. })
     }
 
     /// Whose change to the file at `at` is, of those since its base.

@@ -77,8 +77,9 @@ fn the_files_go_back_when_the_conversation_cannot() {
             project.wipsnap("hook").feed(payload.to_string().as_bytes()).expect(0);
         };
         hook(json!({"event": "prompt", "prompt": "go"}));
+        hook(json!({"event": "before-tool", "call": "c"}));
         project.write("new", "by the agent\n");
-        hook(json!({"event": "turn-end"}));
+        hook(json!({"event": "after-tool", "call": "c"}));
         assert_contains!(project.wipsnap("rewind").exits(3).stderr, "the conversation has not gone back");
         assert!(!project.has("new"));
     }
@@ -195,4 +196,41 @@ fn edits_that_a_restore_took_back_are_nobody_elses() {
     assert!(project.run("diff --session s").stdout.ends_with(" a\n+d\n"));
     project.run("rewind 1 --files-only");
     assert_eq!(project.read("code"), "a\n");
+}
+
+#[test]
+fn what_is_saved_after_an_agents_last_call_stays_and_is_named() {
+    let project = Project::seeded();
+    let agent = Agent::new(&project, "s");
+    agent.prompt("go");
+    agent.shell("echo by the agent > made");
+    project.write("mine", "saved while the model wrote its answer\n");
+    agent.end_turn();
+    assert_contains!(project.wipsnap("rewind --files-only").exits(3).stderr, "mine was left");
+    assert_eq!((project.has("made"), project.has("mine")), (false, true));
+}
+
+#[test]
+fn a_second_rewind_still_names_what_has_not_gone_back() {
+    let project = project_with_data();
+    let agent = Agent::new(&project, "s");
+    turn(&agent, "first", &["echo two >> code; echo 51 >> dev.db"]);
+    turn(&agent, "second", &["echo three >> code"]);
+    project.sh("echo 52 >> dev.db; wipsnap rewind 2 --files-only; echo mine >> code");
+    assert!(!project.wipsnap("rewind 1 --files-only").exits(3).stderr.contains("three"));
+    project.sh("sed -i /mine/d code");
+    let refusals = [(); 2].map(|()| project.wipsnap("rewind 1 --files-only").exits(3).stderr);
+    project.sh(refusals[1].split('`').nth(1).unwrap());
+    project.sh("wipsnap rewind 1 --files-only; seq 50 | cmp - dev.db");
+}
+
+#[test]
+fn a_pause_and_another_branch_are_said() {
+    let project = Project::seeded();
+    project.sh("git switch -qc other; GIT_COMMITTER_DATE='2020-01-01 00:00' git commit -q --allow-empty -m old; git switch -q main");
+    turn(&Agent::new(&project, "s"), "first", &["git switch -q other"]);
+    let reply = project.json("rewind --files-only");
+    assert_eq!((&reply["former_branch"], &reply["commits"]), (&json!("main"), &json!([])));
+    project.sh("wipsnap pause; wipsnap resume");
+    assert_contains!(project.wipsnap("rewind --files-only").exits(3).stderr, "paused");
 }

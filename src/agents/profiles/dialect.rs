@@ -134,6 +134,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         session: SessionId(session.unwrap_or_else(|| "unknown".to_owned())),
         turn: fields.identifier(&["prompt_id", "turn_id", "generation_id", "turn"]).map(TurnId),
         model: fields.identifier(&["model"]),
+        reports_calls: agent.is_some(),
         tells: false,
         allows_links: false,
         subagent,

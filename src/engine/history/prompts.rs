@@ -21,6 +21,13 @@ impl History {
         self.conversations.borrow_mut().entry(session.clone()).or_insert_with(read).clone()
     }
 
+    /// The steps for the prompt with this number and for the later ones, newest first.
+    pub fn steps_from(&self, conversation: &Conversation, number: usize) -> Vec<&Snapshot> {
+        let began = conversation.prompt(number).map_or(u64::MAX, |prompt| prompt.sequence);
+        let later = self.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > began);
+        later.filter(|step| conversation.has_from(number, step)).collect()
+    }
+
     /// The conversation whose id is or starts with `wanted`. By default, the one that had a prompt last.
     pub fn find_conversation(&self, wanted: Option<&SessionId>) -> Result<Conversation> {
         let mut all = self.timeline.as_ref().map(|timeline| timeline.conversations()).unwrap_or_default();

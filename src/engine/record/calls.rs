@@ -118,7 +118,7 @@ impl LockedTimeline<'_> {
                 // What changed between a turn's end and the session's is not the agent's doing.
                 if !self.tip.ledger.end_turn(&actor) || event.action != Action::SessionEnd {
                     let author = actor.in_turn(turn.clone(), prompt.clone(), event.model.clone());
-                    self.record_end_of_turn(&actor, author)?;
+                    self.record_end_of_turn(&actor, author, event.reports_calls)?;
                 }
             }
         }
@@ -188,13 +188,13 @@ impl LockedTimeline<'_> {
     }
 
     /// Records what an agent changed without a call, unless all of that is someone else's.
-    fn record_end_of_turn(&mut self, actor: &Actor, author: Author) -> Result<()> {
-        let draft = Draft::new(Cause::Turn(author.into()));
+    fn record_end_of_turn(&mut self, actor: &Actor, author: Author, reports_calls: bool) -> Result<()> {
+        let has_calls = self.tip.ledger.turn_of(actor).is_some_and(|turn| turn.has_calls);
+        let draft = Draft::new(Cause::Turn { author: author.into(), is_approximate: reports_calls || has_calls });
         if self.needs_baseline() {
             return self.commit_if_changed(draft);
         }
         // Programs write data at any time, and an agent whose calls are seen writes it in those.
-        let has_calls = self.tip.ledger.turn_of(actor).is_some_and(|turn| turn.has_calls);
         let is_of_another = |change: &Change| {
             let is_data = has_calls && !change.before.is_captured() && !change.after.is_captured();
             is_data || self.rivals().any(|other| other.may_have_changed(&change.at, &self.project.root))

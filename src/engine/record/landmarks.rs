@@ -7,7 +7,10 @@ use super::locked::{Draft, LockedTimeline};
 use crate::{
     model::{Cause, Conversation, ConversationHome, Oid, Prompt, Snapshot},
     platform::base::clock,
-    storage::{git::Move, timeline::Turn},
+    storage::{
+        git::{Move, Repository},
+        timeline::Turn,
+    },
 };
 
 /// A script that makes more commits than this between two snapshots gets rows for the last ones.
@@ -28,6 +31,7 @@ impl LockedTimeline<'_> {
         if conversation.prompts.iter().any(|known| (&known.session, &known.turn) == (session, &turn.id)) {
             return Ok(());
         }
+        let head = self.repository.as_ref().map(Repository::head).unwrap_or_default();
         conversation.prompts.push(Prompt {
             session: session.clone(),
             turn: turn.id.clone(),
@@ -35,7 +39,8 @@ impl LockedTimeline<'_> {
             time: clock::now(),
             timeline: self.timeline.id,
             sequence: self.tip.newest.as_ref().map_or(0, |newest| newest.sequence),
-            head: self.repository.as_ref().and_then(|repository| repository.head().commit),
+            head: head.commit,
+            branch: head.branch.map(|branch| branch.to_string()),
         });
         self.timeline.save_conversation(&conversation)
     }

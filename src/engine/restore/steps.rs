@@ -34,11 +34,7 @@ impl Steps {
                     )
                 })
             }
-            Self::From(conversation, number) => {
-                let began = conversation.prompt(*number).map_or(u64::MAX, |prompt| prompt.sequence);
-                let later = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > began);
-                Ok(standing(history, later.filter(|step| conversation.has_from(*number, step)).collect()))
-            }
+            Self::From(conversation, number) => Ok(standing(history, history.steps_from(conversation, *number))),
         }
     }
 }
@@ -75,7 +71,7 @@ fn next_step(history: &History) -> Result<Snapshot> {
             let id = step.id.short();
             return Err(problem(
                 format!(
-                    "the next step, {id} {}, is approximate: it may hold changes that its call did not make",
+                    "the next step, {id} {}, is approximate: it may hold changes that its agent did not make",
                     step.subject
                 ),
                 format!("look at it with `wipsnap show {id}`, then take it back with `wipsnap undo {id}`"),

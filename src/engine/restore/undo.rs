@@ -14,7 +14,7 @@ use super::{
     to_snapshot::moved_in,
 };
 use crate::{
-    engine::history::{Contents, Hunk, Run, own_runs},
+    engine::history::{Contents, Hunk, Run, Undone, own_runs},
     model::{Change, Content, GitItem, GitPart, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database},
     platform::base::{error::problem, text},
 };
@@ -62,7 +62,14 @@ impl Goal<'_> {
     /// Reverses `steps`, which come newest first.
     pub fn undo(&mut self, steps: &[Snapshot], undoing: &Undoing) -> Result<()> {
         let undoing = &undoing.with_former_names(steps, self.contents)?;
+        self.is_rewind = matches!(undoing.steps, Steps::From(..));
         self.reverse_steps(steps, undoing)?;
+        if let Steps::From(conversation, number) = &undoing.steps {
+            let standing = HashSet::<_>::from_iter(steps.iter().map(|step| step.id));
+            let mut undone = self.history.steps_from(conversation, *number);
+            undone.retain(|step| !standing.contains(&step.id));
+            self.refuse_data_left_by_undoing(&undone)?;
+        }
         steps.iter().try_for_each(|step| self.note_left_over(step, &undoing.selection))?;
         if undoing.is_selective() {
             // The last part that is taken back completes the undoing.
@@ -80,7 +87,6 @@ impl Goal<'_> {
         let ids = HashSet::<_>::from_iter(&self.undoes);
         let undone = Vec::from_iter(steps.iter().filter(|step| ids.contains(&step.id)));
         let verb = if self.conclusion.is_partial { "Undo part of" } else { "Undo" };
-        self.is_rewind = matches!(undoing.steps, Steps::From(..));
         self.subject = match (&undoing.steps, undone.as_slice()) {
             (Steps::From(_, number), _) => format!("Rewind to before prompt {number}"),
             (_, [step]) => format!("{verb} {}: {}", step.id.short(), step.subject),
@@ -104,7 +110,10 @@ impl Goal<'_> {
         for Run { change, step, .. } in
             own_runs(&doubtful, self.history, selection)?.into_iter().filter(|run| run.change.is_of_file())
         {
-            let detail = format!("its step is approximate; take that back with `wipsnap undo {}`", step.id.short());
+            let detail = format!(
+                "it may not have been the agent that changed it; take that back with `wipsnap undo {}`",
+                step.id.short()
+            );
             self.refuse(&change.at, RefusalReason::Approximate, detail);
         }
         self.undoes = steps.iter().map(|step| step.id).collect();
@@ -362,8 +371,9 @@ impl Goal<'_> {
 
     /// Data goes on changing by itself, so that keeps nothing else from being undone.
     pub fn changed_since(&self, at: &Location, wanted: &State) -> Refusal {
-        let steps = self.history.newest_first().map(|(_, step)| step);
-        let first = steps.filter(|step| self.undoes.contains(&step.id)).find(|step| step.base.state == *wanted);
+        let steps = || self.history.newest_first().map(|(_, step)| step).filter(|step| step.base.state == *wanted);
+        let first =
+            steps().find(|step| self.undoes.contains(&step.id)).or_else(|| steps().find(|step| !step.is_pending()));
         let has_it = self.contents.at(wanted, at).is_ok_and(|it| it.file().is_some());
         let detail = match first.filter(|_| has_it) {
             Some(step) => {
@@ -382,7 +392,7 @@ impl Goal<'_> {
                 let id = later.id.short();
                 detail += &format!(", in {id} ({}); run `wipsnap undo {id}` first", later.subject);
             }
-            if self.try_merge(at, versions, true).is_ok_and(|merged| merged != Merged::Conflict) {
+            if !self.is_rewind && self.try_merge(at, versions, true).is_ok_and(|merged| merged != Merged::Conflict) {
                 detail += "; --merge writes conflict markers instead";
             }
         }
@@ -392,7 +402,9 @@ impl Goal<'_> {
     /// The first later step after which `run` could no longer be reversed. Its file is at `at` now.
     fn overlapping_step(&self, Run { change, step, .. }: &Run, at: &Location) -> Option<&Snapshot> {
         let rows = self.history.rows_changing(Selection::only(at), false).map(|(row, names)| (row.snapshot, names));
-        let later = Vec::from_iter(rows.take_while(|(later, _)| later.sequence > step.sequence));
+        let (mut later, mut undone) =
+            (Vec::from_iter(rows.take_while(|(later, _)| later.sequence > step.sequence)), Undone::default());
+        later.retain(|(later, _)| undone.stands(later) && later.undoes().is_empty());
         let overlaps = |(later, names): &(&Snapshot, Selection)| {
             let then = self.contents.at(&later.state, &names.paths[0]).ok().and_then(|content| content.file());
             let merged = self.try_merge(at, [change.after.file(), then, change.before.file()], false);

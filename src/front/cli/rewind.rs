@@ -87,6 +87,11 @@ impl Args {
             }
             None => print_files(&reply.files, self.dry_run, None, &context.command(&reply.files.project))?,
         }
+        if let Some(branch) = reply.former_branch.as_ref().map(text::printable) {
+            warn(&format!(
+                "these are the files of the branch {branch}, and another stays checked out; mind that when you commit"
+            ));
+        }
         if !reply.commits.is_empty() {
             say!("HEAD stays where it is, with {} made since:", text::count(reply.commits.len(), "commit"));
             for commit in reply.commits.iter().take(MAX_COMMITS) {

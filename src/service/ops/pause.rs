@@ -7,6 +7,7 @@ use super::{caller::Caller, snapshot};
 use crate::{
     model::Trigger,
     platform::base::{
+        clock,
         files::{self, Durability},
         scratch,
     },
@@ -36,6 +37,7 @@ impl Request {
             timeline.create_folders()?;
             files::replace(&timeline.paused_file(), b"", Durability::Synced)?;
         } else if changed {
+            files::write_json(&timeline.resumed_file(), &clock::now(), Durability::Synced)?;
             scratch::discard(&timeline.paused_file())?;
             snapshot::record(caller, &project, &Trigger::Idle)?;
         }

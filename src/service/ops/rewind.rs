@@ -20,7 +20,7 @@ use crate::{
     model::{Conversation, ConversationHome, Fork, Location, Oid, Prompt, Selection, SessionId, Snapshot, State},
     platform::base::{
         error::{self, problem},
-        text,
+        files, text,
     },
     scan::project::Project,
     storage::{git::Git, timeline::Timeline},
@@ -50,6 +50,8 @@ pub struct Reply {
     pub worktree: Option<NewWorktree>,
     /// The commits that have been made since, and that stay. Newest first.
     pub commits: Vec<Commit>,
+    /// The branch that was checked out then, if another is now.
+    pub former_branch: Option<String>,
     /// Why some of it has not gone back.
     pub problems: Vec<String>,
 }
@@ -104,7 +106,7 @@ impl Request {
         let prompt = numbered_prompt(&conversation, number)?;
         let target = Target { project: &project, history: &history, conversation: &conversation, number, prompt };
 
-        let (mut problems, mut commits, mut worktree) = (Vec::new(), Vec::new(), None);
+        let (mut problems, mut commits, mut former_branch, mut worktree) = (Vec::new(), Vec::new(), None, None);
         let files = match &self.worktree {
             Some(dir) => {
                 let (files, made) = target.fill_worktree(caller, dir, self.dry_run)?;
@@ -113,6 +115,8 @@ impl Request {
             }
             None if self.takes_files => {
                 (problems, commits) = (target.doubts(), target.commits_since());
+                let branch = project.repository().and_then(|it| it.head().branch).map(|it| it.to_string());
+                former_branch = prompt.branch.clone().filter(|then| Some(then) != branch.as_ref());
                 target.undo(caller, self.dry_run)?
             }
             None => put_back::Reply::of(Report::default(), project.clone()),
@@ -128,7 +132,16 @@ impl Request {
                 Err(cause) => problems.push(format!("the conversation has not gone back: {}", error::describe(&cause))),
             }
         }
-        Ok(Reply { files, number, prompt: prompt.text.clone(), conversation: resumption, worktree, commits, problems })
+        Ok(Reply {
+            files,
+            number,
+            prompt: prompt.text.clone(),
+            conversation: resumption,
+            worktree,
+            commits,
+            former_branch,
+            problems,
+        })
     }
 }
 
@@ -150,6 +163,11 @@ impl Target<'_> {
         if later.last().is_some_and(|last| last.sequence - self.prompt.sequence != later.len() as u64) {
             doubts.push("some snapshots since that prompt have been pruned, so what they changed stays".to_owned());
         }
+        let was_paused =
+            |it: &Timeline| it.is_paused() || files::read_json(&it.resumed_file()) > Some(self.prompt.time);
+        if self.history.timeline.as_ref().is_some_and(was_paused) {
+            doubts.push("this project has been paused since that prompt, so what was done meanwhile stays".to_owned());
+        }
         let open = self.history.timeline.iter().flat_map(|timeline| timeline.ledger().open);
         for call in open.filter(|it| it.actor.session == self.conversation.session && !it.superseded) {
             doubts.push(format!(
@@ -162,7 +180,8 @@ impl Target<'_> {
 
     fn commits_since(&self) -> Vec<Commit> {
         let Some(repository) = self.project.repository() else { return Vec::new() };
-        let log = Git::local(&repository.git_dir).args(["log", "--first-parent", "--format=%H %s", "HEAD", "--not"]);
+        let log = Git::local(&repository.git_dir).args(["log", "--first-parent", "--format=%H %s"]);
+        let log = log.args([&format!("--since=@{}", self.prompt.time.as_second()), "HEAD", "--not"]);
         let has_moved = repository.head().commit != self.prompt.head;
         let listed = has_moved.then(|| log.args(self.prompt.head.map(|head| head.to_string())).run().ok()).flatten();
         let commit = |line: &[u8]| {

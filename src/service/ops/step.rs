@@ -95,7 +95,7 @@ impl Serialize for Step {
             prompt_number: self.prompt_number,
             tool: call.map(|call| call.tool.as_str()),
             call: call.and_then(|call| call.id.as_ref()),
-            approximate: call.map(|call| call.is_approximate),
+            approximate: (call.is_some() || snapshot.is_approximate()).then(|| snapshot.is_approximate()),
             loss: lost.files > 0,
             undoes: snapshot.undoes().first(),
             unit: checkpoint.map(|checkpoint| checkpoint.unit.as_str()),

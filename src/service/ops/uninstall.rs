@@ -15,7 +15,7 @@ use crate::{
         install::{Edit, Effect, note_removal, server_file, settings_files},
     },
     engine::maintain::purge,
-    platform::base::files,
+    platform::base::{files, text},
     scan::project::Project,
     service::daemon,
     storage::{saved::ChunkStore, timeline::Timeline},
@@ -72,6 +72,10 @@ impl Request {
         let timelines = self.timelines(caller)?;
         timelines.iter().for_each(|timeline| _ = daemon::end_background_watcher(timeline));
         purge::timelines(&caller.dirs, &timelines)?;
+        for timeline in timelines.iter().filter(|timeline| timeline.store.is_guest()) {
+            let repository = text::path(&timeline.store.git_dir);
+            caller.audience.note(&format!("the snapshots' bytes stay in {repository} until `git gc --prune=now`"));
+        }
         if self.0.user { purge::all_else(&caller.dirs) } else { Ok(()) }
     }
 

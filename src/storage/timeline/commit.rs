@@ -103,7 +103,7 @@ fn decode_cause(trailers: &Trailers) -> Result<Cause> {
             discards_with_git: trailers.flag("Git-Discards"),
             shared: trailers.paths("Shared"),
         })),
-        Kind::Turn => Cause::Turn(Box::new(author())),
+        Kind::Turn => Cause::Turn { author: author().into(), is_approximate: trailers.flag("Approximate") },
         Kind::Checkpoint => Cause::Checkpoint(Checkpoint {
             unit: trailers.required("Unit")?,
             name: trailers.required("Name")?,
@@ -204,7 +204,10 @@ fn add_cause(out: &mut Message, cause: &Cause) {
             out.add_flag("Approximate", call.is_approximate);
             out.add_flag("Git-Discards", call.discards_with_git);
         }
-        Cause::Turn(author) => add_author(out, author),
+        Cause::Turn { author, is_approximate } => {
+            add_author(out, author);
+            out.add_flag("Approximate", *is_approximate);
+        }
         Cause::Checkpoint(Checkpoint { unit, name, auto }) => {
             out.add("Unit", [unit]);
             out.add("Name", [name]);

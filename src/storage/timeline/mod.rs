@@ -193,6 +193,11 @@ impl Timeline {
         self.state("paused")
     }
 
+    /// It has the time at which the last pause ended.
+    pub fn resumed_file(&self) -> PathBuf {
+        self.state("resumed")
+    }
+
     pub fn is_paused(&self) -> bool {
         self.paused_file().exists()
     }

@@ -72,7 +72,7 @@ fn a_dismissed_loss_gives_its_space_back_and_all_space_is_counted() {
     }
     assert!(used(&project) > 8_000_000);
     project.run("lost --dismiss all");
-    assert_contains!(project.run("prune --dry-run").stdout, "would erase 1 saved file");
+    assert_contains!(project.run("prune --dry-run").stdout, "would erase 1 saved version");
     assert!(project.json("prune")["bytes_freed"].as_u64().unwrap() >= 8_000_000);
     assert!(used(&project) < 1_000_000);
     project.assert_store_is_sound();
