@@ -186,3 +186,55 @@ fn the_opencode_plugin_feeds_the_timeline() {
     let row = &project.json("list")[0];
     assert_eq!([&row["agent"], &row["subject"], &row["prompt"]], ["opencode", "[write] a.txt", "go"]);
 }
+
+/// Has `send` report a shell call that appends to a file, and a failed edit of that file before it.
+fn timeline_from(
+    agent: &str,
+    send: impl Fn(&Project, bool, &str, Value) -> Value,
+    [edit, shell]: [(&str, Value); 2],
+) -> Value {
+    let project = recorded_project();
+    project.snapshot();
+    let send = |is_before, (tool, input): &(&str, Value)| {
+        hook(&project, agent, send(&project, is_before, tool, input.clone()).to_string().as_bytes())
+    };
+    send(true, &edit);
+    send(true, &shell);
+    project.write("seed.txt", "two\n");
+    send(false, &shell);
+    project.json("list")
+}
+
+#[test]
+fn droid_and_cline() {
+    let droid = |_: &Project, is_before, tool: &str, input| {
+        let event = if is_before { "PreToolUse" } else { "PostToolUse" };
+        json!({"hook_event_name": event, "session_id": "s", "tool_name": tool, "tool_input": input})
+    };
+    let rows = timeline_from(
+        "droid",
+        droid,
+        [("Edit", json!({"file_path": "seed.txt"})), ("Execute", json!({"command": "make"}))],
+    );
+    assert_eq!(column(&rows, "subject"), ["[Execute] make", "Baseline"]);
+
+    let cline = |project: &Project, is_before, tool: &str, input| {
+        let event = if is_before { "tool_call" } else { "tool_result" };
+        json!({"hookName": event, "taskId": "s", "workspaceRoots": [project.root], event: {"id": tool, "name": tool, "input": input}})
+    };
+    let calls = [("editor", json!({"path": "other"})), ("run_commands", json!({"commands": ["cd sub", "make"]}))];
+    assert_eq!(
+        column(&timeline_from("cline", cline, calls), "subject"),
+        ["[run_commands] (cd sub); (make)", "Baseline"]
+    );
+}
+
+#[test]
+fn qwen_codes_tool_results_are_no_prompts() {
+    let project = recorded_project();
+    for prompt in ["go", ""] {
+        let payload = json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": prompt});
+        hook(&project, "qwen", payload.to_string().as_bytes());
+    }
+    assert_eq!(column(&project.json("sessions")[0]["turns"], "prompt"), ["go"]);
+}

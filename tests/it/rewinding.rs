@@ -234,3 +234,32 @@ fn a_pause_and_another_branch_are_said() {
     project.sh("wipsnap pause; wipsnap resume");
     assert_contains!(project.wipsnap("rewind --files-only").exits(3).stderr, "paused");
 }
+
+#[test]
+fn a_fork_of_claude_codes_conversation_ends_at_the_prompts_parent() {
+    let project = Project::seeded();
+    let transcript = project.sandbox.home().join(".claude/projects/here/old.jsonl");
+    let row = |uuid: &str, parent: Option<&str>| {
+        json!({"type": "user", "uuid": uuid, "promptId": uuid, "parentUuid": parent, "sessionId": "old"}).to_string()
+            + "\n"
+    };
+    let rows = [row("first", None), row("abandoned", Some("first")), row("second", Some("first"))].concat();
+    project.write(&transcript, &rows);
+    for id in ["first", "second"] {
+        let payload = json!({"hook_event_name": "UserPromptSubmit", "session_id": "old", "prompt_id": id, "transcript_path": transcript});
+        project.wipsnap("hook claude").feed(payload.to_string().as_bytes()).expect(0);
+    }
+
+    let reply = project.json("rewind 2");
+    let new = text(&reply["session"]);
+    assert_eq!(reply["resume"], json!(["claude", "--resume", new]));
+    assert_eq!(
+        std::fs::read_to_string(transcript.with_file_name(format!("{new}.jsonl"))).unwrap(),
+        row("first", None).replace("old", &new)
+    );
+    assert_eq!(
+        (std::fs::read_to_string(&transcript).unwrap(), &project.json("rewind 2")["session"]),
+        (rows, &reply["session"])
+    );
+    assert_eq!(project.json("rewind 1")["resume"], json!(["claude"]));
+}

@@ -70,6 +70,14 @@ impl<E: Into<anyhow::Error>> From<E> for Stopped {
 
 /// Returns the plan as it was really carried out. One file's failure does not stop the rest.
 pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<Plan> {
+    let done = apply_unsynced(plan, goal, checked, dirs)?;
+    // Whoever is told that the work is back may delete the store, or pull the plug.
+    let changed = done.edits.iter().filter(|edit| edit.is_of_file()).filter_map(|edit| edit.at.on_disk(goal.root).ok());
+    sync::entries(&Vec::from_iter(changed)).context("the files were restored, but could not be synced")?;
+    Ok(done)
+}
+
+pub fn apply_unsynced(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<Plan> {
     let mut writer = Writer::open(goal.root, goal.contents)?;
     let mut done =
         Plan { refused: plan.refused, databases: plan.databases, stranded: plan.stranded, ..Plan::default() };
@@ -131,9 +139,6 @@ pub fn apply(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -> Result<
     let emptied = removed.filter_map(|edit| edit.at.in_project()).flat_map(RepoPath::parents);
     let is_wished = |dir: &RepoPath| goal.wish_for(&dir.into()).is_some_and(|wish| wish.content.is_folder());
     done.emptied = remove_empty_dirs(unwanted.chain(emptied).filter(|dir| !is_wished(dir)).collect(), goal)?;
-    // Whoever is told that the work is back may delete the store, or pull the plug.
-    let changed = done.edits.iter().filter(|edit| edit.is_of_file()).filter_map(|edit| edit.at.on_disk(goal.root).ok());
-    sync::entries(&Vec::from_iter(changed)).context("the files were restored, but could not be synced")?;
     Ok(done)
 }
 

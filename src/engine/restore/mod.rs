@@ -34,7 +34,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::Result;
 
 use self::{
-    apply::apply,
+    apply::{apply, apply_unsynced},
     copies::Checked,
     disk::create_root,
     goal::{Goal, Merged},
@@ -146,6 +146,10 @@ fn without_recording(
     }
 
     let mut plan = Plan::new(&goal, options.force)?;
+    if options.is_worktree && !options.dry_run {
+        // It replaces nothing, and is the only copy of nothing. Each file is still checked as it is written.
+        return Ok(apply_unsynced(plan, &goal, &Checked::default(), &project.dirs)?.report(goal));
+    }
     let fingerprint = Some(plan.fingerprint());
     let checked = Checked::of(&mut plan, &goal)?;
     if options.dry_run {

@@ -9,7 +9,7 @@ use crate::{
     engine::history::Contents,
     model::{Location, Oid, RepoPath, State},
     platform::base::{error::problem, files, text},
-    storage::git::{Git, Repository},
+    storage::git::{Git, GitVersion, Repository},
 };
 
 pub struct Worktree<'a> {
@@ -56,7 +56,8 @@ impl<'a> Worktree<'a> {
     /// Gives it an index, once it has the files of `state`, and the committed files that `state` passes over.
     pub fn finish(&self, state: &State, contents: &Contents) -> Result<()> {
         let git = || Git::in_dir(self.dir);
-        git().args(["reset", "--quiet"]).run()?;
+        let no_refresh = (GitVersion::installed()? >= GitVersion::REFRESHES_ON_RESET).then_some("--no-refresh");
+        git().args(["reset", "--quiet"]).args(no_refresh).run()?;
         let mut passed_over = Vec::new();
         for path in git().args(["ls-files", "--deleted", "-z"]).run()?.split_str("\0").filter(|it| !it.is_empty()) {
             if !contents.at(state, &Location::from(RepoPath::new(path)))?.is_absent() {

@@ -15,6 +15,8 @@ impl GitVersion {
     pub const MINIMUM: Self = Self(2, 34);
     /// The first that can be told to sync the refs that it writes.
     pub const SYNCS_REFS: Self = Self(2, 36);
+    /// The first whose quiet `reset` reads every file again, unless it is told not to.
+    pub const REFRESHES_ON_RESET: Self = Self(2, 36);
 
     pub fn installed() -> Result<Self> {
         let printed = Git::local(Path::new("/")).args(["--version"]).run()?;
