@@ -12,7 +12,7 @@ use crate::{
 
 const TURNS: usize = 20;
 const CALLS_IN_TURN: usize = 200;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
 pub fn run() -> Result<()> {
     let lab = Lab::new()?;
@@ -32,6 +32,8 @@ pub fn run() -> Result<()> {
     for round in 0..ROUNDS {
         let commands = [(&mut rewind, ["rewind", "1", "--files-only"]), (&mut undo, ["undo", "--session", "long"])];
         for (samples, command) in commands {
+            // Either would pay for what was written before it.
+            tree.sh("sync")?;
             samples.add(timed(&mut tree.wipsnap(&command))?);
             ensure!(tree.sh("git diff | cksum")? == before, "`{}` left something", command[0]);
             tree.json(&["undo", "latest"])?;
@@ -44,7 +46,7 @@ pub fn run() -> Result<()> {
     }
 
     println!("\n## Rewinding {TURNS} turns of {CALLS_IN_TURN} calls, on 5,000 files and 50 MB of data");
-    table(&["Command", "Median of 5", "Beside", "Median of 5", "Ratio"]);
+    table(&["Command", "Median of 9", "Beside", "Median of 9", "Ratio"]);
     let rows = [
         ("`rewind`", rewind, "`undo --session`", undo),
         ("`rewind --worktree`", worktree, "`git worktree add` and `cp -a`", git),
