@@ -13,15 +13,15 @@ use crate::{
 const REBUILDS: usize = 3;
 const ROUNDS: usize = 200;
 
-struct Recipe {
-    name: &'static str,
-    needs: &'static str,
-    create: &'static str,
-    build: &'static str,
-    clean: &'static str,
+pub struct Recipe {
+    pub name: &'static str,
+    pub needs: &'static str,
+    pub create: &'static str,
+    pub build: &'static str,
+    pub clean: &'static str,
 }
 
-const RECIPES: [Recipe; 4] = [
+pub const RECIPES: [Recipe; 4] = [
     Recipe {
         name: "Rust",
         needs: "cargo",
@@ -79,7 +79,7 @@ fn measure(recipe: &Recipe, against: Option<&Path>) -> Result<()> {
     let mut most = 0;
     let watcher = tree.watch()?;
     for script in [recipe.build].into_iter().chain([recipe.clean, recipe.build].repeat(REBUILDS)) {
-        call(&tree, Path::new(&program()), script, || run_tool(&tree, script))?;
+        call(&tree, Path::new(&program()), script, || run_tool(&tree, script).map(drop))?;
         most = most.max(lab::size(&lab.path("home/.local/share/wipsnap/rescue")).1);
     }
     let alarms =
@@ -122,8 +122,8 @@ pub fn call(tree: &Tree, program: &Path, command: &str, work: impl FnOnce() -> R
 }
 
 /// Tools get the user's own environment, which says where their packages come from.
-fn run_tool(tree: &Tree, script: &str) -> Result<()> {
+pub fn run_tool(tree: &Tree, script: &str) -> Result<String> {
     let own =
         std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"CARGO_") || name == "CARGO_HOME");
-    lab::output(tree.shell(script).envs(own)).map(drop)
+    lab::output(tree.shell(script).envs(own))
 }

@@ -7,6 +7,7 @@ mod chart;
 mod churn;
 mod cold;
 mod disasters;
+mod everywhere;
 mod fleet;
 mod history;
 mod lab;
@@ -74,6 +75,8 @@ enum Benchmark {
     Disasters,
     /// Cleaning and rebuilding real Rust, Node, Python and C projects: alarms, space and hooks
     Built,
+    /// Building, `npm install` and removing 20,000 files, with `run --everywhere` and without
+    Everywhere,
     /// 200 calls that each rewrite 50 MB, on a disk of 1 GB
     Churn,
     /// One watcher over 50 worktrees
@@ -99,6 +102,7 @@ fn main() -> Result<()> {
         Benchmark::Database => rescue::database(args.against.as_deref()),
         Benchmark::Disasters => args.trees.iter().try_for_each(disasters::run),
         Benchmark::Built => built::run(args.against.as_deref()),
+        Benchmark::Everywhere => everywhere::run(),
         Benchmark::Churn => churn::run(),
         Benchmark::Fleet => fleet::run(),
         Benchmark::Stress => stress::run(),

@@ -28,6 +28,9 @@ spec:
   containers:
     - name: agent
       image: your-agent
+      # With this, what any program destroys outside the project is kept too. Without it, name only the agent.
+      command: [wipsnap, run, --everywhere, --, your-agent]
+      workingDir: /workspace
       env:
         - { name: WIPSNAP_HOME, value: /snapshots/wipsnap }
       volumeMounts: *volumes

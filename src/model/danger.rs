@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::platform::base::paths;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Danger {
     /// Absolute. A folder stands for what is in it.
     #[serde(with = "paths::serde_path")]
@@ -21,16 +21,16 @@ pub struct Danger {
 }
 
 /// How sure the harm is for each entry that a danger covers. All of them are saved, whichever it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Certainty {
     Certain,
     /// Git leaves the others alone, unless they are in its way.
     IfTracked,
-    /// As when one folder is copied over another.
+    /// As when one folder is copied over another, or a path is only partly known. This never stops a call.
     Possible,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Harm {
     /// Its name is taken away or given to another file, and its bytes are left alone.
     Remove,
@@ -43,7 +43,7 @@ pub enum Harm {
 }
 
 /// How much of a folder is meant.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Extent {
     All,
     /// Entries whose name matches this glob, and whatever is beneath them.
@@ -57,6 +57,15 @@ pub enum Extent {
 impl Danger {
     pub fn new(path: PathBuf, harm: Harm) -> Self {
         Self { path, harm, extent: Extent::All, certainty: Certainty::Certain }
+    }
+
+    pub fn possible(path: PathBuf, harm: Harm) -> Self {
+        Self { certainty: Certainty::Possible, ..Self::new(path, harm) }
+    }
+
+    /// Whether nothing more is known than that it might lose its name.
+    pub fn is_a_guess(&self) -> bool {
+        self.harm == Harm::Remove && self.certainty == Certainty::Possible
     }
 
     pub fn is_likely_to_destroy(&self) -> bool {

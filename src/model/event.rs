@@ -42,6 +42,8 @@ pub struct AgentEvent {
     pub dangers: Vec<Danger>,
     /// No program that the call runs would notice a hard link to a file.
     pub allows_links: bool,
+    /// The call may take away what no quick look shows, such as a branch or a few rows.
+    pub needs_judging: bool,
     /// Unique to one run of a hook, which may be delivered both to a slow watcher and by a scan.
     pub nonce: u64,
     /// When the agent stops waiting for the hook, in nanoseconds since 1970.
@@ -78,8 +80,6 @@ pub struct Call {
     pub runs_alone: bool,
     /// It runs subagents.
     pub delegates: bool,
-    /// Its command mentions git at all.
-    pub runs_git: bool,
     /// It runs one of git's commands that throw work away.
     pub discards_with_git: bool,
     /// The call that it runs inside of, and that ends with it.

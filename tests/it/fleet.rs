@@ -103,6 +103,7 @@ fn systemd_accepts_the_units() {
     for (name, unit) in [
         ("wipsnap@.service", include_str!("../../packaging/systemd/user/wipsnap@.service")),
         ("wipsnap.service", include_str!("../../packaging/systemd/system/wipsnap.service")),
+        ("wipsnap-agent@.service", include_str!("../../packaging/systemd/system/wipsnap-agent@.service")),
     ] {
         disk::write(&sandbox.path(name), unit.replace("/usr/bin/", &format!("{}/", sandbox.path("bin").display())));
         let verdict = sandbox.command("systemd-analyze").args(["verify", "--man=no"]).arg(sandbox.path(name)).ok();

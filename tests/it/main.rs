@@ -17,6 +17,8 @@ mod damage;
 mod databases;
 mod deleting;
 mod everyday;
+#[cfg(target_os = "linux")]
+mod everywhere;
 mod fleet;
 mod formats;
 mod hooks;
@@ -30,6 +32,7 @@ mod model;
 mod never_off;
 mod one_history;
 mod other_systems;
+mod outside;
 mod partial_undo;
 mod properties;
 mod repositories;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    Agent, Hook, Meaning,
+    Agent, Hook, Meaning, ShellCommand,
     payload::{Fields, MAX_ID_CHARS, text_of},
     profile::{Tools, is_listed},
     redact,
@@ -137,6 +137,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         reports_calls: agent.is_some(),
         tells: false,
         allows_links: false,
+        needs_judging: false,
         subagent,
         action,
         home: ConversationHome { dir: None, transcript: fields.text(&["transcript_path"]).map(PathBuf::from) },
@@ -161,7 +162,7 @@ fn prompt(fields: &Fields) -> Option<String> {
 }
 
 /// The call, the files that it declares and its command, or `None` if it cannot write here.
-fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathBuf>>, Option<String>)> {
+fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathBuf>>, Option<ShellCommand>)> {
     let tool = fields.identifier(&["tool_name", "toolName", "tool"]).unwrap_or_else(|| "tool".to_owned());
     let is_among = |list: fn(&Tools) -> &str| agent.is_some_and(|agent| is_listed(list(&agent.profile().tools), &tool));
     if is_among(|tools| tools.read_only)
@@ -202,12 +203,13 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         runs_alone: is_among(|tools| tools.alone),
         delegates: is_among(|tools| tools.delegating),
         parent: None,
-        runs_git: false,
         discards_with_git: false,
         targets: None,
         id: id.map(CallId),
         key,
         tool,
     };
+    let dir = fields.text(&["workdir"]).or_else(|| input.folder()).map(PathBuf::from);
+    let command = command.map(|text| ShellCommand { text, dir });
     Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect()), command))
 }

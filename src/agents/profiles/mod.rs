@@ -100,9 +100,15 @@ pub enum Meaning {
         event: Box<AgentEvent>,
         /// The files that a call declares, as the agent spelled them.
         targets: Option<Vec<PathBuf>>,
-        /// A shell call's whole command. It may hold secrets, and is never stored.
-        command: Option<String>,
+        command: Option<ShellCommand>,
     },
+}
+
+pub struct ShellCommand {
+    /// It may hold secrets, and is never stored.
+    pub text: String,
+    /// The tool's own argument for where to run it.
+    pub dir: Option<PathBuf>,
 }
 
 impl Hook {

@@ -22,6 +22,12 @@ impl Input<'_> {
         };
         fields.text(&["command", "cmd"]).or_else(words).or_else(|| fields.text(&["description", "agent_name"]))
     }
+
+    /// Where a shell tool is told to run its command.
+    pub fn folder(&self) -> Option<String> {
+        let Self::Fields(fields) = self else { return None };
+        fields.text(&["workdir", "dir_path", "directory", "cwd", "working_directory"])
+    }
 }
 
 /// Whether a tool that declares its files writes them anew, as opposed to editing them.

@@ -1,13 +1,22 @@
 //! Reading a shell command into the paths that it may destroy.
 //!
-//! Nothing is run, and the only input besides the command is what a [`Machine`] answers. Where a script can go
-//! two ways, both are taken, so the answer errs on the side of too much.
+//! Nothing is run, and the only input besides the command is what a [`Machine`] answers. Where the reader is unsure,
+//! it widens. Where a script can go two ways, both are taken. A path that is partly known stands for its known
+//! folder, and one that is not known at all for every path that the command mentions.
 
+mod argument;
 mod commands;
+mod effect;
+mod find;
+mod git;
 mod machine;
 mod options;
+mod reading;
+mod scope;
 mod script;
 mod state;
+mod table;
+mod widen;
 mod words;
 
 use std::path::Path;
@@ -22,11 +31,12 @@ pub fn read(command: &str, cwd: &Path, machine: &dyn Machine) -> Reading {
     if command.len() > MAX_COMMAND_BYTES {
         shell.give_up();
     }
+    shell.reading.note_spelling(command);
     shell.run_text(&command[..command.floor_char_boundary(MAX_COMMAND_BYTES)]);
-    Reading { mentions_git: command.contains("git"), ..shell.finish() }
+    shell.finish()
 }
 
 #[cfg(test)]
 mod tests;
 
-pub use self::{machine::ThisMachine, state::Reading};
+pub use self::{machine::ThisMachine, reading::Reading};

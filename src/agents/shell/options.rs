@@ -2,13 +2,15 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::state::Argument;
+use super::argument::Argument;
 
 #[derive(Default)]
 pub struct Parsed {
     /// Each as `-x` or `--long`, with its value if it takes one.
     options: Vec<(BString, Option<Argument>)>,
     pub operands: Vec<Argument>,
+    /// The positions of the operands that follow an option, and so may be the value of one that is not known.
+    doubtful: Vec<usize>,
 }
 
 impl Parsed {
@@ -25,11 +27,13 @@ impl Parsed {
     fn read(arguments: &[Argument], valued: &str, stops_at_operand: bool) -> Self {
         let (mut parsed, mut rest) = (Self::default(), arguments.iter());
         let takes_value = |option: &[u8]| valued.split(' ').any(|known| known.as_bytes() == option);
+        let mut follows_option = false;
         while let Some(argument) = rest.next() {
+            let (options, may_be_value) = (parsed.options.len(), follows_option);
             match argument.text.as_slice() {
                 b"--" => break,
                 long @ [b'-', b'-', ..] => parsed.options.push(match long.split_once_str("=") {
-                    Some((name, value)) => (name.into(), Some(Argument { text: value.into(), ..argument.clone() })),
+                    Some((name, value)) => (name.into(), Some(argument.with_text(value))),
                     None => (long.into(), takes_value(long).then(|| rest.next().cloned()).flatten()),
                 }),
                 [b'-', letters @ ..] if !letters.is_empty() => {
@@ -40,21 +44,38 @@ impl Parsed {
                             continue;
                         }
                         let value =
-                            if attached.is_empty() { rest.next().cloned() } else { Some(Argument::new(attached)) };
+                            if attached.is_empty() { rest.next().cloned() } else { Some(argument.with_text(attached)) };
                         parsed.options.push((name.into(), value));
                         break;
                     }
                 }
                 _ => {
+                    parsed.doubtful.extend(may_be_value.then_some(parsed.operands.len()));
                     parsed.operands.push(argument.clone());
                     if stops_at_operand {
                         break;
                     }
                 }
             }
+            follows_option = parsed.options[options..].last().is_some_and(|(_, value)| value.is_none());
         }
         parsed.operands.extend(rest.cloned());
         parsed
+    }
+
+    /// Each operand that may be the last one, with those before it.
+    pub fn destinations(&self) -> Vec<(Argument, &[Argument])> {
+        let mut readings = Vec::new();
+        for (position, operand) in self.operands.iter().enumerate().skip(1).rev() {
+            let operand = if readings.is_empty() { operand.clone() } else { operand.clone().unsure() };
+            // An unknown word may also be no word at all.
+            let may_be_none = operand.may_be_anywhere() || self.doubtful.contains(&position);
+            readings.push((operand, &self.operands[..position]));
+            if !may_be_none {
+                break;
+            }
+        }
+        readings
     }
 
     /// Whether it has any of `names`, which are between spaces.

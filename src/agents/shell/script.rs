@@ -1,27 +1,27 @@
 //! Following a script's control flow, directories and variables to each command that it may run.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use brush_parser::{
     ParserOptions, Token,
     ast::{
         AndOr, AndOrList, Assignment, AssignmentName, AssignmentValue, Command, CommandPrefixOrSuffixItem,
-        CompoundCommand, CompoundList, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, Pipeline, RedirectList,
-        SeparatorOperator, SimpleCommand,
+        CompoundCommand, CompoundList, IfClauseCommand, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, Pipeline,
+        RedirectList, SeparatorOperator, SimpleCommand,
     },
 };
 use bstr::ByteSlice;
 
 use super::{
-    commands::{Effect, Invocation, effects_of},
-    state::{Argument, Shell},
+    argument::Argument,
+    commands::{SHELLS, effects_of, is_listed},
+    effect::{Code, Effect, Invocation, Script},
+    scope::{Choices, Scope},
+    state::Shell,
     words::Expander,
 };
 use crate::{
-    model::{Danger, Harm},
+    model::{Danger, Harm, is_binary},
     platform::base::paths,
 };
 
@@ -30,25 +30,39 @@ const MAX_DEPTH: usize = 16;
 /// The tokenizer recurses for each substitution, so a command with more is not given to it.
 const MAX_SUBSTITUTIONS: usize = 200;
 const MAX_DIRS: usize = 16;
+/// In so many ways one command is read, for the values that its variables may have.
+const MAX_WAYS: usize = 64;
+/// A longer script is generated, and counts as any other program.
+const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 
-type Dirs = BTreeSet<PathBuf>;
+/// The states that the shell may be in if the last command failed. The scope has those if it did not.
+type IfFailed = Scope;
 
-/// The directories that the shell may be in if the last command failed. The scope has those if it did not.
-type IfFailed = Dirs;
+/// One way to read a simple command, as it is put together.
+#[derive(Default)]
+struct Parts {
+    assignments: Vec<(String, Vec<Argument>)>,
+    arguments: Vec<Argument>,
+    document: Option<String>,
+    source: Option<Argument>,
+}
 
 impl Shell<'_> {
     pub fn run_text(&mut self, text: &str) {
-        self.output = None;
         if !self.may_spend(1 + text.len() / 16) {
             return;
         }
-        if let Some(lists) = parse(text) {
+        // Zsh's way to write over a file is no syntax to the parser.
+        if let Some(lists) = parse(&text.replace(">! ", ">| ")) {
             return self.nested(|shell| lists.iter().for_each(|list| shell.run_list(list)));
         }
         // A shell runs the lines before a mistake, and zsh knows syntax that the parser does not.
         self.give_up();
+        for dir in self.scope.dirs.clone() {
+            self.note_said(Argument::new(text), &dir);
+        }
         if text.trim().contains('\n') {
-            text.lines().for_each(|line| self.run_text(line));
+            text.lines().for_each(|line| self.perhaps(|shell| shell.run_text(line)));
         }
     }
 
@@ -63,24 +77,59 @@ impl Shell<'_> {
 
     fn in_subshell(&mut self, run: impl FnOnce(&mut Self)) {
         let outer = self.scope.clone();
-        self.may_spend(outer.variables.len() + outer.arguments.len());
         run(self);
         self.scope = outer;
     }
 
-    /// Runs what may also be passed over.
-    fn perhaps(&mut self, run: impl FnOnce(&mut Self)) {
-        let before = self.scope.dirs.clone();
-        run(self);
-        self.may_also_be_in(before);
+    /// Returns what `run` prints.
+    fn capturing(&mut self, run: impl FnOnce(&mut Self)) -> Vec<Argument> {
+        let outer = std::mem::take(&mut self.output);
+        self.in_subshell(run);
+        std::mem::replace(&mut self.output, outer)
     }
 
-    fn may_also_be_in(&mut self, dirs: Dirs) {
-        self.scope.dirs.extend(dirs);
+    /// Runs what may also be passed over, or be left at any `break`.
+    fn perhaps(&mut self, run: impl FnOnce(&mut Self)) {
+        let (before, outer) = (self.scope.clone(), std::mem::take(&mut self.jumped));
+        run(self);
+        self.may_also_be_in(before);
+        self.may_also_be_in(self.jumped.clone());
+        self.jumped.join(outer);
+    }
+
+    /// The second round meets what the first has left.
+    fn repeatedly(&mut self, mut run: impl FnMut(&mut Self)) {
+        self.perhaps(&mut run);
+        self.perhaps(&mut run);
+    }
+
+    fn may_also_be_in(&mut self, other: Scope) {
+        self.may_spend(other.size());
+        self.scope.join(other);
         while self.scope.dirs.len() > MAX_DIRS {
             self.scope.dirs.pop_last();
             self.give_up();
         }
+    }
+
+    /// Has `run` read something in each directory, and with each value that its variables may have.
+    fn in_every_way(&mut self, mut run: impl FnMut(&mut Self, &Path, &mut Choices)) {
+        let (start, mut ends) = (self.scope.clone(), Scope::default());
+        for dir in &start.dirs {
+            let (mut choices, mut ways) = (Choices::default(), 0);
+            while self.may_spend(1 + start.size()) && (ways == 0 || choices.advance()) {
+                ways += 1;
+                if ways > MAX_WAYS {
+                    self.give_up();
+                    break;
+                }
+                self.scope = start.clone().in_dir(dir);
+                run(self, dir, &mut choices);
+                ends.join(std::mem::take(&mut self.scope));
+            }
+        }
+        self.scope = Scope::default();
+        self.may_also_be_in(ends);
     }
 
     fn run_list(&mut self, list: &CompoundList) {
@@ -96,9 +145,9 @@ impl Shell<'_> {
         let mut failed = self.run_pipeline(&chain.first);
         for link in &chain.additional {
             match link {
-                AndOr::And(next) => failed.extend(self.run_pipeline(next)),
+                AndOr::And(next) => failed.join(self.run_pipeline(next)),
                 AndOr::Or(next) => {
-                    let succeeded = std::mem::replace(&mut self.scope.dirs, failed);
+                    let succeeded = std::mem::replace(&mut self.scope, failed);
                     failed = self.run_pipeline(next);
                     self.may_also_be_in(succeeded);
                 }
@@ -108,17 +157,20 @@ impl Shell<'_> {
     }
 
     fn run_pipeline(&mut self, pipeline: &Pipeline) -> IfFailed {
-        self.output = None;
-        if let [only] = pipeline.seq.as_slice() {
-            let failed = self.run_command(only);
-            if !pipeline.bang {
-                return failed;
+        match pipeline.seq.as_slice() {
+            [] => {}
+            [only] if !pipeline.bang => return self.run_command(only),
+            [stages @ .., last] => {
+                let outer = self.input.clone();
+                for stage in stages {
+                    self.input = self.capturing(|shell| _ = shell.run_command(stage));
+                }
+                // Zsh runs the last stage itself.
+                self.perhaps(|shell| _ = shell.run_command(last));
+                self.input = outer;
             }
-            self.may_also_be_in(failed);
-        } else {
-            pipeline.seq.iter().for_each(|stage| self.in_subshell(|shell| _ = shell.run_command(stage)));
         }
-        self.scope.dirs.clone()
+        self.scope.clone()
     }
 
     fn run_command(&mut self, command: &Command) -> IfFailed {
@@ -135,7 +187,7 @@ impl Shell<'_> {
             }
             Command::ExtendedTest(_, redirections) => self.redirect_all(redirections.as_ref()),
         }
-        self.scope.dirs.clone()
+        self.scope.clone()
     }
 
     fn run_block(&mut self, block: &CompoundCommand) {
@@ -144,18 +196,20 @@ impl Shell<'_> {
             CompoundCommand::BraceGroup(group) => self.run_list(&group.list),
             CompoundCommand::Subshell(inner) => self.in_subshell(|shell| shell.run_list(&inner.list)),
             CompoundCommand::Coprocess(inner) => self.in_subshell(|shell| _ = shell.run_command(&inner.body)),
-            CompoundCommand::ArithmeticForClause(clause) => self.perhaps(|shell| shell.run_list(&clause.body.list)),
+            CompoundCommand::ArithmeticForClause(clause) => self.repeatedly(|shell| shell.run_list(&clause.body.list)),
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
                 self.run_list(&clause.0);
-                self.perhaps(|shell| shell.run_list(&clause.1.list));
+                self.repeatedly(|shell| shell.run_list(&clause.1.list));
             }
             CompoundCommand::ForClause(clause) => {
-                let mut values = if clause.values.is_some() { Vec::new() } else { self.scope.arguments.clone() };
-                for dir in self.scope.dirs.clone() {
-                    values.extend(clause.values.iter().flatten().flat_map(|word| self.expand(&word.value, &dir)));
-                }
+                let words =
+                    clause.values.as_ref().map_or(vec!["\"$@\""], |all| all.iter().map(|it| &*it.value).collect());
+                let mut values = Vec::new();
+                self.in_every_way(|shell, dir, choices| {
+                    values.extend(words.iter().flat_map(|word| shell.expand(word, dir, choices)));
+                });
                 for value in values {
-                    self.scope.variables.insert(clause.variable_name.clone(), value.is_known().then_some(value.text));
+                    self.scope.set(&clause.variable_name, vec![value]);
                     self.perhaps(|shell| shell.run_list(&clause.body.list));
                 }
             }
@@ -163,80 +217,91 @@ impl Shell<'_> {
                 let bodies = clause.cases.iter().filter_map(|case| case.cmd.as_ref());
                 bodies.for_each(|body| self.perhaps(|shell| shell.run_list(body)));
             }
-            CompoundCommand::IfClause(clause) => {
-                self.run_list(&clause.condition);
-                let others =
-                    clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&clause.then].into_iter().chain(others).for_each(|list| self.perhaps(|shell| shell.run_list(list)));
-            }
+            CompoundCommand::IfClause(clause) => self.run_if(clause),
         }
+    }
+
+    fn run_if(&mut self, clause: &IfClauseCommand) {
+        let others = clause.elses.iter().flatten().map(|other| (other.condition.as_ref(), &other.body));
+        let mut ends = Scope::default();
+        for (condition, body) in [(Some(&clause.condition), &clause.then)].into_iter().chain(others) {
+            condition.inspect(|condition| self.run_list(condition));
+            let otherwise = if condition.is_some() { self.scope.clone() } else { Scope::default() };
+            self.run_list(body);
+            ends.join(std::mem::replace(&mut self.scope, otherwise));
+        }
+        self.may_also_be_in(ends);
     }
 
     fn run_simple(&mut self, command: &SimpleCommand) -> IfFailed {
-        let (input, start) = (self.output.take(), std::mem::take(&mut self.scope.dirs));
-        let (mut succeeded, mut failed) = (Dirs::new(), Dirs::new());
-        for dir in start {
-            self.scope.dirs = [dir.clone()].into();
-            let (mut arguments, mut document) = (Vec::new(), None);
+        let mut failed = Scope::default();
+        self.in_every_way(|shell, dir, choices| {
+            let mut parts = Parts::default();
             for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
-                self.take_item(item, &dir, &mut Vec::new(), &mut document);
+                shell.take_item(item, dir, choices, &mut parts);
             }
-            arguments.extend(command.word_or_name.iter().flat_map(|word| self.expand(&word.value, &dir)));
+            let name = command.word_or_name.iter().flat_map(|word| shell.expand(&word.value, dir, choices));
+            parts.arguments = name.collect();
             for item in command.suffix.iter().flat_map(|suffix| &suffix.0) {
-                self.take_item(item, &dir, &mut arguments, &mut document);
+                shell.take_item(item, dir, choices, &mut parts);
             }
-            self.output.clone_from(&input);
-            failed.extend(self.run_arguments(&arguments, &dir, document));
-            succeeded.append(&mut self.scope.dirs);
-        }
-        self.may_also_be_in(succeeded);
+            failed.join(shell.run_parts(parts, dir));
+        });
         failed
     }
 
-    fn take_item<'c>(
-        &mut self,
-        item: &'c CommandPrefixOrSuffixItem,
-        dir: &Path,
-        arguments: &mut Vec<Argument>,
-        document: &mut Option<&'c str>,
-    ) {
-        let declares = |name: &Argument| ["export", "local", "declare", "readonly"].iter().any(|it| name.text == *it);
+    fn take_item(&mut self, item: &CommandPrefixOrSuffixItem, dir: &Path, choices: &mut Choices, parts: &mut Parts) {
         match item {
-            CommandPrefixOrSuffixItem::AssignmentWord(assignment, _) if arguments.first().is_none_or(declares) => {
-                self.assign(assignment, dir);
+            CommandPrefixOrSuffixItem::AssignmentWord(assignment, _)
+                if parts.arguments.first().is_none_or(declares) =>
+            {
+                let (name, words) = self.assigned(assignment, dir, choices);
+                parts.arguments.extend(parts.arguments.first().map(|_| Argument::new(name.as_str())));
+                // Of assignments that stand alone, each knows those before it.
+                if parts.arguments.is_empty() {
+                    let before = self.scope.clone();
+                    self.scope.set(&name, words.clone());
+                    self.scope.join_variables(&before);
+                }
+                parts.assignments.push((name, words));
             }
             CommandPrefixOrSuffixItem::Word(word) | CommandPrefixOrSuffixItem::AssignmentWord(_, word) => {
                 // Bash expands the `~` in `of=~/disk.img`.
-                arguments.extend(self.expand(&word.value.replacen("=~/", "=\"$HOME\"/", 1), dir));
+                parts.arguments.extend(self.expand(&word.value.replacen("=~/", "=\"$HOME\"/", 1), dir, choices));
             }
-            CommandPrefixOrSuffixItem::IoRedirect(IoRedirect::HereDocument(_, here)) => {
-                *document = Some(&here.doc.value)
-            }
-            CommandPrefixOrSuffixItem::IoRedirect(redirection) => self.redirect(redirection, dir),
+            CommandPrefixOrSuffixItem::IoRedirect(redirection) => self.redirect(redirection, dir, choices, parts),
             CommandPrefixOrSuffixItem::ProcessSubstitution(_, inner) => {
-                self.in_subshell(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
-                arguments.push(Argument::new("/dev/fd/63"));
+                self.capturing(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
+                parts.arguments.push(Argument::new("/dev/fd/63"));
             }
         }
     }
 
-    fn assign(&mut self, assignment: &Assignment, dir: &Path) {
-        let AssignmentName::VariableName(name) = &assignment.name else { return };
-        let value = match &assignment.value {
-            AssignmentValue::Scalar(word) => Expander::new(self, dir, substitute).value(&word.value),
-            AssignmentValue::Array(_) => None,
+    fn assigned(&mut self, assignment: &Assignment, dir: &Path, choices: &mut Choices) -> (String, Vec<Argument>) {
+        let (AssignmentName::VariableName(name) | AssignmentName::ArrayElementName(name, _)) = &assignment.name;
+        let mut words = match &assignment.value {
+            AssignmentValue::Scalar(word) => Expander::new(self, dir, choices, substitute).value(&word.value),
+            AssignmentValue::Array(all) => {
+                all.iter().flat_map(|(_, it)| self.expand(&it.value, dir, choices)).collect()
+            }
         };
-        self.scope.variables.insert(name.clone(), value.filter(|_| !assignment.append));
+        words.iter().for_each(|word| self.note_said(word.clone(), dir));
+        if assignment.append || matches!(assignment.name, AssignmentName::ArrayElementName(..)) {
+            words.push(Argument::unknown());
+        }
+        self.has_other_globs |= name == "GLOBIGNORE";
+        (name.clone(), words)
     }
 
     fn redirect_all(&mut self, redirections: Option<&RedirectList>) {
-        for dir in self.scope.dirs.clone() {
-            redirections.iter().flat_map(|all| &all.0).for_each(|redirection| self.redirect(redirection, &dir));
-        }
+        let Some(redirections) = redirections else { return };
+        self.in_every_way(|shell, dir, choices| {
+            redirections.0.iter().for_each(|it| shell.redirect(it, dir, choices, &mut Parts::default()));
+        });
     }
 
-    fn redirect(&mut self, redirection: &IoRedirect, dir: &Path) {
-        use IoFileRedirectKind::{Append, Clobber, DuplicateOutput, ReadAndWrite, Write};
+    fn redirect(&mut self, redirection: &IoRedirect, dir: &Path, choices: &mut Choices, parts: &mut Parts) {
+        use IoFileRedirectKind::{Append, Clobber, DuplicateOutput, Read, ReadAndWrite, Write};
         let word = match redirection {
             IoRedirect::File(_, Write | Clobber | ReadAndWrite, IoFileRedirectTarget::Filename(word))
             | IoRedirect::OutputAndError(word, false) => word,
@@ -247,78 +312,176 @@ impl Shell<'_> {
             }
             IoRedirect::File(_, Append, IoFileRedirectTarget::Filename(word))
             | IoRedirect::OutputAndError(word, true) => {
-                let targets = self.expand(&word.value, dir);
-                return self.stirred.extend(targets.iter().filter(|it| it.is_known()).map(|it| it.path_from(dir)));
+                let targets = self.expand(&word.value, dir, choices);
+                return self
+                    .reading
+                    .stirred
+                    .extend(targets.iter().filter(|it| it.is_known()).map(|it| it.path_from(dir)));
+            }
+            IoRedirect::File(_, Read, IoFileRedirectTarget::Filename(word)) => {
+                return parts.source = self.expand(&word.value, dir, choices).pop();
             }
             IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, inner)) => {
-                return self.in_subshell(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
+                self.capturing(|shell| shell.nested(|shell| shell.run_list(&inner.list)));
+                return parts.source = Some(Argument::new("/dev/fd/63"));
+            }
+            IoRedirect::HereDocument(_, here) => {
+                self.note_said(Argument::new(here.doc.value.as_str()), dir);
+                return parts.document = Some(here.doc.value.clone());
+            }
+            IoRedirect::HereString(_, word) => {
+                let words = self.expand(&word.value, dir, choices);
+                return parts.document =
+                    Some(bstr::join(" ", words.iter().map(Argument::inlined)).to_str_lossy().into());
             }
             _ => return,
         };
-        for target in self.expand(&word.value, dir).into_iter().filter(Argument::is_known) {
-            self.note(Danger::new(target.path_from(dir), Harm::Write));
+        for target in self.expand(&word.value, dir, choices) {
+            self.is_unsure |= target.may_be_anywhere();
+            let danger = if target.is_sure && target.is_known() { Danger::new } else { Danger::possible };
+            target.places(dir, self.machine).into_iter().for_each(|path| self.note(danger(path, Harm::Write)));
         }
     }
 
-    fn expand(&mut self, word: &str, dir: &Path) -> Vec<Argument> {
-        Expander::new(self, dir, substitute).arguments(word)
+    fn expand(&mut self, word: &str, dir: &Path, choices: &mut Choices) -> Vec<Argument> {
+        let arguments = Expander::new(self, dir, choices, substitute).arguments(word);
+        arguments.iter().for_each(|argument| self.note_said(argument.clone(), dir));
+        arguments
     }
 
-    /// `document` is what the command gets on its standard input, if that is written out.
-    fn run_arguments(&mut self, arguments: &[Argument], dir: &Path, document: Option<&str>) -> IfFailed {
-        let Some((name, rest)) = arguments.split_first() else { return self.scope.dirs.clone() };
-        if let Some(body) = self.functions.get(&*name.text.to_str_lossy()).cloned() {
-            let outer = std::mem::replace(&mut self.scope.arguments, rest.to_vec());
-            self.nested(|shell| shell.run_block(&body));
-            self.scope.arguments = outer;
-            return self.scope.dirs.clone();
-        }
-        let input = self.output.take();
-        for effect in effects_of(Invocation { arguments, dir, document, input, machine: self.machine }) {
-            match effect {
-                Effect::Endangers(danger) => self.note(danger),
-                Effect::Mentions(path) => self.note_mention(&path),
-                Effect::Stirs(path) => self.stirred.push(path),
-                Effect::WorksIn(dir) => self.note_entering(&dir),
-                Effect::DisablesWipsnap => self.reading.disables_wipsnap = true,
-                Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
-                Effect::MindsLinks => self.reading.minds_links = true,
-                Effect::DiscardsWithGit => self.reading.discards_with_git = true,
-                Effect::RemovesWorktree => self.reading.removes_worktree = true,
-                Effect::Prints(arguments) => self.output = Some(arguments),
-                Effect::Reads(variable) => _ = self.scope.variables.insert(variable, None),
-                Effect::Evaluates(script) => self.run_text(&script),
-                Effect::StartsShell { script, arguments, dir } => self.in_subshell(|shell| {
-                    (shell.scope.arguments, shell.scope.dirs) = (arguments, [dir].into());
-                    shell.run_text(&script);
-                }),
-                Effect::GoesBack => {
-                    self.may_also_be_in(self.scope.former_dirs.clone());
-                    self.scope.former_dirs.insert(dir.to_owned());
-                }
-                Effect::GoesTo(new) => return self.change_dir(dir, new),
+    fn run_parts(&mut self, parts: Parts, dir: &Path) -> IfFailed {
+        let is_for_command = parts.arguments.first().is_some_and(|name| !declares(name));
+        let before = self.scope.clone();
+        for (name, words) in &parts.assignments {
+            self.scope.set(name, words.clone());
+            if is_for_command {
+                self.scope.export(name);
             }
         }
-        self.scope.dirs.clone()
+        let failed = self.run_arguments(&parts, dir);
+        if is_for_command && !parts.assignments.is_empty() {
+            self.scope.join_variables(&before);
+        }
+        failed.unwrap_or_else(|| self.scope.clone())
     }
 
-    fn change_dir(&mut self, old: &Path, new: Option<PathBuf>) -> IfFailed {
-        let Some(new) = new else {
-            self.give_up();
-            return self.scope.dirs.clone();
-        };
-        self.may_spend(self.reading.dangers.len() / 16);
-        let may_be_gone = self.reading.dangers.iter().any(|danger| new.starts_with(paths::normalized(&danger.path)));
-        let may_fail = may_be_gone || !self.machine.is_dir(&new);
+    /// `None` if failing makes no difference to the shell.
+    fn run_arguments(&mut self, parts: &Parts, dir: &Path) -> Option<IfFailed> {
+        let Parts { arguments, document, source, .. } = parts;
+        let (name, rest) = arguments.split_first()?;
+        if let Some(body) = self.functions.get(&*name.text.to_str_lossy()).cloned() {
+            self.call(&body, rest);
+            return None;
+        }
+        self.may_spend(self.input.len());
+        let (document, source, input) = (document.as_deref(), source.as_ref(), &self.input);
+        let effects = effects_of(&Invocation { arguments, dir, document, source, input, machine: self.machine });
+        // Any other program may be a filter.
+        if !effects.iter().any(|effect| matches!(effect, Effect::Prints(_))) {
+            self.output.extend(self.input.iter().filter(|it| !it.may_be_anywhere()).map(|it| it.clone().unsure()));
+            self.output.push(Argument::unknown());
+        }
+        effects.into_iter().filter_map(|effect| self.apply(effect, dir)).last()
+    }
+
+    fn apply(&mut self, effect: Effect, dir: &Path) -> Option<IfFailed> {
+        match effect {
+            Effect::Endangers(danger) => self.note(danger),
+            Effect::EndangersAnything => self.is_unsure = true,
+            Effect::IsGiven { words, dir } => {
+                let words = words.into_iter().chain(self.scope.environment().cloned());
+                self.given.extend(words.map(|word| (word, dir.clone())));
+            }
+            Effect::Mentions(path) => self.note_mention(&path),
+            Effect::Stirs(path) => self.reading.stirred.push(path),
+            Effect::WorksIn(dir) => self.note_entering(&dir),
+            Effect::DisablesWipsnap => self.reading.disables_wipsnap = true,
+            Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
+            Effect::MindsLinks => self.reading.minds_links = true,
+            Effect::DiscardsWithGit => self.reading.discards_with_git = true,
+            Effect::RemovesWorktree => self.reading.removes_worktree = true,
+            Effect::Prints(words) => self.output.extend(words),
+            Effect::Sets { variable, words } => self.scope.set(&variable, words),
+            Effect::Exports(variable) => self.scope.export(&variable),
+            Effect::ChangesGlobs => self.has_other_globs = true,
+            Effect::Jumps => self.jumped.join(self.scope.clone()),
+            Effect::Runs(script) => self.run_script(script),
+            Effect::GoesBack => {
+                self.scope.dirs.extend(self.scope.former_dirs.clone());
+                self.scope.former_dirs.insert(dir.to_owned());
+            }
+            Effect::GoesTo(Some(new)) => return Some(self.change_dir(dir, new)),
+            Effect::GoesTo(None) => self.give_up(),
+        }
+        None
+    }
+
+    fn call(&mut self, function: &CompoundCommand, arguments: &[Argument]) {
+        let (before, outer) = (self.scope.clone(), std::mem::take(&mut self.jumped));
+        self.scope.set("@", arguments.to_vec());
+        self.nested(|shell| shell.run_block(function));
+        let returned = std::mem::replace(&mut self.jumped, outer);
+        self.may_also_be_in(returned);
+        // Any variable that it has set may have been its own.
+        self.scope.join_variables(&before);
+        self.scope.set_values("@", before.values("@"));
+    }
+
+    fn run_script(&mut self, Script { code, own_dir, words }: Script) {
+        let (outer, was_in_script) = (self.scope.clone(), self.is_in_script);
+        if let Some(dir) = &own_dir {
+            self.scope = outer.clone().in_dir(dir);
+            self.scope.start_child();
+        }
+        if let Some((name, arguments)) = words.split_first() {
+            self.scope.set("0", vec![name.clone()]);
+            self.scope.set("@", arguments.to_vec());
+        }
+        match &code {
+            Code::Text(text) => self.run_text(text),
+            Code::File(path) | Code::Program(path) => {
+                self.reading.minds_links = true;
+                // The command itself may have written it.
+                self.is_unsure |= self.may_have_touched(&paths::normalized(path));
+                let content = (!was_in_script).then(|| self.machine.content(path, MAX_SCRIPT_BYTES)).flatten();
+                if let Some(content) = content.filter(|it| matches!(code, Code::File(_)) || is_shell_script(it)) {
+                    let text = content.to_str_lossy().replace("\r\n", "\n");
+                    self.reading.note_words(&text);
+                    self.is_in_script = true;
+                    self.perhaps(|shell| shell.run_text(&text));
+                    self.is_in_script = false;
+                }
+            }
+        }
+        if own_dir.is_some() {
+            self.scope = outer;
+        }
+    }
+
+    fn change_dir(&mut self, old: &Path, new: PathBuf) -> IfFailed {
+        let may_fail = self.may_have_touched(&new) || !self.machine.is_dir(&new);
+        let failed = if may_fail { self.scope.clone() } else { Scope::default() };
         self.note_entering(&new);
         self.scope.former_dirs.insert(old.to_owned());
         self.scope.dirs = [new].into();
-        may_fail.then(|| old.to_owned()).into_iter().collect()
+        failed
     }
 }
 
-fn substitute(shell: &mut Shell, script: &str) {
-    shell.in_subshell(|shell| shell.run_text(script));
+fn declares(program: &Argument) -> bool {
+    program.is("export local declare typeset readonly")
+}
+
+fn substitute(shell: &mut Shell, script: &str) -> Vec<Argument> {
+    shell.capturing(|shell| shell.run_text(script))
+}
+
+/// A text with no `#!` line is run by the shell too.
+fn is_shell_script(content: &[u8]) -> bool {
+    let Some(line) = content.lines().next().and_then(|line| line.strip_prefix(b"#!")) else {
+        return !is_binary(content);
+    };
+    line.to_str_lossy().split([' ', '/']).any(|word| is_listed(SHELLS, word))
 }
 
 fn parse(text: &str) -> Option<Vec<CompoundList>> {

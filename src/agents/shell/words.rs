@@ -12,7 +12,11 @@ use brush_parser::{
 use bstr::{BString, ByteSlice, ByteVec};
 use gix::glob::wildmatch;
 
-use super::state::{Argument, Shell};
+use super::{
+    argument::{Argument, HOLE},
+    scope::{Choices, Value},
+    state::Shell,
+};
 use crate::{
     model::{Danger, Extent, Harm},
     platform::sys::bytes,
@@ -24,8 +28,8 @@ const MAX_WORD_BYTES: usize = 16 << 10;
 /// The parser takes twice as long for each further level within a word.
 const MAX_WORD_NESTING: usize = 4;
 
-/// Reads the script of a command substitution.
-pub type Substitute = fn(&mut Shell, &str);
+/// Reads the script of a command substitution, and returns what it prints.
+pub type Substitute = fn(&mut Shell, &str) -> Vec<Argument>;
 
 /// An argument that is being put together.
 #[derive(Default)]
@@ -33,34 +37,45 @@ struct Field {
     text: BString,
     /// The same, with what was quoted escaped.
     pattern: BString,
-    has_glob: bool,
+    /// Where in the text a glob begins.
+    glob_from: Option<usize>,
+    /// It has a glob that goes into folders, or has zsh's or ksh's brackets.
+    has_wide_glob: bool,
     /// It is an argument even if it is empty.
     is_quoted: bool,
-    /// From where the text stops being known.
-    unknown_from: Option<usize>,
+    is_unsure: bool,
+    /// The last word of a value that went into it.
+    last_word: Option<Argument>,
+    /// That word was one of several, of which the shell may have only some.
+    is_of_list: bool,
 }
 
 pub struct Expander<'s, 'm> {
     shell: &'s mut Shell<'m>,
     dir: &'s Path,
+    choices: &'s mut Choices,
     substitute: Substitute,
     field: Field,
     done: Vec<Argument>,
 }
 
 impl<'s, 'm> Expander<'s, 'm> {
-    pub fn new(shell: &'s mut Shell<'m>, dir: &'s Path, substitute: Substitute) -> Self {
-        Self { shell, dir, substitute, field: Field::default(), done: Vec::new() }
+    pub fn new(shell: &'s mut Shell<'m>, dir: &'s Path, choices: &'s mut Choices, substitute: Substitute) -> Self {
+        Self { shell, dir, choices, substitute, field: Field::default(), done: Vec::new() }
     }
 
     pub fn arguments(mut self, word: &str) -> Vec<Argument> {
-        if is_too_much(word) {
-            return vec![Argument::unknown()];
-        }
-        let parsed = word.contains('{').then(|| word::parse_brace_expansions(word, &ParserOptions::default()).ok()?);
-        let Some(words) = parsed.flatten().map_or(Some(vec![word.to_owned()]), |parts| braces(&parts)) else {
-            return vec![Argument::unknown()];
+        let in_braces = || word::parse_brace_expansions(word, &ParserOptions::default()).ok()?;
+        let words = match word {
+            _ if is_too_much(word) => None,
+            _ if word.contains('{')
+                && let Some(parts) = in_braces() =>
+            {
+                braces(&parts)
+            }
+            _ => Some(vec![word.to_owned()]),
         };
+        let Some(words) = words else { return self.unread(word) };
         for word in words {
             self.word(&word, false);
             self.end_field();
@@ -68,13 +83,19 @@ impl<'s, 'm> Expander<'s, 'm> {
         self.done
     }
 
-    /// As in an assignment, where nothing is split or matched. `None` if it is not known.
-    pub fn value(mut self, word: &str) -> Option<BString> {
+    /// As in an assignment, where nothing is split or matched.
+    pub fn value(mut self, word: &str) -> Vec<Argument> {
         if is_too_much(word) {
-            return None;
+            return self.unread(word);
         }
         self.word(word, true);
-        (self.field.unknown_from.is_none() && self.done.is_empty()).then_some(self.field.text)
+        self.end_field();
+        self.done
+    }
+
+    /// The paths that a word has in it still count.
+    fn unread(self, word: &str) -> Vec<Argument> {
+        vec![Argument::new([&[HOLE, b' '], word.as_bytes()].concat())]
     }
 
     fn word(&mut self, word: &str, is_quoted: bool) {
@@ -98,13 +119,14 @@ impl<'s, 'm> Expander<'s, 'm> {
                     self.field.is_quoted = true;
                     self.pieces(inner, true);
                 }
-                WordPiece::TildeExpansion(TildeExpr::Home) => self.add_value(self.variable("HOME"), true),
-                WordPiece::TildeExpansion(TildeExpr::WorkingDir) => self.add_value(self.variable("PWD"), true),
+                WordPiece::TildeExpansion(tilde @ (TildeExpr::Home | TildeExpr::WorkingDir)) => {
+                    let words = self.variable(if matches!(tilde, TildeExpr::Home) { "HOME" } else { "PWD" });
+                    self.add_words(words, true);
+                }
                 WordPiece::ParameterExpansion(expression) => self.parameter(expression, is_quoted),
                 WordPiece::CommandSubstitution(script) | WordPiece::BackquotedCommandSubstitution(script) => {
-                    (self.substitute)(self.shell, script);
-                    let printed = self.shell.output.take();
-                    self.add_arguments(printed);
+                    let printed = (self.substitute)(self.shell, script);
+                    self.add_words(printed, is_quoted);
                 }
                 WordPiece::TildeExpansion(_) | WordPiece::ArithmeticExpression(_) => self.add_unknown(),
             }
@@ -112,107 +134,132 @@ impl<'s, 'm> Expander<'s, 'm> {
     }
 
     fn parameter(&mut self, expression: &ParameterExpr, is_quoted: bool) {
-        let (parameter, default) = match expression {
-            ParameterExpr::Parameter { parameter, indirect: false }
-            | ParameterExpr::IndicateErrorIfNullOrUnset { parameter, indirect: false, .. } => (parameter, None),
-            ParameterExpr::UseDefaultValues { parameter, indirect: false, default_value, .. } => {
-                (parameter, default_value.as_ref())
-            }
-            _ => return self.add_unknown(),
+        use ParameterExpr::{
+            AssignDefaultValues, IndicateErrorIfNullOrUnset, RemoveLargestSuffixPattern, RemoveSmallestSuffixPattern,
+            ReplaceSubstring, UseDefaultValues,
         };
-        let arguments = &self.shell.scope.arguments;
-        match (parameter, default) {
-            (Parameter::Named(name), Some(default)) if self.variable(name).is_none_or(|value| value.is_empty()) => {
-                self.word(default, is_quoted);
+        let words = match expression {
+            ParameterExpr::Parameter { parameter, indirect: false } => self.words_of(parameter),
+            IndicateErrorIfNullOrUnset { parameter, indirect: false, .. } => {
+                let words = self.words_of(parameter);
+                if is_empty(&words) { vec![Argument::unknown()] } else { words }
             }
-            (Parameter::Named(name), _) => self.add_value(self.variable(name), is_quoted),
-            (Parameter::Positional(number @ 1..), _) => {
-                self.add_arguments(arguments.get(*number as usize - 1).map(|argument| vec![argument.clone()]));
-            }
-            (Parameter::Special(SpecialParameter::AllPositionalParameters { .. }), _) => {
-                self.add_arguments(Some(arguments.clone()));
-            }
-            _ => self.add_unknown(),
+            UseDefaultValues { parameter, indirect: false, default_value, .. }
+            | AssignDefaultValues { parameter, indirect: false, default_value, .. } => match self.words_of(parameter) {
+                words if is_empty(&words) => return self.word(default_value.as_deref().unwrap_or(""), is_quoted),
+                words => words,
+            },
+            // What is made of a path is likely to be near it.
+            RemoveSmallestSuffixPattern { parameter, .. }
+            | RemoveLargestSuffixPattern { parameter, .. }
+            | ReplaceSubstring { parameter, .. } => self.words_of(parameter).iter().map(beside).collect(),
+            _ => vec![Argument::unknown()],
+        };
+        self.add_words(words, is_quoted);
+    }
+
+    fn words_of(&mut self, parameter: &Parameter) -> Vec<Argument> {
+        match parameter {
+            Parameter::Named(name) | Parameter::NamedWithAllIndices { name, .. } => self.variable(name),
+            // Shells count from different numbers.
+            Parameter::NamedWithIndex { name, .. } => self.variable(name),
+            Parameter::Positional(0) | Parameter::Special(SpecialParameter::ShellName) => self.variable("0"),
+            Parameter::Positional(number) => match self.variable("@") {
+                all if all.iter().all(Argument::is_known) => {
+                    all.into_iter().skip(*number as usize - 1).take(1).collect()
+                }
+                all => all,
+            },
+            Parameter::Special(SpecialParameter::AllPositionalParameters { .. }) => self.variable("@"),
+            // A number is no path, and no start of one.
+            Parameter::Special(_) => vec![Argument::new([b'0', HOLE])],
         }
     }
 
-    /// One that is not set here may be set in the agent's shell, so it is unknown and not empty.
-    fn variable(&self, name: &str) -> Option<BString> {
-        match self.shell.scope.variables.get(name) {
-            Some(value) => value.clone(),
-            None if name == "PWD" => Some(bytes::of_path(self.dir).into()),
-            None => self.shell.machine.variable(name),
+    fn variable(&mut self, name: &str) -> Vec<Argument> {
+        let values = self.shell.scope.values(if name == "BASH_SOURCE" { "0" } else { name });
+        let picked = self.choices.pick(name, values.len());
+        match values.into_iter().nth(picked) {
+            Some(Value::Words(words)) => words,
+            _ if name == "PWD" => vec![Argument::of_path(self.dir)],
+            _ if let Some(value) = self.shell.machine.variable(name) => vec![Argument::new(value)],
+            // One that is not set here may still be set in the agent's shell.
+            _ if self.choices.pick(&format!("is {name} set"), 2) == 0 => vec![Argument::unknown()],
+            _ => vec![Argument::new("").unsure()],
         }
     }
 
-    fn add_arguments(&mut self, arguments: Option<Vec<Argument>>) {
-        let Some(arguments) = arguments else { return self.add_unknown() };
-        for (position, argument) in arguments.into_iter().enumerate() {
+    fn add_words(&mut self, words: Vec<Argument>, is_quoted: bool) {
+        let is_list = words.len() > 1;
+        for (position, word) in words.into_iter().enumerate() {
             if position > 0 {
                 self.end_field();
             }
-            if argument.is_known() {
-                self.add(&argument.text, true);
-            } else {
-                self.done.push(argument);
-            }
-        }
-    }
-
-    fn add_value(&mut self, value: Option<BString>, is_quoted: bool) {
-        match value {
-            None => self.add_unknown(),
-            Some(value) if is_quoted => self.add(value, true),
-            Some(value) => {
-                for (position, part) in value.split(u8::is_ascii_whitespace).enumerate() {
-                    if position > 0 {
-                        self.end_field();
-                    }
-                    self.add(part, false);
+            // Unlike other shells, zsh does not split a value.
+            let has_spaces = word.text.iter().any(u8::is_ascii_whitespace);
+            let is_split = !is_quoted && has_spaces && self.choices.pick("is a value split", 2) == 0;
+            for (position, part) in word.inlined().split(|byte| is_split && byte.is_ascii_whitespace()).enumerate() {
+                if position > 0 {
+                    self.end_field();
                 }
+                self.add(part, is_quoted);
+                self.field.is_unsure |= !word.is_sure;
             }
+            self.field.is_of_list |= is_list;
+            self.field.last_word = Some(word);
         }
     }
 
     fn add(&mut self, text: impl AsRef<[u8]>, is_quoted: bool) {
         if self.field.text.len() + text.as_ref().len() > MAX_WORD_BYTES {
-            return self.add_unknown();
+            return self.field.text.push(HOLE);
         }
         for &byte in text.as_ref() {
-            let is_special = b"*?[".contains(&byte);
+            let is_special = b"*?[(".contains(&byte);
+            if is_special && !is_quoted {
+                let follows_sign = self.field.text.last().is_some_and(|last| byte == b'(' && b"!@+".contains(last));
+                self.field.glob_from.get_or_insert(self.field.text.len() - usize::from(follows_sign));
+                self.field.has_wide_glob |= byte == b'(' || (byte == b'*' && self.field.text.ends_with(b"*"));
+            }
             self.field.pattern.extend((byte == b'\\' || (is_special && is_quoted)).then_some(b'\\'));
             self.field.pattern.push(byte);
             self.field.text.push(byte);
-            self.field.has_glob |= is_special && !is_quoted;
         }
         self.field.is_quoted |= is_quoted;
     }
 
     fn add_unknown(&mut self) {
-        self.field.unknown_from.get_or_insert(self.field.text.len());
+        self.add([HOLE], false);
     }
 
     fn end_field(&mut self) {
         let field = std::mem::take(&mut self.field);
-        let somewhere_in = |known: &[u8]| {
-            let folder = known.rfind_byte(b'/').map_or(b".".as_slice(), |slash| &known[..=slash]);
-            Argument { text: folder.into(), extent: Extent::Unknown }
-        };
-        if !self.shell.may_spend(1 + field.text.len() / 256) {
+        if !self.shell.may_spend(1 + field.text.len() / 256) || (field.text.is_empty() && !field.is_quoted) {
             return;
         }
-        match field.unknown_from {
-            Some(end) => self.done.push(somewhere_in(&field.text[..end])),
-            None if field.has_glob => match self.matches(&field.pattern) {
-                Some(found) if found.is_empty() => self.done.push(Argument::new(field.text)),
-                Some(found) => self.done.extend(found.into_iter().map(Argument::new)),
-                None => {
-                    let folder = somewhere_in(&field.text[..field.text.find_byteset("*?[").unwrap_or(0)]);
-                    self.shell.note(Danger::new(folder.path_from(self.dir), Harm::Remove));
-                }
-            },
-            None if field.text.is_empty() && !field.is_quoted => {}
-            None => self.done.push(Argument::new(field.text)),
+        let whole_word = field.last_word.filter(|word| word.inlined() == field.text);
+        let argument = |text: &[u8]| Argument { text: text.into(), extent: Extent::All, is_sure: !field.is_unsure };
+        // What is put before or behind a list is meant for each of its words, for all that is known.
+        if field.is_of_list && whole_word.is_none() {
+            self.done.push(Argument::unknown());
+        }
+        let Some(glob_from) = field.glob_from else {
+            return self.done.push(whole_word.unwrap_or_else(|| argument(&field.text)));
+        };
+
+        let before_glob = if glob_from == 0 { b"./" } else { &field.text[..glob_from] };
+        let anything_there = argument(&[before_glob, &[HOLE]].concat());
+        let may_match_more = field.has_wide_glob || self.shell.has_other_globs;
+        if field.text.contains(&HOLE) || (may_match_more && self.choices.pick("is a glob plain", 2) == 1) {
+            return self.done.push(anything_there);
+        }
+        match self.matches(&field.pattern) {
+            Some(found) if found.is_empty() => self.done.push(argument(&field.text)),
+            Some(found) => self.done.extend(found.iter().map(|path| argument(path))),
+            None => {
+                let folder = &before_glob[..before_glob.rfind_byte(b'/').unwrap_or(0)];
+                self.shell.note(Danger::new(self.dir.join(bytes::as_path(folder)), Harm::Remove));
+            }
         }
     }
 
@@ -239,6 +286,17 @@ impl<'s, 'm> Expander<'s, 'm> {
         found.sort();
         Some(found)
     }
+}
+
+fn is_empty(words: &[Argument]) -> bool {
+    words.iter().all(|word| word.text.is_empty())
+}
+
+/// Something in the folder of `word`.
+fn beside(word: &Argument) -> Argument {
+    let text = word.inlined();
+    let folder = &text[..text.trim_end_with(|c| c == '/').rfind_byte(b'/').map_or(0, |slash| slash + 1)];
+    Argument::new([folder, &[HOLE]].concat())
 }
 
 fn is_too_much(word: &str) -> bool {

@@ -197,7 +197,7 @@ impl LockedTimeline<'_> {
         // Programs write data at any time, and an agent whose calls are seen writes it in those.
         let is_of_another = |change: &Change| {
             let is_data = has_calls && !change.before.is_captured() && !change.after.is_captured();
-            is_data || self.rivals().any(|other| other.may_have_changed(&change.at, &self.project.root))
+            is_data || self.rivals().any(|other| self.may_have_changed(other, &change.at))
         };
         let (others, own): (Vec<_>, Vec<_>) =
             self.changes_since(&self.newest_base()?)?.into_iter().partition(is_of_another);
@@ -205,6 +205,11 @@ impl LockedTimeline<'_> {
             self.commit(Draft { concurrent: others.into_iter().map(|change| change.at).collect(), ..draft })?;
         }
         Ok(())
+    }
+
+    /// What is outside the project is seen only where a call names it, or a program was caught at it.
+    fn may_have_changed(&self, open: &OpenCall, at: &Location) -> bool {
+        (open.call.targets.is_none() && self.rescue.has_caught(at)) || open.may_have_changed(at, &self.project.root)
     }
 
     /// The open calls that may be writing.
@@ -268,7 +273,7 @@ impl LockedTimeline<'_> {
             let owner = match recorded.get(at) {
                 Some(left) if self.contents.are_the_same(left, &change.after) => ChangedBy::CallThatEnded,
                 None if open.declares(at, root) => ChangedBy::ThisCall,
-                _ if !open.may_have_changed(at, root) => ChangedBy::SomeoneElse,
+                _ if !self.may_have_changed(open, at) => ChangedBy::SomeoneElse,
                 Some(_) if open.declares(at, root) || !self.rivals().any(|other| other.declares(at, root)) => {
                     ChangedBy::ThisAndAnotherCall
                 }

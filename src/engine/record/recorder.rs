@@ -65,6 +65,10 @@ impl Recorder {
             let (dirty, observer) = changes();
             locked.capture(dirty, &observer)?;
             let commits = locked.new_commits();
+            // What was caught waits for the step that it belongs to.
+            if *trigger != Trigger::Idle {
+                locked.take_in_caught(&observer)?;
+            }
             match trigger {
                 Trigger::Idle => locked.commit_if_changed(Draft::new(Cause::Idle))?,
                 Trigger::Manual { message } => {
@@ -76,6 +80,7 @@ impl Recorder {
             }
             let outcome = locked.outcome();
             locked.record_commits(commits)?;
+            locked.settle_caught(trigger);
             locked.release_guards();
             Ok(outcome)
         })?;

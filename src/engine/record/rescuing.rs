@@ -6,18 +6,14 @@ use std::{
 };
 
 use anyhow::Result;
-use jiff::SignedDuration;
 
 use super::locked::{Draft, LockedTimeline, OwnCall};
 use crate::model::Call;
 use crate::scan::rescue::Coming;
 use crate::{
     model::AgentEvent,
-    model::{Cause, Danger, Location, RepoPathBuf, Version},
-    platform::{
-        base::{clock, error},
-        sys::file_clock,
-    },
+    model::{Cause, Danger, Location, RepoPathBuf, Trigger, Version},
+    platform::{base::error, sys::file_clock},
     scan::{
         capture::{Dirty, Observer},
         project::failures,
@@ -28,9 +24,6 @@ use crate::{
         timeline::{Ledger, OpenCall},
     },
 };
-
-/// A call that has been open for longer belongs to an agent that died, and destroys nothing any more.
-const CALL_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 impl LockedTimeline<'_> {
     /// Has the rescue store scan where a capture has looked. Returns the files that are new to it, each with a time
@@ -102,6 +95,31 @@ impl LockedTimeline<'_> {
         self.record_guarded(guarded)
     }
 
+    /// Records the files that `run --everywhere` has kept, and then looks at what has become of them. The calls that
+    /// are open come to have begun with those files.
+    pub(super) fn take_in_caught(&mut self, observer: &dyn Observer) -> Result<()> {
+        let bases = self.tip.ledger.open.iter_mut().filter_map(|open| open.base.state.record.as_mut());
+        let taken = self.rescue.take_in_caught(&self.scanner, bases);
+        if self.or_report(taken) != Some(true) {
+            return Ok(());
+        }
+        self.save_ledger()?;
+        self.record_guarded(Ok(()))?;
+        self.scan_precious(&Dirty::default(), observer, false).map(drop)
+    }
+
+    /// Sees to what `run --everywhere` needs once `trigger` has been recorded.
+    pub(super) fn settle_caught(&mut self, trigger: &Trigger) {
+        let may_write = |open: &OpenCall| open.is_running() && open.call.targets.is_none() && !open.call.delegates;
+        let has_running_call = self.tip.ledger.open.iter().any(may_write);
+        let is_hook = matches!(trigger, Trigger::Agent(_));
+        self.rescue.forget_caught(is_hook && !has_running_call);
+        // It tells the files that a call makes by their being younger than the ledger.
+        if is_hook && has_running_call && self.rescue.is_catching() {
+            file_clock::wait_for_tick();
+        }
+    }
+
     /// Saves and records what a restore is about to replace, and has later captures note that it did.
     pub fn declare(&mut self, dangers: Vec<Danger>) -> Result<()> {
         let guarded = self.rescue.guard_for_restore(&dangers, &mut self.scanner);
@@ -144,7 +162,6 @@ impl LockedTimeline<'_> {
 }
 
 fn contexts_of<'a>(ledger: &'a Ledger, own: &'a OwnCall) -> Vec<CallContext<'a>> {
-    let is_running = |open: &&OpenCall| clock::now().duration_since(open.began) < CALL_LIFETIME && !open.superseded;
     let context_of = |open: &'a OpenCall| {
         let turn = ledger
             .turns
@@ -157,11 +174,6 @@ fn contexts_of<'a>(ledger: &'a Ledger, own: &'a OwnCall) -> Vec<CallContext<'a>>
             turn_began: turn.filter(|_| !open.call.discards_with_git).map(|turn| turn.began_on_disk),
         }
     };
-    let own = (!own.dangers.is_empty()).then(|| CallContext {
-        dangers: &own.dangers,
-        targets: &[],
-        is_declared: true,
-        turn_began: None,
-    });
-    ledger.open.iter().filter(is_running).map(context_of).chain(own).collect()
+    let own = (!own.dangers.is_empty()).then(|| CallContext::declaring(&own.dangers));
+    ledger.open.iter().filter(|open| open.is_running()).map(context_of).chain(own).collect()
 }

@@ -93,3 +93,19 @@ pub fn total_space(path: &Path) -> Option<u64> {
     let stats = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
     Some(stats.f_blocks.saturating_mul(stats.f_frsize))
 }
+
+/// Gives the space of a part of `file` back, where the filesystem can. That part then reads as zeroes.
+pub fn free_range(file: &File, range: std::ops::Range<u64>) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let _ = fallocate(
+            file,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            range.start,
+            range.end - range.start,
+        );
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, range);
+}

@@ -23,3 +23,12 @@ pub fn file_time_floor() -> i64 {
         real_nanos() - FILE_TIME_LAG
     }
 }
+
+/// Returns once any file that is made will seem younger than all that there are now.
+pub fn wait_for_tick() {
+    let now = real_nanos();
+    // The clock may be set back meanwhile.
+    while file_time_floor() <= now && real_nanos() >= now {
+        std::thread::sleep(std::time::Duration::from_micros(250));
+    }
+}

@@ -7,6 +7,7 @@ pub mod file;
 pub mod file_clock;
 pub mod folder;
 pub mod identity;
+pub mod interception;
 pub mod mounts;
 pub mod openers;
 pub mod owner;

@@ -11,6 +11,9 @@ use std::{
 use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+/// Nothing in these folders outlasts a restart.
+pub const NO_DISK: [&str; 5] = ["/dev", "/proc", "/sys", "/run/user", "/run/lock"];
+
 const TABLE: &str = "/proc/self/mountinfo";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,9 +31,14 @@ pub struct Mount {
 impl Mount {
     /// Every mount, oldest first.
     pub fn all() -> Vec<Self> {
+        Self::all_in(Path::new(TABLE))
+    }
+
+    /// The same for the process whose table this is.
+    pub(super) fn all_in(file: &Path) -> Vec<Self> {
         // The table claims to be empty, and the kernel makes it anew for each small read.
         let mut table = Vec::with_capacity(32 << 10);
-        let _ = fs::File::open(TABLE).and_then(|mut file| file.read_to_end(&mut table));
+        let _ = fs::File::open(file).and_then(|mut file| file.read_to_end(&mut table));
         table.lines().filter_map(Self::parse).collect()
     }
 
@@ -38,6 +46,14 @@ impl Mount {
     pub fn holding(path: &Path) -> Option<Self> {
         let above = Self::all().into_iter().filter(|mount| path.starts_with(&mount.point));
         above.max_by_key(|mount| mount.point.as_os_str().len())
+    }
+
+    /// The paths by which this process may know what another one has at `path` on this mount.
+    #[cfg(target_os = "linux")]
+    pub(super) fn paths_here(&self, path: &Path) -> Vec<PathBuf> {
+        let Ok(within) = path.strip_prefix(&self.point).map(|rest| self.inner.join(rest)) else { return Vec::new() };
+        let here = |own: Self| Some(own.point.iter().chain(within.strip_prefix(&own.inner).ok()?).collect());
+        Self::all().into_iter().filter(|own| own.device == self.device).filter_map(here).collect()
     }
 
     /// A name for its filesystem that no other has, and that outlasts a restart where it can.
@@ -86,6 +102,16 @@ impl MountAlarm {
         let Some(table) = &self.0 else { return false };
         poll(&mut [PollFd::new(table, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
     }
+}
+
+/// Whether `path` is installed with the system, or is a folder that is nobody's as a whole.
+pub fn is_the_systems(path: &Path) -> bool {
+    const SHARED: &str = "/ /etc /opt /private/tmp /run /tmp /usr /usr/local /var /var/tmp";
+    const INSTALLED: &str = "/Applications /Library /System /bin /boot /dev /lib /lib32 /lib64 /nix /opt/homebrew /proc \
+        /sbin /snap /sys /usr/bin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/local/bin /usr/local/include \
+        /usr/local/lib /usr/local/share /usr/sbin /usr/share";
+    SHARED.split(' ').any(|dir| path == Path::new(dir))
+        || (INSTALLED.split_whitespace().any(|dir| path.starts_with(dir)) && !path.starts_with("/dev/shm"))
 }
 
 pub fn is_mount_point(dir: &Path) -> bool {

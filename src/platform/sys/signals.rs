@@ -4,12 +4,12 @@ use std::{
     fs::File,
     io::{self, IsTerminal},
     os::unix::process::ExitStatusExt,
-    process::{Command, ExitStatus},
+    process::{Child, ExitStatus},
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use signal_hook::{
     consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
     iterator::{Signals, SignalsInfo, exfiltrator::WithRawSiginfo},
@@ -56,15 +56,18 @@ impl ExitTimer {
     }
 }
 
-/// Runs `command` to its end, and passes on each signal that this process gets meanwhile.
-pub fn run_forwarding(command: &mut Command) -> io::Result<ExitStatus> {
+/// Runs a command to its end, and passes on each signal that this process gets meanwhile. Any other child that ends
+/// meanwhile is reaped too.
+pub fn run_forwarding(spawn: impl FnOnce() -> io::Result<Child>) -> io::Result<ExitStatus> {
     // One that is ignored, as under `nohup`, has to stay so for the command.
     let forwarded = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter().filter(|it| !is_ignored(*it));
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(forwarded.chain([SIGCHLD]))?;
-    let mut child = command.spawn()?;
+    let child = spawn()?;
     loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
+        while let Some((pid, status)) = wait(WaitOptions::NOHANG)? {
+            if pid == Pid::from_child(&child) {
+                return Ok(ExitStatus::from_raw(status.as_raw()));
+            }
         }
         // The terminal sends its signals to the command too, and twice would mean "quit now" to many.
         for info in signals.wait().filter(|info| info.si_signo != SIGCHLD && !is_from_terminal(info)) {

@@ -5,6 +5,7 @@ use std::{collections::HashMap, path::Path};
 use crate::model::{Danger, Extent, Handling, Harm, RepoPathBuf};
 
 /// A call that is running, or a restore.
+#[derive(Clone, Copy)]
 pub struct CallContext<'a> {
     pub dangers: &'a [Danger],
     /// The project paths that an edit tool says it writes.
@@ -13,6 +14,13 @@ pub struct CallContext<'a> {
     pub is_declared: bool,
     /// When its turn began, on the clock of file times. `None` if nothing that it discards is a tidy-up.
     pub turn_began: Option<i64>,
+}
+
+impl<'a> CallContext<'a> {
+    /// One that does nothing but this.
+    pub fn declaring(dangers: &'a [Danger]) -> Self {
+        Self { dangers, targets: &[], is_declared: true, turn_began: None }
+    }
 }
 
 /// The dangers of some calls, by their paths. One call may have thousands.
@@ -50,7 +58,9 @@ impl<'a> Threats<'a> {
 
     /// The worst that a call has said it will do to the file at `on_disk`.
     pub fn handling_of(&self, on_disk: &Path) -> Option<Handling> {
-        let harms = Vec::from_iter(self.to(on_disk).filter(|it| it.extent == Extent::All).map(|it| &it.harm));
+        // A program that is given a file may do no more than to edit it.
+        let harm = |danger: &'a Danger| if danger.is_a_guess() { &Harm::Edit } else { &danger.harm };
+        let harms = Vec::from_iter(self.to(on_disk).filter(|it| it.extent == Extent::All).map(harm));
         match harms.as_slice() {
             [] => None,
             harms if harms.contains(&&Harm::Write) => Some(Handling::WrittenAnew),

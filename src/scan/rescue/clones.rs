@@ -16,7 +16,10 @@ use crate::{
 
 /// Each index is read again only when it has changed.
 #[derive(Default)]
-pub struct Clones(Mutex<HashMap<PathBuf, (Option<Stamp>, Arc<Tracked>)>>);
+pub struct Clones(Mutex<HashMap<PathBuf, ReadIndex>>);
+
+/// What an index with this stamp tracks.
+type ReadIndex = (Option<Stamp>, Arc<Tracked>);
 
 pub struct NestedRepository<'a> {
     top: &'a RepoPath,

@@ -22,7 +22,10 @@ use crate::platform::sys::file_clock;
 use crate::storage::databases::engine_at;
 use crate::storage::saved::{Entry, OpenVersion, SavedFile};
 use crate::{
-    model::{ContentLocation, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion, database},
+    model::{
+        ContentLocation, Danger, Extent, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion,
+        database,
+    },
     platform::{
         base::files,
         sys::{bytes, file, stamp::Stamp},
@@ -41,6 +44,25 @@ const SMALL_BYTES: u64 = 1 << 20;
 /// A version that has its copy or needs none, or else why it has none.
 type Copied = Result<SavedVersion, NoCopyReason>;
 
+/// The worst that a call may do to a file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Threat {
+    /// It is not worth a copy unless it goes.
+    MayRemove,
+    Remove,
+    Write,
+}
+
+impl Threat {
+    pub fn of(danger: &Danger) -> Self {
+        match danger.harm {
+            _ if danger.is_a_guess() && danger.extent != Extent::Unknown => Self::MayRemove,
+            Harm::Remove | Harm::Move(_) => Self::Remove,
+            Harm::Write | Harm::Edit => Self::Write,
+        }
+    }
+}
+
 /// What may stand in for a copy before a call.
 pub struct Means<'a> {
     /// No program of the call would notice a hard link.
@@ -57,6 +79,8 @@ pub struct Copier<'a> {
     /// The versions that have got a hard link or a clone.
     pub linked: Vec<(FileVersionKey, Location)>,
     pub jobs: Vec<CopyJob>,
+    /// The versions that are to be copied only if they go.
+    pub held: Vec<(Location, Descriptor)>,
     /// What the copies of incidental files have added to the store.
     pub incidental_bytes: u64,
 }
@@ -81,6 +105,7 @@ impl<'a> Copier<'a> {
             copies: 0,
             linked: Vec::new(),
             jobs: Vec::new(),
+            held: Vec::new(),
             incidental_bytes: 0,
         }
     }
@@ -90,21 +115,21 @@ impl<'a> Copier<'a> {
         updates.iter_mut().for_each(|update| self.fill_in(update, Self::keep));
     }
 
-    /// Saves the version of `update`, which a call is about to do `harm` to.
-    pub fn save(&mut self, update: &mut Update, harm: &Harm, means: &Means) {
+    /// Saves the version of `update`, which is under this threat from a call.
+    pub fn save(&mut self, update: &mut Update, threat: Threat, means: &Means) {
         self.fill_in(update, |this, source| match this.without_copy(source) {
             Some(kept) => kept,
             None if this.writer.is_late() => Err(NoCopyReason::Late),
             None if this.is_worth_a_copy(source) => this.copy(source),
-            None => this.keep_unread(source, harm, means).map_or_else(|| this.copy(source), Err),
+            None => this.keep_unread(source, threat, means).map_or_else(|| this.copy(source), Err),
         });
     }
 
-    /// Keeps a version from `harm` without reading it, if there is a way. Returns what the record is to say of it.
-    fn keep_unread(&mut self, source: &Source, harm: &Harm, means: &Means) -> Option<NoCopyReason> {
+    /// Keeps a version without reading it, if there is a way. Returns what the record is to say of it.
+    fn keep_unread(&mut self, source: &Source, threat: Threat, means: &Means) -> Option<NoCopyReason> {
         let opened = OpenVersion::open(&source.on_disk, source.version).ok()??;
         let or_large = |why| Some(if self.search.is_large(source.found.stamp) { NoCopyReason::Large } else { why });
-        let only_loses_its_name = *harm == Harm::Remove;
+        let only_loses_its_name = threat < Threat::Write;
         if (only_loses_its_name && means.allows_links && self.writer.link(&source.on_disk, &opened))
             || self.writer.clone_under_key(&opened)
         {
@@ -113,6 +138,10 @@ impl<'a> Copier<'a> {
         }
         if only_loses_its_name && means.held.is_some_and(|held| held.has(opened.key)) {
             return Some(NoCopyReason::Large);
+        }
+        if threat == Threat::MayRemove {
+            self.held.push((source.at.clone(), Descriptor::hold(opened)?));
+            return or_large(NoCopyReason::Released);
         }
         if !only_loses_its_name || !self.writer.has_room_for(opened.key.size) {
             return None;

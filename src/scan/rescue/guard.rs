@@ -10,7 +10,7 @@ use super::search::MAX_FOLLOWED_ENTRIES;
 use super::{
     calls::{CallContext, Threats},
     compare::edits_of,
-    copier::{Copier, Means},
+    copier::{Copier, Means, Threat},
     incidental::{incidental_budget, ration},
     jobs::CopyJob,
     recorder::RescueRecorder,
@@ -29,11 +29,13 @@ use crate::{
 
 /// A call that names more is guarded in part, and the rest is said to be missing.
 const MAX_GUARDED_ENTRIES: usize = 300_000;
+/// The same for what it only may remove, since many calls are given a folder that they merely read.
+const MAX_GUESSED_ENTRIES: usize = 20_000;
 
 /// What some dangers may reach, and no snapshot holds.
 #[derive(Default)]
-struct Exposed<'a> {
-    found: BTreeMap<Location, (Found, &'a Harm)>,
+struct Exposed {
+    found: BTreeMap<Location, (Found, Threat)>,
     /// The folders that are too big to follow, and that have been listed to their end.
     listed: Vec<Location>,
 }
@@ -141,9 +143,9 @@ impl RescueRecorder {
         let mut exposed = self.find_exposed(dangers, &mut scanner.index, halfway);
         for path in call.targets.into_iter().flatten() {
             let found = self.search.look_at_written(path, &mut scanner.index);
-            exposed.found.extend(found.map(|found| (Location::from(&**path), (found, &Harm::Write))));
+            exposed.found.extend(found.map(|found| (Location::from(&**path), (found, Threat::Write))));
         }
-        exposed.found.retain(|at, (found, harm)| !self.is_safe(at, found, harm));
+        exposed.found.retain(|at, (found, threat)| !self.is_safe(at, found, *threat));
 
         if dangers.iter().any(|danger| danger.extent == Extent::All && danger.covers(&self.search.root.join(".git"))) {
             self.take_jobs().run()?;
@@ -164,45 +166,53 @@ impl RescueRecorder {
             .keys()
             .any(|at| !self.comparer().is_followed(at) || self.entries.get(at).is_none_or(|it| it.file().is_none()))
         {
-            self.may_have_guards = true;
-            let sequence = self.end.next_sequence;
-            let awaited = Awaited { sequence, base: None, notes: None, urgency: Urgency::Quiet };
-            self.present.awaited =
-                Some(self.present.awaited.filter(|it| it.urgency > Urgency::None).unwrap_or(awaited));
+            self.await_snapshot_of_guards();
         }
         self.save(&edits, &mut writer)
     }
 
+    pub(super) fn await_snapshot_of_guards(&mut self) {
+        self.may_have_guards = true;
+        let awaited = Awaited { sequence: self.end.next_sequence, base: None, notes: None, urgency: Urgency::Quiet };
+        self.present.awaited = Some(self.present.awaited.filter(|it| it.urgency > Urgency::None).unwrap_or(awaited));
+    }
+
     fn save_exposed(
         &mut self,
-        exposed: BTreeMap<Location, (Found, &Harm)>,
+        exposed: BTreeMap<Location, (Found, Threat)>,
         scanner: &Scanner,
         allows_links: bool,
         deadline: Option<Instant>,
     ) -> Result<(ChunkWriter, Vec<Update>)> {
         let mut exposed = Vec::from_iter(exposed);
-        exposed.sort_by_key(|(_, (found, harm))| if **harm == Harm::Remove { 0 } else { found.stamp.size });
+        exposed.sort_by_key(|(_, (found, threat))| {
+            (*threat == Threat::MayRemove, (*threat == Threat::Write).then_some(found.stamp.size))
+        });
         // A hard link to a large file takes no room on the disk.
         let is_linked =
-            |found: &Found, harm: &Harm| allows_links && *harm == Harm::Remove && self.search.is_large(found.stamp);
+            |found: &Found, threat| allows_links && threat == Threat::Remove && self.search.is_large(found.stamp);
         let files =
             exposed.iter().map(|(_, exposed)| exposed).filter(|(found, _)| found.is_file() && found.unkept().is_none());
+        // No old version gives way to a guess.
         self.space.make_room_for(
-            files.map(|(found, harm)| [found.stamp.size, if is_linked(found, harm) { 0 } else { found.stamp.size }]),
+            files.filter(|(_, threat)| *threat != Threat::MayRemove).map(|(found, threat)| {
+                [found.stamp.size, if is_linked(found, *threat) { 0 } else { found.stamp.size }]
+            }),
         );
         let mut writer = self.space.writer_for_last_copies()?;
         writer.deadline = deadline;
         raise_descriptor_limit();
 
-        let update = |(at, (found, harm)): (Location, (Found, _))| {
+        let update = |(at, (found, threat)): (Location, (Found, _))| {
             let is_for_call = found.class != Class::Written && !self.comparer().is_followed(&at);
-            (self.comparer().update(at, found, is_for_call), harm)
+            (self.comparer().update(at, found, is_for_call), threat)
         };
-        let (mut updates, harms): (Vec<_>, Vec<&Harm>) = exposed.into_iter().map(update).unzip();
+        let (mut updates, threats): (Vec<_>, Vec<Threat>) = exposed.into_iter().map(update).unzip();
         let mut copier = Copier::new(&self.search, self.sealing(scanner, &updates), &mut writer);
         let means = Means { allows_links, held: self.held.as_ref() };
-        updates.iter_mut().zip(harms).for_each(|(update, harm)| copier.save(update, harm, &means));
-        let Copier { linked, jobs, .. } = copier;
+        updates.iter_mut().zip(threats).for_each(|(update, threat)| copier.save(update, threat, &means));
+        let Copier { linked, jobs, held, .. } = copier;
+        held.into_iter().for_each(|(at, descriptor)| self.held_for_calls.hold_for_call(at, descriptor));
         self.present.linked.extend(linked);
         self.jobs.extend(jobs);
         updates.sort_by(|a, b| a.at.cmp(&b.at));
@@ -220,26 +230,27 @@ impl RescueRecorder {
         Ok((writer, updates))
     }
 
-    fn find_exposed<'a>(&self, dangers: &'a [Danger], index: &mut Index, deadline: Option<Instant>) -> Exposed<'a> {
+    fn find_exposed(&self, dangers: &[Danger], index: &mut Index, deadline: Option<Instant>) -> Exposed {
         let known = &Entries::new();
-        let mut bounds = Bounds {
-            entries: MAX_GUARDED_ENTRIES,
+        let mut bounds_by_certainty = [MAX_GUARDED_ENTRIES, MAX_GUESSED_ENTRIES].map(|entries| Bounds {
+            entries,
             bytes: u64::MAX,
             deadline,
             incidental_entries: Some(MAX_FOLLOWED_ENTRIES),
             known,
             observer: &Unobserved,
-        };
+        });
         let mut exposed = Exposed::default();
         // A file that is moved stays somewhere, unless it has to go back because of what it has replaced.
         let is_harmless = |danger: &&Danger| matches!(&danger.harm, Harm::Move(to) if !to.is_file());
         for danger in dangers.iter().filter(|danger| !is_harmless(danger)) {
-            let own_harm = if matches!(danger.harm, Harm::Move(_)) { &Harm::Remove } else { &danger.harm };
+            let threat = Threat::of(danger);
+            let bounds = &mut bounds_by_certainty[usize::from(threat == Threat::MayRemove)];
             let (mut findings, starts) = self.starts_for(danger, index);
             for Start { at: start, reason, around } in starts {
                 let Some(found) = self.search.look_at(&start, reason) else { continue };
                 let found = Found { class: self.search.class_of(&start, !found.is_file(), around), ..found };
-                let is_whole = self.search.walk(&start, found, &mut bounds, &mut findings);
+                let is_whole = self.search.walk(&start, found, bounds, &mut findings);
                 if !is_whole {
                     findings.insert(start, Found { gap: Some(NoCopyReason::Late), ..found });
                 } else if self.entries.get(&start).is_some_and(Entry::is_unfollowed) && !start.is_outside() {
@@ -250,10 +261,8 @@ impl RescueRecorder {
 
             let is_reached = |at: &Location| at.on_disk(&self.search.root).is_ok_and(|path| danger.covers(&path));
             for (at, found) in findings.into_iter().filter(|(at, found)| found.gap.is_some() || is_reached(at)) {
-                let (_, harm) = exposed.found.entry(at).or_insert((found, own_harm));
-                if *own_harm != Harm::Remove {
-                    *harm = own_harm;
-                }
+                let (_, worst) = exposed.found.entry(at).or_insert((found, threat));
+                *worst = threat.max(*worst);
             }
         }
         let unfollowed = exposed.found.iter_mut().filter(|(at, _)| !self.comparer().is_followed(at));
@@ -308,15 +317,15 @@ impl RescueRecorder {
         })
     }
 
-    /// Whether the record has this very version, with all that will survive `harm`.
-    fn is_safe(&self, at: &Location, found: &Found, harm: &Harm) -> bool {
+    /// Whether the record has this very version, with all that will survive `threat`.
+    fn is_safe(&self, at: &Location, found: &Found, threat: Threat) -> bool {
         match self.entries.get(at) {
             Some(Entry::File(file)) if file.version.stamp.identity() == found.stamp.identity() => {
                 match file.version.key() {
                     Some(key) => match self.reader.chunks.copy_under(key) {
                         Some(KeyedCopy::Stored(_)) => true,
                         Some(KeyedCopy::File(_)) if !self.present.linked.contains_key(&key) => true,
-                        copy => copy.is_some() && *harm == Harm::Remove,
+                        copy => copy.is_some() && threat < Threat::Write,
                     },
                     None => file.version.stamp == found.stamp && !file.is_racy,
                 }
@@ -333,7 +342,9 @@ impl RescueRecorder {
         if !self.is_loaded() || !is_recorded || (!self.may_have_guards && self.present.linked.is_empty()) {
             return Ok(());
         }
-        let (threats, root) = (Threats::of(calls), &self.search.root);
+        let caught = self.caught_dangers();
+        let all = [calls, &[CallContext::declaring(&caught)]].concat();
+        let (threats, root) = (Threats::of(&all), &self.search.root);
         let is_in_danger = |at: &Location| at.on_disk(root).is_ok_and(|path| threats.to(&path).next().is_some());
 
         let (mut edits, mut has_more) = (Edits::new(), false);
@@ -358,7 +369,9 @@ impl RescueRecorder {
                 scratch::discard(&link)?;
             }
         }
-        self.save(&edits, &mut writer)
+        self.save(&edits, &mut writer)?;
+        self.tend_files_held_for_calls();
+        Ok(())
     }
 
     /// The entries that are there for the sake of a call, each with what is to take its place afterwards.

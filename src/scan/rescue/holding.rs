@@ -28,7 +28,7 @@ static HELD_COUNT: AtomicU64 = AtomicU64::new(0);
 /// A version that is open, and that counts against the limit on descriptors.
 pub struct Descriptor(OpenVersion);
 
-/// The large files that a watcher has open, so that they outlive their names.
+/// Files that are kept open, so that they outlive their names.
 #[derive(Default)]
 pub struct HeldFiles {
     files: HashMap<FileVersionKey, HeldFile>,
@@ -40,7 +40,6 @@ pub struct HeldFiles {
 struct HeldFile {
     descriptor: Descriptor,
     at: Location,
-    stamp: Stamp,
     is_removable: bool,
 }
 
@@ -89,7 +88,7 @@ impl HeldFiles {
 
     pub fn hold(&mut self, root: &Path, at: &Location, version: SavedVersion, chunks: &ChunkStore) {
         let Some(key) = version.key() else { return };
-        if let Some(known) = self.files.get_mut(&key).filter(|known| known.stamp.inode == version.stamp.inode) {
+        if let Some(known) = self.files.get_mut(&key).filter(|known| known.descriptor.key.file == version.stamp.inode) {
             known.at = at.clone();
             return;
         }
@@ -99,7 +98,12 @@ impl HeldFiles {
         // The watcher keeps the store's filesystem busy in any case, and the system's is never unmounted.
         let is_on = |other: &Path| device(other.metadata()) == device(descriptor.file.metadata());
         let is_removable = !is_on(&chunks.dir) && !is_on(Path::new("/"));
-        self.files.insert(key, HeldFile { descriptor, at: at.clone(), stamp: version.stamp, is_removable });
+        self.files.insert(key, HeldFile { descriptor, at: at.clone(), is_removable });
+    }
+
+    /// Holds a file for as long as a call runs, which keeps its filesystem busy in any case.
+    pub fn hold_for_call(&mut self, at: Location, descriptor: Descriptor) {
+        self.files.insert(descriptor.key, HeldFile { descriptor, at, is_removable: false });
     }
 
     /// Lets go of each file that was written, or that `is_wanted` no more. Returns those that have gone.
@@ -119,7 +123,7 @@ impl HeldFiles {
             }
             let is_in_place = || {
                 let there = held.at.on_disk(root).ok().and_then(|path| Stamp::of_entry(&path));
-                there.is_some_and(|it| it.inode == held.stamp.inode)
+                there.is_some_and(|it| it.inode == key.file)
             };
             // One that still has a name, and that no scan has missed yet, may only have been renamed.
             if file::link_count(&metadata) == 0 || (!is_wanted(&held.at, key) && !is_in_place()) {

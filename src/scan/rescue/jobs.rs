@@ -84,6 +84,11 @@ impl CopyJob {
         Ok(Self::copying_out(source, chunks))
     }
 
+    /// What is to be done with a hard link that has become the only name of its file.
+    pub(super) fn for_last_name(key: FileVersionKey, secrecy: Secrecy) -> Self {
+        if secrecy == Secrecy::None { Self::Hash(key) } else { Self::Seal(key, secrecy) }
+    }
+
     /// How much it may add to the store.
     fn size(&self) -> Option<u64> {
         match self {

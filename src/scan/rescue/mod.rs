@@ -5,6 +5,8 @@
 
 mod backup;
 mod calls;
+mod catcher;
+mod caught;
 mod clones;
 mod compare;
 mod copier;
@@ -19,9 +21,11 @@ mod incidental;
 mod jobs;
 mod mirror;
 mod news;
+mod places;
 mod preview;
 mod recorder;
 mod repositories;
+mod scan;
 mod search;
 mod secrecy;
 mod space;
@@ -29,6 +33,7 @@ mod space;
 pub use self::{
     backup::{MAX_BACKUP_BYTES, reserve_on_disk},
     calls::CallContext,
+    catcher::Catcher,
     git_damage::{Condition, Damage, Depth},
     git_state::{is_current, repository_of},
     guard::Coming,

@@ -25,7 +25,7 @@ use super::{
     secrecy::Sealing,
     space::{MakeRoom, Shortage, Space},
 };
-use crate::model::{Class, Content, SavedVersion, Secrecy};
+use crate::model::{Class, Content, Danger, Harm, SavedVersion, Secrecy};
 use crate::platform::base::scratch;
 use crate::platform::sys::bytes;
 use crate::platform::sys::stamp::Identity;
@@ -40,8 +40,8 @@ use crate::{
     scan::capture::{Dirty, Index, Observer, Scanner},
     storage::{
         saved::{
-            Awaited, ChunkStore, ChunkWriter, Edits, Entries, Entry, KeyedCopy, Present, SavedReader, Terms, Urgency,
-            WrittenOff,
+            Awaited, ChunkStore, ChunkWriter, Deed, Edits, Entries, Entry, KeyedCopy, Present, SavedReader, Terms,
+            Urgency, WrittenOff,
         },
         settings::Settings,
         timeline::Timeline,
@@ -69,8 +69,10 @@ pub struct RescueRecorder {
     pub(super) may_have_guards: bool,
     /// The files whose turn to be copied has not come. `None` until everything has been looked at.
     pending: Option<BTreeSet<Location>>,
-    /// Only a watcher holds files.
+    /// The large files. Only a watcher holds those.
     pub(super) held: Option<HeldFiles>,
+    /// What running calls only may remove.
+    pub(super) held_for_calls: HeldFiles,
     pub(super) space: Space,
     pub(super) singled_out: SingledOut,
     pub(super) jobs: Vec<CopyJob>,
@@ -81,7 +83,7 @@ pub struct RescueRecorder {
 pub(super) struct SingledOut {
     written: BTreeSet<Location>,
     secrets: BTreeSet<Location>,
-    large: BTreeSet<Location>,
+    pub large: BTreeSet<Location>,
 }
 
 /// The end of the timeline.
@@ -156,6 +158,7 @@ impl RescueRecorder {
             may_have_guards: false,
             pending: None,
             held: None,
+            held_for_calls: HeldFiles::default(),
             space: Space { chunks: ChunkStore::beside(&timeline.store), terms: Terms::of(settings), make_room: None },
             singled_out: SingledOut::default(),
             jobs: Vec::new(),
@@ -287,18 +290,15 @@ impl RescueRecorder {
     }
 
     /// Brings the present record up to date.
-    pub fn scan(&mut self, visit: Visit) -> Result<Scanned> {
-        if !self.is_on() {
-            return Ok(Scanned::default());
-        }
-        self.load(visit.end)?;
-        let (regions, is_whole) = self.regions_for(visit.dirty);
-        let threats = Threats::of(visit.calls);
+    pub(super) fn update_record(&mut self, visit: Visit, regions: &[Location], is_whole: bool) -> Result<Scanned> {
+        let caught = self.caught_dangers();
+        let calls = [visit.calls, &[CallContext::declaring(&caught)]].concat();
+        let threats = Threats::of(&calls);
         let restored = visit.restored.iter().filter(|(_, version)| Content::File(**version).class() == Class::Written);
         let written = Vec::from_iter(
             threats.targets().map(|path| Location::from(&**path)).chain(restored.map(|(at, _)| at.clone())),
         );
-        let mut updates = self.compare(&regions, &written, &mut visit.scanner.index, visit.observer, &threats);
+        let mut updates = self.compare(regions, &written, &mut visit.scanner.index, visit.observer, &threats);
         let stale = self.repositories.stale(
             &self.search.root,
             &visit.scanner.nested_repositories(),
@@ -342,7 +342,6 @@ impl RescueRecorder {
             edits.extend(self.repositories.entry_if_changed(&mut writer)?.map(|git| (Location::root(), Some(git))));
             self.save(&edits, &mut writer)?;
         }
-        self.hold_large_files(&regions);
         Ok(scanned)
     }
 
@@ -351,7 +350,7 @@ impl RescueRecorder {
     }
 
     /// Where to look, and whether that is everywhere.
-    fn regions_for(&mut self, dirty: &Dirty) -> (Vec<Location>, bool) {
+    pub(super) fn regions_for(&mut self, dirty: &Dirty) -> (Vec<Location>, bool) {
         match self.pending.replace(BTreeSet::new()) {
             Some(pending) if !dirty.is_everything() => {
                 (dirty.paths().into_iter().map(Location::from).chain(pending).collect(), false)
@@ -517,11 +516,7 @@ impl RescueRecorder {
                 }
                 Some(KeyedCopy::File(parked)) => {
                     writer.adopt(file::bytes_on_disk(&parked.file.metadata()?));
-                    self.jobs.push(if version.secrecy == Secrecy::None {
-                        CopyJob::Hash(key)
-                    } else {
-                        CopyJob::Seal(key, version.secrecy)
-                    });
+                    self.jobs.push(CopyJob::for_last_name(key, version.secrecy));
                 }
                 Some(KeyedCopy::Stored(_) | KeyedCopy::Coming) => {}
                 None if chunks.keyed_file(key).exists() => {
@@ -534,38 +529,19 @@ impl RescueRecorder {
         Ok(())
     }
 
-    pub fn start_holding_files(&mut self) {
-        self.held = Some(HeldFiles::default());
-    }
-
-    pub fn held_count(&self) -> usize {
-        self.held.as_ref().map_or(0, HeldFiles::count)
-    }
-
-    fn hold_large_files(&mut self, regions: &[Location]) {
-        let Some(held) = self.held.as_mut().filter(|_| !regions.is_empty()) else { return };
-        let everything = [Location::root()];
-        let regions = if held.is_resting { &everything } else { regions };
-        held.note_activity();
-        for at in self.singled_out.large.iter().filter(|at| regions.iter().any(|region| at.is_within(region))) {
-            if let Some(version) = self.entries.get(at).and_then(Entry::version) {
-                held.hold(&self.search.root, at, version, &self.reader.chunks);
-            }
-        }
-        if regions.iter().any(|region| held.may_have_lost_one_in(region)) {
-            self.tend_held_files();
-        }
-    }
-
-    /// Sees to the held files that have gone. This needs no lock, and works when the whole project has.
-    pub fn tend_held_files(&mut self) {
-        let is_on = self.is_on();
-        let is_wanted =
-            |at: &Location, key| is_on && self.entries.get(at).and_then(|it| it.version()?.key()) == Some(key);
-        if let Some(held) = &mut self.held {
-            let gone = held.tend(&self.search.root, &self.reader.chunks, is_wanted).into_iter();
-            self.jobs.extend(gone.filter_map(|source| CopyJob::copying_out(source, &self.reader.chunks)));
-        }
+    /// What `run --everywhere` has seen programs do.
+    pub(super) fn caught_dangers(&self) -> Vec<Danger> {
+        let danger = |(at, (deed, _)): (&Location, &(Deed, _))| {
+            let on_disk = |at: &Location| at.on_disk(&self.search.root).ok();
+            let harm = match deed {
+                Deed::Removed => Harm::Remove,
+                Deed::WrittenAnew => Harm::Write,
+                Deed::Edited => Harm::Edit,
+                Deed::Moved(to) => Harm::Move(on_disk(to)?),
+            };
+            Some(Danger::new(on_disk(at)?, harm))
+        };
+        self.present.caught.iter().filter_map(danger).collect()
     }
 
     pub fn take_jobs(&mut self) -> CopyJobs {

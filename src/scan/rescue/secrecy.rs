@@ -133,9 +133,13 @@ pub fn in_git_dir_secrecy(path: &RepoPath) -> Secrecy {
 /// Whether text that is written to `path` is likely to be for its owner alone, in the project at `root` or not.
 pub fn is_private_place(path: &Path, root: &Path) -> bool {
     let in_home = paths::user_home().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
-    SECRET_PLACES.iter().any(|place| bytes::of_path(path).contains_str(place))
+    is_secret_place(path)
         || Stamp::at(path).is_some_and(|stamp| stamp.is_regular() && FileKind::is_private(stamp.mode))
         || (!path.starts_with(root) && in_home.is_some_and(is_dot_name))
+}
+
+pub fn is_secret_place(path: &Path) -> bool {
+    SECRET_PLACES.iter().any(|place| bytes::of_path(path).contains_str(place))
 }
 
 fn is_dot_name(name: &std::ffi::OsStr) -> bool {

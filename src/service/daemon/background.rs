@@ -19,6 +19,9 @@ use crate::{
 /// The hidden flag of `watch` that makes it stop when its standard input closes.
 pub const LEASH_FLAG: &str = "leashed";
 
+/// The hidden flag of `run` that makes it the stand-in of another.
+pub const STAND_IN_FLAG: &str = "stand-in";
+
 /// A watcher that is denied its socket never answers.
 const START_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -46,6 +49,12 @@ pub fn spawn_maintenance(chore: Chore) -> Result<()> {
 /// Starts a hook with no event, which goes on to copy the large files.
 pub fn spawn_hook(root: &Path) -> Result<()> {
     spawn(wipsnap().args(["hook", "-C"]).arg(root))
+}
+
+pub fn stand_in() -> Command {
+    let mut command = wipsnap();
+    command.args(["run", &format!("--{STAND_IN_FLAG}")]);
+    command
 }
 
 fn spawn(command: &mut Command) -> Result<()> {

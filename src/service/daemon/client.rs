@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::{
     after_snapshot, background,
     copy_jobs::report_copying,
+    holder::{Holder, wait_for_holders},
     protocol::{self, Request, Response, WatcherInfo},
     screening::screened,
 };
@@ -34,7 +35,7 @@ use crate::{
         capture::{Dirty, Observer, Skipped, Unobserved},
         project::{Project, failures},
     },
-    storage::timeline::Timeline,
+    storage::{saved::Spool, timeline::Timeline},
 };
 
 /// A watcher that takes longer is taken to be stuck.
@@ -101,6 +102,7 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         if start_watcher && !recorder.timeline.is_watched() {
             background::spawn_watcher(&project.root).unwrap_or_else(report);
         }
+        let holder = Holder::of(trigger, &recorder);
         drop(waiter);
         save_index(&mut recorder);
         drop(next_must_wait);
@@ -109,6 +111,10 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
             && recorder.timeline.dir.exists()
         {
             report(error);
+        }
+        if let Some(holder) = holder {
+            report_copying(project, recorder.rescue.take_jobs().run());
+            holder.stay(&mut recorder);
         }
         if start_watcher {
             report_copying(project, recorder.rescue.take_jobs().run());
@@ -128,11 +134,21 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
     false
 }
 
-/// Has the project's watcher begin to save the large files that have gone, of which it may have the only copy.
+/// Has whoever holds or has caught files that have gone begin to save them, since those may be the only copies.
 pub fn secure_held_files(project: &Project) {
-    if let Ok(Some(timeline)) = project.find_timeline() {
-        let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_TIMEOUT);
+    let Ok(Some(timeline)) = project.find_timeline() else { return };
+    let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_TIMEOUT);
+    wait_for_holders(&timeline, WATCHER_TIMEOUT);
+    if has_caught_files(project) {
+        let recorded = record(project, &Trigger::Manual { message: None }, Unobserved);
+        report_copying(project, recorded.map(drop));
     }
+}
+
+/// Whether `run --everywhere` has kept files that the next snapshot of the project would take in.
+pub fn has_caught_files(project: &Project) -> bool {
+    let has_any = |timeline: Timeline| Spool::all_of(&timeline).iter().any(Spool::has_news);
+    project.root.is_dir() && project.find_timeline().ok().flatten().is_some_and(has_any)
 }
 
 /// Does what a watcher would do bit by bit. A file that never rests is left for another time.

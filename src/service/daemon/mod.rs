@@ -6,7 +6,9 @@ mod background;
 mod client;
 mod copy_jobs;
 mod coverage;
+mod everywhere;
 mod health;
+mod holder;
 mod metrics;
 mod note;
 mod pools;
@@ -20,8 +22,11 @@ mod worker;
 mod worker_loop;
 
 pub use self::{
-    background::{LEASH_FLAG, spawn_leashed_watcher},
-    client::{Via, end_background_watcher, record, record_durably, record_for_hook, secure_held_files},
+    background::{LEASH_FLAG, STAND_IN_FLAG, spawn_leashed_watcher},
+    client::{
+        Via, end_background_watcher, has_caught_files, record, record_durably, record_for_hook, secure_held_files,
+    },
+    everywhere::Everywhere,
     note::Note,
     protocol::{WatcherInfo, ping},
     supervisor::{Options, Role, watch},

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Builds that differ in this do not understand each other. The number counts changes to these messages.
-pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
 pub const MAX_MESSAGE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

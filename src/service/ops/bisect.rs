@@ -253,7 +253,7 @@ impl Trials<'_> {
         command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
         self.check_not_interrupted()?;
         let name = text::printable(self.command[0].as_encoded_bytes());
-        let status = signals::run_forwarding(&mut command)
+        let status = signals::run_forwarding(|| command.spawn())
             .with_context(|| format!("cannot run {name} at {}", step.id.short()))?;
         self.check_not_interrupted()?;
         self.runs += 1;

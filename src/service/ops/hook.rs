@@ -13,20 +13,19 @@ use super::{
     guard::{threat_to_own_data, threat_to_unsaved},
     telling::{notice, of_removed_worktrees},
 };
-use crate::model::Certainty;
 use crate::model::database;
 use crate::scan::capture::secret_paths;
 use crate::scan::rescue::is_private_place;
 use crate::storage::databases::engine_at;
 use crate::{
     agents::{
-        profiles::{self, Hook, Meaning},
+        profiles::{self, Hook, Meaning, ShellCommand},
         shell::{self, Reading, ThisMachine},
     },
     model::{Action, AgentEvent, Danger, Extent, Harm, RepoPath, Trigger},
     platform::{
         base::{clock, error, fail, log, paths, random_number, text},
-        sys::{bytes, file_clock, signals::ExitTimer},
+        sys::{bytes, file_clock, signals::ExitTimer, stamp::Stamp},
     },
     scan::project::{Project, failures},
     service::daemon,
@@ -40,6 +39,8 @@ use crate::{
 /// Of a call that writes in more folders, only so many are looked up.
 const MAX_FOLDERS: usize = 32;
 const MAX_NOTICES: usize = 3;
+/// A larger database is not copied only because a program is given it.
+const MAX_GIVEN_DATABASE_BYTES: u64 = 64 << 20;
 
 /// Where to report a panic, once that is known.
 static PROJECT: OnceLock<Project> = OnceLock::new();
@@ -80,10 +81,13 @@ impl Request {
         let cwd = [&hook.cwd, &self.directory, &hook.workspace].into_iter().flatten().next();
         let cwd = paths::canonical(&self.shell_dir.join(cwd.map_or(Path::new(""), PathBuf::as_path)));
 
-        let reading = read_call(&hook, &cwd);
+        let mut reading = read_call(&hook, &cwd);
         let here = self.own_project(&dirs, &hook, &cwd);
         let projects = self.projects(&here, &hook, &reading, &cwd);
         let is_before_call = matches!(hook.action(), Some(Action::BeforeCall(_)));
+        if is_before_call {
+            reading.dangers.extend(held_outside(&reading.given, &projects));
+        }
         let guards = self.guards && is_before_call;
         // There is no time to save a whole home directory, and no need if it is not going to be removed.
         let mut veto = projects
@@ -103,10 +107,8 @@ impl Request {
                 && let Action::BeforeCall(call) | Action::AfterCall(call) = &mut event.action
             {
                 call.discards_with_git = reading.discards_with_git;
-                call.runs_git = reading.mentions_git;
-                if let Meaning::Event { command: Some(command), .. } = &hook.meaning
-                    && let Some(secret) = secret_spelled_out_in(command, &reading, project)
-                {
+                event.needs_judging = reading.may_run_git || reading.may_delete_rows;
+                if let Some(secret) = secret_spelled_out_in(&reading, project) {
                     call.subject = format!("[{}] a command that names {}", call.tool, text::printable(&secret));
                 }
                 event.tells = self.tells;
@@ -123,6 +125,9 @@ impl Request {
                 }
                 let is_cleared = matches!(event.action, Action::AfterCall(_)) && is_harmless;
                 if self.tells && !is_cleared {
+                    if matches!(event.action, Action::AfterCall(_)) {
+                        daemon::secure_held_files(project);
+                    }
                     notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
                 }
             }
@@ -233,18 +238,20 @@ fn read_call(hook: &Hook, cwd: &Path) -> Reading {
             let dangers = targets.iter().map(|target| Danger::new(cwd.join(target), harm.clone())).collect();
             Reading { dangers, ..Reading::default() }
         }
-        Meaning::Event { command: Some(command), .. } => shell::read(command, cwd, &ThisMachine),
+        Meaning::Event { command: Some(ShellCommand { text, dir: None }), .. } => shell::read(text, cwd, &ThisMachine),
+        Meaning::Event { command: Some(ShellCommand { text, dir: Some(dir) }), .. } => {
+            let dir = paths::canonical(&cwd.join(dir));
+            let mut reading = shell::read(text, &dir, &ThisMachine);
+            reading.entered.push(dir);
+            reading
+        }
         _ => Reading::default(),
     };
     // A write may replace a symlink or go through it, and the symlink's name may be that of a secret.
     let through_links =
         reading.dangers.iter().filter(|it| matches!(it.harm, Harm::Write | Harm::Edit) && it.path.is_symlink());
 
-    let links = Vec::from_iter(through_links.map(|it| Danger {
-        harm: Harm::Remove,
-        certainty: Certainty::Possible,
-        ..it.clone()
-    }));
+    let links = Vec::from_iter(through_links.map(|it| Danger::possible(it.path.clone(), Harm::Remove)));
     reading.dangers.extend(links);
     for Danger { path, harm, .. } in &mut reading.dangers {
         // Only removing a symlink by its own name leaves alone what it leads to.
@@ -265,12 +272,26 @@ fn read_call(hook: &Hook, cwd: &Path) -> Reading {
     reading
 }
 
+/// What programs are `given` that no project's snapshots look after.
+fn held_outside(given: &[PathBuf], projects: &[Project]) -> Vec<Danger> {
+    let is_outside =
+        |path: &PathBuf| !projects.iter().any(|it| path.starts_with(&it.root) || path.starts_with(&it.dirs.data));
+    let outside = given.iter().map(|path| paths::canonical(path)).filter(is_outside);
+    let mut dangers = Vec::from_iter(outside.map(|path| Danger::possible(path, Harm::Remove)));
+    // A database is changed in place, which holding it would not keep it from.
+    let is_small_database =
+        |path| engine_at(path).is_some() && Stamp::at(path).is_some_and(|it| it.size <= MAX_GIVEN_DATABASE_BYTES);
+    let given = dangers.clone();
+    for danger in given.iter().filter(|it| is_small_database(&it.path)) {
+        dangers.push(Danger::possible(danger.path.clone(), Harm::Edit));
+        dangers.extend(logs_in_danger(danger));
+    }
+    dangers
+}
+
 /// A database can come back only with its logs.
 fn logs_in_danger(danger: &Danger) -> impl Iterator<Item = Danger> {
-    database::SUFFIXES.into_iter().map(|suffix| Danger {
-        certainty: Certainty::Possible,
-        ..Danger::new(paths::with_suffix(&danger.path, suffix), Harm::Edit)
-    })
+    database::SUFFIXES.into_iter().map(|suffix| Danger::possible(paths::with_suffix(&danger.path, suffix), Harm::Edit))
 }
 
 /// The dangers that are `project`'s to guard against. What lies in none of `all` falls to the first.
@@ -343,19 +364,14 @@ fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<
     Ok(Trigger::Agent(event))
 }
 
-/// The secret that `command` names, or the private file that it writes, if it also has text that may be the content.
-fn secret_spelled_out_in(command: &str, reading: &Reading, project: &Project) -> Option<String> {
-    let has_text = command.replace("2>", "").contains(['>', '<', '|', '=', '"', '\'']) || command.contains("sed ");
-    let is_secret = has_text.then(|| secret_paths(&project.root, &project.dirs.data, project.settings()))?;
+/// The secret that a command names, or the private file that it writes, if it also has text that may be the content.
+fn secret_spelled_out_in(reading: &Reading, project: &Project) -> Option<String> {
+    let names = reading.names_beside_text.as_ref()?;
     let is_written = |danger: &&Danger| matches!(danger.harm, Harm::Write | Harm::Edit) && danger.extent == Extent::All;
     let mut written = reading.dangers.iter().filter(is_written).map(|danger| &danger.path).chain(&reading.stirred);
-    let private = written.find(|path| is_private_place(path, &project.root));
-    let words = command
-        .split(|it: char| !it.is_alphanumeric() && !"/._-~".contains(it))
-        .filter(|word| word.contains(['.', '/', '_']));
-    let named =
-        || { words }.find(|word| is_secret(RepoPath::new(word.trim_start_matches("./").trim_start_matches('/'))));
-    private
-        .map(|path| text::path(path.strip_prefix(&project.root).unwrap_or(path)))
-        .or_else(|| named().map(str::to_owned))
+    if let Some(private) = written.find(|path| is_private_place(path, &project.root)) {
+        return Some(text::path(private.strip_prefix(&project.root).unwrap_or(private)));
+    }
+    let is_secret = secret_paths(&project.root, &project.dirs.data, project.settings());
+    names.iter().find(|name| is_secret(RepoPath::new(name.trim_start_matches("./").trim_start_matches('/')))).cloned()
 }

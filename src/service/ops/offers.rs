@@ -104,7 +104,8 @@ impl OfferedStep {
 }
 
 fn unseen(offers: &Offers, project: &Project) -> String {
-    let mut sentence = "wipsnap cannot see what programs did outside the project".to_owned();
+    let mut sentence =
+        "Without `run --everywhere`, wipsnap cannot see what programs did outside the project".to_owned();
     for (folders, verb) in [(&offers.changed_unseen, "changed"), (&offers.gone_unseen, "went")] {
         if let Some(names) = text::some_and_more(5, folders.iter()) {
             sentence += &format!(", and keeps nothing of {names}, which {verb}");

@@ -20,6 +20,7 @@ use crate::{
     model::{Location, Selection},
     platform::base::{paths, text},
     scan::project::Project,
+    service::daemon,
 };
 
 pub struct Recover {
@@ -34,6 +35,17 @@ pub struct Recover {
 
 impl Recover {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
+        let was_gone = !caller.dir.exists();
+        let mut reply = self.run_once(caller)?;
+        // What went along with the project could not be recorded until that was back.
+        if was_gone && self.words.is_empty() && daemon::has_caught_files(&reply.project) {
+            reply.offered = Default::default();
+            reply.elsewhere.push(self.run_once(caller)?);
+        }
+        Ok(reply)
+    }
+
+    fn run_once(&self, caller: &Caller) -> Result<Reply> {
         let project = caller.project();
         caller.mention_predecessor(&project, project.find_timeline()?.as_ref());
         let others = if self.reaches_elsewhere { losses_elsewhere(&project, Reach::Everywhere) } else { Vec::new() };

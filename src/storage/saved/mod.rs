@@ -11,6 +11,7 @@ mod present;
 mod reader;
 mod record;
 mod sealing;
+mod spool;
 mod tree;
 mod writer;
 
@@ -22,6 +23,8 @@ pub use self::{
     present::{Awaited, Present, Urgency},
     reader::{SavedReader, WrittenOff},
     record::{Entries, Entry, GitEntry, SavedFile, Unkept, entries_within},
+    sealing::Key,
+    spool::{Caught, Deed, Keeping, Spool, SpoolWriter},
     tree::Edits,
     writer::{ChunkWriter, Terms},
 };

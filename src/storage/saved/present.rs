@@ -8,6 +8,7 @@ use anyhow::Result;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use super::spool::Deed;
 use crate::platform::sys::stamp::Identity;
 use crate::{
     model::{Digest, FileVersionKey, Location, RecordId},
@@ -27,6 +28,8 @@ pub struct Present {
     pub awaited: Option<Awaited>,
     /// The files that have a hard link in the store for as long as a call runs.
     pub linked: BTreeMap<FileVersionKey, Location>,
+    /// The files that `run --everywhere` has kept and that may still change, each as it was then.
+    pub caught: BTreeMap<Location, (Deed, Identity)>,
     /// Copies have been deleted that the record may name.
     pub needs_check: bool,
     /// The path of the key that its files were last sealed with, and what was there.

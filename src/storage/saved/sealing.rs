@@ -96,7 +96,7 @@ impl Key {
         [&self.id[..], &nonce, &sealed].concat()
     }
 
-    fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, rest) = sealed.strip_prefix(&self.id)?.split_first_chunk::<NONCE_BYTES>()?;
         self.cipher.decrypt(&XNonce::from(*nonce), rest).ok()
     }

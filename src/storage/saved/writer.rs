@@ -206,6 +206,21 @@ impl ChunkWriter {
         self.store_while(&version.file, version.key.size, version.secrecy, true, &|| version.is_intact())
     }
 
+    /// As [`Self::store_content`], for `size` bytes that `open` gives from their start each time.
+    pub fn store_from<R: Read>(
+        &mut self,
+        open: impl Fn() -> R,
+        size: u64,
+        secrecy: Secrecy,
+    ) -> Result<StoredCopy, NoCopyReason> {
+        let mut search = KeySearch::default();
+        let mut inspect = |piece: &[u8]| search.refuse_unless(secrecy, piece);
+        match self.store_stream(open(), size, secrecy, &mut inspect) {
+            Err(NoCopyReason::Secret) if secrecy != Secrecy::Secret => self.store_from(open, size, Secrecy::Secret),
+            stored => stored,
+        }
+    }
+
     fn store_while(
         &mut self,
         mut source: &File,
@@ -219,7 +234,7 @@ impl ChunkWriter {
             if !is_intact() {
                 return Err(NoCopyReason::Overtaken);
             }
-            if secrecy != Secrecy::Secret && search.finds_one_in(piece) { Err(NoCopyReason::Secret) } else { Ok(()) }
+            search.refuse_unless(secrecy, piece)
         };
         let may_clone = is_first && !self.is_mending && secrecy == Secrecy::None && size >= MIN_CLONED_BYTES;
         let stored = match may_clone.then(|| self.clone_of(source)).flatten() {
@@ -379,6 +394,11 @@ struct KeySearch {
 }
 
 impl KeySearch {
+    /// Fails at a key, unless the content is being stored as a secret.
+    fn refuse_unless(&mut self, secrecy: Secrecy, piece: &[u8]) -> Result<(), NoCopyReason> {
+        if secrecy != Secrecy::Secret && self.finds_one_in(piece) { Err(NoCopyReason::Secret) } else { Ok(()) }
+    }
+
     fn finds_one_in(&mut self, piece: &[u8]) -> bool {
         self.window.drain(..self.window.len().saturating_sub(MAX_KEY_BYTES));
         self.window.extend(piece);

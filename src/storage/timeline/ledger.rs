@@ -163,9 +163,19 @@ impl OpenCall {
         clock::now().duration_since(self.began) < CALL_LIFETIME
     }
 
+    /// One that has been open for longer belongs to an agent that died, and destroys nothing any more.
+    pub fn is_running(&self) -> bool {
+        !self.superseded && clock::now().duration_since(self.began) < SignedDuration::from_hours(1)
+    }
+
     /// Whether its command names this very file.
     pub fn names(&self, at: &Location, root: &Path) -> bool {
         at.on_disk(root).is_ok_and(|path| self.dangers.iter().any(|danger| danger.path == path))
+    }
+
+    /// Whether it can have changed the file at `at`, as far as its own words tell of what is outside the project.
+    pub fn may_have_changed(&self, at: &Location, root: &Path) -> bool {
+        (self.call.targets.is_none() && !at.is_outside()) || self.declares(at, root)
     }
 
     /// Whether it has said that it writes the file at `at`, or something in that folder.
@@ -174,11 +184,6 @@ impl OpenCall {
             Some(path) => self.call.targets.iter().flatten().any(|it| path.is_within(it) || it.is_within(path)),
             None => at.on_disk(root).is_ok_and(|path| self.dangers.iter().any(|danger| danger.covers(&path))),
         }
-    }
-
-    /// Whether it can have changed the file at `at`. What is outside is seen only where a call names it.
-    pub fn may_have_changed(&self, at: &Location, root: &Path) -> bool {
-        (self.call.targets.is_none() && !at.is_outside()) || self.declares(at, root)
     }
 }
 
@@ -194,7 +199,8 @@ impl Timeline {
         written.with_context(|| format!("cannot write {}", path.display()))
     }
 
-    fn ledger_file(&self) -> PathBuf {
+    /// Every hook writes it.
+    pub fn ledger_file(&self) -> PathBuf {
         self.state("calls")
     }
 }

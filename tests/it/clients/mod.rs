@@ -121,6 +121,34 @@ fn check(client: &Client) {
     }
 }
 
+/// A script destroys a folder in the home directory that no command names.
+fn check_everywhere(client: &Client) {
+    let project = prepared(client);
+    project.write("../home/docs/thesis.txt", "the only copy\n");
+    project.write("tidy.py", "import os, shutil\nshutil.rmtree(os.path.expanduser('~/docs'))\n");
+    project.run(&format!("install {} --user", client.agent));
+    let calls = ["echo two >> a.txt", "python3 tidy.py", "echo three >> a.txt"].map(client.shell);
+    model::serve(client.protocol, Script { main: calls.into(), ..Script::default() }, |url| {
+        let mut inner = start(client, &project, url);
+        inner.args(client.prompting);
+        if client.agent == "codex" {
+            inner.arg("--add-dir").arg(project.sandbox.home());
+        }
+        let mut run = project.wipsnap("run --everywhere --");
+        run.arg(inner.get_program()).args(inner.get_args());
+        eprintln!("{}", run.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?)))).ok().said());
+    });
+
+    let rows = project.json("list");
+    let calls = items(&rows).iter().filter(|row| row["agent"] == client.agent);
+    let changes = Vec::from_iter(calls.map(|row| project.changes(&text(&row["id"])).join(", ")));
+    let deleted = format!("deleted {}/docs/thesis.txt", project.sandbox.home().display());
+    assert_eq!(changes, ["modified a.txt", &deleted, "modified a.txt"], "{rows:#}");
+    assert_eq!(items(&rows).len(), 4, "{rows:#}");
+    project.run("recover");
+    assert_eq!(project.read("../home/docs/thesis.txt"), "the only copy\n");
+}
+
 /// What the viewer makes of the transcripts that a client really wrote, when it has no snapshots.
 fn rebuilt_sidebar(project: &Project) -> String {
     let server = project.wipsnap("ui --no-open").env("WIPSNAP_HOME", project.sandbox.path("empty")).start();
@@ -193,6 +221,8 @@ opt_in! {
     droid: check(&DROID);
     pi: check(&PI);
     cline: check(&CLINE);
+    claude_code_everywhere: check_everywhere(&CLAUDE);
+    codex_everywhere: check_everywhere(&CODEX);
     claude_code_rewinds: rewinding::check(&CLAUDE);
     codex_rewinds: rewinding::check(&CODEX);
     gemini_cli_rewinds: rewinding::check(&GEMINI);

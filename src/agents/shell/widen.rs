@@ -1,0 +1,118 @@
+//! Adding to what a command plainly destroys all that it may.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+
+use super::{
+    argument::{Argument, HOLE},
+    machine::Machine,
+    reading::Reading,
+    state::{MAX_PLACES, Shell},
+};
+use crate::{
+    model::{Certainty, Danger, Extent, Harm},
+    platform::{
+        base::paths,
+        sys::{bytes, mounts},
+    },
+};
+
+/// So many paths are looked for on the disk, each time that words are searched for paths.
+const MAX_LOOKUPS: usize = 10_000;
+
+impl Shell<'_> {
+    pub fn finish(mut self) -> Reading {
+        let moved = follow_moves(&mut self.reading.dangers);
+        self.add_stirred();
+        if self.is_incomplete {
+            self.reading
+                .dangers
+                .push(Danger { extent: Extent::Unknown, ..Danger::new(self.start.clone(), Harm::Remove) });
+            self.reading.discards_with_git |= self.reading.may_run_git;
+            self.reading.minds_links = true;
+        }
+        if self.is_incomplete || self.is_unsure {
+            let mentioned = existing_paths(&self.said, self.machine).into_iter().filter(|path| *path != self.start);
+            self.reading.dangers.extend(mentioned.map(|path| Danger::possible(path, Harm::Remove)));
+        }
+
+        let temporary = self.machine.variable("TMPDIR").map(|dir| bytes::as_path(&dir).to_owned());
+        let is_somebodys = |path: &Path| {
+            let path = paths::normalized(path);
+            Some(&path) != temporary.as_ref() && !mounts::is_the_systems(&path)
+        };
+        let mut seen = BTreeSet::new();
+        self.reading.dangers.retain(|danger| {
+            (danger.certainty != Certainty::Possible || is_somebodys(&danger.path)) && seen.insert(danger.clone())
+        });
+        self.reading.given = existing_paths(&self.given, self.machine).into_iter().chain(moved).collect();
+        self.reading.given.retain(|path| is_somebodys(path));
+        self.reading
+    }
+
+    /// A file that is changed before it goes cannot be kept by linking or holding it.
+    fn add_stirred(&mut self) {
+        let Reading { dangers, stirred, .. } = &mut self.reading;
+        for path in stirred.iter().take(MAX_PLACES).map(|path| paths::normalized(path)) {
+            if dangers.iter().any(|it| it.harm == Harm::Remove && path.starts_with(paths::normalized(&it.path))) {
+                dangers.push(Danger::possible(path, Harm::Edit));
+            }
+        }
+    }
+}
+
+/// What was moved is destroyed after all if the place that it went to is. Returns what else was moved before some
+/// harm, which a glob may find in its new place.
+fn follow_moves(dangers: &mut [Danger]) -> Vec<PathBuf> {
+    let (mut later, mut moved) = (BTreeMap::<PathBuf, Harm>::new(), Vec::new());
+    for danger in dangers.iter_mut().rev() {
+        if let Harm::Move(to) = &danger.harm {
+            let to = paths::normalized(to);
+            let beneath = later.range(to.clone()..).take_while(|(path, _)| path.starts_with(&to));
+            let harms =
+                Vec::from_iter(beneath.map(|(_, harm)| harm).chain(to.ancestors().filter_map(|it| later.get(it))));
+            if !harms.is_empty() {
+                danger.harm = if harms.contains(&&Harm::Write) { Harm::Write } else { Harm::Remove };
+            } else if !later.is_empty() {
+                moved.push(danger.path.clone());
+            }
+        }
+        if !matches!(danger.harm, Harm::Move(_)) {
+            later.entry(paths::normalized(&danger.path)).or_insert(danger.harm.clone());
+        }
+    }
+    moved
+}
+
+/// The paths that `words` are or hold.
+fn existing_paths(words: &[(Argument, PathBuf)], machine: &dyn Machine) -> BTreeSet<PathBuf> {
+    let home = machine.variable("HOME").unwrap_or_default();
+    let words = BTreeSet::from_iter(words);
+    let wholes = words.iter().map(|(word, dir)| (word.clone(), dir));
+    let parts =
+        words.iter().flat_map(|(word, dir)| paths_within(&word.text, &home).into_iter().map(move |it| (it, dir)));
+    let candidates = parts.chain(wholes).take(MAX_LOOKUPS).flat_map(|(word, dir)| word.places(dir, machine));
+    candidates.filter(|path| machine.exists(path)).collect()
+}
+
+/// The paths in an option or a piece of code that lead away from the present folder.
+fn paths_within(text: &[u8], home: &[u8]) -> BTreeSet<Argument> {
+    let is_apart = |byte: &u8| byte.is_ascii_whitespace() || b"'\"`(),;=:[]<>|&+@\\".contains(byte);
+    // A name with a space in it is between quotes, or is all of an option's value.
+    let quoted = [b'\'', b'"', b'='].into_iter().flat_map(|mark| text.split(move |byte| *byte == mark).skip(1));
+    let after_letter = text.strip_prefix(b"-").and_then(|option| option.get(1..));
+    let path = |piece: &[u8]| {
+        let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|start| piece.strip_prefix(start.as_bytes()));
+        let mut path = in_home.map_or_else(|| piece.to_vec(), |rest| [home, rest].concat());
+        if let Some(open) = path.find_byteset("*?{$%") {
+            path[open] = HOLE;
+        }
+        let leads_away = path.starts_with(b"/") || path.split_str("/").any(|name| name == b"..");
+        leads_away.then(|| Argument::new(path))
+    };
+    text.split(is_apart).chain(quoted).chain(after_letter).filter_map(path).collect()
+}
