@@ -120,8 +120,8 @@ impl Change {
             (Content::Unseen(Some(reason)), Content::Absent) => Some(format!("{}, now gone", reason.name())),
             _ if let Some(reason) = self.skip_reason() => Some(reason.name().to_owned()),
             (before, _) if let Some(reason) = before.skip_reason() => Some(format!("no longer {}", reason.name())),
-            (Content::Absent, Content::File(after)) if after.is_symlink() => {
-                Some(FileKind::Symlink.description().to_owned())
+            (Content::Absent, Content::File(after)) if after.kind() != FileKind::Regular => {
+                Some(after.kind().description().to_owned())
             }
             _ => None,
         }

@@ -14,6 +14,8 @@ use super::{
 pub enum Trigger {
     /// A quiet moment, or a hook that says nothing more.
     Idle,
+    /// Somebody is about to ask what is lost, so what `run --everywhere` has kept cannot wait for its step.
+    Inquiry,
     Manual {
         message: Option<String>,
     },

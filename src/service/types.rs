@@ -8,10 +8,10 @@ pub use crate::{
         transcript::{self, EditCall, FileEdit, Transcript, Turn},
     },
     engine::{
-        history::{History, Hunk, PatchStyle, Pickaxe, Row, Stat, StepSet, missing_file, parse_time},
+        history::{History, Hunk, PatchStyle, Pickaxe, Row, Stat, StepSet, Undone, missing_file, parse_time},
         loss::{Loss, LostCount, LostItem, WayBack},
         maintain::{prune::Chore, transfer::Direction},
-        restore::{Conclusion, Options, Steps},
+        restore::{Conclusion, Options, RefusalReason, Steps},
     },
     scan::{
         capture::Observer,

@@ -49,4 +49,5 @@ mod telling;
 mod true_answers;
 mod undo;
 mod viewer;
+mod viewer_live;
 mod watching;

@@ -7,17 +7,17 @@ use crate::{
     viewer::{browse, browse_with, serve},
 };
 
-const ESCAPE: &str = "\u{e00c}";
+pub const ESCAPE: &str = "\u{e00c}";
 const PAGE_DOWN: &str = "\u{e00f}";
-const ENTER: char = '\u{e007}';
+pub const ENTER: char = '\u{e007}';
 const SCROLL: &str = "document.querySelector('main').scrollTop";
 
-fn numbered(count: usize) -> String {
+pub fn numbered(count: usize) -> String {
     (0..count).map(|line| format!("line {line}\n")).collect()
 }
 
 /// Presses a button, and then the one in its preview.
-fn act(browser: &Browser, button: &str, label: &str, previewed: &str) {
+pub fn act(browser: &Browser, button: &str, label: &str, previewed: &str) {
     browser.click(button, label);
     browser.see("dialog[open] .said", previewed);
     browser.click("dialog .primary", "");
@@ -124,12 +124,13 @@ fn marks_outlive_the_viewer_which_opens_on_what_is_new_and_comments_become_a_pro
     browse(&project, |browser| {
         browser.click("[data-path=old] .seen", "");
         browser.click("#seen", "");
-        browser.expect("document.querySelectorAll('[data-stored=true]').length == 2");
+        browser.see(".turn.seen", "");
         browser.click("[data-path='a.txt'] th.added", "2");
         browser.press(&format!("not two{ESCAPE}"));
+        browser.settle();
         browser.evaluate("location.reload()");
         browser.expect("document.querySelector('textarea')?.value == 'not two' && document.querySelector('[data-path=old] .seen').checked");
-        browser.click("#comments", "1 comment");
+        browser.click("#comments button", "1 comment");
         browser.see("#copied", "a.txt:2\n> two\nnot two");
     });
     for name in ["newer", "newest"] {
@@ -229,7 +230,7 @@ fn changes_are_shown_so_that_they_can_be_seen() {
         browser.see(".pager", "1 of 8 files");
         browser.see("a.entry", "cp ../long");
         browser.click(".brand", "");
-        browser.see(".pager", "8 files");
+        browser.expect("document.querySelector('.pager')?.textContent.trim() == '8 files'");
         browser.resize(420, 800);
         browser.evaluate("location.reload()");
         browser.expect("!document.querySelector('.diff.split') && document.documentElement.scrollWidth <= 420");
@@ -279,11 +280,14 @@ fn screenshots() {
     agent.end_turn();
     agent.prompt("Clean up the build folder");
     agent.shell("git clean -fdx");
+    agent.end_turn();
+    agent.prompt("What did you change?");
     browse_with(&project, "--allow-undo", |browser| {
         let views = [
             ("loss", "#losses a", "What went", ".report"),
             ("review", "a.prompt", "Give up", ".hunk"),
             ("blame", ".file a", "Blame", ".blame"),
+            ("missing", "#missing", "", ".report"),
         ];
         for (name, link, label, sign) in views {
             browser.click(link, label);
@@ -294,6 +298,7 @@ fn screenshots() {
                 browser.expect(&format!(
                     "document.documentElement.dataset.theme == '{theme}' && !document.querySelector('main [data-load]')"
                 ));
+                browser.settle();
                 std::fs::write(
                     format!("{}/{name}-{width}-{theme}.png", std::env::var("SCREENSHOTS").unwrap()),
                     browser.screenshot(),
@@ -301,6 +306,8 @@ fn screenshots() {
                 .unwrap();
             }
             browser.resize(1440, 860);
+            browser.evaluate("document.querySelector('#split')?.click()");
+            browser.expect("!document.querySelector('#unified[aria-current]')");
         }
     });
     project.wipsnap("verify").ok();

@@ -245,7 +245,7 @@ fn it_needs_its_token_and_its_own_host_and_changes_nothing() {
 
     let (base, _) = url.split_once('?').unwrap();
     for refused in
-        [base.to_owned(), format!("{base}?token="), format!("{url}0"), format!("{base}sidebar"), format!("{base}image")]
+        [base.to_owned(), format!("{base}?token="), format!("{url}0"), format!("{base}now"), format!("{base}image")]
     {
         assert_eq!(http::get(&refused).status, 403, "{refused}");
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use similar::DiffTag;
 
 use super::{contents::Contents, patch::PatchStyle};
-use crate::model::{Change, Content, Version, diff_lines, is_binary, split_lines};
+use crate::model::{Change, Content, Version, diff_lines, is_binary, merge_lines, split_lines};
 
 /// As in git, edits with at most twice so many lines between them are one hunk.
 const CONTEXT_LINES: usize = 3;
@@ -16,6 +16,11 @@ const CONTEXT_LINES: usize = 3;
 pub struct LineEdit {
     pub old: Range<usize>,
     pub new: Range<usize>,
+}
+
+impl LineEdit {
+    /// It replaces no line, and stands for a change of the file's mode.
+    const OF_MODE: Self = Self { old: 0..0, new: 0..0 };
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +45,22 @@ impl Hunk {
                 None => edits.push(LineEdit { old, new }),
             }
         }
-        Ok(edits.chunk_by(|a, b| b.new.start - a.new.end <= 2 * CONTEXT_LINES).map(hunk).collect())
+        let has_new_mode =
+            change.before.file().zip(change.after.file()).is_some_and(|(old, new)| !old.has_mode_of(&new));
+        let of_lines = edits.chunk_by(|a, b| b.new.start - a.new.end <= 2 * CONTEXT_LINES).map(hunk);
+        Ok(has_new_mode.then(|| hunk(&[LineEdit::OF_MODE])).into_iter().chain(of_lines).collect())
+    }
+
+    /// The line of the new side at which it starts, from 0. `None` if it is not about lines.
+    pub fn start(&self) -> Option<usize> {
+        Some(self.edits.first().filter(|edit| **edit != LineEdit::OF_MODE)?.new.start)
+    }
+
+    /// Whether `present`, a later content of the file, is already without it.
+    pub fn is_gone_from(&self, present: &[u8], contents: &Contents) -> Result<bool> {
+        let sides = Self::content_without(&[self], contents)?.zip(text_sides(&self.change, contents)?);
+        Ok(sides
+            .is_some_and(|(without, [_, with])| merge_lines(&with, present, &without).is_some_and(|it| it == present)))
     }
 
     /// One hunk for each of its edits.
@@ -52,7 +72,7 @@ impl Hunk {
     /// `None` if they are the whole change.
     fn content_without(hunks: &[&Self], contents: &Contents) -> Result<Option<Vec<u8>>> {
         let mut edits: Vec<_> = hunks.iter().flat_map(|hunk| &hunk.edits).collect();
-        edits.sort_by_key(|edit| edit.new.start);
+        edits.sort_by_key(|edit| (edit.new.start, **edit != LineEdit::OF_MODE));
         let Some([old, new]) = hunks.first().map(|it| text_sides(&it.change, contents)).transpose()?.flatten() else {
             return Ok(None);
         };
@@ -80,7 +100,9 @@ impl Hunk {
     pub fn change_of(hunks: &[&Self], contents: &Contents) -> Result<Change> {
         let mut change = hunks[0].change.clone();
         if let Some((bytes, version)) = Self::content_without(hunks, contents)?.zip(change.after.file()) {
-            change.before = Content::File(contents.preview(version, &bytes)?);
+            let has_mode = hunks.iter().any(|hunk| hunk.edits.contains(&LineEdit::OF_MODE));
+            let like = change.before.file().filter(|_| has_mode).map_or(version, |old| version.with_mode_of(&old));
+            change.before = Content::File(contents.preview(like, &bytes)?);
         }
         Ok(change)
     }
@@ -91,9 +113,9 @@ impl Hunk {
     }
 }
 
-/// `None` unless both sides are text files that differ in their lines alone.
+/// `None` unless both sides are text files.
 fn text_sides(change: &Change, contents: &Contents) -> Result<Option<[Vec<u8>; 2]>> {
-    let is_edit = |(old, new): (Version, Version)| old.has_mode_of(&new) && !new.is_symlink();
+    let is_edit = |(old, new): (Version, Version)| !old.is_symlink() && !new.is_symlink();
     if !change.before.file().zip(change.after.file()).is_some_and(is_edit) {
         return Ok(None);
     }

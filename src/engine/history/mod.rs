@@ -90,6 +90,15 @@ impl History {
         Ok(Self { first, ..Self::new(timeline.store.clone(), Some(timeline.clone()), pins) })
     }
 
+    /// The same timeline, as it was when the snapshot `sequence` was its newest.
+    pub fn until(&self, sequence: u64) -> Self {
+        Self::new(
+            self.store.clone(),
+            self.timeline.clone(),
+            self.pins[..self.position_from(sequence.saturating_add(1))].to_vec(),
+        )
+    }
+
     /// The end of a long timeline, if that holds the newest `count` rows and all that they refer to.
     pub fn with_rows(timeline: &Timeline, count: usize, all: bool) -> Option<Self> {
         let from = timeline.last_synced().checked_sub((count as u64).saturating_mul(2).saturating_add(16))?;

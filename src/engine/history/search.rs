@@ -205,6 +205,15 @@ impl History {
         Ok((name != *at).then_some(name))
     }
 
+    /// What the file that was last at `at` is called in the newest snapshot.
+    pub fn present_name(&self, at: &Location) -> Result<Location> {
+        let is_there =
+            self.newest().map_or(Ok(true), |newest| self.contents.at(&newest.state, at).map(|it| !it.is_absent()))?;
+        let departure = (!is_there).then(|| self.rows_changing(Selection::only(at), true).next()).flatten();
+        let renamed = departure.map(|(row, _)| self.later_name(at, row.snapshot.base.sequence.unwrap_or(0)));
+        Ok(renamed.transpose()?.flatten().unwrap_or_else(|| at.clone()))
+    }
+
     /// The rows in which `pickaxe` finds something, newest first.
     pub fn rows_matching<'a>(&'a self, pickaxe: &'a Pickaxe, all: bool) -> impl Iterator<Item = Row<'a>> {
         let mut search = Search {

@@ -57,18 +57,8 @@ type IdOf = fn(&Snapshot) -> Option<&str>;
 impl History {
     /// The net change of `steps`, which come newest first, less what has been undone of them.
     pub fn net_change(&self, steps: &[&Snapshot], selection: &Selection) -> Result<Vec<Change>> {
-        let oldest = steps.last().map_or(u64::MAX, |step| step.sequence);
-        let later = self.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > oldest);
-        let restores = Vec::from_iter(later.filter_map(|step| Some((step, step.restoration()?))));
-        let (mut all, mut ids) = (steps.to_vec(), HashSet::<_>::from_iter(steps.iter().map(|step| step.id)));
-        for (restore, details) in restores.into_iter().rev() {
-            // An undo that one of these calls ran is among that call's changes.
-            let is_within_them = || steps.iter().any(|call| call.ran_during(restore.sequence));
-            if details.undoes.iter().chain(&details.undoes_in_part).any(|id| ids.contains(id)) && !is_within_them() {
-                ids.insert(restore.id);
-                all.push(restore);
-            }
-        }
+        let mut all = [steps, &self.undos_of(steps)].concat();
+        let ids = HashSet::<_>::from_iter(all.iter().map(|step| step.id));
         all.sort_by_key(|step| Reverse(step.sequence));
         // An undo of more than these steps has other files too.
         if all.iter().flat_map(|step| step.undoes()).all(|id| ids.contains(id)) {
@@ -76,6 +66,23 @@ impl History {
         }
         let own = Vec::from_iter(own_runs(steps, self, selection)?.into_iter().map(|run| run.change.at));
         if own.is_empty() { Ok(Vec::new()) } else { own_changes(&all, self, &Selection::of(own)) }
+    }
+
+    /// The restores that have taken back some of `steps`, and those that have taken back such a restore. Oldest first.
+    pub fn undos_of(&self, steps: &[&Snapshot]) -> Vec<&Snapshot> {
+        let oldest = steps.last().map_or(u64::MAX, |step| step.sequence);
+        let later = self.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > oldest);
+        let restores = Vec::from_iter(later.filter_map(|step| Some((step, step.restoration()?))));
+        let (mut undos, mut ids) = (Vec::new(), HashSet::<_>::from_iter(steps.iter().map(|step| step.id)));
+        for (restore, details) in restores.into_iter().rev() {
+            // An undo that one of these calls ran is among that call's changes.
+            let is_within_them = || steps.iter().any(|call| call.ran_during(restore.sequence));
+            if details.undoes.iter().chain(&details.undoes_in_part).any(|id| ids.contains(id)) && !is_within_them() {
+                ids.insert(restore.id);
+                undos.push(restore);
+            }
+        }
+        undos
     }
 
     /// The calls and turn ends in `set`, newest first.

@@ -70,7 +70,7 @@ impl Recorder {
                 locked.take_in_caught(&observer)?;
             }
             match trigger {
-                Trigger::Idle => locked.commit_if_changed(Draft::new(Cause::Idle))?,
+                Trigger::Idle | Trigger::Inquiry => locked.commit_if_changed(Draft::new(Cause::Idle))?,
                 Trigger::Manual { message } => {
                     let cause = Cause::Manual { has_message: message.is_some() };
                     locked.commit_if_changed(Draft { subject: message.clone(), ..Draft::new(cause) })?;

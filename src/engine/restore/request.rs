@@ -57,7 +57,7 @@ pub struct Options {
 pub enum Resolved {
     Restore { target: Box<Snapshot>, selection: Selection, exact: bool, with_losses: bool },
     Index { target: Box<Snapshot>, selection: Selection },
-    Undo { steps: Vec<Snapshot>, undoing: Undoing },
+    Undo { steps: Vec<Snapshot>, undone: Vec<Snapshot>, undoing: Undoing },
     Recover(Wanted),
     Visit { target: Box<Snapshot>, home: State, undoes: Vec<Oid> },
 }
@@ -74,7 +74,10 @@ pub fn resolve(request: Request, history: &History) -> Result<Resolved> {
             }
         }
         Request::Index { id, selection } => Resolved::Index { target: Box::new(history.resolve(&id)?), selection },
-        Request::Undo(undoing) => Resolved::Undo { steps: undoing.steps.resolve(history)?, undoing },
+        Request::Undo(undoing) => {
+            let steps = undoing.steps.resolve(history)?;
+            Resolved::Undo { undone: undoing.steps.undone_besides(&steps, history), steps, undoing }
+        }
         Request::Visit { target, home, undoes } => Resolved::Visit { target, home, undoes },
         Request::Recover(_) if history.pins().is_empty() => {
             return Err(problem(
@@ -104,7 +107,7 @@ pub fn goal_for<'a>(
             goal.check_named_paths(target, selection)?;
         }
         Resolved::Index { .. } => {}
-        Resolved::Undo { steps, undoing } => goal.undo(steps, undoing)?,
+        Resolved::Undo { steps, undone, undoing } => goal.undo(steps, undone, undoing)?,
         Resolved::Visit { target, home, undoes } => {
             goal.visit(target, home)?;
             goal.undoes.clone_from(undoes);

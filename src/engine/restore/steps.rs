@@ -16,6 +16,8 @@ pub enum Steps {
     Next,
     One(String),
     Set(StepSet),
+    /// Those with these sequence numbers, newest first.
+    Numbered(Vec<u64>),
     /// All that still stands of a conversation, from the prompt with this number on.
     From(Box<Conversation>, usize),
 }
@@ -26,16 +28,22 @@ impl Steps {
         match self {
             Self::Next => Ok(vec![next_step(history)?]),
             Self::One(id) => Ok(vec![check_undoable(history.resolve(id)?)?]),
-            Self::Set(set) => {
-                Some(standing(history, history.steps_of(set)?)).filter(|left| !left.is_empty()).ok_or_else(|| {
-                    problem(
-                        "all of that has been undone already",
-                        "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
-                    )
-                })
-            }
+            Self::Set(set) => some_standing(history, history.steps_of(set)?),
+            Self::Numbered(all) => some_standing(history, all.iter().filter_map(|it| history.numbered(*it)).collect()),
             Self::From(conversation, number) => Ok(standing(history, history.steps_from(conversation, *number))),
         }
+    }
+
+    /// The steps that a rewind goes back over although they are not `standing`.
+    pub fn undone_besides(&self, standing: &[Snapshot], history: &History) -> Vec<Snapshot> {
+        let Self::From(conversation, number) = self else { return Vec::new() };
+        let standing = HashSet::<_>::from_iter(standing.iter().map(|step| step.id));
+        history
+            .steps_from(conversation, *number)
+            .into_iter()
+            .filter(|step| !standing.contains(&step.id))
+            .cloned()
+            .collect()
     }
 }
 
@@ -83,6 +91,15 @@ fn next_step(history: &History) -> Result<Snapshot> {
         "there is nothing to undo",
         "`wipsnap list` shows the timeline, and `wipsnap undo ID` takes back any step",
     ))
+}
+
+fn some_standing(history: &History, all: Vec<&Snapshot>) -> Result<Vec<Snapshot>> {
+    Some(standing(history, all)).filter(|left| !left.is_empty()).ok_or_else(|| {
+        problem(
+            "all of that has been undone already",
+            "to redo it, run `wipsnap undo` with the id of its undo in `wipsnap list`",
+        )
+    })
 }
 
 /// Those of `all` that have not been undone. Both come newest first.

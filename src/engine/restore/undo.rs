@@ -59,17 +59,12 @@ impl Undoing {
 }
 
 impl Goal<'_> {
-    /// Reverses `steps`, which come newest first.
-    pub fn undo(&mut self, steps: &[Snapshot], undoing: &Undoing) -> Result<()> {
+    /// Reverses `steps`, which come newest first. Those that are `undone` were asked for too.
+    pub fn undo(&mut self, steps: &[Snapshot], undone: &[Snapshot], undoing: &Undoing) -> Result<()> {
         let undoing = &undoing.with_former_names(steps, self.contents)?;
         self.is_rewind = matches!(undoing.steps, Steps::From(..));
         self.reverse_steps(steps, undoing)?;
-        if let Steps::From(conversation, number) = &undoing.steps {
-            let standing = HashSet::<_>::from_iter(steps.iter().map(|step| step.id));
-            let mut undone = self.history.steps_from(conversation, *number);
-            undone.retain(|step| !standing.contains(&step.id));
-            self.refuse_data_left_by_undoing(&undone)?;
-        }
+        self.refuse_data_left_by_undoing(&Vec::from_iter(undone))?;
         steps.iter().try_for_each(|step| self.note_left_over(step, &undoing.selection))?;
         if undoing.is_selective() {
             // The last part that is taken back completes the undoing.

@@ -54,17 +54,7 @@ impl Context {
     /// `text` with each command in it made to run from the user's shell. They are written for the project's top.
     pub fn pasteable(&self, text: &str) -> String {
         let root = Project::around(&self.caller.dirs, &self.caller.dir).root;
-        if root == self.shell_dir && root.exists() {
-            return text.to_owned();
-        }
-        let start = format!("`{} ", text::command_in(&root));
-        let mut parts = text.split("`wipsnap ");
-        let before = parts.next().unwrap_or_default().to_owned();
-        let needs_no_project = |command: &str| command.starts_with("projects") || command.contains("-C");
-        parts.fold(before, |text, part| {
-            let command = part.split('`').next().unwrap_or_default();
-            text + if needs_no_project(command) { "`wipsnap " } else { &start } + part
-        })
+        if root == self.shell_dir && root.exists() { text.to_owned() } else { text::with_commands_in(&root, text) }
     }
 
     pub fn with_pasteable_hint(&self, error: anyhow::Error) -> anyhow::Error {

@@ -14,11 +14,8 @@ use super::{
 };
 use crate::{
     model::{Conversation, SessionId},
-    platform::{
-        base::{error::problem, paths, text},
-        sys::bytes,
-    },
-    service::ops::rewind::{self, NewWorktree, Resumption},
+    platform::base::{error::problem, paths, text},
+    service::ops::rewind::{self, NewWorktree},
 };
 
 const MAX_COMMITS: usize = 10;
@@ -62,6 +59,7 @@ impl Args {
             takes_files: !self.conversation_only,
             takes_conversation: !self.files_only,
             dry_run: self.dry_run,
+            expected: None,
         };
         if self.number.is_none() && !context.json && can_ask() {
             let conversation = request.conversation(&context.caller)?;
@@ -98,11 +96,10 @@ impl Args {
                 say!("  {} {}", paint(YELLOW, commit.id.short()), text::printable(&commit.subject));
             }
         }
-        if let Resumption { resume: Some(words), resume_in: Some(dir), session } = &reply.conversation {
-            let cd = (*dir != context.shell_dir).then(|| format!("cd {} && ", text::shell_word(bytes::of_path(dir))));
-            let command = Vec::from_iter(words.iter().map(text::shell_word)).join(" ");
-            say!("To {}:", if session.is_some() { "go on with the conversation from there" } else { "start afresh" });
-            say!("  {}{}", cd.unwrap_or_default(), paint(BOLD, command));
+        if let Some(command) = reply.conversation.command_from(Some(&context.shell_dir)) {
+            let is_new = reply.conversation.session.is_none();
+            say!("To {}:", if is_new { "start afresh" } else { "go on with the conversation from there" });
+            say!("  {}", paint(BOLD, command));
         }
         Ok(())
     }

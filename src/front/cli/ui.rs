@@ -25,7 +25,7 @@ pub struct Args {
     /// Only print the URL
     #[arg(long)]
     no_open: bool,
-    /// Add buttons that undo and recover, each after a preview
+    /// Add buttons that undo, recover and rewind, each after a preview
     #[arg(long)]
     allow_undo: bool,
     #[command(flatten)]

@@ -1,111 +1,150 @@
-//! What the buttons do: undoing and recovering after a preview, and marking as seen.
+//! Undoing, recovering and dismissing, each after a preview.
 
 use std::{io, path::PathBuf};
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use bstr::ByteSlice;
-use maud::{Markup, html};
+use anyhow::{Context as _, Result, bail, ensure};
+use maud::html;
 
 use super::{
-    address::{Action, Address, name_of, unspell},
-    paint::visible_part,
+    address::{Action, name_of, unspell},
+    dialog::{Dialog, bounded, confirmation, outcome},
     request::Request,
     view::View,
 };
 use crate::{
-    platform::base::{error, text},
+    model::{Location, Oid},
+    platform::base::fingerprint,
     service::{
-        ops::{Caller, Remarks, Seen, put_back, recover::Recover},
-        types::{History, Hunk, StepSet, Steps, Timeline},
+        ops::{Caller, dismiss::Dismiss, put_back, recover::Recover, snapshot},
+        types::{History, Hunk, Options, RefusalReason, StepSet, Steps, WayBack},
     },
 };
 
-const MAX_PATCH_LINES: usize = 600;
-const MAX_NAMES: usize = 50;
-
 /// What the request's action would change, and the button that does exactly that.
-pub fn preview(request: &Request) -> Markup {
-    let verb = if request.location.action == Some(Action::Recover) { "Recover" } else { "Undo" };
-    in_dialog(carry_out(request, None).map(|reply| {
-        let apply = Address { expected: reply.fingerprint, ..request.location.clone() }.at("/apply");
-        let has_changes = changed_count(&reply) > 0;
-        let body = html! {
-            h2 { @if has_changes { "This will change" } @else { "This would change nothing" } }
-            (outcome(&reply))
-            (patch(&reply.patch))
-        };
-        (body, html! { @if has_changes { button.primary data-apply=(apply) { (verb) } } })
-    }))
+pub fn preview(request: &Request) -> Result<Dialog> {
+    let (location, reply) = (&request.location, carry_out(request, None)?);
+    let verb = match location.action {
+        Some(Action::Undo) => "Undo",
+        Some(Action::Replace) => "Replace",
+        _ => "Recover",
+    };
+    let can_replace = location.action == Some(Action::Recover) && !in_the_way(&reply).is_empty();
+    Ok(Dialog {
+        body: html! { h2 { @if reply.is_idle() { "This would change nothing" } @else { "This will change" } } (outcome(request, &reply)) },
+        buttons: html! {
+            @if can_replace { button data-preview=(location.doing(Action::Replace).at("/preview")) { "Replace what is in the way…" } }
+            @if !reply.is_idle() { (confirmation(request, reply.fingerprint, verb)) }
+        },
+    })
 }
 
 /// Does what was previewed, and offers to take it back.
-pub fn apply(request: &Request) -> Markup {
-    let expected = request.location.expected.ok_or_else(|| anyhow!("nothing is changed without a preview"));
-    in_dialog(expected.and_then(|expected| carry_out(request, Some(expected))).map(|reply| {
-        let way_back = reply.id.filter(|_| changed_count(&reply) > reply.git.len());
-        let way_back = way_back.map(|id| request.location.of_step(id).doing(Action::Undo).at("/preview"));
-        let body =
-            html! { h2 { @if changed_count(&reply) > 0 { "Done" } @else { "Nothing was changed" } } (outcome(&reply)) };
-        (body, html! { @if let Some(url) = way_back { button data-preview=(url) { "Take this back…" } } })
-    }))
+pub fn apply(request: &Request, expected: u64) -> Result<Dialog> {
+    let reply = carry_out(request, Some(expected))?;
+    let heading = match reply.refused.is_empty() && reply.unrecoverable.is_empty() {
+        _ if reply.is_idle() => "Nothing was changed",
+        true => "Done",
+        false => "Done, but for some",
+    };
+    Ok(Dialog { body: html! { h2 { (heading) } (outcome(request, &reply)) }, buttons: way_back(request, &reply) })
 }
 
-/// Marks the request's file, or else its turns.
-pub fn mark(request: &Request) -> Result<()> {
-    let (view, mut seen) = (View::of(request)?, Seen::of(request.history()));
-    let is_seen = request.location.action == Some(Action::See);
-    match request.location.path {
-        Some(_) => seen.mark_change(&view.item(&request.location)?.1.change, is_seen),
-        None => seen.mark_steps(&Vec::from_iter(&view.steps), is_seen),
-    }
-    seen.save(request.history())
+pub fn way_back(request: &Request, reply: &put_back::Reply) -> maud::Markup {
+    let id = reply.id.filter(|_| reply.written.len() + reply.removed.len() > 0);
+    html! { @if let Some(id) = id {
+        button data-preview=(request.location.of_step(id).doing(Action::Undo).at("/preview")) { "Take this back…" }
+    } }
+}
+
+/// Without a fingerprint, it only asks.
+pub fn dismiss(request: &Request, expected: Option<u64>) -> Result<Dialog> {
+    request.site.looks.forget();
+    let loss = request.losses().iter().find(|loss| loss.id.map(Oid::short) == request.location.step);
+    let paths = Vec::from_iter(loss.context("that loss stands no more")?.listed().into_iter().map(|item| &item.at));
+    let names = html! { ul.names { (bounded(paths.iter().map(|path| html! { code { (path) } }), paths.len())) } };
+    let Some(expected) = expected else {
+        let body = html! { h2 { "This loss will raise no more alarm" } p { "`wipsnap prune` then frees its copies." } (names) };
+        return Ok(Dialog { body, buttons: confirmation(request, Some(fingerprint(&paths)), "Dismiss") });
+    };
+    ensure!(expected == fingerprint(&paths), "that loss has changed since the preview");
+    let caller = request.caller()?;
+    let record = || {
+        anyhow::Ok(snapshot::Request { message: None }.run(&caller)?.id.context("nothing was recorded")?.to_string())
+    };
+    Dismiss::One(request.location.step.clone().map_or_else(record, Ok)?).run(&caller)?;
+    Ok(Dialog { body: html! { h2 { "Done" } (names) }, buttons: html! {} })
 }
 
 /// Without a fingerprint, it is a dry run.
 fn carry_out(request: &Request, expected: Option<u64>) -> Result<put_back::Reply> {
-    let (location, dry_run) = (&request.location, expected.is_none());
-    let caller = Caller {
-        dirs: request.site.project.dirs.clone(),
-        dir: request.root().to_owned(),
-        audience: Box::new(Remarks::default()),
+    let (caller, step) = (request.caller()?, request.location.step.as_deref());
+    let on_disk =
+        |places: &[Location]| places.iter().map(|at| at.on_disk(request.root())).collect::<io::Result<Vec<_>>>();
+    let recover = |id: Option<&str>, places: &[Location], expected: Option<u64>| {
+        let words = id.map(PathBuf::from).into_iter().chain(on_disk(places)?).collect();
+        Recover { words, dry_run: expected.is_none(), expected, reaches_elsewhere: false }.run(&caller)
     };
-    let id_of = |timeline: Option<&Timeline>| timeline.map(|timeline| timeline.id);
-    let is_its_timeline =
-        id_of(caller.project().find_timeline()?.as_ref()) == id_of(request.history().timeline.as_ref());
-    ensure!(is_its_timeline, "another directory is at this timeline's path now");
-    if location.action == Some(Action::Recover) {
-        return Recover {
-            words: location.step.iter().map(PathBuf::from).collect(),
-            dry_run,
-            expected,
-            reaches_elsewhere: false,
+    let dry_run = expected.is_none();
+    match request.location.action {
+        Some(Action::Undo) => undo(request, &caller, expected),
+        Some(Action::Recover) => recover(step, &[], expected),
+        Some(Action::Replace) => {
+            let plain = recover(step, &[], None)?;
+            recover(step, &[in_the_way(&plain), plain.written, plain.folders, plain.git].concat(), expected)
         }
-        .run(&caller);
+        Some(Action::Offer) => {
+            let offer =
+                request.standing().offered.offers.iter().find(|offer| offer.id.map(Oid::short).as_deref() == step);
+            match offer.and_then(|offer| offer.way_back.as_ref()).context("that is offered no more")? {
+                WayBack::Recover(id) => recover(Some(&id.to_string()), &[], expected),
+                WayBack::RecoverPaths(places) => recover(None, places, expected),
+                WayBack::Undo(id, places) => put_back::Undo {
+                    paths: on_disk(places)?,
+                    dry_run,
+                    expected,
+                    ..put_back::Undo::of(Steps::One(id.to_string()))
+                }
+                .run(&caller),
+                WayBack::Restore(id, places) => {
+                    let options = Options { dry_run, expected, ..Options::default() };
+                    let (id, paths) = (format!("{id}^"), on_disk(places)?);
+                    put_back::Restore { id, paths, timeline: None, exact: false, staged: false, options }.run(&caller)
+                }
+            }
+        }
+        _ => bail!("that is no action"),
     }
+}
+
+/// The lost files in whose place there is later work.
+fn in_the_way(reply: &put_back::Reply) -> Vec<Location> {
+    let refused =
+        reply.refused.iter().filter(|it| matches!(it.reason, RefusalReason::Exists | RefusalReason::Conflict));
+    refused.map(|it| it.path.clone()).collect()
+}
+
+fn undo(request: &Request, caller: &Caller, expected: Option<u64>) -> Result<put_back::Reply> {
+    let location = &request.location;
     let steps = match (location.step.clone(), location.turn.clone(), location.session.clone()) {
         (Some(id), ..) => Steps::One(id),
-        (_, Some(turn), session) => Steps::Set(StepSet::Turn(turn, session)),
-        (_, _, session) => Steps::Set(StepSet::Session(session.context("that is no step, turn or session")?)),
+        (_, Some(turn), session) if location.path.is_none() => Steps::Set(StepSet::Turn(turn, session)),
+        (_, _, Some(session)) if location.path.is_none() => Steps::Set(StepSet::Session(session)),
+        // A part is of the steps that the page shows, whatever has come since.
+        _ => Steps::Numbered(View::of(request)?.steps.iter().map(|step| step.sequence).collect()),
     };
-    let paths = location
-        .path
-        .iter()
-        .chain(&location.former)
-        .map(|path| unspell(path).on_disk(request.root()))
-        .collect::<io::Result<_>>()?;
-    let mut undo = put_back::Undo { paths, dry_run, expected, ..put_back::Undo::of(steps) };
+    let paths = location.path.iter().chain(&location.former).map(|path| unspell(path).on_disk(request.root()));
+    let paths = paths.collect::<io::Result<_>>()?;
+    let mut undo = put_back::Undo { paths, dry_run: expected.is_none(), expected, ..put_back::Undo::of(steps) };
     if let Some(line) = location.hunk {
-        undo.hunks = Some(vec![hunk_at(line, request, undo.hunks(&caller)?)?]);
+        undo.hunks = Some(vec![hunk_at(line, request, undo.hunks(caller)?)?]);
     }
-    undo.run(&caller)
+    undo.run(caller)
 }
 
 /// The one of `left` that the page showed at `line`.
 fn hunk_at(line: usize, request: &Request, (history, left): (History, Vec<Hunk>)) -> Result<Hunk> {
-    let is_meant = |hunk: &Hunk| {
-        let blob = hunk.change.after.file().map(name_of);
-        hunk.edits[0].new.start == line && blob == request.location.blob
-    };
+    let is_meant =
+        |hunk: &Hunk| hunk.start() == Some(line) && hunk.change.after.file().map(name_of) == request.location.blob;
     let mut left: Vec<_> = left.iter().flat_map(Hunk::split).collect();
     if let Some(position) = left.iter().position(is_meant) {
         return Ok(left.swap_remove(position));
@@ -118,54 +157,4 @@ fn hunk_at(line: usize, request: &Request, (history, left): (History, Vec<Hunk>)
     left.retain(|hunk| hunk.text(&history.contents).is_ok_and(|it| Some(it) == text));
     let only = <[Hunk; 1]>::try_from(left).ok().map(|[hunk]| hunk);
     only.context("that hunk has been undone already, or can be undone only in its own call")
-}
-
-fn changed_count(reply: &put_back::Reply) -> usize {
-    reply.written.len() + reply.removed.len() + reply.git.len()
-}
-
-fn in_dialog(parts: Result<(Markup, Markup)>) -> Markup {
-    let refusal = |cause| {
-        (html! { h2 { "Nothing was changed" } p.notice { (text::printable(error::describe(&cause))) } }, html! {})
-    };
-    let (body, buttons) = parts.unwrap_or_else(refusal);
-    html! { div.said { (body) } div.buttons { button data-close { "Close" } (buttons) } }
-}
-
-fn outcome(reply: &put_back::Reply) -> Markup {
-    let lists =
-        [("write", "added", &reply.written), ("remove", "deleted", &reply.removed), ("create", "added", &reply.git)];
-    html! {
-        ul.names {
-            @for (verb, class, paths) in lists {
-                @for path in paths.iter().take(MAX_NAMES) { li { span.badge.(class) { (verb) } code { (path) } } }
-                @if paths.len() > MAX_NAMES { li { "and " (paths.len() - MAX_NAMES) " more" } }
-            }
-            @for it in reply.refused.iter().take(MAX_NAMES) { li { span.badge.skipped { "stays" } code { (it.path) } (text::printable(&it.detail)) } }
-            @for it in reply.unrecoverable.iter().take(MAX_NAMES) { li { span.badge.loss { "no copy" } code { (it.path) } (it.detail) } }
-        }
-    }
-}
-
-fn patch(patch: &[u8]) -> Markup {
-    let mut in_hunk = false;
-    let lines = patch.lines().filter_map(|line| {
-        in_hunk = line.starts_with(b"@@") || (in_hunk && !line.starts_with(b"diff --git "));
-        match line {
-            _ if !in_hunk => line
-                .starts_with(b"diff --git ")
-                .then(|| ("heading", line.rsplit_once_str(" b/").map_or(line, |(_, name)| name))),
-            [b'+', ..] => Some(("added", line)),
-            [b'-', ..] => Some(("removed", line)),
-            [b'@', ..] => Some(("comment", line)),
-            _ => Some(("same", line)),
-        }
-    });
-    let lines: Vec<_> = lines.collect();
-    html! {
-        @if !lines.is_empty() {
-            div.patch { @for (class, line) in lines.iter().take(MAX_PATCH_LINES) { div class=(class) { (text::printable_lines(visible_part(line).as_bytes())) } } }
-        }
-        @if lines.len() > MAX_PATCH_LINES { p.aside { "and " (lines.len() - MAX_PATCH_LINES) " more lines" } }
-    }
 }

@@ -36,11 +36,19 @@ pub struct Address {
     pub blame: Option<String>,
     /// What agents have done that is not marked as seen.
     pub unseen: Option<bool>,
+    /// All that is lost, and the offers.
+    pub lost: Option<bool>,
     pub page: Option<usize>,
 
     // Which part of it a fragment is.
     /// Later steps are left out, so that the parts of one page agree.
     pub upto: Option<u64>,
+    /// Which steps were new when the page opened.
+    pub review: Option<u64>,
+    /// The sidebar goes back at least to this sequence number.
+    pub after: Option<u64>,
+    /// What the page has last heard of the present.
+    pub pulse: Option<String>,
     pub item: Option<usize>,
     pub path: Option<String>,
     pub start: Option<usize>,
@@ -53,6 +61,11 @@ pub struct Address {
     pub former: Option<String>,
     /// The line of `blob` at which a hunk starts, from 0.
     pub hunk: Option<usize>,
+    /// The line that is commented on, from 1, and whether it is on the old side.
+    pub line: Option<usize>,
+    pub old: Option<bool>,
+    /// Where a rewind is to make a worktree.
+    pub worktree: Option<String>,
     /// The fingerprint of the preview that was shown.
     pub expected: Option<u64>,
 }
@@ -62,6 +75,12 @@ pub struct Address {
 pub enum Action {
     Undo,
     Recover,
+    /// Recover, also over later work.
+    Replace,
+    /// Take up the offer of a step.
+    Offer,
+    Dismiss,
+    Rewind,
     See,
     Unsee,
 }
@@ -102,19 +121,18 @@ impl Address {
 
     /// The whole of what this is a part of.
     pub fn whole(&self) -> Self {
-        Self {
-            upto: None,
-            item: None,
-            path: None,
-            start: None,
-            end: None,
-            blob: None,
-            action: None,
-            former: None,
-            hunk: None,
-            expected: None,
-            ..self.clone()
-        }
+        let Self { step, turn, session, from, to, history, rebuilt, call, blame, unseen, lost, page, .. } =
+            self.clone();
+        Self { step, turn, session, from, to, history, rebuilt, call, blame, unseen, lost, page, ..self.home() }
+    }
+
+    /// The opening page.
+    pub fn start(&self) -> Self {
+        Self { q: None, before: None, ..self.home() }
+    }
+
+    pub fn of_losses(&self) -> Self {
+        Self { lost: Some(true), ..self.start() }
     }
 
     pub fn doing(&self, action: Action) -> Self {
@@ -122,12 +140,12 @@ impl Address {
     }
 
     pub fn is_following(&self) -> bool {
-        *self == self.home()
+        self.whole() == self.home()
     }
 
     /// Whether both show the same thing on the right.
     pub fn has_subject_of(&self, other: &Self) -> bool {
-        Self { page: None, ..self.clone() } == *other
+        Self { page: None, ..self.whole() } == *other
     }
 
     pub fn filter(&self) -> Option<String> {
@@ -163,4 +181,5 @@ pub fn name_of(version: Version) -> String {
     format!("{:x}", fingerprint(&version.id()))
 }
 
+pub const PAGE_FILES: usize = 100;
 pub const PAGE_ROWS: usize = 120;

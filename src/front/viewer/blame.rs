@@ -2,37 +2,33 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use maud::{Markup, html};
 
 use super::{
     address::Address,
     paint::{self, Painter, visible_part},
     request::Request,
+    view::{Item, View},
 };
 use crate::{
-    model::{Location, Whitespace, split_lines},
+    model::{Whitespace, split_lines},
     platform::base::text,
-    service::{
-        ops::blame::{Line, LineOrigin, lines_of, text_of},
-        types::missing_file,
-    },
+    service::ops::blame::{Line, LineOrigin, lines_of, text_of},
 };
 
 const PAGE_LINES: usize = 2000;
 
-pub fn render(request: &Request, path: &Location) -> Result<Markup> {
-    let (history, location) = (request.history(), &request.location);
-    let newest = history.resolve("latest")?;
-    let version = history.contents.at(&newest.state, path)?.file();
-    let content = text_of(history, path, version.ok_or_else(|| missing_file(&newest, path, &history.contents))?)?;
+pub fn render(request: &Request, view: &View, item: &Item) -> Result<Markup> {
+    let (history, location, path) = (request.history(), &view.location, &item.change.at);
+    let content = text_of(history, path, item.change.after.file().context("that is no file")?)?;
     let (lines, texts) = (lines_of(history, path, &content, Whitespace::Counts)?, split_lines(&content));
     let page = location.page.unwrap_or(1).clamp(1, lines.len().div_ceil(PAGE_LINES).max(1));
     let shown = &lines[(page - 1) * PAGE_LINES..lines.len().min(page * PAGE_LINES)];
     let mut painter = Painter::new(path, Instant::now() + Duration::from_secs(1));
     let turn_to = |page| Address { page: Some(page), ..location.clone() }.href();
     Ok(html! {
-        section.file data-path=(path) {
+        section.file #file-0 data-path=(path) data-comment=(view.place_of(0, item).at("/comment")) {
             table.diff.blame {
                 colgroup { col.origin; col.number; col; }
                 @for run in shown.chunk_by(|a, b| (a.id, a.origin) == (b.id, b.origin)) {
@@ -41,7 +37,7 @@ pub fn render(request: &Request, path: &Location) -> Result<Markup> {
                             tr {
                                 @if position == 0 { td.origin rowspan=(run.len()) { (origin(line, location)) } }
                                 th data-line=(line.line) { (line.line) }
-                                td { (paint::line(&visible_part(texts[line.line - 1]), &painter.colours(&texts, line.line - 1), &[])) }
+                                td { (paint::line(&visible_part(texts[line.line - 1]), &painter.colours(&texts, line.line - 1), &[], &[])) }
                             }
                         }
                     }

@@ -4,9 +4,11 @@ use anyhow::Result;
 use maud::{Markup, html};
 
 use super::{
-    address::{Action, Address, name_of, spell},
+    address::{Action, Address, PAGE_FILES, name_of, spell},
+    paint,
     request::Request,
     rows::Table,
+    search,
     view::{Item, View},
 };
 use crate::{
@@ -15,7 +17,6 @@ use crate::{
     service::types::Stat,
 };
 
-const PAGE_FILES: usize = 100;
 /// A file with more bytes on its two sides is fetched after the page.
 const QUICK_BYTES: u64 = 256 << 10;
 const CONCURRENT: &str = "Changed while this call ran, but not by it: by another call, a person or a background job. \
@@ -24,10 +25,13 @@ const CONCURRENT: &str = "Changed while this call ran, but not by it: by another
 const SHARED: &str = "Some of this may be someone else's, which cannot be told apart.";
 
 pub fn render(request: &Request, view: &View) -> Markup {
-    let page = view.location.page.unwrap_or(1).clamp(1, view.items.len().div_ceil(PAGE_FILES).max(1));
-    let items: Vec<_> = view.items.iter().enumerate().skip((page - 1) * PAGE_FILES).take(PAGE_FILES).collect();
+    let (page, items) = (view.page(), Vec::from_iter(view.items_on_page()));
+    let databases =
+        html! { @for database in &view.databases { p.tables { code { (database.path) } " " (database.tables) } } };
     if items.is_empty() {
-        return html! { @if !view.label.is_empty() && view.location.blame.is_none() { p.aside { "No file changed." } } };
+        let is_undone = view.is_of_turns() && !request.history().undos_of(&Vec::from_iter(&view.steps)).is_empty();
+        let nothing = if is_undone { "Nothing is left of its changes." } else { "No file changed." };
+        return html! { (databases) @if !view.label.is_empty() && view.databases.is_empty() { p.aside { (nothing) } } };
     }
     let turn_to = |page| Address { page: Some(page), ..view.location.clone() }.href();
     let pager = html! { p.pager {
@@ -42,7 +46,8 @@ pub fn render(request: &Request, view: &View) -> Markup {
         aside.tree { (pager) (tree(request, &items)) }
         div.sections {
             @if items.iter().any(|(_, item)| item.change.is_concurrent()) { p.aside { (dot()) " " (CONCURRENT) } }
-            @for database in &view.databases { p.aside.tables { code { (database.path) } " " (database.tables) } }
+            p.aside.hint { "Click a line's number to comment on it." span.keys { " " kbd { "]" } "goes to the next change, and " kbd { "?" } "lists the keys." } }
+            (databases)
                 @for (number, item) in &items { (section(request, view, *number, item)) }
             @if view.items.len() > PAGE_FILES { (pager) }
         }
@@ -54,7 +59,7 @@ pub fn fragment(request: &Request, view: &View) -> Result<Markup> {
     let (Address { start, end, .. }, (number, item)) = (&request.location, view.item(&request.location)?);
     let Some(start) = *start else { return Ok(section(request, view, number, item)) };
     let sides = request.review.sides(&item.change)?;
-    Ok(Table::new(request, item, &sides, place(request, view, number, item), view.undoable.is_some()).rows(start, *end))
+    Ok(Table::new(request, item, &sides, view.place_of(number, item), can_undo(request, view)).rows(start, *end))
 }
 
 /// The media type of a picture that cannot hold a script. SVG can, so it is shown as text.
@@ -97,7 +102,7 @@ fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
 
 fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup {
     let change = &item.change;
-    let place = place(request, view, number, item);
+    let place = view.place_of(number, item);
     let is_put_off = request.is_out_of_time() || (request.is_hurried && request.review.size(change) > QUICK_BYTES);
     let body = if is_put_off {
         Ok((None, html! { p.aside.waiting { "Loading…" } }))
@@ -110,12 +115,15 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
     let history = Address { history: Some(spell(&change.at)), before: None, ..view.location.home() };
     let blame = Address { blame: Some(spell(&change.at)), ..view.location.home() };
     let undo = Address { former: change.from.as_ref().map(spell), ..place.doing(Action::Undo) };
-    html! { section.file id={ "file-" (number) } data-load=[load] data-path=(change.at) {
+    let (sought, name) = (view.location.filter(), text::printable(&change.at));
+    let has_hit = sought.as_ref().is_some_and(|text| search::is_in_lines(text, change, &request.review));
+    html! { section.file id={ "file-" (number) } data-load=[load] data-path=(change.at) data-comment=(place.at("/comment")) data-has-hit[has_hit] {
         h2 {
             span.path {
                 @if let Some(old) = &change.from { (text::printable(old)) " → " }
-                (text::printable(&change.at))
+                (paint::line(&name, &Vec::new(), &[], &search::hits_in(sought.as_deref(), &name)))
             }
+            span.badge.if-undone { "undone" }
             @if change.is_concurrent() { (dot()) }
             @if change.kind() != ChangeKind::Modified { span.badge.(change.kind().name()) { (change.kind().name()) } }
             @if let Some(remark) = change.remark() { span.badge { (remark) } }
@@ -126,9 +134,9 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
                     @if let Some((caption, target)) = &item.caption { a href=(target.href()) { (caption) } } @else {
                         a href=(history.href()) { "History" }
                         @if change.after.file().is_some() { a href=(blame.href()) { "Blame" } }
-                        @if view.undoable.is_some() && !change.is_concurrent() { button data-preview=(undo.at("/preview")) { "Undo file…" } }
+                        @if can_undo(request, view) && !change.is_concurrent() { button.undo data-preview=(undo.at("/preview")) { "Undo file…" } }
                         label {
-                            input.seen type="checkbox" checked[request.seen.has_change(change)]
+                            input.seen type="checkbox"
                                 data-see=(place.doing(Action::See).at("/mark")) data-unsee=(place.doing(Action::Unsee).at("/mark"));
                             " Seen"
                         }
@@ -160,18 +168,13 @@ fn body(request: &Request, view: &View, item: &Item, place: &Address) -> Result<
         [before, after] if is_binary(before) || is_binary(after) => {
             html! { div.pictures { (side("before", &change.before, before)) (side("after", &change.after, after)) } }
         }
-        _ => Table::new(request, item, &sides, place.clone(), view.undoable.is_some()).whole(),
+        _ => Table::new(request, item, &sides, place.clone(), can_undo(request, view)).whole(),
     };
     Ok((Some(request.review.stat(change)?), body))
 }
 
-fn place(request: &Request, view: &View, number: usize, item: &Item) -> Address {
-    Address {
-        upto: Some(request.upto()),
-        item: Some(number),
-        path: Some(spell(&item.change.at)),
-        ..view.location.clone()
-    }
+fn can_undo(request: &Request, view: &View) -> bool {
+    request.can_act() && view.undoable.is_some()
 }
 
 fn dot() -> Markup {

@@ -1,19 +1,29 @@
 //! The timeline in a browser. Pages are made here, and a small script only fetches the slow parts.
 //!
-//! This file decides who may ask. Only `actions` writes to a project, and only if the user has allowed that.
+//! What a page shows is pinned to the snapshots that it opened on. All that can change meanwhile comes from `now`.
+//! This file decides who may ask. Only `actions` and `rewinding` write to a project, and only if the user has allowed that.
 
 mod actions;
 mod address;
 mod blame;
+mod dialog;
 mod files;
+mod heading;
+mod long_lines;
 mod losses;
+mod marks;
+mod now;
 mod page;
 mod paint;
 mod rebuilt;
 mod request;
+mod rewinding;
 mod routes;
 mod rows;
+mod search;
 mod sidebar;
+mod site;
+mod standing;
 mod view;
 
 use std::{
@@ -29,11 +39,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use self::{
-    address::Address,
-    request::{Site, Transcripts},
-    routes::Reply,
-};
+use self::{address::Address, routes::Reply, site::Site};
 use crate::{
     platform::base::{error::problem, http, random_hex},
     service::types::{Project, Timeline},
@@ -63,14 +69,7 @@ impl Viewer {
             problem(format!("cannot listen on port {port}: {error}"), "choose another, or leave out --port")
         })?;
 
-        let site = Site {
-            token: random_hex(16)?,
-            project,
-            timeline,
-            transcripts: Transcripts::default(),
-            allows_undo,
-            turn_to_write: Default::default(),
-        };
+        let site = Site::new(random_hex(16)?, project, timeline, allows_undo);
         Ok(Self { port: listener.local_addr()?.port(), listener, site: Arc::new(site) })
     }
 
@@ -84,9 +83,9 @@ impl Viewer {
     }
 }
 
-async fn answer(State(site): State<Arc<Site>>, method: Method, uri: Uri, headers: HeaderMap) -> Response {
+async fn answer(State(site): State<Arc<Site>>, method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
     let reply = match admit(&site, &method, &uri, &headers) {
-        Ok(location) => tokio::task::spawn_blocking(move || routes::answer(&site, uri.path(), location))
+        Ok(location) => tokio::task::spawn_blocking(move || routes::answer(&site, uri.path(), location, body))
             .await
             .unwrap_or_else(|_| Reply::text(StatusCode::INTERNAL_SERVER_ERROR, "The viewer failed on this page.")),
         Err(refusal) => refusal,

@@ -1,43 +1,67 @@
-//! The frame of every page, and the heading of its right side.
+//! The frame of every page.
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
-    address::{Action, Address, Context, Layout, Spaces, unspell},
-    blame, files, losses,
+    address::Address,
+    blame, files, heading,
+    now::{Marks, Pieces},
     request::Request,
-    sidebar,
     view::View,
 };
 use crate::{
     platform::base::{error, text},
-    service::ops::projects,
+    service::{ops::projects, types::About},
 };
 
-const MAX_DROPPED: usize = 100;
-const KEYS: [(&str, &str); 7] = [
+/// The page's modules, which tell each other of things through events.
+pub const SCRIPTS: [(&str, &str); 5] = [
+    ("/place.js", include_str!("scripts/place.js")),
+    ("/actions.js", include_str!("scripts/actions.js")),
+    ("/comments.js", include_str!("scripts/comments.js")),
+    ("/cursor.js", include_str!("scripts/cursor.js")),
+    ("/now.js", include_str!("scripts/now.js")),
+];
+
+const KEYS: [(&str, &str); 16] = [
+    ("g", "go to what is new"),
     ("j k", "next and previous entry"),
     ("n p", "next and previous file"),
+    ("] [", "next and previous change"),
+    ("↓ ↑", "next and previous line, from there"),
+    ("Enter", "comment on that line"),
+    ("u", "undo that change, or else the file"),
+    ("v V", "mark the file as seen, or all"),
+    ("y", "copy the comments"),
+    ("r", "recover what is lost"),
+    ("w", "rewind to this prompt"),
+    ("c", "copy the first command"),
     ("s", "split or unified"),
     ("f", "compact or full"),
-    ("c", "copy the first command"),
-    ("/", "filter"),
+    ("/", "search"),
     ("t", "light or dark"),
 ];
 
 pub fn render(request: &Request, view: &Result<View>) -> Result<Markup> {
     let location = &request.location;
     let asset = |route| Address { token: location.token.clone(), ..Address::default() }.at(route);
-    let sidebar = sidebar::render(request, view.as_ref().ok().map(|view| &view.location))?;
-    let main = match view {
-        Ok(view) if let Some(path) = &view.location.blame => {
-            let lines = blame::render(request, &unspell(path));
-            html! { (heading(request, view)) (lines.unwrap_or_else(|cause| html! { p.notice { (text::printable(error::describe(&cause))) } })) }
+    let failure = |cause: &anyhow::Error| html! { p.notice { (text::printable(error::describe(cause))) } };
+    let now = Pieces::of(request, view.as_ref().ok());
+    let main = html! { @match view {
+        Ok(view) => {
+            (heading::render(request, view, &now.report))
+            @match view.items.first().filter(|_| view.location.blame.is_some()) {
+                Some(item) => (blame::render(request, view, item).unwrap_or_else(|cause| failure(&cause))),
+                None => (files::render(request, view)),
+            }
+            @if request.history().pins().is_empty() { (other_projects(request)) }
         }
-        Ok(view) => html! { (heading(request, view)) (files::render(request, view)) },
-        Err(error) => html! { h1 { "This cannot be shown" } p.notice { (text::printable(error::describe(error))) } },
-    };
+        Err(cause) => { h1 { "This cannot be shown" } (failure(cause)) (now.report) }
+    } };
+    let pinned = view.as_ref().map_or_else(|_| location.whole(), |view| view.pinned.clone());
+    let present = Address { upto: Some(request.upto()), after: now.first_listed, ..pinned }.at("/now");
+    let marks = serde_json::to_string(&view.as_ref().map(|view| Marks::of(request, view)).unwrap_or_default())?;
     Ok(html! {
         (DOCTYPE)
         html lang="en" {
@@ -48,14 +72,12 @@ pub fn render(request: &Request, view: &Result<View>) -> Result<Markup> {
                 link rel="icon" href=(asset("/icon.svg"));
                 link rel="stylesheet" href=(asset("/viewer.css"));
                 script src=(asset("/viewer.js")) {}
-                script type="module" src=(asset("/review.js")) {}
+                @for (route, _) in SCRIPTS { script type="module" src=(asset(route)) {} }
             }
-            body data-pulse=(request.pulse()) data-pulse-url=(location.home().at("/pulse")) data-following[location.is_following()]
-                data-shown=[view.as_ref().ok().map(|view| view.location.href())] data-empty[request.history().pins().is_empty()]
-                data-timeline=[request.history().timeline.as_ref().map(|timeline| timeline.id)] {
-                (top_bar(request)) (sidebar) main tabindex="-1" { (main) }
-                (losses::banner(request))
-                a #news href=(Address { q: None, before: None, ..location.home() }.href()) hidden {}
+            body data-now=(present) data-marks=(marks) data-following[location.is_following()]
+                data-shown=[view.as_ref().ok().map(|view| view.location.href())] data-empty[request.history().pins().is_empty()] {
+                (top_bar(request, &now.comments)) (now.timeline) main tabindex="-1" { (main) }
+                (now.banner) (now.news)
                 output #copied {}
                 dialog #dialog {}
             }
@@ -63,26 +85,26 @@ pub fn render(request: &Request, view: &Result<View>) -> Result<Markup> {
     })
 }
 
-fn top_bar(request: &Request) -> Markup {
+fn top_bar(request: &Request, comments: &Markup) -> Markup {
     let location = &request.location;
-    let start = Address { q: None, before: None, ..location.home() };
     let kept = html! {
         input type="hidden" name="token" value=(location.token);
         @if let Some(id) = &location.timeline { input type="hidden" name="timeline" value=(id); }
     };
     html! { header {
-        a.brand href=(start.href()) title="Follow the newest turn" { "wipsnap" }
+        a.brand href=(location.start().href()) title="Go to what is new" { "wipsnap" }
         details.menu #projects {
             summary { (text::path(request.root().file_name().unwrap_or_default().as_ref())) }
-            div { (projects(request, &start)) }
+            div { @for (_, link) in projects(request) { (link) } }
         }
         @if request.is_gone() { span #gone.badge.loss title=(text::path(request.root())) { "deleted" } }
-            form role="search" action="/" {
+        form role="search" action="/" {
             (kept)
             input #filter type="search" name="q" value=[&location.q] placeholder="Search paths, prompts and changes" aria-label="Search";
         }
-        button #comments hidden {}
-            span #offline.badge.loss hidden { "disconnected" }
+        (comments)
+        span #offline.badge.loss hidden { "The viewer has stopped" }
+        a.button #missing href=(location.of_losses().href()) { "Missing something?" }
         details.menu.right #compare {
             summary { "Compare" }
             form action="/" {
@@ -100,74 +122,25 @@ fn top_bar(request: &Request) -> Markup {
     } }
 }
 
-fn projects(request: &Request, start: &Address) -> Markup {
-    html! {
-        @for (id, about) in projects::directories(&request.site.project.dirs) {
-        a href=(Address { timeline: Some(id), ..start.clone() }.href()) {
+/// A link to each, with whether it has been deleted.
+fn projects(request: &Request) -> Vec<(bool, Markup)> {
+    let link = |(id, about): (_, About)| {
+        let is_gone = about.fetched.is_none() && !about.exists();
+        let start = if is_gone { request.location.of_losses() } else { request.location.start() };
+        let link = html! { a href=(Address { timeline: Some(id), ..start }.href()) {
             (text::path(&about.project)) " "
             @if about.fetched.is_some() { span.badge { "from " (text::printable(&about.host)) } }
-            @else if !about.exists() { span.badge.loss { "deleted" } }
-        }
-    } }
+            @if is_gone { span.badge.loss { "deleted" } }
+        } };
+        (is_gone, link)
+    };
+    projects::directories(&request.site.project.dirs).into_iter().map(link).collect()
 }
 
-fn heading(request: &Request, view: &View) -> Markup {
-    let at = &view.location;
-    let pinned = Address { upto: Some(request.upto()), ..at.clone() };
-    let step = view.steps.first().filter(|_| at.step.is_some());
-    let is_seen = view.steps.first().is_some_and(|newest| request.seen.has_step(newest));
-    let in_git =
-        view.steps.iter().take(MAX_DROPPED).flat_map(|step| request.history().dropped_by(step).unwrap_or_default());
-    let dropped: Vec<_> = in_git.take(MAX_DROPPED).collect();
-    let choice = |name: &str, target: Address| {
-        html! { a id=(name.to_lowercase()) href=(target.href()) aria-current=[(target == *at).then_some("true")] { (name) } }
-    };
-    html! {
-        h1 {
-            @if !view.label.is_empty() { span.badge.reconstructed[at.rebuilt.is_some()] { (text::printable(&view.label)) } " " }
-            (text::printable(&view.title))
-        }
-        dl.facts { @for fact in &view.facts { div {
-            dt { (fact.name) }
-            dd { @if let Some(link) = &fact.link { a href=(link.href()) { (fact.value) } } @else { (fact.value) } }
-        } } }
-        @if let Some(notice) = view.notice { p.notice { (notice) } }
-        @if let Some(loss) = step.and_then(|step| losses::of_step(request, step)) { (losses::report(request, loss)) }
-        div.tools {
-            @if at.step.is_none() && !view.steps.is_empty() {
-                label.button { input #seen type="checkbox" checked[is_seen] data-see=(pinned.doing(Action::See).at("/mark")) data-unsee=(pinned.doing(Action::Unsee).at("/mark")); " Seen" }
-            }
-            @if let Some(noun) = view.undoable {
-                button data-preview=(pinned.doing(Action::Undo).at("/preview")) { "Undo this " (noun) "…" }
-            }
-            @for (label, command) in &view.commands { button data-copy=(command) title=(command) { (label) } }
-            @for (label, target) in &view.links { a.button href=(target.href()) { (label) } }
-            @if !view.items.is_empty() {
-                span.switches {
-                    span.switch.layout {
-                        (choice("Split", Address { layout: None, ..at.clone() }))
-                        (choice("Unified", Address { layout: Some(Layout::Unified), ..at.clone() }))
-                    }
-                    span.switch {
-                        (choice("Compact", Address { context: None, ..at.clone() }))
-                        (choice("Full", Address { context: Some(Context::Full), ..at.clone() }))
-                    }
-                    span.switch {
-                        a #spaces aria-current=[at.spaces.map(|_| "true")]
-                            href=(Address { spaces: at.spaces.xor(Some(Spaces::Ignore)), ..at.clone() }.href()) { "Hide whitespace" }
-                    }
-                }
-            }
-        }
-        @if !dropped.is_empty() {
-            details.rescued open[step.is_none_or(|step| losses::of_step(request, step).is_none())] {
-                summary { "Dropped from git" }
-                ul.names {
-                    @for item in &dropped {
-                        li { span.badge.deleted { @if item.is_staged() { "unstaged" } @else { "dropped" } } code { (item.location()) } }
-                    }
-                }
-            }
-        }
-    }
+/// Whoever opens the viewer where nothing is recorded may be looking for a project that has gone.
+fn other_projects(request: &Request) -> Markup {
+    let (gone, others): (Vec<_>, Vec<_>) = projects(request).into_iter().partition(|(is_gone, _)| *is_gone);
+    html! { @for (heading, all) in [("Deleted projects that can come back", gone), ("Other projects", others)] {
+        @if !all.is_empty() { h2 { (heading) } ul.names.projects { @for (_, link) in all { li { (link) } } } }
+    } }
 }

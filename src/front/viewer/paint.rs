@@ -12,7 +12,7 @@ use crate::{model::Location, platform::base::text};
 /// A minified file's one line is cut here.
 pub const MAX_LINE_BYTES: usize = 4000;
 /// A longer line gets neither colours nor marks.
-const MAX_PAINTED_BYTES: usize = 1000;
+pub const MAX_PAINTED_BYTES: usize = 1000;
 /// To reach a line further on than this, parsing starts afresh a little before it.
 const MAX_CATCH_UP: usize = 400;
 const LEAD_IN: usize = 20;
@@ -92,19 +92,10 @@ pub fn visible_part(line: &[u8]) -> Cow<'_, str> {
     line[..line.len().min(MAX_LINE_BYTES)].to_str_lossy()
 }
 
-/// Of two lines that are too long to read, the stretch in which they differ.
-pub fn stretches_around_change(old: &[u8], new: &[u8]) -> Option<[String; 2]> {
-    const AROUND: usize = 80;
-    (old.len().max(new.len()) > MAX_PAINTED_BYTES).then_some(())?;
-    let [old, new] = [old, new].map(|line| line.lines().next().unwrap_or_default());
-    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    Some([old, new].map(|line| {
-        let from = start.saturating_sub(AROUND);
-        let to = (line.len() - end + AROUND).min(line.len()).min(from + MAX_LINE_BYTES);
-        let dots = |is_cut| if is_cut { "…" } else { "" };
-        format!("{}{}{}", dots(from > 0), line[from..to].to_str_lossy().trim_matches('\u{fffd}'), dots(to < line.len()))
-    }))
+/// Each word, and each byte between them.
+pub fn words_of(line: &[u8]) -> Vec<&[u8]> {
+    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+    line.chunk_by(|a, b| is_word(a) && is_word(b)).collect()
 }
 
 /// The bytes of each line that the other lacks. There are none if the two have little in common.
@@ -113,8 +104,7 @@ pub fn changed_words(old: &str, new: &str) -> [Vec<Range<usize>>; 2] {
     if old.len().max(new.len()) > MAX_PAINTED_BYTES {
         return marks;
     }
-    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
-    let words = [old, new].map(|line| line.as_bytes().chunk_by(|a, b| is_word(a) && is_word(b)).collect::<Vec<_>>());
+    let words = [old, new].map(|line| words_of(line.as_bytes()));
     for operation in similar::capture_diff_slices(Algorithm::Myers, &words[0], &words[1]) {
         let (tag, old, new) = operation.as_tag_tuple();
         for (side, range) in
@@ -132,15 +122,20 @@ pub fn changed_words(old: &str, new: &str) -> [Vec<Range<usize>>; 2] {
     if marked * 3 > (old.trim().len() + new.trim().len()) * 2 { Default::default() } else { marks }
 }
 
-pub fn line(line: &str, colours: &Colours, marks: &[Range<usize>]) -> Markup {
-    let edges = colours.iter().map(|(offset, _)| *offset).chain(marks.iter().flat_map(|mark| [mark.start, mark.end]));
+/// `marks` are what has changed in it, and `hits` what was searched for.
+pub fn line(line: &str, colours: &Colours, marks: &[Range<usize>], hits: &[Range<usize>]) -> Markup {
+    let edges = colours
+        .iter()
+        .map(|(offset, _)| *offset)
+        .chain(marks.iter().chain(hits).flat_map(|mark| [mark.start, mark.end]));
     let mut edges: Vec<_> = edges.chain([0, line.len()]).filter(|edge| line.is_char_boundary(*edge)).collect();
     edges.sort_unstable();
     edges.dedup();
     html! { @for [start, end] in edges.array_windows::<2>().copied() {
         @let class = colours.iter().rfind(|(offset, _)| *offset <= start).and_then(|(_, class)| *class);
         @let piece = text::printable_lines(&line[start..end]);
-        @if marks.iter().any(|mark| mark.contains(&start)) { mark class=[class] { (piece) } }
+        @if hits.iter().any(|hit| hit.contains(&start)) { mark.hit { (piece) } }
+        @else if marks.iter().any(|mark| mark.contains(&start)) { mark class=[class] { (piece) } }
         @else if let Some(class) = class { span class=(class) { (piece) } }
         @else { (piece) }
     } }

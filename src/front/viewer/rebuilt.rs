@@ -17,7 +17,7 @@ use crate::{
 
 /// Only a project's newest transcripts are read, since they stay in memory.
 const MAX_TRANSCRIPTS: usize = 50;
-/// Past either of these, a page leaves transcripts to the sidebar's own request.
+/// Past either of these, a page leaves transcripts to its script's first request.
 const QUICK_BYTES: u64 = 2 << 20;
 const QUICK_SNAPSHOTS: usize = 1000;
 
@@ -26,24 +26,21 @@ pub struct Rebuilt {
     transcripts: Vec<Arc<Transcript>>,
     /// The turns that snapshots name.
     recorded: HashSet<String>,
-    /// Some were put off, for lack of time.
-    pub is_partial: bool,
 }
 
 impl Rebuilt {
     pub fn find(request: &Request, may_put_off: bool) -> Self {
         let mut found = if request.is_fetched() { Vec::new() } else { transcript::find(request.root()) };
         if may_put_off && request.history().pins().len() > QUICK_SNAPSHOTS {
-            return Self { is_partial: !found.is_empty(), ..Self::default() };
+            return Self::default();
         }
         found.sort_by_cached_key(|(_, path)| std::cmp::Reverse(Stamp::at(path).map(|stamp| stamp.mtime)));
-        let (cache, mut rebuilt) = (&request.site.transcripts.0, Self::default());
+        let (cache, mut rebuilt) = (&request.site.transcripts, Self::default());
         for (agent, path) in found.into_iter().take(MAX_TRANSCRIPTS) {
             let stamp = Stamp::at(&path).unwrap_or_default();
             let known =
                 cache.lock().get(&path).filter(|(read_at, _)| *read_at == stamp).map(|(_, known)| known.clone());
             if known.is_none() && may_put_off && (stamp.size > QUICK_BYTES || request.is_out_of_time()) {
-                rebuilt.is_partial = true;
                 continue;
             }
             let read = known
@@ -52,8 +49,8 @@ impl Rebuilt {
             rebuilt.transcripts.push(read);
         }
         if !rebuilt.transcripts.is_empty() {
-            rebuilt.recorded =
-                request.history().newest_first().filter_map(|(_, step)| Some(step.turn()?.0.clone())).collect();
+            let steps = request.now().history().newest_first();
+            rebuilt.recorded = steps.filter_map(|(_, step)| Some(step.turn()?.0.clone())).collect();
         }
         rebuilt
     }

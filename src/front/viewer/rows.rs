@@ -1,6 +1,6 @@
 //! One file's diff as a table, split or unified, with unchanged stretches folded away.
 
-use std::{borrow::Cow, ops::Range};
+use std::ops::Range;
 
 use bstr::ByteSlice;
 use maud::{Markup, html};
@@ -8,8 +8,10 @@ use similar::{DiffOp, DiffTag};
 
 use super::{
     address::{Action, Address, name_of},
+    long_lines::{Excerpt, excerpts_of},
     paint::{self, Painter},
     request::Request,
+    search::hits_in,
     view::Item,
 };
 use crate::model::{Version, diff_lines};
@@ -25,8 +27,9 @@ const MAX_ROWS: usize = 400;
 struct Row {
     lines: [Option<usize>; 2],
     is_changed: bool,
-    /// If a hunk starts here, at which line of the new side.
+    /// The line of the new side at which its hunk starts.
     hunk: Option<usize>,
+    starts_hunk: bool,
 }
 
 pub struct Table<'a> {
@@ -56,9 +59,16 @@ impl<'a> Table<'a> {
         let (mut rows, mut new_lines) = (Vec::<Row>::new(), 0);
         for (tag, mut old, mut new) in operations.iter().map(DiffOp::as_tag_tuple) {
             let (count, is_changed) = (old.len().max(new.len()), tag != DiffTag::Equal);
-            let mut hunk = (is_changed && rows.last().is_none_or(|last| !last.is_changed)).then_some(new_lines);
+            let going_on = rows.last().and_then(|last| last.hunk);
+            let hunk = is_changed.then(|| going_on.unwrap_or(new_lines));
             new_lines += new.len();
-            rows.extend((0..count).map(|_| Row { lines: [old.next(), new.next()], is_changed, hunk: hunk.take() }));
+            let starts_hunk = |row| row == 0 && hunk != going_on && is_changed;
+            rows.extend((0..count).map(|row| Row {
+                lines: [old.next(), new.next()],
+                is_changed,
+                hunk,
+                starts_hunk: starts_hunk(row),
+            }));
         }
         let change = &item.change;
         let is_edit = !change.is_concurrent() && change.from.is_none() && change.before.file().is_some();
@@ -143,20 +153,20 @@ impl<'a> Table<'a> {
         let undo = |row: &Row| {
             let hunk =
                 |version| Address { hunk: row.hunk, blob: Some(name_of(version)), ..self.place.doing(Action::Undo) };
-            html! { @if let Some(version) = row.hunk.and(self.undoable) { button.hunk data-preview=(hunk(version).at("/preview")) aria-label="Undo this hunk" {} } }
+            html! { @if let Some(version) = self.undoable.filter(|_| row.starts_hunk) { button.hunk data-preview=(hunk(version).at("/preview")) aria-label="Undo this hunk" {} } }
         };
         let first_side = |row: &Row| usize::from(row.lines[0].is_none());
         html! {
             @if !self.is_unified() {
                 @for (row, code) in &rows {
-                    tr {
+                    tr data-hunk=[row.hunk] {
                         @for side in 0..2 {
                             th class=(class(row, side)) data-line=[line_of(row, side)] data-old[side == 0] { (number(row.lines[side])) }
                             td class=(class(row, side)) { @if side == 1 { (undo(row)) } (code[side]) }
                 } } }
             } @else { @for side in 0..2 {
                 @for (row, code) in rows.iter().filter(|(row, _)| row.lines[side].is_some() && (row.is_changed || side == 1)) {
-                    tr {
+                    tr data-hunk=[row.hunk] {
                         @for column in 0..2 {
                             @let is_shown = column == side || !row.is_changed;
                                 th class=(class(row, side)) data-line=[line_of(row, column).filter(|_| is_shown)] data-old[column == 0] {
@@ -173,23 +183,29 @@ impl<'a> Table<'a> {
     fn paint(&mut self, row: Row) -> [Markup; 2] {
         let raw = [0, 1].map(|side| row.lines[side].map(|line| self.lines[side][line]));
         let is_pair = row.is_changed && raw.iter().all(Option::is_some);
-        let stretches =
-            raw[0].zip(raw[1]).filter(|_| is_pair).and_then(|(old, new)| paint::stretches_around_change(old, new));
-        let texts = stretches
-            .clone()
-            .map_or_else(|| raw.map(|line| line.map_or(Cow::from(""), paint::visible_part)), |it| it.map(Cow::from));
-        let endings = raw.map(|line| line.map(ending_of));
-        let marks = if is_pair { paint::changed_words(&texts[0], &texts[1]) } else { Default::default() };
+        let excerpts = raw[0].zip(raw[1]).filter(|_| is_pair).and_then(|(old, new)| excerpts_of([old, new]));
+        let is_whole = excerpts.is_none();
+        let shown = excerpts.unwrap_or_else(|| {
+            let texts = raw.map(|line| paint::visible_part(line.unwrap_or_default()).into_owned());
+            let mut marks =
+                if is_pair { paint::changed_words(&texts[0], &texts[1]) } else { Default::default() }.into_iter();
+            texts.map(|text| Excerpt { text, marks: marks.next().unwrap_or_default(), more: 0 })
+        });
+        // An ending is named where it is not the one that would be expected.
+        let expected = |side: usize| raw[1 - side].or(self.lines[0].first().copied().filter(|it| it.ends_with(b"\n")));
+        let sought = self.place.filter().filter(|_| row.is_changed);
         [0, 1].map(|side| {
             let Some((position, line)) = row.lines[side].zip(raw[side]) else { return html! {} };
-            let colours = self.painters[side].colours(&self.lines[side], position);
-            let colours = if stretches.is_some() { Vec::new() } else { colours };
-            let has_own_ending = (is_pair && endings[0] != endings[1]) || (row.is_changed && !line.ends_with(b"\n"));
+            let Excerpt { text, marks, more } = &shown[side];
+            let colours = Some(self.painters[side].colours(&self.lines[side], position)).filter(|_| is_whole);
+            let is_unusual = !line.ends_with(b"\n") || ending_of(line) != expected(side).map_or("LF", ending_of);
             html! {
-                (paint::line(&texts[side], &colours, &marks[side]))
-                @if stretches.is_none() && line.len() > paint::MAX_LINE_BYTES + 2 {
+                (paint::line(text, &colours.unwrap_or_default(), marks, &hits_in(sought.as_deref(), text)))
+                @if is_whole && line.len() > paint::MAX_LINE_BYTES + 2 {
                     span.badge { "and " (line.len() - paint::MAX_LINE_BYTES) " more bytes" }
-                } @if has_own_ending { span.badge { (ending_of(line)) } }
+                }
+                @if *more > 0 { span.badge { "and " (more) " more changes" } }
+                @if row.is_changed && is_unusual { span.badge { (ending_of(line)) } }
             }
         })
     }

@@ -1,20 +1,22 @@
 //! What the right side of a page is about: a heading, some facts, and a list of changed files.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, anyhow};
-use bstr::ByteSlice;
 
 use super::{
-    address::{Address, PAGE_ROWS, spell, unspell},
+    address::{Address, PAGE_FILES, PAGE_ROWS, spell, unspell},
     rebuilt::{self, Rebuilt},
     request::Request,
+    search,
 };
 use crate::service::ops::DatabaseSummary;
 use crate::{
-    model::{Change, Kind, Location, Selection, SessionId, Snapshot, TurnId},
-    platform::base::{error::problem, text},
+    model::{Change, Content, Kind, Location, Selection, SessionId, Snapshot, TurnId},
+    platform::base::{error::problem, fingerprint, text},
     service::{
         ops::Comparison,
-        types::{Pickaxe, Stat, StepSet},
+        types::{Stat, StepSet, missing_file},
     },
 };
 
@@ -23,6 +25,7 @@ const MAX_GAP_IN_TURN: usize = 500;
 /// Larger changes get no total, which would hold up the page.
 const MAX_COUNTED_FILES: usize = 300;
 const MAX_COUNTED_BYTES: u64 = 4 << 20;
+const MAX_NAMED_TURNS: usize = 10;
 /// A file's history shows this many changes, and links to the rest.
 const HISTORY_PAGE: usize = 30;
 
@@ -30,13 +33,13 @@ const HISTORY_PAGE: usize = 30;
 pub struct View {
     /// Where it stays, even if the request only asked for the newest.
     pub location: Address,
+    /// The same for the parts that it loads later, which no later step or mark changes.
+    pub pinned: Address,
     /// What kind of thing it is, in a word or two.
     pub label: String,
     pub title: String,
     pub facts: Vec<Fact>,
     pub notice: Option<&'static str>,
-    /// Each with what it does.
-    pub commands: Vec<(String, String)>,
     pub links: Vec<(&'static str, Address)>,
     pub items: Vec<Item>,
     pub databases: Vec<DatabaseSummary>,
@@ -44,8 +47,15 @@ pub struct View {
     pub unfiltered: usize,
     /// The step, or the steps of the turns, that it shows. Newest first.
     pub steps: Vec<Snapshot>,
-    /// What `undo` would call it, if that can take it back.
-    pub undoable: Option<&'static str>,
+    pub undoable: Option<Undoable>,
+    /// The number that its prompt has in its session.
+    pub prompt: Option<usize>,
+}
+
+pub struct Undoable {
+    pub noun: &'static str,
+    /// What `undo` takes for it, if one command does.
+    pub arguments: Option<String>,
 }
 
 pub struct Fact {
@@ -67,16 +77,36 @@ impl View {
         let mut view = Self::unfiltered(request, &request.location)?;
         view.unfiltered = view.items.len();
         if let Some(text) = request.location.filter() {
-            let (pickaxe, contents) = (Pickaxe::Text(text.clone()), &request.history().contents);
+            let is_searched = view.items.len() <= search::MAX_SEARCHED_FILES;
             let has_text = |Item { change, .. }: &Item| {
-                change.at.as_bytes().to_lowercase().contains_str(&text)
-                    || pickaxe.matches(change, contents).unwrap_or(false)
+                search::is_in_path(&text, &change.at)
+                    || (is_searched && search::is_in_lines(&text, change, &request.review))
             };
             if view.items.iter().any(has_text) {
                 view.items.retain(has_text);
             }
         }
         Ok(view)
+    }
+
+    /// The number of its page of files, from 1.
+    pub fn page(&self) -> usize {
+        self.location.page.unwrap_or(1).clamp(1, self.items.len().div_ceil(PAGE_FILES).max(1))
+    }
+
+    /// The items on that page, with their positions.
+    pub fn items_on_page(&self) -> impl Iterator<Item = (usize, &Item)> {
+        self.items.iter().enumerate().skip((self.page() - 1) * PAGE_FILES).take(PAGE_FILES)
+    }
+
+    /// Where one of its items is.
+    pub fn place_of(&self, number: usize, item: &Item) -> Address {
+        Address { item: Some(number), path: Some(spell(&item.change.at)), ..self.pinned.clone() }
+    }
+
+    /// Whether it is the net change of some steps, which can be marked as seen.
+    pub fn is_of_turns(&self) -> bool {
+        self.location.step.is_none() && !self.steps.is_empty()
     }
 
     /// The item that `location` names, with its position.
@@ -86,24 +116,33 @@ impl View {
         found.ok_or_else(|| anyhow!("that file is no longer part of this view"))
     }
 
-    fn unfiltered(request: &Request, location: &Address) -> Result<Self> {
+    pub fn unfiltered(request: &Request, location: &Address) -> Result<Self> {
         let view = match location {
             Address { step: Some(id), .. } => Self::step(request, &request.history().resolve(id)?),
             Address { turn: Some(id), session, .. } => Self::turn(request, id, session.as_ref()),
             Address { unseen: Some(true), .. } => Self::unseen(request),
-            Address { blame: Some(path), .. } => Ok(Self::blame(request, path)),
+            Address { blame: Some(path), .. } => Self::blame(request, &unspell(path)),
+            Address { lost: Some(true), .. } => Ok(Self { title: "Missing something?".to_owned(), ..Self::default() }),
             Address { session: Some(id), .. } => Self::session(request, id),
             Address { from: Some(from), to, .. } => Self::comparison(request, from, to.as_deref()),
             Address { history: Some(path), .. } => Self::file_history(request, &unspell(path)),
             Address { rebuilt: Some(id), call, .. } => Self::rebuilt(request, id, *call),
             _ => return newest(request).map_or_else(|| Ok(Self::empty(location)), |at| Self::unfiltered(request, &at)),
         };
-        Ok(Self { location: location.whole(), ..view? })
+        let (view, mut location) = (view?, location.whole());
+        // A time or a name may come to mean another snapshot.
+        if view.pinned.from.is_some() {
+            (location.from, location.to) =
+                (view.pinned.from.clone(), location.to.filter(|to| !to.trim().is_empty()).and(view.pinned.to.clone()));
+        }
+        let pinned = Address { upto: Some(request.upto()), review: view.pinned.review, ..location.clone() };
+        Ok(Self { location, pinned, ..view })
     }
 
     fn empty(location: &Address) -> Self {
         Self {
-            location: location.clone(),
+            location: location.whole(),
+            pinned: location.whole(),
             title: "No snapshots yet".to_owned(),
             notice: Some("Run `wipsnap install` or `wipsnap watch` in the project. This page follows along."),
             ..Self::default()
@@ -133,15 +172,10 @@ impl View {
         let turn = step.prompt().or(step.turn().map(|id| &**id));
         view.add("Turn", turn, Some(home.of_turn(step)));
         view.add("Call", step.call().and_then(|call| call.id.as_ref()), None);
-        if step.kind() != Kind::Baseline {
-            view.offer_undo(request, if step.call().is_some() { "call" } else { "step" }, &id);
-        }
-        let elsewhere = format!("wipsnap restore {id} --timeline {} --to rescued", step.origin.timeline);
-        if request.is_fetched() {
-            view.commands.push(("Copy the command that writes its files out".to_owned(), elsewhere));
-        } else if !request.losses().iter().any(|loss| loss.is_named_by(step.id)) {
-            let command = format!("{} restore {id}", text::command_in(request.root()));
-            view.commands.push(("Copy the command that puts all files back to here".to_owned(), command));
+        view.add("Commit", step.commit().map(|commit| commit.to_string()), None);
+        if step.kind() != Kind::Baseline && step.commit().is_none() {
+            view.undoable =
+                Some(Undoable { noun: if step.call().is_some() { "call" } else { "step" }, arguments: Some(id) });
         }
         Ok(view)
     }
@@ -157,45 +191,76 @@ impl View {
                 _ => {}
             }
         }
-        if steps.is_empty() {
+        let conversation = session.and_then(|session| request.now().history().conversation(session));
+        let prompts = conversation.iter().flat_map(|it| it.prompts.iter().zip(1..));
+        let prompt = prompts.filter(|(prompt, _)| prompt.turn == *id).last();
+        if steps.is_empty() && prompt.is_none() {
             steps = request.history().steps_of(&StepSet::Turn(id.clone(), session.cloned()))?;
         }
-        let title = steps.iter().find_map(|step| step.prompt().map(str::to_owned));
-        let mut view = Self::net(request, "turn", title.unwrap_or_else(|| "(no prompt recorded)".to_owned()), &steps)?;
-        let session = steps[0].session().map(text::shell_word).unwrap_or_default();
-        view.offer_undo(request, "turn", &format!("--turn {} --session {session}", text::shell_word(id)));
+        let title = steps.iter().find_map(|step| step.prompt()).or(prompt.and_then(|(it, _)| it.text.as_deref()));
+        let mut view = Self::net(request, "turn", title.unwrap_or("(no prompt recorded)").to_owned(), &steps)?;
+        view.prompt = prompt.map(|(_, number)| number);
+        view.label = view.prompt.map_or(view.label, |number| format!("prompt {number}"));
+        if let Some(session) = steps.first().and_then(|step| step.session()) {
+            let arguments = format!("--turn {} --session {}", text::shell_word(id), text::shell_word(session));
+            view.undoable = Some(Undoable { noun: "turn", arguments: Some(arguments) });
+        }
         Ok(view)
     }
 
     fn session(request: &Request, id: &SessionId) -> Result<Self> {
         let steps = request.history().steps_of(&StepSet::Session(id.clone()))?;
         let mut view = Self::net(request, "session", format!("All that session {} did", text::short_id(id)), &steps)?;
-        view.offer_undo(request, "session", &format!("--session {}", text::shell_word(id)));
+        view.undoable =
+            Some(Undoable { noun: "session", arguments: Some(format!("--session {}", text::shell_word(id))) });
         Ok(view)
     }
 
     fn unseen(request: &Request) -> Result<Self> {
-        let steps = request.seen.new_steps(request.history(), request.upto());
+        let opened_on = request.location.review.and_then(|key| request.site.reviews.lock().get(&key).cloned());
+        let steps = match opened_on {
+            Some(sequences) => sequences.iter().filter_map(|it| request.history().numbered(*it)).collect(),
+            None => request.seen.new_steps(request.history()),
+        };
         let mut view = Self::net(request, "review", "New since you last looked".to_owned(), &steps)?;
+        let sequences = Vec::from_iter(steps.iter().map(|step| step.sequence));
+        view.pinned.review = Some(fingerprint(&sequences));
+        request.site.reviews.lock().insert(fingerprint(&sequences), sequences);
+        view.undoable = (!steps.is_empty()).then_some(Undoable { noun: "new work", arguments: None });
         view.facts.retain(|fact| !["Agent", "Model", "Session"].contains(&fact.name));
-        for turn in steps.chunk_by(|a, b| a.turn_key() == b.turn_key()).take(10).collect::<Vec<_>>().into_iter().rev() {
+        let mut known = HashSet::new();
+        let turns = Vec::from_iter(steps.iter().rev().filter(|step| known.insert((step.session(), step.turn()))));
+        let earlier = turns.len().saturating_sub(MAX_NAMED_TURNS);
+        view.add("Earlier", (earlier > 0).then(|| text::count(earlier, "turn")), None);
+        for step in &turns[earlier..] {
             view.add(
                 "Turn",
-                Some(turn[0].prompt().unwrap_or("(no prompt recorded)")),
-                Some(request.location.of_turn(turn[0])),
+                Some(step.prompt().unwrap_or("(no prompt recorded)")),
+                Some(request.location.of_turn(step)),
             );
         }
         Ok(view)
     }
 
-    fn blame(request: &Request, path: &str) -> Self {
-        let links = vec![("History", Address { history: Some(path.to_owned()), ..request.location.home() })];
-        Self { label: "blame".to_owned(), title: unspell(path).to_string(), links, ..Self::default() }
+    fn blame(request: &Request, path: &Location) -> Result<Self> {
+        let history = request.history();
+        let (newest, at) = (
+            history.newest().map_or_else(|| history.resolve("latest"), |it| Ok(it.clone()))?,
+            history.present_name(path)?,
+        );
+        let content = history.contents.at(&newest.state, &at)?;
+        content.file().ok_or_else(|| missing_file(&newest, &at, &history.contents))?;
+        Ok(Self {
+            label: "blame".to_owned(),
+            title: at.to_string(),
+            links: vec![("History", Address { history: Some(spell(&at)), ..request.location.home() })],
+            items: vec![Item::of(Change::new(at, Content::Absent, content))],
+            ..Self::default()
+        })
     }
 
     /// What `steps`, which come newest first, did together.
     fn net(request: &Request, label: &str, title: String, steps: &[&Snapshot]) -> Result<Self> {
-        let steps = &steps[steps.partition_point(|step| step.sequence > request.upto())..];
         let mut view = Self::comparing(request, label, title, Comparison::Net(steps))?;
         view.steps = steps.iter().copied().cloned().collect();
         if let Some(first) = steps.last() {
@@ -218,6 +283,14 @@ impl View {
 
         let title = format!("{} → {}", from.id.short(), to.id.short());
         let mut view = Self::comparing(request, "comparison", title, Comparison::States(&from.state, &to.state))?;
+        let spelled = |step: &Snapshot| {
+            if request.history().numbered(step.sequence).is_none_or(|it| it.state == step.state) {
+                step.id.short()
+            } else {
+                step.id.short() + "^"
+            }
+        };
+        (view.pinned.from, view.pinned.to) = (Some(spelled(&from)), Some(spelled(&to)));
         for (name, step) in [("From", from), ("To", to)] {
             view.add(name, Some(&step.subject), Some(request.location.of_step(step.id.short())));
         }
@@ -226,17 +299,17 @@ impl View {
 
     fn file_history(request: &Request, path: &Location) -> Result<Self> {
         let (location, history) = (&request.location, request.history());
-        let mut view = Self { label: "file history".to_owned(), title: text::printable(path), ..Self::default() };
-        let only = Selection::only(path);
-        let steps = history.rows_changing(only.clone(), false).map(|(row, _)| row.snapshot);
-        for step in steps.filter(|step| location.before.is_none_or(|before| step.sequence < before)) {
+        let path = history.present_name(path)?;
+        let mut view = Self { label: "file history".to_owned(), title: text::printable(&path), ..Self::default() };
+        let steps = history.rows_changing(Selection::only(&path), false).map(|(row, names)| (row.snapshot, names));
+        for (step, names) in steps.filter(|(step, _)| location.before.is_none_or(|before| step.sequence < before)) {
             if view.items.len() >= HISTORY_PAGE {
-                view.links.push(("Earlier changes", Address { before: Some(step.sequence + 1), ..location.clone() }));
+                view.links.push(("Earlier changes", Address { before: Some(step.sequence + 1), ..location.whole() }));
                 break;
             }
             let caption =
                 || Some((format!("{}  {}", step.id.short(), step.subject), location.of_step(step.id.short())));
-            let changes = request.review.changes(Comparison::Step(step), &only)?;
+            let changes = history.listed_changes(step, &names, None)?;
             view.items.extend(changes.into_iter().map(|change| Item { caption: caption(), ..Item::of(change) }));
         }
         Ok(view)
@@ -293,15 +366,6 @@ impl View {
             Some(Address { session: session.clone(), ..home.clone() }),
         );
     }
-
-    fn offer_undo(&mut self, request: &Request, noun: &'static str, arguments: &str) {
-        if request.can_act() {
-            self.undoable = Some(noun);
-        } else if !request.is_fetched() {
-            let command = format!("{} undo {arguments}", text::command_in(request.root()));
-            self.commands.push((format!("Copy the command that undoes this {noun}"), command));
-        }
-    }
 }
 
 impl Item {
@@ -310,11 +374,17 @@ impl Item {
     }
 }
 
-/// What is new since a review, else the newest turn, unless that is long past. Else the newest step, or the newest turn of a transcript.
+/// The newest step that has what is searched for. Else what is new since a review, else the newest turn, unless that is long past. Else the newest step, or the newest turn of a transcript.
 fn newest(request: &Request) -> Option<Address> {
     let home = request.location.home();
     let mut recent = request.history().newest_first().take(PAGE_ROWS);
-    if !request.seen.new_steps(request.history(), request.upto()).is_empty() {
+    let mut steps = request.history().rows(false).map(|row| row.snapshot);
+    if let Some(step) =
+        home.filter().and_then(|text| steps.find(|step| search::is_in_step(&text, step, &request.review)))
+    {
+        return Some(home.of_step(step.id.short()));
+    }
+    if !request.seen.new_steps(request.history()).is_empty() {
         return Some(Address { unseen: Some(true), ..home });
     }
     if let Some((_, step)) = recent.find(|(_, step)| step.turn().is_some()) {

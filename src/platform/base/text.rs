@@ -135,6 +135,18 @@ pub fn local_time(time: Timestamp, format: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
+/// `text`, with each command in it made to run from anywhere. They are written for the top of the project at `root`.
+pub fn with_commands_in(root: &Path, text: &str) -> String {
+    let start = format!("`{} ", command_in(root));
+    let mut parts = text.split("`wipsnap ");
+    let before = parts.next().unwrap_or_default().to_owned();
+    let needs_no_project = |command: &str| command.starts_with("projects") || command.contains("-C");
+    parts.fold(before, |text, part| {
+        let command = part.split('`').next().unwrap_or_default();
+        text + if needs_no_project(command) { "`wipsnap " } else { &start } + part
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

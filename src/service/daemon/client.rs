@@ -140,7 +140,7 @@ pub fn secure_held_files(project: &Project) {
     let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_TIMEOUT);
     wait_for_holders(&timeline, WATCHER_TIMEOUT);
     if has_caught_files(project) {
-        let recorded = record(project, &Trigger::Manual { message: None }, Unobserved);
+        let recorded = record(project, &Trigger::Inquiry, Unobserved);
         report_copying(project, recorded.map(drop));
     }
 }

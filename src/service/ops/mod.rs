@@ -6,6 +6,7 @@
 pub mod bisect;
 pub mod blame;
 mod caller;
+mod comments;
 mod coverage;
 pub mod dismiss;
 pub mod doctor;
@@ -40,6 +41,7 @@ pub mod verify;
 
 pub use self::{
     caller::{Audience, Caller, Remarks},
+    comments::{Comments, Shown},
     coverage::Coverage,
     elsewhere::{LossElsewhere, RemovedWorktree},
     hooks_state::HooksState,

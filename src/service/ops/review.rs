@@ -9,7 +9,7 @@ use crate::engine::history::DatabaseChange;
 use crate::model::{Secrecy, TableChanges};
 use crate::{
     engine::{
-        history::{History, PatchStyle, Row, Stat},
+        history::{History, Hunk, PatchStyle, Row, Stat},
         loss::{Loss, Losses},
     },
     model::{
@@ -39,6 +39,14 @@ pub struct DatabaseSummary {
     pub tables: TableChanges,
 }
 
+/// What has been taken back of one file's change.
+#[derive(Default)]
+pub struct UndoneParts {
+    pub is_whole: bool,
+    /// The line at which each starts, from 0.
+    pub hunks: Vec<usize>,
+}
+
 pub struct Review {
     history: History,
 }
@@ -60,6 +68,11 @@ impl Review {
     pub fn of(timeline: &Timeline) -> Result<Self> {
         upgrade::ensure(&timeline.store)?;
         History::of(timeline).map(Self::new)
+    }
+
+    /// The same, without what came after the snapshot `sequence`.
+    pub fn until(&self, sequence: u64) -> Self {
+        Self::new(self.history.until(sequence))
     }
 
     /// Its snapshots, rows and ids.
@@ -136,12 +149,30 @@ impl Review {
         Ok(Content::File(Version::of_blob(blob, FileKind::Regular.usual_mode(false))))
     }
 
-    /// Has the timeline end with the removal of its directory, so that what went with that shows as lost.
-    pub fn with_removal(mut self) -> Result<Self> {
-        self.history.add_removal().map(|_| self)
+    /// How much of `change` is left after `undos`, which come oldest first.
+    pub fn undone_of(&self, change: &Change, undos: &[&Snapshot]) -> Result<UndoneParts> {
+        /// Each is merged by itself.
+        const MAX_HUNKS: usize = 300;
+        let contents = &self.history.contents;
+        let has_touched = |undo: &&&Snapshot| {
+            contents.at(&undo.base.state, &change.at).ok() != contents.at(&undo.state, &change.at).ok()
+        };
+        let Some(undo) = undos.iter().rfind(has_touched) else { return Ok(UndoneParts::default()) };
+        let left = contents.at(&undo.state, change.from.as_ref().unwrap_or(&change.at))?;
+        let text = left.file().and_then(|version| contents.read_text(version)).unwrap_or_default();
+
+        let all = Vec::from_iter(
+            Hunk::all_in(change, contents)?.iter().flat_map(Hunk::split).filter(|it| it.start().is_some()),
+        );
+        let is_gone = |hunk: &&Hunk| hunk.is_gone_from(&text, contents).unwrap_or(false);
+        let hunks = Vec::from_iter(all.iter().take(MAX_HUNKS).filter(is_gone).filter_map(Hunk::start));
+        let has_old_mode = left.file().zip(change.before.file()).is_some_and(|(left, old)| left.has_mode_of(&old));
+        let is_whole = contents.are_the_same(&left, &change.before)
+            || (has_old_mode && !all.is_empty() && hunks.len() == all.len());
+        Ok(UndoneParts { is_whole, hunks })
     }
 
-    /// What is lost and still missing, newest first.
+    /// What the snapshots show to be lost and still missing, newest first. `lost` looks at the disk too.
     pub fn losses(&self) -> Result<Vec<Loss>> {
         Losses::of(&self.history)?.outstanding()
     }

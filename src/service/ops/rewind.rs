@@ -22,6 +22,7 @@ use crate::{
         error::{self, problem},
         files, text,
     },
+    platform::sys::bytes,
     scan::project::Project,
     storage::{git::Git, timeline::Timeline},
 };
@@ -36,6 +37,8 @@ pub struct Request {
     pub takes_files: bool,
     pub takes_conversation: bool,
     pub dry_run: bool,
+    /// The fingerprint of a dry run, which the plan for the files here must still have.
+    pub expected: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -117,7 +120,7 @@ impl Request {
                 (problems, commits) = (target.doubts(), target.commits_since());
                 let branch = project.repository().and_then(|it| it.head().branch).map(|it| it.to_string());
                 former_branch = prompt.branch.clone().filter(|then| Some(then) != branch.as_ref());
-                target.undo(caller, self.dry_run)?
+                target.undo(caller, self.dry_run, self.expected)?
             }
             None => put_back::Reply::of(Report::default(), project.clone()),
         };
@@ -145,15 +148,24 @@ impl Request {
     }
 }
 
+impl Resumption {
+    /// The command line that goes on from there, for a shell that is in `shell_dir`.
+    pub fn command_from(&self, shell_dir: Option<&Path>) -> Option<String> {
+        let (words, dir) = self.resume.as_ref().zip(self.resume_in.as_deref())?;
+        let cd = (Some(dir) != shell_dir).then(|| format!("cd {} && ", text::shell_word(bytes::of_path(dir))));
+        Some(cd.unwrap_or_default() + &Vec::from_iter(words.iter().map(text::shell_word)).join(" "))
+    }
+}
+
 impl Target<'_> {
-    fn undo(&self, caller: &Caller, dry_run: bool) -> Result<put_back::Reply> {
+    fn undo(&self, caller: &Caller, dry_run: bool, expected: Option<u64>) -> Result<put_back::Reply> {
         if self.history.timeline.as_ref().is_none_or(|timeline| timeline.id != self.prompt.timeline) {
             return Err(problem(
                 format!("prompt {} ran in the directory that this one was made from", self.number),
                 "add --worktree DIR for a new worktree of that moment, or --conversation-only",
             ));
         }
-        Undo { dry_run, ..Undo::of(Steps::From(self.conversation.clone().into(), self.number)) }.run(caller)
+        Undo { dry_run, expected, ..Undo::of(Steps::From(self.conversation.clone().into(), self.number)) }.run(caller)
     }
 
     /// Why undoing the steps that are known may not take back all that was done.

@@ -1,10 +1,12 @@
 //! What a reviewer has marked as seen. It is kept beside the timeline, so that it outlives the viewer's port.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::history::History,
+    engine::history::{History, Undone},
     model::{Change, SessionId, Snapshot, TurnId},
     platform::base::{
         files::{self, Durability},
@@ -14,24 +16,26 @@ use crate::{
 
 const MAX_MARKS: usize = 5000;
 /// What is new is looked for among so many of the newest steps.
-const MAX_NEW_STEPS: usize = 1000;
+const MAX_NEW_STEPS: usize = 5000;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Hash, Serialize, Deserialize)]
 pub struct Seen {
     /// Each with the newest of its steps that was seen. Oldest mark first.
-    turns: Vec<(SessionId, TurnId, u64)>,
+    turns: Vec<(SessionId, Option<TurnId>, u64)>,
     changes: Vec<u64>,
+    /// The turns that ended up to this snapshot are from before reviewing began.
+    since: Option<u64>,
 }
 
 impl Seen {
     pub fn of(history: &History) -> Self {
-        history.timeline.as_ref().and_then(|timeline| files::read_json(&timeline.state("seen"))).unwrap_or_default()
+        let stored = history.timeline.as_ref().and_then(|timeline| files::read_json(&timeline.state("seen")));
+        let seen: Self = stored.unwrap_or_default();
+        Self { since: seen.since.or(seen.turns.iter().map(|(.., newest)| *newest).min()), ..seen }
     }
 
     pub fn has_step(&self, step: &Snapshot) -> bool {
-        self.turns
-            .iter()
-            .any(|(session, turn, newest)| step.turn_key() == Some((session, turn)) && step.sequence <= *newest)
+        self.turns.iter().any(|mark| is_of(mark, step) && step.sequence <= mark.2)
     }
 
     /// A file that changes again is unseen again.
@@ -39,22 +43,37 @@ impl Seen {
         self.changes.contains(&key(change))
     }
 
-    /// The agents' steps that came after the first mark and have none, newest first.
-    pub fn new_steps<'a>(&self, history: &'a History, up_to: u64) -> Vec<&'a Snapshot> {
-        let first_mark = self.turns.iter().map(|(.., newest)| *newest).min().unwrap_or(u64::MAX);
-        let later = history
-            .newest_first()
-            .map(|(_, step)| step)
-            .take_while(|step| step.sequence > first_mark)
-            .take(MAX_NEW_STEPS);
-        later.filter(|step| step.sequence <= up_to && step.turn().is_some() && !self.has_step(step)).collect()
+    /// The agents' steps that stand and have no mark, newest first.
+    pub fn new_steps<'a>(&self, history: &'a History) -> Vec<&'a Snapshot> {
+        /// So far back a turn is followed that was going on when reviewing began.
+        const MAX_EARLIER_STEPS: u64 = 500;
+        let Some(since) = self.since else { return Vec::new() };
+        let recent = history.newest_first().map(|(_, step)| step).take(MAX_NEW_STEPS);
+        let (mut new, mut turns, mut undone) = (Vec::new(), HashSet::new(), Undone::default());
+        for step in recent.take_while(|step| step.sequence + MAX_EARLIER_STEPS > since) {
+            if !undone.stands(step) || step.session().is_none() || self.has_step(step) {
+                continue;
+            }
+            if step.sequence > since {
+                turns.extend(step.turn_key());
+            }
+            if step.sequence > since || step.turn_key().is_some_and(|turn| turns.contains(&turn)) {
+                new.push(step);
+            }
+        }
+        new
     }
 
     /// `steps` come newest first.
     pub fn mark_steps(&mut self, steps: &[&Snapshot], is_seen: bool) {
-        for (step, (session, turn)) in steps.iter().rev().filter_map(|step| Some((step, step.turn_key()?))) {
-            self.turns.retain(|known| (&known.0, &known.1) != (session, turn));
-            self.turns.extend(is_seen.then(|| (session.clone(), turn.clone(), step.sequence)));
+        for (step, session) in steps.iter().rev().filter_map(|step| Some((step, step.session()?))) {
+            let known = self.turns.iter().position(|mark| is_of(mark, step)).map(|place| self.turns.remove(place).2);
+            let newest = match is_seen {
+                true => Some(known.unwrap_or(0).max(step.sequence)),
+                false => known.map(|known| known.min(step.sequence - 1)),
+            };
+            self.turns.extend(newest.map(|newest| (session.clone(), step.turn().cloned(), newest)));
+            self.since.get_or_insert(step.sequence - 1);
         }
         self.turns.drain(..self.turns.len().saturating_sub(MAX_MARKS));
     }
@@ -69,8 +88,12 @@ impl Seen {
         history
             .timeline
             .as_ref()
-            .map_or(Ok(()), |timeline| files::write_json(&timeline.state("seen"), self, Durability::Cached))
+            .map_or(Ok(()), |timeline| files::write_json(&timeline.state("seen"), self, Durability::Synced))
     }
+}
+
+fn is_of((session, turn, _): &(SessionId, Option<TurnId>, u64), step: &Snapshot) -> bool {
+    step.session() == Some(session) && step.turn() == turn.as_ref()
 }
 
 fn key(change: &Change) -> u64 {

@@ -152,7 +152,8 @@ fn check_everywhere(client: &Client) {
 /// What the viewer makes of the transcripts that a client really wrote, when it has no snapshots.
 fn rebuilt_sidebar(project: &Project) -> String {
     let server = project.wipsnap("ui --no-open").env("WIPSNAP_HOME", project.sandbox.path("empty")).start();
-    http::get(&server.wait_for_line("http://").replace("/?", "/sidebar?")).body
+    let now = http::get(&server.wait_for_line("http://").replace("/?", "/now?")).body;
+    text(&serde_json::from_str::<serde_json::Value>(&now).unwrap()["pieces"][0])
 }
 
 /// A prompt with an image, from a session that works in a worktree of the project's.

@@ -82,6 +82,21 @@ impl Browser {
         wait_for(expression, || (self.evaluate(expression) == true).then_some(()));
     }
 
+    /// Waits until the page has stored and fetched all that it has begun to.
+    #[track_caller]
+    pub fn settle(&self) {
+        self.expect("document.readyState == 'complete' && !document.querySelector('[aria-busy], [data-unsaved]')");
+    }
+
+    /// The text of each element that `selector` matches and that can be seen.
+    pub fn visible(&self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        serde_json::from_value(
+            self.evaluate(&format!("{all}.filter(it => it.checkVisibility()).map(it => it.textContent)")),
+        )
+        .unwrap_or_default()
+    }
+
     pub fn screenshot(&self) -> Vec<u8> {
         let taken = self.send("goog/cdp/execute", &json!({"cmd": "Page.captureScreenshot", "params": {}})).unwrap();
         base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text(&taken["data"])).unwrap()

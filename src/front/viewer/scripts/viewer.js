@@ -1,8 +1,7 @@
-// Fetches what the page put off, follows new snapshots, and answers the keyboard.
+// Fetches what the page put off, and answers the keyboard.
 // All markup comes from the server, which has escaped it.
 "use strict";
 
-const PULSE_MS = 1000;
 const root = document.documentElement;
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -61,35 +60,15 @@ async function load(element, url) {
     replace(element, template.content);
   } catch (error) {
     element.ariaBusy = null;
-    (one(".waiting, td[colspan]", element) ?? element).append(` Failed: ${error.message}`);
+    const cause = error instanceof TypeError ? "the viewer has stopped. Start `wipsnap ui` again." : error.message;
+    (one(".waiting, td[colspan]", element) ?? element).append(` Failed: ${cause}`);
   }
-}
-
-async function follow() {
-  const state = document.body.dataset;
-  try {
-    const response = await fetch(state.pulseUrl);
-    const pulse = await response.text();
-    one("#offline").hidden = response.ok;
-    if (response.ok && pulse !== state.pulse) {
-      const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-      replace(one("#timeline"), one("#timeline", page));
-      replace(one("#losses"), one("#losses", page));
-      if ("empty" in state) location.reload();
-      const news = parseInt(pulse) - parseInt((state.firstPulse ??= state.pulse));
-      one("#news").textContent = `${news} new ${news === 1 ? "step" : "steps"}`;
-      one("#news").hidden = news <= 0;
-      state.pulse = page.body.dataset.pulse;
-    }
-  } catch {
-    one("#offline").hidden = false;
-  }
-  setTimeout(follow, PULSE_MS);
 }
 
 async function copy(button) {
   const copied = await navigator.clipboard?.writeText(button.dataset.copy).then(() => true, () => false);
-  one("#copied").textContent = `${copied ? "Copied: " : ""}${button.dataset.copy}`;
+  if (!button.closest("dialog")) one("#copied").textContent = `${copied ? "Copied: " : ""}${button.dataset.copy}`;
+  else if (copied) button.textContent = "Copied";
 }
 
 function moveToEntry(step) {
@@ -112,7 +91,7 @@ const KEYS = {
   p: () => moveToFile(-1),
   s: () => one(":is(#split, #unified):not([aria-current])")?.click(),
   f: () => one(":is(#compact, #full):not([aria-current])")?.click(),
-  c: () => one("[data-copy]")?.click(),
+  c: () => all("[data-copy]").find((button) => button.checkVisibility())?.click(),
   t: switchTheme,
   "/": () => one("#filter").focus(),
   "?": () => one("#keys").toggleAttribute("open"),
@@ -133,6 +112,9 @@ addEventListener("click", ({ target }) => {
   if (target.dataset.expand) load(target.closest("tr"), target.dataset.expand);
 });
 
+addEventListener("piece", ({ detail }) => replace(document.getElementById(detail.id), detail));
+addEventListener("needed", ({ detail }) => load(detail, detail.dataset.load));
+
 addEventListener("pagehide", () => sessionStorage.setItem("scroll", one("#timeline").scrollTop));
 
 addEventListener("DOMContentLoaded", () => {
@@ -141,5 +123,4 @@ addEventListener("DOMContentLoaded", () => {
   timeline.scrollTop = (!isFollowing && sessionStorage.getItem("scroll")) || timeline.scrollHeight;
   one("[aria-current]", timeline)?.scrollIntoView({ block: "nearest" });
   all("[data-load]").forEach((waiting) => nearView.observe(waiting));
-  setTimeout(follow, PULSE_MS);
 });
