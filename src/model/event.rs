@@ -1,5 +1,6 @@
 //! Why a snapshot is asked for, in words that belong to no one agent.
 
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -42,6 +43,8 @@ pub struct AgentEvent {
     pub tells: bool,
     /// What the call that begins has declared, or its command has named.
     pub dangers: Vec<Danger>,
+    /// The paths outside the project that the call's command has, be it only to read them.
+    pub mentioned: Vec<BString>,
     /// No program that the call runs would notice a hard link to a file.
     pub allows_links: bool,
     /// The call may take away what no quick look shows, such as a branch or a few rows.

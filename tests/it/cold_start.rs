@@ -1,4 +1,4 @@
-//! A large checkout's first snapshot leans on git's index and packs, and is exactly the disk all the same.
+//! A large checkout's first snapshot leans on git's packs, and is exactly the disk all the same.
 
 use std::{
     fs,
@@ -13,7 +13,6 @@ use crate::support::{Project, Run, Sandbox, assert_contains, disk, noise, seeds}
 const BORROWED: &str = "borrowed from the repository packs=1";
 const FILES: usize = 1100;
 
-/// Long enough for git's word to be taken for it.
 fn prose(topic: impl std::fmt::Display) -> String {
     format!("A line about {topic}, with $Id$ in it.\n").repeat(40)
 }
@@ -84,6 +83,7 @@ fn a_filter_that_keeps_the_size_is_not_believed() {
         ("d1/.gitattributes", "git config --remove-section filter.rot; rm d1/.gitattributes"),
         (".git/info/attributes", "git config --remove-section filter.rot"),
         (".git/info/attributes", "rm .git/info/attributes"),
+        (".git/info/attributes", "git config --remove-section filter.rot; rm .git/info/attributes"),
     ] {
         let project = large(&[], &format!("{filter}; mkdir -p .git/info; {attributes} {place}"));
         check_out_afresh(&project);
@@ -99,7 +99,26 @@ fn an_encoding_that_keeps_the_size_is_not_believed() {
     let project = large(&[(".gitattributes", "jp working-tree-encoding=ISO-2022-JP\n"), ("jp", &text)], "");
     assert_eq!(project.git("cat-file -s HEAD:jp").trim(), text.len().to_string());
     check_out_afresh(&project);
+    project.sh("rm .gitattributes");
     assert!(project.files_of(&project.snapshot()) == project.disk());
+}
+
+#[test]
+fn what_git_changes_without_a_filter_is_not_believed() {
+    let replace = "git replace $(git rev-parse HEAD:$f) $(tr a-z b-za < $f | git hash-object -w --stdin)";
+    for (attributes, then) in [("", replace), ("*.id ident", "true")] {
+        let line = format!("$Id: {} $\n", "0".repeat(40));
+        let project = large(&[("small.id", &line.repeat(100)), ("large.id", &line.repeat(60_000))], "");
+        project.write(".git/info/attributes", attributes);
+        project.sh(&format!("for f in small.id large.id; do {then}; done"));
+        check_out_afresh(&project);
+        let before = project.disk();
+        assert_eq!(project.read("large.id").len(), line.len() * 60_000);
+        assert!(!project.read("large.id").starts_with(&line));
+        crate::support::agent::Agent::new(&project, "s").shell("rm small.id large.id");
+        project.run("undo");
+        assert!(project.disk() == before, "{attributes}{then}");
+    }
 }
 
 #[test]

@@ -270,3 +270,32 @@ fn it_refuses_to_start_where_it_cannot_watch() {
     assert_contains!(refused.stderr, "another listener");
     assert!(!project.has("ran"));
 }
+
+#[test]
+fn what_git_reverts_in_another_repository_comes_back() {
+    let project = at_home();
+    project.sh("cd ../docs; git init -q --separate-git-dir ../docs.git; git add thesis.txt; git commit -qm first");
+    project.sh("echo one more line >> ../docs/thesis.txt");
+    check_comes_back(&project, "git -C ../docs checkout -q -- thesis.txt");
+    check_comes_back(&project, "git -C ../docs reset -q --hard; git -C ../docs clean -qfd");
+}
+
+#[test]
+fn a_folder_that_took_the_place_of_another_is_not_written_over() {
+    let project = at_home();
+    project.sh("mkdir ../notes; echo the only notes > ../notes/thesis.txt");
+    check_comes_back(&project, "rm -r ../docs; mv ../notes ../docs");
+    assert_eq!(project.read("../notes/thesis.txt"), "the only notes\n");
+}
+
+#[test]
+fn a_secret_that_an_earlier_run_renamed_is_still_one() {
+    for [first, second] in [["mv ~/.aws ~/old", "rm -r ~/old"], ["mv ../docs/.env ../docs/was", "rm ../docs/was"]] {
+        let project = at_home();
+        project.sh("mkdir ~/.aws; echo k=hunter$((1+1)) > ~/.aws/keys; echo K=hunter$((1+1)) > ../docs/.env");
+        under(&project, first).ok();
+        under(&project, second).ok();
+        assert!(!project.run("show").said().contains("hunter2"), "{first}");
+        project.shell("grep -rl hunter2 ~/.local").exits(1);
+    }
+}

@@ -10,7 +10,11 @@ use crate::support::{
     has_program, noise, with_and_without_watcher,
 };
 
-with_and_without_watcher!(what_plain_shell_destroys_comes_back, what_a_program_is_given_is_held_and_not_copied);
+with_and_without_watcher!(
+    a_secret_stays_one_under_any_name,
+    what_plain_shell_destroys_comes_back,
+    what_a_program_is_given_is_held_and_not_copied
+);
 
 /// A project beside the folders `o` and `s`.
 fn beside_others() -> Project {
@@ -20,6 +24,7 @@ fn beside_others() -> Project {
     }
     project.write("../s/a.txt", "something else altogether\n");
     project.write("tidy.sh", "#!/bin/sh\ncd \"$(dirname \"$0\")\"\nrm -r ../o/deep\n");
+    project.write("list", "../o/a.txt\n../o/deep/er/b.txt\n");
     project.sh("tar -cf ../s.tar -C ../s a.txt");
     project
 }
@@ -42,6 +47,8 @@ fn what_plain_shell_destroys_comes_back(via: Via) {
         ("bash", "tar -xf ../s.tar -C ../o"),
         ("zsh", "rm ../o/**/*.txt"),
         ("bash", "sh tidy.sh"),
+        ("bash", "xargs rm < list"),
+        ("bash", "while read -r f; do rm \"$f\"; done < list"),
         ("python3", "python3 -c \"import shutil; shutil.rmtree('../o')\""),
         ("python3", "python3 - <<END\nopen('../o/a.txt', 'w').write('x')\nEND"),
         ("bash", "perl -MFile::Path -e 'rmtree $ARGV[1]' -- --output ../o"),
@@ -124,4 +131,49 @@ fn what_only_may_be_deleted_never_trips_the_guard() {
     }
     assert_contains!(answer("find . -type f -delete"), ".env");
     assert_contains!(answer("shopt -s dotglob; rm -rf ~/.l*"), "own copies");
+}
+
+fn a_secret_stays_one_under_any_name(via: Via) {
+    for scripts in [
+        ["mv ~/.aws ~/aws.old", "rm -r ~/aws.old"],
+        ["cp -r ~/.aws settings", "rm -r settings"],
+        ["cp ~/other/.env ~/other/was", "rm ~/other/.env; true"],
+        ["mv ~/other/.env ~/other/was", "rm ~/other/was"],
+        ["cp ~/other/.env settings.txt", "rm settings.txt"],
+        ["mv ~/other/.env settings.txt", "rm settings.txt"],
+    ] {
+        let project = Project::seeded();
+        project.sh("mkdir ~/.aws ~/other; echo k=hunter$((1+1)) > ~/.aws/keys; echo K=hunter$((1+1)) > ~/other/.env");
+        let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
+        for script in scripts.into_iter().chain(["rm -f ~/other/was"]) {
+            agent.shell(script);
+            assert!(!project.run("show").said().contains("hunter2"), "{script}");
+        }
+        assert!(!project.store_holds("hunter2"), "{scripts:?}");
+        project.shell("grep -rl hunter2 ~/.local").exits(1);
+    }
+}
+
+#[test]
+fn a_folder_that_took_the_place_of_another_is_not_written_over() {
+    for script in ["rm -r ../o && mv ../s ../o", "mv ../o ../old; mv ../s ../o; rm -r ../old"] {
+        let project = beside_others();
+        let before = [others(&project), disk::read(&project.path("../s"))];
+        Agent::new(&project, "s").shell(script);
+        let said = project.run("recover").said();
+        assert!([others(&project), disk::read(&project.path("../s"))] == before, "{script}\n{said}");
+    }
+}
+
+#[test]
+fn what_is_in_the_place_of_a_folder_is_named() {
+    for script in ["rm -r ../o; ln -s s ../o", "rm -r ../o; echo new > ../o"] {
+        let project = beside_others();
+        let (before, beside) = (others(&project), disk::read(&project.path("../s")));
+        Agent::new(&project, "s").shell(script);
+        assert_contains!(project.wipsnap("recover").exits(3).said(), "/o is no longer a folder; move that away");
+        project.sh("rm ../o");
+        project.run("recover");
+        assert!(others(&project) == before && disk::read(&project.path("../s")) == beside, "{script}");
+    }
 }

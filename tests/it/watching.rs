@@ -139,6 +139,15 @@ fn the_sweep_finds_a_write_that_raised_no_event() {
 }
 
 #[test]
+fn a_write_through_a_new_hard_link_in_an_ignored_folder_is_seen() {
+    let project = Project::seeded();
+    project.write(".gitignore", "data/\n");
+    let _watcher = project.watch();
+    project.sh("mkdir data; ln a.txt data/alias; echo through the link >> data/alias");
+    assert_eq!(project.captured(Via::Watcher).get("a.txt".as_bytes()), project.disk().get("a.txt".as_bytes()));
+}
+
+#[test]
 fn sighup_reloads_the_settings_and_bad_ones_keep_the_last_good() {
     let project = Project::seeded();
     let watcher = project.watch();

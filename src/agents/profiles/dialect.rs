@@ -142,6 +142,7 @@ fn meaning(fields: &Fields, agent: Option<Agent>, named: Option<&str>, moment: M
         action,
         home: ConversationHome { dir: None, transcript: fields.text(&["transcript_path"]).map(PathBuf::from) },
         dangers: Vec::new(),
+        mentioned: Vec::new(),
         nonce: 0,
         deadline: i64::MAX,
     };

@@ -75,8 +75,8 @@ impl Scratch {
             format!("{mark}{}", path.strip_prefix(self.path("")).unwrap_or(&path).display())
         };
         let reading = read(command, &self.path("p"), self);
-        let given =
-            reading.given.iter().map(|path| paths::normalized(path)).filter(|it| !it.starts_with(self.path("p")));
+        let given = std::collections::BTreeSet::from_iter(reading.given.iter().map(|path| paths::normalized(path)));
+        let given = given.into_iter().filter(|it| !it.starts_with(self.path("p")));
         let given = given.map(|path| format!("+{}", path.strip_prefix(self.path("")).unwrap_or(&path).display()));
         reading.dangers.iter().map(describe).chain(given).collect::<Vec<_>>().join(" ")
     }

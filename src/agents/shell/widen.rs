@@ -23,9 +23,12 @@ use crate::{
 
 /// So many paths are looked for on the disk, each time that words are searched for paths.
 const MAX_LOOKUPS: usize = 10_000;
+/// A larger file is not taken for a list of paths.
+const MAX_LIST_BYTES: u64 = 64 << 10;
 
 impl Shell<'_> {
     pub fn finish(mut self) -> Reading {
+        add_moves_to_vacated_places(&mut self.reading.dangers);
         let moved = follow_moves(&mut self.reading.dangers);
         self.add_stirred();
         if self.is_incomplete {
@@ -36,7 +39,9 @@ impl Shell<'_> {
             self.reading.minds_links = true;
         }
         if self.is_incomplete || self.is_unsure {
-            let mentioned = existing_paths(&self.said, self.machine).into_iter().filter(|path| *path != self.start);
+            let said = existing_paths(&self.said, self.machine);
+            let listed = self.listed_in(&said);
+            let mentioned = said.into_iter().chain(listed).filter(|path| *path != self.start);
             self.reading.dangers.extend(mentioned.map(|path| Danger::possible(path, Harm::Remove)));
         }
 
@@ -54,6 +59,15 @@ impl Shell<'_> {
         self.reading
     }
 
+    /// The paths that lead away from the present folder, and that those of `files` have which may be lists.
+    fn listed_in(&self, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let lists = files.iter().take(MAX_PLACES).filter_map(|file| self.machine.content(file, MAX_LIST_BYTES));
+        let lists = Vec::from_iter(lists);
+        let lines = lists.iter().flat_map(|list| list.split(|byte| b"\r\n\0".contains(byte)));
+        let paths = lines.filter(|line| leads_away(line)).map(|line| self.start.join(bytes::as_path(line)));
+        paths.take(MAX_LOOKUPS).filter(|path| self.machine.exists(path)).collect()
+    }
+
     /// A file that is changed before it goes cannot be kept by linking or holding it.
     fn add_stirred(&mut self) {
         let Reading { dangers, stirred, .. } = &mut self.reading;
@@ -62,6 +76,22 @@ impl Shell<'_> {
                 dangers.push(Danger::possible(path, Harm::Edit));
             }
         }
+    }
+}
+
+/// A move into a folder that has gone by then takes that folder's place.
+fn add_moves_to_vacated_places(dangers: &mut Vec<Danger>) {
+    let mut vacated = BTreeSet::new();
+    for danger in std::mem::take(dangers) {
+        if let Harm::Move(to) = &danger.harm
+            && let Some(folder) = to.parent().filter(|folder| vacated.contains(&paths::normalized(folder)))
+        {
+            dangers.push(Danger { harm: Harm::Move(folder.to_owned()), ..danger.clone() });
+        }
+        if matches!(danger.harm, Harm::Remove | Harm::Move(_)) && danger.extent == Extent::All {
+            vacated.insert(paths::normalized(&danger.path));
+        }
+        dangers.push(danger);
     }
 }
 
@@ -111,8 +141,11 @@ fn paths_within(text: &[u8], home: &[u8]) -> BTreeSet<Argument> {
         if let Some(open) = path.find_byteset("*?{$%") {
             path[open] = HOLE;
         }
-        let leads_away = path.starts_with(b"/") || path.split_str("/").any(|name| name == b"..");
-        leads_away.then(|| Argument::new(path))
+        leads_away(&path).then(|| Argument::new(path))
     };
     text.split(is_apart).chain(quoted).chain(after_letter).filter_map(path).collect()
+}
+
+fn leads_away(path: &[u8]) -> bool {
+    path.starts_with(b"/") || path.split_str("/").any(|name| name == b"..")
 }

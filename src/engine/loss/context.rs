@@ -14,9 +14,7 @@ use super::item::LostItem;
 use super::rule::How;
 use crate::{
     engine::history::{Contents, History, MAX_READ_BYTES},
-    model::{
-        Base, Change, Content, Location, Oid, RepoPath, RepoPathBuf, Selection, SessionId, Snapshot, TurnId, Version,
-    },
+    model::{Base, Change, Content, Location, Oid, RepoPath, Selection, SessionId, Snapshot, TurnId, Version},
     platform::base::{clock, error::IfPresent, files},
     scan::capture::Classes,
     storage::{
@@ -37,7 +35,7 @@ pub struct LossContext {
     /// Read before any history, so that a call which ends meanwhile is found in one of the two.
     open_calls: Vec<OpenCall>,
     /// The project's repository and those nested in it, by the project path of their tops.
-    repositories: RefCell<BTreeMap<RepoPathBuf, Option<Rc<Committed>>>>,
+    repositories: RefCell<BTreeMap<Location, Option<Rc<Committed>>>>,
     classes: OnceCell<Classes>,
 }
 
@@ -147,8 +145,18 @@ impl LossContext {
         let mut repositories = self.repositories.borrow_mut();
         path.parents().rev().chain([RepoPath::root()]).find_map(|top| {
             let open = || self.repository_at(top).map(Committed::open).map(Rc::new);
-            let git = repositories.entry(top.to_owned()).or_insert_with(open).clone()?;
+            let git = repositories.entry(top.into()).or_insert_with(open).clone()?;
             Some(InGit { git, path: path.below(top), is_nested: !top.is_root() })
+        })
+    }
+
+    /// As [`Self::in_git`], for a file outside the project.
+    pub fn in_git_outside<'a>(&self, at: &'a Location) -> Option<InGit<'a>> {
+        let mut repositories = self.repositories.borrow_mut();
+        at.parents().rev().find_map(|top| {
+            let open = || Repository::at(&self.on_disk(&top)?).map(Committed::open).map(Rc::new);
+            let git = repositories.entry(top.clone()).or_insert_with(open).clone()?;
+            Some(InGit { git, path: at.below(&top)?, is_nested: true })
         })
     }
 

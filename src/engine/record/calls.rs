@@ -62,6 +62,7 @@ impl LockedTimeline<'_> {
         if fired.len() < MAX_AGENTS || fired.contains_key(&event.agent) {
             fired.insert(event.agent.clone(), clock::now());
         }
+        self.rescue.note_secrets_at(&event.mentioned, &mut self.scanner);
         let actor = self.tip.ledger.actor_of(event);
         let awaits_subagent = self.tip.ledger.open.iter().any(|open| open.call.delegates && open.actor == actor);
         let (turn, prompt) = self.tip.ledger.turn(&actor, event.turn.as_ref());

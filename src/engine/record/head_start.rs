@@ -1,11 +1,10 @@
 //! Using what the project's git has done already, for the first capture of a large checkout.
 
-use std::path::Path;
-
 use anyhow::Result;
 
+use crate::model::Oid;
 use crate::storage::{
-    git::{CleanFiles, Repository},
+    git::{Repository, read_index},
     objects::Sink,
     store::ObjectWriter,
 };
@@ -14,14 +13,15 @@ use crate::storage::{
 const WORTHWHILE_FILES: usize = 1000;
 const SAMPLE_EVERY: usize = 16;
 
-/// Has the store borrow the packs of `repository` if it lacks many of its files, and returns what spares hashing those.
-pub fn head_start(top: &Path, repository: &Repository, writer: &ObjectWriter) -> Result<Option<CleanFiles>> {
-    let is_usable =
-        |clean: &CleanFiles| clean.staged().count() >= WORTHWHILE_FILES && repository.hash_kind() == writer.hash();
-    let Some(clean) = CleanFiles::of(top, repository).filter(is_usable) else { return Ok(None) };
-    let missing = clean.staged().step_by(SAMPLE_EVERY).filter(|blob| !writer.is_packed(*blob)).count() * SAMPLE_EVERY;
-    if missing >= WORTHWHILE_FILES && !writer.destination().is_guest() {
+/// Has the store borrow the packs of `repository` if it lacks many of its files. Every file is hashed all the same,
+/// since nothing tells which filters were set up when git last wrote it.
+pub fn head_start(repository: &Repository, writer: &ObjectWriter) -> Result<()> {
+    let is_usable = repository.hash_kind() == writer.hash() && !writer.destination().is_guest();
+    let Some(index) = is_usable.then(|| read_index(repository)).flatten() else { return Ok(()) };
+    let sample = index.entries().iter().step_by(SAMPLE_EVERY);
+    let missing = sample.filter(|entry| !writer.is_packed(Oid(entry.id))).count() * SAMPLE_EVERY;
+    if missing >= WORTHWHILE_FILES {
         writer.borrow_packs(repository)?;
     }
-    Ok(Some(clean))
+    Ok(())
 }

@@ -161,7 +161,7 @@ impl<'a> LockedTimeline<'a> {
             || Lock::try_for(&self.timeline.store.own("baseline.lock"), Access::Exclusive, BASELINE_TIMEOUT);
         let _one_baseline_at_a_time = if self.needs_baseline() { take_turn()? } else { None };
         if let Some(repository) = self.repository.as_ref().filter(|_| self.scanner.index.is_blank()) {
-            self.scanner.clean_files = head_start(&self.project.root, repository, &self.writer)?;
+            head_start(repository, &self.writer)?;
         }
         let captured = self.scanner.capture(dirty, &self.writer, observer)?;
         self.writer.flush()?;
@@ -170,9 +170,14 @@ impl<'a> LockedTimeline<'a> {
         self.outcome.files_read += captured.files_read;
         self.adopt(captured.state)?;
         let has_changed_files = self.newest_base()?.state.differs_from(&self.state);
-        let mut arrivals = self.scan_precious(&captured.dirty, observer, has_changed_files)?;
+        let scanned = self.scan_precious(&captured.dirty, observer, has_changed_files)?;
+        let mut arrivals = scanned.arrivals;
         arrivals.extend(captured.arrivals.into_iter().map(|arrival| (arrival.path, arrival.existed_by)));
-        self.note_arrivals(&arrivals, captured.previous_look)
+        self.note_arrivals(&arrivals, captured.previous_look)?;
+        if scanned.found_new_hard_link && !captured.dirty.is_everything() {
+            self.capture(Dirty::everything(), observer)?;
+        }
+        Ok(())
     }
 
     /// Takes `captured` for the state of the disk.

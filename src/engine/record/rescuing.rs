@@ -12,12 +12,12 @@ use crate::model::Call;
 use crate::scan::rescue::Coming;
 use crate::{
     model::AgentEvent,
-    model::{Cause, Danger, Location, RepoPathBuf, Trigger, Version},
+    model::{Cause, Danger, Location, Trigger, Version},
     platform::{base::error, sys::file_clock},
     scan::{
         capture::{Dirty, Observer},
         project::failures,
-        rescue::{CallContext, End, Recorded, Visit},
+        rescue::{CallContext, End, Recorded, Scanned, Visit},
     },
     storage::{
         saved::Urgency,
@@ -26,14 +26,13 @@ use crate::{
 };
 
 impl LockedTimeline<'_> {
-    /// Has the rescue store scan where a capture has looked. Returns the files that are new to it, each with a time
-    /// by which it existed.
+    /// Has the rescue store scan where a capture has looked.
     pub(super) fn scan_precious(
         &mut self,
         dirty: &Dirty,
         observer: &dyn Observer,
         has_changed_files: bool,
-    ) -> Result<Vec<(RepoPathBuf, i64)>> {
+    ) -> Result<Scanned> {
         let (calls, end) = (contexts_of(&self.tip.ledger, &self.own_call), self.end());
         let restored = &self.own_call.written;
         let visit =
@@ -50,7 +49,7 @@ impl LockedTimeline<'_> {
             shell_calls.for_each(|open| open.has_dropped_from_git = true);
             self.save_ledger()?;
         }
-        Ok(scanned.arrivals)
+        Ok(scanned)
     }
 
     /// Says whether a snapshot is due.
@@ -99,7 +98,7 @@ impl LockedTimeline<'_> {
     /// are open come to have begun with those files.
     pub(super) fn take_in_caught(&mut self, observer: &dyn Observer) -> Result<()> {
         let bases = self.tip.ledger.open.iter_mut().filter_map(|open| open.base.state.record.as_mut());
-        let taken = self.rescue.take_in_caught(&self.scanner, bases);
+        let taken = self.rescue.take_in_caught(&mut self.scanner, bases);
         if self.or_report(taken) != Some(true) {
             return Ok(());
         }

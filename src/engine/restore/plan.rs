@@ -237,6 +237,10 @@ impl Planner<'_> {
         match (wanted, at.on_disk(self.goal.root)) {
             (Content::Absent | Content::Unseen(_), _) => {}
             (_, Err(error)) => self.plan.refuse(at, RefusalReason::Unsafe, error.to_string()),
+            (Content::File(_) | Content::Folder(_), Ok(_)) if let Some(above) = self.obstacle_outside(at) => {
+                let detail = format!("{above} is no longer a folder; move that away, and run the command again");
+                self.plan.refuse(at, RefusalReason::Exists, detail);
+            }
             (Content::File(version), Ok(_)) => self.plan_write(at, *version)?,
             (Content::Folder(_), Ok(path)) => {
                 let is_free = path.symlink_metadata().is_err() || self.removals.contains_key(at);
@@ -249,6 +253,13 @@ impl Planner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The file or link that is where a folder above `at` was. Outside the project, nothing is removed to make way.
+    fn obstacle_outside(&self, at: &Location) -> Option<Location> {
+        let is_no_folder = |path: PathBuf| path.symlink_metadata().is_ok_and(|it| !it.is_dir());
+        let mut above = at.is_outside().then(|| at.parents())?;
+        above.find(|folder| folder.on_disk(self.goal.root).is_ok_and(is_no_folder))
     }
 
     /// Whether what `edit` replaces has a copy, or can get one first.

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Changes whenever the layout or the meaning of the file does.
-const FILE_MAGIC: &[u8] = b"wipsnap index 2\n";
+const FILE_MAGIC: &[u8] = b"wipsnap index 3\n";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {

@@ -39,9 +39,9 @@ pub use self::{
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
 use crate::storage::databases::Image;
 use crate::{
-    model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
+    model::{Layer, Location, Oid, RepoPath, RepoPathBuf, SkipReason, State},
     platform::sys::{file_clock, stamp::Stamp},
-    storage::{git::CleanFiles, objects::Sink, settings::Settings},
+    storage::{objects::Sink, settings::Settings},
 };
 
 /// One project's scratch index, with the rules that shape it.
@@ -52,8 +52,6 @@ pub struct Scanner {
     /// Until one walk has seen everything, no dirty set can be trusted to be complete.
     has_walked_everything: bool,
     pub leeway: Leeway,
-    /// Spares the next capture from hashing the files that git has.
-    pub clean_files: Option<CleanFiles>,
     /// The index is not as it was loaded or saved.
     pub has_unsaved_changes: bool,
     pub index: Index,
@@ -81,7 +79,6 @@ impl Scanner {
             git_rules: GitRulesCache::default(),
             has_walked_everything: false,
             leeway: Leeway::default(),
-            clean_files: None,
             has_unsaved_changes: false,
             index,
             database_files: Vec::new(),
@@ -112,7 +109,6 @@ impl Scanner {
             runaway::contain(&mut self.index.root, &self.rules.settings, self.leeway, &self.git_rules)?;
             files_read = self.read_stale(&[], sink, observer)?;
         }
-        self.clean_files = None;
         Ok(Captured { state: self.write_trees(sink)?, dirty, files_read, arrivals, previous_look })
     }
 
@@ -130,17 +126,9 @@ impl Scanner {
         sink: &dyn Sink,
         observer: &dyn Observer,
     ) -> Result<usize> {
-        let Self { root, rules, git_rules, clean_files, index, .. } = self;
+        let Self { root, rules, git_rules, index, .. } = self;
         let database_files = Mutex::default();
-        let reader = Reader {
-            root,
-            rules,
-            git_rules,
-            sink,
-            clean_files: clean_files.as_ref(),
-            substitutes,
-            database_files: &database_files,
-        };
+        let reader = Reader { root, rules, git_rules, sink, substitutes, database_files: &database_files };
         let count = reader.read_stale(&mut index.root, &mut index.secrets, observer)?;
         self.database_files = database_files.into_inner();
         Ok(count)
@@ -187,6 +175,16 @@ impl Scanner {
     /// Whether its name or a setting makes the file at `path` a secret.
     pub fn is_secret(&self, path: &RepoPath) -> bool {
         self.rules.is_secret(path, false)
+    }
+
+    /// Has copies of these files, and the files themselves under any name, taken for secrets.
+    pub fn note_outside_secrets(&mut self, secrets: Vec<(Location, Stamp)>) {
+        self.has_unsaved_changes |= !secrets.is_empty();
+        secrets.into_iter().for_each(|(at, stamp)| self.index.secrets.note_outside(at, stamp));
+    }
+
+    pub fn outside_secrets(&self) -> impl Iterator<Item = &(Location, Stamp)> {
+        self.index.secrets.outside()
     }
 
     /// The project paths of the repositories nested in it.

@@ -27,7 +27,7 @@ use crate::{
         base::{error::IfPresent, on_all_cores},
         sys::{file, file_clock, folder::Folder, resources::is_exhaustion, stamp::Stamp},
     },
-    storage::{git::CleanFiles, objects::Sink},
+    storage::objects::Sink,
 };
 
 /// Fewer files than this are read sooner than threads are started.
@@ -40,7 +40,6 @@ pub struct Reader<'a> {
     pub rules: &'a Rules,
     pub git_rules: &'a GitRulesCache,
     pub sink: &'a dyn Sink,
-    pub clean_files: Option<&'a CleanFiles>,
     /// What to take for the content of some files, in place of reading them.
     pub substitutes: &'a [(RepoPathBuf, Image)],
     /// Gets the files that were read and may be parts of databases.
@@ -133,20 +132,16 @@ impl Reader<'_> {
         }
         Ok(Node::File(File {
             stamp,
-            content: Some(self.store(path, stamp, buffer, file.content)?),
+            content: Some(self.store(buffer, file.content)?),
             trust: if is_racy { Trust::Suspect } else { Trust::Settled },
             needs_tracking: file.needs_tracking || is_secret,
             has_private_key: key != PrivateKey::None,
         }))
     }
 
-    /// Stores `bytes`, unless they are what the file held `before`, or git knows their id and the store has it.
-    fn store(&self, path: &RepoPath, stamp: Stamp, bytes: &[u8], before: Option<Content>) -> Result<Content> {
+    /// Stores `bytes`, unless they are what the file held `before`.
+    fn store(&self, bytes: &[u8], before: Option<Content>) -> Result<Content> {
         let lines = || u32::try_from(count_lines(bytes)).unwrap_or(u32::MAX);
-        let from_git = self.clean_files.and_then(|clean| clean.id_of(path, stamp));
-        if let Some(blob) = from_git.filter(|blob| self.sink.is_packed(*blob)) {
-            return Ok(Content { blob, fingerprint: Default::default(), lines: lines() });
-        }
         let fingerprint = fingerprint(bytes);
         match before {
             Some(known) if known.fingerprint == fingerprint => Ok(known),

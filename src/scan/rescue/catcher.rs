@@ -9,14 +9,19 @@ use std::{
 
 use anyhow::Result;
 
-use super::{backup::MAX_BACKUP_BYTES, places::Places, search::Search, secrecy::is_secret_place};
+use super::{
+    backup::MAX_BACKUP_BYTES,
+    places::Places,
+    search::Search,
+    secrecy::{is_folder_of_secrets, is_secret_place},
+};
 use crate::{
     model::{
         FileVersionKey, Location, MAX_KEY_BYTES, NoCopyReason, RecordId, RepoPath, SkipReason, database,
         looks_secret_inside,
     },
     platform::{
-        base::{fingerprint, paths},
+        base::{files, fingerprint, paths},
         sys::{
             bytes, file, file_clock,
             identity::birth,
@@ -55,6 +60,8 @@ struct CallSoFar {
     began: i64,
     /// The fingerprints of the paths that have been kept, and are still there.
     kept: HashSet<u64>,
+    /// The same of the paths from which something has been removed or moved away.
+    vacated: HashSet<u64>,
     /// Where files and folders were that have been moved, by where they are now.
     origins: BTreeMap<PathBuf, PathBuf>,
 }
@@ -82,10 +89,23 @@ impl Catcher {
     }
 
     /// Keeps what `touch` would destroy, unless `is_excused`, which takes longer to ask. `pulse` is called all the while.
-    pub fn catch(&mut self, touch: &Touch, is_excused: impl Fn() -> bool, pulse: &dyn Fn()) -> Result<(), Unnoted> {
+    pub fn catch(&mut self, touch: &Touch, is_excused: &dyn Fn() -> bool, pulse: &dyn Fn()) -> Result<(), Unnoted> {
         self.follow_calls();
         let Touch { path, metadata, act } = touch;
         let (origin, is_old) = (self.call.origin_of(path), self.is_old(metadata));
+        let displaces = matches!(act, Act::Move { to, replaces } if *replaces || self.call.has_vacated(to));
+        if is_old && matches!(act, Act::Remove | Act::Move { .. }) {
+            self.call.vacated.insert(fingerprint(path));
+        }
+        // What it displaces may have to come back, and a secret has to be known under its new name.
+        if let Act::Move { to, .. } = act
+            && is_old
+            && metadata.is_dir()
+            && (displaces || is_folder_of_secrets(path))
+            && self.places.has_work_at(&origin, true)
+        {
+            moves_within(path, to).try_for_each(|touch| self.catch(&touch, is_excused, pulse))?;
+        }
         if let Act::Move { to, .. } = act
             && (is_old || metadata.is_dir())
         {
@@ -95,9 +115,7 @@ impl Catcher {
         let deed = match act {
             Act::Remove => Deed::Removed,
             Act::Overwrite => Deed::WrittenAnew,
-            Act::Move { to, replaces } if !metadata.is_dir() && (is_small || *replaces) => {
-                Deed::Moved(self.location(to))
-            }
+            Act::Move { to, .. } if !metadata.is_dir() && (is_small || displaces) => Deed::Moved(self.location(to)),
             // Programs open their empty lock files all the time.
             Act::Write if metadata.len() > 0 => Deed::Edited,
             Act::Append if is_small => Deed::Edited,
@@ -228,7 +246,19 @@ impl Catcher {
     }
 }
 
+/// What moving the folder `from` does to each of its files.
+fn moves_within(from: &Path, to: &Path) -> impl Iterator<Item = Touch> {
+    files::descendants(from).filter_map(move |entry| {
+        let act = Act::Move { to: to.join(entry.path().strip_prefix(from).ok()?), replaces: true };
+        Some(Touch { metadata: entry.metadata().ok().filter(|it| !it.is_dir())?, path: entry.into_path(), act })
+    })
+}
+
 impl CallSoFar {
+    fn has_vacated(&self, path: &PathBuf) -> bool {
+        self.vacated.contains(&fingerprint(path))
+    }
+
     fn has_kept(&self, origin: &PathBuf) -> bool {
         self.kept.contains(&fingerprint(origin))
     }

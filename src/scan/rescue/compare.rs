@@ -28,6 +28,11 @@ pub struct Comparer<'a> {
 }
 
 impl Update {
+    pub fn is_new_hard_link(&self) -> bool {
+        let inode_before = self.before.and_then(|entry| entry.stamp()).map(|stamp| stamp.inode);
+        self.found.is_some_and(|found| found.has_other_names && Some(found.stamp.inode) != inode_before)
+    }
+
     pub fn file_after(&mut self) -> Option<&mut SavedFile> {
         if let Some(Entry::File(file)) = &mut self.after { Some(file) } else { None }
     }

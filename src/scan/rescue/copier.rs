@@ -31,7 +31,7 @@ use crate::{
         sys::{bytes, file, stamp::Stamp},
     },
     storage::{
-        git::{CleanFiles, Committed, Repository},
+        git::{Committed, Repository, clean_id},
         saved::ChunkWriter,
     },
 };
@@ -230,7 +230,7 @@ impl<'a> Copier<'a> {
         }
         // Git stands in for a copy only where its bytes are certain to be the same.
         let is_certain = match self.search.is_large(stamp) {
-            true => CleanFiles::of(top, &git.repository)?.id_of(path, stamp) == Some(blob),
+            true => clean_id(git, top, path, stamp) == Some(blob),
             false => {
                 Oid::of(blob.hash_kind(), ObjectKind::Blob, &files::read_limited(on_disk, size).ok()?).ok()? == blob
             }

@@ -242,7 +242,7 @@ impl RescueRecorder {
         });
         let mut exposed = Exposed::default();
         // A file that is moved stays somewhere, unless it has to go back because of what it has replaced.
-        let is_harmless = |danger: &&Danger| matches!(&danger.harm, Harm::Move(to) if !to.is_file());
+        let is_harmless = |danger: &&Danger| matches!(&danger.harm, Harm::Move(to) if !to.exists());
         for danger in dangers.iter().filter(|danger| !is_harmless(danger)) {
             let threat = Threat::of(danger);
             let bounds = &mut bounds_by_certainty[usize::from(threat == Threat::MayRemove)];

@@ -38,7 +38,7 @@ pub use self::{
     git_state::{is_current, repository_of},
     guard::Coming,
     incidental::incidental_budget,
-    recorder::{End, Recorded, RescueRecorder, Visit},
+    recorder::{End, Recorded, RescueRecorder, Scanned, Visit},
     secrecy::is_private_place,
     space::Shortage,
 };

@@ -110,6 +110,8 @@ pub struct Visit<'a> {
 #[derive(Default)]
 pub struct Scanned {
     pub has_dropped_from_git: bool,
+    /// A file has turned up that may be another name of a captured one, which then got no event.
+    pub found_new_hard_link: bool,
     /// The files that are new to the record, each with a time by which it existed on the disk.
     pub arrivals: Vec<(RepoPathBuf, i64)>,
     /// What the captured files of busy databases are to hold, in place of what the capture has read.
@@ -208,6 +210,14 @@ impl RescueRecorder {
     pub(super) fn sealing<'a>(&'a self, scanner: &'a Scanner, updates: &[Update]) -> Sealing<'a> {
         let files = updates.iter().filter(|it| it.found.is_some_and(|found| found.is_file()));
         Sealing::new(&self.search.root, scanner, self.singled_out.secrets.iter().chain(files.map(|it| &it.at)))
+    }
+
+    /// Has `scanner` know the secrets at these paths, before they turn up under other names.
+    pub fn note_secrets_at(&self, paths: &[BString], scanner: &mut Scanner) {
+        if !paths.is_empty() {
+            let secrets = self.sealing(scanner, &[]).secrets_at(paths.iter().map(|path| bytes::as_path(path)));
+            scanner.note_outside_secrets(secrets);
+        }
     }
 
     pub fn recorded(&self) -> Recorded {
@@ -326,7 +336,8 @@ impl RescueRecorder {
             let News { mut urgency, mut notes, mut arrivals } = self.comparer().news(&updates, &threats);
             // A file that a restore has moved back is old, but is no stranger.
             arrivals.retain(|(path, _)| !visit.restored.contains_key(&Location::from(&**path)));
-            scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), arrivals, substitutes };
+            let found_new_hard_link = updates.iter().any(Update::is_new_hard_link);
+            scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), found_new_hard_link, arrivals, substitutes };
             if scanned.has_dropped_from_git {
                 urgency = Urgency::Notable;
             }

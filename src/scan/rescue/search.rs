@@ -16,7 +16,7 @@ use crate::scan::capture::is_restore_temporary;
 use crate::storage::saved::Unkept;
 use crate::{
     model::{Location, NoCopyReason, RepoPath, SkipReason},
-    platform::sys::{bytes, identity::birth, stamp::Stamp},
+    platform::sys::{bytes, file, identity::birth, stamp::Stamp},
     scan::capture::{Classes, Index, Observer, existed_by, is_proved_output},
     storage::{
         git::Repository,
@@ -41,6 +41,7 @@ pub struct Found {
     pub existed_by: i64,
     pub reason: Option<SkipReason>,
     pub is_tracked: bool,
+    pub has_other_names: bool,
     pub class: Class,
     /// Why a folder was not looked through, or an incidental file is to have no copy.
     pub gap: Option<NoCopyReason>,
@@ -94,6 +95,7 @@ impl Found {
             existed_by: existed_by(metadata),
             reason,
             is_tracked: false,
+            has_other_names: metadata.is_file() && file::link_count(metadata) > 1,
             class: Class::Work,
             gap: None,
         })

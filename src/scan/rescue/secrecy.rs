@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use crate::model::is_template_name;
 use crate::platform::sys::bytes;
 use crate::{
-    model::{FileKind, Location, RepoPath, SavedVersion, Secrecy, SkipReason},
+    model::{FileKind, Location, NoCopyReason, RepoPath, SavedVersion, Secrecy, SkipReason},
     platform::{
         base::{files, paths},
         sys::stamp::{FileId, Stamp},
@@ -34,6 +34,8 @@ const SECRET_PLACES: [&str; 10] = [
 
 /// A larger secret is not looked for under other names.
 const MAX_COMPARED_BYTES: u64 = 1 << 20;
+/// So many files of a folder for credentials are looked for under other names.
+const MAX_LOOKED_AT: usize = 256;
 
 pub struct Sealing<'a> {
     root: &'a Path,
@@ -60,7 +62,24 @@ impl<'a> Sealing<'a> {
             Self { root, scanner, home, files: HashMap::new(), folders: Vec::new(), originals: Vec::new() };
         in_home.iter().for_each(|at| sealing.add_name(at));
         names.for_each(|at| sealing.add_name(at));
+        let known = scanner.outside_secrets().filter_map(|(at, _)| at.on_disk(root).ok());
+        let comparable = |file: PathBuf| Some((Stamp::at(&file).filter(|it| is_comparable(*it))?.size, file));
+        sealing.originals.extend(known.filter_map(comparable));
         sealing
+    }
+
+    /// The secrets that are at `paths`, or are in a folder for credentials there.
+    pub fn secrets_at<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> Vec<(Location, Stamp)> {
+        let files_at = |path: &Path| match is_folder_of_secrets(path) {
+            true => files::descendants(path).map(walkdir::DirEntry::into_path).take(MAX_LOOKED_AT).collect(),
+            false => vec![path.to_owned()],
+        };
+        let secret = |file: PathBuf| {
+            let (at, stamp) = (Location::of(self.root, &file), Stamp::at(&file).filter(|it| is_comparable(*it))?);
+            let secrecy = self.of(&at, SavedVersion::without_copy(stamp, None, NoCopyReason::Pending));
+            (secrecy == Secrecy::Secret).then_some((at, stamp))
+        };
+        paths.flat_map(files_at).filter_map(secret).collect()
     }
 
     fn add_name(&mut self, at: &Location) {
@@ -70,7 +89,7 @@ impl<'a> Sealing<'a> {
             Some(target) if !target.is_dir() => {
                 let known = self.files.entry(target.inode).or_default();
                 *known = secrecy.max(*known);
-                if secrecy == Secrecy::Secret && (1..=MAX_COMPARED_BYTES).contains(&target.size) {
+                if secrecy == Secrecy::Secret && is_comparable(target) {
                     self.originals.push((target.size, on_disk));
                 }
             }
@@ -95,8 +114,10 @@ impl<'a> Sealing<'a> {
             let read = |file| files::read_limited(file, *size).ok();
             *size == version.stamp.size && *file != on_disk && read(file).is_some_and(|it| Some(it) == read(&on_disk))
         };
-        let is_copy = || !is_template_name(RepoPath::new(at.name())) && self.originals.iter().any(is_original);
-        let by_rules = (version.reason == Some(SkipReason::Secret) || is_copy()).then_some(Secrecy::Secret);
+        let is_renamed = || self.scanner.outside_secrets().any(|(_, it)| it.identity() == version.stamp.identity());
+        let is_twin =
+            || !is_template_name(RepoPath::new(at.name())) && (is_renamed() || self.originals.iter().any(is_original));
+        let by_rules = (version.reason == Some(SkipReason::Secret) || is_twin()).then_some(Secrecy::Secret);
         let by_mode = FileKind::is_private(version.stamp.mode).then_some(Secrecy::Precaution);
         by_other_names.chain(by_rules).chain(by_mode).fold(self.of_name(at, &on_disk).max(version.secrecy), Ord::max)
     }
@@ -140,6 +161,14 @@ pub fn is_private_place(path: &Path, root: &Path) -> bool {
 
 pub fn is_secret_place(path: &Path) -> bool {
     SECRET_PLACES.iter().any(|place| bytes::of_path(path).contains_str(place))
+}
+
+pub fn is_folder_of_secrets(path: &Path) -> bool {
+    is_secret_place(&path.join("")) && path.is_dir()
+}
+
+fn is_comparable(stamp: Stamp) -> bool {
+    stamp.is_regular() && (1..=MAX_COMPARED_BYTES).contains(&stamp.size)
 }
 
 fn is_dot_name(name: &std::ffi::OsStr) -> bool {

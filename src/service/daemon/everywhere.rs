@@ -106,7 +106,7 @@ impl Handler for Arc<Mutex<Keeper>> {
         let Some(mut catcher) = keeper.catcher.take() else { return Verdict::Allow };
         let mut verdict = Verdict::Allow;
         if !keeper.reaches_stores(touch) {
-            let caught = catcher.catch(touch, || keeper.is_upkeep(&touch.path, process), pulse);
+            let caught = catcher.catch(touch, &|| keeper.is_upkeep(&touch.path, process), pulse);
             keeper.unnoted.extend(caught.err().map(|unnoted| unnoted.0));
         } else if !keeper.is_wipsnap(process) {
             (keeper.has_refused, verdict) = (true, Verdict::Refuse);

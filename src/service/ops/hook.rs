@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
+use bstr::BString;
 
 use super::{
     guard::{threat_to_own_data, threat_to_unsaved},
@@ -38,6 +39,8 @@ use crate::{
 
 /// Of a call that writes in more folders, only so many are looked up.
 const MAX_FOLDERS: usize = 32;
+/// So many of a command's outside paths are looked at for secrets.
+const MAX_MENTIONED: usize = 256;
 const MAX_NOTICES: usize = 3;
 /// A larger database is not copied only because a program is given it.
 const MAX_GIVEN_DATABASE_BYTES: u64 = 64 << 20;
@@ -112,6 +115,7 @@ impl Request {
                     call.subject = format!("[{}] a command that names {}", call.tool, text::printable(&secret));
                 }
                 event.tells = self.tells;
+                event.mentioned = mentioned_outside(project, &reading);
                 event.allows_links = !reading.minds_links;
                 if matches!(event.action, Action::BeforeCall(_)) {
                     event.dangers = dangers_for(project, &projects, &reading.dangers);
@@ -287,6 +291,12 @@ fn held_outside(given: &[PathBuf], projects: &[Project]) -> Vec<Danger> {
         dangers.extend(logs_in_danger(danger));
     }
     dangers
+}
+
+fn mentioned_outside(project: &Project, reading: &Reading) -> Vec<BString> {
+    let named = reading.mentioned.iter().chain(&reading.given).chain(reading.dangers.iter().map(|it| &it.path));
+    let outside = named.map(|path| paths::normalized(path)).filter(|path| !path.starts_with(&project.root));
+    outside.take(MAX_MENTIONED).map(|path| bytes::of_path(&path).into()).collect()
 }
 
 /// A database can come back only with its logs.

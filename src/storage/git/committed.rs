@@ -111,6 +111,18 @@ impl Committed {
         (times == [file.mtime, file.ctime] && entry.stat.size == file.size as u32).then_some(Oid(entry.id))
     }
 
+    /// As [`Self::staged_as`], unless git may have missed a change or was told not to look.
+    pub(super) fn untouched(&self, path: &RepoPath, file: Stamp) -> Option<Oid> {
+        use gix::index::entry::Flags;
+        let blob = self.staged_as(path, file)?;
+        let index = self.index.get()?.as_ref()?;
+        let entry = index.entry_by_path(&self.spelled(path))?;
+        let unchecked = Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD | Flags::STAGE_MASK;
+        let written = index.timestamp().unix_seconds() * 1_000_000_000 + i64::from(index.timestamp().nanoseconds());
+        let is_same_file = entry.stat.ino == u128::from(file.inode) as u32;
+        (is_same_file && !entry.flags.intersects(unchecked) && !file.is_racy(written)).then_some(blob)
+    }
+
     pub fn size(&self, blob: Oid) -> Option<u64> {
         self.objects.size(blob)
     }

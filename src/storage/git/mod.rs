@@ -10,7 +10,7 @@ mod tracked;
 mod version;
 
 pub use self::{
-    clean::CleanFiles,
+    clean::clean_id,
     command::Git,
     committed::{BlobIds, Committed},
     config::{GitSettings, Spelling},

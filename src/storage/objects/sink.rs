@@ -14,11 +14,6 @@ pub trait Sink: Sync {
     /// Takes an object whose id is already known.
     fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()>;
 
-    /// Whether the object is known to be there, which a look at a pack's index tells at once.
-    fn is_packed(&self, _id: Oid) -> bool {
-        false
-    }
-
     /// Announces how many objects are about to come.
     fn expect(&self, _count: usize) {}
 

@@ -83,6 +83,10 @@ impl ObjectWriter {
         WriterCache(packs.get().unwrap_or(&self.earlier_packs).clone())
     }
 
+    pub fn is_packed(&self, id: Oid) -> bool {
+        self.packs.read().get_or_init(|| self.earlier_packs.refreshed(&self.store)).contains(id)
+    }
+
     /// Whether `id` is stored and can be built on. A loose one joins the files to sync, since
     /// whoever wrote it may have died before syncing it.
     pub fn holds(&self, id: Oid) -> bool {
@@ -176,10 +180,6 @@ impl ObjectWriter {
 impl Sink for ObjectWriter {
     fn hash(&self) -> HashKind {
         self.store.hash
-    }
-
-    fn is_packed(&self, id: Oid) -> bool {
-        self.packs.read().get_or_init(|| self.earlier_packs.refreshed(&self.store)).contains(id)
     }
 
     fn store(&self, id: Oid, kind: ObjectKind, data: &[u8]) -> Result<()> {
