@@ -52,7 +52,7 @@ pub fn run() -> Result<()> {
 }
 
 fn removal() -> Result<()> {
-    let (mut costs, mut copying) = (Vec::new(), Samples::default());
+    let (mut costs, mut copying, mut removing) = (Vec::new(), Samples::default(), Samples::default());
     for _ in 0..ROUNDS {
         let lab = Lab::new()?;
         let tree = lab.plant("project", &Source::Generated(200))?;
@@ -62,9 +62,11 @@ fn removal() -> Result<()> {
         costs.push(measure(&lab, &tree, "rm -r ../outside", true)?);
         ensure!(!lab.path("outside").exists(), "nothing was removed");
         tree.json(&["recover"])?;
-        tree.sh("diff -r ../outside ../copy")?;
+        tree.sh("diff -r ../outside ../copy && sync")?;
+        removing.add(measure(&lab, &tree, "rm -r ../copy", false)?.inside);
     }
     print_row("Removing 20,000 small outside files", &costs, "`cp -a`", &copying);
+    print_row("The same", &costs, "Without it", &removing);
     Ok(())
 }
 

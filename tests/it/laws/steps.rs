@@ -90,7 +90,7 @@ impl Day<'_> {
         let inside = |text: String| Script { text, named: Vec::new() };
         let beside = |text: String| Script { text, named: vec![outside] };
         let large = |text: String| Script { text, named: vec![LARGE_OUTSIDE] };
-        match self.random.u8(..24) {
+        match self.random.u8(..27) {
             0 => inside(format!("echo {line} >> {file}")),
             1 => inside(format!("echo {line} > {file}")),
             2 => inside(format!("sed -i 1d {file}")),
@@ -119,6 +119,9 @@ impl Day<'_> {
             21 => inside(format!("chmod 600 {file}; echo {line} >> {file}")),
             22 => inside(format!("mkdir -p out; echo {line} >> {OUTPUT}")),
             23 => inside(format!("rm -r out {file}")),
+            24 => beside(format!("echo {outside} | grep -v keep | xargs rm")),
+            25 => beside(format!("perl -e 'unlink \"{outside}\"'")),
+            26 => beside(format!("if true; then f={outside}; else f={file}; fi; rm $f")),
             _ => beside(format!("rm {outside}")),
         }
     }
