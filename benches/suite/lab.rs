@@ -53,7 +53,7 @@ impl Lab {
         let lab = Self(tempfile::tempdir()?);
         fs::create_dir(lab.path("home"))?;
         let identity = "[user]\nname = \"Bench\"\nemail = \"bench@example.invalid\"\n";
-        fs::write(lab.path("home/.gitconfig"), format!("{identity}[gc]\nauto = 0\n"))?;
+        fs::write(lab.path("home/.gitconfig"), format!("{identity}[gc]\nauto = 0\n[feature]\nmanyFiles = true\n"))?;
         fs::write(lab.path("home/.jjconfig.toml"), format!("{identity}[snapshot]\nmax-new-file-size = \"2MiB\"\n"))?;
         Ok(lab)
     }

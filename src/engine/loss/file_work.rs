@@ -18,12 +18,13 @@ use super::{
 };
 use crate::{
     model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary},
-    platform::sys::stamp::Stamp,
+    platform::{base::paths, sys::stamp::Stamp},
 };
 
 /// Work may have been copied to files that this many steps before have written.
 const STEPS_OF_A_MOVE: usize = 20;
 const MAX_ELSEWHERE_BYTES: usize = 16 << 20;
+const COMPRESSED: [&str; 3] = [".gz", ".xz", ".zst"];
 
 pub struct FileJudge<'a> {
     pub step: &'a Step<'a>,
@@ -67,7 +68,7 @@ impl FileJudge<'_> {
                 None => Ok(None),
             },
             _ if old.is_empty() => Ok(Some((How::Deleted, Standing::Along))),
-            _ if self.has_moved(&change.at, old) => Ok(None),
+            _ if self.has_moved(&change.at, old) || self.was_compressed(&change.at, old) => Ok(None),
             _ if old.is_committed() => Ok(Some((How::Deleted, Standing::Along))),
             // Whether git still has it is asked later, since the repository may be going too.
             _ if self.is_removal => Ok(Some((How::Deleted, Standing::Lost))),
@@ -101,6 +102,13 @@ impl FileJudge<'_> {
             |to: Location| self.context.on_disk(&to).is_some_and(|path| self.step.contents.is_on_disk(version, &path));
         self.step.arrivals_of(version).any(|at| at != from)
             || self.step.notes.destination_of(from).is_some_and(is_there)
+    }
+
+    /// Whether a compressor has left its output in the file's place. They give that the time of their input.
+    fn was_compressed(&self, at: &Location, old: Version) -> bool {
+        let Some((on_disk, then)) = self.context.on_disk(at).zip(old.stamp()) else { return false };
+        let mut outputs = COMPRESSED.iter().filter_map(|suffix| Stamp::of_entry(&paths::with_suffix(&on_disk, suffix)));
+        outputs.any(|it| it.size > 0 && it.mtime == then.mtime && it.ctime >= then.ctime)
     }
 
     /// Asks the rule with the worst assumed, and looks further only for as long as it says that work is gone.

@@ -44,6 +44,7 @@ use crate::{
 
 /// Freeing a replaced file can wait for the disk, so writers may outnumber the cores.
 const MAX_WRITERS: usize = 12;
+const LARGE_BYTES: u64 = 8 << 20;
 
 /// Reaches the files of the project and those outside it, and never through a symlink.
 struct Writer<'a> {
@@ -111,7 +112,9 @@ pub fn apply_unsynced(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -
     for edit in &folders {
         done.note(&edit.at, writer.reach(&edit.at).and_then(|(top, path)| Ok(top.dir(path, true).map(drop)?)));
     }
-    let writes = edits_where(|edit| edit.after.file().is_some());
+    let mut writes = edits_where(|edit| edit.after.file().is_some());
+    // A large file that came last would keep one core busy alone.
+    writes.sort_by_key(|edit| edit.after.file().and_then(|it| it.stamp()).is_none_or(|it| it.size < LARGE_BYTES));
     for (edit, result) in writes.iter().zip(write_all(&writes, goal, checked)?) {
         done.note(&edit.at, result);
     }

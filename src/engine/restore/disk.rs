@@ -111,9 +111,11 @@ impl Root {
     /// or Unicode form, that may differ.
     pub fn spelling(&mut self, path: &RepoPath) -> io::Result<RepoPathBuf> {
         let mut spelled = RepoPathBuf::default();
+        let mut is_there = true;
         for name in path.components() {
             let asked = spelled.join(name);
-            if matches!(self.glance(&asked)?, Entry::Missing | Entry::Blocked(_)) {
+            is_there = is_there && !matches!(self.glance(&asked)?, Entry::Missing | Entry::Blocked(_));
+            if !is_there {
                 spelled = asked;
                 continue;
             }

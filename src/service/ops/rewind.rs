@@ -210,8 +210,7 @@ impl Target<'_> {
                 "`wipsnap list` shows those that are left",
             )
         };
-        let timelines = Timeline::all_in(&self.history.store)?;
-        let timeline = timelines.into_iter().find(|it| it.id == self.prompt.timeline).ok_or_else(pruned)?;
+        let timeline = Timeline::new(&self.history.store, self.prompt.timeline);
         let history = History::of(&timeline)?;
         // The `repo` store has no snapshot until something differs from `HEAD`.
         let id = match self.prompt.sequence {
