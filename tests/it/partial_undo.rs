@@ -141,3 +141,27 @@ fn blame_names_the_call_that_shrank_a_large_file_and_reads_only_what_is_kept() {
     project.write("fresh", "not recorded yet\n");
     assert_eq!(project.json("blame fresh")[0]["origin"], "unrecorded");
 }
+
+#[test]
+fn a_part_that_is_undone_under_a_later_name_is_still_a_part_of_its_prompt() {
+    for command in ["rewind 1 --files-only", "undo --session s"] {
+        let project = Project::with(&[("a", &numbered(60))]);
+        let (before, agent) = (project.disk(), Agent::new(&project, "s"));
+        agent.prompt("edit");
+        agent.shell("sed -i 's/^line 5$/five/; s/^line 30$/thirty/' a");
+        let edit = project.ids().pop().unwrap();
+        agent.end_turn();
+        agent.prompt("rename");
+        agent.shell("mv a c");
+        agent.end_turn();
+        let picked = project.wipsnap(&format!("undo {edit} -p")).feed(b"y\nq\n");
+        assert!(project.read("c").contains("line 5\n") && project.read("c").contains("thirty"), "{}", picked.said());
+
+        for paths in ["", "-- a"] {
+            let patch = project.run(&format!("diff --turn 1 {paths}")).stdout;
+            assert!(patch.contains("+thirty") && !patch.contains("five") && !patch.contains("b/c"), "{patch}");
+        }
+        project.run(command);
+        assert!(project.disk() == before, "{command}");
+    }
+}

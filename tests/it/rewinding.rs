@@ -80,7 +80,7 @@ fn the_files_go_back_when_the_conversation_cannot() {
         hook(json!({"event": "before-tool", "call": "c"}));
         project.write("new", "by the agent\n");
         hook(json!({"event": "after-tool", "call": "c"}));
-        assert_contains!(project.wipsnap("rewind").exits(3).stderr, "the conversation has not gone back");
+        assert_contains!(project.wipsnap("rewind").exits(3).stderr, "the conversation cannot go back");
         assert!(!project.has("new"));
     }
 }
@@ -91,7 +91,7 @@ fn what_may_not_have_gone_back_is_said() {
     let agent = Agent::new(&project, "s");
     turn(&agent, "first", &["echo 1 > one", "echo 2 > two", "echo 3 > three"]);
     project.sh("echo by hand > three");
-    assert_contains!(project.wipsnap("rewind 1").exits(3).stderr, "has not gone back either");
+    assert_contains!(project.wipsnap("rewind 1").exits(3).stderr, "stays as it is too");
     assert!(project.has("one"));
     agent.prompt("second");
     agent.begin(crate::support::agent::shell_call("./long"));

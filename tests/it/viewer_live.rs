@@ -342,7 +342,7 @@ fn a_prompt_is_rewound_to_here_or_into_a_worktree() {
         close(browser);
         act(browser, "#rewind", "", "-4");
         assert_eq!((project.read("f"), project.has("g")), ("1\n".to_owned(), false));
-        browser.see("dialog .notice", "the conversation has not gone back");
+        browser.see("dialog .notice", "the conversation cannot go back");
     });
 }
 
@@ -444,4 +444,35 @@ fn lists_names_and_a_stopped_server_are_told_plainly() {
     browser.see("#offline:not([hidden])", "stopped");
     browser.click(".tools button", "Undo this call");
     browser.see("dialog[open] .notice", "The viewer has stopped");
+}
+
+#[test]
+fn a_loss_of_two_calls_is_not_put_down_to_one() {
+    let project = Project::seeded();
+    project.sh("seq 50 > notes; seq 90 > plan");
+    let agent = Agent::new(&project, "s");
+    ["rm notes", "rm plan"].iter().for_each(|script| agent.shell(script));
+    assert_contains!(project.run("lost").stdout, "[Bash] rm plan (and steps just before)");
+    browse(&project, |browser| {
+        browser.click("#losses a", "What went");
+        browser.see(".report h2", "lost here, in more than one step");
+    });
+}
+
+#[test]
+fn a_history_is_listed_in_the_order_of_time_and_has_a_databases_tables() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let project = Project::with(&[(".gitignore", "*.db\n"), ("a", &numbered(60))]);
+    project.sh("sqlite3 d.db 'create table u(x); insert into u values (1)'");
+    let agent = Agent::new(&project, "s");
+    for script in ["echo 1 >> a", "mv a z", "echo 2 >> z", "sqlite3 d.db 'insert into u values (2)'"] {
+        agent.shell(script);
+    }
+    let (_server, url) = serve(&project, "");
+    let Some(browser) = Browser::open(&project.sandbox, &format!("{url}&history=z")) else { return };
+    assert_eq!(browser.texts(".tree .status"), ["M", "R", "M", "A"]);
+    browser.visit(&format!("{url}&history=d.db"));
+    browser.see(".file .tables", "1 → 2 rows");
 }

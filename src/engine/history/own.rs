@@ -117,11 +117,10 @@ fn own_parts_of(step: &Snapshot, history: &History, selection: &Selection) -> Re
     Ok(parts)
 }
 
-/// The net change of `steps`, which come newest first. New content is made readable through `contents`.
-pub fn own_changes(steps: &[&Snapshot], history: &History, selection: &Selection) -> Result<Vec<Change>> {
-    let contents = &history.contents;
+/// The net change of `runs`, which come newest first. New content is made readable through `contents`.
+pub fn net_of(runs: Vec<Run>, contents: &Contents) -> Result<Vec<Change>> {
     let mut by_place = BTreeMap::<_, Vec<_>>::new();
-    for Run { change, .. } in own_runs(steps, history, selection)?.into_iter().rev() {
+    for Run { change, .. } in runs.into_iter().rev() {
         by_place.entry(change.at.clone()).or_default().push(change);
     }
 

@@ -1,16 +1,19 @@
 //! The steps that an agent took in one turn or one session.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use anyhow::Result;
 
 use super::{
     History,
-    own::{own_changes, own_runs},
+    own::{Run, net_of, own_runs},
     prompts::numbered_prompt,
 };
 use crate::{
-    model::{Change, Oid, Selection, SessionId, Snapshot, TurnId},
+    model::{Change, Location, Oid, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, text},
 };
 
@@ -57,15 +60,42 @@ type IdOf = fn(&Snapshot) -> Option<&str>;
 impl History {
     /// The net change of `steps`, which come newest first, less what has been undone of them.
     pub fn net_change(&self, steps: &[&Snapshot], selection: &Selection) -> Result<Vec<Change>> {
-        let mut all = [steps, &self.undos_of(steps)].concat();
-        let ids = HashSet::<_>::from_iter(all.iter().map(|step| step.id));
-        all.sort_by_key(|step| Reverse(step.sequence));
-        // An undo of more than these steps has other files too.
-        if all.iter().flat_map(|step| step.undoes()).all(|id| ids.contains(id)) {
-            return own_changes(&all, self, selection);
+        let (undos, runs) = (self.undos_of(steps), own_runs(steps, self, selection)?);
+        if undos.is_empty() {
+            return net_of(runs, &self.contents);
         }
-        let own = Vec::from_iter(own_runs(steps, self, selection)?.into_iter().map(|run| run.change.at));
-        if own.is_empty() { Ok(Vec::new()) } else { own_changes(&all, self, &Selection::of(own)) }
+        let own = Vec::from_iter(runs.into_iter().map(|run| run.change.at));
+        let former_names = self.former_names(&own, steps[0].sequence)?;
+        let mut all = [steps, &undos].concat();
+        all.sort_by_key(|step| Reverse(step.sequence));
+
+        // An undo of more than these steps has other files too.
+        let ids = HashSet::<_>::from_iter(all.iter().map(|step| step.id));
+        let mut wider = match all.iter().flat_map(|step| step.undoes()).all(|id| ids.contains(id)) {
+            true => selection.clone(),
+            false if own.is_empty() => return Ok(Vec::new()),
+            false => Selection::of(own),
+        };
+        if !wider.is_everything() {
+            wider.paths.extend(former_names.keys().cloned());
+        }
+        // An edit is undone under the name that its file has been given since.
+        let mut runs = own_runs(&all, self, &wider)?;
+        for Run { change, .. } in runs.iter_mut().filter(|run| run.first_step.restoration().is_some()) {
+            change.at = former_names.get(&change.at).unwrap_or(&change.at).clone();
+        }
+        net_of(runs, &self.contents)
+    }
+
+    /// Those of `places` whose files have been renamed after the snapshot `sequence`, by their present names.
+    fn former_names(&self, places: &[Location], sequence: u64) -> Result<HashMap<Location, Location>> {
+        let (Some(newest), mut names) = (self.newest(), HashMap::new()) else { return Ok(HashMap::new()) };
+        for at in places {
+            if self.contents.at(&newest.state, at)?.is_absent() {
+                names.extend(self.later_name(at, sequence)?.map(|present| (present, at.clone())));
+            }
+        }
+        Ok(names)
     }
 
     /// The restores that have taken back some of `steps`, and those that have taken back such a restore. Oldest first.

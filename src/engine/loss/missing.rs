@@ -19,6 +19,8 @@ pub struct Loss {
     /// The subject of the call that did it.
     pub call: Option<String>,
     pub made_by: Option<ToolCall>,
+    /// Some of it went before that call began.
+    pub began_earlier: bool,
     /// What is git's comes first, then the rest by path.
     pub items: Vec<LostItem>,
     pub is_tidy: bool,
@@ -34,6 +36,11 @@ impl Loss {
     /// Whether `id` is that of one of its steps, or of the call that they were part of.
     pub fn is_named_by(&self, id: Oid) -> bool {
         self.id == Some(id) || self.steps.iter().any(|step| step.id == id)
+    }
+
+    /// The call that did it, in words.
+    pub fn cause(&self) -> Option<String> {
+        Some(format!("{}{}", self.call.as_ref()?, if self.began_earlier { " (and steps just before)" } else { "" }))
     }
 
     /// Whether `word` is its id, or a start of it that is too long to be meant otherwise.
@@ -121,6 +128,7 @@ impl Loss {
     }
 
     pub(super) fn absorb(&mut self, earlier: Self) {
+        self.began_earlier |= self.call.is_some() && earlier.newest_sequence() <= self.call_start;
         self.items.extend(earlier.items);
         self.steps.extend(earlier.steps);
         self.call = self.call.take().or(earlier.call);

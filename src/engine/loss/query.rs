@@ -322,6 +322,7 @@ impl<'a> Losses<'a> {
             time: record.time,
             call: call.map(|call| call.subject.clone()),
             made_by: call.and_then(Snapshot::call).cloned(),
+            began_earlier: false,
             items,
             is_tidy: record.is_tidy,
             is_dismissed: false,

@@ -147,13 +147,16 @@ pub fn apply_unsynced(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -
 
 fn write_all(writes: &[&Change], goal: &Goal, checked: &Checked) -> Result<Vec<Result<(), Stopped>>> {
     let batches = Vec::from_iter(writes.chunks(BATCH).map(|batch| (batch, goal.contents.fork())));
-    let (root, threads) = (goal.root, batches.len().clamp(1, MAX_WRITERS));
+    let replaces = writes.iter().any(|edit| edit.before.file().is_some());
+    let most = if replaces { MAX_WRITERS } else { std::thread::available_parallelism().map_or(1, usize::from) };
+    let (root, threads) = (goal.root, batches.len().clamp(1, most.min(MAX_WRITERS)));
     let write_batch = |(batch, contents): (&[&Change], Contents)| {
         let mut writer = Writer::open(root, &contents)?;
         let write = |edit: &&Change| writer.write(edit, &contents, checked);
         anyhow::Ok(Vec::from_iter(batch.iter().map(write)))
     };
-    let results = on_threads(threads, || batches.into_par_iter().map(write_batch).collect::<Result<Vec<_>>>())??;
+    let results =
+        on_threads(threads, || batches.into_par_iter().with_max_len(1).map(write_batch).collect::<Result<Vec<_>>>())??;
     Ok(results.into_iter().flatten().collect())
 }
 

@@ -1,5 +1,6 @@
 //! Reversing steps on top of all that came after.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
@@ -14,7 +15,7 @@ use super::{
     to_snapshot::moved_in,
 };
 use crate::{
-    engine::history::{Contents, Hunk, Run, Undone, own_runs},
+    engine::history::{Contents, History, Hunk, Run, Undone, own_runs},
     model::{Change, Content, GitItem, GitPart, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database},
     platform::base::{error::problem, text},
 };
@@ -51,6 +52,22 @@ impl Undoing {
             }
         }
         Ok(wider)
+    }
+
+    /// What took back a part of `steps` goes with them, or it would pass for a later edit where they renamed the file.
+    fn with_partial_undos<'s>(&self, steps: &[&'s Snapshot], history: &'s History) -> Vec<&'s Snapshot> {
+        let mut all = steps.to_vec();
+        if steps.len() > 1 && self.hunks.is_none() && !self.marks_conflicts {
+            let (ids, mut undone) = (HashSet::<_>::from_iter(steps.iter().map(|step| step.id)), Undone::default());
+            let is_part_of_them = |undo: &Snapshot| {
+                undo.restoration()
+                    .is_some_and(|it| it.undoes.is_empty() && it.undoes_in_part.iter().all(|id| ids.contains(id)))
+            };
+            let undos = history.undos_of(steps).into_iter().rev();
+            all.extend(undos.filter(|undo| undone.stands(undo) && is_part_of_them(undo)));
+            all.sort_by_key(|step| Reverse(step.sequence));
+        }
+        all
     }
 
     fn is_selective(&self) -> bool {
@@ -113,7 +130,8 @@ impl Goal<'_> {
         }
         self.undoes = steps.iter().map(|step| step.id).collect();
 
-        let mut runs = own_runs(&steps, self.history, &selection.with_logs())?;
+        let mut runs =
+            own_runs(&undoing.with_partial_undos(&steps, self.history), self.history, &selection.with_logs())?;
         if runs.is_empty() && self.refused.is_empty() && !selection.is_everything() {
             return Err(problem(
                 "none of those paths was changed there",

@@ -42,22 +42,25 @@ impl<'a> Worktree<'a> {
         Ok(Self { branch: names.find(is_free).unwrap_or_default(), repository, dir, head })
     }
 
-    /// Makes it with no files, so that none is written twice.
-    pub fn create(&self) -> Result<()> {
+    /// Makes it with no files, so that none is written twice. Git writes its index while `fill` writes those.
+    pub fn create<T>(&self, fill: impl FnOnce() -> Result<T>) -> Result<T> {
         let git = Git::in_dir(&self.repository.git_dir).args(["worktree", "add", "--quiet", "--no-checkout", "-b"]);
         git.args([&self.branch])
             .args([self.dir])
             .args([self.head.to_string()])
             .run()
             .context("no worktree was made")?;
-        Ok(())
+        let (dir, mut indexed) = (self.dir, Ok(()));
+        let filled = std::thread::scope(|scope| {
+            scope.spawn(|| indexed = write_index(dir));
+            fill()
+        });
+        indexed.and(filled)
     }
 
-    /// Gives it an index, once it has the files of `state`, and the committed files that `state` passes over.
+    /// Gives it the committed files that `state` passes over, once it has those of `state`.
     pub fn finish(&self, state: &State, contents: &Contents) -> Result<()> {
         let git = || Git::in_dir(self.dir);
-        let no_refresh = (GitVersion::installed()? >= GitVersion::REFRESHES_ON_RESET).then_some("--no-refresh");
-        git().args(["reset", "--quiet"]).args(no_refresh).run()?;
         let mut passed_over = Vec::new();
         for path in git().args(["ls-files", "--deleted", "-z"]).run()?.split_str("\0").filter(|it| !it.is_empty()) {
             if !contents.at(state, &Location::from(RepoPath::new(path)))?.is_absent() {
@@ -69,4 +72,9 @@ impl<'a> Worktree<'a> {
         }
         Ok(())
     }
+}
+
+fn write_index(dir: &Path) -> Result<()> {
+    let no_refresh = (GitVersion::installed()? >= GitVersion::REFRESHES_ON_RESET).then_some("--no-refresh");
+    Git::in_dir(dir).args(["reset", "--quiet"]).args(no_refresh).run().map(drop)
 }

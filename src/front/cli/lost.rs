@@ -158,7 +158,7 @@ impl Listing {
         } else {
             ""
         };
-        let call = loss.call.iter().map(|call| format!("  {call}")).collect::<String>();
+        let call = loss.cause().map(|cause| format!("  {cause}")).unwrap_or_default();
         say!("{id}  {}{call}{}", paint(BOLD, time), paint(DIM, tag));
 
         let (unsaved, others): (Vec<_>, Vec<_>) = loss.listed().into_iter().partition(|item| !item.has_copy());

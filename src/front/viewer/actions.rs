@@ -44,7 +44,7 @@ pub fn apply(request: &Request, expected: u64) -> Result<Dialog> {
     let heading = match reply.refused.is_empty() && reply.unrecoverable.is_empty() {
         _ if reply.is_idle() => "Nothing was changed",
         true => "Done",
-        false => "Done, but for some",
+        false => "Done, except for what is named here",
     };
     Ok(Dialog { body: html! { h2 { (heading) } (outcome(request, &reply)) }, buttons: way_back(request, &reply) })
 }

@@ -77,6 +77,7 @@ fn patch(patch: &[u8]) -> Markup {
     let lines = patch.lines().filter_map(|line| {
         in_hunk = line.starts_with(b"@@") || (in_hunk && !line.starts_with(b"diff --git "));
         let class = match line {
+            b"GIT binary patch" if !in_hunk => return Some(("comment", "Its binary content changes.".to_owned())),
             _ if !in_hunk => return line.starts_with(b"diff --git ").then(|| ("heading", new_name_in(line))),
             [b'+', ..] => "added",
             [b'-', ..] => "removed",

@@ -80,12 +80,14 @@ pub fn line_counts(stat: Stat) -> Markup {
 fn tree(request: &Request, items: &[(usize, &Item)]) -> Markup {
     let folder = |item: &Item| item.change.at.parents().next_back();
     let mut sorted = items.to_vec();
-    sorted.sort_by_key(|(_, item)| (folder(item), item.change.at.name()));
+    // The changes of several steps stay in the order of time.
+    sorted.sort_by_key(|(_, item)| item.caption.is_none().then(|| (folder(item), item.change.at.name())));
     html! { @for in_folder in sorted.chunk_by(|a, b| folder(a.1) == folder(b.1)) {
         @let name = folder(in_folder[0].1);
         @if let Some(name) = &name { p.folder { (name) "/" } }
-        @for (number, Item { change, .. }) in in_folder {
-            a.nested[name.is_some()] href={ "#file-" (number) } title=(text::printable(&change.at)) {
+        @for (number, Item { change, caption, .. }) in in_folder {
+            @let title = caption.as_ref().map_or_else(|| text::printable(&change.at), |(step, _)| step.clone());
+            a.nested[name.is_some()] href={ "#file-" (number) } title=(title) {
                 span.status.(change.kind().name()) { (change.kind().name()[..1].to_uppercase()) }
                 span.name { (text::printable(change.at.name())) }
                 @if change.is_concurrent() { (dot()) }
@@ -143,6 +145,7 @@ fn section(request: &Request, view: &View, number: usize, item: &Item) -> Markup
                     }
                 }
         }
+        @if let Some(tables) = &item.tables { p.tables { (tables) } }
         (body)
     } }
 }

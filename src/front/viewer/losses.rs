@@ -57,7 +57,7 @@ pub fn on_page_of(request: &Request, view: &View) -> Markup {
     match of_view(request, view) {
         _ if view.location.lost.is_some() => everything(request),
         Some(loss) => report(
-            &html! { "Uncommitted work was lost here" (recovery(request, loss)) (dismissal(request, loss)) },
+            &html! { "Uncommitted work was lost here" @if loss.began_earlier { ", in more than one step" } (recovery(request, loss)) (dismissal(request, loss)) },
             loss,
         ),
         None => html! {},
@@ -98,7 +98,7 @@ fn everything(request: &Request) -> Markup {
 }
 
 fn cause_of(loss: &Loss) -> Markup {
-    html! { @match (&loss.call, loss.id) {
+    html! { @match (loss.cause(), loss.id) {
         (_, None) => "since the last snapshot",
         (Some(call), _) => { (call) ", " (text::age(loss.time)) },
         (None, _) => (text::age(loss.time)),

@@ -65,7 +65,7 @@ pub fn rewind(request: &Request, expected: Option<u64>) -> Result<Dialog> {
             _ if is_cancelled => "It cannot go back here".to_owned(),
             _ if is_preview => format!("This goes back to before prompt {}", reply.number),
             true => "Done".to_owned(),
-            false => "Done, but for some".to_owned(),
+            false => "Done, except for what is named here".to_owned(),
         };
     let body = html! {
         h2 { (heading) }

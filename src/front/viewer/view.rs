@@ -70,6 +70,8 @@ pub struct Item {
     pub is_excerpt: bool,
     /// The step that made it, in a view of several.
     pub caption: Option<(String, Address)>,
+    /// What that step did to its tables, if it is a database.
+    pub tables: Option<String>,
 }
 
 impl View {
@@ -310,7 +312,11 @@ impl View {
             let caption =
                 || Some((format!("{}  {}", step.id.short(), step.subject), location.of_step(step.id.short())));
             let changes = history.listed_changes(step, &names, None)?;
-            view.items.extend(changes.into_iter().map(|change| Item { caption: caption(), ..Item::of(change) }));
+            let databases = request.review.databases(Comparison::Step(step), &changes);
+            for change in changes {
+                let tables = databases.iter().find(|it| it.path == change.at).map(|it| it.tables.to_string());
+                view.items.push(Item { caption: caption(), tables, ..Item::of(change) });
+            }
         }
         Ok(view)
     }
@@ -339,7 +345,11 @@ impl View {
             let caption = (rebuilt::subject_of(call, request.root()), Address { call: Some(number), ..whole.clone() });
             for edit in &call.files {
                 let change = rebuilt::change_of(edit, request)?;
-                view.items.push(Item { change, is_excerpt: edit.is_excerpt, caption: Some(caption.clone()) });
+                view.items.push(Item {
+                    is_excerpt: edit.is_excerpt,
+                    caption: Some(caption.clone()),
+                    ..Item::of(change)
+                });
             }
         }
         Ok(view)
@@ -370,7 +380,7 @@ impl View {
 
 impl Item {
     fn of(change: Change) -> Self {
-        Self { change, is_excerpt: false, caption: None }
+        Self { change, is_excerpt: false, caption: None, tables: None }
     }
 }
 

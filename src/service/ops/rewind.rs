@@ -128,11 +128,11 @@ impl Request {
         let is_cancelled = files.is_idle() && files.refused.iter().any(|refusal| refusal.cancels_all);
         let mut resumption = Resumption::default();
         if self.takes_conversation && is_cancelled {
-            problems.push("the conversation has not gone back either; --conversation-only takes just that".to_owned());
+            problems.push("the conversation stays as it is too; --conversation-only takes just that".to_owned());
         } else if self.takes_conversation {
             match target.fork(self.worktree.as_deref(), self.dry_run) {
                 Ok(forked) => resumption = forked,
-                Err(cause) => problems.push(format!("the conversation has not gone back: {}", error::describe(&cause))),
+                Err(cause) => problems.push(format!("the conversation cannot go back: {}", error::describe(&cause))),
             }
         }
         Ok(Reply {
@@ -221,13 +221,11 @@ impl Target<'_> {
         let Snapshot { state, .. } = history.resolve(&id)?;
 
         let worktree = Worktree::plan(self.project.repository(), dir, self.prompt.head)?;
-        if !dry_run {
-            worktree.create()?;
-        }
         let selection = Selection::with_incidental();
         let request = restore::Request::Restore { id, timeline: Some(timeline), selection, exact: true };
         let options = restore::Options { dry_run, to: Some(dir.to_owned()), is_worktree: true, ..Default::default() };
-        let mut files = carry_out(caller, self.project.clone(), request, &options)?;
+        let fill = || carry_out(caller, self.project.clone(), request, &options);
+        let mut files = if dry_run { fill() } else { worktree.create(fill) }?;
         if !dry_run {
             worktree.finish(&state, &history.contents)?;
         }
