@@ -290,12 +290,28 @@ fn a_folder_that_took_the_place_of_another_is_not_written_over() {
 
 #[test]
 fn a_secret_that_an_earlier_run_renamed_is_still_one() {
-    for [first, second] in [["mv ~/.aws ~/old", "rm -r ~/old"], ["mv ../docs/.env ../docs/was", "rm ../docs/was"]] {
+    for [first, second] in [
+        ["mv ../docs/.env plain", "rm plain"],
+        ["cp ~/.aws/keys plain", "rm plain"],
+        ["mv ~/.aws ~/old", "rm -r ~/old"],
+        ["mv ../docs/.env ../docs/was", "rm ../docs/was"],
+    ] {
         let project = at_home();
         project.sh("mkdir ~/.aws; echo k=hunter$((1+1)) > ~/.aws/keys; echo K=hunter$((1+1)) > ../docs/.env");
         under(&project, first).ok();
         under(&project, second).ok();
-        assert!(!project.run("show").said().contains("hunter2"), "{first}");
+        assert!(!project.run("show").said().contains("hunter2") && !project.store_holds("hunter2"), "{first}");
         project.shell("grep -rl hunter2 ~/.local").exits(1);
+    }
+}
+
+#[test]
+fn another_repository_that_changes_its_branch_loses_nothing() {
+    let project = at_home();
+    project.sh("cd ../docs; git init -q; git add thesis.txt tool; git commit -qm first; git checkout -qb other");
+    project.sh("cd ../docs; git rm -q tool; seq 5 > thesis.txt; git commit -qam second");
+    for _ in 0..2 {
+        under(&project, "git -C ../docs checkout -q -").ok();
+        assert_eq!(project.lost(), [""; 0]);
     }
 }

@@ -140,11 +140,16 @@ fn a_secret_stays_one_under_any_name(via: Via) {
         ["cp ~/other/.env ~/other/was", "rm ~/other/.env; true"],
         ["mv ~/other/.env ~/other/was", "rm ~/other/was"],
         ["cp ~/other/.env settings.txt", "rm settings.txt"],
+        ["here=$PWD; cd ~/other && cp .env $here/settings.txt", "rm settings.txt"],
+        ["cat < ~/other/.env > settings.txt", "rm settings.txt"],
+        ["cp -r ~/other copy; mv copy/.env copy/settings", "rm -r copy"],
+        ["tar -C ~ -cf - .aws | tar -xf - --transform s/.aws/settings/", "rm -r settings"],
         ["mv ~/other/.env settings.txt", "rm settings.txt"],
     ] {
         let project = Project::seeded();
         project.sh("mkdir ~/.aws ~/other; echo k=hunter$((1+1)) > ~/.aws/keys; echo K=hunter$((1+1)) > ~/other/.env");
         let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
+        agent.prompt("go");
         for script in scripts.into_iter().chain(["rm -f ~/other/was"]) {
             agent.shell(script);
             assert!(!project.run("show").said().contains("hunter2"), "{script}");
@@ -176,4 +181,14 @@ fn what_is_in_the_place_of_a_folder_is_named() {
         project.run("recover");
         assert!(others(&project) == before && disk::read(&project.path("../s")) == beside, "{script}");
     }
+}
+
+#[test]
+fn what_a_compressor_is_forced_to_replace_comes_back() {
+    let project = beside_others();
+    project.sh("gzip -k ../o/a.txt; echo later work >> ../o/a.txt");
+    let before = project.read("../o/a.txt");
+    Agent::new(&project, "s").shell("gunzip -f ../o/a.txt.gz");
+    project.run("recover ../o/a.txt");
+    assert_eq!(project.read("../o/a.txt"), before);
 }

@@ -46,6 +46,8 @@ const SILENT: &str = ": [ declare exit false local mkdir readonly rmdir sleep te
 const ONLY_READ: &str = "ag bat cat cksum cmp column comm cut date df diff du egrep fgrep file grep head hexdump jq less ls md5sum more \
     nl od paste printf ps readlink rev rg sha1sum sha256sum shasum stat strings tac tail tr tree type wc which xxd";
 
+const COMPRESSORS: &str = "gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd";
+
 /// Programs that cannot tell how many names a file has, or only run what is read in its turn.
 const BLIND_TO_LINKS: &str = ": [ bash cat cd dash declare diff echo eval exit export false grep head ksh local mkdir mv popd printf pushd pwd read rimraf rm rmdir sed set sh sleep tail test touch true unlink unset wc xargs zsh";
 
@@ -177,6 +179,9 @@ impl Table<'_> {
             "curl" => self.harm(parse("-o --output").values("-o --output"), &Harm::Write),
             "wget" => self.harm(parse("-O --output-document").values("-O --output-document"), &Harm::Write),
             "tar" if parse("-f").has("-c --create") => self.harm(parse("-f --file").values("-f --file"), &Harm::Write),
+            name if is_listed(COMPRESSORS, name) && parse("").has("-f --force") => {
+                self.give(&Vec::from_iter(parse("").operands.iter().flat_map(outputs_of_compressor)))
+            }
             "sqlite3" => self.sqlite(&parse("")),
             name if name.as_bytes().contains(&HOLE) => self.effects.push(Effect::EndangersAnything),
             _ => {}
@@ -367,4 +372,12 @@ fn minds_links(program: &str, arguments: &[Argument]) -> bool {
         "rsync" => Parsed::new(arguments, "").has("-H --hard-links"),
         _ => !is_listed(BLIND_TO_LINKS, program) && WRAPPERS.iter().all(|(name, ..)| *name != program),
     }
+}
+
+/// The names that one may give to what it makes of `input`, in either direction.
+fn outputs_of_compressor(input: &Argument) -> [Argument; 4] {
+    [".gz", ".bz2", ".xz", ".zst"].map(|suffix| match input.text.strip_suffix(suffix.as_bytes()) {
+        Some(stem) => input.with_text(stem),
+        None => input.with_text([&input.text, suffix.as_bytes()].concat()),
+    })
 }

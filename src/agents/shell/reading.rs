@@ -1,6 +1,6 @@
 //! All that is found in a command. Nothing else in wipsnap looks at a command's text.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use crate::model::Danger;
 
@@ -15,6 +15,8 @@ pub struct Reading {
     pub entered: Vec<PathBuf>,
     /// Its arguments that lead away from the folder that it is in.
     pub mentioned: Vec<PathBuf>,
+    /// All its words that lead away from where it starts, as paths.
+    pub spoken: BTreeSet<PathBuf>,
     /// Its words that may be files' names, if it also has text that may be a file's content.
     pub names_beside_text: Option<Vec<String>>,
     /// It may run git at all, be it through a script or an alias.

@@ -45,6 +45,10 @@ impl Shell<'_> {
             self.reading.dangers.extend(mentioned.map(|path| Danger::possible(path, Harm::Remove)));
         }
 
+        let away =
+            self.said.iter().filter(|(word, dir)| word.is_known() && (*dir != self.start || leads_away(&word.text)));
+        self.reading.spoken = away.take(MAX_LOOKUPS).map(|(word, dir)| word.path_from(dir)).collect();
+
         let temporary = self.machine.variable("TMPDIR").map(|dir| bytes::as_path(&dir).to_owned());
         let is_somebodys = |path: &Path| {
             let path = paths::normalized(path);

@@ -120,11 +120,7 @@ impl FileJudge<'_> {
         {
             return Ok(None);
         }
-        let in_git = match at.in_project() {
-            Some(path) => self.context.in_git(path),
-            // Nothing keeps a repository there, so it is asked only where the new content came from.
-            None => new.and_then(|_| self.context.in_git_outside(at)),
-        };
+        let in_git = at.in_project().map_or_else(|| self.context.in_git_outside(at), |path| self.context.in_git(path));
         let in_git = in_git.filter(|it| it.is_nested || step.before.checkout.is_some());
         let commits = in_git.as_ref().map(|it| step.commits_in(it)).unwrap_or_default();
         let mut blobs = in_git.as_ref().map(|it| it.git.blobs_at(&commits, it.path)).unwrap_or_default();

@@ -63,6 +63,9 @@ impl LockedTimeline<'_> {
             fired.insert(event.agent.clone(), clock::now());
         }
         self.rescue.note_secrets_at(&event.mentioned, &mut self.scanner);
+        if matches!(event.action, Action::SessionStart | Action::Prompt(_)) {
+            self.rescue.note_secrets_at_home(&mut self.scanner);
+        }
         let actor = self.tip.ledger.actor_of(event);
         let awaits_subagent = self.tip.ledger.open.iter().any(|open| open.call.delegates && open.actor == actor);
         let (turn, prompt) = self.tip.ledger.turn(&actor, event.turn.as_ref());

@@ -163,6 +163,7 @@ impl<'a> LockedTimeline<'a> {
         if let Some(repository) = self.repository.as_ref().filter(|_| self.scanner.index.is_blank()) {
             head_start(repository, &self.writer)?;
         }
+        self.rescue.note_caught_secrets(&mut self.scanner);
         let captured = self.scanner.capture(dirty, &self.writer, observer)?;
         self.writer.flush()?;
         fail::point("after-objects");

@@ -98,7 +98,7 @@ impl LockedTimeline<'_> {
     /// are open come to have begun with those files.
     pub(super) fn take_in_caught(&mut self, observer: &dyn Observer) -> Result<()> {
         let bases = self.tip.ledger.open.iter_mut().filter_map(|open| open.base.state.record.as_mut());
-        let taken = self.rescue.take_in_caught(&mut self.scanner, bases);
+        let taken = self.rescue.take_in_caught(&self.scanner, bases);
         if self.or_report(taken) != Some(true) {
             return Ok(());
         }

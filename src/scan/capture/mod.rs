@@ -179,8 +179,9 @@ impl Scanner {
 
     /// Has copies of these files, and the files themselves under any name, taken for secrets.
     pub fn note_outside_secrets(&mut self, secrets: Vec<(Location, Stamp)>) {
-        self.has_unsaved_changes |= !secrets.is_empty();
-        secrets.into_iter().for_each(|(at, stamp)| self.index.secrets.note_outside(at, stamp));
+        for (at, stamp) in secrets {
+            self.has_unsaved_changes |= self.index.secrets.note_outside(at, stamp);
+        }
     }
 
     pub fn outside_secrets(&self) -> impl Iterator<Item = &(Location, Stamp)> {

@@ -39,10 +39,14 @@ impl KnownSecrets {
         self.named.insert(path, stamp);
     }
 
-    pub(super) fn note_outside(&mut self, at: Location, stamp: Stamp) {
+    /// Says whether it is new.
+    pub(super) fn note_outside(&mut self, at: Location, stamp: Stamp) -> bool {
+        let count = self.outside.len();
         self.outside.retain(|(known, then)| (known, then.identity()) != (&at, stamp.identity()));
+        let is_new = self.outside.len() == count;
         self.outside.push_back((at, stamp));
         self.outside.drain(..self.outside.len().saturating_sub(MAX_OUTSIDE));
+        is_new
     }
 
     pub(super) fn outside(&self) -> impl Iterator<Item = &(Location, Stamp)> {

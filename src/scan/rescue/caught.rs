@@ -40,7 +40,7 @@ impl RescueRecorder {
     /// Says whether there were any. Each of `bases` becomes a record that has them too.
     pub fn take_in_caught<'a>(
         &mut self,
-        scanner: &mut Scanner,
+        scanner: &Scanner,
         bases: impl Iterator<Item = &'a mut RecordId>,
     ) -> Result<bool> {
         let mut spools = if self.is_loaded() { Spool::all_of(&self.timeline) } else { Vec::new() };
@@ -73,7 +73,7 @@ impl RescueRecorder {
     fn take_in<'a>(
         &mut self,
         all: Vec<Spooled>,
-        scanner: &mut Scanner,
+        scanner: &Scanner,
         bases: impl Iterator<Item = &'a mut RecordId>,
     ) -> Result<()> {
         let sizes = |Caught { stamp, keeping, .. }: &Caught| {
@@ -113,10 +113,6 @@ impl RescueRecorder {
             amended.push((self.reader.edit(*base, &lacking, &mut |node| Ok(writer.store_record(node)?))?, base));
         }
         self.jobs.extend(jobs);
-        let secret = |(at, entry): (&Location, &Option<Entry>)| {
-            Some((at.clone(), entry.as_ref()?.version().filter(|it| it.is_secret() && at.is_outside())?.stamp))
-        };
-        scanner.note_outside_secrets(edits.iter().filter_map(secret).collect());
         self.present.caught.extend(watched);
         if !edits.is_empty() {
             self.await_snapshot_of_guards();

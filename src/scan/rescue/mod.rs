@@ -21,6 +21,7 @@ mod incidental;
 mod jobs;
 mod mirror;
 mod news;
+mod outside_secrets;
 mod places;
 mod preview;
 mod recorder;

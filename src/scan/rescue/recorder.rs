@@ -212,14 +212,6 @@ impl RescueRecorder {
         Sealing::new(&self.search.root, scanner, self.singled_out.secrets.iter().chain(files.map(|it| &it.at)))
     }
 
-    /// Has `scanner` know the secrets at these paths, before they turn up under other names.
-    pub fn note_secrets_at(&self, paths: &[BString], scanner: &mut Scanner) {
-        if !paths.is_empty() {
-            let secrets = self.sealing(scanner, &[]).secrets_at(paths.iter().map(|path| bytes::as_path(path)));
-            scanner.note_outside_secrets(secrets);
-        }
-    }
-
     pub fn recorded(&self) -> Recorded {
         let record = self.present.record.filter(|_| self.is_loaded());
         match self.present.awaited.filter(|_| record.is_some()) {

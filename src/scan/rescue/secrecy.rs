@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -34,7 +35,7 @@ const SECRET_PLACES: [&str; 10] = [
 
 /// A larger secret is not looked for under other names.
 const MAX_COMPARED_BYTES: u64 = 1 << 20;
-/// So many files of a folder for credentials are looked for under other names.
+/// So many files of one folder are looked at for secrets.
 const MAX_LOOKED_AT: usize = 256;
 
 pub struct Sealing<'a> {
@@ -68,11 +69,12 @@ impl<'a> Sealing<'a> {
         sealing
     }
 
-    /// The secrets that are at `paths`, or are in a folder for credentials there.
+    /// The secrets that are at `paths`, or are directly in a folder there.
     pub fn secrets_at<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> Vec<(Location, Stamp)> {
-        let files_at = |path: &Path| match is_folder_of_secrets(path) {
-            true => files::descendants(path).map(walkdir::DirEntry::into_path).take(MAX_LOOKED_AT).collect(),
-            false => vec![path.to_owned()],
+        let has_secret_name = |file: &PathBuf| self.of_name(&Location::of(self.root, file), file) == Secrecy::Secret;
+        let files_at = |path: &Path| -> Vec<PathBuf> {
+            let children = fs::read_dir(path).into_iter().flatten().flatten().take(MAX_LOOKED_AT);
+            children.map(|entry| entry.path()).filter(has_secret_name).chain([path.to_owned()]).collect()
         };
         let secret = |file: PathBuf| {
             let (at, stamp) = (Location::of(self.root, &file), Stamp::at(&file).filter(|it| is_comparable(*it))?);
@@ -161,6 +163,12 @@ pub fn is_private_place(path: &Path, root: &Path) -> bool {
 
 pub fn is_secret_place(path: &Path) -> bool {
     SECRET_PLACES.iter().any(|place| bytes::of_path(path).contains_str(place))
+}
+
+/// Where tools keep this user's credentials.
+pub fn secret_places_at_home() -> Vec<PathBuf> {
+    let Some(home) = paths::user_home().map(|home| paths::canonical(&home)) else { return Vec::new() };
+    SECRET_PLACES.iter().map(|place| home.join(place.trim_matches('/'))).filter(|place| place.exists()).collect()
 }
 
 pub fn is_folder_of_secrets(path: &Path) -> bool {

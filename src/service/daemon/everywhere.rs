@@ -142,10 +142,11 @@ impl Keeper {
     /// What git does in a `.git`, an agent in its own folder and wipsnap anywhere is no harm to anybody's work.
     fn is_upkeep(&self, path: &Path, process: Process) -> bool {
         let has_part = |name: &str| path.iter().any(|part| part == name);
-        // Some have a file beside their folder, or a folder of their name among those that are hidden.
+        // Some have a file beside their folder, or a folder of their name among the hidden or the temporary ones.
         let is_its_own = |(name, folder): &&(&str, PathBuf)| {
             path.as_os_str().as_encoded_bytes().starts_with(folder.as_os_str().as_encoded_bytes())
                 || (has_part(name) && (has_part(".local") || has_part(".config")))
+                || path.to_string_lossy().starts_with(&format!("/tmp/{name}-"))
         };
         let is_in_repository = || path.ancestors().any(|dir| dir.as_os_str().as_encoded_bytes().ends_with(b".git"));
         self.agents.iter().filter(is_its_own).any(|(agent, _)| is_agent(&process.started_as(), agent))

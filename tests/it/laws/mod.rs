@@ -36,7 +36,7 @@ fn live_a_day(mut random: Rng) {
     sqlite::query(&project, LIVE, &format!("pragma journal_mode = {mode}; create table events(what)"));
     let server = sqlite::Server::open(&project, LIVE);
     server.execute("pragma synchronous = off");
-    let _watcher = random.bool().then(|| project.watch_with(&[]));
+    let watcher = random.bool().then(|| project.watch_with(&[]));
     project.begin(Via::Scan);
     let writer = random.bool().then(|| Writer::start(project.path(files::APPENDED)));
 
@@ -64,5 +64,7 @@ fn live_a_day(mut random: Rng) {
     day.oracle.check_live_database();
     day.oracle.check_the_whole_past();
     day.oracle.check_for_secrets();
+    // Git takes a snapshot that is written while it checks for a missing one.
+    drop(watcher);
     project.assert_store_is_sound();
 }

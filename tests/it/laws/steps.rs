@@ -120,7 +120,8 @@ impl Day<'_> {
             22 => inside(format!("mkdir -p out; echo {line} >> {OUTPUT}")),
             23 => inside(format!("rm -r out {file}")),
             24 => beside(format!("echo {outside} | grep -v keep | xargs rm")),
-            25 => beside(format!("perl -e 'unlink \"{outside}\"'")),
+            // A large one is only held, and has no copy before it goes.
+            25 if outside != LARGE_OUTSIDE => beside(format!("perl -e 'unlink \"{outside}\"'")),
             26 => beside(format!("if true; then f={outside}; else f={file}; fi; rm $f")),
             _ => beside(format!("rm {outside}")),
         }
