@@ -263,3 +263,18 @@ fn a_fork_of_claude_codes_conversation_ends_at_the_prompts_parent() {
     );
     assert_eq!(project.json("rewind 1")["resume"], json!(["claude"]));
 }
+
+#[test]
+fn a_worktree_that_comes_back_does_not_hide_what_is_offered_here() {
+    let project = Project::with(&[("code", "one\ntwo\nthree\n")]);
+    let agent = Agent::new(&project, "s");
+    project.write("notes", "the only copy\n");
+    turn(&agent, "first", &["echo four >> code"]);
+    project.run("rewind 1 --files-only --worktree ../other");
+    project.sh("cd ../other; wipsnap snapshot; cd -; git worktree remove --force ../other");
+    turn(&agent, "second", &["sed -i 1d code"]);
+    let said = project.run("recover").stdout;
+    assert!(project.has("../other/notes"), "{said}");
+    project.sh(said.lines().find(|line| line.starts_with("   wipsnap ")).unwrap());
+    assert_eq!(project.read("code"), "one\ntwo\nthree\nfour\n");
+}

@@ -20,8 +20,8 @@ const MAX_LINES: usize = 6;
 
 pub fn print_offers(context: &Context, offered: &Offered, project: &Project) -> Result<()> {
     // Their paths are from the project's top.
-    let start =
-        if context.shell_dir == project.root { context.command(project) } else { text::command_in(&project.root) };
+    let is_here = context.shell_dir == offered.root && project.root == offered.root;
+    let start = if is_here { context.command(project) } else { text::command_in(&offered.root) };
     if !offered.offers.is_empty() {
         say!("If you miss something, these steps deleted or replaced what has not come back:");
     }

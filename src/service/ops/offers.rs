@@ -25,6 +25,9 @@ pub struct Offered {
     pub offers: Vec<OfferedStep>,
     /// What wipsnap could not have seen in the latest steps, as one sentence.
     pub unseen: Option<String>,
+    /// The top of the project whose steps they are.
+    #[serde(skip)]
+    pub root: std::path::PathBuf,
 }
 
 #[derive(Clone, Serialize)]
@@ -57,6 +60,7 @@ impl Offered {
         let Some(offers) = offers else { return Self::default() };
         Self {
             unseen: Some(unseen(&offers, project)),
+            root: project.root.clone(),
             offers: offers.steps.iter().map(|it| OfferedStep::of(it, &project.root)).collect(),
         }
     }

@@ -89,7 +89,9 @@ impl Recover {
         check_store_survives(&project)?;
         let Some(removed) = removed_worktrees(&project, &project.store()?).into_iter().next() else { return own };
         caller.audience.note(&format!("what is lost went with the worktree {}", text::path(&removed.project)));
-        self.carry_out(caller, Project::at(&caller.dirs, &removed.project), Wanted::default())
+        let reply = self.carry_out(caller, Project::at(&caller.dirs, &removed.project), Wanted::default())?;
+        // What is missed may still be here.
+        Ok(if let Ok(own) = own { Reply { offered: own.offered, ..reply } } else { reply })
     }
 
     /// Whether the loss that is meant has a part in `project`, and its parts among `others`. It has some part.
