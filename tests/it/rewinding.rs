@@ -278,3 +278,19 @@ fn a_worktree_that_comes_back_does_not_hide_what_is_offered_here() {
     project.sh(said.lines().find(|line| line.starts_with("   wipsnap ")).unwrap());
     assert_eq!(project.read("code"), "one\ntwo\nthree\nfour\n");
 }
+
+#[test]
+fn taking_back_a_move_twice_leaves_the_file() {
+    for (from, to) in [("large", "data/moved"), ("large", "moved"), ("small", "moved"), ("small", "data/moved")] {
+        let project = Project::with(&[(".gitignore", "data/\n")]);
+        project.sh("mkdir data; echo x > data/x; seq 500000 > large; seq 50 > small");
+        let before = project.disk();
+        turn(&Agent::new(&project, "s"), "move", &[&format!("mv {from} {to}")]);
+        let (call, after) = (text(&project.json("list -n 1")[0]["id"]), project.disk());
+        let rewind = text(&project.json("rewind --files-only")["id"]);
+        for (id, wanted) in [(&rewind, &after), (&rewind, &after), (&call, &before), (&call, &before)] {
+            project.run(&format!("undo {id}"));
+            assert!(project.disk() == *wanted, "{from} {to}");
+        }
+    }
+}

@@ -55,7 +55,7 @@ pub use self::{
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, own_runs},
-    model::{Change, NoCopy, Selection, Snapshot, State},
+    model::{Change, NoCopy, Selection, Snapshot, State, database},
     platform::base::error::problem,
     scan::{
         capture::{Classes, Observer},
@@ -105,7 +105,10 @@ fn left_out_of(
     let (classes, nothing) = (Classes::new(&project.root, project.settings()), State::empty(contents.objects.hash));
     let is_precious = |change: &Change| {
         let entry = change.at.in_project().zip(change.skip_reason());
-        selection.reaches(&change.at) && entry.is_some_and(|(path, reason)| classes.looks_like_work(path, reason))
+        // A database's journal may come and go between the capture and the record.
+        selection.reaches(&change.at)
+            && database::owner_of(&change.at).is_none()
+            && entry.is_some_and(|(path, reason)| classes.looks_like_work(path, reason))
     };
     let unseen =
         contents.unseen_changes(&nothing, &snapshot.state)?.into_iter().filter(is_precious).map(|it| (it.at, it.after));

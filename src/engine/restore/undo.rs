@@ -353,12 +353,17 @@ impl Goal<'_> {
     }
 
     /// Where the file of `run` is now.
-    fn present_name(&self, Run { change, step, .. }: &Run) -> Result<Location> {
+    fn present_name(&self, Run { change, step, first_step }: &Run) -> Result<Location> {
         let has_left =
             change.after.file().is_some() && self.wish_for(&change.at).is_none() && self.held(&change.at)?.is_absent();
         let renamed = if has_left { self.history.later_name(&change.at, step.sequence)? } else { None };
+        // It is back where the step took it from, which is no place to remove it from.
+        let is_back = |name: &Location| {
+            let has_it = |state| self.contents.at(state, name).is_ok_and(|it| it.file().is_some());
+            change.before.is_absent() && has_it(&first_step.base.state) && !has_it(&step.state)
+        };
         Ok(renamed
-            .filter(|name| self.present(name).is_ok_and(|it| it.file().is_some()))
+            .filter(|name| self.present(name).is_ok_and(|it| it.file().is_some()) && !is_back(name))
             .unwrap_or_else(|| change.at.clone()))
     }
 

@@ -17,7 +17,9 @@ use crate::{
         history::{History, numbered_prompt},
         restore::{self, Report, Steps, Worktree},
     },
-    model::{Conversation, ConversationHome, Fork, Location, Oid, Prompt, Selection, SessionId, Snapshot, State},
+    model::{
+        Conversation, ConversationHome, Fork, Location, Oid, Prompt, Selection, SessionId, Snapshot, State, database,
+    },
     platform::base::{
         error::{self, problem},
         files, text,
@@ -236,7 +238,7 @@ impl Target<'_> {
         files.conclusion.left_out.retain(|it| is_missing(&it.at));
         let was_a_folder = |at: &Location| at.on_disk(&self.project.root).is_ok_and(|path| !path.is_file());
         let mut to_install = history.contents.unkept_between([&State::empty(history.store.hash), &state])?;
-        to_install.retain(|at| is_missing(at) && was_a_folder(at));
+        to_install.retain(|at| is_missing(at) && was_a_folder(at) && database::owner_of(at).is_none());
         to_install.sort();
         to_install.dedup();
         Ok((files, NewWorktree { path: dir.to_owned(), branch: worktree.branch, head: worktree.head, to_install }))

@@ -4,6 +4,7 @@
 //! answer they would fail. So a small *stand-in* process stays until the last filtered one has ended, and answers
 //! whenever the listener has ended or does not get on.
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the filter calls a handler"))]
 mod touch;
 
 cfg_select! {
