@@ -229,3 +229,12 @@ fn a_watcher_records_one_snapshot_for_a_restore() {
         (&json!("restore"), &json!(300), &json!(before))
     );
 }
+
+#[test]
+fn a_named_file_that_cannot_be_written_elsewhere_is_no_success() {
+    let project = Project::with(&[(".gitignore", "data\n")]);
+    project.sh("seq 500 > data");
+    let id = project.snapshot();
+    project.sh("rm data; wipsnap snapshot; wipsnap lost --dismiss all; wipsnap prune");
+    assert_contains!(project.wipsnap(&format!("restore {id} data --to ../other")).exits(3).stderr, "expired");
+}

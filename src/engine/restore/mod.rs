@@ -55,7 +55,7 @@ pub use self::{
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, own_runs},
-    model::{Change, NoCopy, Selection, Snapshot, State, database},
+    model::{Change, NoCopy, NoCopyReason, Selection, Snapshot, State, database},
     platform::base::error::problem,
     scan::{
         capture::{Classes, Observer},
@@ -145,6 +145,9 @@ fn without_recording(
         left_out.sort_by(|a, b| a.at.cmp(&b.at));
         left_out.dedup_by(|a, b| a.at == b.at);
         goal.conclusion.differing.retain(|at| left_out.binary_search_by(|it| it.at.cmp(at)).is_err());
+        // A file that was asked for by name and has no copy makes the restore incomplete.
+        let is_asked_for = |it: &mut NoCopy| it.why != NoCopyReason::Confined && selection.paths.contains(&it.at);
+        goal.conclusion.unrecoverable = left_out.extract_if(.., is_asked_for).collect();
         goal.conclusion.left_out = left_out;
     }
 
