@@ -238,3 +238,12 @@ fn a_named_file_that_cannot_be_written_elsewhere_is_no_success() {
     project.sh("rm data; wipsnap snapshot; wipsnap lost --dismiss all; wipsnap prune");
     assert_contains!(project.wipsnap(&format!("restore {id} data --to ../other")).exits(3).stderr, "expired");
 }
+
+#[test]
+fn dismissing_a_loss_gives_up_nothing_else_that_its_step_replaced() {
+    let project = Project::with(&[(".gitignore", "data\nother\n")]);
+    project.sh("seq 500 > data; seq 900 > other");
+    let (id, before) = (project.snapshot(), project.read("other"));
+    project.sh("rm data; sed -i 1d other; wipsnap snapshot; wipsnap lost --dismiss all; wipsnap prune");
+    assert_eq!(project.run(&format!("cat {id} other")).stdout, before);
+}

@@ -15,7 +15,7 @@ use crate::{
         history::History,
         loss::{Losses, dismissed_steps},
     },
-    model::{Class, Content, ContentId, GitPart, Location, RecordId, Selection, Snapshot},
+    model::{Class, Content, ContentId, GitPart, Location, RecordId, Selection, Snapshot, database},
     platform::base::clock,
     storage::{
         saved::{Entry, Present, References, SavedReader},
@@ -81,6 +81,13 @@ pub fn of(store: &Store, reader: &SavedReader) -> Result<Vec<OldVersion>> {
     Ok(old)
 }
 
+/// The files and databases of the losses that have been dismissed.
+fn dismissed_places(history: &History) -> Result<HashSet<Location>> {
+    let quiet = Losses::of(history)?.quiet().collect::<Result<Vec<_>>>()?;
+    let items = quiet.iter().filter(|loss| loss.is_dismissed).flat_map(|loss| &loss.items);
+    Ok(items.map(|item| database::main_file_of(&item.at)).collect())
+}
+
 impl Survey<'_> {
     fn add_firm(&mut self, timeline: &Timeline, history: &History) -> Result<()> {
         let mut present = Present::of(timeline)?;
@@ -117,7 +124,7 @@ impl Survey<'_> {
 
     fn add_old(&mut self, timeline: &Timeline, history: &History) -> Result<()> {
         let (dismissed, mut last_ends) = (dismissed_steps(timeline)?, HashMap::<Location, Timestamp>::new());
-        let root = timeline.about().unwrap_or_default().project;
+        let (root, given_up) = (timeline.about().unwrap_or_default().project, dismissed_places(history)?);
         let (mut seen, mut last) = (HashSet::new(), RecordId::EMPTY);
         for step in (0..history.pins().len()).filter_map(|position| history.at(position)) {
             // A call's base has been passed already.
@@ -129,12 +136,15 @@ impl Survey<'_> {
                 {
                     let Some((id, stamp, rank)) = before.and_then(|before| self.ended(before, after)) else { continue };
                     let path = at.on_disk(&root).unwrap_or_default();
+                    // The same step may have replaced other files, of which nobody has said that they can go.
+                    let is_given_up = dismissed.contains(&step.sequence)
+                        && (at.is_root() || given_up.contains(&database::main_file_of(&at)));
                     let began = last_ends
                         .insert(at, step.time)
                         .unwrap_or_else(|| Timestamp::try_from(stamp.modified()).unwrap_or(step.time));
                     let [stood, age] = [step.time.duration_since(began), clock::now().duration_since(step.time)]
                         .map(|it| it.as_secs_f64().max(0.001));
-                    let rank = if dismissed.contains(&step.sequence) { Rank::Dismissed } else { rank };
+                    let rank = if is_given_up { Rank::Dismissed } else { rank };
                     let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, path };
                     // The same bytes may have stood in several places, and at several times.
                     if self.old.get(&id).is_none_or(|known| version > *known) {
