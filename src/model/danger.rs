@@ -26,6 +26,8 @@ pub enum Certainty {
     Certain,
     /// Git leaves the others alone, unless they are in its way.
     IfTracked,
+    /// The command has patterns for some that it leaves alone.
+    UnlessExcluded,
     /// As when one folder is copied over another, or a path is only partly known. This never stops a call.
     Possible,
 }

@@ -260,6 +260,30 @@ fn dismissing_a_step_leaves_what_went_after_it_and_names_what_prune_then_erases(
 }
 
 #[test]
+fn pruning_two_dismissed_losses_erases_no_version_that_one_of_them_only_edited() {
+    let project = Project::with(&[(".gitignore", "first\nsecond\n")]);
+    project.sh("seq 100 > first; seq 90 > second");
+    let (start, agent) = (project.snapshot(), Agent::new(&project, "s"));
+    agent.shell("rm first; echo 91 >> second");
+    project.run("lost --dismiss all");
+    agent.end_turn();
+    agent.shell("rm second");
+    project.sh("wipsnap lost --dismiss all; wipsnap prune");
+    assert_eq!(project.run(&format!("cat {start} second")).stdout, project.sh("seq 90"));
+}
+
+#[test]
+fn a_database_that_a_clean_spares_and_that_is_written_meanwhile_is_not_lost() {
+    let project = Project::with(&[(".gitignore", "live.db*\n")]);
+    project.sh("sqlite3 live.db 'create table t(a); insert into t values (1)'; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    let call = agent.begin(shell_call("git clean -fdx -e 'live.db*'"));
+    project.sh("git clean -fdxq -e 'live.db*'; sqlite3 live.db 'insert into t values (2)'");
+    agent.end(&call);
+    assert_eq!(project.lost(), [""; 0]);
+}
+
+#[test]
 fn a_loss_in_another_repository_is_dismissed_from_where_it_shows() {
     for is_by_id in [true, false] {
         let project = Project::seeded();

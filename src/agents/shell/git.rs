@@ -39,8 +39,13 @@ impl Table<'_> {
         };
         let takes_untracked =
             verb.is("clean worktree submodule") || (verb.is("stash") && parsed.has("-u -a --include-untracked --all"));
+        let certainty = match takes_untracked {
+            true if parsed.has("-e --exclude") => Certainty::UnlessExcluded,
+            true => Certainty::Certain,
+            false => Certainty::IfTracked,
+        };
         self.harm_with(
-            if takes_untracked { Certainty::Certain } else { Certainty::IfTracked },
+            certainty,
             &Vec::from_iter(targets.into_iter().map(|it| Argument { extent: extent.clone(), ..it })),
             &Harm::Remove,
         );

@@ -11,10 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::named::own_timelines;
 use crate::platform::sys::stamp::Stamp;
 use crate::{
-    engine::{
-        history::History,
-        loss::{Losses, dismissed_steps},
-    },
+    engine::{history::History, loss::Losses},
     model::{Class, Content, ContentId, GitPart, Location, RecordId, Selection, Snapshot, database},
     platform::base::clock,
     storage::{
@@ -68,8 +65,9 @@ pub fn of(store: &Store, reader: &SavedReader) -> Result<Vec<OldVersion>> {
     for timeline in own_timelines(store)? {
         let history = History::of(&timeline)?;
         survey.add_firm(&timeline, &history)?;
-        survey.add_lost(&timeline, &history)?;
-        survey.add_old(&timeline, &history)?;
+        let mut losses = Losses::of(&history)?;
+        survey.add_lost(&timeline, &history, &mut losses)?;
+        survey.add_old(&timeline, &history, &given_up(&mut losses)?)?;
     }
     let Survey { firm, lost_last, lost_before, old, .. } = survey;
     let may_go = |version: &OldVersion| !lost_last.contains(&version.id) && !firm.wanted.has(version.id);
@@ -81,11 +79,15 @@ pub fn of(store: &Store, reader: &SavedReader) -> Result<Vec<OldVersion>> {
     Ok(old)
 }
 
-/// The files and databases of the losses that have been dismissed.
-fn dismissed_places(history: &History) -> Result<HashSet<Location>> {
-    let quiet = Losses::of(history)?.quiet().collect::<Result<Vec<_>>>()?;
-    let items = quiet.iter().filter(|loss| loss.is_dismissed).flat_map(|loss| &loss.items);
-    Ok(items.map(|item| database::main_file_of(&item.at)).collect())
+/// Each step of a dismissed loss, with each file or database of that loss. The root stands for git's state.
+fn given_up(losses: &mut Losses) -> Result<HashSet<(u64, Location)>> {
+    let quiet = losses.quiet().collect::<Result<Vec<_>>>()?;
+    let mut pairs = HashSet::new();
+    for loss in quiet.iter().filter(|loss| loss.is_dismissed) {
+        let places = loss.items.iter().map(|item| database::main_file_of(&item.at)).chain([Location::root()]);
+        pairs.extend(places.flat_map(|at| loss.steps.iter().map(move |step| (step.sequence, at.clone()))));
+    }
+    Ok(pairs)
 }
 
 impl Survey<'_> {
@@ -101,11 +103,11 @@ impl Survey<'_> {
         states.try_for_each(|state| self.firm.add([state.record, None], None, &|_, _| true))
     }
 
-    fn add_lost(&mut self, timeline: &Timeline, history: &History) -> Result<()> {
+    fn add_lost(&mut self, timeline: &Timeline, history: &History, losses: &mut Losses) -> Result<()> {
         let days = timeline.settings(&timeline.about().unwrap_or_default()).retention.keep_days;
         let keep = SignedDuration::from_hours(24 * days as i64);
         let mut places = HashSet::new();
-        for loss in Losses::of(history)?.outstanding_for_certain()? {
+        for loss in losses.outstanding_for_certain()? {
             let is_recent = clock::now().duration_since(loss.time) <= keep;
             for item in loss.items.iter().filter(|item| item.has_copy() && !item.content.is_incidental()) {
                 let id = match &item.content {
@@ -122,9 +124,9 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn add_old(&mut self, timeline: &Timeline, history: &History) -> Result<()> {
-        let (dismissed, mut last_ends) = (dismissed_steps(timeline)?, HashMap::<Location, Timestamp>::new());
-        let (root, given_up) = (timeline.about().unwrap_or_default().project, dismissed_places(history)?);
+    fn add_old(&mut self, timeline: &Timeline, history: &History, given_up: &HashSet<(u64, Location)>) -> Result<()> {
+        let root = timeline.about().unwrap_or_default().project;
+        let mut last_ends = HashMap::<Location, Timestamp>::new();
         let (mut seen, mut last) = (HashSet::new(), RecordId::EMPTY);
         for step in (0..history.pins().len()).filter_map(|position| history.at(position)) {
             // A call's base has been passed already.
@@ -137,8 +139,7 @@ impl Survey<'_> {
                     let Some((id, stamp, rank)) = before.and_then(|before| self.ended(before, after)) else { continue };
                     let path = at.on_disk(&root).unwrap_or_default();
                     // The same step may have replaced other files, of which nobody has said that they can go.
-                    let is_given_up = dismissed.contains(&step.sequence)
-                        && (at.is_root() || given_up.contains(&database::main_file_of(&at)));
+                    let is_given_up = given_up.contains(&(step.sequence, database::main_file_of(&at)));
                     let began = last_ends
                         .insert(at, step.time)
                         .unwrap_or_else(|| Timestamp::try_from(stamp.modified()).unwrap_or(step.time));

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
-use crate::model::{Danger, Extent, Handling, Harm, RepoPathBuf};
+use crate::model::{Certainty, Danger, Extent, Handling, Harm, RepoPathBuf};
 
 /// A call that is running, or a restore.
 #[derive(Clone, Copy)]
@@ -58,8 +58,9 @@ impl<'a> Threats<'a> {
 
     /// The worst that a call has said it will do to the file at `on_disk`.
     pub fn handling_of(&self, on_disk: &Path) -> Option<Handling> {
-        // A program that is given a file may do no more than to edit it.
-        let harm = |danger: &'a Danger| if danger.is_a_guess() { &Harm::Edit } else { &danger.harm };
+        // A file that a program is given, or that a command spares, may be no more than edited.
+        let may_stay = |danger: &Danger| danger.is_a_guess() || danger.certainty == Certainty::UnlessExcluded;
+        let harm = |danger: &'a Danger| if may_stay(danger) { &Harm::Edit } else { &danger.harm };
         let harms = Vec::from_iter(self.to(on_disk).filter(|it| it.extent == Extent::All).map(harm));
         match harms.as_slice() {
             [] => None,

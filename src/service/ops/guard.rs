@@ -28,7 +28,7 @@ pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool)
     }
     let is_destructive = |danger: &&Danger| {
         matches!(danger.extent, Extent::All | Extent::Named(_))
-            && danger.certainty == Certainty::Certain
+            && matches!(danger.certainty, Certainty::Certain | Certainty::UnlessExcluded)
             && (is_strict || !matches!(danger.harm, Harm::Move(_)))
     };
     let mut destructive = reading.dangers.iter().filter(is_destructive).peekable();
@@ -78,7 +78,7 @@ pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option
             danger.covers(&on_disk)
                 && match danger.certainty {
                     Certainty::IfTracked => is_tracked(),
-                    Certainty::Certain | Certainty::Possible => danger.extent != Extent::Unignored || !is_ignored(),
+                    _ => danger.extent != Extent::Unignored || !is_ignored(),
                 }
         };
         let is_empty = content.file().is_some_and(|version| version.is_empty());
