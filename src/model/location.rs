@@ -33,7 +33,8 @@ impl OutsidePath {
     pub fn split(&self) -> io::Result<(&Path, &RepoPath)> {
         let path = bytes::as_path(&self.0);
         let top = path.ancestors().last().filter(|top| top.is_absolute());
-        top.and_then(|top| Some((top, RepoPath::within(top, path)?))).ok_or_else(|| {
+        let way = |top: &Path| RepoPath::new(self.0.get(top.as_os_str().len()..).unwrap_or_default());
+        top.map(|top| (top, way(top))).ok_or_else(|| {
             io::Error::new(
                 io::ErrorKind::InvalidData,
                 format!("{} is no path on this system", text::printable(&self.0)),
@@ -45,7 +46,8 @@ impl OutsidePath {
 impl Location {
     /// Where the absolute `path` is, as seen from the project at `root`.
     pub fn of(root: &Path, path: &Path) -> Self {
-        RepoPath::within(root, path).map_or_else(|| Self::Outside(OutsidePath::new(bytes::of_path(path))), Self::from)
+        RepoPath::within(root, path)
+            .map_or_else(|| Self::Outside(OutsidePath::new(&bytes::of_path(path))), Self::Project)
     }
 
     /// The top of the project.

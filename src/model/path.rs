@@ -11,7 +11,10 @@ use bstr::{BStr, BString, ByteSlice};
 use ref_cast::{RefCastCustom, ref_cast_custom};
 use serde::{Deserialize, Serialize};
 
-use crate::platform::{base::text, sys::bytes};
+use crate::platform::{
+    base::text,
+    sys::{bytes, names},
+};
 
 /// A path from the top of a project, which is itself the empty path. It is displayed as printable text.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, RefCastCustom)]
@@ -36,8 +39,8 @@ impl RepoPath {
     }
 
     /// `path` as seen from the project at `root`, if it lies in there.
-    pub fn within<'a>(root: &Path, path: &'a Path) -> Option<&'a Self> {
-        Some(Self::new(bytes::of_path(path.strip_prefix(root).ok()?)))
+    pub fn within(root: &Path, path: &Path) -> Option<RepoPathBuf> {
+        Some(RepoPathBuf(bytes::of_path(path.strip_prefix(root).ok()?)))
     }
 
     pub fn is_root(&self) -> bool {
@@ -46,9 +49,9 @@ impl RepoPath {
 
     /// Where this is, in the project at `root`. Fails for a stored path that would lead anywhere else.
     pub fn on_disk(&self, root: &Path) -> io::Result<PathBuf> {
-        let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&0);
+        let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..");
         if self.is_root() || self.0.split_str("/").all(is_plain) {
-            return Ok(self.as_listed_in(root));
+            return self.components().try_for_each(names::check).map(|()| self.as_listed_in(root));
         }
         Err(io::Error::new(io::ErrorKind::InvalidData, format!("{self} leads out of its folder")))
     }

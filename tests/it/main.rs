@@ -1,5 +1,7 @@
 //! The built program, tested as its users meet it.
 
+// These need a POSIX shell and its tools. They reach the Windows build through Wine, and `tests/windows` has the rest.
+#![cfg(unix)]
 #![expect(clippy::disallowed_methods, reason = "tests destroy things on purpose")]
 
 mod agents;

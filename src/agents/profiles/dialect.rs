@@ -10,6 +10,7 @@ use super::{
     tools::{self, Input},
 };
 use crate::{
+    agents::shell::Dialect,
     model::{Action, AgentEvent, Call, CallId, ConversationHome, SessionId, TurnId},
     platform::base::text,
 };
@@ -211,6 +212,7 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         tool,
     };
     let dir = fields.text(&["workdir"]).or_else(|| input.folder()).map(PathBuf::from);
-    let command = command.map(|text| ShellCommand { text, dir });
+    let dialects = Dialect::of_tool(&call.tool, matches!(agent, Some(Agent::Claude | Agent::Copilot)));
+    let command = command.map(|text| ShellCommand { text, dir, dialects });
     Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect()), command))
 }

@@ -18,6 +18,7 @@ use self::profile::{Answer, Profile, neutral_answer};
 pub use self::{
     dialect::interpret, fork::Cut, payload::read_payload, redact::redacted_line, tools::replaces_whole_files,
 };
+use crate::agents::shell::Dialect;
 use crate::model::{Action, AgentEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
@@ -109,6 +110,7 @@ pub struct ShellCommand {
     pub text: String,
     /// The tool's own argument for where to run it.
     pub dir: Option<PathBuf>,
+    pub dialects: &'static [Dialect],
 }
 
 impl Hook {

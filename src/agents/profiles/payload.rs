@@ -26,14 +26,14 @@ pub fn read_payload(deadline: Instant) -> String {
     let (mut bytes, mut total) = (Vec::new(), 0);
     while !stdin.is_terminal() {
         let now = Instant::now();
-        if now >= deadline || !descriptors::wait_for_input(&stdin, deadline.min(now + SILENCE)) {
+        if now >= deadline {
             break;
         }
         // The excess is read too, so that the agent does not write into a closed pipe.
         if total > MAX_PAYLOAD_BYTES {
             bytes.clear();
         }
-        let Some(count) = descriptors::read_stdin_into(&mut bytes) else { break };
+        let Some(count) = descriptors::read_stdin_into(&mut bytes, deadline.min(now + SILENCE)) else { break };
         total += count;
     }
     if total > MAX_PAYLOAD_BYTES {

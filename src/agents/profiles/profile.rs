@@ -8,10 +8,15 @@ use super::{
     fork::{Cut, Forked},
     payload::Fields,
 };
-use crate::{model::AgentEvent, platform::base::text};
+use crate::{
+    model::AgentEvent,
+    platform::{base::text, sys::platform::is_windows},
+};
 
 /// Above the hook's own default deadline, so that the agent never has to kill it.
 pub const TIMEOUT_SECONDS: u32 = 10;
+
+pub const AROUND_POWERSHELL_LINE: [&str; 2] = ["try { ", " } catch {}; exit 0"];
 
 pub struct Profile {
     pub name: &'static str,
@@ -111,8 +116,16 @@ impl HookLine {
     }
 
     /// Without its ending, a missing binary would block every prompt in Gemini and every tool in Copilot.
+    /// On Windows it has none, since the shell may be any of three.
     pub fn for_shell(&self, event: Option<&str>) -> String {
-        self.words(event).iter().map(text::shell_word).collect::<Vec<_>>().join(" ") + " 2>/dev/null || true"
+        let ending = if is_windows() { "" } else { " 2>/dev/null || true" };
+        self.words(event).iter().map(text::shell_word).collect::<Vec<_>>().join(" ") + ending
+    }
+
+    /// For an agent whose shell on Windows is always PowerShell.
+    pub fn for_powershell_or_shell(&self, event: Option<&str>) -> String {
+        let ([before, after], line) = (AROUND_POWERSHELL_LINE, self.for_shell(event));
+        if is_windows() { format!("{before}{line}{after}") } else { line }
     }
 }
 

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 
 use super::machine::Machine;
-use crate::{model::Extent, platform::sys::bytes};
+use crate::{
+    model::Extent,
+    platform::sys::{bytes, names},
+};
 
 /// Stands in a text for a part that is not known. No real argument can have this byte.
 pub const HOLE: u8 = 0;
@@ -74,7 +77,7 @@ impl Argument {
 
     /// As far as it is known.
     pub fn path_from(&self, dir: &Path) -> PathBuf {
-        dir.join(bytes::as_path(self.known_start()))
+        names::resolve_word(dir, self.known_start())
     }
 
     /// The paths that it may be, or be beneath. There are none if it may be anywhere.
@@ -87,7 +90,7 @@ impl Argument {
         if !self.has_hole() || start.is_empty() {
             return vec![self.path_from(dir)];
         }
-        let folder = dir.join(bytes::as_path(folder));
+        let folder = names::resolve_word(dir, folder);
         let mut names = machine.names_in(&folder, MAX_SEARCHED_NAMES);
         if names.len() == MAX_SEARCHED_NAMES {
             return vec![folder];
@@ -100,4 +103,9 @@ impl Argument {
     fn known_start(&self) -> &[u8] {
         &self.text[..self.text.find_byte(HOLE).unwrap_or(self.text.len())]
     }
+}
+
+/// Whether `path` may be of something outside the present folder.
+pub fn leads_away(path: &[u8]) -> bool {
+    names::is_rooted(path) || path.split_str("/").any(|name| name == b"..")
 }

@@ -4,12 +4,14 @@ use bstr::{BStr, ByteSlice};
 use gix::config::AsBStr;
 
 use super::{
-    argument::{Argument, HOLE},
+    argument::{Argument, HOLE, leads_away},
+    dialect::Dialect,
     effect::{Code, Effect, Invocation, Script},
     find::{self, Find},
     git,
-    options::Parsed,
+    options::{Parsed, is_listed},
     table::Table,
+    windows::SEARCH_BENEATH,
 };
 use crate::{
     model::{Certainty, Extent, Harm, RepoPath},
@@ -52,8 +54,7 @@ const COMPRESSORS: &str = "gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd";
 const BLIND_TO_LINKS: &str = ": [ bash cat cd dash declare diff echo eval exit export false grep head ksh local mkdir mv popd printf pushd pwd read rimraf rm rmdir sed set sh sleep tail test touch true unlink unset wc xargs zsh";
 
 pub fn effects_of(invocation: &Invocation) -> Vec<Effect> {
-    let leads_away = |it: &&Argument| it.text.starts_with(b"/") || it.text.split_str("/").any(|name| name == b"..");
-    let away = invocation.arguments.iter().filter(leads_away);
+    let away = invocation.arguments.iter().filter(|it| leads_away(&it.text));
     let mut table = Table::new(invocation);
     table.effects.extend(away.map(|argument| Effect::Mentions(argument.path_from(invocation.dir))));
     table.look_up(invocation.arguments);
@@ -77,6 +78,9 @@ impl Table<'_> {
         }
         match &*name {
             _ if self.is_of_the_shell(&name, rest) => {}
+            SEARCH_BENEATH => self.search_beneath(rest),
+            "cmd" | "cmd.exe" => self.cmd(rest),
+            "pwsh" | "pwsh.exe" | "powershell" | "powershell.exe" => self.powershell(rest),
             "xargs" => self.xargs(&Parsed::up_to_command(rest, "-I -n -P -L -d -s -a -E")),
             "rm" | "unlink" | "rimraf" | "trash" | "trash-put" => self.harm(&parse("").operands, &Harm::Remove),
             "shred" => self.harm(&parse("-n -s").operands, &Harm::Write),
@@ -130,8 +134,8 @@ impl Table<'_> {
                 let words = [self.invocation.input, &[Argument::unknown()]].concat();
                 self.effects.extend(operands("-d -n -p").iter().map(|it| set(it, words.clone())));
             }
-            "eval" => self.evaluate(Code::Text(joined(rest)), Vec::new()),
-            "trap" => self.evaluate(Code::Text(joined(rest.get(..1).unwrap_or_default())), Vec::new()),
+            "eval" => self.evaluate(Code::Text(Dialect::Posix, joined(rest)), Vec::new()),
+            "trap" => self.evaluate(Code::Text(Dialect::Posix, joined(rest.get(..1).unwrap_or_default())), Vec::new()),
             "source" | "." if let [file, arguments @ ..] = rest => {
                 let words = if arguments.is_empty() { Vec::new() } else { rest.to_vec() };
                 self.evaluate(Code::File(file.path_from(&self.dir)), words);
@@ -205,22 +209,19 @@ impl Table<'_> {
         self.effects.push(Effect::Runs(Script { code, own_dir: None, words }));
     }
 
-    /// `words` are its name and its arguments.
-    fn run(&mut self, code: Code, words: &[Argument]) {
-        let words = if words.is_empty() { vec![Argument::new("sh")] } else { words.to_vec() };
-        self.effects.push(Effect::Runs(Script { code, own_dir: Some(self.dir.clone()), words }));
-    }
-
     fn shell(&mut self, parsed: &Parsed, piped: String) {
         self.effects.extend(parsed.has("-O -o").then_some(Effect::ChangesGlobs));
         match (parsed.operands.as_slice(), self.invocation.source) {
-            ([code, words @ ..], _) if parsed.has("-c") => self.run(Code::Text(code.text.to_string()), words),
+            ([code, words @ ..], _) if parsed.has("-c") => {
+                self.run(Code::Text(Dialect::Posix, code.text.to_string()), words)
+            }
             (words @ [file, arguments @ ..], _) if !parsed.has("-s") => {
                 self.give(arguments);
                 self.run(Code::File(file.path_from(&self.dir)), words);
             }
             (arguments, source) => {
-                let code = source.map_or(Code::Text(piped), |file| Code::File(file.path_from(&self.dir)));
+                let code =
+                    source.map_or(Code::Text(Dialect::Posix, piped), |file| Code::File(file.path_from(&self.dir)));
                 self.run(code, &[&[Argument::new("sh")], arguments].concat());
             }
         }
@@ -356,10 +357,6 @@ impl Table<'_> {
             }
         }
     }
-}
-
-pub fn is_listed(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|it| it == name)
 }
 
 fn minds_links(program: &str, arguments: &[Argument]) -> bool {

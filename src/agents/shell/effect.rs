@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{argument::Argument, machine::Machine};
+use super::{argument::Argument, dialect::Dialect, machine::Machine};
 use crate::model::Danger;
 
 pub struct Invocation<'a> {
@@ -62,7 +62,7 @@ pub struct Script {
 }
 
 pub enum Code {
-    Text(String),
+    Text(Dialect, String),
     File(PathBuf),
     /// A file that is run as a program, and may be in any language.
     Program(PathBuf),

@@ -1,10 +1,17 @@
 //! The little that reading a command has to know of the machine that will run it.
 
-use std::{fs, io::Read, path::Path};
+use std::{
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use bstr::BString;
 
-use crate::platform::sys::{bytes, file};
+use crate::platform::{
+    base::paths::user_home,
+    sys::{bytes, file},
+};
 
 pub trait Machine {
     fn variable(&self, name: &str) -> Option<BString>;
@@ -37,6 +44,8 @@ pub struct ThisMachine;
 
 impl Machine for ThisMachine {
     fn variable(&self, name: &str) -> Option<BString> {
-        std::env::var_os(name).map(bytes::of_name)
+        // Windows' shells have a home even where that variable is not set.
+        let value = std::env::var_os(name).map(PathBuf::from).or_else(|| user_home().filter(|_| name == "HOME"))?;
+        Some(bytes::of_path(&value))
     }
 }

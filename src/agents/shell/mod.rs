@@ -6,9 +6,11 @@
 
 mod argument;
 mod commands;
+mod dialect;
 mod effect;
 mod find;
 mod git;
+mod launchers;
 mod machine;
 mod options;
 mod reading;
@@ -17,6 +19,7 @@ mod script;
 mod state;
 mod table;
 mod widen;
+mod windows;
 mod words;
 
 use std::path::Path;
@@ -26,17 +29,20 @@ use self::{machine::Machine, state::Shell};
 /// Of a longer command, only the lines that fit are read.
 const MAX_COMMAND_BYTES: usize = 256 << 10;
 
-pub fn read(command: &str, cwd: &Path, machine: &dyn Machine) -> Reading {
+/// What `command` may do in any of `dialects`.
+pub fn read(command: &str, dialects: &[Dialect], cwd: &Path, machine: &dyn Machine) -> Reading {
     let mut shell = Shell::new(machine, cwd);
     if command.len() > MAX_COMMAND_BYTES {
         shell.give_up();
     }
     shell.reading.note_spelling(command);
-    shell.run_text(&command[..command.floor_char_boundary(MAX_COMMAND_BYTES)]);
+    for dialect in dialects {
+        shell.run_alone(*dialect, &command[..command.floor_char_boundary(MAX_COMMAND_BYTES)]);
+    }
     shell.finish()
 }
 
 #[cfg(test)]
 mod tests;
 
-pub use self::{machine::ThisMachine, reading::Reading};
+pub use self::{dialect::Dialect, machine::ThisMachine, reading::Reading};

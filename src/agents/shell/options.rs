@@ -92,3 +92,7 @@ impl Parsed {
         self.options.iter().filter(move |(name, _)| is_meant(name)).map(|(_, value)| value)
     }
 }
+
+pub fn is_listed(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|it| it == name)
+}

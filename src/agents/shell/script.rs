@@ -14,8 +14,10 @@ use bstr::ByteSlice;
 
 use super::{
     argument::Argument,
-    commands::{SHELLS, effects_of, is_listed},
+    commands::{SHELLS, effects_of},
+    dialect::Dialect,
     effect::{Code, Effect, Invocation, Script},
+    options::is_listed,
     scope::{Choices, Scope},
     state::Shell,
     words::Expander,
@@ -48,7 +50,21 @@ struct Parts {
 }
 
 impl Shell<'_> {
-    pub fn run_text(&mut self, text: &str) {
+    /// Reads `text` as a command of its own.
+    pub fn run_alone(&mut self, dialect: Dialect, text: &str) {
+        self.in_subshell(|shell| shell.run_in(dialect, text));
+    }
+
+    fn run_in(&mut self, dialect: Dialect, text: &str) {
+        let outer = std::mem::replace(&mut self.is_restated, dialect != Dialect::Posix);
+        match dialect.restate(text) {
+            Some(script) => self.run_text(&script),
+            None => self.run_by_lines(text, |shell, line| shell.run_in(dialect, line)),
+        }
+        self.is_restated = outer;
+    }
+
+    fn run_text(&mut self, text: &str) {
         if !self.may_spend(1 + text.len() / 16) {
             return;
         }
@@ -56,13 +72,17 @@ impl Shell<'_> {
         if let Some(lists) = parse(&text.replace(">! ", ">| ")) {
             return self.nested(|shell| lists.iter().for_each(|list| shell.run_list(list)));
         }
-        // A shell runs the lines before a mistake, and zsh knows syntax that the parser does not.
+        self.run_by_lines(text, Self::run_text);
+    }
+
+    /// A shell runs the lines before a mistake, and knows syntax that the parser does not.
+    fn run_by_lines(&mut self, text: &str, run: impl Fn(&mut Self, &str)) {
         self.give_up();
         for dir in self.scope.dirs.clone() {
             self.note_said(Argument::new(text), &dir);
         }
         if text.trim().contains('\n') {
-            text.lines().for_each(|line| self.perhaps(|shell| shell.run_text(line)));
+            text.lines().for_each(|line| self.perhaps(|shell| run(shell, line)));
         }
     }
 
@@ -438,7 +458,7 @@ impl Shell<'_> {
             self.scope.set("@", arguments.to_vec());
         }
         match &code {
-            Code::Text(text) => self.run_text(text),
+            Code::Text(dialect, text) => self.run_in(*dialect, text),
             Code::File(path) | Code::Program(path) => {
                 self.reading.minds_links = true;
                 // The command itself may have written it.
@@ -448,7 +468,7 @@ impl Shell<'_> {
                     let text = content.to_str_lossy().replace("\r\n", "\n");
                     self.reading.note_words(&text);
                     self.is_in_script = true;
-                    self.perhaps(|shell| shell.run_text(&text));
+                    self.perhaps(|shell| shell.run_in(Dialect::of_script(path), &text));
                     self.is_in_script = false;
                 }
             }

@@ -26,6 +26,8 @@ pub struct Shell<'a> {
     /// An option has been set that may change what a glob matches.
     pub has_other_globs: bool,
     pub is_in_script: bool,
+    /// What is being read stands for PowerShell or cmd.
+    pub is_restated: bool,
     pub depth: usize,
     pub reading: Reading,
     /// Every word so far, with the folder in which it was said.
@@ -50,6 +52,7 @@ impl<'a> Shell<'a> {
             output: Vec::new(),
             has_other_globs: false,
             is_in_script: false,
+            is_restated: false,
             depth: 0,
             reading: Reading::default(),
             said: Vec::new(),

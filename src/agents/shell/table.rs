@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     argument::Argument,
-    effect::{Effect, Invocation},
+    effect::{Code, Effect, Invocation, Script},
 };
 use crate::model::{Certainty, Danger, Extent, Harm};
 
@@ -52,6 +52,12 @@ impl<'a> Table<'a> {
         let besides = document.map(Argument::new).into_iter().chain([Argument::new(".")]);
         let words = arguments.iter().chain(*input).cloned().chain(besides).collect();
         self.effects.push(Effect::IsGiven { words, dir: self.dir.clone() });
+    }
+
+    /// Starts another shell. `words` are its name and its arguments.
+    pub fn run(&mut self, code: Code, words: &[Argument]) {
+        let words = if words.is_empty() { vec![Argument::new("sh")] } else { words.to_vec() };
+        self.effects.push(Effect::Runs(Script { code, own_dir: Some(self.dir.clone()), words }));
     }
 
     pub fn print(&mut self, words: impl IntoIterator<Item = Argument>) {

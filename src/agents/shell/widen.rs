@@ -8,7 +8,7 @@ use std::{
 use bstr::ByteSlice;
 
 use super::{
-    argument::{Argument, HOLE},
+    argument::{Argument, HOLE, leads_away},
     machine::Machine,
     reading::Reading,
     state::{MAX_PLACES, Shell},
@@ -17,7 +17,7 @@ use crate::{
     model::{Certainty, Danger, Extent, Harm},
     platform::{
         base::paths,
-        sys::{bytes, mounts},
+        sys::{bytes, mounts, platform::is_windows},
     },
 };
 
@@ -135,11 +135,13 @@ fn existing_paths(words: &[(Argument, PathBuf)], machine: &dyn Machine) -> BTree
 
 /// The paths in an option or a piece of code that lead away from the present folder.
 fn paths_within(text: &[u8], home: &[u8]) -> BTreeSet<Argument> {
-    let is_apart = |byte: &u8| byte.is_ascii_whitespace() || b"'\"`(),;=:[]<>|&+@\\".contains(byte);
+    let marks: &[u8] = if is_windows() { b"'\"`(),;=[]<>|&+@" } else { b"'\"`(),;=[]<>|&+@:\\" };
+    let is_apart = |byte: &u8| byte.is_ascii_whitespace() || marks.contains(byte);
     // A name with a space in it is between quotes, or is all of an option's value.
     let quoted = [b'\'', b'"', b'='].into_iter().flat_map(|mark| text.split(move |byte| *byte == mark).skip(1));
     let after_letter = text.strip_prefix(b"-").and_then(|option| option.get(1..));
     let path = |piece: &[u8]| {
+        let piece = &*bytes::with_slashes(piece);
         let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|start| piece.strip_prefix(start.as_bytes()));
         let mut path = in_home.map_or_else(|| piece.to_vec(), |rest| [home, rest].concat());
         if let Some(open) = path.find_byteset("*?{$%") {
@@ -148,8 +150,4 @@ fn paths_within(text: &[u8], home: &[u8]) -> BTreeSet<Argument> {
         leads_away(&path).then(|| Argument::new(path))
     };
     text.split(is_apart).chain(quoted).chain(after_letter).filter_map(path).collect()
-}
-
-fn leads_away(path: &[u8]) -> bool {
-    path.starts_with(b"/") || path.split_str("/").any(|name| name == b"..")
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     model::{Danger, Extent, Harm},
-    platform::sys::bytes,
+    platform::sys::names,
 };
 
 const MAX_BRACE_WORDS: usize = 4096;
@@ -197,7 +197,8 @@ impl<'s, 'm> Expander<'s, 'm> {
             }
             // Unlike other shells, zsh does not split a value.
             let has_spaces = word.text.iter().any(u8::is_ascii_whitespace);
-            let is_split = !is_quoted && has_spaces && self.choices.pick("is a value split", 2) == 0;
+            let is_split =
+                !is_quoted && !self.shell.is_restated && has_spaces && self.choices.pick("is a value split", 2) == 0;
             for (position, part) in word.inlined().split(|byte| is_split && byte.is_ascii_whitespace()).enumerate() {
                 if position > 0 {
                     self.end_field();
@@ -258,7 +259,7 @@ impl<'s, 'm> Expander<'s, 'm> {
             Some(found) => self.done.extend(found.iter().map(|path| argument(path))),
             None => {
                 let folder = &before_glob[..before_glob.rfind_byte(b'/').unwrap_or(0)];
-                self.shell.note(Danger::new(self.dir.join(bytes::as_path(folder)), Harm::Remove));
+                self.shell.note(Danger::new(names::resolve_word(self.dir, folder), Harm::Remove));
             }
         }
     }
@@ -272,12 +273,15 @@ impl<'s, 'm> Expander<'s, 'm> {
                 found.iter_mut().for_each(|path| path.extend(part));
                 continue;
             }
+            // Windows' own shells take no notice of case, or of a dot in front.
+            let is_plain = self.shell.is_restated;
+            let mode = if is_plain { wildmatch::Mode::IGNORE_CASE } else { wildmatch::Mode::empty() };
             let is_match = |name: &BString| {
-                (part.starts_with(b".") || !name.starts_with(b"."))
-                    && wildmatch(part.into(), name.as_ref(), wildmatch::Mode::empty())
+                (is_plain || part.starts_with(b".") || !name.starts_with(b"."))
+                    && wildmatch(part.into(), name.as_ref(), mode)
             };
             for folder in std::mem::take(&mut found) {
-                let on_disk = self.dir.join(bytes::as_path(&folder));
+                let on_disk = names::resolve_word(self.dir, &folder);
                 let names = self.shell.machine.names_in(&on_disk, self.shell.work_left() + 1);
                 self.shell.may_spend(names.len() + 1).then_some(())?;
                 found.extend(names.into_iter().filter(is_match).map(|name| [&folder, name.as_slice()].concat()));

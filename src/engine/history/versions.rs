@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::contents::Contents;
+use crate::platform::sys::metadata;
 use crate::{
     model::{
         BlobVersion, Class, Content, ContentId, ContentLocation, Digest, Listing, Location, NoCopyReason, ObjectKind,
@@ -97,10 +98,10 @@ impl Contents {
     pub fn to_move_back(&self, version: Version, to: &Path) -> Option<PathBuf> {
         let Version::Saved(saved) = version else { return None };
         let Some(KeyedCopy::File(parked)) = self.saved.chunks.copy_under(saved.key()?) else { return None };
-        let (found, size) = (parked.file.metadata().ok()?, parked.key.size);
+        let (found, size) = (metadata::of(&parked.file).ok()?, parked.key.size);
         let can_be_moved = found.len() == size
-            && file::link_count(&found) == 1
-            && file::device(&found) == file::device(&to.parent()?.metadata().ok()?);
+            && metadata::link_count(&found) == 1
+            && metadata::device(&found) == metadata::device(&metadata::at(to.parent()?).ok()?);
         let has_room = file::free_space(to).is_none_or(|free| free >= size + reserve_on_disk(to));
         (can_be_moved && (size > MAX_BACKUP_BYTES || !has_room)).then(|| self.saved.chunks.keyed_file(parked.key))
     }

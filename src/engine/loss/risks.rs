@@ -81,7 +81,7 @@ pub fn risks_of_deleting(
         let which = if store.is_guest() { "are in its .git" } else { "are stored inside it" };
         risks.push(Risk {
             kind: RiskKind::Store,
-            path: RepoPath::within(&project.root, &store.git_dir).map(RepoPath::to_owned),
+            path: RepoPath::within(&project.root, &store.git_dir),
             detail: format!("the store: the snapshots {which}"),
         });
     }
@@ -95,7 +95,7 @@ pub fn risks_of_deleting(
             .filter(|worktree| worktree.starts_with(&project.root) && **worktree != project.root)
         {
             if Repository::at(worktree).is_some_and(|inner| inner.is_linked_worktree()) && !check_worktree(worktree)? {
-                let path = RepoPath::within(&project.root, worktree).map(RepoPath::to_owned);
+                let path = RepoPath::within(&project.root, worktree);
                 risks.push(Risk {
                     kind: RiskKind::Worktree,
                     path,
@@ -123,7 +123,7 @@ fn is_committed(project: &Project, path: &RepoPath) -> bool {
         let (top, repository) = file.ancestors().skip(1).find_map(|dir| Some((dir, Repository::at(dir)?)))?;
         let (head, git) = (repository.head().commit?, Committed::open(repository));
         let ids = git.ids_of(&content_of(&file)?).ok()?;
-        Some(git.holds(&[head], RepoPath::within(top, &file)?, &ids))
+        Some(git.holds(&[head], &RepoPath::within(top, &file)?, &ids))
     };
     compare().unwrap_or(false)
 }
@@ -145,7 +145,7 @@ fn search_ignored_dir(
         return;
     }
     let is_output =
-        RepoPath::within(&project.root, dir).is_some_and(|top| !classes.looks_like_work(top, SkipReason::Ignored));
+        RepoPath::within(&project.root, dir).is_some_and(|top| !classes.looks_like_work(&top, SkipReason::Ignored));
     let tracked = project.repository().and_then(|repository| Tracked::read(&repository)).unwrap_or_default();
     let mut clone: Option<RepoPathBuf> = None;
     for entry in walkdir::WalkDir::new(dir).into_iter().filter_entry(is_worth_entering).flatten() {
@@ -157,14 +157,14 @@ fn search_ignored_dir(
             }
         } else if let Some(top) = clone.as_ref().filter(|top| path.is_within(top)) {
             // One uncommitted file is enough to name the clone.
-            if risks.last().is_none_or(|last| last.path.as_ref() != Some(top)) && !is_committed(project, path) {
+            if risks.last().is_none_or(|last| last.path.as_ref() != Some(top)) && !is_committed(project, &path) {
                 risks.push(unprotected(top.clone(), SkipReason::Ignored));
             }
-        } else if tracked.contains(path) {
-            risks.extend((!is_committed(project, path)).then(|| unprotected(path.to_owned(), SkipReason::Ignored)));
-        } else if is_secret(path) {
+        } else if tracked.contains(&path) {
+            risks.extend((!is_committed(project, &path)).then(|| unprotected(path.to_owned(), SkipReason::Ignored)));
+        } else if is_secret(&path) {
             risks.push(unprotected(path.to_owned(), SkipReason::Secret));
-        } else if !is_output && !classes.looks_like_output(path, false) {
+        } else if !is_output && !classes.looks_like_output(&path, false) {
             risks.push(unprotected(path.to_owned(), SkipReason::Ignored));
         }
     }

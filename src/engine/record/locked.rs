@@ -131,6 +131,7 @@ impl<'a> LockedTimeline<'a> {
         carried: Carried,
     ) -> Result<Self> {
         let mut scanner = carried.scanner.unwrap_or_else(|| project.scanner(Index::load(&timeline.index_file())));
+        scanner.secrets.refresh(&timeline.secrets_file());
         let (tip, contents) = match carried.tip.filter(|tip| tip.is_current(&lock, &writer)) {
             Some(tip) => (tip, carried.contents),
             None => (Tip::load(project, timeline, &lock, &mut writer, &mut scanner.index)?, None),
@@ -163,8 +164,9 @@ impl<'a> LockedTimeline<'a> {
         if let Some(repository) = self.repository.as_ref().filter(|_| self.scanner.index.is_blank()) {
             head_start(repository, &self.writer)?;
         }
-        self.rescue.note_caught_secrets(&mut self.scanner);
+        self.rescue.note_secrets_before_capture(&mut self.scanner);
         let captured = self.scanner.capture(dirty, &self.writer, observer)?;
+        self.scanner.secrets.save(&self.timeline.secrets_file())?;
         self.writer.flush()?;
         fail::point("after-objects");
         debug!(files_read = captured.files_read, "captured");

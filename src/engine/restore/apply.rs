@@ -128,7 +128,7 @@ pub fn apply_unsynced(plan: Plan, goal: &Goal, checked: &Checked, dirs: &Dirs) -
     // Last and innermost first, since a folder may be read-only, and filling it changes its time.
     for edit in folders.into_iter().rev() {
         if let (Content::Folder(folder), Ok(path)) = (&edit.after, edit.at.on_disk(goal.root)) {
-            let _ = File::open(path).and_then(|opened| give_stamp(&opened, folder.stamp));
+            let _ = file::open_for_stamping(&path).and_then(|opened| give_stamp(&opened, folder.stamp));
         }
     }
     let failed = HashSet::<_>::from_iter(done.refused[refused_before..].iter().map(|refusal| &refusal.at));
@@ -246,7 +246,7 @@ impl<'a> Writer<'a> {
             let link = |temporary: &[u8]| {
                 contents.write_into(version, &mut io::sink())?;
                 dir.link_to(&parked, temporary)?;
-                Ok(version.stamp().map_or(Ok(()), |stamp| give_stamp(&dir.open_file(temporary)?, stamp))?)
+                Ok(version.stamp().map_or(Ok(()), |stamp| give_stamp(&dir.open_for_stamping(temporary)?, stamp))?)
             };
             replace(dir, path.name(), replaced, link)?;
             return Ok(contents.note_moved_back(version)?);
@@ -329,14 +329,14 @@ fn create(
     });
     let mut created = dir.create_file(name, kept.unwrap_or(widest))?;
     if let Some(kept) = kept {
-        created.set_permissions(file::permissions(kept))?;
+        file::set_mode(&created, kept)?;
     }
     read(&mut created)
 }
 
 fn give_stamp(entry: &File, stamp: Stamp) -> io::Result<()> {
     // Some filesystems have no modes.
-    let _ = entry.set_permissions(file::permissions(stamp.mode & 0o777));
+    let _ = file::set_mode(entry, stamp.mode & 0o777);
     entry.set_modified(stamp.modified())
 }
 

@@ -46,8 +46,7 @@ pub struct Checkout {
 impl Checkout {
     pub fn new(project: &Project, left_out: &[Skipped]) -> Result<Self> {
         // It gets copies of secrets, and outlives this process if that is killed.
-        let folder =
-            tempfile::Builder::new().prefix("wipsnap-bisect-").permissions(file::permissions(0o700)).tempdir()?;
+        let folder = file::temporary_with_mode(0o700).prefix("wipsnap-bisect-").tempdir()?;
         let mut checkout =
             Self { folder, files: HashMap::new(), data: Vec::new(), time: SystemTime::now(), shared: Vec::new() };
         let classes = Classes::new(&project.root, project.settings());
@@ -71,7 +70,7 @@ impl Checkout {
             let Some(path) = RepoPath::within(root, &entry) else { continue };
             let is_group =
                 (path.name().starts_with(b"@") || path.name() == ".bin") && !entry.is_symlink() && entry.is_dir();
-            if is_group { self.link_packages(root, path)? } else { self.link(root, path)? }
+            if is_group { self.link_packages(root, &path)? } else { self.link(root, &path)? }
         }
         Ok(())
     }
@@ -91,8 +90,8 @@ impl Checkout {
                 reflink_copy::reflink(entry.path(), &to).is_ok() || (!is_large && fs::copy(entry.path(), &to).is_ok())
             };
             if !is_plain || !copy() {
-                clear_way(self.root(), path)?;
-                self.link(root, path)?;
+                clear_way(self.root(), &path)?;
+                self.link(root, &path)?;
                 is_shared |= is_plain;
             }
         }

@@ -198,13 +198,13 @@ fn remove_debris(locked: &mut LockedTimeline, project: &Project, contents: &Cont
     for debris in found {
         let path = RepoPath::within(&project.root, &debris);
         let has_copy = bytes::of_path(&debris).ends_with(UNFINISHED_SUFFIX.as_bytes())
-            || matches!(path.map(|path| root.entry(path)), Some(Ok(Entry::File(Some(version), _))) if stored.read_back(version).is_ok())
+            || matches!(path.as_deref().map(|path| root.entry(path)), Some(Ok(Entry::File(Some(version), _))) if stored.read_back(version).is_ok())
             || saved.iter().any(|(_, version)| stored.has_copy(*version) && contents.is_on_disk(*version, &debris));
         // What cannot be cleared away now does no harm where it is, and the trash is no place for a secret.
         if has_copy {
             let _ = scratch::discard(&debris);
         } else if let Some(path) = path.filter(|_| !writes_secrets) {
-            let _ = trash.take(path);
+            let _ = trash.take(&path);
         }
     }
     Ok(())

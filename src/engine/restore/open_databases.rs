@@ -47,7 +47,9 @@ impl Plan {
                 touched.insert(whole, None);
             }
         }
-        let open = if touched.is_empty() { Vec::new() } else { openers::all() };
+        let edited = self.edits.iter().map(|edit| &edit.at).filter(|at| touched.contains_key(&self.whole_of(at)));
+        let files = Vec::from_iter(touched.keys().chain(edited).filter_map(|at| at.on_disk(goal.root).ok()));
+        let open = if files.is_empty() { Vec::new() } else { openers::among(&files) };
         for (at, engine) in touched {
             let is_of_it = |it: &&Opener| self.whole_of(&Location::of(goal.root, &it.path)) == at;
             let mut openers = Vec::from_iter(open.iter().filter(is_of_it).cloned());

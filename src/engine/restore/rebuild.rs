@@ -165,7 +165,9 @@ impl Rebuilder<'_> {
 /// Gives the git directory `common_dir` those files of `mirror` that it lacks, and for whose paths there `is_wanted`.
 pub fn link_from_mirror(mirror: &Path, common_dir: &Path, is_wanted: impl Fn(&RepoPath) -> bool) -> Result<()> {
     for entry in files::descendants(mirror) {
-        let Some(path) = RepoPath::within(mirror, entry.path()).map(in_git_dir).filter(|path| is_wanted(path)) else {
+        let Some(path) =
+            RepoPath::within(mirror, entry.path()).as_deref().map(in_git_dir).filter(|path| is_wanted(path))
+        else {
             continue;
         };
         let (to, dir) = (path.on_disk(common_dir)?, path.parent().on_disk(common_dir)?);
@@ -227,7 +229,7 @@ fn write_if_missing(to: &Path, stamp: Stamp, read: impl FnOnce() -> Result<Vec<u
 }
 
 fn finish(new: NamedTempFile, mode: u32, to: &Path) -> Result<()> {
-    let _ = new.as_file().set_permissions(file::permissions(mode));
+    let _ = file::set_mode(new.as_file(), mode);
     owner::inherit(new.path())?;
     Ok(new.persist_noclobber(to).map(drop)?)
 }

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::model::Location;
+use crate::platform::sys::metadata;
 use crate::{
     model::RepoPath,
     platform::{
@@ -71,7 +72,7 @@ impl<'a> Trash<'a> {
 
 #[expect(clippy::disallowed_methods, reason = "the copy has been synced, and the original has not changed since")]
 fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
-    let stamp = || from.symlink_metadata().map(|metadata| Stamp::of(&metadata));
+    let stamp = || metadata::of_entry(from).map(|metadata| Stamp::of(&metadata));
     let before = stamp()?;
     if before.is_dir() {
         owner::create_dirs(to, 0o700, &owner::inherit)?;

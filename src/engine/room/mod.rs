@@ -5,7 +5,6 @@ mod old_versions;
 
 use std::{
     collections::{HashMap, HashSet},
-    fs,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -14,16 +13,14 @@ use anyhow::Result;
 
 pub use self::named::{GivenUp, gather};
 use self::old_versions::{OldVersion, Rank};
+use crate::platform::sys::metadata;
 use crate::{
     model::{ContentId, Digest},
-    platform::{
-        base::{
-            error::{self, damage},
-            files::{self, Durability},
-            lock::Lock,
-            scratch,
-        },
-        sys::file,
+    platform::base::{
+        error::{self, damage},
+        files::{self, Durability},
+        lock::Lock,
+        scratch,
     },
     scan::rescue::{Shortage, incidental_budget},
     storage::{
@@ -183,11 +180,11 @@ impl<'a> Tally<'a> {
 
     /// Returns the bytes that only this copy had.
     fn release(&mut self, id: ContentId) -> Result<u64> {
-        let size = |path| {
-            fs::symlink_metadata(path)
+        let size = |path: PathBuf| {
+            metadata::of_entry(&path)
                 .ok()
-                .filter(|it| file::link_count(it) == 1)
-                .map_or(0, |it| file::bytes_on_disk(&it))
+                .filter(|it| metadata::link_count(it) == 1)
+                .map_or(0, |it| metadata::bytes_on_disk(&it))
         };
         let digest = match id {
             ContentId::Digest(digest) => digest,

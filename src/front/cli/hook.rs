@@ -8,7 +8,10 @@ use std::{
 };
 
 use super::context::shell_dir;
-use crate::{platform::sys::bytes, service::ops::hook};
+use crate::{
+    platform::sys::bytes,
+    service::{daemon, ops::hook},
+};
 
 /// Take a snapshot for a coding agent's hook, with its payload on stdin
 ///
@@ -44,6 +47,7 @@ pub struct Invocation {
     start_watcher: bool,
     tells: bool,
     guards: bool,
+    takes_over: bool,
 }
 
 impl Invocation {
@@ -58,6 +62,7 @@ impl Invocation {
                 b"--start-watcher" => invocation.start_watcher = true,
                 b"--tell" => invocation.tells = true,
                 b"--guard" => invocation.guards = true,
+                flag if flag == daemon::TAKE_OVER_FLAG.as_bytes() => invocation.takes_over = true,
                 [b'-', ..] => {}
                 word if invocation.words.is_empty() && word != b"hook" => return None,
                 _ => invocation.words.push(argument.to_string_lossy().into_owned()),
@@ -67,6 +72,9 @@ impl Invocation {
     }
 
     pub fn run(self) -> ExitCode {
+        if self.takes_over {
+            return daemon::take_over_from_hook().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
         let mut words = self.words.into_iter().skip(1);
         let request = hook::Request {
             directory: self.directory,

@@ -3,12 +3,12 @@
 use std::{
     fs::File,
     io::{self, IsTerminal, Write as _},
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
     sync::OnceLock,
 };
 
 use crate::{
-    platform::sys::{descriptors, signals},
+    platform::sys::{child, descriptors, signals},
     service::types::is_on_path,
 };
 
@@ -27,8 +27,8 @@ impl Pager {
             .or_else(|| is_on_path("less").then(|| "less".into()))
             .filter(|line| !line.is_empty() && line != "cat")?;
         let colours = anstream::AutoStream::choice(&io::stdout());
-        let mut command = Command::new("sh");
-        command.arg("-c").arg(line).stdin(Stdio::piped()).env("LESS", std::env::var_os("LESS").unwrap_or("FRX".into()));
+        let mut command = child::shell(&line);
+        command.stdin(Stdio::piped()).env("LESS", std::env::var_os("LESS").unwrap_or("FRX".into()));
         let mut child = command.spawn().ok()?;
         descriptors::send_stdout_to(child.stdin.take()?).ok()?;
         colours.write_global();
@@ -42,7 +42,7 @@ impl Drop for Pager {
         let _ = io::stdout().flush();
         // The pager has the terminal until it ends, and takes Ctrl-C for itself.
         let _ = signals::note_interruptions();
-        if File::create("/dev/null").and_then(descriptors::send_stdout_to).is_ok() {
+        if File::create(descriptors::NULL_DEVICE).and_then(descriptors::send_stdout_to).is_ok() {
             let _ = self.0.wait();
         }
     }

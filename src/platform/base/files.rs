@@ -13,9 +13,10 @@ use super::{
     error::{IfPresent, damage},
     scratch,
 };
+use crate::platform::sys::metadata;
 use crate::platform::sys::{
     file::{self, open_regular_target, options_with_mode},
-    owner,
+    owner, pointer,
     stamp::Stamp,
     sync,
 };
@@ -47,7 +48,8 @@ pub fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
-    owner::create_dirs(path, 0o700, &owner::inherit).with_context(|| format!("cannot create {}", path.display()))
+    let finish = |new: &Path| owner::close_to_others(new).and_then(|()| owner::inherit(new));
+    owner::create_dirs(path, 0o700, &finish).with_context(|| format!("cannot create {}", path.display()))
 }
 
 /// Keeps `git add` and `git clean`, unless it has `-x`, out of `dir` if that lies in a worktree.
@@ -56,17 +58,17 @@ pub fn hide_from_git(dir: &Path) -> Result<()> {
     if ignore_file.exists() { Ok(()) } else { replace(&ignore_file, b"*\n", Durability::Cached) }
 }
 
-/// Makes `link` a symlink to `target`, in one step.
+/// Makes `link` a pointer to `target`, in one step.
 pub fn point_link(link: &Path, target: &Path) -> Result<()> {
-    if fs::read_link(link).is_ok_and(|present| present == target) {
+    if pointer::read(link).is_ok_and(|present| present == target) {
         return Ok(());
     }
     let name = super::random_hex(8)?;
     let point = || {
         let temporary = scratch::folder_in(link.parent().unwrap_or(link))?.join(name);
-        file::symlink(target, &temporary)?;
+        pointer::create(&temporary, target)?;
         owner::inherit(&temporary)?;
-        fs::rename(temporary, link)
+        file::rename(temporary, link)
     };
     point().with_context(|| format!("cannot create {}", link.display()))
 }
@@ -97,7 +99,7 @@ pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> 
         if durability == Durability::Synced {
             sync::file(file.as_file())?;
         }
-        file.persist(path)?;
+        file::persist(file.into_temp_path(), path)?;
         if durability == Durability::Synced {
             sync::path(dir)?;
         }
@@ -154,5 +156,8 @@ pub fn descendants(dir: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<
 
 /// The bytes that the files beneath `dir` take on disk.
 pub fn disk_usage(dir: &Path) -> u64 {
-    descendants(dir).filter_map(|entry| entry.metadata().ok()).map(|metadata| file::bytes_on_disk(&metadata)).sum()
+    descendants(dir)
+        .filter_map(|entry| metadata::of_entry(entry.path()).ok())
+        .map(|metadata| metadata::bytes_on_disk(&metadata))
+        .sum()
 }

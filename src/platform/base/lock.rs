@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{error::problem, files};
+use crate::platform::sys::file::{try_lock, unlock};
 
 /// How long a command waits for another wipsnap process before it gives up.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,10 +40,7 @@ impl Lock {
         let file = files::open_private(path)?;
         let started = Instant::now();
         loop {
-            let attempt = match access {
-                Access::Shared => file.try_lock_shared(),
-                Access::Exclusive => file.try_lock(),
-            };
+            let attempt = try_lock(&file, matches!(access, Access::Shared));
             let waited = started.elapsed();
             match attempt {
                 Ok(()) => return Ok(Some(Self(file))),
@@ -60,7 +58,7 @@ impl Lock {
 
     /// Whether some process holds the lock exclusively.
     pub fn is_held(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(path).is_ok_and(|file| matches!(try_lock(&file, true), Err(TryLockError::WouldBlock)))
     }
 
     /// The locked file, whose content belongs to the holder.
@@ -72,6 +70,6 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a child that another thread forked still shares the descriptor.
-        let _ = self.0.unlock();
+        let _ = unlock(&self.0);
     }
 }

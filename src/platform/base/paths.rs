@@ -8,7 +8,7 @@ use std::{
 use bstr::ByteSlice;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::platform::sys::bytes;
+use crate::platform::sys::{bytes, names};
 
 const KEY_DIGITS: usize = 24;
 
@@ -27,7 +27,7 @@ pub fn may_be_one_name(a: &[u8], b: &[u8]) -> bool {
 /// The canonical form of an absolute path, of which any tail may have been deleted.
 pub fn canonical(path: &Path) -> PathBuf {
     for existing in path.ancestors() {
-        if let (Ok(base), Ok(tail)) = (existing.canonicalize(), path.strip_prefix(existing)) {
+        if let (Ok(base), Ok(tail)) = (names::canonicalize(existing), path.strip_prefix(existing)) {
             return normalized(&base.join(tail));
         }
     }
@@ -56,7 +56,7 @@ pub fn normalized(path: &Path) -> PathBuf {
 
 /// A short name that stands for `path` in a file name.
 pub fn key(path: &Path) -> String {
-    blake3::hash(bytes::of_path(path)).to_hex()[..KEY_DIGITS].to_owned()
+    blake3::hash(&bytes::of_path(path)).to_hex()[..KEY_DIGITS].to_owned()
 }
 
 pub fn is_key(name: &[u8]) -> bool {
@@ -73,7 +73,7 @@ pub mod serde_path {
     pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
         match path.to_str() {
             Some(text) => serializer.serialize_str(text),
-            None => serializer.serialize_bytes(crate::platform::sys::bytes::of_path(path)),
+            None => serializer.serialize_bytes(&crate::platform::sys::bytes::of_path(path)),
         }
     }
 

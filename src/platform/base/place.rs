@@ -32,6 +32,6 @@ impl Place {
 
     /// A short name that stands for it in a file name.
     pub fn key(&self) -> String {
-        paths::key(bytes::as_path(&[self.volume.as_bytes(), b"\0", bytes::of_path(&self.path)].concat()))
+        paths::key(bytes::as_path(&[self.volume.as_bytes(), b"\0", &bytes::of_path(&self.path)].concat()))
     }
 }

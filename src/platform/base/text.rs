@@ -5,7 +5,7 @@ use std::{fmt::Write, path::Path};
 use bstr::ByteSlice;
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::platform::sys::bytes;
+use crate::platform::sys::{bytes, platform::is_windows};
 
 /// Whether `c` could steer a terminal or reorder the text around it.
 fn is_unsafe(c: char) -> bool {
@@ -55,9 +55,17 @@ pub fn one_line(text: &str, limit: usize) -> String {
 pub fn shell_word(word: impl AsRef<[u8]>) -> String {
     let word = word.as_ref();
     match word.to_str().ok().filter(|text| !text.contains(is_unsafe)).map(shlex::try_quote) {
+        Some(Ok(quoted)) if is_windows() => for_every_shell(word).unwrap_or_else(|| quoted.into_owned()),
         Some(Ok(quoted)) => quoted.into_owned(),
         _ => format!("$'{}'", word.escape_ascii()),
     }
+}
+
+/// Git Bash, PowerShell and cmd agree only on double quotes, and only around what none of them expands.
+fn for_every_shell(word: &[u8]) -> Option<String> {
+    let text = word.to_str().ok().filter(|text| !text.contains(['"', '$', '`', '%', '!', '\\']))?;
+    let is_plain = !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:".contains(it));
+    Some(if is_plain { text.to_owned() } else { format!("\"{text}\"") })
 }
 
 /// A relative path as a command's argument, which cannot be taken for an option.

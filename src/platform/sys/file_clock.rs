@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 /// By how many nanoseconds file times may trail the real time: the longest tick of a kernel's clock.
-pub const FILE_TIME_LAG: i64 = 10_000_000;
+pub const FILE_TIME_LAG: i64 = if cfg!(windows) { 16_000_000 } else { 10_000_000 };
 
 /// The real time in nanoseconds since 1970, to compare with file times.
 pub fn real_nanos() -> i64 {

@@ -8,6 +8,8 @@ pub enum Platform {
     Linux,
     /// FSEvents: one recursive watch, whose events are late and coalesced, and no barrier.
     MacOs,
+    /// One recursive watch, which reports a write only once that has left the cache. So there is no barrier.
+    Windows,
     /// Linux, made to behave like macOS by a test.
     StandIn,
 }
@@ -19,6 +21,8 @@ impl Platform {
             let is_for_tests = cfg!(any(debug_assertions, feature = "failpoints"));
             if cfg!(target_os = "macos") {
                 Platform::MacOs
+            } else if cfg!(windows) {
+                Platform::Windows
             } else if is_for_tests && std::env::var_os("LIKE_MACOS").is_some() {
                 Platform::StandIn
             } else {
@@ -30,5 +34,14 @@ impl Platform {
 }
 
 pub fn is_like_macos() -> bool {
+    matches!(Platform::here(), Platform::MacOs | Platform::StandIn)
+}
+
+pub fn is_windows() -> bool {
+    cfg!(windows)
+}
+
+/// Whether one recursive watch serves a whole project, and there is no barrier.
+pub fn has_one_watch() -> bool {
     Platform::here() != Platform::Linux
 }

@@ -1,12 +1,10 @@
 //! The stamp that tells whether a file has changed.
 
-use std::{
-    fs::{self, Metadata},
-    os::unix::fs::MetadataExt,
-    path::Path,
-};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use super::metadata::{self, Metadata};
 
 const NANOS: i64 = 1_000_000_000;
 
@@ -46,19 +44,14 @@ impl From<FileId> for u128 {
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
-        let nanos = |seconds: i64, nanos: i64| seconds.saturating_mul(NANOS).saturating_add(nanos);
-        Self {
-            size: metadata.len(),
-            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
-            inode: u128::from(metadata.ino()).into(),
-            mode: metadata.mode(),
-        }
+        let [mtime, ctime] = metadata::times(metadata);
+        let (inode, mode) = (metadata::number(metadata).into(), metadata::mode(metadata));
+        Self { size: metadata.len(), mtime, ctime, inode, mode }
     }
 
     /// The stamp of whatever `path` leads to, if anything.
     pub fn at(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::of)
+        metadata::at(path).ok().as_ref().map(Self::of)
     }
 
     /// Whether a write at `floor` or later could leave this stamp as it is.
@@ -75,7 +68,7 @@ impl Stamp {
 
     /// The stamp of what is at `path` itself, if anything is.
     pub fn of_entry(path: &Path) -> Option<Self> {
-        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
+        metadata::of_entry(path).ok().as_ref().map(Self::of)
     }
 
     pub fn modified(&self) -> std::time::SystemTime {

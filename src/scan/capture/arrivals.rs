@@ -2,18 +2,15 @@
 //!
 //! Taking such a file away again would not bring back the state before: it would leave it nowhere.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs::Metadata,
-};
+use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
 
 use super::index::Node;
+use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::RepoPathBuf,
     platform::sys::{
-        file,
         identity::birth,
         stamp::{FileId, Stamp},
     },
@@ -41,7 +38,12 @@ impl Traffic {
     pub fn note_arrival(&self, path: RepoPathBuf, metadata: &Metadata, seen_by: Option<i64>) {
         let stamp = Stamp::of(metadata);
         let existed_by = existed_by(metadata).min(seen_by.unwrap_or(i64::MAX));
-        self.arrivals.lock().push(Arrival { path, existed_by, inode: stamp.inode, links: file::link_count(metadata) });
+        self.arrivals.lock().push(Arrival {
+            path,
+            existed_by,
+            inode: stamp.inode,
+            links: metadata::link_count(metadata),
+        });
     }
 
     pub fn note_departure(&self, node: &Node) {

@@ -8,7 +8,6 @@ use anyhow::Result;
 use bstr::{BStr, BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
-use super::twins::KnownSecrets;
 use crate::{
     model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, Totals},
     platform::{
@@ -24,14 +23,13 @@ use crate::{
 };
 
 /// Changes whenever the layout or the meaning of the file does.
-const FILE_MAGIC: &[u8] = b"wipsnap index 3\n";
+const FILE_MAGIC: &[u8] = b"wipsnap index 4\n";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {
     /// A commit that pins every object named here. Once it is gone, each has to be looked up.
     pub anchor: Option<Oid>,
     pub(super) root: Dir,
-    pub(super) secrets: KnownSecrets,
     /// Captured files with several names, since a write through one raises no event for the others.
     pub(super) hard_links: BTreeSet<RepoPathBuf>,
     /// When the last walk began, in nanoseconds.

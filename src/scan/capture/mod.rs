@@ -36,10 +36,11 @@ pub use self::{
     observer::{Observer, Unobserved},
     runaway::{Leeway, runaway_warning},
 };
-use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, walk::Walk};
+use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, twins::KnownSecrets, walk::Walk};
+use crate::platform::sys::metadata;
 use crate::storage::databases::Image;
 use crate::{
-    model::{Layer, Location, Oid, RepoPath, RepoPathBuf, SkipReason, State},
+    model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
     platform::sys::{file_clock, stamp::Stamp},
     storage::{objects::Sink, settings::Settings},
 };
@@ -55,6 +56,7 @@ pub struct Scanner {
     /// The index is not as it was loaded or saved.
     pub has_unsaved_changes: bool,
     pub index: Index,
+    pub secrets: KnownSecrets,
     /// The files that have been read and may be parts of databases, until the rescue scan has taken them.
     pub database_files: Vec<RepoPathBuf>,
 }
@@ -81,6 +83,7 @@ impl Scanner {
             leeway: Leeway::default(),
             has_unsaved_changes: false,
             index,
+            secrets: KnownSecrets::default(),
             database_files: Vec::new(),
         }
     }
@@ -126,10 +129,10 @@ impl Scanner {
         sink: &dyn Sink,
         observer: &dyn Observer,
     ) -> Result<usize> {
-        let Self { root, rules, git_rules, index, .. } = self;
+        let Self { root, rules, git_rules, index, secrets, .. } = self;
         let database_files = Mutex::default();
         let reader = Reader { root, rules, git_rules, sink, substitutes, database_files: &database_files };
-        let count = reader.read_stale(&mut index.root, &mut index.secrets, observer)?;
+        let count = reader.read_stale(&mut index.root, secrets, observer)?;
         self.database_files = database_files.into_inner();
         Ok(count)
     }
@@ -177,17 +180,6 @@ impl Scanner {
         self.rules.is_secret(path, false)
     }
 
-    /// Has copies of these files, and the files themselves under any name, taken for secrets.
-    pub fn note_outside_secrets(&mut self, secrets: Vec<(Location, Stamp)>) {
-        for (at, stamp) in secrets {
-            self.has_unsaved_changes |= self.index.secrets.note_outside(at, stamp);
-        }
-    }
-
-    pub fn outside_secrets(&self) -> impl Iterator<Item = &(Location, Stamp)> {
-        self.index.secrets.outside()
-    }
-
     /// The project paths of the repositories nested in it.
     pub fn nested_repositories(&self) -> Vec<RepoPathBuf> {
         self.git_rules.tops().into_iter().filter(|top| !top.is_empty()).collect()
@@ -201,7 +193,7 @@ impl Scanner {
             return;
         }
         for path in &self.index.hard_links {
-            let on_disk = path.as_listed_in(&self.root).symlink_metadata().ok();
+            let on_disk = metadata::of_entry(&path.as_listed_in(&self.root)).ok();
             if !self.index.is_settled(path, on_disk.as_ref().map(Stamp::of)) {
                 dirty.insert(path);
             }

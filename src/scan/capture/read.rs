@@ -20,6 +20,7 @@ use super::{
     rules::{Rules, log_left_out},
 };
 use crate::model::database::{self, Engine};
+use crate::platform::sys::metadata;
 use crate::storage::databases::Image;
 use crate::{
     model::{ObjectKind, PrivateKey, RepoPath, RepoPathBuf, SkipReason, count_lines, find_private_key},
@@ -192,7 +193,7 @@ impl Loader {
             return Ok((seen, &self.buffer));
         }
         let opened = folder.open_file(path.name())?;
-        let metadata = opened.metadata()?;
+        let metadata = metadata::of(&opened)?;
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }

@@ -74,7 +74,7 @@ impl Rules {
     pub fn new(root: &Path, own_dir: &Path, settings: &Settings) -> Self {
         let own_dirs = match RepoPath::within(root, own_dir) {
             Some(path) if path.is_root() => OWN_ENTRIES.map(|name| path.join(name)).into(),
-            path => Vec::from_iter(path.map(RepoPath::to_owned)),
+            path => Vec::from_iter(path),
         };
         let Settings { exclude, include, trusted_include, secrets, .. } = settings;
         Self {

@@ -6,17 +6,25 @@ use std::{
     sync::OnceLock,
 };
 
+use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{Location, RepoPath, RepoPathBuf, is_template_name},
-    platform::{base::files, sys::stamp::Stamp},
+    platform::{
+        base::{
+            clock,
+            files::{self, Durability},
+        },
+        sys::stamp::Stamp,
+    },
 };
 
 /// So many secrets from outside the project are remembered.
-const MAX_OUTSIDE: usize = 256;
+const MAX_OUTSIDE: usize = 512;
 
-/// The untracked secrets that earlier captures saw.
+/// The untracked secrets that earlier captures saw. No look at the disk can tell this again, so it is no cache.
 #[derive(Default, Serialize, Deserialize)]
 pub struct KnownSecrets {
     named: BTreeMap<RepoPathBuf, Stamp>,
@@ -24,6 +32,13 @@ pub struct KnownSecrets {
     twins: BTreeMap<RepoPathBuf, Stamp>,
     /// Those that calls have named, the latest last. One that has gone may live on anywhere under another name.
     outside: VecDeque<(Location, Stamp)>,
+    /// When the usual places in the home directory were last looked at.
+    home_seen: Option<Timestamp>,
+    #[serde(skip)]
+    has_changed: bool,
+    /// That of the file when it was last read or written.
+    #[serde(skip)]
+    stamp: Option<Stamp>,
 }
 
 /// Tells twins during one capture.
@@ -35,31 +50,60 @@ pub struct TwinFinder<'a> {
 }
 
 impl KnownSecrets {
-    pub fn note(&mut self, path: RepoPathBuf, stamp: Stamp) {
-        self.named.insert(path, stamp);
+    /// Takes up what other processes have come to know.
+    pub fn refresh(&mut self, file: &Path) {
+        let stamp = Stamp::at(file);
+        if stamp != self.stamp {
+            *self = Self { stamp, ..files::read_packed(file).ok().flatten().unwrap_or_default() };
+        }
     }
 
-    /// Says whether it is new.
-    pub(super) fn note_outside(&mut self, at: Location, stamp: Stamp) -> bool {
-        let count = self.outside.len();
-        self.outside.retain(|(known, then)| (known, then.identity()) != (&at, stamp.identity()));
-        let is_new = self.outside.len() == count;
-        self.outside.push_back((at, stamp));
+    /// The timeline must be locked.
+    pub fn save(&mut self, file: &Path) -> Result<()> {
+        if std::mem::take(&mut self.has_changed) {
+            files::write_packed(file, self, Durability::Cached)?;
+            self.stamp = Stamp::at(file);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note(&mut self, path: RepoPathBuf, stamp: Stamp) {
+        self.has_changed |= self.named.insert(path, stamp) != Some(stamp);
+    }
+
+    /// Has copies of these files, and the files themselves under any name, taken for secrets.
+    pub fn note_outside(&mut self, secrets: Vec<(Location, Stamp)>) {
+        for (at, stamp) in secrets {
+            let count = self.outside.len();
+            self.outside.retain(|(known, then)| (known, then.identity()) != (&at, stamp.identity()));
+            self.has_changed |= self.outside.len() == count;
+            self.outside.push_back((at, stamp));
+        }
         self.outside.drain(..self.outside.len().saturating_sub(MAX_OUTSIDE));
-        is_new
     }
 
-    pub(super) fn outside(&self) -> impl Iterator<Item = &(Location, Stamp)> {
+    pub fn outside(&self) -> impl Iterator<Item = &(Location, Stamp)> {
         self.outside.iter()
     }
 
+    /// Says yes once an hour.
+    pub fn is_time_to_look_at_home(&mut self) -> bool {
+        let is_time = self.home_seen.is_none_or(|then| clock::now().duration_since(then).as_hours() != 0);
+        if is_time {
+            (self.home_seen, self.has_changed) = (Some(clock::now()), true);
+        }
+        is_time
+    }
+
     /// Takes in the `twins` that a capture found, and forgets what has gone by now.
-    pub fn update(&mut self, root: &Path, twins: Vec<(RepoPathBuf, Stamp)>) {
-        self.twins.extend(twins);
+    pub(super) fn update(&mut self, root: &Path, twins: Vec<(RepoPathBuf, Stamp)>) {
+        for (path, stamp) in twins {
+            self.has_changed |= self.twins.insert(path, stamp) != Some(stamp);
+        }
         self.named.retain(|path, _| path.as_listed_in(root).exists());
     }
 
-    pub fn finder<'a>(&'a self, root: &'a Path) -> TwinFinder<'a> {
+    pub(super) fn finder<'a>(&'a self, root: &'a Path) -> TwinFinder<'a> {
         TwinFinder { root, known: self, sizes: OnceLock::new() }
     }
 

@@ -1,12 +1,9 @@
-//! The symlinks in `projects/`, by which a hook reaches its timeline without opening anything else.
+//! The pointers in `projects/`, by which a hook reaches its timeline without opening anything else.
 //!
 //! Each is named after a hash of something that a directory is known by. The stores are the truth, and a
 //! lost link is made again.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -19,7 +16,7 @@ use crate::{
             place::Place,
             scratch,
         },
-        sys::identity::DirId,
+        sys::{identity::DirId, pointer},
     },
     storage::{
         settings::{Dirs, StoreKind},
@@ -39,7 +36,7 @@ pub enum Key<'a> {
 
 /// One link, which may not exist.
 #[derive(PartialEq)]
-pub struct Link(pub PathBuf);
+pub struct Link(PathBuf);
 
 impl Link {
     pub fn new(dirs: &Dirs, key: Key, kind: StoreKind) -> Self {
@@ -58,8 +55,11 @@ impl Link {
 
     /// The folder of the timeline that it leads to.
     pub fn target(&self) -> Option<PathBuf> {
-        let target = paths::normalized(&self.0.parent()?.join(fs::read_link(&self.0).ok()?));
-        target.is_dir().then_some(target)
+        self.named().filter(|target| target.is_dir())
+    }
+
+    fn named(&self) -> Option<PathBuf> {
+        Some(paths::normalized(&self.0.parent()?.join(pointer::read(&self.0).ok()?)))
     }
 
     pub fn point_at(&self, dirs: &Dirs, timeline_dir: &Path) -> Result<()> {
@@ -77,10 +77,9 @@ impl Link {
 
 /// Removes the links of timelines that are gone.
 pub fn remove_dangling(dirs: &Dirs) -> Result<()> {
-    let links = files::children(&dirs.data.join("projects")).into_iter().filter(|link| link.is_symlink());
-    Ok(links
-        .filter(|link| link.try_exists().is_ok_and(|exists| !exists))
-        .try_for_each(|link| scratch::discard(&link))?)
+    let is_dangling = |link: &Link| link.named().is_some_and(|dir| dir.try_exists().is_ok_and(|exists| !exists));
+    let links = files::children(&dirs.data.join("projects")).into_iter().map(Link);
+    Ok(links.filter(is_dangling).try_for_each(|link| scratch::discard(&link.0))?)
 }
 
 /// Creating, moving and removing timelines and stores exclude each other.
@@ -91,14 +90,14 @@ pub fn lock_registry(dirs: &Dirs) -> Result<Lock> {
 
 /// Whether some timeline is, or was, of the directory at `root`. It costs next to nothing.
 pub(super) fn has_timeline(dirs: &Dirs, root: &Path) -> bool {
-    let is_linked = |key| StoreKind::ALL.into_iter().any(|kind| Link::new(dirs, key, kind).0.exists());
+    let is_linked = |key| StoreKind::ALL.into_iter().any(|kind| Link::new(dirs, key, kind).target().is_some());
     is_linked(Key::Path(root)) || DirId::of(root).is_some_and(|dir| is_linked(Key::Dir(dir, root)))
 }
 
 /// The paths that the directory at `root` had before it was moved.
 pub(super) fn former_roots(dirs: &Dirs, root: &Path) -> Vec<PathBuf> {
     let key = DirId::of(root).map_or(Key::Path(root), |dir| Key::Dir(dir, root));
-    let record = |kind| files::read_json::<About>(&Link::new(dirs, key, kind).0.join("about.json"));
+    let record = |kind| files::read_json::<About>(&Link::new(dirs, key, kind).target()?.join("about.json"));
     let mut roots: Vec<_> = StoreKind::ALL.into_iter().filter_map(record).flat_map(About::into_paths).collect();
     roots.retain(|former| former != root);
     roots

@@ -49,7 +49,7 @@ impl Project {
 
     fn captures(&self, dir: &Path) -> bool {
         let captures = |path: &RepoPath| capture::captures_dir(&self.root, &self.dirs.data, self.settings(), path);
-        !self.is_refused() && RepoPath::within(&self.root, dir).is_some_and(captures)
+        !self.is_refused() && RepoPath::within(&self.root, dir).as_deref().is_some_and(captures)
     }
 
     fn was_a_worktree(&self) -> bool {

@@ -31,15 +31,10 @@ use crate::{
 const MAX_ORIGINALS_TRIED: usize = 8;
 
 impl Project {
-    /// A path that leads into the timeline's folder, if that is known to be the one of `dir`.
-    pub fn timeline_link(&self, dir: DirId) -> PathBuf {
-        let link = |kind| Link::new(&self.dirs, Key::Dir(dir, &self.root), kind).0;
-        let preferred = link(self.settings().store);
-        if self.settings().store == StoreKind::Shadow || preferred.exists() {
-            preferred
-        } else {
-            link(StoreKind::Shadow)
-        }
+    /// The timeline's folder, if that is known to be the one of `dir`.
+    pub fn timeline_dir_of(&self, dir: DirId) -> Option<PathBuf> {
+        let linked = |kind| Link::new(&self.dirs, Key::Dir(dir, &self.root), kind).target();
+        linked(self.settings().store).or_else(|| linked(StoreKind::Shadow))
     }
 
     /// The store that the timeline is in, or would be.
@@ -216,7 +211,7 @@ impl Project {
         let Some(dir) = DirId::of(&self.root) else { return timeline.dir.exists() };
         let about = files::read_json::<About>(&timeline.about_file());
         about.is_some_and(|about| about.project == self.root && about.identity.is_some_and(|then| then.dir == dir))
-            && Link::new(&self.dirs, Key::Dir(dir, &self.root), timeline.store.kind).0.exists()
+            && Link::new(&self.dirs, Key::Dir(dir, &self.root), timeline.store.kind).target().is_some()
             && (!timeline.store.is_guest()
                 || Store::open(&timeline.store.folder).is_ok_and(|recorded| recorded.git_dir == timeline.store.git_dir))
     }

@@ -30,13 +30,14 @@ impl Survey {
     pub fn take(project: &Project, leeway: Leeway, preview: &Preview, observer: &dyn Observer) -> Result<Self> {
         let timeline = project.find_timeline()?;
         let mut index = timeline.as_ref().map(|timeline| Index::load(&timeline.index_file())).unwrap_or_default();
-        if let Some(timeline) = timeline
+        if let Some(timeline) = &timeline
             && !is_pinned(&timeline, index.anchor)?
         {
             let objects = timeline.store.objects();
             index.forget_missing(|id| objects.contains(id));
         }
         let mut scanner = project.scanner(index);
+        timeline.iter().for_each(|timeline| scanner.secrets.refresh(&timeline.secrets_file()));
         scanner.leeway = leeway;
         let captured = scanner.capture(Dirty::everything(), preview, observer)?;
         Ok(Self { state: scanner.write_ignored(captured.state, preview)?, scanner })

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    fs::{self, Metadata},
+    fs,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -15,6 +15,7 @@ use super::{
     search::Search,
     secrecy::{is_folder_of_secrets, is_secret_place},
 };
+use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::{
         FileVersionKey, Location, MAX_KEY_BYTES, NoCopyReason, RecordId, RepoPath, SkipReason, database,
@@ -196,12 +197,12 @@ impl Catcher {
             let mut start = Vec::new();
             let read =
                 file::open_regular(path).and_then(|(it, _)| it.take(MAX_KEY_BYTES as u64).read_to_end(&mut start));
-            name.is_none_or(secret_paths(root, own_dir, &self.settings))
+            name.as_deref().is_none_or(secret_paths(root, own_dir, &self.settings))
                 || is_secret_place(path)
                 || read.is_err()
                 || looks_secret_inside(&start)
         };
-        *act == Act::Remove && metadata.len() > SMALL_BYTES && file::link_count(metadata) == 1 && !is_secret()
+        *act == Act::Remove && metadata.len() > SMALL_BYTES && metadata::link_count(metadata) == 1 && !is_secret()
     }
 
     fn copy(&mut self, caught: &mut Caught, path: &Path, pulse: &dyn Fn()) -> Result<(), NoCopyReason> {
@@ -219,7 +220,7 @@ impl Catcher {
         }
         let is_intact = || {
             pulse();
-            opened.metadata().is_ok_and(|now| Stamp::of(&now).identity() == stamp.identity())
+            metadata::of(&opened).is_ok_and(|now| Stamp::of(&now).identity() == stamp.identity())
         };
         self.spool.add_sealed(caught, (&opened).take(stamp.size), is_intact)
     }
@@ -233,7 +234,7 @@ impl Catcher {
         }
         let parts = database::SUFFIXES.map(|suffix| paths::with_suffix(&main, suffix)).into_iter().chain([main]);
         for part in parts.filter(|part| part != path) {
-            let Ok(metadata) = part.symlink_metadata() else { continue };
+            let Ok(metadata) = metadata::of_entry(&part) else { continue };
             let origin = self.call.origin_of(&part);
             if self.is_old(&metadata)
                 && self.call.kept.insert(fingerprint(&origin))
@@ -250,7 +251,11 @@ impl Catcher {
 fn moves_within(from: &Path, to: &Path) -> impl Iterator<Item = Touch> {
     files::descendants(from).filter_map(move |entry| {
         let act = Act::Move { to: to.join(entry.path().strip_prefix(from).ok()?), replaces: true };
-        Some(Touch { metadata: entry.metadata().ok().filter(|it| !it.is_dir())?, path: entry.into_path(), act })
+        Some(Touch {
+            metadata: metadata::of_entry(entry.path()).ok().filter(|it| !it.is_dir())?,
+            path: entry.into_path(),
+            act,
+        })
     })
 }
 

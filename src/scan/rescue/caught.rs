@@ -5,6 +5,7 @@ use std::{collections::HashSet, fs};
 use anyhow::Result;
 
 use super::{jobs::CopyJob, recorder::RescueRecorder, secrecy::Sealing};
+use crate::platform::sys::metadata;
 use crate::{
     model::{
         Class, ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, RecordId, SavedFolder, SavedVersion,
@@ -177,13 +178,13 @@ impl Intake<'_> {
             return Err(NoCopyReason::Overtaken);
         }
         // The removal has failed, or is still to come.
-        if file::link_count(&metadata) > 1 {
+        if metadata::link_count(&metadata) > 1 {
             scratch::discard(&link)?;
             return Ok(version.with_copy(self.writer.store_file(&opened, caught.stamp.size, version.secrecy, true)?));
         }
         files::create_private_dir(&chunks.keyed_folder()).map_err(|_| NoCopyReason::NoRoom)?;
         fs::rename(&link, chunks.keyed_file(key))?;
-        self.writer.adopt(file::bytes_on_disk(&metadata));
+        self.writer.adopt(metadata::bytes_on_disk(&metadata));
         self.jobs.push(CopyJob::for_last_name(key, version.secrecy));
         Ok(kept)
     }

@@ -217,10 +217,10 @@ impl<'a> Copier<'a> {
             self.repositories.entry(top.to_owned()).or_insert_with(|| Committed::open(repository)),
             RepoPath::within(top, on_disk)?,
         );
-        let blob = git.staged(path)?;
+        let blob = git.staged(&path)?;
         let size = git.size(blob)?;
         if size != stamp.size {
-            let is_pointer = size < 1024 && stamp.size > SMALL_BYTES && git.staged_as(path, stamp).is_some();
+            let is_pointer = size < 1024 && stamp.size > SMALL_BYTES && git.staged_as(&path, stamp).is_some();
             let is_here = |(hash, size): &(Digest, u64)| {
                 let file = Stamp::at(&lfs_path(*hash).as_listed_in(&git.repository.common_dir));
                 *size == stamp.size && file.is_some_and(|file| file.size == *size)
@@ -230,7 +230,7 @@ impl<'a> Copier<'a> {
         }
         // Git stands in for a copy only where its bytes are certain to be the same.
         let is_certain = match self.search.is_large(stamp) {
-            true => clean_id(git, top, path, stamp) == Some(blob),
+            true => clean_id(git, top, &path, stamp) == Some(blob),
             false => {
                 Oid::of(blob.hash_kind(), ObjectKind::Blob, &files::read_limited(on_disk, size).ok()?).ok()? == blob
             }
@@ -241,7 +241,7 @@ impl<'a> Copier<'a> {
     fn copy(&mut self, Source { on_disk, version, is_first, .. }: &Source) -> Copied {
         let SavedVersion { stamp, secrecy, .. } = *version;
         if stamp.is_symlink() {
-            return Ok(version.with_copy(self.writer.store_bytes(bytes::of_path(&fs::read_link(on_disk)?), secrecy)?));
+            return Ok(version.with_copy(self.writer.store_bytes(&bytes::of_path(&fs::read_link(on_disk)?), secrecy)?));
         }
         let (opened, metadata) = file::open_regular(on_disk)?;
         if metadata.len() < stamp.size || Stamp::of(&metadata).inode != stamp.inode {

@@ -34,7 +34,7 @@ pub enum Role {
 /// Whether git can read the settings and the index of `repository`. One that it cannot is not worth recording.
 pub fn is_usable(repository: &Repository) -> bool {
     let check = FileCheck { repository, hash: repository.hash_kind(), exists: &|_| true };
-    let own_dir = RepoPath::within(&repository.common_dir, &repository.git_dir).unwrap_or(RepoPath::root());
+    let own_dir = RepoPath::within(&repository.common_dir, &repository.git_dir).unwrap_or_default();
     !check.is_junk(RepoPath::new("config"), 0) && !check.is_junk(&own_dir.join("index"), 0)
 }
 

@@ -17,12 +17,13 @@ use super::{
     search::{Bounds, Findings, Found},
 };
 use crate::model::{Class, RepoPathBuf, Secrecy};
+use crate::platform::sys::metadata;
 use crate::platform::sys::resources::raise_descriptor_limit;
 use crate::scan::capture::Unobserved;
 use crate::storage::saved::{ChunkWriter, Entries, KeyedCopy, OpenVersion};
 use crate::{
     model::{Danger, Extent, Harm, Listing, Location, NoCopyReason, RepoPath, SavedFolder, SkipReason},
-    platform::{base::scratch, sys::file},
+    platform::base::scratch,
     scan::capture::{Index, Scanner},
     storage::saved::{Awaited, Edits, Entry, Urgency, entries_within},
 };
@@ -91,7 +92,7 @@ impl RescueRecorder {
         for (key, at) in &self.present.linked {
             let Some(KeyedCopy::File(parked)) = chunks.copy_under(*key) else { continue };
             let secrecy = self.entries.get(at).and_then(Entry::version).map_or(Secrecy::Precaution, |it| it.secrecy);
-            if file::link_count(&parked.file.metadata()?) == 1 {
+            if metadata::link_count(&metadata::of(&parked.file)?) == 1 {
                 continue;
             }
             if self.held.as_ref().is_some_and(|held| held.has(*key)) {
@@ -362,10 +363,12 @@ impl RescueRecorder {
         let mut writer = self.space.writer_for(std::iter::empty())?;
         for (key, at) in links {
             let link = self.reader.chunks.keyed_file(key);
-            let Some(found) = link.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0) else { continue };
+            let Some(found) = metadata::of_entry(&link).ok().filter(|it| it.is_file() && it.len() > 0) else {
+                continue;
+            };
             let is_in_place = |found: Found| found.stamp.identity() == (key.file, key.size, key.mtime);
             // If it went just now, this is the only copy.
-            if file::link_count(&found) > 1 || self.search.look_at(&at, None).is_some_and(is_in_place) {
+            if metadata::link_count(&found) > 1 || self.search.look_at(&at, None).is_some_and(is_in_place) {
                 scratch::discard(&link)?;
             }
         }

@@ -1,8 +1,7 @@
-//! Keeping a file without reading it, by holding it open. No program can notice that.
+//! Keeping a file without reading it, by holding it open. No program can notice that, but on Windows, where nothing is held.
 
 use std::{
     collections::HashMap,
-    fs::Metadata,
     io,
     path::Path,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -12,6 +11,7 @@ use std::{
 use tracing::debug;
 
 use crate::model::NoCopyReason;
+use crate::platform::sys::metadata;
 use crate::storage::saved::OpenVersion;
 use crate::{
     model::{FileVersionKey, Location, SavedVersion},
@@ -47,7 +47,7 @@ impl Descriptor {
     /// A promise to copy it out takes another, and a third of them is left for everything else.
     pub fn hold(version: OpenVersion) -> Option<Self> {
         let has_room = HELD_COUNT.load(Relaxed) < descriptor_limit().saturating_sub(32) / 3;
-        has_room.then(|| {
+        (has_room && file::CAN_HOLD_UNNOTICED).then(|| {
             HELD_COUNT.fetch_add(1, Relaxed);
             Self(version)
         })
@@ -94,9 +94,9 @@ impl HeldFiles {
         }
         let opened = at.on_disk(root).and_then(|path| OpenVersion::open(&path, version)).ok().flatten();
         let Some(descriptor) = opened.and_then(Descriptor::hold) else { return };
-        let device = |metadata: io::Result<Metadata>| metadata.ok().map(|it| file::device(&it));
+        let device = |metadata: io::Result<metadata::Metadata>| metadata.ok().map(|it| metadata::device(&it));
         // The watcher keeps the store's filesystem busy in any case, and the system's is never unmounted.
-        let is_on = |other: &Path| device(other.metadata()) == device(descriptor.file.metadata());
+        let is_on = |other: &Path| device(metadata::at(other)) == device(metadata::of(&descriptor.file));
         let is_removable = !is_on(&chunks.dir) && !is_on(Path::new("/"));
         self.files.insert(key, HeldFile { descriptor, at: at.clone(), is_removable });
     }
@@ -116,9 +116,10 @@ impl HeldFiles {
         let may_rest = self.last_activity.is_none_or(|time| time.elapsed() > REMOVABLE_HOLD);
         let mut gone = Vec::new();
         for (key, held) in std::mem::take(&mut self.files) {
-            let Ok(metadata) = held.descriptor.file.metadata() else { continue };
+            let Ok(metadata) = metadata::of(&held.descriptor.file) else { continue };
             if !held.descriptor.is_intact() {
-                let _ = (file::link_count(&metadata) == 0).then(|| chunks.note_failure(key, NoCopyReason::Overtaken));
+                let _ =
+                    (metadata::link_count(&metadata) == 0).then(|| chunks.note_failure(key, NoCopyReason::Overtaken));
                 continue;
             }
             let is_in_place = || {
@@ -126,7 +127,7 @@ impl HeldFiles {
                 there.is_some_and(|it| it.inode == key.file)
             };
             // One that still has a name, and that no scan has missed yet, may only have been renamed.
-            if file::link_count(&metadata) == 0 || (!is_wanted(&held.at, key) && !is_in_place()) {
+            if metadata::link_count(&metadata) == 0 || (!is_wanted(&held.at, key) && !is_in_place()) {
                 debug!("{} has gone", held.at);
                 gone.push(held.descriptor);
             } else if held.is_removable && may_rest {

@@ -59,7 +59,7 @@ pub fn update_mirror(
     let (mirror, mut jobs) = (writer.chunks.mirror_of(&state.place), Vec::new());
     for folder in folders_of(state, &repository.common_dir) {
         let Some((path, stamp)) =
-            RepoPath::within(&repository.common_dir, &folder).map(in_mirror).zip(Stamp::at(&folder))
+            RepoPath::within(&repository.common_dir, &folder).as_deref().map(in_mirror).zip(Stamp::at(&folder))
         else {
             continue;
         };

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use bstr::BString;
 
-use super::{recorder::RescueRecorder, secrecy::secret_places_at_home};
+use super::{
+    recorder::RescueRecorder,
+    secrecy::{files_in_secret_folder, secret_places_at_home},
+};
 use crate::{
     model::{NoCopyReason, SavedVersion, Secrecy},
     platform::sys::bytes,
@@ -15,7 +18,9 @@ use crate::{
 impl RescueRecorder {
     /// Those that a command has named.
     pub fn note_secrets_at(&self, paths: &[BString], scanner: &mut Scanner) {
-        self.note_secrets(&Vec::from_iter(paths.iter().map(|path| bytes::as_path(path))), scanner);
+        let named = paths.iter().map(|path| bytes::as_path(path));
+        let beneath = named.clone().flat_map(files_in_secret_folder);
+        self.note_secrets(&Vec::from_iter(beneath.chain(named.map(Path::to_owned))), scanner);
     }
 
     /// Those that any program may find by itself.
@@ -23,13 +28,15 @@ impl RescueRecorder {
         self.note_secrets(&secret_places_at_home(), scanner);
     }
 
-    /// Those that programs may have moved or copied under `run --everywhere`. The next capture may find them.
-    pub fn note_caught_secrets(&self, scanner: &mut Scanner) {
+    /// Those that the next capture may find: any in the home directory, and any that `run --everywhere` saw moved.
+    pub fn note_secrets_before_capture(&self, scanner: &mut Scanner) {
         let mut spools = Spool::all_of(&self.timeline);
+        if scanner.secrets.is_time_to_look_at_home() || !spools.is_empty() {
+            self.note_secrets_at_home(scanner);
+        }
         if spools.is_empty() {
             return;
         }
-        self.note_secrets_at_home(scanner);
         let sealing = self.sealing(scanner, &[]);
         let is_moved_secret = |Caught { at, deed, stamp, .. }: &Caught| {
             let version = SavedVersion::without_copy(*stamp, None, NoCopyReason::Pending);
@@ -37,14 +44,14 @@ impl RescueRecorder {
         };
         let caught = spools.iter_mut().flat_map(Spool::read_news).map(|(caught, _)| caught);
         let moved = caught.filter(is_moved_secret).map(|caught| (caught.at, caught.stamp)).collect();
-        scanner.note_outside_secrets(moved);
+        scanner.secrets.note_outside(moved);
     }
 
     fn note_secrets(&self, paths: &[impl AsRef<Path>], scanner: &mut Scanner) {
         let outside = Vec::from_iter(paths.iter().map(AsRef::as_ref).filter(|it| !it.starts_with(&self.search.root)));
         if !outside.is_empty() {
             let secrets = self.sealing(scanner, &[]).secrets_at(outside.into_iter());
-            scanner.note_outside_secrets(secrets);
+            scanner.secrets.note_outside(secrets);
         }
     }
 }

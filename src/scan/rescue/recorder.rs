@@ -28,6 +28,7 @@ use super::{
 use crate::model::{Class, Content, Danger, Harm, SavedVersion, Secrecy};
 use crate::platform::base::scratch;
 use crate::platform::sys::bytes;
+use crate::platform::sys::metadata;
 use crate::platform::sys::stamp::Identity;
 use crate::storage::databases::Image;
 use crate::storage::saved::OpenVersion;
@@ -513,12 +514,12 @@ impl RescueRecorder {
             let chunks = &self.reader.chunks;
             match chunks.copy_under(key) {
                 // Whoever has its other names could still write to it, and would notice this one.
-                Some(KeyedCopy::File(parked)) if file::link_count(&parked.file.metadata()?) > 1 => {
+                Some(KeyedCopy::File(parked)) if metadata::link_count(&metadata::of(&parked.file)?) > 1 => {
                     self.jobs
                         .extend(CopyJob::in_place_of_link(OpenVersion { secrecy: version.secrecy, ..parked }, chunks)?);
                 }
                 Some(KeyedCopy::File(parked)) => {
-                    writer.adopt(file::bytes_on_disk(&parked.file.metadata()?));
+                    writer.adopt(metadata::bytes_on_disk(&metadata::of(&parked.file)?));
                     self.jobs.push(CopyJob::for_last_name(key, version.secrecy));
                 }
                 Some(KeyedCopy::Stored(_) | KeyedCopy::Coming) => {}

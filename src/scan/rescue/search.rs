@@ -3,8 +3,7 @@
 use std::{
     cell::LazyCell,
     collections::BTreeMap,
-    fs::{self, Metadata},
-    io,
+    fs, io,
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -12,11 +11,12 @@ use std::{
 use super::clones::{Clones, NestedRepository};
 use crate::model::database;
 use crate::model::{Class, SavedVersion};
+use crate::platform::sys::metadata::{self, Metadata};
 use crate::scan::capture::is_restore_temporary;
 use crate::storage::saved::Unkept;
 use crate::{
     model::{Location, NoCopyReason, RepoPath, SkipReason},
-    platform::sys::{bytes, file, identity::birth, stamp::Stamp},
+    platform::sys::{bytes, identity::birth, stamp::Stamp},
     scan::capture::{Classes, Index, Observer, existed_by, is_proved_output},
     storage::{
         git::Repository,
@@ -95,7 +95,7 @@ impl Found {
             existed_by: existed_by(metadata),
             reason,
             is_tracked: false,
-            has_other_names: metadata.is_file() && file::link_count(metadata) > 1,
+            has_other_names: metadata.is_file() && metadata::link_count(metadata) > 1,
             class: Class::Work,
             gap: None,
         })
@@ -115,7 +115,7 @@ impl Search {
 
     /// What is at `at`, which snapshots leave out for this reason.
     pub fn look_at(&self, at: &Location, reason: Option<SkipReason>) -> Option<Found> {
-        Found::of(&at.on_disk(&self.root).ok()?.symlink_metadata().ok()?, reason)
+        Found::of(&metadata::of_entry(&at.on_disk(&self.root).ok()?).ok()?, reason)
     }
 
     /// What is at the place of a `version` that is known, if that is still a file.
@@ -273,7 +273,7 @@ impl Search {
             let found = match class {
                 // Such files are many, and only their names are wanted.
                 Class::Rebuildable if !is_dir => Found { class, stamp: Stamp::default(), ..*around },
-                _ => Found { class, ..Found::of(&entry.metadata().ok()?, around.reason)? },
+                _ => Found { class, ..Found::of(&metadata::listed(&entry).ok()?, around.reason)? },
             };
             (!self.is_passed_over(&at, &found)).then_some((at, found))
         };

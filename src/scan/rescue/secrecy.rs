@@ -8,7 +8,7 @@ use std::{
 
 use bstr::ByteSlice;
 
-use crate::model::is_template_name;
+use crate::model::{has_secret_name, is_template_name};
 use crate::platform::sys::bytes;
 use crate::{
     model::{FileKind, Location, NoCopyReason, RepoPath, SavedVersion, Secrecy, SkipReason},
@@ -63,7 +63,7 @@ impl<'a> Sealing<'a> {
             Self { root, scanner, home, files: HashMap::new(), folders: Vec::new(), originals: Vec::new() };
         in_home.iter().for_each(|at| sealing.add_name(at));
         names.for_each(|at| sealing.add_name(at));
-        let known = scanner.outside_secrets().filter_map(|(at, _)| at.on_disk(root).ok());
+        let known = scanner.secrets.outside().filter_map(|(at, _)| at.on_disk(root).ok());
         let comparable = |file: PathBuf| Some((Stamp::at(&file).filter(|it| is_comparable(*it))?.size, file));
         sealing.originals.extend(known.filter_map(comparable));
         sealing
@@ -71,10 +71,10 @@ impl<'a> Sealing<'a> {
 
     /// The secrets that are at `paths`, or are directly in a folder there.
     pub fn secrets_at<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> Vec<(Location, Stamp)> {
-        let has_secret_name = |file: &PathBuf| self.of_name(&Location::of(self.root, file), file) == Secrecy::Secret;
+        let is_named_so = |file: &PathBuf| self.of_name(&Location::of(self.root, file), file) == Secrecy::Secret;
         let files_at = |path: &Path| -> Vec<PathBuf> {
             let children = fs::read_dir(path).into_iter().flatten().flatten().take(MAX_LOOKED_AT);
-            children.map(|entry| entry.path()).filter(has_secret_name).chain([path.to_owned()]).collect()
+            children.map(|entry| entry.path()).filter(is_named_so).chain([path.to_owned()]).collect()
         };
         let secret = |file: PathBuf| {
             let (at, stamp) = (Location::of(self.root, &file), Stamp::at(&file).filter(|it| is_comparable(*it))?);
@@ -116,7 +116,7 @@ impl<'a> Sealing<'a> {
             let read = |file| files::read_limited(file, *size).ok();
             *size == version.stamp.size && *file != on_disk && read(file).is_some_and(|it| Some(it) == read(&on_disk))
         };
-        let is_renamed = || self.scanner.outside_secrets().any(|(_, it)| it.identity() == version.stamp.identity());
+        let is_renamed = || self.scanner.secrets.outside().any(|(_, it)| it.identity() == version.stamp.identity());
         let is_twin =
             || !is_template_name(RepoPath::new(at.name())) && (is_renamed() || self.originals.iter().any(is_original));
         let by_rules = (version.reason == Some(SkipReason::Secret) || is_twin()).then_some(Secrecy::Secret);
@@ -165,10 +165,18 @@ pub fn is_secret_place(path: &Path) -> bool {
     SECRET_PLACES.iter().any(|place| bytes::of_path(path).contains_str(place))
 }
 
+/// The files at any depth in a folder whose name makes them secrets. A copy of it loses that name.
+pub fn files_in_secret_folder(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let all = is_folder_of_secrets(path).then(|| files::descendants(&path.join("")));
+    all.into_iter().flatten().take(MAX_LOOKED_AT).map(walkdir::DirEntry::into_path)
+}
+
 /// Where tools keep this user's credentials.
 pub fn secret_places_at_home() -> Vec<PathBuf> {
     let Some(home) = paths::user_home().map(|home| paths::canonical(&home)) else { return Vec::new() };
-    SECRET_PLACES.iter().map(|place| home.join(place.trim_matches('/'))).filter(|place| place.exists()).collect()
+    let places = SECRET_PLACES.iter().map(|place| home.join(place.trim_matches('/'))).filter(|place| place.exists());
+    let is_secret = |path: &PathBuf| has_secret_name(RepoPath::new(&bytes::of_path(path)));
+    places.chain(files::children(&home).into_iter().filter(is_secret)).collect()
 }
 
 pub fn is_folder_of_secrets(path: &Path) -> bool {

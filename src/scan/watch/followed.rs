@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use parking_lot::RwLock;
 
-use crate::platform::{base::fingerprint, sys::platform::is_like_macos};
+use crate::platform::{base::fingerprint, sys::platform::has_one_watch};
 
 /// It holds a hash of each path.
 pub struct Followed {
@@ -16,7 +16,7 @@ pub struct Followed {
 
 impl Followed {
     pub fn new() -> Self {
-        Self { all: is_like_macos().then(RwLock::default), outputs: RwLock::default() }
+        Self { all: has_one_watch().then(RwLock::default), outputs: RwLock::default() }
     }
 
     pub fn insert(&self, dir: &Path) {

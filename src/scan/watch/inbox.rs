@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::followed::Followed;
-use crate::{model::RepoPath, platform::sys::platform::is_like_macos, scan::capture::Dirty};
+use crate::{model::RepoPath, platform::sys::platform::has_one_watch, scan::capture::Dirty};
 
 /// Past this many events, looking at everything is as quick, and takes no memory.
 const MAX_EVENTS: usize = 200_000;
@@ -66,10 +66,10 @@ impl Inbox {
         let Some(path) = RepoPath::within(&self.root, path).filter(|_| self.followed.sees(path)) else { return };
         let mut pending = self.pending.lock();
         pending.events += 1;
-        let path = if pending.events > MAX_EVENTS { RepoPath::root() } else { path };
+        let path = if pending.events > MAX_EVENTS { RepoPath::root() } else { &path };
         pending.dirty.insert(path);
         // With inotify, whatever an event names may be a directory that has lost its watches.
-        pending.renew_watches |= !is_like_macos();
+        pending.renew_watches |= !has_one_watch();
         if is_output {
             pending.activity.get_or_insert(Activity { first: Instant::now(), last: None });
         } else {

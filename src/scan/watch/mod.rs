@@ -6,6 +6,7 @@ mod followed;
 mod hub;
 mod inbox;
 mod mounts;
+mod proof;
 mod stand_in;
 mod tap;
 
@@ -23,7 +24,10 @@ use self::{
     mounts::InnerMounts,
 };
 use crate::{
-    platform::sys::{mounts::eventless_filesystem, platform::is_like_macos},
+    platform::sys::{
+        mounts::eventless_filesystem,
+        platform::{has_one_watch, is_windows},
+    },
     scan::capture::{Dirty, Observer},
 };
 
@@ -43,6 +47,9 @@ impl Watch {
         let hub = match eventless_filesystem(root) {
             _ if always_poll => Err("the `poll` setting is on".to_owned()),
             Some(name) => Err(format!("{name} mounts do not report every change")),
+            None if is_windows() && !proof::events_arrive() => {
+                Err("file events do not arrive from subfolders".to_owned())
+            }
             None => hubs.subscribe(&inbox).map_err(|error| format!("file events are unavailable: {error}")),
         };
         let hub = hub.map_err(|reason| inbox.start_polling(reason)).ok();
@@ -101,7 +108,7 @@ impl Watch {
         progress: &'a (dyn Fn(usize, usize) + Sync),
     ) -> (Dirty, impl Observer + use<'a>) {
         let can_trust_events = self.polling_reason().is_none()
-            && (!is_complete || (!is_like_macos() && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
+            && (!is_complete || (!has_one_watch() && self.hub.as_ref().is_some_and(|hub| hub.barrier())));
         let (mut dirty, renew) = self.inbox.take();
         self.mounts.add_blind_spots(&self.root, &mut dirty);
         (if can_trust_events { dirty } else { Dirty::everything() }, Registrar { watch: self, renew, progress })
@@ -128,7 +135,7 @@ impl Observer for Registrar<'_> {
     fn entering(&self, dir: &Path, is_new: bool) {
         let Watch { root, inbox, hub: Some(hub), .. } = self.watch else { return };
         inbox.followed.insert(dir);
-        let mode = if is_like_macos() { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        let mode = if has_one_watch() { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
         let is_due = (is_new || self.renew) && (mode == RecursiveMode::NonRecursive || dir == root);
         if !is_due || inbox.polling_reason().is_some() {
             return;
@@ -159,7 +166,7 @@ impl Observer for Registrar<'_> {
 
     fn leaving(&self, dir: &Path) {
         self.watch.inbox.followed.remove(dir);
-        if let Some(hub) = self.watch.hub.as_ref().filter(|_| !is_like_macos()) {
+        if let Some(hub) = self.watch.hub.as_ref().filter(|_| !has_one_watch()) {
             let _ = hub.update(PathOp::unwatch(dir));
         }
     }

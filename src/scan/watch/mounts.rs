@@ -33,7 +33,7 @@ impl InnerMounts {
     }
 
     pub fn add_blind_spots(&self, root: &Path, dirty: &mut Dirty) {
-        self.blind_spots.iter().filter_map(|point| RepoPath::within(root, point)).for_each(|path| dirty.insert(path));
+        self.blind_spots.iter().filter_map(|point| RepoPath::within(root, point)).for_each(|path| dirty.insert(&path));
     }
 
     fn list(&mut self, root: &Path) -> bool {

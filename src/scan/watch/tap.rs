@@ -51,7 +51,7 @@ impl Watcher for Tap {
             debouncer.handle_event(event);
         };
         let watcher = match Platform::here() {
-            Platform::Linux | Platform::MacOs => RecommendedWatcher::new(deliver, config)?,
+            Platform::Linux | Platform::MacOs | Platform::Windows => RecommendedWatcher::new(deliver, config)?,
             Platform::StandIn => RecommendedWatcher::new(like_fsevents(deliver), config)?,
         };
         let watcher = Arc::new(Mutex::new(watcher));

@@ -22,6 +22,9 @@ pub const LEASH_FLAG: &str = "leashed";
 /// The hidden flag of `run` that makes it the stand-in of another.
 pub const STAND_IN_FLAG: &str = "stand-in";
 
+/// The hidden flag of `hook` that makes it do the work of another.
+pub const TAKE_OVER_FLAG: &str = "--take-over";
+
 /// A watcher that is denied its socket never answers.
 const START_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -49,6 +52,12 @@ pub fn spawn_maintenance(chore: Chore) -> Result<()> {
 /// Starts a hook with no event, which goes on to copy the large files.
 pub fn spawn_hook(root: &Path) -> Result<()> {
     spawn(wipsnap().args(["hook", "-C"]).arg(root))
+}
+
+pub fn for_hook(work: Vec<u8>) -> process::Relaunch {
+    let mut command = wipsnap();
+    command.args(["hook", TAKE_OVER_FLAG]);
+    process::Relaunch { command, input: work }
 }
 
 pub fn stand_in() -> Command {

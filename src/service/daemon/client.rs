@@ -1,11 +1,12 @@
 //! Getting a snapshot taken: by the watcher if one answers, else by a scan in this process.
 
 use std::{
+    path::PathBuf,
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     after_snapshot, background,
@@ -25,17 +26,18 @@ use crate::{
         base::{
             error, files,
             lock::{Access, LOCK_TIMEOUT, Lock},
+            log,
         },
         sys::{
             identity::DirId,
-            process::{self, Detached},
+            process::{self, Detached, Waiter},
         },
     },
     scan::{
         capture::{Dirty, Observer, Skipped, Unobserved},
         project::{Project, failures},
     },
-    storage::{saved::Spool, timeline::Timeline},
+    storage::{saved::Spool, settings::Dirs, timeline::Timeline},
 };
 
 /// A watcher that takes longer is taken to be stuck.
@@ -86,44 +88,8 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
     if let Some(outcome) = ask_to_record(project, trigger, timeout) {
         return !outcome.may_have_discarded;
     }
-    let detached = process::detach(deadline, |mut waiter| {
-        let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
-        let (mut recorder, outcome) = match scan(project, trigger, DETACHED_TIMEOUT, Unobserved) {
-            Ok(scanned) => scanned,
-            Err(error) => return report(error),
-        };
-        waiter.answer = !screened(outcome, trigger, &recorder).may_have_discarded;
-        // The agent need not wait for the index to be saved, but the next hook must.
-        let next_must_wait = recorder.timeline.lock(Duration::ZERO);
-
-        if recorder.timeline.is_paused() {
-            return;
-        }
-        if start_watcher && !recorder.timeline.is_watched() {
-            background::spawn_watcher(&project.root).unwrap_or_else(report);
-        }
-        let holder = Holder::of(trigger, &recorder);
-        drop(waiter);
-        save_index(&mut recorder);
-        drop(next_must_wait);
-        // The store may have been deleted on purpose in the meantime.
-        if let Err(error) = after_snapshot::finish(project, &mut recorder.take_backlog())
-            && recorder.timeline.dir.exists()
-        {
-            report(error);
-        }
-        if let Some(holder) = holder {
-            report_copying(project, recorder.rescue.take_jobs().run());
-            holder.stay(&mut recorder);
-        }
-        if start_watcher {
-            report_copying(project, recorder.rescue.take_jobs().run());
-        } else {
-            finish_rescuing(&mut recorder);
-            yield_to_other_processes();
-            recorder.rescue.backups().into_iter().for_each(|backups| report_copying(project, backups.run()));
-        }
-    });
+    let relaunch = || Ok(background::for_hook(protocol::line_of(&(&project.root, trigger, start_watcher))?));
+    let detached = process::detach(deadline, relaunch, |waiter| scan_for_hook(project, trigger, start_watcher, waiter));
     match detached {
         Detached::InTime { answer } => return answer,
         Detached::Late => failures::report_late_hook(project),
@@ -132,6 +98,56 @@ pub fn record_for_hook(project: &Project, trigger: &Trigger, deadline: Instant, 
         }
     }
     false
+}
+
+/// Does the work of the hook that has started this process, and has put that on its standard input.
+pub fn take_over_from_hook() -> Result<()> {
+    let work = protocol::receive::<(PathBuf, Trigger, bool)>(std::io::stdin())?;
+    let ((root, trigger, start_watcher), dirs) =
+        (work.context("the hook is of another build")?, Dirs::from_environment()?);
+    log::to_file(dirs.log_file());
+    scan_for_hook(&Project::at(&dirs, &root), &trigger, start_watcher, Waiter::on_stdout());
+    Ok(())
+}
+
+/// The hook waits only until the snapshot is taken.
+fn scan_for_hook(project: &Project, trigger: &Trigger, start_watcher: bool, mut waiter: Waiter) {
+    let report = |error: anyhow::Error| failures::report(project, failures::Source::Hook, &error::describe(&error));
+    let (mut recorder, outcome) = match scan(project, trigger, DETACHED_TIMEOUT, Unobserved) {
+        Ok(scanned) => scanned,
+        Err(error) => return report(error),
+    };
+    waiter.answer = !screened(outcome, trigger, &recorder).may_have_discarded;
+    // The agent need not wait for the index to be saved, but the next hook must.
+    let next_must_wait = recorder.timeline.lock(Duration::ZERO);
+
+    if recorder.timeline.is_paused() {
+        return;
+    }
+    if start_watcher && !recorder.timeline.is_watched() {
+        background::spawn_watcher(&project.root).unwrap_or_else(report);
+    }
+    let holder = Holder::of(trigger, &recorder);
+    drop(waiter);
+    save_index(&mut recorder);
+    drop(next_must_wait);
+    // The store may have been deleted on purpose in the meantime.
+    if let Err(error) = after_snapshot::finish(project, &mut recorder.take_backlog())
+        && recorder.timeline.dir.exists()
+    {
+        report(error);
+    }
+    if let Some(holder) = holder {
+        report_copying(project, recorder.rescue.take_jobs().run());
+        holder.stay(&mut recorder);
+    }
+    if start_watcher {
+        report_copying(project, recorder.rescue.take_jobs().run());
+    } else {
+        finish_rescuing(&mut recorder);
+        yield_to_other_processes();
+        recorder.rescue.backups().into_iter().for_each(|backups| report_copying(project, backups.run()));
+    }
 }
 
 /// Has whoever holds or has caught files that have gone begin to save them, since those may be the only copies.
@@ -170,7 +186,7 @@ fn finish_rescuing(recorder: &mut Recorder) {
 
 fn ask_to_record(project: &Project, trigger: &Trigger, timeout: Duration) -> Option<Outcome> {
     let dir = DirId::of(&project.root)?;
-    match protocol::ask(&project.timeline_link(dir), &Request::RecordIn(dir, trigger.clone()), timeout) {
+    match protocol::ask(&project.timeline_dir_of(dir)?, &Request::RecordIn(dir, trigger.clone()), timeout) {
         Ok(Response::Recorded(outcome)) => Some(outcome),
         _ => None,
     }

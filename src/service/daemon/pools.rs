@@ -42,6 +42,12 @@ impl ThreadPools {
         self.main.spawn(task)
     }
 
+    /// Makes something that such a task will wait on.
+    pub fn within<T>(&self, make: impl FnOnce() -> T) -> T {
+        let _entered = self.main.enter();
+        make()
+    }
+
     /// Gives an error if `job` panics.
     pub fn work<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         self.main.spawn_blocking(job)

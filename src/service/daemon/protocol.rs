@@ -57,9 +57,13 @@ pub struct WatcherInfo {
 }
 
 pub fn send(mut stream: impl Write, message: &impl Serialize) -> Result<()> {
+    Ok(stream.write_all(&line_of(message)?)?)
+}
+
+pub fn line_of(message: &impl Serialize) -> Result<Vec<u8>> {
     let mut line = serde_json::to_vec(&(BUILD, message))?;
     line.push(b'\n');
-    Ok(stream.write_all(&line)?)
+    Ok(line)
 }
 
 /// `None` if it is from another build.
@@ -76,9 +80,8 @@ pub fn socket_in(timeline_dir: &Path) -> PathBuf {
 
 /// Sends `request` to the watcher of the timeline in this folder, and waits for its answer.
 pub fn ask(timeline_dir: &Path, request: &Request, timeout: Duration) -> Result<Response> {
-    let stream = socket::connect(&socket_in(timeline_dir), timeout)?;
-    send(&stream, request)?;
-    receive(&stream)?.context("the watcher is of another build")
+    let answer = socket::exchange(&socket_in(timeline_dir), line_of(request)?, MAX_MESSAGE_BYTES, timeout)?;
+    receive(answer.as_slice())?.context("the watcher is of another build")
 }
 
 /// What the project's watcher says of itself, if one answers.

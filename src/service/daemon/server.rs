@@ -65,7 +65,7 @@ pub fn is_taken(timeline: &Timeline, by_background: bool) -> bool {
 /// Listens on a timeline's socket until it is dropped.
 pub struct Server {
     socket: PathBuf,
-    accepting: JoinHandle<Result<()>>,
+    accepting: JoinHandle<()>,
 }
 
 impl Server {
@@ -79,12 +79,11 @@ impl Server {
     ) -> Result<Self> {
         let socket = protocol::socket_in(&timeline.dir);
         // We hold the watcher's lock, so a socket that is there was left by a killed one.
-        let bound = scratch::discard(&socket).and_then(|()| socket::bind(&socket));
-        let bound = bound.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
+        let bound = scratch::discard(&socket).and_then(|()| pools.within(|| Listener::bind(&socket)));
+        let mut listener = bound.with_context(|| format!("cannot listen in {}", timeline.dir.display()))?;
         let accepting = pools.spawn(async move {
-            let listener = Listener::from_std(bound)?;
             loop {
-                let Ok((visitor, _)) = listener.accept().await else {
+                let Ok(visitor) = listener.accept().await else {
                     // Out of descriptors, most likely. Clients scan meanwhile.
                     sleep(CLIENT_TIMEOUT).await;
                     continue;
@@ -107,7 +106,7 @@ async fn hear(mut visitor: Visitor) -> Result<(Request, Stream)> {
     let mut line = Vec::new();
     BufReader::new(&mut visitor).take(protocol::MAX_MESSAGE_BYTES).read_until(b'\n', &mut line).await?;
     // A client of another build would start its own watcher, if this one were not in the way.
-    Ok((protocol::receive(line.as_slice())?.unwrap_or(Request::Yield), visitor.into_std()?))
+    Ok((protocol::receive(line.as_slice())?.unwrap_or(Request::Yield), socket::turn_to(visitor).await?))
 }
 
 impl Drop for Server {

@@ -149,7 +149,7 @@ impl Caller {
                 Some(RepoPath::within(&project.root, &paths::normalized(&inside))?.to_owned())
             })
         };
-        RepoPath::within(&project.root, &spelled).map(ToOwned::to_owned).or_else(resolved).ok_or_else(|| {
+        RepoPath::within(&project.root, &spelled).or_else(resolved).ok_or_else(|| {
             let [argument, root] = [argument, &project.root].map(text::path);
             problem(
                 format!("{argument} is outside the project at {root}"),

@@ -45,7 +45,7 @@ pub fn threat_to_own_data(project: &Project, reading: &Reading, is_strict: bool)
         let is_inside = own.iter().any(|it| danger.path.starts_with(it)) && !danger.path.starts_with(&trash);
         is_inside || own.iter().chain(&repo_store).any(|it| it.starts_with(&danger.path))
     };
-    let path = Location::Outside(OutsidePath::new(bytes::of_path(&destructive.find(reaches)?.path)));
+    let path = Location::Outside(OutsidePath::new(&bytes::of_path(&destructive.find(reaches)?.path)));
     Some(format!(
         "wipsnap: this would destroy wipsnap's own copies of uncommitted work, by way of {}.",
         names([&path].into_iter())

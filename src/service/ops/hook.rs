@@ -242,10 +242,12 @@ fn read_call(hook: &Hook, cwd: &Path) -> Reading {
             let dangers = targets.iter().map(|target| Danger::new(cwd.join(target), harm.clone())).collect();
             Reading { dangers, ..Reading::default() }
         }
-        Meaning::Event { command: Some(ShellCommand { text, dir: None }), .. } => shell::read(text, cwd, &ThisMachine),
-        Meaning::Event { command: Some(ShellCommand { text, dir: Some(dir) }), .. } => {
+        Meaning::Event { command: Some(ShellCommand { text, dir: None, dialects }), .. } => {
+            shell::read(text, dialects, cwd, &ThisMachine)
+        }
+        Meaning::Event { command: Some(ShellCommand { text, dir: Some(dir), dialects }), .. } => {
             let dir = paths::canonical(&cwd.join(dir));
-            let mut reading = shell::read(text, &dir, &ThisMachine);
+            let mut reading = shell::read(text, dialects, &dir, &ThisMachine);
             reading.entered.push(dir);
             reading
         }
@@ -357,14 +359,14 @@ fn trigger(hook: &Hook, project: &Project, cwd: &Path, deadline: i64) -> Result<
     match (&mut event.action, targets) {
         (Action::Prompt(prompt), _) if !project.settings().record_prompts => *prompt = None,
         (Action::BeforeCall(call) | Action::AfterCall(call), Some(targets)) => {
-            let inside = |path: PathBuf| RepoPath::within(&project.root, &path).map(ToOwned::to_owned);
+            let inside = |path: PathBuf| RepoPath::within(&project.root, &path);
             let followed = |target: &PathBuf| inside(paths::canonical(&cwd.join(target)));
             // A write may replace a symlink or go through it.
             let itself =
                 |target: &PathBuf| inside(paths::canonical(cwd.join(target).parent()?).join(target.file_name()?));
             let names = targets
                 .iter()
-                .map(|target| itself(target).unwrap_or_else(|| RepoPath::new(bytes::of_path(target)).to_owned()));
+                .map(|target| itself(target).unwrap_or_else(|| RepoPath::new(&bytes::of_path(target)).to_owned()));
             call.subject = format!("[{}] {}", call.tool, text::first_and_more(names).unwrap_or_default());
             let declared: BTreeSet<_> =
                 targets.iter().flat_map(|target| [itself(target), followed(target)]).flatten().collect();

@@ -136,7 +136,7 @@ impl Target {
                 if let Some((repository, path)) =
                     project.repository().zip(RepoPath::within(&project.root, &edit.path)).filter(|_| !self.user)
                 {
-                    install::set_excluded(&repository, &project.root, path, edit.is_all_ours())?;
+                    install::set_excluded(&repository, &project.root, &path, edit.is_all_ours())?;
                 }
             }
             Ok(SettingsFile { agent: edit.agent, action: edit.effect(), path: edit.path, next_step: None })

@@ -26,16 +26,16 @@ pub fn old_path<S: Serializer>(path: &Option<Location>, serializer: S) -> Result
 }
 
 pub fn project<S: Serializer>(root: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    fields("project", Some(bytes::of_path(root)), serializer)
+    fields("project", Some(&bytes::of_path(root)), serializer)
 }
 
 /// A path as text alone.
 pub fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&path.to_string_lossy())
+    serializer.serialize_str(&bytes::of_path(path).to_str_lossy())
 }
 
 pub fn optional_lossy<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
+    path.as_deref().map(|path| bytes::of_path(path).to_string()).serialize(serializer)
 }
 
 pub fn names<S: Serializer>(paths: &[Location], serializer: S) -> Result<S::Ok, S::Error> {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::json;
+use crate::platform::sys::platform::is_windows;
 use crate::scan::project::{
     Project,
     failures::{self, Failure, Source},
@@ -108,8 +109,8 @@ impl OfferedStep {
 }
 
 fn unseen(offers: &Offers, project: &Project) -> String {
-    let mut sentence =
-        "Without `run --everywhere`, wipsnap cannot see what programs did outside the project".to_owned();
+    let start = if is_windows() { "wipsnap" } else { "Without `run --everywhere`, wipsnap" };
+    let mut sentence = format!("{start} cannot see what programs did outside the project");
     for (folders, verb) in [(&offers.changed_unseen, "changed"), (&offers.gone_unseen, "went")] {
         if let Some(names) = text::some_and_more(5, folders.iter()) {
             sentence += &format!(", and keeps nothing of {names}, which {verb}");

@@ -1,6 +1,6 @@
 //! Taking the project itself through earlier snapshots, and back to where it began.
 
-use std::{collections::BTreeMap, fs};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -73,7 +73,7 @@ impl<'a> RoundTrip<'a> {
         for (path, mode) in &self.modes {
             let on_disk = path.on_disk(&self.project.root)?;
             if Stamp::of_entry(&on_disk).is_some_and(|now| now.mode != *mode && !now.is_symlink()) {
-                fs::set_permissions(on_disk, file::permissions(*mode))?;
+                file::set_mode_at(&on_disk, *mode)?;
             }
         }
         snapshot::CheckpointRequest::Delete { unit: DEFAULT_UNIT.to_owned(), name: HOME.to_owned() }

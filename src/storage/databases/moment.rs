@@ -13,6 +13,7 @@ use std::{
 };
 
 use super::pages::LOG_HEADER_BYTES;
+use crate::platform::sys::metadata;
 use crate::{
     model::database::{JOURNAL, LOG},
     platform::{
@@ -59,7 +60,7 @@ impl Reading<'_> {
     /// `None` if the database is too large, or has not held still.
     pub fn moment(&self) -> io::Result<Option<Moment>> {
         let (file, _) = file::open_regular(self.path)?;
-        let stamp = || file.metadata().map(|it| Stamp::of(&it));
+        let stamp = || metadata::of(&file).map(|it| Stamp::of(&it));
         if let Some(known) = self.known
             && let Ok(log) = self.log()?
             && stamp()? == known

@@ -34,7 +34,7 @@ pub struct Reload {
 
 impl Unpacked {
     pub fn new() -> Result<Self> {
-        Ok(Self(tempfile::Builder::new().prefix("wipsnap-database-").permissions(file::permissions(0o700)).tempdir()?))
+        Ok(Self(file::temporary_with_mode(0o700).prefix("wipsnap-database-").tempdir()?))
     }
 
     /// Makes the file that has this suffix.

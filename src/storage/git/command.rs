@@ -19,6 +19,7 @@ use crate::platform::{
     sys::{
         bytes,
         child::{self, ProcessGroup},
+        names,
         owner::Owner,
     },
 };
@@ -139,7 +140,10 @@ impl Git {
     pub fn borrowing_objects(self, dirs: &[PathBuf]) -> Self {
         let quoted =
             |dir: &PathBuf| [b"\"", &*bytes::of_path(dir).replace("\\", "\\\\").replace("\"", "\\\""), b"\""].concat();
-        self.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", bytes::as_path(&bstr::join(":", dirs.iter().map(quoted))))
+        self.env(
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+            bytes::as_path(&bstr::join(names::LIST_SEPARATOR, dirs.iter().map(quoted))),
+        )
     }
 
     /// Runs git, and passes what it prints on to `out`.

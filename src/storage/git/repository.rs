@@ -12,6 +12,7 @@ use bstr::{BStr, BString, ByteSlice};
 use gix::config::{File as Config, Source};
 
 use super::command::Git;
+use crate::platform::sys::names;
 use crate::{
     model::{HashKind, Head, ObjectKind, Oid},
     platform::{
@@ -114,7 +115,7 @@ impl Repository {
             if admin.join("locked").exists() && !admin.join("index").exists() {
                 return None;
             }
-            admin.join(bytes::as_path(&read_line(&admin.join("gitdir"))?)).parent()?.canonicalize().ok()
+            names::canonicalize(admin.join(bytes::as_path(&read_line(&admin.join("gitdir"))?)).parent()?).ok()
         });
         std::iter::once(self.anchor().to_owned()).chain(linked).filter(|top| Self::at(top).is_some()).collect()
     }

@@ -2,7 +2,7 @@
 
 use super::repository::Repository;
 use crate::model::{HashKind, RepoPath};
-use gix::index::decode::Options;
+use gix::index::{decode::Options, entry::Flags};
 use std::{fs, path::Path, time::UNIX_EPOCH};
 
 /// The sorted paths in git's index, packed into one buffer because a watcher keeps them for good.
@@ -20,7 +20,8 @@ impl Tracked {
             names: Vec::with_capacity(index.path_backing().len()),
             spans: Vec::with_capacity(index.entries().len()),
         };
-        for entry in index.entries() {
+        // `git add -N` puts nothing of a file into git.
+        for entry in index.entries().iter().filter(|entry| !entry.flags.contains(Flags::INTENT_TO_ADD)) {
             let start = u32::try_from(tracked.names.len()).ok()?;
             tracked.names.extend_from_slice(entry.path(&index));
             tracked.spans.push((start, u32::try_from(tracked.names.len()).ok()?));

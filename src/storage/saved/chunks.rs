@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::sys::metadata;
 use crate::{
     model::{Digest, FileVersionKey, GitPlace},
     platform::{
@@ -20,7 +21,7 @@ use crate::{
             lock::{Access, Lock},
             paths,
         },
-        sys::{bytes, file, stamp::Stamp},
+        sys::{bytes, stamp::Stamp},
     },
     storage::store::Store,
 };
@@ -157,13 +158,13 @@ impl ChunkStore {
 
     /// The bytes that deleting it would free. A file that also has a name elsewhere takes none.
     pub fn count_usage(&self) -> u64 {
-        let all = files::descendants(&self.dir).filter_map(|entry| entry.metadata().ok());
+        let all = files::descendants(&self.dir).filter_map(|entry| metadata::of_entry(entry.path()).ok());
         let mut names_here = HashMap::new();
-        let is_last_name = |metadata: &fs::Metadata| {
+        let is_last_name = |metadata: &metadata::Metadata| {
             let count = names_here.entry(Stamp::of(metadata).inode).and_modify(|count| *count += 1).or_insert(1);
-            *count == file::link_count(metadata)
+            *count == metadata::link_count(metadata)
         };
-        all.filter(is_last_name).map(|metadata| file::bytes_on_disk(&metadata)).sum()
+        all.filter(is_last_name).map(|metadata| metadata::bytes_on_disk(&metadata)).sum()
     }
 }
 

@@ -25,6 +25,7 @@ use crate::model::{Secrecy, StoredCopy};
 use crate::platform::base::lock::Access;
 use crate::platform::base::scratch;
 use crate::platform::sys::file::FileAt;
+use crate::platform::sys::metadata;
 use crate::{
     model::{Digest, FileVersionKey, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
     platform::{
@@ -188,7 +189,7 @@ impl ChunkWriter {
 
     fn may_park(&self, version: &OpenVersion) -> bool {
         let mut start = vec![0; MAX_KEY_BYTES.min(version.key.size as usize)];
-        version.file.metadata().is_ok_and(|it| self.has_budget_for(file::bytes_on_disk(&it)))
+        metadata::of(&version.file).is_ok_and(|it| self.has_budget_for(metadata::bytes_on_disk(&it)))
             && version.file.read_exact_at(&mut start, 0).is_ok()
             && !looks_secret_inside(&start)
             && files::create_private_dir(&self.chunks.keyed_folder()).is_ok()

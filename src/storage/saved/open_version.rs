@@ -2,6 +2,7 @@
 
 use std::{fs::File, io, path::Path};
 
+use crate::platform::sys::metadata;
 use crate::{
     model::{Digest, FileVersionKey, SavedVersion, Secrecy, is_binary},
     platform::sys::{
@@ -48,7 +49,7 @@ impl OpenVersion {
 
     /// Whether the first `key.size` bytes of the file are still this version.
     pub fn is_intact(&self) -> bool {
-        let Ok(now) = self.file.metadata().map(|it| Stamp::of(&it)) else { return false };
+        let Ok(now) = metadata::of(&self.file).map(|it| Stamp::of(&it)) else { return false };
         let has_only_grown =
             || now.size > self.key.size && self.edges.is_some() && self.edges == Edges::of(&self.file, self.key.size);
         (now.size, now.mtime) == (self.key.size, self.key.mtime) || has_only_grown()

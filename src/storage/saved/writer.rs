@@ -258,7 +258,7 @@ impl ChunkWriter {
         let path = scratch::folder_in(&self.chunks.dir).ok()?.join(random_hex(8).ok()?);
         reflink_copy::reflink_file_to_path(source, &path).ok()?;
         let clone = TempPath::try_from_path(path).ok()?;
-        fs::set_permissions(&clone, file::permissions(0o600)).and_then(|()| owner::inherit(&clone)).ok()?;
+        file::set_mode_at(&clone, 0o600).and_then(|()| owner::inherit(&clone)).ok()?;
         Some(clone)
     }
 
@@ -374,7 +374,7 @@ impl ChunkWriter {
         sync::paths(staged.values().map(|temporary| &**temporary))?;
         fail::point("rescue-before-rename");
         for (place, temporary) in staged {
-            temporary.persist(place)?;
+            file::persist(temporary, &place)?;
         }
         sync::paths(folders.iter().map(PathBuf::as_path))?;
         if self.added > 0 {

@@ -1,6 +1,6 @@
 //! Where wipsnap's own files live.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -10,6 +10,7 @@ use crate::platform::base::{
     paths::{self, from_variable, user_home},
     scratch,
 };
+use crate::platform::sys::names::{UserFolder, default_folder};
 
 const KEY_FILE: &str = "secrets.key";
 
@@ -30,7 +31,7 @@ pub const OWN_ENTRIES: [&str; 13] = [
     scratch::FOLDER,
 ];
 
-/// The folders that the environment assigns to wipsnap. They follow XDG on macOS too.
+/// The folders that the environment assigns to wipsnap.
 #[derive(Clone)]
 pub struct Dirs {
     /// `$WIPSNAP_HOME`: every store, canonical.
@@ -44,14 +45,15 @@ pub struct Dirs {
 
 impl Dirs {
     pub fn from_environment() -> Result<Self> {
-        let data = from_variable("WIPSNAP_HOME").or_else(|| xdg("XDG_DATA_HOME", ".local/share")).ok_or_else(|| {
-            problem("there is no home directory to keep snapshots in", "set WIPSNAP_HOME to a folder of your own")
-        })?;
+        let data =
+            from_variable("WIPSNAP_HOME").or_else(|| xdg("XDG_DATA_HOME", UserFolder::Data)).ok_or_else(|| {
+                problem("there is no home directory to keep snapshots in", "set WIPSNAP_HOME to a folder of your own")
+            })?;
         Ok(Self {
             data: paths::canonical(&std::path::absolute(data)?),
             is_chosen: from_variable("WIPSNAP_HOME").is_some(),
-            settings_file: xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("config.toml")),
-            state: xdg("XDG_STATE_HOME", ".local/state"),
+            settings_file: xdg("XDG_CONFIG_HOME", UserFolder::Settings).map(|dir| dir.join("config.toml")),
+            state: xdg("XDG_STATE_HOME", UserFolder::State),
         })
     }
 
@@ -86,7 +88,7 @@ impl Dirs {
     }
 }
 
-fn xdg(name: &str, default: impl AsRef<Path>) -> Option<PathBuf> {
-    let base = from_variable(name).filter(|dir| dir.is_absolute()).or_else(|| Some(user_home()?.join(default)))?;
-    Some(base.join("wipsnap"))
+fn xdg(name: &str, folder: UserFolder) -> Option<PathBuf> {
+    let chosen = from_variable(name).filter(|dir| dir.is_absolute()).map(|base| base.join("wipsnap"));
+    chosen.or_else(|| default_folder(folder, user_home()))
 }

@@ -1,10 +1,6 @@
 //! Who may read and write what is added to a store.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::Path,
-};
+use std::{fs::File, io, path::Path};
 
 use crate::platform::sys::{
     file::{self, options_with_mode},
@@ -40,7 +36,7 @@ impl Modes {
     fn finish(self, path: &Path, mode: u32) -> io::Result<()> {
         if self.is_binding {
             // Filesystems without modes refuse this, and on them everything is open already.
-            let _ = fs::set_permissions(path, file::permissions(mode));
+            let _ = file::set_mode_at(path, mode);
         }
         owner::inherit(path)
     }

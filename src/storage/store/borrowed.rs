@@ -8,10 +8,11 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 
 use super::Store;
+use crate::platform::sys::metadata;
 use crate::{
     platform::{
         base::{files, scratch},
-        sys::{file, sync},
+        sys::sync,
     },
     storage::git::Repository,
 };
@@ -24,7 +25,11 @@ impl Store {
     }
 
     pub(super) fn borrowed_bytes(&self) -> u64 {
-        self.borrowed_files().iter().filter_map(|path| path.metadata().ok()).map(|it| file::bytes_on_disk(&it)).sum()
+        self.borrowed_files()
+            .iter()
+            .filter_map(|path| metadata::at(path).ok())
+            .map(|it| metadata::bytes_on_disk(&it))
+            .sum()
     }
 
     fn borrowed_files(&self) -> Vec<PathBuf> {

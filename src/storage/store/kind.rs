@@ -8,6 +8,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{Store, access::Modes};
+use crate::platform::sys::metadata;
 use crate::{
     platform::{
         base::{
@@ -65,7 +66,7 @@ impl Store {
     pub(super) fn modes(&self) -> io::Result<Modes> {
         Ok(match self.kind {
             StoreKind::Shadow => Modes::PRIVATE,
-            StoreKind::Repo => Modes::like_folder(Stamp::of(&fs::metadata(self.objects_dir())?).mode),
+            StoreKind::Repo => Modes::like_folder(Stamp::of(&metadata::at(&self.objects_dir())?).mode),
         })
     }
 

@@ -5,7 +5,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File},
+    fs::File,
     io::{self, Read, Write},
     path::{Path, PathBuf},
 };
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tempfile::TempPath;
 
 use super::{Store, journal::Warrant};
+use crate::platform::sys::file;
 use crate::{
     model::{ObjectKind, Oid},
     platform::base::{error::IfPresent, fail, files, random_hex, scratch},
@@ -55,13 +56,14 @@ impl Store {
     /// Writes a temporary file and renames it to `path`, so that nobody sees half of it.
     pub(super) fn publish(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let write = || {
-            let (mut file, unfinished) = self.temporary_file()?;
+            let (mut file, mut unfinished) = self.temporary_file()?;
             file.write_all(bytes)?;
             fail::point("store-before-rename");
-            self.making_dir_for(path, || fs::rename(&unfinished, path))?;
-            anyhow::Ok(unfinished.keep()?)
+            self.making_dir_for(path, || file::rename(&unfinished, path))?;
+            unfinished.disable_cleanup(true);
+            anyhow::Ok(())
         };
-        write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+        write().with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// A new file in the store's scratch folder, where git's gc leaves it alone. It goes with its path.

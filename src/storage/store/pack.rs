@@ -24,7 +24,10 @@ use crate::{
     model::{HashKind, ObjectKind, Oid},
     platform::{
         base::{fail, files},
-        sys::{file::FileAt, sync},
+        sys::{
+            file::{self, FileAt},
+            sync,
+        },
     },
 };
 
@@ -131,7 +134,7 @@ impl PackWriter {
         // Git finds a pack by its index, so that comes last.
         for (temporary, suffix) in [(pack, "pack"), (index, "idx")] {
             fail::point("pack-before-rename");
-            temporary.persist(name.with_extension(suffix))?;
+            file::persist(temporary.into_temp_path(), &name.with_extension(suffix))?;
         }
         Ok(sync::path(&store.pack_dir())?)
     }

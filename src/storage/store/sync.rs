@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
     path::{Path, PathBuf},
 };
 
@@ -41,7 +40,7 @@ impl Unsynced {
     /// Syncs objects, then refs. A file that is gone has been packed, and packs are synced.
     pub fn sync(&self) -> Result<()> {
         for path in self.objects.iter().chain(&self.refs) {
-            if let Ok(file) = File::open(path) {
+            if let Ok(file) = sync::open(path) {
                 sync::start_writeback(&file);
             }
         }
@@ -51,7 +50,7 @@ impl Unsynced {
                 files.iter().flat_map(|path| path.ancestors().skip(1).take(new_levels + 1)).collect();
             let mut batch = Batch::default();
             for path in files.iter().map(PathBuf::as_path).chain(dirs) {
-                let synced = File::open(path).and_then(|file| batch.add(file)).if_present();
+                let synced = sync::open(path).and_then(|file| batch.add(file)).if_present();
                 synced.with_context(|| format!("cannot sync {}", path.display()))?;
             }
             batch.finish().context("cannot sync the store")?;

@@ -1,13 +1,11 @@
 //! What a timeline is of, and whether that directory is still there.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::sys::metadata;
 use crate::{
     model::TimelineId,
     platform::{
@@ -68,7 +66,7 @@ pub enum Whereabouts {
 impl Identity {
     /// `None` if there is no directory at `root`.
     pub fn of(root: &Path) -> Option<Self> {
-        Some(Self { dir: DirId::of(root)?, place: Place::of(root), owner: Owner::of(&fs::metadata(root).ok()?) })
+        Some(Self { dir: DirId::of(root)?, place: Place::of(root), owner: Owner::of(&metadata::at(root).ok()?) })
     }
 }
 

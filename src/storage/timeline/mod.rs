@@ -188,6 +188,11 @@ impl Timeline {
         self.state("dismissed")
     }
 
+    /// Which files are secrets though their names do not show it.
+    pub fn secrets_file(&self) -> PathBuf {
+        self.state("known-secrets")
+    }
+
     /// While it exists, hooks and watchers record nothing.
     pub fn paused_file(&self) -> PathBuf {
         self.state("paused")

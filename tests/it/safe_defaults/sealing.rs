@@ -5,9 +5,9 @@ use serde_json::json;
 use crate::{
     rescue_store::stored_anywhere,
     support::{
-        Project, Run,
+        Project, Run, Via,
         agent::{Agent, shell_call},
-        assert_contains, disk, noise,
+        assert_contains, disk, noise, with_and_without_watcher,
     },
 };
 
@@ -183,4 +183,17 @@ fn a_secret_stays_one_under_any_name_that_it_is_copied_or_moved_to() {
         assert_eq!(project.read(copy), content);
         assert!(!project.store_holds("hunter2") && !project.run("list -p").stdout.contains("hunter2"), "{call}");
     }
+}
+
+with_and_without_watcher!(a_copy_of_a_secret_from_the_home_directory_stays_one_in_every_process);
+
+fn a_copy_of_a_secret_from_the_home_directory_stays_one_in_every_process(via: Via) {
+    let project = Project::seeded();
+    project.sh("mkdir -p ~/.aws/sso/cache; echo hush-1 > ~/.aws/sso/cache/t.json; echo hush-2 > ~/.netrc");
+    project.sh("mkdir ../other; echo hush-3 > ../other/.env");
+    let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
+    project.sh("cp ~/.netrc by-hand");
+    ["cp -r ~/.aws conf", "cp ../other/.env named", "git add -N .", "rm named"].iter().for_each(|it| agent.shell(it));
+    project.sh("wipsnap checkpoint one; wipsnap recover; cmp named ../other/.env; wipsnap checkpoint two");
+    assert!(!project.store_holds("hush-"));
 }

@@ -87,6 +87,21 @@ pub fn is_on_exfat() -> bool {
     std::env::var_os("PROJECTS_ON_EXFAT").is_some()
 }
 
+/// Whether the program is the Windows build, as in `.ci/windows`. All else, the oracles included, is still Linux's.
+pub fn is_under_wine() -> bool {
+    std::env::var_os("UNDER_WINE").is_some()
+}
+
+/// Ends a test that Wine cannot show, and says why.
+macro_rules! not_under_wine {
+    ($why:literal) => {
+        if $crate::support::is_under_wine() {
+            return eprintln!("skipped under Wine: {}", $why);
+        }
+    };
+}
+pub(crate) use not_under_wine;
+
 /// Bytes that do not compress.
 pub fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];

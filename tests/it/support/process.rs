@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::wait_for;
+use super::{is_under_wine, wait_for};
 
 pub struct Finished {
     command: String,
@@ -69,8 +69,8 @@ impl Run for Command {
         Finished {
             command: format!("{:?} {:?}", self.get_program(), self.get_args().collect::<Vec<_>>()),
             code: shell_code(output.status),
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            stdout: printed(&output.stdout),
+            stderr: printed(&output.stderr),
             bytes: output.stdout,
         }
     }
@@ -142,7 +142,8 @@ impl Running {
     /// Asks it to stop, and returns its exit code.
     #[track_caller]
     pub fn stop(mut self) -> i32 {
-        self.signal(Signal::TERM);
+        // Wine turns the one into Ctrl-C, and dies of the other.
+        self.signal(if is_under_wine() { Signal::INT } else { Signal::TERM });
         self.wait()
     }
 }
@@ -164,8 +165,17 @@ fn spawn(command: &mut Command) -> Child {
 
 fn collect(stream: impl Read + Send + 'static, lines: Arc<Mutex<Vec<String>>>) {
     std::thread::spawn(move || {
-        BufReader::new(stream).lines().map_while(Result::ok).for_each(|line| lines.lock().push(line))
+        BufReader::new(stream)
+            .lines()
+            .map_while(Result::ok)
+            .for_each(|line| lines.lock().push(printed(line.as_bytes())))
     });
+}
+
+/// Wine has this machine's files on drive Z.
+fn printed(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    if is_under_wine() { text.replace("Z:/", "/") } else { text.into_owned() }
 }
 
 fn shell_code(status: ExitStatus) -> i32 {

@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Project, Run, disk, exfat::Exfat, wait_until};
+use super::{Project, Run, disk, exfat::Exfat, is_under_wine, wait_until};
 
 const NOBODY: u32 = 65534;
 const GIT_CONFIG: &str = "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n\
@@ -198,15 +198,32 @@ impl Inner {
         roll.try_lock().is_ok() && roll.unlock().is_ok()
     }
 
-    /// Whether a process still has this home. A watcher closes what it inherits, and so is not on the roll.
-    fn is_inhabited(&self) -> bool {
+    /// The processes that still have this home. A watcher closes what it inherits, and so is not on the roll.
+    fn inhabitants(&self) -> Vec<PathBuf> {
         let home = [b"HOME=", self.root.as_os_str().as_bytes()].concat();
         let lives_here = |process: &PathBuf| fs::read(process.join("environ")).is_ok_and(|all| all.contains_str(&home));
-        disk::children(Path::new("/proc")).iter().any(lives_here)
+        disk::children(Path::new("/proc")).into_iter().filter(lives_here).collect()
+    }
+
+    fn is_inhabited(&self) -> bool {
+        !self.inhabitants().is_empty()
+    }
+
+    /// Their ids are Wine's own, which mean nothing here.
+    fn stop_watchers_under_wine(&self) {
+        let is_watcher =
+            |it: &PathBuf| fs::read(it.join("cmdline")).is_ok_and(|it| it.contains_str("watch\0--background"));
+        for process in self.inhabitants().into_iter().filter(is_watcher) {
+            let pid = process.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+            let _ = pid.map(|pid| kill_process(pid, Signal::KILL));
+        }
     }
 
     /// Watchers that hooks have started hold a lock on a file with their pid.
     fn stop_background_watchers(&self) {
+        if is_under_wine() {
+            return self.stop_watchers_under_wine();
+        }
         for timeline in disk::children(&self.data().join("projects")) {
             let path = timeline.join("run/watcher");
             let is_held = File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());

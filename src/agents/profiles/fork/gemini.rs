@@ -50,6 +50,6 @@ fn folder_for(dir: &Path, all: &Path) -> Result<PathBuf> {
     }
     let folder = all.join(format!("rewind-{}", paths::key(dir)));
     files::create_private_dir(&folder)?;
-    files::replace(&folder.join(OWNER_FILE), bytes::of_path(dir), files::Durability::Synced)?;
+    files::replace(&folder.join(OWNER_FILE), &bytes::of_path(dir), files::Durability::Synced)?;
     Ok(folder)
 }

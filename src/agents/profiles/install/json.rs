@@ -18,6 +18,9 @@ use super::{
     line_at, line_ending, malformed,
 };
 
+/// Where a handler may have its command line.
+const LINE_KEYS: [&str; 3] = ["command", "bash", "powershell"];
+
 const BOM: &str = "\u{feff}";
 const SERVERS: &str = "mcpServers";
 
@@ -133,13 +136,13 @@ fn member<'a, 'b>(object: &'b Object<'a>, name: &str) -> Option<&'b ObjectProp<'
 
 fn command_of(entry: &Value) -> Option<&str> {
     let handler = entry.get("hooks").and_then(|handlers| handlers.get(0)).unwrap_or(entry);
-    handler.get("command").or(handler.get("bash"))?.as_str()
+    LINE_KEYS.iter().find_map(|key| handler.get(key))?.as_str()
 }
 
 /// Our command line in a handler, if it has one.
 fn our_line<'a>(handler: &'a Node) -> Option<&'a str> {
     let handler = handler.as_object()?;
-    Some(handler.get_string("command").or(handler.get_string("bash"))?.value.as_ref()).filter(|line| is_ours(line))
+    Some(LINE_KEYS.iter().find_map(|key| handler.get_string(key))?.value.as_ref()).filter(|line| is_ours(line))
 }
 
 /// The handlers in an entry: those of its group, or the entry itself where entries are flat.

@@ -7,7 +7,10 @@ use anyhow::Result;
 use super::command::is_on_path;
 use crate::{
     agents::profiles::{Agent, profile::Format},
-    platform::base::{error::problem, paths::user_home},
+    platform::{
+        base::{error::problem, paths::user_home},
+        sys::platform::is_windows,
+    },
 };
 
 pub enum Scope<'a> {
@@ -24,7 +27,8 @@ pub fn settings_files(agent: Agent, scope: &Scope) -> Result<Vec<PathBuf>> {
         }
         _ => vec![agent.user_dir()?.join(layout.user_file)],
     };
-    let script_for = |event| files[0].with_file_name(format!("{event}.sh"));
+    let extension = if is_windows() { "ps1" } else { "sh" };
+    let script_for = |event| files[0].with_file_name(format!("{event}.{extension}"));
     Ok(match layout.format {
         Format::Scripts => layout.events.split_whitespace().map(script_for).collect(),
         _ => files,

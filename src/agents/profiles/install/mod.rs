@@ -23,6 +23,7 @@ pub use self::{
     layout::{Scope, files_in_effect, is_in_use, next_step, server_file, settings_files},
 };
 use super::Agent;
+use crate::platform::sys::platform::is_windows;
 use crate::{
     agents::profiles::profile::{Format, HookLine},
     platform::{
@@ -236,7 +237,8 @@ fn with_hooks(agent: Agent, text: &str, line: &HookLine) -> Result<String> {
             Ok(source.replace("[/* command */]", &serde_json::to_string(&line.words(None))?))
         }
         Format::Scripts if text.is_empty() || text.contains(PLUGIN_MARKER) => {
-            Ok(format!("#!/bin/sh\n# {PLUGIN_MARKER}{}`, which overwrites it.\n{}\n", line.agent, line.for_shell(None)))
+            let (start, command) = (if is_windows() { "" } else { "#!/bin/sh\n" }, line.for_powershell_or_shell(None));
+            Ok(format!("{start}# {PLUGIN_MARKER}{}`, which overwrites it.\n{command}\n", line.agent))
         }
         Format::Plugin(_) | Format::Scripts => {
             Err(problem("it is not wipsnap's plugin", "move that file away, then try again"))
@@ -273,7 +275,7 @@ fn replace_keeping_mode(path: &Path, content: &[u8]) -> std::io::Result<()> {
     let path = paths::canonical(path);
     let dir = path.parent().unwrap_or(&path);
     owner::create_dirs(dir, 0o777, &owner::inherit)?;
-    let mut file = tempfile::Builder::new().permissions(file::permissions(0o666)).tempfile_in(dir)?;
+    let mut file = file::temporary_with_mode(0o666).tempfile_in(dir)?;
     if let Some(owner) = Owner::served_at(if path.exists() { &path } else { dir }) {
         owner.give(file.path())?;
     }
@@ -282,7 +284,7 @@ fn replace_keeping_mode(path: &Path, content: &[u8]) -> std::io::Result<()> {
     }
     file.write_all(content)?;
     sync::file(file.as_file())?;
-    Ok(file.persist(&path).map(drop)?)
+    Ok(file::persist(file.into_temp_path(), &path)?)
 }
 
 fn keepsake_file(dirs: &Dirs, settings: &Path) -> PathBuf {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::platform::sys::platform::is_windows;
 use crate::{
     agents::profiles::{
         fork,
@@ -43,7 +44,11 @@ pub const PROFILE: Profile = Profile {
         events: "sessionStart userPromptSubmitted preToolUse postToolUse postToolUseFailure agentStop sessionEnd",
         format: Format::Json {
             // Its payloads do not name their event.
-            entry: |line, event| json!({"type": "command", "bash": line.for_shell(Some(event)), "timeoutSec": TIMEOUT_SECONDS}),
+            entry: |line, event| {
+                let (shell, line) =
+                    (if is_windows() { "powershell" } else { "bash" }, line.for_powershell_or_shell(Some(event)));
+                json!({"type": "command", shell: line, "timeoutSec": TIMEOUT_SECONDS})
+            },
             needs_version: true,
         },
         server_file: |project, home| project.map_or(home.join("mcp-config.json"), |root| root.join(".github/mcp.json")),

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::agents::profiles::profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools};
+use crate::platform::sys::platform::is_windows;
 
 pub const PROFILE: Profile = Profile {
     name: "cursor",
@@ -34,7 +35,10 @@ pub const PROFILE: Profile = Profile {
         events: "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure stop sessionEnd",
         format: Format::Json {
             // It may append a here-document, which must reach wipsnap and not `true`.
-            entry: |line, _| json!({"command": format!("{{ {}; }}", line.for_shell(None)), "timeout": TIMEOUT_SECONDS}),
+            entry: |line, _| {
+                let line = line.for_shell(None);
+                json!({"command": if is_windows() { line } else { format!("{{ {line}; }}") }, "timeout": TIMEOUT_SECONDS})
+            },
             needs_version: true,
         },
         server_file: |project, home| project.map_or(home.join("mcp.json"), |root| root.join(".cursor/mcp.json")),

@@ -41,7 +41,7 @@ pub const PROFILE: Profile = Profile {
         events: "SessionStart BeforeAgent BeforeTool AfterTool AfterAgent SessionEnd",
         format: Format::Json {
             entry: |line, _| {
-                let (command, milliseconds) = (line.for_shell(None), TIMEOUT_SECONDS * 1000);
+                let (command, milliseconds) = (line.for_powershell_or_shell(None), TIMEOUT_SECONDS * 1000);
                 json!({"hooks": [{"name": "wipsnap", "type": "command", "command": command, "timeout": milliseconds}]})
             },
             needs_version: false,

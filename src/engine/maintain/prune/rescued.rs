@@ -124,7 +124,7 @@ fn departed_objects(timeline: &Timeline, reader: &SavedReader) -> Result<Vec<Pat
             };
             let sharers = users_of(&mirror, &timeline.store, reader)?;
             let has_gone = |file: &PathBuf| {
-                RepoPath::within(&mirror, file).is_some_and(|it| sharers.iter().all(|git_dir| lacks(git_dir, it)))
+                RepoPath::within(&mirror, file).is_some_and(|it| sharers.iter().all(|git_dir| lacks(git_dir, &it)))
             };
             departed.extend(files::descendants(&mirror).map(walkdir::DirEntry::into_path).filter(has_gone));
         }

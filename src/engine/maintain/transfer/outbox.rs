@@ -118,7 +118,8 @@ impl Pruned {
 
 /// `path` in double quotes, even if nothing in it needs escaping.
 fn quoted(path: &Path) -> PathBuf {
-    let escaped = gix::quote::ansi_c::quote(bytes::of_path(path));
+    let path = bytes::of_path(path);
+    let escaped = gix::quote::ansi_c::quote(path.as_ref());
     let quotes: &[u8] = if escaped.starts_with(b"\"") { b"" } else { b"\"" };
     bytes::as_path(&[quotes, &escaped, quotes].concat()).to_owned()
 }

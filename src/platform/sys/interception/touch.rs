@@ -1,13 +1,13 @@
 //! What a process is about to do to a file.
 
 use std::{
-    fs::{self, Metadata},
+    fs,
     path::{Path, PathBuf},
 };
 
 use bstr::ByteSlice;
 
-use crate::platform::sys::bytes;
+use crate::platform::sys::{bytes, metadata::Metadata};
 
 pub struct Touch {
     /// As this process knows it, with no symlink on the way.

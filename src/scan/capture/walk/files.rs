@@ -1,11 +1,10 @@
 //! Deciding from its path and its stamp what one file's entry should be.
 
-use std::fs::Metadata;
-
 use super::{Shelter, Site, Walk, skip};
+use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::{RepoPath, SkipReason},
-    platform::sys::{file, file_clock::FILE_TIME_LAG, stamp::Stamp},
+    platform::sys::{file_clock::FILE_TIME_LAG, stamp::Stamp},
     scan::capture::{
         index::{Basis, File, Node, Skip, Trust},
         names::EntryKind,
@@ -30,7 +29,7 @@ impl Walk<'_> {
         let is_unchanged = known.is_some_and(|file| file.stamp == stamp && file.trust == Trust::Settled && !had_event);
         let fits = stamp.is_symlink() || stamp.size <= self.rules.settings.max_file_bytes;
         let note_hard_link = || {
-            if file::link_count(metadata) > 1 {
+            if metadata::link_count(metadata) > 1 {
                 self.hard_links.lock().push(path());
             }
         };

@@ -4,13 +4,7 @@
 mod files;
 mod scopes;
 
-use std::{
-    ffi::OsStr,
-    fs::{self, Metadata},
-    io,
-    path::Path,
-    sync::OnceLock,
-};
+use std::{ffi::OsStr, fs, io, path::Path, sync::OnceLock};
 
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
@@ -27,6 +21,7 @@ use super::{
     observer::Observer,
     rules::{Rules, Ruling, Scope, log_left_out},
 };
+use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::{RepoPath, RepoPathBuf, SkipReason},
     platform::{
@@ -125,7 +120,7 @@ impl<'a> Walk<'a> {
 
     pub fn run(self, index: &mut Index, dirty: &Dirty) -> Result<Findings> {
         let cannot_list = || format!("cannot list {}", self.root.display());
-        let stamp = Stamp::of(&fs::metadata(self.root).with_context(cannot_list)?);
+        let stamp = Stamp::of(&metadata::at(self.root).with_context(cannot_list)?);
         let dirty = Some(dirty).filter(|dirty| !dirty.is_everything());
         let descent = Descent { position: 0, stamp, dirty, inherited: None, shelter: Shelter::Keep, skipped_as: None };
         let mut visit = || self.visit(&mut index.root, RepoPath::root(), &self.root_scope(), &descent);
@@ -224,7 +219,7 @@ impl<'a> Walk<'a> {
         }
         let found: Vec<_> =
             dirty.children().iter().filter_map(|(name, dirty)| Some((dir.position(name).ok()?, name, dirty))).collect();
-        let look = |name: &BString| on_disk.join(bytes::as_path(name)).symlink_metadata().if_present();
+        let look = |name: &BString| metadata::of_entry(&on_disk.join(bytes::as_path(name))).if_present();
         self.update(dir, site, found.into_iter().map(|(position, name, dirty)| (position, look(name), Some(dirty))))
     }
 
@@ -410,5 +405,5 @@ fn list(dir: &Path) -> io::Result<Vec<(BString, Found)>> {
     entries.sort_unstable_by(|a, b| OsStr::cmp(&a.0, &b.0));
     // A rename while the directory is being read can list a name twice.
     entries.dedup_by(|a, b| a.0 == b.0);
-    Ok(entries.into_iter().map(|(name, entry)| (bytes::of_name(name), entry.metadata().if_present())).collect())
+    Ok(entries.into_iter().map(|(name, entry)| (bytes::of_name(name), metadata::listed(&entry).if_present())).collect())
 }

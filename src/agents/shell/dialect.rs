@@ -1,0 +1,43 @@
+//! The languages that a command may be in.
+
+use std::{borrow::Cow, path::Path};
+
+use super::windows;
+use crate::platform::sys::platform::is_windows;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Posix,
+    PowerShell,
+    Cmd,
+}
+
+impl Dialect {
+    /// Those that the tool of this name may run. On Windows a tool called `bash` runs whichever shell the user has,
+    /// unless it `is_as_named`.
+    pub fn of_tool(name: &str, is_as_named: bool) -> &'static [Self] {
+        match name.to_lowercase().as_str() {
+            "powershell" | "pwsh" => &[Self::PowerShell],
+            "cmd" => &[Self::Cmd],
+            _ if is_windows() && !is_as_named => &[Self::Posix, Self::PowerShell, Self::Cmd],
+            _ => &[Self::Posix],
+        }
+    }
+
+    pub(super) fn of_script(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("ps1") => Self::PowerShell,
+            Some("bat" | "cmd") => Self::Cmd,
+            _ => Self::Posix,
+        }
+    }
+
+    /// As a POSIX script. `None` if it cannot be read.
+    pub(super) fn restate(self, text: &str) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Posix => Some(text.into()),
+            Self::PowerShell => windows::restate_powershell(text).map(Cow::Owned),
+            Self::Cmd => Some(windows::restate_cmd(text).into()),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use std::{
+    ffi::OsStr,
+    fs::File,
+    os::windows::process::CommandExt,
+    process::{Child, Command, ExitStatus, Stdio},
+};
+
+use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
+
+use crate::platform::sys::{descriptors, owner::Owner};
+
+pub fn shell(line: &OsStr) -> Command {
+    let mut command = Command::new("cmd");
+    command.args(["/d", "/c"]).raw_arg(line);
+    command
+}
+
+/// Never needed, since no process here serves another user.
+pub fn run_as(_: &mut Command, _: Owner) {}
+
+/// A lock ends with the process that took it, whoever else has the handle.
+pub fn pass_on(_: &mut Command, _: File) {}
+
+/// The child gets a console of its own that has no window, and so what it starts opens none.
+pub fn start_in_own_session(command: &mut Command) {
+    descriptors::keep_standard_streams_from_children();
+    command.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP);
+}
+
+pub fn end_with_parent(_: &mut Command) {}
+
+/// A crash has an exit code like any other failure.
+pub fn has_crashed(_: ExitStatus) -> bool {
+    false
+}
+
+pub struct ProcessGroup(u32);
+
+impl ProcessGroup {
+    pub fn led_by(child: &Child) -> Self {
+        Self(child.id())
+    }
+
+    pub fn kill(&self) {
+        let mut command = Command::new("taskkill");
+        command.args(["/f", "/t", "/pid", &self.0.to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
+        let _ = command.status();
+    }
+}
