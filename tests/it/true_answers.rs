@@ -650,3 +650,36 @@ fn nothing_makes_way_for_a_file_that_cannot_be_written() {
     assert_contains!(project.wipsnap("recover").exits(3).stderr, "move that away");
     assert_eq!(project.disk(), files);
 }
+
+fn with_a_removed_worktree() -> Project {
+    let project = Project::seeded();
+    project.sh("git worktree add -q ../wt; seq 30 > ../wt/one; seq 40 > ../wt/two; wipsnap snapshot");
+    Agent::new(&project, "s").shell("git worktree remove --force ../wt");
+    project
+}
+
+#[test]
+fn a_removed_worktree_is_lost_where_the_agent_ran_until_all_of_it_is_back() {
+    let project = with_a_removed_worktree();
+    let is_lost = |name: &str| project.lost().iter().any(|path| path.ends_with(name));
+    assert!(is_lost("wt/one") && is_lost("wt/two"));
+    project.run("recover ../wt/one");
+    assert!(!is_lost("wt/one") && is_lost("wt/two"));
+    project.sh("wipsnap recover; seq 40 | cmp - ../wt/two");
+    assert_eq!(project.sh("git -C ../wt status --short"), "?? one\n?? two\n");
+}
+
+#[test]
+fn a_worktree_comes_back_at_its_own_commit_when_its_branch_has_gone_on() {
+    let project = with_a_removed_worktree();
+    project.sh("git checkout -q wt; echo later > f; git add f; git commit -qm later; wipsnap recover");
+    assert_eq!(project.sh("git -C ../wt status --short"), "?? one\n?? two\n");
+    assert_eq!(project.git("log -1 --format=%s wt"), "later\n");
+}
+
+#[test]
+fn a_named_file_that_may_not_go_to_another_folder_makes_the_restore_incomplete() {
+    let project = Project::seeded();
+    project.sh("echo KEY=1 > .env; wipsnap snapshot");
+    assert_contains!(project.wipsnap("restore latest a.txt .env --to ../copy").exits(3).stderr, "its own path");
+}

@@ -476,3 +476,93 @@ fn a_history_is_listed_in_the_order_of_time_and_has_a_databases_tables() {
     browser.visit(&format!("{url}&history=d.db"));
     browser.see(".file .tables", "1 → 2 rows");
 }
+
+#[test]
+fn a_comment_goes_to_the_session_that_wrote_its_line() {
+    let project = Project::with(&[("f", &numbered(60))]);
+    Agent::new(&project, "first").shell("echo start > g");
+    browse(&project, |browser| {
+        browser.click("#seen", "");
+        browser.settle();
+        Agent::new(&project, "ann").shell("sed -i 's/line 5$/by ann/' f");
+        Agent::new(&project, "bob").shell("sed -i 's/line 50$/by bob/' f");
+        browser.press("g");
+        browser.see("td.added", "by bob");
+        for number in ["6", "51"] {
+            browser.click("th.added", number);
+            browser.press(&format!("why?{ESCAPE}"));
+        }
+        browser.see("#comments", "1 comment as a prompt for ann");
+        browser.see("#comments", "1 comment as a prompt for bob");
+    });
+}
+
+#[test]
+fn a_step_that_was_undone_when_its_turn_was_seen_is_new_when_it_is_back() {
+    let project = Project::seeded();
+    let agent = Agent::new(&project, "s");
+    agent.shell("echo hidden >> a.txt");
+    let hidden = project.snapshot();
+    agent.shell("echo shown > b");
+    let undo = crate::support::text(&project.json(&format!("undo {hidden}"))["id"]);
+    browse(&project, |browser| {
+        browser.see("td.added", "shown");
+        browser.click("#seen", "");
+        browser.settle();
+        project.run(&format!("undo {undo}"));
+        browser.press("g");
+        browser.see("td.added", "hidden");
+        browser.expect("!document.querySelector('#seen').checked");
+    });
+}
+
+#[test]
+fn a_hunk_that_is_undone_in_a_file_that_has_been_renamed_is_marked() {
+    let project = Project::with(&[("f", &numbered(60))]);
+    let agent = Agent::new(&project, "s");
+    agent.shell("sed -i 's/line 5$/five/; s/line 50$/fifty/' f");
+    agent.shell("mv f g");
+    browse_with(&project, "--allow-undo", |browser| {
+        browser.click("a.entry", "fifty");
+        browser.see("h1", "fifty");
+        act(browser, "button.hunk", "", "five");
+        close(browser);
+        browser.see("tr.undone", "five");
+    });
+}
+
+#[test]
+fn previews_show_the_later_work_and_the_rows_that_would_go() {
+    let project = Project::with(&[(".gitignore", "dev.db\n")]);
+    project.sh("sqlite3 dev.db 'create table t(a); insert into t values (1)'");
+    let agent = Agent::new(&project, "s");
+    agent.shell("sqlite3 dev.db 'insert into t values (2), (3)'");
+    browse_with(&project, "--allow-undo", |browser| {
+        act(browser, ".tools button", "Undo this", "t: 3 → 1 row");
+        close(browser);
+    });
+    let project = Project::with(&[("b", "committed\n")]);
+    let agent = Agent::new(&project, "s");
+    ["rm b", "echo fresh work > b"].iter().for_each(|script| agent.shell(script));
+    browse_with(&project, "--allow-undo", |browser| {
+        browser.click("#missing", "");
+        act(browser, "#report button", "Bring it back", "-fresh work");
+    });
+}
+
+#[test]
+fn a_loss_that_has_grown_since_its_preview_is_not_dismissed() {
+    let project = Project::seeded();
+    project.sh("seq 30 > one; seq 40 > two");
+    let agent = Agent::new(&project, "s");
+    agent.shell("rm one");
+    browse_with(&project, "--allow-undo", |browser| {
+        browser.click("#losses a", "What went");
+        browser.click(".report button", "It was meant");
+        browser.see("dialog", "one");
+        agent.shell("rm two");
+        browser.click("dialog button", "Dismiss");
+        browser.see("dialog", "has changed since the preview");
+    });
+    assert_eq!(project.lost(), ["one", "two"]);
+}

@@ -124,8 +124,17 @@ impl Machine {
 impl Drop for Machine {
     /// What hooks have left running holds files open until it ends.
     fn drop(&mut self) {
-        wait_until("the folder to be free", || fs::remove_dir_all(&self.home).is_ok() || thread::panicking());
+        wait_until("the folder to be free", || remove(&self.home).is_ok() || thread::panicking());
     }
+}
+
+/// Git's objects are read-only, which Wine does not let the standard library overlook.
+pub fn remove(dir: &Path) -> std::io::Result<()> {
+    let writable = fs::metadata(env::current_exe()?)?.permissions();
+    for entry in walkdir::WalkDir::new(dir).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+        let _ = fs::set_permissions(entry.path(), writable.clone());
+    }
+    fs::remove_dir_all(dir)
 }
 
 pub fn is_wine() -> bool {

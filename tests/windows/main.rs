@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use self::machine::{Machine, is_wine, wait_until};
+use self::machine::{Machine, is_wine, remove, wait_until};
 
 macro_rules! not_under_wine {
     ($why:literal) => {
@@ -49,7 +49,9 @@ fn one_recover_brings_back_edits_a_database_a_secret_and_a_folder_outside() {
         drop(with_database(&machine));
         let (before, _watcher) = (machine.disk(), has_watcher.then(|| machine.watch()));
 
-        let command = r#"git reset --hard; git clean -fdx; Remove-Item -Recurse -Force "$env:USERPROFILE\MES NOTES""#;
+        // Wine does not say how a name is really spelled.
+        let notes = if is_wine() { "Mes notes" } else { "MES NOTES" };
+        let command = &format!(r#"git reset --hard; git clean -fdx; Remove-Item -Recurse "$env:USERPROFILE\{notes}""#);
         machine.call("PowerShell", command, || {
             if is_wine() {
                 // Wine has no PowerShell.
@@ -70,7 +72,7 @@ fn a_deleted_project_comes_back_with_its_git() {
     let machine = Machine::new();
     machine.write("notes.txt", lines(30));
     let (before, status, _watcher) = (machine.disk(), machine.cmd("git status -sb && git log"), machine.watch());
-    machine.call("cmd", r#"rd /s /q "..\my café""#, || fs::remove_dir_all(&machine.project).unwrap());
+    machine.call("cmd", r#"rd /s /q "..\my café""#, || remove(&machine.project).unwrap());
     machine.wipsnap(&["-C", machine.project.to_str().unwrap(), "recover"], 0);
     assert_eq!((machine.disk(), machine.cmd("git status -sb && git log")), (before, status));
     machine.cmd("git fsck");

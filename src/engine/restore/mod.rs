@@ -55,7 +55,7 @@ pub use self::{
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, own_runs},
-    model::{Change, NoCopy, NoCopyReason, Selection, Snapshot, State, database},
+    model::{Change, NoCopy, Selection, Snapshot, State, database},
     platform::base::error::problem,
     scan::{
         capture::{Classes, Observer},
@@ -146,7 +146,7 @@ fn without_recording(
         left_out.dedup_by(|a, b| a.at == b.at);
         goal.conclusion.differing.retain(|at| left_out.binary_search_by(|it| it.at.cmp(at)).is_err());
         // A file that was asked for by name and has no copy makes the restore incomplete.
-        let is_asked_for = |it: &mut NoCopy| it.why != NoCopyReason::Confined && selection.paths.contains(&it.at);
+        let is_asked_for = |it: &mut NoCopy| selection.paths.contains(&it.at);
         goal.conclusion.unrecoverable = left_out.extract_if(.., is_asked_for).collect();
         goal.conclusion.left_out = left_out;
     }
@@ -159,9 +159,9 @@ fn without_recording(
     let fingerprint = Some(plan.fingerprint());
     let checked = Checked::of(&mut plan, &goal)?;
     if options.dry_run {
-        let has_patch = matches!(resolved, Resolved::Undo { .. } | Resolved::Recover(_));
-        let patch = if has_patch { plan.patch(goal.contents)? } else { Vec::new() };
-        return Ok(Report { patch, fingerprint, ..plan.report(goal) });
+        let patch = if to.is_none() { plan.patch(goal.contents)? } else { Vec::new() };
+        let tables = plan.table_changes(&goal);
+        return Ok(Report { patch, tables, fingerprint, ..plan.report(goal) });
     }
     create_root(root, None)?;
     Ok(apply(plan, &goal, &checked, &project.dirs)?.report(goal))

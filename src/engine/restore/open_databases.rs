@@ -21,8 +21,8 @@ use crate::platform::sys::stamp::Stamp;
 use crate::{
     engine::history::Contents,
     model::{
-        Change, Content, Digest, Location, Secrecy, Version,
-        database::{self, Engine, FolderEngine, LOG, LOG_INDEX},
+        Change, Content, Digest, Location, Version,
+        database::{Engine, FolderEngine, LOG, LOG_INDEX},
     },
     platform::{
         base::{error::IfPresent, paths, scratch},
@@ -33,6 +33,10 @@ use crate::{
         },
     },
     storage::databases::{Reload, engine_at},
+};
+use crate::{
+    engine::history::DatabaseChange,
+    model::{Secrecy, TableChanges, database},
 };
 
 impl Plan {
@@ -59,6 +63,19 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    /// What applying it would do to the tables of the databases that may be shown.
+    pub fn table_changes(&self, goal: &Goal) -> Vec<(Location, TableChanges)> {
+        let (contents, edits) = (goal.contents, self.edits.iter().chain(self.reloads.iter().map(|it| &it.edit)));
+        let replaced = edits.filter(|edit| edit.before.file().is_some()).map(|edit| database::main_file_of(&edit.at));
+        let summary = |at: Location| {
+            let (before, after) = (goal.held_database(&at)?, contents.database_from(&at, |file| goal.present(file))?);
+            let is_secret = [before, after].iter().any(|it| contents.secrecy_of(it.file) > Secrecy::None);
+            let change = (!is_secret).then(|| DatabaseChange { at: at.clone(), before, after })?;
+            Some((at, contents.table_changes(&change)?))
+        };
+        BTreeSet::from_iter(replaced).into_iter().filter_map(summary).collect()
     }
 
     fn plan_open(&mut self, goal: &Goal, at: Location, openers: &[Opener]) -> Result<()> {

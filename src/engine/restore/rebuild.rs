@@ -118,7 +118,17 @@ impl Rebuilder<'_> {
         // The repository that a worktree was part of has gone on since.
         let has_main = place.is_linked_worktree() && repository_of(place, self.root).is_some();
         let part = if has_main { place.own_dir() } else { RepoPath::root() };
-        self.fill(&common_dir, |path| path.is_within(part))
+        self.fill(&common_dir, |path| path.is_within(part))?;
+        if has_main { self.leave_moved_branch(&git_dir) } else { Ok(()) }
+    }
+
+    /// On a branch that has gone on without it, a worktree's files would look like undoing that work.
+    fn leave_moved_branch(&self, git_dir: &Path) -> Result<()> {
+        let now = repository_of(&self.state.place, self.root).and_then(|it| it.head().commit);
+        let (Some(then), true) = (self.state.head, now.is_some() && now != self.state.head) else { return Ok(()) };
+        let head = git_dir.join("HEAD");
+        scratch::discard(&head)?;
+        write_if_missing(&head, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(format!("{then}\n").into()))
     }
 
     /// Makes `.git` the file that it was, unless it leads to a repository with commits.

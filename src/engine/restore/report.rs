@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, path::PathBuf};
 
+use crate::model::TableChanges;
 use crate::platform::sys::openers::Opener;
 use crate::{
     engine::loss::{Loss, Offers},
@@ -25,6 +26,8 @@ pub struct Report {
     pub trash: Option<PathBuf>,
     /// What a dry run of `undo` or `recover` would do, as a patch.
     pub patch: Vec<u8>,
+    /// In a dry run, what would become of each database's tables.
+    pub tables: Vec<(Location, TableChanges)>,
     /// Stands for all that a dry run would do.
     pub fingerprint: Option<u64>,
     pub conclusion: Conclusion,

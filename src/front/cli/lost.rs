@@ -124,7 +124,8 @@ impl Listing {
                 }
             );
         }
-        for RemovedWorktree { project, lost_files } in &reply.removed_worktrees {
+        let is_unlisted = |it: &&RemovedWorktree| reply.elsewhere.iter().all(|other| other.project.root != it.project);
+        for RemovedWorktree { project, lost_files } in reply.removed_worktrees.iter().filter(is_unlisted) {
             say!(
                 "A removed worktree took {} with it: {} recover",
                 text::count(*lost_files, "file"),

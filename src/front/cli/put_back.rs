@@ -43,11 +43,12 @@ pub fn report(context: &Context, reply: &put_back::Reply, dry_run: bool, to: Opt
 /// Says whether anything that was asked for is still missing.
 pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     let command = context.command(&reply.project);
+    reply.tables.iter().for_each(|(path, tables)| note(&format!("{path}  {tables}")));
     for Refused { path, reason, detail, .. } in &reply.refused {
         warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable(detail)));
     }
     let Conclusion { unrecoverable, left_out, other_losses, unjudged_steps, .. } = &reply.conclusion;
-    for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is not in the snapshot")] {
+    for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is left out")] {
         all.iter().take(MAX_LISTED).for_each(|it| warn(&format!("{} {fate}: {}", it.at, it.why.explanation())));
         if all.len() > MAX_LISTED {
             warn(&format!("the same goes for {} more", all.len() - MAX_LISTED));

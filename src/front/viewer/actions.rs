@@ -16,7 +16,7 @@ use crate::{
     platform::base::fingerprint,
     service::{
         ops::{Caller, dismiss::Dismiss, put_back, recover::Recover, snapshot},
-        types::{History, Hunk, Options, RefusalReason, StepSet, Steps, WayBack},
+        types::{History, Hunk, Loss, Options, RefusalReason, StepSet, Steps, WayBack},
     },
 };
 
@@ -59,8 +59,10 @@ pub fn way_back(request: &Request, reply: &put_back::Reply) -> maud::Markup {
 /// Without a fingerprint, it only asks.
 pub fn dismiss(request: &Request, expected: Option<u64>) -> Result<Dialog> {
     request.site.looks.forget();
-    let loss = request.losses().iter().find(|loss| loss.id.map(Oid::short) == request.location.step);
-    let paths = Vec::from_iter(loss.context("that loss stands no more")?.listed().into_iter().map(|item| &item.at));
+    let step = request.location.step.as_ref();
+    let is_meant = |loss: &&Loss| step.map_or(loss.id.is_none(), |step| loss.has_id(step));
+    let loss = request.losses().iter().find(is_meant).context("that loss stands no more")?;
+    let paths = Vec::from_iter(loss.listed().into_iter().map(|item| &item.at));
     let names = html! { ul.names { (bounded(paths.iter().map(|path| html! { code { (path) } }), paths.len())) } };
     let Some(expected) = expected else {
         let body = html! { h2 { "This loss will raise no more alarm" } p { "`wipsnap prune` then frees its copies." } (names) };
@@ -71,7 +73,7 @@ pub fn dismiss(request: &Request, expected: Option<u64>) -> Result<Dialog> {
     let record = || {
         anyhow::Ok(snapshot::Request { message: None }.run(&caller)?.id.context("nothing was recorded")?.to_string())
     };
-    Dismiss::One(request.location.step.clone().map_or_else(record, Ok)?).run(&caller)?;
+    Dismiss::One(loss.id.map_or_else(record, |id| Ok(id.to_string()))?).run(&caller)?;
     Ok(Dialog { body: html! { h2 { "Done" } (names) }, buttons: html! {} })
 }
 

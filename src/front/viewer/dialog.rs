@@ -68,6 +68,7 @@ pub fn outcome(request: &Request, reply: &put_back::Reply) -> Markup {
                 (bounded(paths.iter().map(|path| html! { span.badge.(class) { (verb) } code { (path) } }), paths.len()))
             }
         }
+        @for (path, tables) in &reply.tables { p.tables { code { (path) } " " (tables) } }
         (patch(&reply.patch))
     }
 }

@@ -30,7 +30,8 @@ pub fn render(request: &Request, view: &View) -> Markup {
         html! { @for database in &view.databases { p.tables { code { (database.path) } " " (database.tables) } } };
     if items.is_empty() {
         let is_undone = view.is_of_turns() && !request.history().undos_of(&Vec::from_iter(&view.steps)).is_empty();
-        let nothing = if is_undone { "Nothing is left of its changes." } else { "No file changed." };
+        let nothing =
+            if is_undone { "Its changes had been undone when this page was opened." } else { "No file changed." };
         return html! { (databases) @if !view.label.is_empty() && view.databases.is_empty() { p.aside { (nothing) } } };
     }
     let turn_to = |page| Address { page: Some(page), ..view.location.clone() }.href();

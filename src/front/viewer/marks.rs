@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{address::Action, request::Request, view::View};
 use crate::{
-    model::{Selection, Snapshot},
+    model::{Selection, Snapshot, split_lines},
     service::ops::{Comments, Seen, Shown},
 };
 
@@ -18,7 +18,7 @@ pub fn mark(request: &Request) -> Result<()> {
         is_of_all = view.is_of_turns() && (!is_seen || view.items.iter().all(|item| seen.has_change(&item.change)));
     }
     if is_of_all {
-        seen.mark_steps(&Vec::from_iter(&view.steps), is_seen);
+        seen.mark_steps(request.history(), &Vec::from_iter(&view.steps), is_seen);
     }
     seen.save(request.history())
 }
@@ -32,12 +32,19 @@ pub fn comment(request: &Request) -> Result<()> {
         Shown { at: &history.present_name(&change.at)?, content: if location.old == Some(true) { &old } else { &new } };
     let line = location.line.and_then(|line| line.checked_sub(1)).context("a comment needs a line")?;
 
-    let has_changed_it = |step: &&Snapshot| {
-        history.contents.own_changes_of(step, &Selection::only(&change.at)).is_ok_and(|it| !it.is_empty())
+    let changes_of =
+        |step: &Snapshot| history.contents.own_changes_of(step, &Selection::only(&change.at)).unwrap_or_default();
+    let has_changed_it = |step: &&Snapshot| !changes_of(step).is_empty();
+    let code = split_lines(shown.content).get(line).copied();
+    let has_changed_the_line = |step: &&Snapshot| {
+        let count = |side: Vec<u8>| split_lines(&side).into_iter().filter(|it| Some(*it) == code).count();
+        let mut counts = changes_of(step).into_iter().flat_map(|it| request.review.sides(&it)).map(|it| it.map(count));
+        counts.any(|[before, after]| before != after)
     };
     let last_writer =
         || history.rows_changing(Selection::only(shown.at), false).find_map(|(row, _)| row.snapshot.session());
-    let session = view.steps.iter().find(has_changed_it).and_then(Snapshot::session).or_else(last_writer);
+    let writer = view.steps.iter().find(has_changed_the_line).or_else(|| view.steps.iter().find(has_changed_it));
+    let session = writer.and_then(Snapshot::session).or_else(last_writer);
     let mut comments = Comments::of(history);
     comments.write(history, &shown, line, session.cloned(), &request.body)?;
     comments.save(history)

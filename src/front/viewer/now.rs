@@ -129,7 +129,8 @@ impl Marks {
     pub fn of(request: &Request, view: &View) -> Self {
         let (history, steps) = (request.history(), Vec::from_iter(&view.steps));
         let undos = request.now().history().undos_of(&steps);
-        let undone_of = |change| request.review.undone_of(change, &undos).unwrap_or_default();
+        let newest = steps.first().map_or(0, |step| step.sequence);
+        let undone_of = |change| request.now().undone_of(change, newest, &undos).unwrap_or_default();
         let mut files = BTreeMap::new();
         for (number, item) in view.items_on_page() {
             let undone = undone_of(&item.change);

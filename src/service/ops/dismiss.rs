@@ -15,7 +15,7 @@ use crate::{
         loss::{self, Loss, Losses},
     },
     model::{Location, Oid, Trigger},
-    platform::base::error::problem,
+    platform::base::{error::problem, text},
     scan::project::Project,
 };
 
@@ -38,7 +38,12 @@ impl Dismiss {
     pub fn run(self, caller: &Caller) -> Result<Dismissed> {
         let project = caller.project();
         let mut elsewhere = losses_elsewhere(&project, Reach::Everywhere);
-        elsewhere.retain(|it| !it.is_removal);
+        for removed in elsewhere.extract_if(.., |it| it.is_removal).filter(|_| matches!(self, Self::All)) {
+            let place = text::path(&removed.project.root);
+            caller
+                .audience
+                .note(&format!("what went with the worktree {place} stays listed until its timeline expires"));
+        }
         let losses = match self {
             Self::One(word) => {
                 let other = elsewhere.into_iter().find(|it| it.loss.has_id(&word)).map(|it| it.project);

@@ -12,7 +12,7 @@ use crate::{
         history::History,
         loss::{Loss, Losses},
     },
-    model::{CallId, SessionId},
+    model::{CallId, GitItem, SessionId},
     platform::base::{error::problem, files},
     scan::project::Project,
     storage::{
@@ -63,20 +63,26 @@ pub fn losses_elsewhere(project: &Project, reach: Reach) -> Vec<LossElsewhere> {
 
 fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<LossElsewhere>> {
     let (mut history, is_removal) = (History::of_project(&other)?, !other.root.exists());
+    let is_worktree = history.store.folder == own_store.folder;
     if is_removal {
         // Any other project that a call removes is saved as files outside the one where it ran.
-        if history.store.folder != own_store.folder {
+        if !is_worktree {
             return Ok(Vec::new());
         }
         history.add_removal()?;
     }
+    let call_of = |visit: &Visit| ((visit.session.clone(), visit.call.clone()), visit.time);
     let of_a_visit = |(rank, loss): (usize, Loss)| {
         let (call, time) = match &loss.made_by {
-            _ if is_removal => {
-                visits.last().filter(|_| rank == 0).map(|it| ((it.session.clone(), it.call.clone()), it.time))?
-            }
+            _ if is_removal => visits.last().filter(|_| rank == 0).map(call_of)?,
             Some(call) if visits.iter().any(|it| it.session == call.author.session) => {
                 ((call.author.session.clone(), call.id.clone()), loss.time)
+            }
+            // A worktree's removal is recorded only once something of it is back.
+            _ if is_worktree
+                && loss.items.iter().any(|it| it.content.git_item().is_some_and(GitItem::is_repository)) =>
+            {
+                visits.iter().rfind(|it| it.time <= loss.time).map(call_of)?
             }
             _ => return None,
         };

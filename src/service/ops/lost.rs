@@ -89,7 +89,7 @@ impl Request {
         } else {
             Vec::new()
         };
-        elsewhere.retain(|it| !it.is_removal && self.since.is_none_or(|since| it.time >= since));
+        elsewhere.retain(|it| self.since.is_none_or(|since| it.time >= since));
         if losses.is_empty() && is_own {
             check_store_survives(&project)?;
         }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Serialize, Serializer};
 
 use super::{caller::Caller, json, offers::Offered};
+use crate::model::TableChanges;
 use crate::{
     engine::{
         history::{History, Hunk},
@@ -82,6 +83,8 @@ pub struct Reply {
     pub elsewhere: Vec<Reply>,
     #[serde(skip)]
     pub patch: Vec<u8>,
+    #[serde(skip)]
+    pub tables: Vec<(Location, TableChanges)>,
     #[serde(skip)]
     pub fingerprint: Option<u64>,
     #[serde(skip)]
@@ -195,6 +198,7 @@ impl Reply {
             outputs_left: report.conclusion.outputs_left.iter().cloned().collect(),
             conflicts: report.conclusion.marked.iter().cloned().collect(),
             patch: report.patch,
+            tables: report.tables,
             fingerprint: report.fingerprint,
             trash: report.trash,
             unrecoverable: report

@@ -149,16 +149,25 @@ impl Review {
         Ok(Content::File(Version::of_blob(blob, FileKind::Regular.usual_mode(false))))
     }
 
-    /// How much of `change` is left after `undos`, which come oldest first.
-    pub fn undone_of(&self, change: &Change, undos: &[&Snapshot]) -> Result<UndoneParts> {
+    /// How much of `change`, which had been made by the snapshot `sequence`, is left after `undos`, oldest first.
+    pub fn undone_of(&self, change: &Change, sequence: u64, undos: &[&Snapshot]) -> Result<UndoneParts> {
         /// Each is merged by itself.
         const MAX_HUNKS: usize = 300;
         let contents = &self.history.contents;
-        let has_touched = |undo: &&&Snapshot| {
-            contents.at(&undo.base.state, &change.at).ok() != contents.at(&undo.state, &change.at).ok()
+        let name_before = |undo: &Snapshot| {
+            let renamed = self.history.until(undo.sequence - 1).later_name(&change.at, sequence);
+            renamed.ok().flatten().unwrap_or_else(|| change.at.clone())
         };
-        let Some(undo) = undos.iter().rfind(has_touched) else { return Ok(UndoneParts::default()) };
-        let left = contents.at(&undo.state, change.from.as_ref().unwrap_or(&change.at))?;
+        let has_touched = |(undo, at): &(&&Snapshot, Location)| {
+            contents.at(&undo.base.state, at).ok() != contents.at(&undo.state, at).ok()
+        };
+        let Some((undo, at)) = undos.iter().map(|undo| (undo, name_before(undo))).rfind(has_touched) else {
+            return Ok(UndoneParts::default());
+        };
+        let left = match contents.at(&undo.state, &at)? {
+            renamed @ Content::File(_) if at != change.at => renamed,
+            _ => contents.at(&undo.state, change.from.as_ref().unwrap_or(&change.at))?,
+        };
         let text = left.file().and_then(|version| contents.read_text(version)).unwrap_or_default();
 
         let all = Vec::from_iter(

@@ -62,7 +62,7 @@ fn command(words: &[Word]) -> String {
         "if" => perhaps(&command(after_condition(arguments))),
         "call" => command(arguments),
         "start" => format!("{UNKNOWN_PROGRAM} {patterns}"),
-        "rd" | "rmdir" if has_switch(arguments, &["s"]) => format!("rm -- {}", word::all(paths, Word::literal)),
+        "rd" | "rmdir" if has_switch(arguments, &["s"]) => format!("rm -- {patterns}"),
         "rd" | "rmdir" => "true".to_owned(),
         "del" | "erase" if has_switch(arguments, &["s"]) => {
             format!("rm -- {patterns} \"$( {SEARCH_BENEATH} {} )\"", word::all(paths, Word::literal))

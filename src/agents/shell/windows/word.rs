@@ -112,7 +112,7 @@ pub fn program(name: &Word, arguments: &[Word]) -> String {
             format!("{shell} {}", all(arguments, Word::verbatim))
         }
         "robocopy" => robocopy(arguments),
-        "xcopy" => format!("rsync -r -- {}", all(operands(arguments).take(2), Word::pattern)),
+        "xcopy" => format!("cp -T -- {}", all(operands(arguments).take(2), Word::pattern)),
         known @ ("git" | "wipsnap" | "sqlite3" | "curl" | "tar") => {
             format!("{known} {}", all(arguments, Word::literal))
         }
