@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::{
     Project, Run, Sandbox, Via, assert_contains, column,
     disk::{self, names},
-    text, wait_until, with_and_without_watcher,
+    not_under_wine, text, wait_until, with_and_without_watcher,
 };
 
 with_and_without_watcher!(
@@ -93,6 +93,7 @@ fn nested_repositories_are_ordinary_files(via: Via) {
 }
 
 fn special_and_unreadable_entries_are_named_and_stop_nothing(via: Via) {
+    not_under_wine!("it needs POSIX permissions");
     let project = Sandbox::unprivileged().folder("project");
     project.sh("mkdir was-dir shut; echo 1 > was-dir/x; echo 2 > locked; echo 3 > shut/y");
     let _watcher = project.begin(via);
@@ -238,6 +239,7 @@ fn a_file_that_becomes_skipped_is_not_shown_as_deleted(via: Via) {
 }
 
 fn bytes_are_stored_as_they_are_on_disk(via: Via) {
+    not_under_wine!("it needs names, links and modes that Windows lacks");
     let project = Project::with(&[(".gitattributes", "* text=auto\n*.big filter=lfs\n")]);
     project.git("config filter.lfs.clean 'echo pointer'");
     let _watcher = project.begin(via);
@@ -345,6 +347,7 @@ fn git_variables_and_configuration_change_nothing() {
 
 #[test]
 fn only_the_owner_can_read_a_store() {
+    not_under_wine!("it needs POSIX permissions");
     let project = Project::seeded();
     project.sh("umask 0; wipsnap snapshot");
     let data = Project::new(project.sandbox.clone(), project.sandbox.data());
@@ -363,6 +366,7 @@ fn the_home_directory_is_refused_unless_allowed() {
 
 #[test]
 fn running_out_of_descriptors_fails_a_snapshot_and_never_thins_it() {
+    not_under_wine!("Wine itself needs the descriptors");
     let project = Project::seeded();
     project.snapshot();
     let mut failures = 0;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::{
     Project, Run, Sandbox, Via,
     agent::{Agent, hook, shell_call, write_call},
-    assert_contains, column, items, text, wait_for, wait_until, with_and_without_watcher,
+    assert_contains, column, items, not_under_wine, text, wait_for, wait_until, with_and_without_watcher,
 };
 
 with_and_without_watcher!(
@@ -184,6 +184,7 @@ fn failures(project: &Project) -> Value {
 
 #[test]
 fn a_read_only_store_is_silent_in_the_hook_and_named_by_status() {
+    not_under_wine!("it needs POSIX permissions");
     let project = Sandbox::unprivileged().folder("project");
     project.sh("echo 1 > file; wipsnap snapshot");
     project.sandbox.settle();
@@ -220,6 +221,7 @@ fn a_stuck_watcher_is_passed_by() {
 
 #[test]
 fn work_that_outlasts_the_deadline_finishes_detached() {
+    not_under_wine!("Wine does not see a lock that Linux holds; tests/windows has the like");
     let project = Project::seeded();
     project.snapshot();
     project.sandbox.settle();
@@ -243,6 +245,7 @@ fn a_hook_whose_input_never_closes_returns() {
 
 #[test]
 fn a_hook_starts_one_watcher_and_a_foreground_watcher_takes_over() {
+    not_under_wine!("Wine has process ids of its own; tests/windows has the like");
     let project = Project::seeded();
     project.snapshot();
     std::fs::write(project.timeline_dir().join("run/watcher"), "left by an earlier watcher ".repeat(9)).unwrap();
@@ -259,6 +262,7 @@ fn a_hook_starts_one_watcher_and_a_foreground_watcher_takes_over() {
 
 #[test]
 fn run_records_around_a_command_and_passes_on_its_input_and_exit_code() {
+    not_under_wine!("a Windows program cannot wait for a Linux one; tests/windows has the like");
     let project = Project::seeded();
     let mut run = project.wipsnap("run -- sh -c 'cat > a.txt; wipsnap --json snapshot; exit 7'");
     assert_eq!(run.feed(b"piped\n").expect(7).json()["via"], "watcher");
@@ -269,6 +273,7 @@ fn run_records_around_a_command_and_passes_on_its_input_and_exit_code() {
 
 #[test]
 fn run_passes_on_a_signal_and_still_records() {
+    not_under_wine!("it needs POSIX signals");
     let project = Project::seeded();
     let running = project.wipsnap("run -- sh -c 'echo begun > a.txt; exec cat'").start();
     wait_until("the command to begin", || project.read("a.txt") == "begun\n");
@@ -278,6 +283,7 @@ fn run_passes_on_a_signal_and_still_records() {
 
 #[test]
 fn run_takes_over_when_the_watcher_that_it_found_ends_and_keeps_an_ignored_signal_ignored() {
+    not_under_wine!("it needs POSIX signals");
     let project = Project::seeded();
     let watcher = project.watch();
     let running = project.shell("trap '' HUP; exec wipsnap run -- sh -c 'kill -HUP $$; echo alive; exec cat'").start();

@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 use crate::support::wait_until;
-use crate::support::{Project, Run, Via, assert_contains, column, disk, noise};
+use crate::support::{Project, Run, Via, assert_contains, column, disk, noise, text};
 
 #[cfg(any(debug_assertions, feature = "failpoints"))]
 const LIKE_MACOS: (&str, &str) = ("LIKE_MACOS", "1");
@@ -185,4 +185,33 @@ fn idle_projects_take_no_threads_of_their_own() {
     watcher.wait_for_lines(r#""message":"ready""#, 150);
     let threads = || disk::children(format!("/proc/{}/task", watcher.pid()).as_ref()).len();
     wait_until("fewer than 200 threads", || threads() < 200);
+}
+
+#[test]
+fn a_store_that_linux_wrote_opens_on_windows_and_the_reverse() {
+    if !crate::support::is_under_wine() {
+        return eprintln!("skipped: this needs the Windows build, which .ci/windows makes");
+    }
+    let sandbox = crate::support::Sandbox::new();
+    let [linux, windows] = [env!("CARGO_BIN_EXE_wipsnap"), "wipsnap"];
+    for (name, writer, reader) in [("one", linux, windows), ("two", windows, linux)] {
+        let project = sandbox.repository(name, &[(".gitignore", "data\n.env\n"), ("src/café.txt", "one\r\n")]);
+        project.sh(&format!("seq 9000 > data; echo KEY=1 > .env; {writer} snapshot; seq 5 > data; {writer} snapshot"));
+        let json = |command: &str| project.shell(&format!("{writer} --json {command}")).ok().json();
+        let (timeline, first) = (text(&json("status")["timeline"]), text(&json("list --all")[1]["id"]));
+        let there = sandbox.folder("elsewhere");
+        there.sh(&format!("{reader} restore {first} --timeline {timeline} --exact --to {name}; {reader} prune"));
+        there.sh(&format!("seq 9000 | cmp - {name}/data; cmp ../{name}/src/café.txt {name}/src/café.txt"));
+        project.sh(&format!("rm .env; {writer} verify; {writer} recover .env; grep KEY=1 .env"));
+    }
+
+    let odd = ["aux.c", "a:b", r"a\b", "what?", "dot.", "folder /inner"];
+    let project = sandbox.repository("odd", &Vec::from_iter(odd.iter().chain(&["plain"]).map(|name| (*name, "text"))));
+    let timeline =
+        text(&project.shell(&format!("{linux} snapshot >&2; {linux} --json status")).ok().json()["timeline"]);
+    let restored =
+        project.wipsnap(&format!("--json restore latest --timeline {timeline} --to ../copy")).exits(3).json();
+    let refused = crate::support::items(&restored["refused"]);
+    assert!(refused.iter().all(|it| text(&it["detail"]).contains("Windows cannot hold this name")), "{restored}");
+    assert_eq!((refused.len(), disk::names(&disk::read(&sandbox.path("copy")))), (odd.len(), vec!["plain".to_owned()]));
 }

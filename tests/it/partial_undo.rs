@@ -1,6 +1,6 @@
 //! Taking back a part of a step.
 
-use crate::support::{Project, Run, agent::Agent, assert_contains, seeds, text};
+use crate::support::{Project, Run, agent::Agent, assert_contains, not_under_wine, seeds, text};
 
 fn numbered(count: usize) -> String {
     (0..count).map(|line| format!("line {line}\n")).collect()
@@ -129,6 +129,7 @@ fn a_sessions_patch_says_when_it_starts_from_what_is_not_staged() {
 
 #[test]
 fn blame_names_the_call_that_shrank_a_large_file_and_reads_only_what_is_kept() {
+    not_under_wine!("Wine follows every symlink");
     let project = Project::with(&[(".gitignore", "local.json\n")]);
     let agent = Agent::new(&project, "s");
     ["seq 900000 > big", "echo small > big"].iter().for_each(|script| agent.shell(script));

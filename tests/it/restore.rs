@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Project, Run, Sandbox, assert_contains, column, disk, noise, text};
+use crate::support::{Project, Run, Sandbox, assert_contains, column, disk, noise, not_under_wine, text};
 
 /// Runs `check` on a seeded repository, once for each kind of store.
 fn turn_rescue_off(project: &Project) {
@@ -55,6 +55,7 @@ fn newer_files_go_only_with_exact_and_unrecorded_ones_never() {
 
 #[test]
 fn nothing_is_written_through_a_symlink() {
+    not_under_wine!("Wine follows every symlink");
     in_both_stores(|project| {
         project.sh("echo inside > src/lib.rs; echo inside > a.txt");
         let (id, wanted) = (project.snapshot(), project.disk());
@@ -127,7 +128,8 @@ fn a_file_that_no_snapshot_holds_is_refused_and_force_moves_it_to_the_trash() {
             text(&project.json(&format!("restore {id} --force"))["trash"]).into(),
         );
         assert_eq!(project.read("data.bin"), "small\n");
-        assert_eq!((fs::read(trash.path("data.bin")).unwrap(), trash.mode(".")), (huge, 0o700));
+        assert_eq!(fs::read(trash.path("data.bin")).unwrap(), huge);
+        assert!(trash.mode(".") == 0o700 || crate::support::is_under_wine());
         assert_contains!(project.wipsnap("undo").exits(3).stderr, "trash");
     });
 }
@@ -193,6 +195,7 @@ fn to_fills_another_folder_and_overwrites_nothing_there() {
 
 #[test]
 fn an_unwritable_folder_is_named_and_the_rest_is_restored() {
+    not_under_wine!("it needs POSIX permissions");
     let project = Sandbox::unprivileged().folder("project");
     project.sh("mkdir shut; echo 1 > shut/file; echo 1 > open");
     let id = project.snapshot();

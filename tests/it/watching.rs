@@ -5,7 +5,7 @@ use std::{fs, io::Write};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Project, Run, Sandbox, Via, assert_contains, column, disk, http, wait_until};
+use crate::support::{Project, Run, Sandbox, Via, assert_contains, column, disk, http, not_under_wine, wait_until};
 
 const QUICK: (&str, &str) = ("WIPSNAP_IDLE_MS", "20");
 
@@ -55,6 +55,7 @@ fn a_killed_watcher_leaves_no_lock_and_its_successor_catches_up() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_burst_that_overflows_the_kernels_queue_is_complete() {
+    not_under_wine!("it needs inotify");
     let project = Project::seeded();
     let watcher = project.watch();
     project.snapshot_via(Via::Watcher);
@@ -82,6 +83,7 @@ pub fn inotify_use(pid: u32) -> (usize, usize) {
 #[test]
 #[cfg(target_os = "linux")]
 fn ignored_directories_get_no_watches_and_cause_no_snapshots() {
+    not_under_wine!("it needs inotify");
     let project = Project::with(&[(".gitignore", "build/\n")]);
     (0..2000).for_each(|number| fs::create_dir_all(project.path(format!("build/{number}"))).unwrap());
     let watcher = project.watch_with(&[QUICK]);
@@ -149,6 +151,7 @@ fn a_write_through_a_new_hard_link_in_an_ignored_folder_is_seen() {
 
 #[test]
 fn sighup_reloads_the_settings_and_bad_ones_keep_the_last_good() {
+    not_under_wine!("it needs POSIX signals");
     let project = Project::seeded();
     let watcher = project.watch();
     project.sandbox.configure("exclude = ['*.tmp']");
@@ -166,6 +169,7 @@ fn sighup_reloads_the_settings_and_bad_ones_keep_the_last_good() {
 
 #[test]
 fn it_reports_readiness_and_signs_of_life_to_systemd() {
+    not_under_wine!("it needs systemd's socket");
     let project = Project::seeded();
     let path = project.sandbox.path("notify");
     let socket = std::os::unix::net::UnixDatagram::bind(&path).unwrap();

@@ -170,6 +170,38 @@ fn the_installed_line_runs_in_cmd_and_is_taken_out_again() {
 }
 
 #[test]
+fn a_hook_returns_while_the_watcher_that_it_started_goes_on() {
+    let machine = Machine::new();
+    machine.cmd("wipsnap hook --start-watcher <nul");
+    wait_until("the watcher to answer", || machine.json("snapshot")["via"] == "watcher");
+    machine.wipsnap(&["uninstall"], 0);
+    assert_eq!(machine.json("status")["watching"], false);
+}
+
+#[test]
+fn work_that_outlasts_a_hooks_deadline_goes_on_without_it() {
+    let machine = Machine::new();
+    machine.wipsnap(&["snapshot"], 0);
+    let status = machine.json("status");
+    let [store, timeline] = ["store", "timeline"].map(|field| status[field].as_str().unwrap());
+    let lock = File::open(format!("{store}/wipsnap/timelines/{timeline}/run/lock")).unwrap();
+    lock.lock().unwrap();
+    machine.write("src/main.c", "later");
+    machine.cmd("set WIPSNAP_HOOK_TIMEOUT_MS=500&& wipsnap hook <nul");
+    drop(lock);
+    wait_until("the snapshot", || machine.wipsnap(&["cat", "latest", "src/main.c"], 0) == "later");
+    assert_eq!(machine.json("status")["failures"][0]["late"], true);
+}
+
+#[test]
+fn run_records_around_a_batch_file_and_passes_on_its_exit_code() {
+    let machine = Machine::new();
+    machine.write("tool.cmd", "@echo made>made.txt\r\n@exit /b 7\r\n");
+    machine.wipsnap(&["run", "--", "cmd", "/c", "tool"], 7);
+    assert_eq!(machine.wipsnap(&["cat", "latest", "made.txt"], 0), "made\r\n");
+}
+
+#[test]
 fn the_self_test_passes() {
     Machine::new().wipsnap(&["doctor", "--self-test"], 0);
 }

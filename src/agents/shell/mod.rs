@@ -17,6 +17,7 @@ mod reading;
 mod scope;
 mod script;
 mod state;
+mod syntax;
 mod table;
 mod widen;
 mod windows;

@@ -1,6 +1,6 @@
 //! `wipsnap run`
 
-use std::{ffi::OsString, io, process::Command};
+use std::{ffi::OsString, io};
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::{
     context::Context,
     output::{failure, note, warn},
 };
+use crate::platform::sys::child;
 use crate::{
     model::Trigger,
     platform::{
@@ -61,7 +62,7 @@ impl Args {
         }
         // Beside another watcher, it stands by in case that one ends first.
         let mut watcher = daemon::spawn_leashed_watcher(&project)?;
-        let mut command = Command::new(&self.command[0]);
+        let mut command = child::program(&self.command[0]);
         command.args(&self.command[1..]).current_dir(&caller.dir);
         let status = signals::run_forwarding(|| match &everywhere {
             Some(everywhere) => everywhere.spawn(command),

@@ -18,6 +18,7 @@ use super::{
     output::{self, DIM, Terminal, paint, print_json},
     spool::Spool,
 };
+use crate::platform::sys::bytes;
 use crate::{
     platform::{
         base::{clock, error::problem, paths, text},
@@ -148,7 +149,7 @@ impl Logger {
                 if self.json {
                     let recover = lost.has_copies.then_some(recover);
                     let line =
-                        SnapshotLine { step, event: "snapshot", project: root.to_string_lossy().into(), recover };
+                        SnapshotLine { step, event: "snapshot", project: bytes::of_path(root).to_string(), recover };
                     return self.spool.add(move || drop(print_json(&line)));
                 }
                 let time = paint(DIM, text::local_time(snapshot.time, "%H:%M:%S"));
@@ -167,7 +168,7 @@ impl Logger {
     }
 
     fn event(&self, root: &Path, event: &str, message: &str) {
-        let project = (!root.as_os_str().is_empty()).then(|| root.to_string_lossy());
+        let project = (!root.as_os_str().is_empty()).then(|| bytes::of_path(root).to_string());
         let line = json!({"event": event, "time": clock::now(), "project": project, "message": message});
         self.print(|line| drop(std::io::stderr().write_all(line.as_bytes())), format!("{line}\n"));
     }

@@ -60,7 +60,9 @@ pub fn way_back(request: &Request, reply: &put_back::Reply) -> maud::Markup {
 pub fn dismiss(request: &Request, expected: Option<u64>) -> Result<Dialog> {
     request.site.looks.forget();
     let step = request.location.step.as_ref();
-    let is_meant = |loss: &&Loss| step.map_or(loss.id.is_none(), |step| loss.has_id(step));
+    let is_meant = |loss: &&Loss| {
+        step.map_or(loss.id.is_none(), |step| loss.steps.iter().any(|it| it.id.short() == *step) || loss.has_id(step))
+    };
     let loss = request.losses().iter().find(is_meant).context("that loss stands no more")?;
     let paths = Vec::from_iter(loss.listed().into_iter().map(|item| &item.at));
     let names = html! { ul.names { (bounded(paths.iter().map(|path| html! { code { (path) } }), paths.len())) } };

@@ -363,7 +363,10 @@ impl RescueRecorder {
         let mut writer = self.space.writer_for(std::iter::empty())?;
         for (key, at) in links {
             let link = self.reader.chunks.keyed_file(key);
-            let Some(found) = metadata::of_entry(&link).ok().filter(|it| it.is_file() && it.len() > 0) else {
+            let Some(found) = metadata::of_entry(&link)
+                .ok()
+                .filter(|it| it.is_file() && it.len() > 0 && self.reader.chunks.filed_under(key).is_none())
+            else {
                 continue;
             };
             let is_in_place = |found: Found| found.stamp.identity() == (key.file, key.size, key.mtime);

@@ -106,7 +106,10 @@ pub fn take_over_from_hook() -> Result<()> {
     let ((root, trigger, start_watcher), dirs) =
         (work.context("the hook is of another build")?, Dirs::from_environment()?);
     log::to_file(dirs.log_file());
-    scan_for_hook(&Project::at(&dirs, &root), &trigger, start_watcher, Waiter::on_stdout());
+    let project = Project::at(&dirs, &root);
+    let blamed = project.clone();
+    std::panic::set_hook(Box::new(move |panic| failures::report(&blamed, failures::Source::Hook, &panic.to_string())));
+    scan_for_hook(&project, &trigger, start_watcher, Waiter::on_stdout());
     Ok(())
 }
 

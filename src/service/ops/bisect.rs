@@ -5,7 +5,7 @@ use std::{
     ffi::OsString,
     io::{self, Read as _, Seek as _},
     path::Path,
-    process::{Command, Stdio},
+    process::Stdio,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,6 +23,7 @@ use super::{
     snapshot,
     step::Step,
 };
+use crate::platform::sys::child;
 use crate::{
     engine::{
         history::{Contents, History},
@@ -248,7 +249,7 @@ impl Trials<'_> {
             Stage::InPlace(trip) => trip.visit(step).map(|()| self.project.root.clone())?,
         };
         let dir = root.join(self.caller.dir.strip_prefix(&self.project.root).unwrap_or(Path::new("")));
-        let (mut printed, mut command) = (tempfile::tempfile()?, Command::new(&self.command[0]));
+        let (mut printed, mut command) = (tempfile::tempfile()?, child::program(&self.command[0]));
         command.args(&self.command[1..]).current_dir(if dir.is_dir() { &dir } else { &root }).env_remove("PWD");
         command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
         self.check_not_interrupted()?;

@@ -49,7 +49,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn ok(check: &'static str, message: impl Into<String>) -> Self {
+    pub(super) fn ok(check: &'static str, message: impl Into<String>) -> Self {
         Self { check, status: Level::Ok, message: message.into(), hint: None }
     }
 
@@ -74,7 +74,7 @@ impl Request {
     pub fn run(self, caller: &Caller) -> Vec<Finding> {
         let project = Project::around(&caller.dirs, &caller.dir);
         let mut findings = vec![
-            Finding::of("project", project.check_capturable().map(|()| project.root.display().to_string())),
+            Finding::of("project", project.check_capturable().map(|()| text::path(&project.root))),
             Finding::of("settings", project.loaded.check().map(|()| "all understood".to_owned())),
         ];
         findings.extend(
@@ -117,7 +117,7 @@ fn store(project: &Project) -> Vec<Finding> {
     let mut findings = vec![
         Finding::of(
             "store",
-            store.check_writable().map(|()| format!("{} ({})", store.git_dir.display(), store.kind.name())),
+            store.check_writable().map(|()| format!("{} ({})", text::path(&store.git_dir), store.kind.name())),
         ),
         Finding::of("disk", super::status::check_room(project, &store).map(|()| free())),
     ];
@@ -164,13 +164,13 @@ fn hooks(project: &Project) -> Vec<Finding> {
                 findings.push(Finding::warning(
                     "hooks",
                     format!("{}: all hooks are switched off", agent.name()),
-                    format!("remove disableAllHooks from {}", path.display()),
+                    format!("remove disableAllHooks from {}", text::path(&path)),
                 ));
             }
             Some(path) => {
                 let hint = install::next_step(agent, &Scope::User).map(str::to_owned);
                 findings
-                    .push(Finding { hint, ..Finding::ok("hooks", format!("{}: {}", agent.name(), path.display())) });
+                    .push(Finding { hint, ..Finding::ok("hooks", format!("{}: {}", agent.name(), text::path(&path))) });
             }
             None if let Some(HooksState { path: None, last_fired: Some(time), .. }) = state => {
                 findings.push(Finding::ok(

@@ -6,7 +6,7 @@
 use std::{
     ffi::OsStr,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -21,7 +21,7 @@ use super::{caller::Caller, doctor::Finding};
 use crate::{
     platform::{
         base::{files, scratch, text},
-        sys::{process, signals},
+        sys::{file, platform::is_windows, process, signals},
     },
     scan::{capture::restore_temporary_name, project::Project},
     service::daemon::LEASH_FLAG,
@@ -52,6 +52,11 @@ impl Request {
         } else {
             Finding::warning("rescue", "it is off, so ignored files and .git have no copy", "set rescue = true")
         });
+        if is_windows() {
+            findings.push(Finding::of("held files", trial.held_file()));
+            findings.push(trial.links());
+            findings.push(privacy(&trial.home.path().join("WIPSNAP_HOME").join("stores")));
+        }
         Ok(findings)
     }
 }
@@ -137,6 +142,33 @@ impl Trial {
         Ok("an ignored file and `.git` came back".to_owned())
     }
 
+    fn held_file(&self) -> Result<String> {
+        self.write("held.txt", "held")?;
+        let held = file::open_alone(&self.root.join("held.txt"))?;
+        self.wipsnap("snapshot")?;
+        ensure!(self.wipsnap("status")?.contains_str("held.txt"), "a file that could not be read was not named");
+        drop(held);
+        self.wipsnap("snapshot")?;
+        ensure!(self.newest_holds("held.txt", "held"), "a file was missed after it had become free");
+        Ok("a file that another program has to itself is named, and is taken later".to_owned())
+    }
+
+    fn links(&self) -> Finding {
+        let (link, target) = (self.root.join("link"), self.root.with_extension("linked"));
+        let made = fs::create_dir(&target).and_then(|()| fs::write(target.join("file"), "beyond"));
+        if let Err(error) = made.and_then(|()| file::symlink(&target, &link)) {
+            return Finding::warning("links", error.to_string(), "a restore names each link that it cannot make");
+        }
+        let try_out = || {
+            self.wipsnap("snapshot")?;
+            ensure!(!self.newest_holds("link/file", "beyond"), "a snapshot followed a link");
+            self.wipsnap("undo")?;
+            ensure!(!link.exists() && target.join("file").exists(), "an undo did not remove the link alone");
+            Ok("a link to a folder is kept and removed as a link".to_owned())
+        };
+        Finding::of("links", try_out())
+    }
+
     fn lose_and_recover(&self, work: &[(&str, &str)], destroy: impl FnOnce() -> Result<()>) -> Result<()> {
         work.iter().try_for_each(|(name, content)| self.write(name, content))?;
         self.wipsnap("snapshot")?;
@@ -186,6 +218,15 @@ impl Trial {
         command.env("WIPSNAP_POLL", self.polls.to_string()).env("WIPSNAP_IDLE_MS", "100").env_remove("NOTIFY_SOCKET");
         command.args(arguments.split(' ')).current_dir(&self.root);
         command
+    }
+}
+
+/// Windows' own tool is asked, which prints a line for each of those who have access.
+fn privacy(stores: &Path) -> Finding {
+    let listed = Command::new("icacls").arg(stores).output().map(|output| output.stdout).unwrap_or_default();
+    match listed.find_iter(":(").count() {
+        2 => Finding::ok("privacy", "only you and the system can read the stores"),
+        _ => Finding::warning("privacy", "others may be able to read the stores", "keep WIPSNAP_HOME on NTFS or ReFS"),
     }
 }
 

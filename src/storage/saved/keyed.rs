@@ -1,7 +1,7 @@
 //! Copies that are filed under a key, since their versions were recorded before anybody had read them.
 //!
-//! The file with a key's name is one of three things: a hard link or a clone of that version, a symlink that names
-//! its digest, or an empty file that is locked until it becomes such a symlink. Once a hard link or clone is the only
+//! The file with a key's name is one of three things: a hard link or a clone of that version, a pointer that names
+//! its digest, or an empty file that is locked until it becomes such a pointer. Once a hard link or clone is the only
 //! copy, its digest is noted beside it.
 
 use std::{
@@ -30,7 +30,7 @@ use crate::{
     model::{Digest, FileVersionKey, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
     platform::{
         base::{files, lock::Lock},
-        sys::{bytes, file, stamp::Stamp, sync},
+        sys::{bytes, file, pointer, stamp::Stamp, sync},
     },
 };
 
@@ -202,5 +202,5 @@ pub fn write_link(link: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 fn read_link<T: DeserializeOwned>(link: &Path) -> Option<T> {
-    postcard::from_bytes(&URL_SAFE_NO_PAD.decode(bytes::of_path(&fs::read_link(link).ok()?)).ok()?).ok()
+    postcard::from_bytes(&URL_SAFE_NO_PAD.decode(bytes::of_path(&pointer::read(link).ok()?)).ok()?).ok()
 }

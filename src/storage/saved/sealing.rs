@@ -16,6 +16,7 @@ use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce, aead::Aead};
 use super::chunks::{ChunkStore, damaged_copy};
 use crate::model::Digest;
 use crate::platform::base::text;
+use crate::platform::sys::pointer;
 use crate::{
     platform::{
         base::{files, random_hex, scratch},
@@ -104,9 +105,9 @@ impl Key {
 
 impl Keys {
     pub fn of(chunks: &ChunkStore) -> Self {
-        let mut places = files::children(&key_links(chunks));
-        let mut used_at = Vec::from_iter(places.iter().filter_map(|link| fs::read_link(link).ok()));
+        let mut used_at = Vec::from_iter(files::children(&key_links(chunks)).iter().flat_map(|it| pointer::read(it)));
         used_at.dedup();
+        let mut places = used_at.clone();
         if let Ok(dirs) = Dirs::from_environment() {
             places.extend(LoadedSettings::load(&dirs, None).settings.key_file.into_iter().chain(dirs.key_files()));
         }

@@ -74,7 +74,7 @@ impl Store {
     pub(super) fn prepare_git_dir(&self) -> Result<()> {
         if self.is_guest() {
             let link = self.own("repository");
-            return if link.is_symlink() { Ok(()) } else { files::point_link(&link, &self.git_dir) };
+            return if link.symlink_metadata().is_ok() { Ok(()) } else { files::point_link(&link, &self.git_dir) };
         }
         for dir in ["objects/pack", "refs"] {
             files::create_private_dir(&self.git_dir.join(dir))?;

@@ -35,6 +35,7 @@ pub use self::{
     writer::{ObjectWriter, WriterCache, check_free_space},
 };
 use crate::platform::base::scratch;
+use crate::platform::sys::pointer;
 use crate::{
     model::{FORMAT_VERSION, HashKind},
     platform::{
@@ -94,7 +95,7 @@ impl Store {
             return Self::shadow(folder.to_owned()).checked();
         }
         let link = folder.join("wipsnap/repository");
-        let git_dir = fs::read_link(&link).with_context(|| format!("cannot read {}", link.display()))?;
+        let git_dir = pointer::read(&link).with_context(|| format!("cannot read {}", link.display()))?;
         Self::in_repository(folder.to_owned(), &Repository::with_git_dir(git_dir))
     }
 

@@ -194,6 +194,6 @@ fn a_copy_of_a_secret_from_the_home_directory_stays_one_in_every_process(via: Vi
     let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
     project.sh("cp ~/.netrc by-hand");
     ["cp -r ~/.aws conf", "cp ../other/.env named", "git add -N .", "rm named"].iter().for_each(|it| agent.shell(it));
-    project.sh("wipsnap checkpoint one; wipsnap recover; cmp named ../other/.env; wipsnap checkpoint two");
+    project.sh("wipsnap checkpoint one; wipsnap recover named; cmp named ../other/.env; wipsnap checkpoint two");
     assert!(!project.store_holds("hush-"));
 }

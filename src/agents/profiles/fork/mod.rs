@@ -20,6 +20,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Agent, redact};
+use crate::platform::sys::child;
 use crate::{
     model::{Conversation, Prompt, SessionId},
     platform::base::{
@@ -117,7 +118,7 @@ fn change(row: &mut Value, pointer: &str, value: impl Into<Value>) {
 }
 
 fn client(program: &str, dir: &Path) -> Command {
-    let mut command = Command::new(program);
+    let mut command = child::program(program);
     command.current_dir(dir).env("PWD", dir).stdin(Stdio::null());
     command
 }

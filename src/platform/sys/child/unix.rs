@@ -9,6 +9,11 @@ use rustix::process::{Pid, Signal};
 
 use crate::platform::sys::owner::Owner;
 
+/// Runs the program that a shell would run for this name.
+pub fn program(name: impl AsRef<OsStr>) -> Command {
+    Command::new(name)
+}
+
 /// Runs a line that the user wrote for the system's shell.
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("sh");

@@ -9,6 +9,11 @@ use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_
 
 use crate::platform::sys::{descriptors, owner::Owner};
 
+/// What npm installs is a `.cmd`, which the standard library does not look for.
+pub fn program(name: impl AsRef<OsStr>) -> Command {
+    which::which_global(&name).map_or_else(|_| Command::new(name), Command::new)
+}
+
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("cmd");
     command.args(["/d", "/c"]).raw_arg(line);

@@ -75,6 +75,11 @@ pub fn open_for_stamping(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+/// Opens a file so that nobody else can, which only Windows allows.
+pub fn open_alone(_: &Path) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// A lock stops only those who ask for one too. Anybody can read and write the file.
 pub fn try_lock(file: &File, is_shared: bool) -> Result<(), TryLockError> {
     if is_shared { file.try_lock_shared() } else { file.try_lock() }

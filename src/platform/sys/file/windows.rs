@@ -1,7 +1,10 @@
 use std::{
     fs::{self, File, OpenOptions, TryLockError},
     io::{self, Read, Seek, SeekFrom, Write},
-    os::windows::{fs::FileExt, io::AsRawHandle},
+    os::windows::{
+        fs::{FileExt, OpenOptionsExt},
+        io::AsRawHandle,
+    },
     path::Path,
     ptr,
 };
@@ -126,6 +129,10 @@ pub fn set_mode_at(path: &Path, mode: u32) -> io::Result<()> {
 
 pub fn open_for_stamping(path: &Path) -> io::Result<File> {
     win32::open(path, FILE_READ_ATTRIBUTES | FILE_WRITE_ATTRIBUTES, Links::Follow)
+}
+
+pub fn open_alone(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).share_mode(0).open(path)
 }
 
 pub fn try_lock(file: &File, is_shared: bool) -> Result<(), TryLockError> {
