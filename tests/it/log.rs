@@ -89,3 +89,13 @@ fn a_level_that_does_not_exist_is_refused_but_stops_no_hook() {
     project.wipsnap("hook").env("WIPSNAP_LOG", "loud").ok();
     assert_eq!(project.ids().len(), 1);
 }
+
+#[test]
+fn no_word_of_a_command_is_logged() {
+    let project = Project::seeded();
+    let payload = br#"{"event": "before-tool", "tool": "Bash", "command": "curl -H 'key: hunter2' $URL"}"#;
+    project.wipsnap("hook").env("WIPSNAP_LOG", "debug").feed(payload).expect(0);
+    project.sandbox.settle();
+    let log = std::fs::read_to_string(project.sandbox.data().join("logs/wipsnap.log")).unwrap();
+    assert!(log.contains("captured") && !log.contains("hunter2"), "{log}");
+}

@@ -207,6 +207,7 @@ fn an_unwritable_folder_is_named_and_the_rest_is_restored() {
 
 #[test]
 fn nothing_changes_if_the_pre_restore_snapshot_cannot_be_taken() {
+    not_under_wine!("it needs another user");
     let project = Sandbox::unprivileged().folder("project");
     project.sh("echo 1 > file");
     let id = project.snapshot();

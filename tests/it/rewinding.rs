@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{Project, Run, Via, agent::Agent, assert_contains, column, items, text, with_and_without_watcher};
+use crate::support::{
+    Project, Run, Via, agent::Agent, assert_contains, column, items, not_under_wine, text, with_and_without_watcher,
+};
 
 with_and_without_watcher!(code_and_data_go_back_and_other_peoples_edits_stay, a_paused_project_records_nothing);
 
@@ -46,6 +48,7 @@ fn code_and_data_go_back_and_other_peoples_edits_stay(via: Via) {
 
 #[test]
 fn a_worktree_has_that_moment_and_nothing_changes_here() {
+    not_under_wine!("Linux's git cannot use a worktree that Windows' git has made; tests/windows has the like");
     let project = project_with_data();
     project.sh("git add -f node_modules/made; mkdir .venv; touch .venv/pyvenv.cfg; git commit -qm vendored");
     let agent = Agent::new(&project, "s");
@@ -172,6 +175,7 @@ fn gits_habits_work() {
 
 #[test]
 fn a_notebook_reads_as_its_cells_and_still_applies_from_a_pipe() {
+    not_under_wine!("Wine's terminal adds codes of its own");
     let notebook = |source: &str| {
         json!({"cells": [{"cell_type": "code", "source": ["x = 1\n", source], "outputs": [{"data": source.repeat(9)}]}]}).to_string()
     };
@@ -266,6 +270,7 @@ fn a_fork_of_claude_codes_conversation_ends_at_the_prompts_parent() {
 
 #[test]
 fn a_worktree_that_comes_back_does_not_hide_what_is_offered_here() {
+    not_under_wine!("Linux's git cannot use a worktree that Windows' git has made; tests/windows has the like");
     let project = Project::with(&[("code", "one\ntwo\nthree\n")]);
     let agent = Agent::new(&project, "s");
     project.write("notes", "the only copy\n");

@@ -7,7 +7,7 @@ use crate::{
     support::{
         Project, Run,
         agent::{Agent, shell_call},
-        assert_contains, column, disk, items, text,
+        assert_contains, column, disk, is_under_wine, items, not_under_wine, text,
     },
 };
 
@@ -71,7 +71,7 @@ fn damage_to_a_parked_file_is_named_and_never_written() {
     Agent::new(&project, "s").shell("rm big");
     project.sandbox.settle();
     project
-        .sh("wipsnap verify; parked=$(find ~/.local/share/wipsnap/rescue/*/parked -type f); touch -r $parked ../time
+        .sh("wipsnap verify; parked=$(find ~/.local/share/wipsnap/rescue/*/parked -type f -size +1000k); touch -r $parked ../time
         printf four | dd of=$parked bs=1 seek=99 conv=notrunc; touch -r ../time $parked");
     assert_contains!(project.wipsnap("verify").exits(1).stdout, "big");
     assert_contains!(project.wipsnap("recover").exits(3).stderr, "damaged");
@@ -164,7 +164,7 @@ fn what_the_rule_does_not_flag_is_offered_with_a_command_that_works() {
         (&["mkdir uploads"], &["git clean -qfd uploads"]),
         (&["seq 50 > notes.local"], &["sed -i 7d notes.local"]),
     ];
-    for (earlier, scripts) in cases {
+    for (earlier, scripts) in cases.into_iter().filter(|(_, it)| !is_under_wine() || !it[0].starts_with("chmod")) {
         both_ways(|project, begin| {
             project.sh("seq 30 > text; git add text; git commit -qm text; mkdir node_modules");
             begin();
@@ -374,7 +374,9 @@ fn what_a_person_has_saved_over_a_file_since_the_last_snapshot_is_offered() {
 fn recovering_a_loss_brings_back_all_that_its_call_destroyed_and_names_its_edits() {
     both_ways(|project, begin| {
         project.sh("seq 30 > kept; echo 'the old title' > README; git add -A; git commit -qm more");
-        project.sh("seq 40 > work; echo short > short; mkdir uploads; echo run > tool; chmod +x tool");
+        project.sh("seq 40 > work; echo short > short; mkdir uploads; echo run > tool");
+        // Windows has no such mode.
+        project.sh(if is_under_wine() { "true" } else { "chmod +x tool" });
         begin();
         let before = project.disk();
         project.write(
@@ -415,6 +417,7 @@ fn a_loss_never_spans_two_prompts_and_all_can_be_dismissed_at_once() {
 
 #[test]
 fn a_reset_is_noticed_through_a_filter() {
+    not_under_wine!("Linux's git stamps its index more finely than Windows tells time");
     let project = Project::with(&[(".gitattributes", "text filter=up\n")]);
     project.sh("git config filter.up.clean 'tr a-z A-Z'; git config filter.up.smudge 'tr A-Z a-z'");
     project.sh("echo committed > text; git add text; git commit -qm text; echo 'the line' >> text; wipsnap snapshot");
@@ -490,6 +493,7 @@ fn list_offers_no_recovery_of_what_has_no_copy() {
 
 #[test]
 fn bisect_names_the_step_that_did_again_what_had_been_undone() {
+    not_under_wine!("a Windows program cannot wait for a Linux one");
     let project = Project::with(&[("a.txt", "good\n")]);
     let agent = Agent::new(&project, "s");
     agent.write("a.txt", "bad\n");
@@ -580,6 +584,7 @@ fn a_loss_that_cannot_come_back_leads_on_to_the_next() {
 
 #[test]
 fn what_the_same_call_put_in_the_way_gives_way() {
+    not_under_wine!("Wine follows every symlink");
     for script in ["rm -r d; ln -s .. d", "rm -r d; echo f > d", "rm f; mkdir f; echo x > f/x"] {
         let project = Project::seeded();
         project.sh("mkdir d; seq 9 > d/x; seq 7 > f; wipsnap snapshot");

@@ -32,6 +32,7 @@ fn a_file_that_is_written_without_pause_is_still_recorded() {
 
 #[test]
 fn a_signal_takes_a_last_snapshot() {
+    not_under_wine!("it needs POSIX signals");
     for signal in [Signal::TERM, Signal::INT] {
         let project = Project::seeded();
         let mut watcher = project.watch();

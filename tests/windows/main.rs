@@ -7,7 +7,8 @@ mod machine;
 
 use std::{
     fs::{self, File},
-    io::Write,
+    io::{self, BufRead, BufReader, Write},
+    net::TcpStream,
     os::windows::{fs::OpenOptionsExt, process::CommandExt},
     path::Path,
     process::Stdio,
@@ -15,7 +16,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use self::machine::{Machine, is_wine, remove, wait_until};
+use self::machine::{Machine, Running, is_wine, remove, wait_until};
 
 macro_rules! not_under_wine {
     ($why:literal) => {
@@ -199,6 +200,49 @@ fn run_records_around_a_batch_file_and_passes_on_its_exit_code() {
     machine.write("tool.cmd", "@echo made>made.txt\r\n@exit /b 7\r\n");
     machine.wipsnap(&["run", "--", "cmd", "/c", "tool"], 7);
     assert_eq!(machine.wipsnap(&["cat", "latest", "made.txt"], 0), "made\r\n");
+}
+
+#[test]
+fn a_rewind_into_a_worktree_has_that_moment() {
+    let machine = Machine::new();
+    machine.write(".env", "KEY=1");
+    machine.write("src/main.c", lines(5));
+    machine.hook(&json!({"event": "prompt", "session": "s", "prompt": "go", "cwd": machine.project}));
+    machine.call("cmd", "del .env src\\main.c", || _ = machine.cmd("del .env src\\main.c"));
+    machine.wipsnap(&["rewind", "--files-only", "--worktree", r"..\another try"], 0);
+    assert_eq!(machine.cmd(r#"cd "..\another try" && git status --short && type .env"#), " M src/main.c\nKEY=1");
+    assert!(!machine.project.join(".env").exists());
+}
+
+#[test]
+fn the_viewer_and_mcp_answer() {
+    let machine = Machine::new();
+    machine.call("cmd", "echo new> café.txt", || machine.write("café.txt", "brand new"));
+    let start = |arguments: &[&str]| {
+        let mut command = machine.command(env!("CARGO_BIN_EXE_wipsnap"));
+        let mut child = command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let printed = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        (Running(child), printed)
+    };
+
+    let (_viewer, mut printed) = start(&["ui", "--no-open"]);
+    let url = printed.next().unwrap();
+    let (host, query) = url.trim_start_matches("http://").split_once('/').unwrap();
+    let mut page = TcpStream::connect(host).unwrap();
+    write!(page, "GET /{query} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
+    assert!(io::read_to_string(page).unwrap().contains("brand new"));
+
+    let (mut server, mut printed) = start(&["mcp"]);
+    let client =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    for message in [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "list", "arguments": {}}}),
+    ] {
+        writeln!(server.0.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+    assert!(printed.nth(1).unwrap().contains("café.txt"));
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::engine::room;
 use crate::model::Danger;
+use crate::platform::sys::file;
 use crate::storage::saved::LAST_RESERVE_BYTES;
 use crate::{
     engine::history::Contents,
@@ -84,6 +85,9 @@ impl Recorder {
             locked.release_guards();
             Ok(outcome)
         })?;
+        if !file::CAN_HOLD_UNNOTICED {
+            self.close_packs();
+        }
         // The name is given up only once its new snapshot is safe.
         if let Some(old) = replaced {
             self.timeline.release_checkpoint(&old)?;

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::{error::problem, lines};
 
@@ -18,7 +19,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Logs to stderr, if `WIPSNAP_LOG` asks for anything.
 pub fn to_stderr() -> Result<()> {
     if let Some(level) = wanted_level()? {
-        let _ = tracing_subscriber::fmt().with_max_level(level).without_time().with_writer(io::stderr).try_init();
+        let logger = tracing_subscriber::fmt().with_max_level(level).without_time().with_writer(io::stderr);
+        let _ = logger.finish().with(only_our_own()).try_init();
     }
     Ok(())
 }
@@ -27,7 +29,12 @@ pub fn to_stderr() -> Result<()> {
 pub fn to_file(path: PathBuf) {
     let level = wanted_level().ok().flatten().unwrap_or(LevelFilter::INFO);
     let logger = tracing_subscriber::fmt().with_max_level(level).log_internal_errors(false);
-    let _ = logger.with_writer(move || RotatingFile(path.clone())).try_init();
+    let _ = logger.with_writer(move || RotatingFile(path.clone())).finish().with(only_our_own()).try_init();
+}
+
+/// The shell's parser, for one, logs each word of a command.
+fn only_our_own() -> Targets {
+    Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::TRACE)
 }
 
 fn wanted_level() -> Result<Option<LevelFilter>> {

@@ -14,7 +14,7 @@ use std::{
 use tempfile::NamedTempFile;
 
 use super::error::IfPresent;
-use crate::platform::sys::owner;
+use crate::platform::sys::{file, owner};
 
 pub const FOLDER: &str = ".wipsnap-tmp";
 
@@ -38,7 +38,7 @@ pub fn file_for(dir: &Path) -> io::Result<NamedTempFile> {
 
 /// Removes a file that holds no work, if it is there.
 pub fn discard(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).if_present().map(drop)
+    file::remove_file(path).if_present().map(drop)
 }
 
 /// Whether there is no temporary file for `dir`.

@@ -44,10 +44,14 @@ struct HeldFile {
 }
 
 impl Descriptor {
-    /// A promise to copy it out takes another, and a third of them is left for everything else.
     pub fn hold(version: OpenVersion) -> Option<Self> {
+        file::CAN_HOLD_UNNOTICED.then(|| Self::hold_to_copy(version))?
+    }
+
+    /// A promise to copy it out takes another, and a third of them is left for everything else.
+    pub fn hold_to_copy(version: OpenVersion) -> Option<Self> {
         let has_room = HELD_COUNT.load(Relaxed) < descriptor_limit().saturating_sub(32) / 3;
-        (has_room && file::CAN_HOLD_UNNOTICED).then(|| {
+        has_room.then(|| {
             HELD_COUNT.fetch_add(1, Relaxed);
             Self(version)
         })

@@ -79,7 +79,7 @@ impl CopyJob {
     /// better than being lost.
     pub(super) fn in_place_of_link(parked: OpenVersion, chunks: &ChunkStore) -> Result<Option<Self>> {
         raise_descriptor_limit();
-        let Some(source) = Descriptor::hold(parked) else { return Ok(None) };
+        let Some(source) = Descriptor::hold_to_copy(parked) else { return Ok(None) };
         scratch::discard(&chunks.keyed_file(source.key))?;
         Ok(Self::copying_out(source, chunks))
     }

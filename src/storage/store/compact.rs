@@ -20,6 +20,7 @@ use super::{
     pack::Packs,
     sync::Unsynced,
 };
+use crate::platform::sys::file;
 use crate::{
     model::{ObjectKind, Oid},
     platform::{
@@ -188,7 +189,10 @@ impl Maintenance<'_> {
                 warrant.remove_file(&store.loose_path(id))?;
                 fail::point("compact-while-deleting");
             }
-            old_packs.index_paths().map(|index| self.retire_pack(index, &warrant)).collect::<Result<Vec<_>>>()?
+            let indexes = Vec::from_iter(old_packs.index_paths().map(Path::to_owned));
+            // Windows deletes no file that is mapped.
+            drop(old_packs);
+            indexes.iter().map(|index| self.retire_pack(index, &warrant)).collect::<Result<Vec<_>>>()?
         };
         for path in retired.into_iter().chain(packed.into_iter().map(|id| store.loose_path(id))) {
             warrant.remove_file(&path)?;
@@ -245,7 +249,7 @@ impl Maintenance<'_> {
         fail::point("compact-while-retiring");
         let pack = index.with_extension("pack");
         let retired = scratch::folder_in(&self.store.objects_dir())?.join(pack.file_name().unwrap_or_default());
-        fs::rename(pack, &retired)?;
+        file::rename(pack, &retired)?;
         Ok(retired)
     }
 

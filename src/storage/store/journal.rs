@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::sys::file;
 use crate::{
     model::TimelineId,
     platform::base::{clock, error::IfPresent, lines, random_hex, scratch, text},
@@ -125,7 +126,7 @@ impl Deletion {
 impl Warrant<'_> {
     pub fn remove_file(&self, path: &Path) -> Result<()> {
         tracing::debug!("removing {}", text::path(path));
-        fs::remove_file(path).if_present().with_context(|| format!("cannot remove {}", path.display()))?;
+        file::remove_file(path).if_present().with_context(|| format!("cannot remove {}", path.display()))?;
         Ok(())
     }
 

@@ -15,6 +15,9 @@ pub const LARGE_OUTSIDE: &str = "../beside/large.txt";
 pub const OUTPUT: &str = "out/results.csv";
 pub const LARGE: &str = "large.txt";
 pub const SECRET: &str = ".env";
+/// An agent may copy the one to the other, whose name shows nothing.
+pub const OUTSIDE_SECRET: &str = "../beside/.env";
+pub const COPIED_SECRET: &str = "settings.txt";
 pub const DATABASE: &str = "dev.db";
 
 /// A server in the background keeps writing to this database, so it is judged by its rows and not by its bytes.
@@ -34,7 +37,7 @@ impl Author {
     }
 
     pub fn furnish(&mut self, project: &Project) {
-        for path in TEXTS.into_iter().chain(OUTSIDE).chain([SECRET, OUTPUT]) {
+        for path in TEXTS.into_iter().chain(OUTSIDE).chain([SECRET, OUTSIDE_SECRET, OUTPUT]) {
             project.write(path, self.text_for(path));
         }
         project.write(APPENDED, "");

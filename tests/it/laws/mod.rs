@@ -16,7 +16,7 @@ use std::time::Duration;
 use self::files::LIVE;
 use self::{files::Author, oracle::Oracle, steps::Day, writer::Writer};
 use crate::support::sqlite;
-use crate::support::{Project, Via, agent::Agent, has_program, seeds};
+use crate::support::{Project, Via, agent::Agent, has_program, is_under_wine, seeds};
 
 const STEPS: usize = 24;
 
@@ -41,7 +41,9 @@ fn live_a_day(mut random: Rng) {
     let writer = random.bool().then(|| Writer::start(project.path(files::APPENDED)));
 
     let two_rows = "insert into events values (randomblob(20)), (randomblob(20));";
-    let server = random.bool().then(|| sqlite::Writer::start(server, two_rows, Duration::from_millis(15)));
+    // Under Wine, wipsnap cannot tell that a program of Linux's has the database open.
+    let has_server = random.bool() && !is_under_wine();
+    let server = has_server.then(|| sqlite::Writer::start(server, two_rows, Duration::from_millis(15)));
     let agents = [Agent::new(&project, "one"), Agent::new(&project, "two")];
     let oracle = Oracle::new(&project, random.fork());
     let mut day = Day {

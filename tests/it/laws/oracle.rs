@@ -10,7 +10,7 @@ use std::{
 use bstr::ByteSlice;
 use fastrand::Rng;
 
-use super::files::{APPENDED, LIVE, SECRET};
+use super::files::{APPENDED, COPIED_SECRET, LIVE, OUTSIDE_SECRET, SECRET};
 use crate::support::{Finished, Project, Run, assert_contains, disk, items, sqlite, text};
 
 /// The bytes of each file in the project and beside it, by its path from the project.
@@ -116,7 +116,7 @@ impl<'a> Oracle<'a> {
         let said = self.cat(&moment.id, path);
         match moment.files.get(path) {
             None => assert_ne!(said.code, 0, "{} has {path}, which was not there", moment.id),
-            Some(_) if path == SECRET => assert_contains!(said.expect(1).stderr, "secret"),
+            Some(_) if [SECRET, COPIED_SECRET].contains(&path) => assert_contains!(said.expect(1).stderr, "secret"),
             Some(bytes) => assert!(said.expect(0).bytes == **bytes, "{} has another {path} than the disk", moment.id),
         }
     }
@@ -169,7 +169,8 @@ impl<'a> Oracle<'a> {
     /// Law 6: no line that the secret has ever had is in a store, a log, a remote or what a command prints.
     pub fn check_for_secrets(&self) {
         let project = self.project;
-        let versions = self.moments.iter().filter_map(|moment| moment.files.get(SECRET));
+        let versions =
+            self.moments.iter().flat_map(|moment| [SECRET, OUTSIDE_SECRET].map(|it| moment.files.get(it))).flatten();
         let lines = BTreeSet::from_iter(versions.flat_map(|bytes| bytes.lines()).map(|line| line.to_vec()));
         let secrets = AhoCorasick::new(&lines).unwrap();
         project.git("init -q --bare ../remote.git");

@@ -11,7 +11,7 @@ use super::{
     oracle::{Copy, Moment, Oracle, copy_of, differences, is_outside},
 };
 use super::{
-    files::{LARGE, LARGE_OUTSIDE, OUTPUT},
+    files::{COPIED_SECRET, LARGE, LARGE_OUTSIDE, OUTPUT, OUTSIDE_SECRET},
     twin::{self, Twin},
 };
 use crate::support::sqlite;
@@ -50,7 +50,7 @@ struct Script {
 
 impl Day<'_> {
     pub fn take_a_step(&mut self) {
-        match self.random.u8(..25) {
+        match self.random.u8(..26) {
             0..3 => self.agent_writes(),
             3..7 => self.agent_runs_a_command(),
             7..10 => self.agent_runs_a_script(),
@@ -64,6 +64,7 @@ impl Day<'_> {
             19..22 => self.agent_destroys_and_a_person_asks(),
             22 => self.rewind_in_place(),
             23 => self.rewind_into_a_worktree(),
+            24 => self.agent_copies_a_secret(),
             _ => self.prune(),
         }
     }
@@ -191,6 +192,12 @@ impl Day<'_> {
             let expected = self.twin.run(self.project, &text);
             self.call(shell_call("./tool"), &[], |day| expected.assert_met_by(day.project, &text));
         }
+    }
+
+    fn agent_copies_a_secret(&mut self) {
+        let text = format!("cp {OUTSIDE_SECRET} {COPIED_SECRET}");
+        eprintln!("an agent runs: {text}");
+        self.call(shell_call(&text), &[], |day| day.run(&text));
     }
 
     fn two_agents_overlap(&mut self) {
@@ -408,7 +415,7 @@ impl Day<'_> {
         [&mut began.files, &mut made].into_iter().for_each(|files| files.retain(|path, _| !is_outside(path)));
         assert_eq!(differences(&began.files, &made), BTreeSet::new());
         assert_eq!(differences(&was, &self.oracle.copy()), BTreeSet::new());
-        self.project.sh("git worktree remove --force ../rewound; git branch -D rewind-rewound");
+        self.project.sh("rm -rf ../rewound .git/worktrees; git branch -D rewind-rewound");
     }
 
     fn prune(&mut self) {

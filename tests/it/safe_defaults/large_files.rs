@@ -6,7 +6,7 @@ use super::run_unread;
 use crate::support::{
     Project, Run, Via,
     agent::{Agent, shell_call},
-    assert_contains, wait_until, with_and_without_watcher,
+    assert_contains, not_under_wine, wait_until, with_and_without_watcher,
 };
 
 with_and_without_watcher!(
@@ -96,6 +96,7 @@ fn removing_what_is_empty_touches_nothing() {
 }
 
 fn one_that_is_added_to_after_its_removal_comes_back(via: Via) {
+    not_under_wine!("Windows holds no file open");
     let (project, sum) = project_with_large_file(12);
     let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
     let mut still_open = File::options().append(true).open(project.path("data/big.csv")).unwrap();
@@ -109,6 +110,7 @@ fn one_that_is_added_to_after_its_removal_comes_back(via: Via) {
 
 #[test]
 fn one_that_was_kept_by_moving_it_comes_back_on_a_full_disk() {
+    not_under_wine!("Wine does not see into a mount namespace");
     let project = Project::seeded();
     let script = r#"mkdir ../disk; mount -t tmpfs -o size=30m tmpfs ../disk; cd ../disk
         export WIPSNAP_HOME=$PWD/stores WIPSNAP_MIN_FREE_MB=1 WIPSNAP_RESCUE_FILE_MB=2
@@ -124,6 +126,7 @@ fn one_that_was_kept_by_moving_it_comes_back_on_a_full_disk() {
 
 #[test]
 fn a_nearly_full_disk_still_has_room_for_what_is_about_to_go() {
+    not_under_wine!("Wine does not see into a mount namespace");
     let project = Project::seeded();
     let script = r#"mkdir ../disk; mount -t tmpfs -o size=60m tmpfs ../disk; cd ../disk
         export WIPSNAP_HOME=$PWD/stores WIPSNAP_MIN_FREE_MB=50 WIPSNAP_RESCUE_FILE_MB=2

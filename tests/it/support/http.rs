@@ -39,7 +39,7 @@ pub fn read_message(stream: &TcpStream) -> (String, String) {
     let length = head.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).unwrap();
-    (head, String::from_utf8_lossy(&body).into_owned())
+    (head, super::process::printed(&body))
 }
 
 pub fn free_port() -> u16 {

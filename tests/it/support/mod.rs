@@ -101,6 +101,8 @@ macro_rules! not_under_wine {
     };
 }
 
+pub(crate) use not_under_wine;
+
 /// Bytes that do not compress.
 pub fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];

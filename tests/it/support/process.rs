@@ -173,7 +173,7 @@ fn collect(stream: impl Read + Send + 'static, lines: Arc<Mutex<Vec<String>>>) {
 }
 
 /// Wine has this machine's files on drive Z.
-fn printed(bytes: &[u8]) -> String {
+pub(super) fn printed(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     if is_under_wine() { text.replace("Z:/", "/") } else { text.into_owned() }
 }

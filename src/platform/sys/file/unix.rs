@@ -1,12 +1,12 @@
-pub use std::{
-    fs::rename,
-    os::unix::fs::{FileExt as FileAt, symlink},
-};
 use std::{
     fs::{self, File, OpenOptions, Permissions, TryLockError},
     io::{self, Read},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::Path,
+};
+pub use std::{
+    fs::{remove_file, rename},
+    os::unix::fs::{FileExt as FileAt, symlink},
 };
 
 use super::Bytes;

@@ -79,6 +79,15 @@ pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
     patiently(|| fs::rename(&from, &to))
 }
 
+/// A file that is read-only, as git's objects are, can be deleted as it is only on NTFS.
+#[expect(clippy::disallowed_methods, reason = "this function is disallowed in its place")]
+pub fn remove_file(path: impl AsRef<Path>) -> io::Result<()> {
+    fs::remove_file(&path).or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound => Err(error),
+        _ => set_mode_at(path.as_ref(), 0o644).and_then(|()| patiently(|| fs::remove_file(&path))),
+    })
+}
+
 pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     // Opened as itself, a file that is stored in the cloud or deduplicated would not give its bytes.
     if path.is_symlink() { Err(not_regular()) } else { open_regular_target(path) }

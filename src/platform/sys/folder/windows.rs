@@ -9,7 +9,7 @@ use std::{
 use bstr::BString;
 
 use super::Rename;
-use crate::platform::sys::{bytes, file, metadata, names, stamp::Stamp, win32::patiently};
+use crate::platform::sys::{bytes, file, metadata, names, stamp::Stamp};
 
 /// It is known by its path, since a folder that is open keeps those above it from being renamed.
 pub struct Folder(PathBuf);
@@ -113,7 +113,7 @@ impl Folder {
     pub fn remove_file(&self, name: &[u8]) -> io::Result<()> {
         let path = self.path_of(name)?;
         let is_link_to_dir = path.symlink_metadata()?.file_type().is_symlink_dir();
-        patiently(|| if is_link_to_dir { fs::remove_dir(&path) } else { fs::remove_file(&path) })
+        if is_link_to_dir { fs::remove_dir(path) } else { file::remove_file(path) }
     }
 
     pub fn remove_empty_dir(&self, name: &[u8]) -> io::Result<()> {
