@@ -688,3 +688,14 @@ fn a_named_file_that_may_not_go_to_another_folder_makes_the_restore_incomplete()
     project.sh("echo KEY=1 > .env; wipsnap snapshot");
     assert_contains!(project.wipsnap("restore latest a.txt .env --to ../copy").exits(3).stderr, "its own path");
 }
+
+#[test]
+fn a_loss_in_another_repository_ends_when_the_file_is_back_by_any_means() {
+    let project = Project::seeded();
+    project.sandbox.repository("other", &[("f", "committed\n")]);
+    project.sh("seq 30 >> ../other/f; cp ../other/f ../copy; wipsnap snapshot");
+    Agent::new(&project, "s").shell("git -C ../other checkout -- f");
+    assert_eq!(project.lost().len(), 1);
+    project.sh("cp ../copy ../other/f");
+    assert_eq!(project.lost(), [""; 0]);
+}

@@ -108,6 +108,10 @@ fn a_quoting_mistake_that_would_wipe_the_drive_is_stopped() {
     machine.wipsnap(&["snapshot"], 0);
     let answer = machine.hook(&machine.before("PowerShell", r#"cmd /c "rd /s /q \"old build\"""#));
     assert!(answer.contains("refusal"), "{answer}");
+    let home = machine.home.display();
+    for harmless in [&format!("del old.txt; cd \"{home}\""), r#"rm -rf "$HOME"/old"#] {
+        assert_eq!(machine.hook(&machine.before("shell", harmless)), "", "{harmless}");
+    }
 }
 
 #[test]

@@ -212,7 +212,8 @@ fn call(fields: &Fields, agent: Option<Agent>) -> Option<(Call, Option<Vec<PathB
         tool,
     };
     let dir = fields.text(&["workdir"]).or_else(|| input.folder()).map(PathBuf::from);
-    let dialects = Dialect::of_tool(&call.tool, matches!(agent, Some(Agent::Claude | Agent::Copilot)));
-    let command = command.map(|text| ShellCommand { text, dir, dialects });
+    let is_as_named = matches!(agent, Some(Agent::Claude | Agent::Copilot));
+    let command =
+        command.map(|text| ShellCommand { dialects: Dialect::of_tool(&call.tool, is_as_named, &text), text, dir });
     Some((call, targets.map(|targets| targets.into_iter().map(PathBuf::from).collect()), command))
 }

@@ -13,14 +13,16 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// Those that the tool of this name may run. On Windows a tool called `bash` runs whichever shell the user has,
+    /// Those that `command` may be in, if the tool of this name runs it. On Windows a tool called `bash` runs whichever shell the user has,
     /// unless it `is_as_named`.
-    pub fn of_tool(name: &str, is_as_named: bool) -> &'static [Self] {
+    pub fn of_tool(name: &str, is_as_named: bool, command: &str) -> &'static [Self] {
         match name.to_lowercase().as_str() {
             "powershell" | "pwsh" => &[Self::PowerShell],
             "cmd" => &[Self::Cmd],
-            _ if is_windows() && !is_as_named => &[Self::Posix, Self::PowerShell, Self::Cmd],
-            _ => &[Self::Posix],
+            _ if is_as_named || !is_windows() => &[Self::Posix],
+            // cmd would take the next command for more arguments. PowerShell has its destructive ones as aliases.
+            _ if command.contains(';') => &[Self::Posix, Self::PowerShell],
+            _ => &[Self::Posix, Self::PowerShell, Self::Cmd],
         }
     }
 

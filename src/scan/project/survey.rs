@@ -31,7 +31,7 @@ impl Survey {
         let timeline = project.find_timeline()?;
         let mut index = timeline.as_ref().map(|timeline| Index::load(&timeline.index_file())).unwrap_or_default();
         if let Some(timeline) = &timeline
-            && !is_pinned(&timeline, index.anchor)?
+            && !is_pinned(timeline, index.anchor)?
         {
             let objects = timeline.store.objects();
             index.forget_missing(|id| objects.contains(id));

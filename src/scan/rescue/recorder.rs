@@ -481,7 +481,7 @@ impl RescueRecorder {
         self.present.record = Some(record);
         self.present.since = self.end.record;
         self.present.needs_check = false;
-        let key = writer.key_file().and_then(|file| Some((bytes::of_path(file).into(), Stamp::at(file)?.identity())));
+        let key = writer.key_file().and_then(|file| Some((bytes::of_path(file), Stamp::at(file)?.identity())));
         self.present.key = key.or(self.present.key.take());
         self.repositories.save()?;
         self.present.save(&self.timeline)?;

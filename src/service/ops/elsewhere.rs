@@ -14,7 +14,7 @@ use crate::{
     },
     model::{CallId, GitItem, SessionId},
     platform::base::{error::problem, files},
-    scan::project::Project,
+    scan::{capture::Unobserved, project::Project},
     storage::{
         git::Repository,
         settings::StoreKind,
@@ -70,6 +70,9 @@ fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<
             return Ok(Vec::new());
         }
         history.add_removal()?;
+    } else if !Losses::of(&history)?.outstanding()?.is_empty() {
+        // It may have come back since that project's last snapshot.
+        history.add_disk(&other, &Unobserved)?;
     }
     let call_of = |visit: &Visit| ((visit.session.clone(), visit.call.clone()), visit.time);
     let of_a_visit = |(rank, loss): (usize, Loss)| {

@@ -299,7 +299,7 @@ fn mentioned_outside(project: &Project, reading: &Reading) -> Vec<BString> {
     let named = reading.mentioned.iter().chain(&reading.given).chain(&reading.spoken);
     let named = named.chain(reading.dangers.iter().map(|it| &it.path));
     let outside = named.map(|path| paths::normalized(path)).filter(|path| !path.starts_with(&project.root));
-    outside.take(MAX_MENTIONED).map(|path| bytes::of_path(&path).into()).collect()
+    outside.take(MAX_MENTIONED).map(|path| bytes::of_path(&path)).collect()
 }
 
 /// A database can come back only with its logs.

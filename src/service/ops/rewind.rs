@@ -197,7 +197,9 @@ impl Target<'_> {
         let log = Git::local(&repository.git_dir).args(["log", "--first-parent", "--format=%H %s"]);
         let log = log.args([&format!("--since=@{}", self.prompt.time.as_second()), "HEAD", "--not"]);
         let has_moved = repository.head().commit != self.prompt.head;
-        let listed = has_moved.then(|| log.args(self.prompt.head.map(|head| head.to_string())).run().ok()).flatten();
+        let listed = has_moved
+            .then(|| log.args(self.prompt.head.map(|head| head.to_string())).args(["--"]).run().ok())
+            .flatten();
         let commit = |line: &[u8]| {
             let (id, subject) = line.split_once_str(" ")?;
             Some(Commit { id: Oid::from_hex(id)?, subject: subject.to_str_lossy().into_owned() })

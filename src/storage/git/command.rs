@@ -57,7 +57,7 @@ impl Git {
 
     /// For talking to a remote, which needs the user's credential helpers and URL rules.
     pub fn with_transport(git_dir: &Path) -> Self {
-        Self::in_dir(git_dir).env("GIT_DIR", git_dir)
+        Self::in_dir(git_dir).env("GIT_DIR", bytes::as_path(&bytes::of_path(git_dir)))
     }
 
     /// Git as the user would run it in `dir`, where it finds the repository and decides whether to trust it.

@@ -284,7 +284,7 @@ fn replace_keeping_mode(path: &Path, content: &[u8]) -> std::io::Result<()> {
     }
     file.write_all(content)?;
     sync::file(file.as_file())?;
-    Ok(file::persist(file.into_temp_path(), &path)?)
+    file::persist(file.into_temp_path(), &path)
 }
 
 fn keepsake_file(dirs: &Dirs, settings: &Path) -> PathBuf {

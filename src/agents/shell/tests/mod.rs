@@ -91,7 +91,7 @@ impl Scratch {
 
 impl Machine for Scratch {
     fn variable(&self, name: &str) -> Option<BString> {
-        (name == "HOME").then(|| bytes::of_path(&self.path("home")).into())
+        (name == "HOME").then(|| bytes::of_path(&self.path("home")))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What PowerShell's cmdlets do to their arguments, by all their names.
 
 use super::word::{self, SEARCH_BENEATH, UNKNOWN_PROGRAM, Word};
-use crate::agents::shell::options::is_listed;
+use crate::{agents::shell::options::is_listed, platform::sys::platform::is_windows};
 
 /// Any start of a parameter's name will do, and the first that fits is taken. These have no value.
 const SWITCHES: &str = "force recurse whatif confirm append file directory hidden leaf";
@@ -28,6 +28,7 @@ impl Arguments {
             "lp" | "pspath" => "literalpath",
             "ea" => "erroraction",
             "d" => "destination",
+            "rf" | "fr" => return self.all.push((Some("posix"), Vec::new())),
             start => start,
         };
         let among =
@@ -91,7 +92,8 @@ pub fn restate(name: &str, arguments: &Arguments, is_piped: bool) -> Option<Stri
     let (paths, second) = arguments.paths_and("destination destinationpath newname childpath filter", takes_input);
     let (own_paths, destination) = (arguments.paths(1), second.map_or(".".to_owned(), Word::pattern));
     Some(match () {
-        () if arguments.is_on("whatif") => "true".to_owned(),
+        // Elsewhere `rm` is the system's own. On Windows it is an alias, and fails at `-rf`.
+        () if arguments.is_on("whatif") || (is_windows() && is("rm") && arguments.has("posix")) => "true".to_owned(),
         () if is("remove-item ri rm rmdir rd del erase") => {
             let paths = if takes_input { paths } else { arguments.paths(usize::MAX) };
             format!("{} {paths}", if arguments.has(NARROWING) { UNKNOWN_PROGRAM } else { "rm --" })

@@ -123,7 +123,7 @@ fn configuration(git: Git) -> Vec<(BString, BString)> {
 pub(super) fn hand_back(git_dir: &Path) -> Result<()> {
     let Some(owner) = Owner::served_at(git_dir) else { return Ok(()) };
     for entry in walkdir::WalkDir::new(git_dir).into_iter().flatten() {
-        if metadata::of_entry(&entry.path()).is_ok_and(|metadata| Owner::of(&metadata).is_this_user()) {
+        if metadata::of_entry(entry.path()).is_ok_and(|metadata| Owner::of(&metadata).is_this_user()) {
             owner.give(entry.path()).if_present()?;
         }
     }
