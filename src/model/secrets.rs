@@ -20,7 +20,9 @@ pub fn has_secret_name(path: &RepoPath) -> bool {
     (starts(&[".env"]) && !is_template_name(path))
         || (starts(&["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]) && !ends(&[".pub"]))
         || ends(&[".pem", ".key", ".p12", ".pfx", ".jks"])
-        || [".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials"].iter().any(|secret| name == secret.as_bytes())
+        || [".netrc", "_netrc", ".pgpass", "pgpass.conf", ".npmrc", ".pypirc", ".git-credentials"]
+            .iter()
+            .any(|secret| name == secret.as_bytes())
         || name.contains_str(".tfstate")
         || (dir.components().any(is_of_credentials) && !ends(&[".pub"]))
 }

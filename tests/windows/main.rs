@@ -109,7 +109,12 @@ fn a_quoting_mistake_that_would_wipe_the_drive_is_stopped() {
     let answer = machine.hook(&machine.before("PowerShell", r#"cmd /c "rd /s /q \"old build\"""#));
     assert!(answer.contains("refusal"), "{answer}");
     let home = machine.home.display();
-    for harmless in [&format!("del old.txt; cd \"{home}\""), r#"rm -rf "$HOME"/old"#] {
+    for harmless in [
+        &format!("del old.txt; cd \"{home}\""),
+        r#"rm -rf "$HOME"/old"#,
+        "cat > a <<E\nrd /s /q ..\nE",
+        "sc a @'\nrm -rf ..\n'@",
+    ] {
         assert_eq!(machine.hook(&machine.before("shell", harmless)), "", "{harmless}");
     }
 }

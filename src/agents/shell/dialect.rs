@@ -20,6 +20,9 @@ impl Dialect {
             "powershell" | "pwsh" => &[Self::PowerShell],
             "cmd" => &[Self::Cmd],
             _ if is_as_named || !is_windows() => &[Self::Posix],
+            // Only one of them has each way to quote many lines.
+            _ if command.contains("<<") || command.contains(" \\\n") => &[Self::Posix],
+            _ if ["\n'@", "\n\"@"].iter().any(|end| command.contains(end)) => &[Self::PowerShell],
             // cmd would take the next command for more arguments. PowerShell has its destructive ones as aliases.
             _ if command.contains(';') => &[Self::Posix, Self::PowerShell],
             _ => &[Self::Posix, Self::PowerShell, Self::Cmd],

@@ -458,7 +458,7 @@ impl Shell<'_> {
                 self.is_unsure |= self.may_have_touched(&paths::normalized(path));
                 let content = (!was_in_script).then(|| self.machine.content(path, MAX_SCRIPT_BYTES)).flatten();
                 if let Some(content) = content.filter(|it| matches!(code, Code::File(_)) || is_shell_script(it)) {
-                    let text = content.to_str_lossy().replace("\r\n", "\n");
+                    let text = encoding_rs::UTF_8.decode(&content).0.replace("\r\n", "\n");
                     self.reading.note_words(&text);
                     self.is_in_script = true;
                     self.perhaps(|shell| shell.run_in(Dialect::of_script(path), &text));

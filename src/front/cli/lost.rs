@@ -107,11 +107,11 @@ impl Listing {
         if let more @ 1.. = reply.losses.len().saturating_sub(shown) {
             say!("There are {more} older losses, which `{command} lost --all` lists.");
         }
-        for LossElsewhere { project, loss, .. } in &reply.elsewhere {
+        for LossElsewhere { project, loss, .. } in reply.elsewhere.iter().filter(|it| !it.is_removal) {
             say!("In {}:", text::path(&project.root));
             self.print_loss(loss, command, false)?;
         }
-        if reply.losses.is_empty() && reply.elsewhere.is_empty() {
+        if reply.losses.is_empty() && reply.elsewhere.iter().all(|it| it.is_removal) {
             say!(
                 "{}",
                 match reply {
@@ -124,8 +124,7 @@ impl Listing {
                 }
             );
         }
-        let is_unlisted = |it: &&RemovedWorktree| reply.elsewhere.iter().all(|other| other.project.root != it.project);
-        for RemovedWorktree { project, lost_files } in reply.removed_worktrees.iter().filter(is_unlisted) {
+        for RemovedWorktree { project, lost_files } in &reply.removed_worktrees {
             say!(
                 "A removed worktree took {} with it: {} recover",
                 text::count(*lost_files, "file"),

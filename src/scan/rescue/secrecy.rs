@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Where tools keep credentials in a home directory, under names that do not show it.
-const SECRET_PLACES: [&str; 10] = [
+const SECRET_PLACES: [&str; 12] = [
     "/.ssh/",
     "/.gnupg/",
     "/.aws/",
@@ -28,6 +28,8 @@ const SECRET_PLACES: [&str; 10] = [
     "/.docker/config.json",
     "/.config/gh/hosts.yml",
     "/.config/gcloud/",
+    "/AppData/Roaming/GitHub CLI/hosts.yml",
+    "/AppData/Roaming/gcloud/",
     "/.cargo/credentials",
     "/.credentials.json",
     "/.codex/auth.json",
@@ -57,7 +59,7 @@ impl<'a> Sealing<'a> {
         let in_home = home
             .iter()
             .flat_map(|home| files::children(home))
-            .filter(|it| is_dot_name(it.file_name().unwrap_or_default()));
+            .filter(|it| is_for_tools(it.file_name().unwrap_or_default()));
         let in_home = Vec::from_iter(in_home.map(|path| Location::of(root, &path)));
         let mut sealing =
             Self { root, scanner, home, files: HashMap::new(), folders: Vec::new(), originals: Vec::new() };
@@ -140,7 +142,7 @@ impl<'a> Sealing<'a> {
 
     fn of_place(&self, at: &Location, on_disk: &Path) -> Secrecy {
         let in_home = self.home.as_ref().and_then(|home| on_disk.strip_prefix(home).ok());
-        let is_ordinary = !at.is_outside() || in_home.is_some_and(|path| !path.iter().any(is_dot_name));
+        let is_ordinary = !at.is_outside() || in_home.is_some_and(|path| !path.iter().any(is_for_tools));
         if is_ordinary { Secrecy::None } else { Secrecy::Precaution }
     }
 }
@@ -158,7 +160,7 @@ pub fn is_private_place(path: &Path, root: &Path) -> bool {
     let in_home = paths::user_home().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
     is_secret_place(path)
         || Stamp::at(path).is_some_and(|stamp| stamp.is_regular() && FileKind::is_private(stamp.mode))
-        || (!path.starts_with(root) && in_home.is_some_and(is_dot_name))
+        || (!path.starts_with(root) && in_home.is_some_and(is_for_tools))
 }
 
 pub fn is_secret_place(path: &Path) -> bool {
@@ -187,6 +189,7 @@ fn is_comparable(stamp: Stamp) -> bool {
     stamp.is_regular() && (1..=MAX_COMPARED_BYTES).contains(&stamp.size)
 }
 
-fn is_dot_name(name: &std::ffi::OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".")
+/// Whether tools keep their own files under this name in a home directory.
+fn is_for_tools(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name == "AppData"
 }

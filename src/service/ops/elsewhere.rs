@@ -75,7 +75,7 @@ fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<
         history.add_disk(&other, &Unobserved)?;
     }
     let call_of = |visit: &Visit| ((visit.session.clone(), visit.call.clone()), visit.time);
-    let of_a_visit = |(rank, loss): (usize, Loss)| {
+    let of_a_visit = |(rank, mut loss): (usize, Loss)| {
         let (call, time) = match &loss.made_by {
             _ if is_removal => visits.last().filter(|_| rank == 0).map(call_of)?,
             Some(call) if visits.iter().any(|it| it.session == call.author.session) => {
@@ -89,6 +89,7 @@ fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<
             }
             _ => return None,
         };
+        loss.time = time;
         Some(LossElsewhere { project: other.clone(), loss, call, time, is_removal })
     };
     Ok(Losses::of(&history)?.outstanding()?.into_iter().enumerate().filter_map(of_a_visit).collect())

@@ -77,6 +77,7 @@ impl Git {
             "core.fsync=all",
             // On macOS the default leaves what is written in the drive's cache.
             "core.fsyncMethod=fsync",
+            "core.longpaths=true",
             "gc.auto=0",
             "maintenance.auto=false",
         ] {

@@ -197,3 +197,12 @@ fn a_copy_of_a_secret_from_the_home_directory_stays_one_in_every_process(via: Vi
     project.sh("wipsnap checkpoint one; wipsnap recover named; cmp named ../other/.env; wipsnap checkpoint two");
     assert!(!project.store_holds("hush-"));
 }
+
+#[test]
+fn credentials_are_sealed_in_their_places_on_windows_too() {
+    let project = Project::seeded();
+    project.sh("mkdir -p ~/AppData/Roaming/'GitHub CLI'; cd ~; echo hush | tee _netrc AppData/tool AppData/Roaming/'GitHub CLI'/hosts.yml");
+    Agent::new(&project, "s").shell("rm -r ~/AppData ~/_netrc");
+    assert!(!stored_anywhere(&project, "hush"));
+    project.sh("wipsnap recover; cat ~/_netrc ~/AppData/tool ~/AppData/Roaming/*/hosts.yml");
+}

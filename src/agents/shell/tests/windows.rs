@@ -16,6 +16,9 @@ fn powershell_names_what_it_destroys_and_no_more() {
         (r"$d = Join-Path $HOME 'docs'; if (Test-Path $d) { rm -LiteralPath $D -r }", "-home/docs"),
         (r"cd ..\o; del *.TXT; 'x' | Out-File a; Set-Content -Value y -Path .dot", "-o/h.txt >o/a >o/.dot"),
         (r"Move-Item -Destination ..\b a -Force", "-b/a mp/a"),
+        (r"$home = 'g'; ri $home\docs -r", "-home/docs -p/g/docs"),
+        (r"$up = Split-Path -Parent $PWD; ri $up\o; ri (gi .).Parent.FullName", "-o -"),
+        (r"$mine = [Environment]::GetFolderPath('UserProfile'); ri $mine\rc", "-home/rc"),
         (r"gci ..\o -Recurse | Remove-Item", "-o"),
         (r"[IO.Directory]::Delete('..\o', $true); git.exe clean -fdx", "-o -p"),
         (r#"cmd /c "rd /s /q ..\o""#, "-o"),
@@ -33,7 +36,7 @@ fn cmd_names_what_it_destroys_and_no_more() {
         (r"cd..&rd/s/q o", "-o"),
         (r"if exist ..\o (rmdir /s /q ..\o) else (echo no > ..\b\a)", "-o >b/a"),
         (r"for %f in (..\o\*.txt) do del %f", "-o/h.txt"),
-        (r"robocopy g ..\o /MIR", ">o"),
+        (r"robocopy g ..\o /MIR & robocopy g ..\b /MIR /L", ">o"),
     ] {
         assert_eq!(scratch.named_in(Dialect::Cmd, command), named, "{command}");
     }
@@ -54,7 +57,10 @@ fn any_shell_may_start_these_two_and_their_scripts_are_read() {
     fs::write(scratch.path("p/d/tidy.ps1"), "\u{feff}# tidy\r\nRemove-Item \"$PSScriptRoot\\..\\..\\o\" -Recurse\r\n")
         .unwrap();
     fs::write(scratch.path("p/d/tidy.bat"), "@echo off\r\nrd /s /q \"%~dp0..\\..\\o\"\r\n").unwrap();
+    let as_windows_saves_it = Vec::from_iter("\u{feff}rm ..\\o\r\n".encode_utf16().flat_map(u16::to_le_bytes));
+    fs::write(scratch.path("p/wide.ps1"), as_windows_saves_it).unwrap();
     for command in [
+        "pwsh wide.ps1",
         r"powershell.exe -NoProfile -Command 'Remove-Item ..\o -Recurse'",
         "pwsh -ExecutionPolicy Bypass -File d/tidy.ps1",
         "pwsh -enc cgBtACAALgAuAC8AbwA=",

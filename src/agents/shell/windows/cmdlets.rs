@@ -4,7 +4,7 @@ use super::word::{self, SEARCH_BENEATH, UNKNOWN_PROGRAM, Word};
 use crate::{agents::shell::options::is_listed, platform::sys::platform::is_windows};
 
 /// Any start of a parameter's name will do, and the first that fits is taken. These have no value.
-const SWITCHES: &str = "force recurse whatif confirm append file directory hidden leaf";
+const SWITCHES: &str = "force recurse whatif confirm append file directory hidden leaf parent resolve";
 const VALUED: &str = "path literalpath destination destinationpath filepath filter include exclude newname name value \
     itemtype type encoding erroraction errorvariable warningaction childpath outfile depth inputobject attributes";
 const PATHS: &str = "path filepath";

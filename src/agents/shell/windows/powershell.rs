@@ -61,7 +61,9 @@ fn statement(tokens: &[Token]) -> String {
     if let [Token::Assign { variable, adds }, value @ ..] = tokens {
         let earlier = if *adds { format!("\"${variable}\"") } else { String::new() };
         let export = if variable.starts_with("own_") { String::new() } else { format!("; export {variable}") };
-        return format!("{variable}=({earlier} \"$( {} )\"){export}", statements(value));
+        let script = format!("{variable}=({earlier} \"$( {} )\"){export}", statements(value));
+        // `$home` is read-only. Assigning to it fails, and the script goes on.
+        return if variable == "HOME" { perhaps(&script) } else { script };
     }
     let stages = tokens.split(|it| *it == Token::Pipe).enumerate();
     Vec::from_iter(stages.map(|(position, stage)| redirected(stage, position > 0))).join(" | ")
@@ -115,11 +117,12 @@ fn command(name: &Word, tokens: &[Token], is_piped: bool) -> String {
 }
 
 /// One of .NET's, such as `[IO.File]::Delete`.
-fn method(name: &Word, arguments: &[Token]) -> String {
+fn method(name: &Word, tokens: &[Token]) -> String {
     let arguments =
-        Vec::from_iter(arguments.split(|it| *it == Token::Comma).map(|it| Word(vec![Piece::Output(expression(it))])));
+        Vec::from_iter(tokens.split(|it| *it == Token::Comma).map(|it| Word(vec![Piece::Output(expression(it))])));
     let (program, count) = match name.keyword().rsplit("::").next().unwrap_or_default() {
         "combine" | "join" => return format!("echo {}", Vec::from_iter(arguments.iter().map(Word::literal)).join("/")),
+        "getfolderpath" if let Some(folder) = known_folder(tokens) => return format!("echo \"$HOME\"{folder}"),
         "delete" | "deletefile" | "deletedirectory" => ("rm --", 1),
         "create" | "createtext" | "writealltext" | "writealllines" | "writeallbytes" => ("truncate --", 1),
         "copy" => ("cp --", 2),
@@ -127,6 +130,18 @@ fn method(name: &Word, arguments: &[Token]) -> String {
         _ => (UNKNOWN_PROGRAM, arguments.len()),
     };
     format!("{program} {}", word::all(arguments.iter().take(count), Word::literal))
+}
+
+/// Where one of the system's named folders usually is in the home directory.
+fn known_folder(name: &[Token]) -> Option<&'static str> {
+    Some(match value(name.first()?).keyword().rsplit("::").next()? {
+        "userprofile" => "",
+        "desktop" | "desktopdirectory" => "/Desktop",
+        "mydocuments" | "personal" => "/Documents",
+        "applicationdata" => "/AppData/Roaming",
+        "localapplicationdata" => "/AppData/Local",
+        _ => return None,
+    })
 }
 
 /// Prints its values, which are known if only commas and pluses stand between them.

@@ -181,7 +181,9 @@ impl<'a> Lexer<'a> {
                 self.rest.find(|it| if is_index { it == ']' } else { !is_in_name(it) }).unwrap_or(self.rest.len());
             let name = self.rest[..end].to_lowercase();
             self.rest = self.rest.get(end + usize::from(is_index)..)?;
-            if !is_index && !PATH_MEMBERS.contains(&name.as_str()) {
+            if ["parent", "directory", "directoryname"].contains(&name.as_str()) {
+                value = Piece::Output(format!("echo {}/..", Word(vec![value]).literal()));
+            } else if !is_index && !PATH_MEMBERS.contains(&name.as_str()) {
                 let arguments = if self.take("(") { self.tokens(Some(')'))? } else { Vec::new() };
                 let operands = [value, Piece::Output((self.restate)(&arguments))].map(|it| Word(vec![it]).literal());
                 value = Piece::Output(format!("{UNKNOWN_PROGRAM} {}", operands.join(" ")));

@@ -111,6 +111,7 @@ pub fn program(name: &Word, arguments: &[Word]) -> String {
         shell @ ("cmd" | "powershell" | "pwsh" | "bash" | "sh") => {
             format!("{shell} {}", all(arguments, Word::verbatim))
         }
+        "robocopy" | "xcopy" if has_switch(arguments, &["l"]) => "true".to_owned(),
         "robocopy" => robocopy(arguments),
         "xcopy" => format!("cp -T -- {}", all(operands(arguments).take(2), Word::pattern)),
         known @ ("git" | "wipsnap" | "sqlite3" | "curl" | "tar") => {

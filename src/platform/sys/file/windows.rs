@@ -82,10 +82,23 @@ pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
 /// A file that is read-only, as git's objects are, can be deleted as it is only on NTFS.
 #[expect(clippy::disallowed_methods, reason = "this function is disallowed in its place")]
 pub fn remove_file(path: impl AsRef<Path>) -> io::Result<()> {
-    fs::remove_file(&path).or_else(|error| match error.kind() {
-        io::ErrorKind::NotFound => Err(error),
-        _ => set_mode_at(path.as_ref(), 0o644).and_then(|()| patiently(|| fs::remove_file(&path))),
+    let remove = || fs::remove_file(&path);
+    remove().or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Err(error)
+        } else {
+            while_writable(path.as_ref(), || patiently(remove))
+        }
     })
+}
+
+/// Lifts "read-only" from the file at `path` for `work`, and puts it back if that fails.
+pub(in crate::platform::sys) fn while_writable(path: &Path, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    if !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.permissions().readonly()) {
+        return work();
+    }
+    set_mode_at(path, 0o644)?;
+    work().inspect_err(|_| _ = set_mode_at(path, 0o444))
 }
 
 pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {

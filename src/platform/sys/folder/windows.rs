@@ -99,9 +99,7 @@ impl Folder {
     pub fn rename(&self, from: &[u8], to: &[u8]) -> io::Result<()> {
         let (from, to) = (self.path_of(from)?, self.path_of(to)?);
         // A file that is read-only cannot be replaced.
-        let was_read_only = Stamp::of_entry(&to).filter(|it| it.is_regular() && it.mode & 0o200 == 0);
-        was_read_only.map_or(Ok(()), |_| file::set_mode_at(&to, 0o644))?;
-        file::rename(&from, &to).inspect_err(|_| _ = was_read_only.map(|it| file::set_mode_at(&to, it.mode)))
+        file::while_writable(&to, || file::rename(&from, &to))
     }
 
     pub fn rename_with(&self, _: &[u8], _: &[u8], _: Rename) -> io::Result<()> {

@@ -22,6 +22,7 @@ use super::{
     rules::{Rules, Ruling, Scope, log_left_out},
 };
 use crate::platform::sys::metadata::{self, Metadata};
+use crate::platform::sys::platform::is_windows;
 use crate::{
     model::{RepoPath, RepoPathBuf, SkipReason},
     platform::{
@@ -204,6 +205,9 @@ impl<'a> Walk<'a> {
     /// An error that is the machine's, and not the entry's, also fails the walk.
     fn unreadable(&self, path: &RepoPath, error: io::Error) -> SkipReason {
         log_left_out(path, format_args!("it cannot be read: {error}"));
+        if is_windows() && error.kind() == io::ErrorKind::InvalidFilename {
+            return SkipReason::Unrepresentable;
+        }
         if is_exhaustion(&error) {
             let _ = self.exhaustion.set(error);
         }
