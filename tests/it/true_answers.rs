@@ -656,16 +656,16 @@ fn nothing_makes_way_for_a_file_that_cannot_be_written() {
     assert_eq!(project.disk(), files);
 }
 
-fn with_a_removed_worktree() -> Project {
+fn with_a_removed_worktree(removal: &str) -> Project {
     let project = Project::seeded();
     project.sh("git worktree add -q ../wt; seq 30 > ../wt/one; seq 40 > ../wt/two; wipsnap snapshot");
-    Agent::new(&project, "s").shell("git worktree remove --force ../wt");
+    Agent::new(&project, "s").shell(removal);
     project
 }
 
 #[test]
 fn a_removed_worktree_is_lost_where_the_agent_ran_until_all_of_it_is_back() {
-    let project = with_a_removed_worktree();
+    let project = with_a_removed_worktree("git worktree remove --force ../wt");
     let is_lost = |name: &str| project.lost().iter().any(|path| path.ends_with(name));
     assert!(is_lost("wt/one") && is_lost("wt/two"));
     project.run("recover ../wt/one");
@@ -676,10 +676,28 @@ fn a_removed_worktree_is_lost_where_the_agent_ran_until_all_of_it_is_back() {
 
 #[test]
 fn a_worktree_comes_back_at_its_own_commit_when_its_branch_has_gone_on() {
-    let project = with_a_removed_worktree();
-    project.sh("git checkout -q wt; echo later > f; git add f; git commit -qm later; wipsnap recover");
-    assert_eq!(project.sh("git -C ../wt status --short"), "?? one\n?? two\n");
-    assert_eq!(project.git("log -1 --format=%s wt"), "later\n");
+    for removal in ["git worktree remove --force ../wt", "rm -rf ../wt"] {
+        let project = with_a_removed_worktree(removal);
+        project
+            .sh("echo later > f; git add f; git commit -qm later; git update-ref refs/heads/wt HEAD; wipsnap recover");
+        assert_eq!(project.sh("git -C ../wt status --short"), "?? one\n?? two\n", "{removal}");
+        assert_eq!(project.git("log -1 --format=%s wt"), "later\n");
+    }
+}
+
+#[test]
+fn a_removed_worktrees_loss_outlasts_a_new_folder_in_its_place() {
+    for (script, is_a_call) in [("git worktree add -q ../wt wt", false), ("mkdir ../wt", false), ("mkdir ../wt", true)]
+    {
+        let project = with_a_removed_worktree("git worktree remove --force ../wt");
+        if is_a_call {
+            Agent::new(&project, "s").shell(script)
+        } else {
+            drop(project.sh(script))
+        }
+        assert_contains!(project.run("lost").stdout, "the removal of this worktree");
+        project.sh("wipsnap recover; seq 40 | cmp - ../wt/two");
+    }
 }
 
 #[test]
@@ -687,6 +705,10 @@ fn a_named_file_that_may_not_go_to_another_folder_makes_the_restore_incomplete()
     let project = Project::seeded();
     project.sh("echo KEY=1 > .env; wipsnap snapshot");
     assert_contains!(project.wipsnap("restore latest a.txt .env --to ../copy").exits(3).stderr, "its own path");
+    assert_contains!(project.run("restore latest --to ../all").stderr, ".env is left out: it is only ever written");
+    project.sh("seq 9 > ../beside");
+    Agent::new(&project, "s").shell("echo new > ../beside");
+    project.wipsnap("restore latest ../beside --to ../other").exits(3);
 }
 
 #[test]

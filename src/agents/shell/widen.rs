@@ -47,7 +47,11 @@ impl Shell<'_> {
 
         let away =
             self.said.iter().filter(|(word, dir)| word.is_known() && (*dir != self.start || leads_away(&word.text)));
-        self.reading.spoken = away.take(MAX_LOOKUPS).map(|(word, dir)| word.path_from(dir)).collect();
+        let values = self.said.iter().filter(|(word, _)| word.is_known()).filter_map(|(word, dir)| {
+            let (_, value) = word.text.split_once_str("=").filter(|(_, value)| leads_away(value))?;
+            Some(Argument::new(value).path_from(dir))
+        });
+        self.reading.spoken = away.map(|(word, dir)| word.path_from(dir)).chain(values).take(MAX_LOOKUPS).collect();
 
         let temporary = self.machine.variable("TMPDIR").map(|dir| bytes::as_path(&dir).to_owned());
         let is_somebodys = |path: &Path| {

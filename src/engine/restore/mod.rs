@@ -139,7 +139,7 @@ fn without_recording(
         goal.spare_moved_in(&BTreeSet::new())?;
     }
     if let (Some(_), Resolved::Restore { target, selection, .. }) = (to, resolved) {
-        goal.confine_to_project_files(options.is_worktree);
+        goal.confine_to_project_files(&target.state, selection, options.is_worktree);
         let mut left_out = std::mem::take(&mut goal.conclusion.unrecoverable);
         left_out.extend(left_out_of(target, goal.contents, project, selection)?);
         left_out.sort_by(|a, b| a.at.cmp(&b.at));

@@ -38,6 +38,8 @@ pub struct Rebuilder<'a> {
 
 impl Rebuilder<'_> {
     pub fn run(&self, trash: &mut Trash) -> Result<()> {
+        let place = &self.state.place;
+        let is_removed_worktree = place.is_linked_worktree() && !place.dot_git().on_disk(self.root)?.exists();
         self.write_pointer(trash)?;
         // One ruin can hide another.
         let (mut mended, mut is_rebuilt) = (BTreeSet::new(), false);
@@ -61,6 +63,9 @@ impl Rebuilder<'_> {
             }
         }
         let git_dir = self.state.place.git_dir.on_disk(self.root)?;
+        if is_removed_worktree {
+            self.leave_moved_branch(&git_dir)?;
+        }
         if is_rebuilt && self.state.head.is_some() && !git_dir.join("index").exists() {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
         }
@@ -118,8 +123,7 @@ impl Rebuilder<'_> {
         // The repository that a worktree was part of has gone on since.
         let has_main = place.is_linked_worktree() && repository_of(place, self.root).is_some();
         let part = if has_main { place.own_dir() } else { RepoPath::root() };
-        self.fill(&common_dir, |path| path.is_within(part))?;
-        if has_main { self.leave_moved_branch(&git_dir) } else { Ok(()) }
+        self.fill(&common_dir, |path| path.is_within(part))
     }
 
     /// On a branch that has gone on without it, a worktree's files would look like undoing that work.

@@ -116,7 +116,7 @@ impl Goal<'_> {
     }
 
     /// Keeps only what may be written to another directory.
-    pub fn confine_to_project_files(&mut self, with_secrets: bool) {
+    pub fn confine_to_project_files(&mut self, target: &State, selection: &Selection, with_secrets: bool) {
         let contents = self.contents;
         let stays_home = |at: &Location, content: &Content| {
             at.is_outside()
@@ -127,6 +127,11 @@ impl Goal<'_> {
             if wish.content.file().is_some() {
                 self.conclusion.unrecoverable.push(NoCopy::of(&at, &wish.content, NoCopyReason::Confined));
             }
+        }
+        // These are not wished, since they are data that was not named, or are as they were.
+        for at in self.conclusion.differing.iter().chain(selection.paths.iter().filter(|at| at.is_outside())) {
+            let content = contents.at(target, at).ok().filter(|it| it.file().is_some() && stays_home(at, it));
+            self.conclusion.unrecoverable.extend(content.map(|it| NoCopy::of(at, &it, NoCopyReason::Confined)));
         }
     }
 

@@ -35,6 +35,7 @@ pub use self::{
     names::{UNFINISHED_SUFFIX, is_restore_temporary, is_safe_to_write, restore_temporary_name},
     observer::{Observer, Unobserved},
     runaway::{Leeway, runaway_warning},
+    twins::MAX_COMPARED_BYTES,
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, twins::KnownSecrets, walk::Walk};
 use crate::platform::sys::metadata;

@@ -57,7 +57,7 @@ impl Reader<'_> {
             } else if let Node::Skipped(Skip { reason: SkipReason::Secret, tracked: false, stamp, .. }) = *node
                 && stamp.is_regular()
             {
-                secrets.note(dir.join(name), stamp);
+                secrets.note(self.root, dir.join(name), stamp);
             }
         });
         let (total, done) = (stale.len(), AtomicUsize::new(0));

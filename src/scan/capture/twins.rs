@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Location, RepoPath, RepoPathBuf, is_template_name},
+    model::{Digest, Location, RepoPath, RepoPathBuf, is_template_name},
     platform::{
         base::{
             clock,
@@ -23,6 +23,10 @@ use crate::{
 
 /// So many secrets from outside the project are remembered.
 const MAX_OUTSIDE: usize = 512;
+/// So many versions of secrets are remembered.
+const MAX_CONTENTS: usize = 1024;
+/// A larger secret is not looked for under other names.
+pub const MAX_COMPARED_BYTES: u64 = 1 << 20;
 
 /// The untracked secrets that earlier captures saw. No look at the disk can tell this again, so it is no cache.
 #[derive(Default, Serialize, Deserialize)]
@@ -32,6 +36,8 @@ pub struct KnownSecrets {
     twins: BTreeMap<RepoPathBuf, Stamp>,
     /// Those that calls have named, the latest last. One that has gone may live on anywhere under another name.
     outside: VecDeque<(Location, Stamp)>,
+    /// The sizes and digests of their versions, the latest last. A call may change a secret after it has copied it.
+    contents: VecDeque<(u64, Digest)>,
     /// When the usual places in the home directory were last looked at.
     home_seen: Option<Timestamp>,
     #[serde(skip)]
@@ -67,16 +73,36 @@ impl KnownSecrets {
         Ok(())
     }
 
-    pub(super) fn note(&mut self, path: RepoPathBuf, stamp: Stamp) {
-        self.has_changed |= self.named.insert(path, stamp) != Some(stamp);
+    pub(super) fn note(&mut self, root: &Path, path: RepoPathBuf, stamp: Stamp) {
+        if self.named.get(&path) != Some(&stamp) {
+            self.note_content(&path.as_listed_in(root));
+            self.named.insert(path, stamp);
+        }
+    }
+
+    fn note_content(&mut self, file: &Path) {
+        self.has_changed = true;
+        let Ok(bytes) = files::read_limited(file, MAX_COMPARED_BYTES) else { return };
+        let content = (bytes.len() as u64, Digest::of(&bytes));
+        self.contents.retain(|known| *known != content);
+        self.contents.extend((!bytes.trim_ascii().is_empty()).then_some(content));
+        self.contents.drain(..self.contents.len().saturating_sub(MAX_CONTENTS));
+    }
+
+    /// Whether a secret has had this content. Its `digest` is asked for only if one has had this size.
+    pub fn has_seen(&self, size: u64, digest: impl FnOnce() -> Option<Digest>) -> bool {
+        self.contents.iter().any(|(known, _)| *known == size)
+            && digest().is_some_and(|it| self.contents.contains(&(size, it)))
     }
 
     /// Has copies of these files, and the files themselves under any name, taken for secrets.
-    pub fn note_outside(&mut self, secrets: Vec<(Location, Stamp)>) {
+    pub fn note_outside(&mut self, root: &Path, secrets: Vec<(Location, Stamp)>) {
         for (at, stamp) in secrets {
             let count = self.outside.len();
             self.outside.retain(|(known, then)| (known, then.identity()) != (&at, stamp.identity()));
-            self.has_changed |= self.outside.len() == count;
+            if self.outside.len() == count {
+                self.note_content(&at.on_disk(root).unwrap_or_default());
+            }
             self.outside.push_back((at, stamp));
         }
         self.outside.drain(..self.outside.len().saturating_sub(MAX_OUTSIDE));
@@ -127,9 +153,10 @@ impl TwinFinder<'_> {
                 sizes.iter().filter(|(size, file)| *size == stamp.size && *file != path.as_listed_in(self.root));
             alike.any(|(size, file)| files::read_limited(file, *size).is_ok_and(|it| it == bytes))
         };
+        let was_its_content = || self.known.has_seen(stamp.size, || Some(Digest::of(bytes)));
         // A secret often begins as a copy of its template.
         !bytes.trim_ascii().is_empty()
             && !is_template_name(path)
-            && (self.known.twins.contains_key(path) || was_renamed() || was_copied())
+            && (self.known.twins.contains_key(path) || was_renamed() || was_copied() || was_its_content())
     }
 }

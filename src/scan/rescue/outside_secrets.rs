@@ -44,14 +44,14 @@ impl RescueRecorder {
         };
         let caught = spools.iter_mut().flat_map(Spool::read_news).map(|(caught, _)| caught);
         let moved = caught.filter(is_moved_secret).map(|caught| (caught.at, caught.stamp)).collect();
-        scanner.secrets.note_outside(moved);
+        scanner.secrets.note_outside(&self.search.root, moved);
     }
 
     fn note_secrets(&self, paths: &[impl AsRef<Path>], scanner: &mut Scanner) {
         let outside = Vec::from_iter(paths.iter().map(AsRef::as_ref).filter(|it| !it.starts_with(&self.search.root)));
         if !outside.is_empty() {
             let secrets = self.sealing(scanner, &[]).secrets_at(outside.into_iter());
-            scanner.secrets.note_outside(secrets);
+            scanner.secrets.note_outside(&self.search.root, secrets);
         }
     }
 }

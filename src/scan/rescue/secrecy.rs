@@ -11,12 +11,12 @@ use bstr::ByteSlice;
 use crate::model::{has_secret_name, is_template_name};
 use crate::platform::sys::bytes;
 use crate::{
-    model::{FileKind, Location, NoCopyReason, RepoPath, SavedVersion, Secrecy, SkipReason},
+    model::{Digest, FileKind, Location, NoCopyReason, RepoPath, SavedVersion, Secrecy, SkipReason},
     platform::{
         base::{files, paths},
         sys::stamp::{FileId, Stamp},
     },
-    scan::capture::Scanner,
+    scan::capture::{MAX_COMPARED_BYTES, Scanner},
 };
 
 /// Where tools keep credentials in a home directory, under names that do not show it.
@@ -35,8 +35,6 @@ const SECRET_PLACES: [&str; 12] = [
     "/.codex/auth.json",
 ];
 
-/// A larger secret is not looked for under other names.
-const MAX_COMPARED_BYTES: u64 = 1 << 20;
 /// So many files of one folder are looked at for secrets.
 const MAX_LOOKED_AT: usize = 256;
 
@@ -119,8 +117,10 @@ impl<'a> Sealing<'a> {
             *size == version.stamp.size && *file != on_disk && read(file).is_some_and(|it| Some(it) == read(&on_disk))
         };
         let is_renamed = || self.scanner.secrets.outside().any(|(_, it)| it.identity() == version.stamp.identity());
-        let is_twin =
-            || !is_template_name(RepoPath::new(at.name())) && (is_renamed() || self.originals.iter().any(is_original));
+        let digest = || files::read_limited(&on_disk, MAX_COMPARED_BYTES).ok().map(|bytes| Digest::of(&bytes));
+        let is_copy =
+            || self.originals.iter().any(is_original) || self.scanner.secrets.has_seen(version.stamp.size, digest);
+        let is_twin = || !is_template_name(RepoPath::new(at.name())) && (is_renamed() || is_copy());
         let by_rules = (version.reason == Some(SkipReason::Secret) || is_twin()).then_some(Secrecy::Secret);
         let by_mode = FileKind::is_private(version.stamp.mode).then_some(Secrecy::Precaution);
         by_other_names.chain(by_rules).chain(by_mode).fold(self.of_name(at, &on_disk).max(version.secrecy), Ord::max)

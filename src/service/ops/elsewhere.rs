@@ -12,7 +12,7 @@ use crate::{
         history::History,
         loss::{Loss, Losses},
     },
-    model::{CallId, GitItem, SessionId},
+    model::{CallId, SessionId},
     platform::base::{error::problem, files},
     scan::{capture::Unobserved, project::Project},
     storage::{
@@ -63,29 +63,32 @@ pub fn losses_elsewhere(project: &Project, reach: Reach) -> Vec<LossElsewhere> {
 
 fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<LossElsewhere>> {
     let (mut history, is_removal) = (History::of_project(&other)?, !other.root.exists());
-    let is_worktree = history.store.folder == own_store.folder;
     if is_removal {
         // Any other project that a call removes is saved as files outside the one where it ran.
-        if !is_worktree {
+        if history.store.folder != own_store.folder {
             return Ok(Vec::new());
         }
         history.add_removal()?;
-    } else if !Losses::of(&history)?.outstanding()?.is_empty() {
-        // It may have come back since that project's last snapshot.
+    } else if visits.iter().any(|it| it.removes) || !Losses::of(&history)?.outstanding()?.is_empty() {
+        // It may have come back, or been made anew, since that project's last snapshot.
         history.add_disk(&other, &Unobserved)?;
     }
     let call_of = |visit: &Visit| ((visit.session.clone(), visit.call.clone()), visit.time);
+    // A removal is recorded only once the folder is there again, as the first step after its visit.
+    let removal_of = |loss: &Loss| {
+        let first = loss.steps.last().map_or(u64::MAX, |step| step.sequence);
+        let before = history.at(history.position_from(first).checked_sub(1)?)?;
+        visits.iter().rfind(|it| it.removes && (before.time..=loss.time).contains(&it.time))
+    };
     let of_a_visit = |(rank, mut loss): (usize, Loss)| {
         let (call, time) = match &loss.made_by {
             _ if is_removal => visits.last().filter(|_| rank == 0).map(call_of)?,
+            _ if let Some(visit) = removal_of(&loss) => {
+                loss.call = Some("the removal of this worktree".to_owned());
+                call_of(visit)
+            }
             Some(call) if visits.iter().any(|it| it.session == call.author.session) => {
                 ((call.author.session.clone(), call.id.clone()), loss.time)
-            }
-            // A worktree's removal is recorded only once something of it is back.
-            _ if is_worktree
-                && loss.items.iter().any(|it| it.content.git_item().is_some_and(GitItem::is_repository)) =>
-            {
-                visits.iter().rfind(|it| it.time <= loss.time).map(call_of)?
             }
             _ => return None,
         };

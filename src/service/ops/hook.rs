@@ -99,7 +99,7 @@ impl Request {
             .find_map(|project| threat_to_own_data(project, &reading, guards));
         let reading = if veto.is_some() { Reading { dangers: Vec::new(), ..reading } } else { reading };
         let mut notices = Vec::new();
-        let mut visited = Vec::from_iter(projects.iter().map(|project| project.root.clone()));
+        let mut visited = Vec::from_iter(projects.iter().map(|project| (project.root.clone(), false)));
         for project in &projects {
             let timeout = project.settings().hook_timeout;
             exit_timer.set(timeout.saturating_sub(started.elapsed()));
@@ -137,11 +137,11 @@ impl Request {
             }
             for worktree in worktrees_in_danger(&hook, project, &reading) {
                 daemon::record_for_hook(&Project::at(&dirs, &worktree), &Trigger::Idle, started + timeout, false);
-                visited.push(worktree);
+                visited.push((worktree, true));
             }
         }
         if let Meaning::Event { event, .. } = &hook.meaning {
-            visited.retain(|root| *root != here.root);
+            visited.retain(|(root, _)| *root != here.root);
             note_visits(&here, event, visited);
             if self.tells
                 && hook.hears_after_calls()
@@ -206,9 +206,16 @@ impl Request {
 }
 
 /// Has `here` remember the other projects that a call is about to reach, so that its losses there show here too.
-fn note_visits(here: &Project, event: &AgentEvent, roots: Vec<PathBuf>) {
+/// Each comes with whether the call removes it.
+fn note_visits(here: &Project, event: &AgentEvent, roots: Vec<(PathBuf, bool)>) {
     let (Action::BeforeCall(call), false) = (&event.action, roots.is_empty()) else { return };
-    let visit = |project| Visit { project, session: event.session.clone(), call: call.id.clone(), time: clock::now() };
+    let visit = |(project, removes)| Visit {
+        project,
+        removes,
+        session: event.session.clone(),
+        call: call.id.clone(),
+        time: clock::now(),
+    };
     let noted = here
         .find_timeline()
         .and_then(|timeline| timeline.map_or(Ok(()), |it| it.note_visits(roots.into_iter().map(visit).collect())));

@@ -20,7 +20,7 @@ const MAX_VISITS: usize = 32;
 /// A hook holds the lock for one small write.
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
 
-/// The last call of one session that named something in another project.
+/// The last call of one session that named something in another project, or that removed it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Visit {
     #[serde(with = "paths::serde_path")]
@@ -28,6 +28,9 @@ pub struct Visit {
     pub session: SessionId,
     pub call: Option<CallId>,
     pub time: Timestamp,
+    /// The project is a worktree that the call was about to remove.
+    #[serde(default)]
+    pub removes: bool,
 }
 
 impl Timeline {
@@ -40,7 +43,10 @@ impl Timeline {
         self.mend_folders()?;
         let _lock = Lock::acquire(&self.run("visits.lock"), Access::Exclusive, TIMEOUT)?;
         let mut visits = self.visits();
-        visits.retain(|old| new.iter().all(|it| (&it.project, &it.session) != (&old.project, &old.session)));
+        let replaces = |new: &Visit, old: &Visit| {
+            (&new.project, &new.session) == (&old.project, &old.session) && (new.removes || !old.removes)
+        };
+        visits.retain(|old| !new.iter().any(|it| replaces(it, old)));
         visits.extend(new);
         files::write_json(
             &self.state("visits"),

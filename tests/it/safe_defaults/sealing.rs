@@ -194,6 +194,10 @@ fn a_copy_of_a_secret_from_the_home_directory_stays_one_in_every_process(via: Vi
     let (_watcher, agent) = (project.begin(via), Agent::new(&project, "s"));
     project.sh("cp ~/.netrc by-hand");
     ["cp -r ~/.aws conf", "cp ../other/.env named", "git add -N .", "rm named"].iter().for_each(|it| agent.shell(it));
+    project.sh("echo hush-4 > ~/.npmrc; echo hush-5 > .env; echo hush-6 > ../other/a.key; echo '*.local' > .gitignore");
+    agent.shell("cp ~/.npmrc kept; cp .env also; cp .env also.local; echo new > ~/.npmrc; echo more >> .env");
+    agent.shell("dd if=../other/a.key of=dumped");
+    project.wipsnap("cat latest also.local").exits(1);
     project.sh("wipsnap checkpoint one; wipsnap recover named; cmp named ../other/.env; wipsnap checkpoint two");
     assert!(!project.store_holds("hush-"));
 }
