@@ -34,7 +34,7 @@ pub struct Root {
 }
 
 /// What is at a path.
-#[expect(clippy::large_enum_variant, reason = "nearly every entry is a file")]
+#[allow(clippy::large_enum_variant, reason = "nearly every entry is a file")]
 pub enum Entry {
     Missing,
     /// Something at this path above it is not a directory.
