@@ -46,6 +46,41 @@ pub fn first_hooks(source: &Source) -> Result<()> {
     Ok(())
 }
 
+/// A store can borrow nothing from a repository that has no packs.
+pub fn loose_objects(source: &Source) -> Result<()> {
+    let lab = Lab::new()?;
+    let (tree, data) = (lab.plant("loose", source)?, lab.path("home/.local/share/wipsnap"));
+    tree.sh("git init -q; sync")?;
+    let adding = timed(&mut tree.shell("exec git add -A"))?;
+    tree.sh("git commit -qm all; git status")?;
+    let [mut hook, mut snapshot, mut status]: [Samples; 3] = Default::default();
+    for round in 0..3 {
+        let mut first_hook = tree.hook("PreToolUse", round)?;
+        // It is the work that is timed, and not the deadline.
+        first_hook.env("WIPSNAP_HOOK_TIMEOUT_MS", "300000");
+        for (samples, mut command) in [(&mut hook, first_hook), (&mut snapshot, tree.wipsnap(&["snapshot"]))] {
+            tree.sh("sync")?;
+            samples.add(timed(&mut command)?);
+            tree.json(&["snapshot"])?;
+            wait_until(|| Ok(!is_packing(&data) && fs::remove_dir_all(&data).is_ok()))?;
+        }
+        tree.sh("sync")?;
+        status.add(timed(&mut tree.shell("exec git status"))?);
+    }
+    println!(
+        "| With loose objects | {} | {} | {:.1} |",
+        time(hook.median()),
+        time(status.median()),
+        hook.times(&status)
+    );
+    let (own, lead) = (time(snapshot.median()), adding.div_duration_f64(snapshot.median()));
+    println!(
+        "\nThere the whole first snapshot takes {own}, and `git add -A` {}: {lead:.1} times as long.",
+        time(adding)
+    );
+    Ok(())
+}
+
 fn is_packing(data: &Path) -> bool {
     let stores = fs::read_dir(data.join("stores")).into_iter().flatten().flatten();
     let mut locks = stores.filter_map(|store| fs::File::open(store.path().join("wipsnap/maintenance.lock")).ok());

@@ -233,6 +233,16 @@ pub fn timed(command: &mut Command) -> Result<Duration> {
     Ok(elapsed)
 }
 
+/// The time and the peak memory of one command.
+pub fn run_once(tree: &Tree, arguments: &[&str]) -> Result<(Duration, u64)> {
+    let (started, mut child, mut peak) = (Instant::now(), tree.wipsnap(arguments).stdout(Stdio::null()).spawn()?, 0);
+    while child.try_wait()?.is_none() {
+        peak = peak.max(memory(child.id(), "VmHWM"));
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    Ok((started.elapsed(), peak))
+}
+
 pub fn wait_until(mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
     let started = Instant::now();
     while !condition()? {

@@ -1,62 +1,14 @@
-//! What asking about losses costs on a long timeline, and how often ordinary work is called a loss.
+//! What large losses cost, and how often ordinary work is called a loss.
 
-use std::{
-    fs,
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    lab::{self, Lab, Source, Tree, timed},
-    questions,
+    lab::{Lab, Source, Tree, run_once, timed},
     samples::{Samples, megabytes, table, time},
 };
-
-pub fn run() -> Result<()> {
-    let lab = Lab::new()?;
-    let tree = lab.plant("project", &Source::Generated(1000))?;
-    tree.commit_all()?;
-    let (files, _watcher) = (tree.editable_files()?, tree.watch()?);
-
-    let (often, others) = files.split_first().context("there are no files")?;
-
-    println!("\n## Losses on a long timeline");
-    table(&["Snapshots", "`lost`", "Its memory", "`recover`", "Its memory"]);
-    for count in 1..=30_000 {
-        timed(&mut tree.hook("PreToolUse", count)?)?;
-        tree.edit(if count % 150 == 0 { often } else { &others[count % others.len()] })?;
-        timed(&mut tree.hook("PostToolUse", count)?)?;
-        if [3000, 30_000].contains(&count) {
-            tree.json(&["prune"])?;
-            let [lost, recover] = [measure(&tree, &["lost"])?, measure(&tree, &["recover"])?];
-            println!("| {count} | {lost} | {recover} |");
-        }
-    }
-    questions::ask(&tree, often)?;
-    questions::undo_a_long_session(&tree, others)?;
-    large_recovery(&lab)
-}
-
-/// The median time and the peak memory of a command that is run just after a file was lost.
-fn measure(tree: &Tree, arguments: &[&str]) -> Result<String> {
-    let (mut samples, mut peak) = (Samples::default(), 0);
-    for _ in 0..9 {
-        let (victim, content) = (tree.root.join("victim"), fastrand::u128(..).to_string());
-        fs::write(&victim, &content)?;
-        tree.json(&["snapshot"])?;
-        fs::remove_file(&victim)?;
-        tree.json(&["snapshot"])?;
-        let (took, memory) = run_once(tree, arguments)?;
-        samples.add(took);
-        peak = peak.max(memory);
-        tree.json(&["recover"])?;
-        ensure!(fs::read_to_string(&victim)? == content, "the file did not come back");
-    }
-    Ok(format!("{} | {}", time(samples.median()), megabytes(peak)))
-}
 
 fn large_recovery(lab: &Lab) -> Result<()> {
     let tree = lab.plant("wiped", &Source::Generated(10))?;
@@ -105,17 +57,7 @@ pub fn wipes() -> Result<()> {
         totals.push(total);
     }
     println!("\nTen times the files take {:.1} times as long.", totals[1].div_duration_f64(totals[0]));
-    Ok(())
-}
-
-/// The time and the peak memory of one command.
-fn run_once(tree: &Tree, arguments: &[&str]) -> Result<(Duration, u64)> {
-    let (started, mut child, mut peak) = (Instant::now(), tree.wipsnap(arguments).stdout(Stdio::null()).spawn()?, 0);
-    while child.try_wait()?.is_none() {
-        peak = peak.max(lab::memory(child.id(), "VmHWM"));
-        std::thread::sleep(Duration::from_micros(500));
-    }
-    Ok((started.elapsed(), peak))
+    large_recovery(&Lab::new()?)
 }
 
 /// Replays this repository's history as an agent's work, one commit to a turn.

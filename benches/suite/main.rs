@@ -19,6 +19,7 @@ mod rewinding;
 mod rivals;
 mod samples;
 mod stress;
+mod viewer;
 
 use std::path::PathBuf;
 
@@ -53,14 +54,14 @@ struct Args {
 enum Benchmark {
     /// Snapshots and restores beside git, Watchman and jj
     Peers,
-    /// The first hook in a checkout and in a new worktree, beside `git status`
+    /// The first hook in a checkout, in a new worktree and with loose objects, beside `git status`
     Cold,
     /// One watcher over 500 projects, and a folder of 200,000 ignored files
     Crowds,
-    /// Hooks, `list`, memory, size and the viewer, up to 10,000 snapshots
+    /// Hooks, memory, `lost`, `recover`, `blame` and searches, at 3,000 and 30,000 snapshots
     History,
-    /// `lost`, `recover`, `blame`, searches and the viewer, up to 30,000 snapshots
-    Losses,
+    /// The viewer's first page, for small and large steps
+    Viewer,
     /// A call that wipes 8,000 files and one that wipes 80,000, each with its `lost` and `recover`
     Wipes,
     /// How often this repository's own history, replayed as an agent's work, is called a loss
@@ -91,10 +92,12 @@ fn main() -> Result<()> {
         Benchmark::Peers => {
             args.trees.iter().try_for_each(|tree| peers::run(tree, &args.without, args.chart.as_deref()))
         }
-        Benchmark::Cold => args.trees.iter().try_for_each(cold::first_hooks),
+        Benchmark::Cold => {
+            args.trees.iter().try_for_each(|tree| cold::first_hooks(tree).and_then(|()| cold::loose_objects(tree)))
+        }
         Benchmark::Crowds => cold::crowds(),
         Benchmark::History => history::run(),
-        Benchmark::Losses => losses::run(),
+        Benchmark::Viewer => viewer::run(),
         Benchmark::Wipes => losses::wipes(),
         Benchmark::Alarms => losses::count_alarms(),
         Benchmark::Rewind => rewinding::run(),

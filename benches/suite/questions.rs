@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    history::first_page,
     lab::{self, Tree, timed},
     samples::{Samples, megabytes, table, time},
+    viewer::first_page,
 };
 
 /// `often` has changed 200 times, and `tree` has 30,000 snapshots.

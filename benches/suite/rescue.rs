@@ -87,7 +87,7 @@ fn many_files() -> Result<()> {
         fs::create_dir_all(&folder)?;
         fs::write(folder.join(format!("sample-{number}.csv")), format!("{}\n", number % 1000))?;
     }
-    let _watcher = tree.watch()?;
+    let watcher = tree.watch()?;
     wait_until(|| Ok(tree.json(&["status"])?["rescue"]["files"] == 100_000))?;
     call(&tree, 0, "ls")?;
     let used = || lab::size(&lab.path("home/.local/share/wipsnap/rescue"));
@@ -104,7 +104,26 @@ fn many_files() -> Result<()> {
     println!(
         "| What one changed file among 100,000 precious ones adds | {bytes:.1} KB, in {on_disk:.1} KB of blocks |"
     );
+
+    drop(watcher);
+    let [mut hook, mut scan]: [Samples; 2] = Default::default();
+    for round in 0..15 {
+        hook.add(call(&tree, 100 + round, "echo more >> edited")?[1]);
+        // This waits for what the hook has left running.
+        tree.json(&["snapshot"])?;
+        let started = Instant::now();
+        ensure!(scan_stamps(&tree.root)? > 100_000, "the scan missed files");
+        scan.add(started.elapsed());
+    }
+    let (own, bare, ratio) = (time(hook.median()), time(scan.median()), hook.times(&scan));
+    println!("| A hook among those with no watcher | {own}: {ratio:.2} times a bare scan of their stamps, {bare} |");
     Ok(())
+}
+
+/// Looks at all that is in `dir`, on one thread, and counts it.
+fn scan_stamps(dir: &Path) -> Result<usize> {
+    let count = |entry: fs::DirEntry| if entry.metadata()?.is_dir() { scan_stamps(&entry.path()) } else { Ok(1) };
+    fs::read_dir(dir)?.map(|entry| count(entry?)).sum()
 }
 
 fn large_file() -> Result<()> {

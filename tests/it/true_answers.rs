@@ -686,6 +686,29 @@ fn a_worktree_comes_back_at_its_own_commit_when_its_branch_has_gone_on() {
 }
 
 #[test]
+fn a_worktree_comes_back_detached_when_another_has_its_branch() {
+    let project = with_a_removed_worktree("git worktree remove --force ../wt");
+    project.sh("git checkout -q wt; wipsnap recover");
+    assert_eq!(project.git("-C ../wt branch --show-current"), "");
+}
+
+#[test]
+fn a_worktree_comes_back_whose_name_the_command_only_works_out() {
+    let project =
+        with_a_removed_worktree("git worktree list | tail -n 1 | cut -d' ' -f1 | xargs git worktree remove --force");
+    project.sh("test ! -e ../wt; wipsnap recover; seq 40 | cmp - ../wt/two");
+}
+
+#[test]
+fn later_work_stays_in_a_worktree_that_was_made_again_unseen() {
+    let project = with_a_removed_worktree("seq 50 >> ../wt/a.txt");
+    Agent::new(&project, "s").shell("git worktree remove --force ../wt");
+    project.sh("git worktree add -q ../wt wt; seq -f 'later %g' 30 > ../wt/one");
+    assert_contains!(project.wipsnap("recover").exits(3).said(), "later work is in its place");
+    project.sh("cd ../wt; seq -f 'later %g' 30 | cmp - one; seq 40 | cmp - two; tail -n 1 a.txt | grep -x 50");
+}
+
+#[test]
 fn a_removed_worktrees_loss_outlasts_a_new_folder_in_its_place() {
     for (script, is_a_call) in [("git worktree add -q ../wt wt", false), ("mkdir ../wt", false), ("mkdir ../wt", true)]
     {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{argument::Argument, dialect::Dialect, machine::Machine};
+use super::{argument::Argument, dialect::Dialect, machine::Machine, reading::Worktrees};
 use crate::model::Danger;
 
 pub struct Invocation<'a> {
@@ -32,7 +32,7 @@ pub enum Effect {
     /// It has a folder of its own to work in.
     WorksIn(PathBuf),
     DiscardsWithGit,
-    RemovesWorktree,
+    Removes(Worktrees),
     ErasesSnapshots,
     /// It has wipsnap stop recording, or delete all that it has.
     DisablesWipsnap,

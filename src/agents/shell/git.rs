@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::{argument::Argument, effect::Effect, options::Parsed, table::Table};
+use super::{argument::Argument, effect::Effect, options::Parsed, reading::Worktrees, table::Table};
 use crate::model::{Certainty, Extent, Harm};
 
 /// Any other may be an alias, or may run commands of the user's.
@@ -26,9 +26,11 @@ impl Table<'_> {
         if verb.is(CHECKS_OUT) {
             self.harm_with(Certainty::Possible, [&Argument { extent: Extent::Unknown, ..top.clone() }], &Harm::Remove);
         }
+        let may_be_negated = |pattern: &Argument| !pattern.is_known() || pattern.text.starts_with(b"!");
+        let takes_ignored = parsed.has("-x -X") || parsed.values("-e --exclude").any(may_be_negated);
         let (targets, extent) = match &*verb.text.to_str_lossy() {
             "rev-parse" if parsed.has("--show-toplevel") => return self.print([top]),
-            "clean" if !is_dry => (pathspecs, if parsed.has("-x -X") { Extent::All } else { Extent::Unignored }),
+            "clean" if !is_dry => (pathspecs, if takes_ignored { Extent::All } else { Extent::Unignored }),
             "rm" | "restore" if !is_dry => (pathspecs, Extent::Unignored),
             "stash" if ["list", "show"].contains(&&*first) => return,
             "stash" if parsed.has("-a --all") => (vec![top], Extent::All),
@@ -50,6 +52,8 @@ impl Table<'_> {
             &Harm::Remove,
         );
         self.effects.push(Effect::DiscardsWithGit);
-        self.effects.extend(verb.is("worktree").then_some(Effect::RemovesWorktree));
+        let is_named = parsed.operands.len() > 1 && parsed.operands.iter().all(Argument::is_known);
+        let which = if is_named { Worktrees::Named } else { Worktrees::Any };
+        self.effects.extend(verb.is("worktree").then_some(Effect::Removes(which)));
     }
 }

@@ -54,6 +54,11 @@ impl Table<'_> {
                     Some(code) => code,
                     None => break,
                 },
+                Some(dir) if is("wd") && option.len() == 2 || is("workingdirectory") && option.len() > 1 => {
+                    self.enter([dir].into_iter());
+                    arguments = &rest[1..];
+                    continue;
+                }
                 _ => {
                     let has_value =
                         ["executionpolicy", "ep", "windowstyle", "outputformat", "inputformat"].into_iter().any(is);

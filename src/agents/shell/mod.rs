@@ -46,4 +46,8 @@ pub fn read(command: &str, dialects: &[Dialect], cwd: &Path, machine: &dyn Machi
 #[cfg(test)]
 mod tests;
 
-pub use self::{dialect::Dialect, machine::ThisMachine, reading::Reading};
+pub use self::{
+    dialect::Dialect,
+    machine::ThisMachine,
+    reading::{Reading, Worktrees},
+};

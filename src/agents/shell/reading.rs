@@ -24,13 +24,20 @@ pub struct Reading {
     pub may_delete_rows: bool,
     /// It may run one of git's commands that throw work away.
     pub discards_with_git: bool,
-    /// It has git remove a worktree, which it may name by the last part of its path.
-    pub removes_worktree: bool,
+    /// It has git remove these.
+    pub removes_worktrees: Option<Worktrees>,
     /// It has wipsnap delete snapshots that retention would keep.
     pub erases_snapshots: bool,
     pub disables_wipsnap: bool,
     /// It may run a program that would notice a hard link to a file, as gzip does.
     pub minds_links: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Worktrees {
+    /// They are among its dangers, perhaps by the last part of their paths.
+    Named,
+    Any,
 }
 
 impl Reading {

@@ -412,7 +412,7 @@ impl Shell<'_> {
             Effect::ErasesSnapshots => self.reading.erases_snapshots = true,
             Effect::MindsLinks => self.reading.minds_links = true,
             Effect::DiscardsWithGit => self.reading.discards_with_git = true,
-            Effect::RemovesWorktree => self.reading.removes_worktree = true,
+            Effect::Removes(which) => self.reading.removes_worktrees = self.reading.removes_worktrees.max(Some(which)),
             Effect::Prints(words) => self.output.extend(words),
             Effect::Sets { variable, words } => self.scope.set(&variable, words),
             Effect::Exports(variable) => self.scope.export(&variable),
@@ -461,7 +461,12 @@ impl Shell<'_> {
                     let text = encoding_rs::UTF_8.decode(&content).0.replace("\r\n", "\n");
                     self.reading.note_words(&text);
                     self.is_in_script = true;
-                    self.perhaps(|shell| shell.run_in(Dialect::of_script(path), &text));
+                    let dialect = Dialect::of_script(path);
+                    // Only a POSIX shell gives a script the name that it was called by.
+                    if dialect != Dialect::Posix {
+                        self.scope.set("0", vec![Argument::of_path(&paths::normalized(path))]);
+                    }
+                    self.perhaps(|shell| shell.run_in(dialect, &text));
                     self.is_in_script = false;
                 }
             }

@@ -66,7 +66,7 @@ impl LockedTimeline<'_> {
         if matches!(event.action, Action::SessionStart | Action::Prompt(_)) {
             self.rescue.note_secrets_at_home(&mut self.scanner);
         }
-        self.scanner.secrets.save(&self.timeline.secrets_file())?;
+        self.scanner.secrets.save(self.timeline)?;
         let actor = self.tip.ledger.actor_of(event);
         let awaits_subagent = self.tip.ledger.open.iter().any(|open| open.call.delegates && open.actor == actor);
         let (turn, prompt) = self.tip.ledger.turn(&actor, event.turn.as_ref());

@@ -87,7 +87,7 @@ pub fn store_again(project: &Project, timeline: &Timeline, writer: &ObjectWriter
     let mut index = Index::load(&timeline.index_file());
     index.forget_missing(|id| writer.holds(id));
     let mut scanner = project.scanner(index);
-    scanner.secrets.refresh(&timeline.secrets_file());
+    scanner.secrets.refresh(timeline);
     scanner.leeway.never_suspends = true;
     let captured = scanner.capture(Dirty::everything(), writer, &Unobserved)?;
     let state = scanner.write_ignored(captured.state, writer)?;

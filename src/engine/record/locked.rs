@@ -131,7 +131,7 @@ impl<'a> LockedTimeline<'a> {
         carried: Carried,
     ) -> Result<Self> {
         let mut scanner = carried.scanner.unwrap_or_else(|| project.scanner(Index::load(&timeline.index_file())));
-        scanner.secrets.refresh(&timeline.secrets_file());
+        scanner.secrets.refresh(timeline);
         let (tip, contents) = match carried.tip.filter(|tip| tip.is_current(&lock, &writer)) {
             Some(tip) => (tip, carried.contents),
             None => (Tip::load(project, timeline, &lock, &mut writer, &mut scanner.index)?, None),
@@ -166,7 +166,6 @@ impl<'a> LockedTimeline<'a> {
         }
         self.rescue.note_secrets_before_capture(&mut self.scanner);
         let captured = self.scanner.capture(dirty, &self.writer, observer)?;
-        self.scanner.secrets.save(&self.timeline.secrets_file())?;
         self.writer.flush()?;
         fail::point("after-objects");
         debug!(files_read = captured.files_read, "captured");
@@ -174,6 +173,7 @@ impl<'a> LockedTimeline<'a> {
         self.adopt(captured.state)?;
         let has_changed_files = self.newest_base()?.state.differs_from(&self.state);
         let scanned = self.scan_precious(&captured.dirty, observer, has_changed_files)?;
+        self.scanner.secrets.save(self.timeline)?;
         let mut arrivals = scanned.arrivals;
         arrivals.extend(captured.arrivals.into_iter().map(|arrival| (arrival.path, arrival.existed_by)));
         self.note_arrivals(&arrivals, captured.previous_look)?;

@@ -105,10 +105,11 @@ impl Goal<'_> {
         let (at, ours) = (&item.at, self.present(&item.at)?.file());
         let moment = self.moment_of(item);
         let span = left.zip(moment).filter(|_| ours.is_some()).map(|(left, moment)| [left, moment.state]);
+        let replacement = item.replacement.filter(|_| !self.follows_removal || item.how == How::Reverted);
         let merged = match span.and_then(|span| self.merge_database(at, &[span])) {
             Some(merged) => merged,
             // Where a file is missing or left out, there is no later edit to keep.
-            None => self.merge(at, [ours.and(item.replacement), ours, Some(version)])?,
+            None => self.merge(at, [ours.and(replacement), ours, Some(version)])?,
         };
         let wanted = match merged {
             Merged::Into(merged) => Content::of_file(merged),

@@ -64,7 +64,7 @@ impl Rebuilder<'_> {
         }
         let git_dir = self.state.place.git_dir.on_disk(self.root)?;
         if is_removed_worktree {
-            self.leave_moved_branch(&git_dir)?;
+            self.leave_branch_in_use(&git_dir)?;
         }
         if is_rebuilt && self.state.head.is_some() && !git_dir.join("index").exists() {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
@@ -126,10 +126,17 @@ impl Rebuilder<'_> {
         self.fill(&common_dir, |path| path.is_within(part))
     }
 
-    /// On a branch that has gone on without it, a worktree's files would look like undoing that work.
-    fn leave_moved_branch(&self, git_dir: &Path) -> Result<()> {
-        let now = repository_of(&self.state.place, self.root).and_then(|it| it.head().commit);
-        let (Some(then), true) = (self.state.head, now.is_some() && now != self.state.head) else { return Ok(()) };
+    /// On a branch that has gone on without it or that another worktree has, its files would look like undoing that work.
+    fn leave_branch_in_use(&self, git_dir: &Path) -> Result<()> {
+        let Some((repository, then)) = repository_of(&self.state.place, self.root).zip(self.state.head) else {
+            return Ok(());
+        };
+        let now = repository.head();
+        let worktrees = repository.worktrees().into_iter().filter_map(|top| Repository::at(&top));
+        let is_shared = now.branch.is_some() && worktrees.filter(|it| it.head().branch == now.branch).count() > 1;
+        if !is_shared && now.commit.is_none_or(|now| now == then) {
+            return Ok(());
+        }
         let head = git_dir.join("HEAD");
         scratch::discard(&head)?;
         write_if_missing(&head, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(format!("{then}\n").into()))

@@ -33,9 +33,8 @@ impl Goal<'_> {
             }
         }
 
-        let is_missing = |change: &Change| change.before.is_absent() && change.after.file().is_some();
-        let went_private =
-            if changes.iter().any(is_missing) { self.went_private_since(target.sequence)? } else { HashSet::new() };
+        let missing = changes.iter().filter(|change| change.before.is_absent() && change.after.file().is_some());
+        let went_private = self.private_when_last_seen(missing.map(|change| &change.at).collect(), target.sequence)?;
 
         for Change { at, before: held, after: wanted, .. } in changes {
             let database =
@@ -66,23 +65,27 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// The files that were private when they went, after the snapshot `sequence`.
-    fn went_private_since(&self, sequence: u64) -> Result<HashSet<Location>> {
-        let later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence >= sequence);
-        let mut states = Vec::from_iter(later.map(|step| step.state));
+    /// Those of the `missing` files that were private when they were last there, from the snapshot `sequence` on.
+    fn private_when_last_seen(&self, mut missing: HashSet<&Location>, sequence: u64) -> Result<HashSet<Location>> {
+        let mut later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence >= sequence);
+        let (mut private, mut newer) = (HashSet::new(), self.disk);
         // Nothing else says that a file is private.
-        states.dedup_by_key(|state| (state.marks, state.record));
-        let (mut places, mut newer) = (HashSet::new(), self.disk);
-        for older in states {
-            let changes = match self.contents.changes(&older, &newer, &Selection::with_incidental()) {
+        let may_tell = |older: State, newer: State| (older.marks, older.record) != (newer.marks, newer.record);
+        while !missing.is_empty()
+            && let Some(older) = later.find(|step| may_tell(step.state, newer))
+        {
+            let changes = match self.contents.changes(&older.state, &newer, &Selection::with_incidental()) {
                 Err(error) if is_damage(&error) => continue,
                 changes => changes?,
             };
-            let went_private = |it: &Change| it.after.is_absent() && it.before.file().is_some_and(|it| it.is_private());
-            places.extend(changes.into_iter().filter(went_private).map(|change| change.at));
-            newer = older;
+            for Change { at, before, .. } in changes {
+                if before.file().is_some_and(|version| missing.remove(&at) && version.is_private()) {
+                    private.insert(at);
+                }
+            }
+            newer = older.state;
         }
-        Ok(places)
+        Ok(private)
     }
 
     /// Has the files be as in `target`, but for the paths that `home` leaves out, which may be live data.

@@ -1,8 +1,8 @@
 //! Telling what a tool can make again, what it likely can, and what is work.
 
 use std::{
-    cell::OnceCell,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use super::{index::Skipped, patterns::Patterns};
@@ -63,10 +63,10 @@ const LIKELY_IF_IGNORED: &str = "\
 pub struct Classes {
     root: PathBuf,
     setting: Patterns,
-    tools_folders: OnceCell<Patterns>,
-    tools_files: OnceCell<Patterns>,
-    likely: OnceCell<Patterns>,
-    likely_if_ignored: OnceCell<Patterns>,
+    tools_folders: OnceLock<Patterns>,
+    tools_files: OnceLock<Patterns>,
+    likely: OnceLock<Patterns>,
+    likely_if_ignored: OnceLock<Patterns>,
 }
 
 impl Classes {
@@ -74,10 +74,10 @@ impl Classes {
         Self {
             root: root.to_owned(),
             setting: Patterns::new(&settings.rebuildable, false),
-            tools_folders: OnceCell::new(),
-            tools_files: OnceCell::new(),
-            likely: OnceCell::new(),
-            likely_if_ignored: OnceCell::new(),
+            tools_folders: OnceLock::new(),
+            tools_files: OnceLock::new(),
+            likely: OnceLock::new(),
+            likely_if_ignored: OnceLock::new(),
         }
     }
 
@@ -167,7 +167,7 @@ pub fn is_proved_output(dir: &Path) -> bool {
         || (holds(CMAKE_MARKER) && !holds("CMakeLists.txt"))
 }
 
-fn has(compiled: &OnceCell<Patterns>, list: &str, path: &RepoPath, is_dir: bool) -> bool {
+fn has(compiled: &OnceLock<Patterns>, list: &str, path: &RepoPath, is_dir: bool) -> bool {
     let compile = || Patterns::new(&Vec::from_iter(list.split_whitespace().map(str::to_owned)), false);
     compiled.get_or_init(compile).matches(path, is_dir)
 }

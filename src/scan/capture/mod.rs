@@ -35,7 +35,7 @@ pub use self::{
     names::{UNFINISHED_SUFFIX, is_restore_temporary, is_safe_to_write, restore_temporary_name},
     observer::{Observer, Unobserved},
     runaway::{Leeway, runaway_warning},
-    twins::MAX_COMPARED_BYTES,
+    twins::{MAX_COMPARED_BYTES, may_be_secret},
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, twins::KnownSecrets, walk::Walk};
 use crate::platform::sys::metadata;
@@ -179,6 +179,13 @@ impl Scanner {
     /// Whether its name or a setting makes the file at `path` a secret.
     pub fn is_secret(&self, path: &RepoPath) -> bool {
         self.rules.is_secret(path, false)
+    }
+
+    /// Has copies of the file at `path` taken for secrets if it is one by its name, though no capture goes there.
+    pub fn note_if_secret(&mut self, path: &RepoPath, stamp: Stamp) {
+        if stamp.is_regular() && self.is_secret(path) && !self.git_rules.tracks(path, false) {
+            self.secrets.note(&self.root, path.to_owned(), stamp);
+        }
     }
 
     /// The project paths of the repositories nested in it.

@@ -19,12 +19,11 @@ use crate::{
         },
         sys::stamp::Stamp,
     },
+    storage::timeline::{SecretContents, Timeline},
 };
 
 /// So many secrets from outside the project are remembered.
 const MAX_OUTSIDE: usize = 512;
-/// So many versions of secrets are remembered.
-const MAX_CONTENTS: usize = 1024;
 /// A larger secret is not looked for under other names.
 pub const MAX_COMPARED_BYTES: u64 = 1 << 20;
 
@@ -36,8 +35,9 @@ pub struct KnownSecrets {
     twins: BTreeMap<RepoPathBuf, Stamp>,
     /// Those that calls have named, the latest last. One that has gone may live on anywhere under another name.
     outside: VecDeque<(Location, Stamp)>,
-    /// The sizes and digests of their versions, the latest last. A call may change a secret after it has copied it.
-    contents: VecDeque<(u64, Digest)>,
+    /// A call may change a secret after it has copied it.
+    #[serde(skip)]
+    pub contents: SecretContents,
     /// When the usual places in the home directory were last looked at.
     home_seen: Option<Timestamp>,
     #[serde(skip)]
@@ -57,18 +57,22 @@ pub struct TwinFinder<'a> {
 
 impl KnownSecrets {
     /// Takes up what other processes have come to know.
-    pub fn refresh(&mut self, file: &Path) {
-        let stamp = Stamp::at(file);
+    pub fn refresh(&mut self, timeline: &Timeline) {
+        let file = timeline.secrets_file();
+        let stamp = Stamp::at(&file);
         if stamp != self.stamp {
-            *self = Self { stamp, ..files::read_packed(file).ok().flatten().unwrap_or_default() };
+            *self = Self { stamp, ..files::read_packed(&file).ok().flatten().unwrap_or_default() };
         }
+        self.contents.refresh(&timeline.store);
     }
 
     /// The timeline must be locked.
-    pub fn save(&mut self, file: &Path) -> Result<()> {
+    pub fn save(&mut self, timeline: &Timeline) -> Result<()> {
+        self.contents.save(&timeline.store)?;
         if std::mem::take(&mut self.has_changed) {
-            files::write_packed(file, self, Durability::Cached)?;
-            self.stamp = Stamp::at(file);
+            let file = timeline.secrets_file();
+            files::write_packed(&file, self, Durability::Cached)?;
+            self.stamp = Stamp::at(&file);
         }
         Ok(())
     }
@@ -82,17 +86,9 @@ impl KnownSecrets {
 
     fn note_content(&mut self, file: &Path) {
         self.has_changed = true;
-        let Ok(bytes) = files::read_limited(file, MAX_COMPARED_BYTES) else { return };
-        let content = (bytes.len() as u64, Digest::of(&bytes));
-        self.contents.retain(|known| *known != content);
-        self.contents.extend((!bytes.trim_ascii().is_empty()).then_some(content));
-        self.contents.drain(..self.contents.len().saturating_sub(MAX_CONTENTS));
-    }
-
-    /// Whether a secret has had this content. Its `digest` is asked for only if one has had this size.
-    pub fn has_seen(&self, size: u64, digest: impl FnOnce() -> Option<Digest>) -> bool {
-        self.contents.iter().any(|(known, _)| *known == size)
-            && digest().is_some_and(|it| self.contents.contains(&(size, it)))
+        if let Some(bytes) = files::read_limited(file, MAX_COMPARED_BYTES).ok().filter(|bytes| may_be_secret(bytes)) {
+            self.contents.add(&bytes);
+        }
     }
 
     /// Has copies of these files, and the files themselves under any name, taken for secrets.
@@ -124,7 +120,10 @@ impl KnownSecrets {
     /// Takes in the `twins` that a capture found, and forgets what has gone by now.
     pub(super) fn update(&mut self, root: &Path, twins: Vec<(RepoPathBuf, Stamp)>) {
         for (path, stamp) in twins {
-            self.has_changed |= self.twins.insert(path, stamp) != Some(stamp);
+            if self.twins.get(&path) != Some(&stamp) {
+                self.note_content(&path.as_listed_in(root));
+                self.twins.insert(path, stamp);
+            }
         }
         self.named.retain(|path, _| path.as_listed_in(root).exists());
     }
@@ -153,10 +152,15 @@ impl TwinFinder<'_> {
                 sizes.iter().filter(|(size, file)| *size == stamp.size && *file != path.as_listed_in(self.root));
             alike.any(|(size, file)| files::read_limited(file, *size).is_ok_and(|it| it == bytes))
         };
-        let was_its_content = || self.known.has_seen(stamp.size, || Some(Digest::of(bytes)));
+        let was_its_content = || self.known.contents.has(stamp.size, || Some(Digest::of(bytes)));
         // A secret often begins as a copy of its template.
-        !bytes.trim_ascii().is_empty()
+        may_be_secret(bytes)
             && !is_template_name(path)
             && (self.known.twins.contains_key(path) || was_renamed() || was_copied() || was_its_content())
     }
+}
+
+/// Tools leave `{}` in their files until somebody logs in, and many other files hold just that.
+pub fn may_be_secret(bytes: &[u8]) -> bool {
+    bytes.iter().any(|byte| !byte.is_ascii_whitespace() && !b"{}[]".contains(byte))
 }

@@ -37,7 +37,7 @@ impl Survey {
             index.forget_missing(|id| objects.contains(id));
         }
         let mut scanner = project.scanner(index);
-        timeline.iter().for_each(|timeline| scanner.secrets.refresh(&timeline.secrets_file()));
+        timeline.iter().for_each(|timeline| scanner.secrets.refresh(timeline));
         scanner.leeway = leeway;
         let captured = scanner.capture(Dirty::everything(), preview, observer)?;
         Ok(Self { state: scanner.write_ignored(captured.state, preview)?, scanner })

@@ -346,7 +346,19 @@ impl RescueRecorder {
             edits.extend(self.repositories.entry_if_changed(&mut writer)?.map(|git| (Location::root(), Some(git))));
             self.save(&edits, &mut writer)?;
         }
+        if is_whole || !updates.is_empty() {
+            self.tell_of_secrets(visit.scanner);
+        }
         Ok(scanned)
+    }
+
+    /// Those in folders that snapshots leave out may be copied to where they do not.
+    fn tell_of_secrets(&self, scanner: &mut Scanner) {
+        for at in &self.singled_out.secrets {
+            if let Some((path, stamp)) = at.in_project().zip(self.entries.get(at).and_then(Entry::stamp)) {
+                scanner.note_if_secret(path, stamp);
+            }
+        }
     }
 
     fn needs_saving(&self) -> bool {

@@ -8,6 +8,8 @@ use std::{
     time::Instant,
 };
 
+use rayon::prelude::*;
+
 use super::clones::{Clones, NestedRepository};
 use crate::model::database;
 use crate::model::{Class, SavedVersion};
@@ -16,8 +18,11 @@ use crate::scan::capture::is_restore_temporary;
 use crate::storage::saved::Unkept;
 use crate::{
     model::{Location, NoCopyReason, RepoPath, SkipReason},
-    platform::sys::{bytes, identity::birth, stamp::Stamp},
-    scan::capture::{Classes, Index, Observer, existed_by, is_proved_output},
+    platform::{
+        base::on_all_cores,
+        sys::{bytes, identity::birth, stamp::Stamp},
+    },
+    scan::capture::{Classes, Index, Observer, Skipped, existed_by, is_proved_output},
     storage::{
         git::Repository,
         saved::{Entries, Entry, entries_within},
@@ -31,6 +36,9 @@ const MAX_FOLLOWED_BYTES: u64 = 2 << 30;
 
 /// An incidental folder with more entries is too big to follow. Without a watcher, each hook looks at them all.
 const MAX_INCIDENTAL_ENTRIES: usize = 2000;
+
+/// Fewer entries than this are looked at sooner than threads are started.
+const PARALLEL_FROM: usize = 2000;
 
 /// An entry as it is on the disk.
 #[derive(Clone, Copy)]
@@ -147,33 +155,44 @@ impl Search {
         for at in index.empty_folders(region).into_iter().map(Location::from) {
             findings.extend(self.look_at(&at, None).filter(|found| !found.is_file()).map(|found| (at, found)));
         }
-        for top in index.skipped_around(region) {
-            let class = self.classes.of_skipped(&top);
-            // Thousands of files that ran away from a folder with tracked ones are not followed one by one.
-            if is_restore_temporary(top.path.name())
-                || (!top.is_dir && (class == Class::Rebuildable || top.reason == SkipReason::Runaway))
-            {
-                continue;
-            }
-            let at = Location::from(top.path.clone());
-            let Some(found) = self.look_at(&at, Some(top.reason)) else { continue };
-            let found = Found { class, is_tracked: top.tracked && !top.is_dir, ..found };
-            if class == Class::Rebuildable {
-                findings.insert(at, found);
-                continue;
-            }
-            let is_inner = region.len() > top.path.len();
-            let is_still_too_big = |entry: &Entry| {
-                class == Class::Work && entry.unfollowed_at().is_some_and(|then| is_inner || then == found.stamp)
-            };
-            let is_too_big = top.reason == SkipReason::Runaway || known.get(&at).is_some_and(is_still_too_big);
+        let tops = index.skipped_around(region);
+        let follow = |top: &Skipped| self.follow_top(top, region, known, observer);
+        let in_parallel = || on_all_cores(|| tops.par_iter().with_max_len(1).map(follow).collect()).ok();
+        let is_much = region.is_root() && known.len() >= PARALLEL_FROM;
+        let found: Vec<_> = is_much.then(in_parallel).flatten().unwrap_or_else(|| tops.iter().map(follow).collect());
+        findings.extend(found.into_iter().flatten());
+    }
 
-            let start = if is_inner { region } else { &top.path };
-            match (!is_too_big).then(|| self.follow_from(start, (&top.path, found), known, observer)).flatten() {
-                Some(inner) => findings.extend(inner),
-                None => _ = findings.insert(at, Found { gap: Some(NoCopyReason::Unfollowed), ..found }),
-            }
+    /// The precious entries of `region` in `top`, which a capture has left out.
+    fn follow_top(
+        &self,
+        top: &Skipped,
+        region: &RepoPath,
+        known: &Entries,
+        observer: &dyn Observer,
+    ) -> Vec<(Location, Found)> {
+        let class = self.classes.of_skipped(top);
+        // Thousands of files that ran away from a folder with tracked ones are not followed one by one.
+        if is_restore_temporary(top.path.name())
+            || (!top.is_dir && (class == Class::Rebuildable || top.reason == SkipReason::Runaway))
+        {
+            return Vec::new();
         }
+        let at = Location::from(top.path.clone());
+        let Some(found) = self.look_at(&at, Some(top.reason)) else { return Vec::new() };
+        let found = Found { class, is_tracked: top.tracked && !top.is_dir, ..found };
+        if class == Class::Rebuildable {
+            return vec![(at, found)];
+        }
+        let is_inner = region.len() > top.path.len();
+        let is_still_too_big = |entry: &Entry| {
+            class == Class::Work && entry.unfollowed_at().is_some_and(|then| is_inner || then == found.stamp)
+        };
+        let is_too_big = top.reason == SkipReason::Runaway || known.get(&at).is_some_and(is_still_too_big);
+
+        let start = if is_inner { region } else { &top.path };
+        let inner = (!is_too_big).then(|| self.follow_from(start, (&top.path, found), known, observer)).flatten();
+        inner.unwrap_or_else(|| vec![(at, Found { gap: Some(NoCopyReason::Unfollowed), ..found })])
     }
 
     /// What is at and beneath `start`, which lies in `top`. `None` if there is too much to follow.

@@ -16,7 +16,7 @@ use crate::{
         base::{files, paths},
         sys::stamp::{FileId, Stamp},
     },
-    scan::capture::{MAX_COMPARED_BYTES, Scanner},
+    scan::capture::{MAX_COMPARED_BYTES, Scanner, may_be_secret},
 };
 
 /// Where tools keep credentials in a home directory, under names that do not show it.
@@ -114,12 +114,13 @@ impl<'a> Sealing<'a> {
             .chain(self.files.get(&version.stamp.inode).copied());
         let is_original = |(size, file): &(u64, PathBuf)| {
             let read = |file| files::read_limited(file, *size).ok();
-            *size == version.stamp.size && *file != on_disk && read(file).is_some_and(|it| Some(it) == read(&on_disk))
+            let has_it = |bytes: Vec<u8>| may_be_secret(&bytes) && Some(bytes) == read(&on_disk);
+            *size == version.stamp.size && *file != on_disk && read(file).is_some_and(has_it)
         };
         let is_renamed = || self.scanner.secrets.outside().any(|(_, it)| it.identity() == version.stamp.identity());
         let digest = || files::read_limited(&on_disk, MAX_COMPARED_BYTES).ok().map(|bytes| Digest::of(&bytes));
         let is_copy =
-            || self.originals.iter().any(is_original) || self.scanner.secrets.has_seen(version.stamp.size, digest);
+            || self.originals.iter().any(is_original) || self.scanner.secrets.contents.has(version.stamp.size, digest);
         let is_twin = || !is_template_name(RepoPath::new(at.name())) && (is_renamed() || is_copy());
         let by_rules = (version.reason == Some(SkipReason::Secret) || is_twin()).then_some(Secrecy::Secret);
         let by_mode = FileKind::is_private(version.stamp.mode).then_some(Secrecy::Precaution);

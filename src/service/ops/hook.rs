@@ -21,7 +21,7 @@ use crate::storage::databases::engine_at;
 use crate::{
     agents::{
         profiles::{self, Hook, Meaning, ShellCommand},
-        shell::{self, Reading, ThisMachine},
+        shell::{self, Reading, ThisMachine, Worktrees},
     },
     model::{Action, AgentEvent, Danger, Extent, Harm, RepoPath, Trigger},
     platform::{
@@ -346,12 +346,14 @@ fn worktrees_in_danger(hook: &Hook, project: &Project, reading: &Reading) -> Vec
     let Some(Action::BeforeCall(_)) = hook.action() else { return Vec::new() };
     let removals = || reading.dangers.iter().filter(|danger| danger.harm == Harm::Remove);
     let folders: Vec<_> = removals().filter(|danger| danger.path.is_dir()).collect();
-    // Git also takes a worktree by the last part of its name.
-    let removes_by_name = reading.removes_worktree;
-    let repository = (removes_by_name || !folders.is_empty()).then(|| project.repository()).flatten();
-    let is_named = |top: &Path| removals().any(|danger| danger.path.file_name() == top.file_name());
-    let is_in_danger =
-        |top: &PathBuf| folders.iter().any(|danger| danger.covers(top)) || (removes_by_name && is_named(top));
+    let repository =
+        (reading.removes_worktrees.is_some() || !folders.is_empty()).then(|| project.repository()).flatten();
+    let is_removed_by_git = |top: &Path| match reading.removes_worktrees {
+        None => false,
+        Some(Worktrees::Named) => removals().any(|danger| danger.path.file_name() == top.file_name()),
+        Some(Worktrees::Any) => true,
+    };
+    let is_in_danger = |top: &PathBuf| folders.iter().any(|danger| danger.covers(top)) || is_removed_by_git(top);
     repository.iter().flat_map(Repository::worktrees).filter(|top| *top != project.root && is_in_danger(top)).collect()
 }
 

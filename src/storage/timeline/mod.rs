@@ -8,6 +8,7 @@ mod ledger;
 mod lock;
 mod memo;
 mod policy;
+mod secret_contents;
 pub mod strays;
 mod synced;
 mod trailers;
@@ -29,6 +30,7 @@ pub use self::{
     lock::{TimelineLock, Token},
     memo::Memo,
     policy::Variables,
+    secret_contents::SecretContents,
     visits::Visit,
 };
 use crate::{

@@ -195,7 +195,9 @@ impl Day<'_> {
     }
 
     fn agent_copies_a_secret(&mut self) {
-        let text = format!("cp {OUTSIDE_SECRET} {COPIED_SECRET}");
+        let line = self.author.line();
+        let copy_and_change = format!("test -s {SECRET} && cp {SECRET} {COPIED_SECRET} && printf '{line}' >> {SECRET}");
+        let text = self.pick(&[format!("cp {OUTSIDE_SECRET} {COPIED_SECRET}"), copy_and_change]);
         eprintln!("an agent runs: {text}");
         self.call(shell_call(&text), &[], |day| day.run(&text));
     }

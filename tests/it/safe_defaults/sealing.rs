@@ -203,6 +203,32 @@ fn a_copy_of_a_secret_from_the_home_directory_stays_one_in_every_process(via: Vi
 }
 
 #[test]
+fn a_copy_is_a_secret_wherever_its_original_was_and_whatever_became_of_that() {
+    let histories: [&[&str]; 5] = [
+        &["echo more >> .env", "mv .env notes.txt"],
+        &["cp .env one", "echo more >> one", "cp one two; rm one"],
+        &["cp private/.env notes.txt"],
+        &["echo more >> private/.env; cp private/.env notes.txt"],
+        &["git worktree add -q ../wt", "cp .env ../wt/notes.txt", "git worktree remove --force ../wt"],
+    ];
+    for calls in histories {
+        let project = Project::with(&[(".gitignore", ".env\nprivate/\n")]);
+        project.sh("echo hush-1 > .env; mkdir private; echo hush-2 > private/.env");
+        let agent = Agent::new(&project, "s");
+        calls.iter().for_each(|call| agent.shell(call));
+        assert!(!project.store_holds("hush-"), "{calls:?}");
+    }
+}
+
+#[test]
+fn a_file_that_is_as_empty_as_a_secret_is_none() {
+    let project = Project::seeded();
+    project.sh("mkdir ~/.docker; echo '{}' > ~/.docker/config.json");
+    Agent::new(&project, "s").shell("echo '{}' > tsconfig.json");
+    assert_eq!(project.run("cat latest tsconfig.json").stdout, "{}\n");
+}
+
+#[test]
 fn credentials_are_sealed_in_their_places_on_windows_too() {
     let project = Project::seeded();
     project.sh("mkdir -p ~/AppData/Roaming/'GitHub CLI'; cd ~; echo hush | tee _netrc AppData/tool AppData/Roaming/'GitHub CLI'/hosts.yml");

@@ -115,6 +115,7 @@ fn commands_name_what_they_destroy_and_no_more() {
         ("find d -name '*.txt' -delete; find g -print0 | xargs -0 rm", "np/d -p/g"),
         ("rsync -a --delete g/ ../o", "-o"),
         ("git clean -fd; git -C d clean -fdx e; git clean -n", "up -p/d/e"),
+        ("git clean -fd -e '!*.db' d", "-p/d"),
         ("rm a\nif then (", "-p/a ?p ~p/a"),
         ("if true; then D=../o; else D=../b; fi; rm -rf $D", "-b -o"),
         ("rm -rf ../o/$UNSET; rm ../o/h$(date)", "~o ~o/h.txt"),

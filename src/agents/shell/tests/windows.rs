@@ -20,6 +20,8 @@ fn powershell_names_what_it_destroys_and_no_more() {
         (r"$up = Split-Path -Parent $PWD; ri $up\o; ri (gi .).Parent.FullName", "-o -"),
         (r"$mine = [Environment]::GetFolderPath('UserProfile'); ri $mine\rc", "-home/rc"),
         (r"gci ..\o -Recurse | Remove-Item", "-o"),
+        (r"$HOME | Join-Path -ChildPath docs | Remove-Item -Recurse", "-home/docs"),
+        (r"ri ([IO.Path]::GetDirectoryName('..\o\a')) -Recurse", "-o"),
         (r"[IO.Directory]::Delete('..\o', $true); git.exe clean -fdx", "-o -p"),
         (r#"cmd /c "rd /s /q ..\o""#, "-o"),
     ] {
@@ -59,7 +61,14 @@ fn any_shell_may_start_these_two_and_their_scripts_are_read() {
     fs::write(scratch.path("p/d/tidy.bat"), "@echo off\r\nrd /s /q \"%~dp0..\\..\\o\"\r\n").unwrap();
     let as_windows_saves_it = Vec::from_iter("\u{feff}rm ..\\o\r\n".encode_utf16().flat_map(u16::to_le_bytes));
     fs::write(scratch.path("p/wide.ps1"), as_windows_saves_it).unwrap();
+    for (name, own_path) in [("a", "$PSCommandPath"), ("b", "$MyInvocation.MyCommand.Path")] {
+        let script = format!("$top = Split-Path (Split-Path (Split-Path -Parent {own_path})); ri $top\\o -Recurse");
+        fs::write(scratch.path(&format!("p/d/{name}.ps1")), script).unwrap();
+    }
     for command in [
+        "pwsh d/a.ps1",
+        "pwsh d/b.ps1",
+        "pwsh -WorkingDirectory .. -Command 'ri o -Recurse'",
         "pwsh wide.ps1",
         r"powershell.exe -NoProfile -Command 'Remove-Item ..\o -Recurse'",
         "pwsh -ExecutionPolicy Bypass -File d/tidy.ps1",

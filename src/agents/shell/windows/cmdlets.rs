@@ -124,7 +124,7 @@ pub fn restate(name: &str, arguments: &Arguments, is_piped: bool) -> Option<Stri
         () if is("write-output write echo") => {
             format!("echo -- {}", word::all(arguments.positional().flatten(), Word::literal))
         }
-        () if is("join-path") => join_path(arguments),
+        () if is("join-path") => join_path(arguments, takes_input.then_some(paths)),
         () if is("split-path") && !arguments.has("leaf another") => format!("dirname -- {paths}"),
         () if is("invoke-expression iex") => {
             format!("pwsh -c {}", word::all(arguments.positional().flatten(), Word::verbatim))
@@ -156,7 +156,7 @@ fn new_item(arguments: &Arguments) -> String {
     }
 }
 
-fn join_path(arguments: &Arguments) -> String {
+fn join_path(arguments: &Arguments, input: Option<String>) -> String {
     let parts = arguments.named("path").chain(arguments.positional().flatten()).chain(arguments.named("childpath"));
-    format!("echo -- {}", Vec::from_iter(parts.map(Word::literal)).join("/"))
+    format!("echo -- {}", Vec::from_iter(input.into_iter().chain(parts.map(Word::literal))).join("/"))
 }

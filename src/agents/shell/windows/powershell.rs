@@ -123,6 +123,8 @@ fn method(name: &Word, tokens: &[Token]) -> String {
     let (program, count) = match name.keyword().rsplit("::").next().unwrap_or_default() {
         "combine" | "join" => return format!("echo {}", Vec::from_iter(arguments.iter().map(Word::literal)).join("/")),
         "getfolderpath" if let Some(folder) = known_folder(tokens) => return format!("echo \"$HOME\"{folder}"),
+        "getdirectoryname" => ("dirname --", 1),
+        "getfullpath" => ("echo --", 1),
         "delete" | "deletefile" | "deletedirectory" => ("rm --", 1),
         "create" | "createtext" | "writealltext" | "writealllines" | "writeallbytes" => ("truncate --", 1),
         "copy" => ("cp --", 2),

@@ -6,7 +6,7 @@ use super::word::{Piece, UNKNOWN_PROGRAM, Word};
 
 const MAX_NESTING: usize = 12;
 /// What these members of a file give stands for that file.
-const PATH_MEMBERS: [&str; 4] = ["fullname", "path", "pspath", "providerpath"];
+const PATH_MEMBERS: [&str; 7] = ["fullname", "path", "pspath", "providerpath", "mycommand", "definition", "source"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
@@ -162,6 +162,7 @@ impl<'a> Lexer<'a> {
         Some(match name.split_once(':').unwrap_or(("", &name)) {
             ("env", name) | ("", name @ ("home" | "pwd")) => Piece::environment(name),
             ("", "psscriptroot") => Piece::Output("dirname \"$0\"".to_owned()),
+            ("", "pscommandpath" | "myinvocation") => Piece::Variable("0".to_owned()),
             ("", "null") => Piece::Text(String::new()),
             ("", "args") => Piece::Variable("@".to_owned()),
             ("", "psitem") => Piece::own("_"),

@@ -393,6 +393,8 @@ fn has_doubtful_spelling(dir: &Dir, dirty: &Dirty) -> bool {
 /// The node for `new`, or `None` after updating in place one that no tree could tell from it.
 fn skip(node: &mut Node, new: Skip) -> Option<Node> {
     match node {
+        // Its new content has to be noted, which is done only where something has changed.
+        Node::Skipped(old) if new.reason == SkipReason::Secret && old.stamp != new.stamp => Some(Node::Skipped(new)),
         Node::Skipped(old) if (old.reason, old.tracked) == (new.reason, new.tracked) => {
             *old = new;
             None
