@@ -1,6 +1,6 @@
 //! Finding where the disk is not as the record has it. No content is read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, btree_map::Range};
 
 use super::{
     calls::Threats,
@@ -27,6 +27,26 @@ pub struct Comparer<'a> {
     pub entries: &'a Entries,
 }
 
+/// Looks places up in a map, with no search for one that follows the place before.
+struct InOrder<'a, T> {
+    map: &'a BTreeMap<Location, T>,
+    rest: Range<'a, Location, T>,
+}
+
+impl<'a, T> InOrder<'a, T> {
+    fn of(map: &'a BTreeMap<Location, T>) -> Self {
+        Self { map, rest: Range::default() }
+    }
+
+    fn get(&mut self, at: &Location) -> Option<&'a T> {
+        let value_if_there = |(place, value): (&Location, &'a T)| (place == at).then_some(value);
+        self.rest.next().and_then(value_if_there).or_else(|| {
+            self.rest = self.map.range(at..);
+            self.rest.next().and_then(value_if_there)
+        })
+    }
+}
+
 impl Update {
     pub fn is_new_hard_link(&self) -> bool {
         let inode_before = self.before.and_then(|entry| entry.stamp()).map(|stamp| stamp.inode);
@@ -45,9 +65,9 @@ pub fn edits_of(updates: &[Update]) -> Edits {
 impl Comparer<'_> {
     /// The updates, in order, given all that is precious in `regions`. What `threats` name is looked at too.
     pub fn updates(&self, regions: &[Location], mut findings: Findings, threats: &Threats) -> Vec<Update> {
-        let mut missing = BTreeMap::new();
+        let (mut missing, mut found) = (BTreeMap::new(), InOrder::of(&findings));
         for (at, entry) in regions.iter().flat_map(|region| entries_within(self.entries, region)) {
-            if findings.contains_key(at) {
+            if found.get(at).is_some() {
                 continue;
             }
             let is_too_big = |top: Location| findings.get(&top).is_some_and(|found| found.gap.is_some());
@@ -84,9 +104,9 @@ impl Comparer<'_> {
         }
         updates.retain(|update| update.before != update.after);
 
-        let mut outdated = Vec::new();
+        let (mut outdated, mut known) = (Vec::new(), InOrder::of(self.entries));
         for (at, found) in &findings {
-            if !self.entries.get(at).is_some_and(|entry| self.is_current(entry, found)) {
+            if !known.get(at).is_some_and(|entry| self.is_current(entry, found)) {
                 let is_found_too_big = |top: Location| findings.get(&top).map(|found| found.gap.is_some());
                 let is_for_call = at.is_outside()
                     || at

@@ -384,10 +384,8 @@ impl RescueRecorder {
         observer: &dyn Observer,
         threats: &Threats,
     ) -> Vec<Update> {
-        let mut findings = Findings::new();
-        for region in regions.iter().filter_map(Location::in_project) {
-            self.search.follow(region, index, &self.entries, observer, &mut findings);
-        }
+        let follow = |region| self.search.follow(region, index, &self.entries, observer);
+        let mut findings = Findings::from_iter(regions.iter().filter_map(Location::in_project).flat_map(follow));
         // They may be where no event comes from.
         for at in self.singled_out.written.iter().chain(written) {
             findings.extend(

@@ -143,24 +143,23 @@ impl Search {
         stamp.size > self.settings.rescue_file_bytes && !stamp.is_symlink()
     }
 
-    /// Adds the empty folders and the precious entries in `region` to `findings`, and has `observer` follow their folders.
+    /// The empty folders and the precious entries in `region`. It has `observer` follow their folders.
     pub fn follow(
         &self,
         region: &RepoPath,
         index: &mut Index,
         known: &Entries,
         observer: &dyn Observer,
-        findings: &mut Findings,
-    ) {
-        for at in index.empty_folders(region).into_iter().map(Location::from) {
-            findings.extend(self.look_at(&at, None).filter(|found| !found.is_file()).map(|found| (at, found)));
-        }
+    ) -> impl Iterator<Item = (Location, Found)> + use<> {
+        let if_folder =
+            |at: Location| self.look_at(&at, None).filter(|found| !found.is_file()).map(|found| (at, found));
+        let empty = Vec::from_iter(index.empty_folders(region).into_iter().map(Location::from).filter_map(if_folder));
         let tops = index.skipped_around(region);
         let follow = |top: &Skipped| self.follow_top(top, region, known, observer);
         let in_parallel = || on_all_cores(|| tops.par_iter().with_max_len(1).map(follow).collect()).ok();
         let is_much = region.is_root() && known.len() >= PARALLEL_FROM;
         let found: Vec<_> = is_much.then(in_parallel).flatten().unwrap_or_else(|| tops.iter().map(follow).collect());
-        findings.extend(found.into_iter().flatten());
+        empty.into_iter().chain(found.into_iter().flatten())
     }
 
     /// The precious entries of `region` in `top`, which a capture has left out.
@@ -192,7 +191,10 @@ impl Search {
 
         let start = if is_inner { region } else { &top.path };
         let inner = (!is_too_big).then(|| self.follow_from(start, (&top.path, found), known, observer)).flatten();
-        inner.unwrap_or_else(|| vec![(at, Found { gap: Some(NoCopyReason::Unfollowed), ..found })])
+        let mut inner = inner.unwrap_or_else(|| vec![(at, Found { gap: Some(NoCopyReason::Unfollowed), ..found })]);
+        // Here it is done on all cores.
+        inner.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        inner
     }
 
     /// What is at and beneath `start`, which lies in `top`. `None` if there is too much to follow.
