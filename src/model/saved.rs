@@ -127,6 +127,8 @@ pub enum NoCopyReason {
     MovedBack,
     /// It had to be sealed, and there was no key.
     NoKey,
+    /// Its snapshot has no record on this machine.
+    Unrecorded,
 }
 
 impl FileVersionKey {
@@ -207,7 +209,9 @@ impl NoCopyReason {
     /// Why there is no copy, and what would have made one.
     pub fn explanation(self) -> &'static str {
         match self {
-            Self::Secret | Self::Unseen(Some(SkipReason::Secret)) => "it is a secret, and keep_secrets was off",
+            Self::Secret => "it is a secret, and keep_secrets was off",
+            Self::Unseen(Some(SkipReason::Secret)) => "it is a secret, of which the rescue store had no sealed copy",
+            Self::Unrecorded => "only a rescue store keeps such files, and that was off or is on another machine",
             Self::Large => "it is larger than rescue_file_mb, and had not been copied, held or saved for a command",
             Self::Unfollowed => "the folder is too big to follow, and is saved only for a command that names it",
             Self::Pending => "it had not been copied yet",

@@ -341,3 +341,15 @@ fn a_repositorys_settings_apply_to_its_worktrees() {
     worktree.write("team.vault", "hidden");
     assert_eq!(disk::names(&worktree.captured(Via::Scan)), ["a.txt", "src/lib.rs"]);
 }
+
+#[test]
+fn what_a_push_never_had_is_named_with_the_true_reason() {
+    let (remote, survivor) = (Remote::new(), Project::seeded());
+    let (_daemon, doomed) = (remote.serve(), Project::with(&[(".gitignore", "*.db\n")]));
+    doomed.sh("echo KEY=1 > .env; echo rows > x.db");
+    let id = doomed.snapshot();
+    doomed.run(&format!("push {}", remote.url()));
+    survivor.run(&format!("fetch {}", remote.url()));
+    let said = survivor.run(&format!("restore {id} --to ../rescued")).stderr;
+    assert_eq!(said.matches("on another machine").count(), 2, "{said}");
+}

@@ -163,6 +163,14 @@ fn of_two_hooks_keys_the_one_that_agents_read_is_edited() {
 }
 
 #[test]
+fn the_hooks_that_uninstalling_removes_are_no_lost_work() {
+    let project = Project::seeded();
+    project.sh("wipsnap install claude --no-watcher; wipsnap uninstall claude");
+    assert_eq!(project.lost(), [""; 0]);
+    project.sh("wipsnap recover; test ! -e .claude/settings.local.json");
+}
+
+#[test]
 fn uninstalling_ends_the_watchers_that_hooks_started_and_purging_leaves_nothing() {
     let project = Project::seeded();
     let other = project.sandbox.repository("other", &[("f", "one\n")]);

@@ -303,3 +303,11 @@ fn a_project_that_came_back_and_vanished_again_gets_a_new_week() {
     in_days(&project, 10, "prune");
     assert_eq!(project.ids().len(), 1);
 }
+
+#[test]
+fn no_prune_takes_the_only_copy_of_what_has_gone_since_the_newest_snapshot() {
+    let project = Project::seeded();
+    project.sh("seq 30 > keys.json; seq 40 > notes; wipsnap checkpoint one --unit u; rm keys.json notes");
+    assert_contains!(project.wipsnap("prune --path keys.json").exits(1).stderr, "--force");
+    project.sh("wipsnap prune --unit u --keep 0; wipsnap recover; seq 40 | cmp - notes");
+}

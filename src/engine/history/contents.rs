@@ -84,7 +84,8 @@ impl Contents {
             .is_some_and(|record| at.is_outside() || at.parents().any(|top| is_unfollowed(record, top)))
     }
 
-    fn record_of(&self, state: &State) -> Option<RecordId> {
+    /// `None` if the rescue store was off, or the snapshot was fetched.
+    pub fn record_of(&self, state: &State) -> Option<RecordId> {
         state.record.filter(|record| self.saved.has_record(*record))
     }
 

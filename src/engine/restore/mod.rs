@@ -55,7 +55,7 @@ pub use self::{
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, own_runs},
-    model::{Change, NoCopy, Selection, Snapshot, State, database},
+    model::{Change, Content, NoCopy, NoCopyReason, Selection, Snapshot, State, database},
     platform::base::error::problem,
     scan::{
         capture::{Classes, Observer},
@@ -113,10 +113,11 @@ fn left_out_of(
     let unseen =
         contents.unseen_changes(&nothing, &snapshot.state)?.into_iter().filter(is_precious).map(|it| (it.at, it.after));
     let recorded = contents.all_in(&snapshot.state, selection)?.into_iter().filter(|(at, _)| !at.is_outside());
-    Ok(unseen
-        .chain(recorded)
-        .filter_map(|(at, content)| Some(NoCopy::of(&at, &content, contents.check(&content).err()?)))
-        .collect())
+    let has_record = contents.record_of(&snapshot.state).is_some();
+    let reason = |content: &Content| {
+        contents.check(content).err().map(|why| if has_record { why } else { NoCopyReason::Unrecorded })
+    };
+    Ok(unseen.chain(recorded).filter_map(|(at, content)| Some(NoCopy::of(&at, &content, reason(&content)?))).collect())
 }
 
 /// A dry run, or a restore to another directory. Neither touches the project or its timeline.

@@ -33,7 +33,7 @@ pub struct Args {
     /// Tell the model of lost work and of files that a person put back, and stop a call that would destroy wipsnap's own data
     #[arg(long)]
     tell: bool,
-    /// Also stop a call that would destroy something precious that could not be saved, or prune snapshots
+    /// Also stop a call that would destroy work that could not be saved, or prune snapshots
     #[arg(long)]
     guard: bool,
 }

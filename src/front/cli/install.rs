@@ -33,7 +33,7 @@ pub struct InstallArgs {
     /// Do not tell the model when a call has lost work, nor stop one that would destroy wipsnap's own data
     #[arg(long)]
     silent: bool,
-    /// Also stop a call that would destroy something precious that could not be saved, or prune snapshots
+    /// Also stop a call that would destroy work that could not be saved, or prune snapshots
     #[arg(long)]
     guard: bool,
     /// Also register `wipsnap mcp`, so that the agent can read the timeline and recover from its sandbox

@@ -13,10 +13,8 @@ use super::{Cli, Done, output::say};
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  wipsnap completions bash > ~/.local/share/bash-completion/completions/wipsnap\n  \
-                  wipsnap completions fish > ~/.config/fish/completions/wipsnap.fish"
-)]
+#[command(after_help = "Examples:\n  source <(wipsnap completions bash)\n  \
+                  wipsnap completions fish > ~/.config/fish/completions/wipsnap.fish")]
 pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
@@ -48,7 +46,7 @@ impl ManualArgs {
         let mut cli = Cli::command().term_width(100).disable_help_subcommand(true);
         cli.build();
         say!(
-            "# Commands\n\nThis is each command's `--help`, as `wipsnap manual` prints it. \
+            "# Commands\n\nThis is each command's `-h`, as `wipsnap manual` prints it; `--help` sometimes says more. \
              [Scripting](scripting.md) has the JSON and exit codes."
         );
         for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {

@@ -29,7 +29,7 @@ use crate::{
 
 /// Put files back as one snapshot has them, whoever has changed them since
 ///
-/// This can always be undone. Newer files stay unless you add --exact. `restore latest` also brings back what was just lost.
+/// Newer files stay unless you add --exact, and ignored or large ones go back only with that or by name. `undo` takes it back. `restore latest` also brings back what was just lost.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -131,7 +131,7 @@ pub fn describe_rescue(rescue: &Coverage) -> String {
         return "off, so what snapshots leave out has no copy".to_owned();
     }
     let (files, git) =
-        (text::count(rescue.files, "precious file"), if rescue.repositories > 0 { " and git's own state" } else { "" });
+        (text::count(rescue.files, "saved file"), if rescue.repositories > 0 { " and git's own state" } else { "" });
     let mut lines = vec![format!("{files}{git} ({} of {})", text::size(rescue.bytes), text::size(rescue.budget))];
     let held = rescue.held_files.min(rescue.large_files);
     let large = [

@@ -19,6 +19,8 @@ mod guard;
 mod holding;
 mod incidental;
 mod jobs;
+mod loading;
+mod saving;
 mod mirror;
 mod news;
 mod outside_secrets;

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::Result;
-use bstr::BString;
 
 use super::databases::MAX_GUARDED_BYTES;
 use super::databases::{self, Settler};
@@ -25,24 +24,18 @@ use super::{
     secrecy::Sealing,
     space::{MakeRoom, Shortage, Space},
 };
-use crate::model::{Class, Content, Danger, Harm, SavedVersion, Secrecy};
-use crate::platform::base::scratch;
-use crate::platform::sys::bytes;
-use crate::platform::sys::metadata;
-use crate::platform::sys::stamp::Identity;
+use crate::model::{Class, Content, Danger, Harm, SavedVersion};
 use crate::storage::databases::Image;
-use crate::storage::saved::OpenVersion;
 use crate::{
     model::{Digest, Location, NoCopyReason, RecordId, RepoPathBuf, StepNotes, Version},
     platform::{
-        base::{error::is_damage, fail},
         sys::{file, stamp::Stamp},
     },
     scan::capture::{Dirty, Index, Observer, Scanner},
     storage::{
         saved::{
-            Awaited, ChunkStore, ChunkWriter, Deed, Edits, Entries, Entry, KeyedCopy, Present, SavedReader, Terms,
-            Urgency, WrittenOff,
+            Awaited, ChunkStore, ChunkWriter, Deed, Entries, Entry, Present, SavedReader, Terms,
+            Urgency,
         },
         settings::Settings,
         timeline::Timeline,
@@ -65,11 +58,11 @@ pub struct RescueRecorder {
     pub(super) repositories: Repositories,
     pub(super) end: End,
     /// The stamp of the present's file when it was read or written, since other processes write it too.
-    loaded: Option<Option<Stamp>>,
+    pub(super) loaded: Option<Option<Stamp>>,
     /// Some entries may be there only for the sake of a call.
     pub(super) may_have_guards: bool,
     /// The files whose turn to be copied has not come. `None` until everything has been looked at.
-    pending: Option<BTreeSet<Location>>,
+    pub(super) pending: Option<BTreeSet<Location>>,
     /// The large files. Only a watcher holds those.
     pub(super) held: Option<HeldFiles>,
     /// What running calls only may remove.
@@ -130,7 +123,7 @@ pub struct Recorded {
 }
 
 impl SingledOut {
-    fn note(&mut self, at: &Location, entry: Option<&Entry>) {
+    pub fn note(&mut self, at: &Location, entry: Option<&Entry>) {
         let version = entry.and_then(Entry::version);
         let is = |test: fn(SavedVersion) -> bool| version.is_some_and(test);
         for (places, belongs) in [
@@ -225,71 +218,6 @@ impl RescueRecorder {
     pub fn advance_to(&mut self, end: End) {
         self.end = end;
         self.present.awaited.take_if(|awaited| awaited.sequence < end.next_sequence);
-    }
-
-    /// Reads the present record if it has changed. What is damaged is made again from the disk.
-    pub(super) fn load(&mut self, end: End) -> Result<()> {
-        let stamp = Stamp::at(&Present::file_of(&self.timeline));
-        if self.loaded != Some(stamp) || !self.present.follows(end.record) {
-            let mut present = Present::of(&self.timeline)?;
-            if !present.follows(end.record) {
-                present =
-                    Present { record: end.record, linked: present.linked, needs_check: true, ..Present::default() };
-            }
-            let is_known = self.loaded.is_some() && present.record == self.present.record && !present.needs_check;
-            self.present = present;
-            if !is_known {
-                self.load_entries()?;
-            }
-            self.repositories.load(&self.reader, self.present.record, self.present.needs_check);
-            self.loaded = Some(stamp);
-        }
-        self.advance_to(end);
-        self.check_key();
-        Ok(())
-    }
-
-    /// What was sealed with a key that has gone is worth nothing, so it is copied again.
-    fn check_key(&mut self) {
-        let has_gone = |(file, then): &mut (BString, Identity)| {
-            Stamp::at(bytes::as_path(file)).map(|it| it.identity()) != Some(*then)
-        };
-        if self.present.key.take_if(has_gone).is_some() {
-            self.doubt_copies(|_, version| version.secrecy > Secrecy::None);
-            self.repositories.doubt_copies();
-            self.pending = None;
-        }
-    }
-
-    /// A stamp that no file has makes the scan read a version again.
-    fn doubt_copies(&mut self, is_doubtful: impl Fn(&SavedReader, SavedVersion) -> bool) {
-        for entry in self.entries.values_mut() {
-            if let Entry::File(file) = entry
-                && is_doubtful(&self.reader, file.version)
-            {
-                file.version.stamp.inode = Default::default();
-            }
-        }
-    }
-
-    fn load_entries(&mut self) -> Result<()> {
-        self.reader = SavedReader::new(self.reader.chunks.clone());
-        self.entries = match self.reader.entries(self.present.record.unwrap_or(RecordId::EMPTY)) {
-            Err(error) if is_damage(&error) || error.is::<WrittenOff>() => {
-                self.present = Present { linked: std::mem::take(&mut self.present.linked), ..Present::default() };
-                Entries::new()
-            }
-            read => read?,
-        };
-        self.pending = None;
-        self.may_have_guards = true;
-
-        self.singled_out = SingledOut::default();
-        self.entries.iter().for_each(|(at, entry)| self.singled_out.note(at, Some(entry)));
-        if self.present.needs_check {
-            self.doubt_copies(|reader, version| reader.check(version) == Err(NoCopyReason::Expired));
-        }
-        Ok(())
     }
 
     /// Brings the present record up to date.
@@ -444,103 +372,6 @@ impl RescueRecorder {
             matches!(reason, Some(NoCopyReason::Pending | NoCopyReason::Busy)) && !update.at.is_outside()
         };
         self.pending = Some(updates.iter().filter(is_waiting).map(|update| update.at.clone()).collect());
-    }
-
-    /// Adds to what the next snapshot has to be told. The present record is still the one from before the news.
-    pub(super) fn await_snapshot(
-        &mut self,
-        urgency: Urgency,
-        notes: StepNotes,
-        store: &mut dyn FnMut(&StepNotes) -> Result<Digest>,
-    ) -> Result<()> {
-        if urgency == Urgency::None && notes.is_empty() {
-            return Ok(());
-        }
-        let nothing_yet = Awaited { sequence: self.end.next_sequence, base: None, notes: None, urgency: Urgency::None };
-        let mut awaited = self.present.awaited.unwrap_or(nothing_yet);
-        if urgency > Urgency::None {
-            awaited.base = awaited.base.or(self.present.record);
-            awaited.urgency = awaited.urgency.max(urgency);
-        }
-        if !notes.is_empty() {
-            let mut all: StepNotes =
-                awaited.notes.and_then(|earlier| self.reader.value(earlier).ok()).unwrap_or_default();
-            all.absorb(notes);
-            awaited.notes = Some(store(&all)?);
-        }
-        self.present.awaited = Some(awaited);
-        Ok(())
-    }
-
-    /// Writes content, then the record that names it, then which record that is.
-    pub(super) fn save(&mut self, edits: &Edits, writer: &mut ChunkWriter) -> Result<()> {
-        let before = self.present.record.unwrap_or(RecordId::EMPTY);
-        let record = self.reader.edit(before, edits, &mut |node| Ok(writer.store_record(node)?))?;
-        writer.commit()?;
-        self.file_late_copies(edits)?;
-        fail::point("rescue-before-present");
-
-        for (at, edit) in edits {
-            self.may_have_guards |= matches!(edit, Some(Entry::Gone | Entry::PassedOver(_)));
-            self.singled_out.note(at, edit.as_ref());
-            match edit {
-                Some(entry) => self.entries.insert(at.clone(), *entry),
-                None => self.entries.remove(at),
-            };
-        }
-        self.present.record = Some(record);
-        self.present.since = self.end.record;
-        self.present.needs_check = false;
-        let key = writer.key_file().and_then(|file| Some((bytes::of_path(file), Stamp::at(file)?.identity())));
-        self.present.key = key.or(self.present.key.take());
-        self.repositories.save()?;
-        self.present.save(&self.timeline)?;
-        self.loaded = Some(Stamp::at(&Present::file_of(&self.timeline)));
-        Ok(())
-    }
-
-    /// Lets the records that were written before a version had its copy find that.
-    fn file_late_copies(&mut self, edits: &Edits) -> Result<()> {
-        let late_copy = |(at, edit): (&Location, &Option<Entry>)| {
-            let (before, after) = (self.entries.get(at)?.version()?, edit.as_ref()?.version()?);
-
-            let is_same = self.comparer().is_same_version(before.stamp, after.stamp);
-            before.key().filter(|key| is_same && self.reader.chunks.filed_under(*key).is_none()).zip(after.copy())
-        };
-        let copies = Vec::from_iter(edits.iter().filter_map(late_copy));
-        copies.iter().for_each(|(key, _)| _ = self.present.linked.remove(key));
-        self.reader.chunks.file_under_keys(&copies)
-    }
-
-    /// Has each hard link that was made for a call stay if its file has gone.
-    fn adopt_links_of_what_went(&mut self, updates: &[Update], writer: &mut ChunkWriter) -> Result<()> {
-        let arrived = BTreeSet::from_iter(updates.iter().filter_map(|update| update.after?.version()?.key()));
-        for version in updates.iter().filter_map(|update| update.before?.version()) {
-            let Some(key) =
-                version.key().filter(|key| !arrived.contains(key) && self.present.linked.remove(key).is_some())
-            else {
-                continue;
-            };
-            let chunks = &self.reader.chunks;
-            match chunks.copy_under(key) {
-                // Whoever has its other names could still write to it, and would notice this one.
-                Some(KeyedCopy::File(parked)) if metadata::link_count(&metadata::of(&parked.file)?) > 1 => {
-                    self.jobs
-                        .extend(CopyJob::in_place_of_link(OpenVersion { secrecy: version.secrecy, ..parked }, chunks)?);
-                }
-                Some(KeyedCopy::File(parked)) => {
-                    writer.adopt(metadata::bytes_on_disk(&metadata::of(&parked.file)?));
-                    self.jobs.push(CopyJob::for_last_name(key, version.secrecy));
-                }
-                Some(KeyedCopy::Stored(_) | KeyedCopy::Coming) => {}
-                None if chunks.keyed_file(key).exists() => {
-                    scratch::discard(&chunks.keyed_file(key))?;
-                    chunks.note_failure(key, NoCopyReason::Overtaken)?;
-                }
-                None => {}
-            }
-        }
-        Ok(())
     }
 
     /// What `run --everywhere` has seen programs do.

@@ -12,7 +12,7 @@ use super::{caller::Caller, snapshot};
 use crate::{
     engine::{
         history::History,
-        maintain::prune::{Choice, Chore, Overrun, Reason, Run, apply_retention, prune_timeline},
+        maintain::prune::{Choice, Chore, LostWork, Overrun, Reason, Run, apply_retention, prune_timeline},
     },
     model::{Checkpoint, Location, Oid, Selection, Trigger},
     platform::{
@@ -62,12 +62,13 @@ pub struct Reply {
 impl Request {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project_with_sound_settings()?;
-        let (erased, drop_lost_work) = (caller.selection(&project, &self.paths)?, self.drop_lost_work);
+        let erased = caller.selection(&project, &self.paths)?;
+        let lost_work = if self.drop_lost_work { LostWork::MayGo } else { LostWork::Stays };
         let choice = match (self.keep, self.unit) {
-            (Some(count), Some(unit)) => Some(Choice::Unit { unit, count, drop_lost_work }),
-            (Some(count), None) => Some(Choice::AllButNewest { count, drop_lost_work }),
+            (Some(count), Some(unit)) => Some(Choice::Unit { unit, count }),
+            (Some(count), None) => Some(Choice::AllButNewest { count }),
             (None, _) if erased.is_everything() => None,
-            (None, _) => Some(Choice::Holding { paths: erased.clone(), drop_lost_work }),
+            (None, _) => Some(Choice::Holding { paths: erased.clone() }),
         };
         let report = match &choice {
             None => {
@@ -77,7 +78,7 @@ impl Request {
             }
             Some(choice) => {
                 let none = || problem("this project has no snapshots", "`wipsnap projects` lists those that have some");
-                prune_timeline(&project.find_timeline()?.ok_or_else(none)?, choice, self.dry_run)?
+                prune_timeline(&project, &project.find_timeline()?.ok_or_else(none)?, choice, lost_work, self.dry_run)?
             }
         };
         if matches!(choice, Some(Choice::Holding { .. })) && !self.dry_run && !report.deleted.is_empty() {

@@ -14,9 +14,14 @@ use crate::{
         Agent,
         install::{Edit, Effect, note_removal, server_file, settings_files},
     },
-    engine::maintain::purge,
-    platform::base::{files, text},
-    scan::project::Project,
+    engine::{
+        history::History,
+        loss::{Loss, Losses, dismiss},
+        maintain::purge,
+    },
+    model::{Location, Trigger},
+    platform::base::{error, files, text},
+    scan::{capture::Unobserved, project::Project},
     service::daemon,
     storage::{saved::ChunkStore, timeline::Timeline},
 };
@@ -57,6 +62,9 @@ impl Request {
         let mut watchers_ended = 0;
         if !target.dry_run {
             settings.files.iter().try_for_each(|file| note_removal(&caller.dirs, file.agent))?;
+            if let Err(error) = dismiss_what_went(&project, &settings) {
+                caller.audience.warn(&format!("the removed hooks may show as lost: {}", error::describe(&error)));
+            }
             let has_hooks = |timeline: &Timeline| {
                 let project = timeline.about().map(|about| Project::at(&caller.dirs, &about.project));
                 project.is_some_and(|project| hooks_of(&project, None).iter().any(|hooks| hooks.installed))
@@ -94,4 +102,15 @@ impl Request {
         let bytes = folders.iter().map(|folder| files::disk_usage(folder)).sum();
         Ok((!folders.is_empty()).then(|| Left { folder: caller.dirs.data.clone(), bytes, projects: timelines.len() }))
     }
+}
+
+/// Otherwise the next `recover` would install the hooks again.
+fn dismiss_what_went(project: &Project, settings: &install::Reply) -> Result<()> {
+    let edited = Vec::from_iter(settings.files.iter().map(|file| Location::of(&project.root, &file.path)));
+    let timeline = project.find_timeline()?.filter(|it| !it.is_paused() && edited.iter().any(|at| !at.is_outside()));
+    let Some(timeline) = timeline else { return Ok(()) };
+    daemon::record(project, &Trigger::Idle, Unobserved)?;
+    let history = History::of(&timeline)?;
+    let is_only_hooks = |loss: &&Loss| loss.items.iter().all(|item| edited.contains(&item.at));
+    Losses::of(&history)?.outstanding()?.iter().filter(is_only_hooks).try_for_each(|loss| dismiss(&timeline, loss))
 }

@@ -47,19 +47,22 @@ const MAINTENANCE_TIMEOUT: Duration = Duration::from_secs(600);
 pub enum Choice {
     AllButNewest {
         count: u64,
-        drop_lost_work: bool,
     },
     /// The checkpoints of one unit, but for its newest.
     Unit {
         unit: String,
         count: u64,
-        drop_lost_work: bool,
     },
     /// Every snapshot that holds one of these paths.
     Holding {
         paths: Selection,
-        drop_lost_work: bool,
     },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LostWork {
+    Stays,
+    MayGo,
 }
 
 /// How [`apply_retention`] was started.
@@ -116,30 +119,37 @@ pub fn stop_borrowing(dirs: &Dirs, store: &Store) -> Result<()> {
 }
 
 /// Prunes one timeline as the user chose.
-pub fn prune_timeline(timeline: &Timeline, choice: &Choice, dry_run: bool) -> Result<Report> {
+pub fn prune_timeline(
+    project: &Project,
+    timeline: &Timeline,
+    choice: &Choice,
+    lost_work: LostWork,
+    dry_run: bool,
+) -> Result<Report> {
     let store = &timeline.store;
     let deleter = if dry_run { None } else { Some(Deleter::new(store, store.maintenance(MAINTENANCE_TIMEOUT)?)?) };
     let size_before = store.prunable_usage();
     // Held throughout, so that no snapshot can slip in that holds what is to be erased.
     let lock = if dry_run { None } else { Some(timeline.lock_for_deleting(LOCK_TIMEOUT)?) };
     let mut plan = PrunePlan::new(timeline)?;
+    if lost_work == LostWork::Stays {
+        plan.look_at_disk(project)?;
+    }
+    let drop_lost_work = lost_work == LostWork::MayGo;
     plan.verdicts = match choice {
-        Choice::AllButNewest { count, drop_lost_work } => retention::by_count(&plan.facts()?, *count, *drop_lost_work),
-        Choice::Unit { unit, count, drop_lost_work } => plan.by_unit(unit, *count, *drop_lost_work)?,
-        Choice::Holding { paths, .. } => plan.by_paths(paths)?,
+        Choice::AllButNewest { count } => retention::by_count(&plan.facts()?, *count, drop_lost_work),
+        Choice::Unit { unit, count } => plan.by_unit(unit, *count, drop_lost_work)?,
+        Choice::Holding { paths } => plan.by_paths(paths)?,
     };
-    if let Choice::Holding { paths, drop_lost_work: false } = choice {
+    if let (Choice::Holding { paths }, LostWork::Stays) = (choice, lost_work) {
         plan.refuse_to_drop_lost_work(paths)?;
     }
     let mut report = Report::default();
     if let Some(deleter) = deleter {
         plan.delete(&deleter, Grounds::Requested, &[])?;
         let (chunks, rescued_before) = (ChunkStore::beside(store), ChunkStore::beside(store).usage());
-        let given_up = if let Choice::Holding { paths, .. } = choice {
-            GivenUp::Places(timeline.id, paths)
-        } else {
-            GivenUp::Nothing
-        };
+        let given_up =
+            if let Choice::Holding { paths } = choice { GivenUp::Places(timeline.id, paths) } else { GivenUp::Nothing };
         let collect =
             |collector: Option<Collector>| collector.map(|it| it.collect(given_up, Grounds::Requested)).transpose();
         let is_collected = deleter.collector().and_then(collect).map(|done| done.is_some() || !chunks.dir.is_dir());

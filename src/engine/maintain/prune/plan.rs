@@ -30,6 +30,7 @@ use crate::{
         lock::LOCK_TIMEOUT,
         text,
     },
+    scan::{capture::Unobserved, project::Project},
     storage::{
         settings::Retention,
         store::Grounds,
@@ -84,6 +85,11 @@ impl PrunePlan {
             deleted: HashSet::new(),
             last_used,
         })
+    }
+
+    /// What has been destroyed since the newest snapshot is lost work too.
+    pub fn look_at_disk(&mut self, project: &Project) -> Result<()> {
+        self.history.add_disk(project, &Unobserved).map(drop)
     }
 
     fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
