@@ -5,9 +5,8 @@ use std::{fs, path::PathBuf, process::Command, time::Duration};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::lab::wait_until;
 use crate::{
-    lab::{Lab, Source, Tree, input, output, timed},
+    lab::{Lab, Source, Tree, input, output, timed, wait_until},
     samples::{Samples, table, time},
 };
 

@@ -1,9 +1,9 @@
 //! What the rescue store costs.
 
-use std::path::Path;
 use std::{
     fs,
     io::Write,
+    path::Path,
     process::Stdio,
     time::{Duration, Instant},
 };
@@ -11,9 +11,8 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::built;
 use crate::{
-    lab,
+    built, lab,
     lab::{Lab, Source, Tree, timed, wait_until},
     samples::{Samples, megabytes, table, time},
 };

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bstr::BString;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -3,8 +3,7 @@
 use bstr::{BStr, ByteSlice};
 use gix::glob::wildmatch;
 
-use super::database;
-use super::{location::Location, path::RepoPath};
+use super::{database, location::Location, path::RepoPath};
 
 /// None at all means everything.
 #[derive(Clone, Default)]

@@ -18,8 +18,10 @@ use self::profile::{Answer, Profile, neutral_answer};
 pub use self::{
     dialect::interpret, fork::Cut, payload::read_payload, redact::redacted_line, tools::replaces_whole_files,
 };
-use crate::agents::shell::Dialect;
-use crate::model::{Action, AgentEvent};
+use crate::{
+    agents::shell::Dialect,
+    model::{Action, AgentEvent},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -8,15 +8,15 @@ use std::{
 use anyhow::Result;
 
 use super::{contents::Contents, versions::MAX_READ_BYTES};
-use crate::model::{Digest, GitState, HashKind, StoredCopy, in_mirror, lfs_path};
-use crate::platform::sys::file;
-use crate::scan::rescue::{Condition, Depth};
-use crate::storage::git::parse_index;
 use crate::{
-    model::{GitItem, GitPlace, ObjectKind, Oid, State},
-    platform::base::{error::damage, files},
+    model::{Digest, GitItem, GitPlace, GitState, HashKind, ObjectKind, Oid, State, StoredCopy, in_mirror, lfs_path},
+    platform::{
+        base::{error::damage, files},
+        sys::file,
+    },
+    scan::rescue::{Condition, Depth},
     storage::{
-        git::{Git, Repository},
+        git::{Git, Repository, parse_index},
         objects::Objects,
         saved::Present,
         timeline::Timeline,

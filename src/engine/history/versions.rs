@@ -8,7 +8,6 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::contents::Contents;
-use crate::platform::sys::metadata;
 use crate::{
     model::{
         BlobVersion, Class, Content, ContentId, ContentLocation, Digest, Listing, Location, NoCopyReason, ObjectKind,
@@ -16,7 +15,7 @@ use crate::{
     },
     platform::{
         base::scratch,
-        sys::{file, file_clock, stamp::Stamp},
+        sys::{file, file_clock, metadata, stamp::Stamp},
     },
     scan::rescue::{MAX_BACKUP_BYTES, reserve_on_disk},
     storage::saved::KeyedCopy,

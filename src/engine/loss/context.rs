@@ -10,8 +10,7 @@ use std::{
 use anyhow::Result;
 use jiff::SignedDuration;
 
-use super::item::LostItem;
-use super::rule::How;
+use super::{item::LostItem, rule::How};
 use crate::{
     engine::history::{Contents, History, MAX_READ_BYTES},
     model::{Base, Change, Content, Location, Oid, RepoPath, Selection, SessionId, Snapshot, TurnId, Version},

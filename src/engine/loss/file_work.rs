@@ -8,13 +8,13 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::upkeep::Upkeep;
 use super::{
     context::{Earlier, InGit, LossContext},
     harm::comparable,
     item::Standing,
     rule::{self, After, Case, How, Lines},
     step::{MadeBy, Step},
+    upkeep::Upkeep,
 };
 use crate::{
     model::{Change, Content, Handling, Kind, Location, NoCopyReason, Oid, Version, is_binary},

@@ -9,11 +9,10 @@ use super::{
     context::LossContext,
     rule::{self, Lines},
 };
-use crate::scan::rescue::Condition;
 use crate::{
     engine::history::Contents,
     model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf},
-    scan::rescue::repository_of,
+    scan::rescue::{Condition, repository_of},
     storage::git::{Committed, Repository},
 };
 

@@ -4,17 +4,18 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::upkeep::Upkeep;
 use super::{
     context::LossContext,
     item::{LostItem, SnapshotRef, Standing},
     rule::{self, How, Lines},
+    upkeep::Upkeep,
 };
-use crate::engine::history::DatabaseChange;
-use crate::model::database;
 use crate::{
-    engine::history::{Contents, History},
-    model::{Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version},
+    engine::history::{Contents, DatabaseChange, History},
+    model::{
+        Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version,
+        database,
+    },
     scan::rescue::repository_of,
     storage::git::Committed,
 };

@@ -5,9 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rule::How;
-use crate::model::TableChanges;
 use crate::{
-    model::{Content, GitPart, Location, NoCopy, NoCopyReason, Oid, Selection, Snapshot, Version},
+    model::{Content, GitPart, Location, NoCopy, NoCopyReason, Oid, Selection, Snapshot, TableChanges, Version},
     platform::base::text,
 };
 

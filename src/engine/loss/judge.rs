@@ -8,15 +8,15 @@ use std::{
 use anyhow::Result;
 use jiff::SignedDuration;
 
-use super::table_work::judge_databases;
-use super::upkeep::Upkeep;
 use super::{
     context::{Earlier, LossContext},
     file_work::FileJudge,
     git_work::{self, Whereabouts},
     item::{Discarded, LostItem, SnapshotRef, Standing},
     step::Step,
+    table_work::judge_databases,
     tidy::is_tidy,
+    upkeep::Upkeep,
 };
 use crate::{
     engine::history::{Contents, History},

@@ -1,7 +1,9 @@
 //! What the latest steps took away that the rule does not call lost, for whoever misses something all the same.
 
-use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashSet},
+};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -13,10 +15,9 @@ use super::{
     returns::Returns,
     rule::How,
 };
-use crate::model::{RepoPath, database};
 use crate::{
     engine::history::{History, Undone},
-    model::{Kind, Location, Oid, Snapshot, State, is_binary, merge_lines},
+    model::{Kind, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
     platform::{base::error::is_damage, sys::stamp::Stamp},
 };
 

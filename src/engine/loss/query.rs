@@ -16,10 +16,9 @@ use super::{
     returns::Returns,
     rule::{self, Lines},
 };
-use crate::model::GitPlace;
 use crate::{
     engine::history::{History, Row},
-    model::{Change, Content, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
+    model::{Change, Content, GitPlace, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
     platform::base::{error::damage, text},
     storage::{git::BlobIds, timeline::Timeline},
 };

@@ -10,10 +10,12 @@ use super::{
     item::{Discarded, LostItem, Standing},
     rule::{self, How, Lines},
 };
-use crate::model::{State, TableChanges, database};
 use crate::{
     engine::history::History,
-    model::{Change, Content, ContentId, GitItem, GitPart, Kind, Location, Selection, Snapshot, Version, merge_lines},
+    model::{
+        Change, Content, ContentId, GitItem, GitPart, Kind, Location, Selection, Snapshot, State, TableChanges,
+        Version, database, merge_lines,
+    },
     platform::base::error::is_damage,
 };
 

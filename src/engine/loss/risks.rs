@@ -6,16 +6,14 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use serde::Serialize;
 
-use crate::model::Class;
-use crate::scan::capture::is_proved_output;
 use crate::{
-    model::{Oid, RepoPath, RepoPathBuf, SkipReason, looks_secret},
+    model::{Class, Oid, RepoPath, RepoPathBuf, SkipReason, looks_secret},
     platform::{
         base::{files, text},
         sys::bytes,
     },
     scan::{
-        capture::{Classes, Leeway, Skipped, Unobserved, secret_paths},
+        capture::{Classes, Leeway, Skipped, Unobserved, is_proved_output, secret_paths},
         project::{Project, Survey},
     },
     storage::{

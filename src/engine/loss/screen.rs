@@ -3,10 +3,9 @@
 use anyhow::Result;
 
 use super::rule;
-use crate::model::{Handling, Location, database};
 use crate::{
     engine::history::Contents,
-    model::{Change, Selection, Snapshot},
+    model::{Change, Handling, Location, Selection, Snapshot, database},
     platform::sys::file_clock,
 };
 

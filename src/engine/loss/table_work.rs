@@ -8,10 +8,9 @@ use super::{
     rule::How,
     step::Step,
 };
-use crate::model::Handling;
 use crate::{
     engine::history::DatabaseChange,
-    model::{Content, database},
+    model::{Content, Handling, database},
 };
 
 /// Between calls a program empties its queues all the time, so fewer rows than this are no loss there.

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::transfer;
-use crate::engine::room::Collector;
 use crate::{
+    engine::room::Collector,
     model::Kind,
     platform::base::{files, lock::LOCK_TIMEOUT},
     scan::project::links,

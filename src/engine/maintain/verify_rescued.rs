@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::Result;
 
-use crate::engine::room::{self, GivenUp};
 use crate::{
+    engine::room::{self, GivenUp},
     model::{Digest, FileVersionKey, Location},
     platform::base::{
         error::is_damage,

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 
-use crate::model::Oid;
-use crate::storage::{
-    git::{Repository, read_index},
-    objects::Sink,
-    store::ObjectWriter,
+use crate::{
+    model::Oid,
+    storage::{
+        git::{Repository, read_index},
+        objects::Sink,
+        store::ObjectWriter,
+    },
 };
 
 /// Fewer files than this are hashed and stored in a moment.

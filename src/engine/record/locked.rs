@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::{backlog::Backlog, head, head_start::head_start, tip::Tip};
-use crate::storage::databases::Image;
 use crate::{
     engine::history::Contents,
     model::{
@@ -39,6 +38,7 @@ use crate::{
         rescue::{Recorded, RescueRecorder},
     },
     storage::{
+        databases::Image,
         git::Repository,
         objects::Sink,
         saved::Urgency,

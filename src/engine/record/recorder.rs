@@ -1,7 +1,6 @@
 //! The one way that snapshots are taken, by the watcher, by hooks, by commands and by restore.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 
@@ -9,20 +8,20 @@ use super::{
     backlog::Backlog,
     locked::{Carried, Draft, LockedTimeline, Outcome},
 };
-use crate::engine::room;
-use crate::model::Danger;
-use crate::platform::sys::file;
-use crate::storage::saved::LAST_RESERVE_BYTES;
 use crate::{
-    engine::history::Contents,
-    model::{Cause, Snapshot, Trigger},
-    platform::base::{error, text},
+    engine::{history::Contents, room},
+    model::{Cause, Danger, Snapshot, Trigger},
+    platform::{
+        base::{error, text},
+        sys::file,
+    },
     scan::{
         capture::{Dirty, Observer, Scanner, Skipped},
         project::Project,
         rescue::RescueRecorder,
     },
     storage::{
+        saved::LAST_RESERVE_BYTES,
         settings::LoadedSettings,
         store::{ObjectWriter, WriterCache},
         timeline::Timeline,

@@ -8,16 +8,13 @@ use std::{
 use anyhow::Result;
 
 use super::locked::{Draft, LockedTimeline, OwnCall};
-use crate::model::Call;
-use crate::scan::rescue::Coming;
 use crate::{
-    model::AgentEvent,
-    model::{Cause, Danger, Location, Trigger, Version},
+    model::{AgentEvent, Call, Cause, Danger, Location, Trigger, Version},
     platform::{base::error, sys::file_clock},
     scan::{
         capture::{Dirty, Observer},
         project::failures,
-        rescue::{CallContext, End, Recorded, Scanned, Visit},
+        rescue::{CallContext, Coming, End, Recorded, Scanned, Visit},
     },
     storage::{
         saved::Urgency,

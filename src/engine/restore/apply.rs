@@ -3,7 +3,6 @@
 
 #![expect(clippy::disallowed_methods, reason = "a copy of each file that is removed here has been read back")]
 
-use anyhow::Context as _;
 use std::{
     collections::{BTreeSet, HashMap, HashSet, hash_map},
     fs::File,
@@ -11,34 +10,32 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 
-use super::open_databases::forget_log_index;
 use super::{
     copies::{BATCH, Checked},
     disk::{Entry, Root},
     goal::Goal,
+    open_databases::forget_log_index,
     plan::Plan,
     report::RefusalReason,
     repository::Mender,
     trash::Trash,
 };
-use crate::model::database;
-use crate::platform::sys::sync;
-use crate::scan::capture::UNFINISHED_SUFFIX;
 use crate::{
     engine::history::Contents,
-    model::{Change, Content, FileKind, HashKind, Location, RepoPath, RepoPathBuf, Version},
+    model::{Change, Content, FileKind, HashKind, Location, RepoPath, RepoPathBuf, Version, database},
     platform::{
         base::{fail, on_threads},
         sys::{
             file,
             folder::{Folder, Rename, Status},
             stamp::Stamp,
+            sync,
         },
     },
-    scan::capture::restore_temporary_name,
+    scan::capture::{UNFINISHED_SUFFIX, restore_temporary_name},
     storage::settings::Dirs,
 };
 

@@ -8,9 +8,8 @@ use super::{
     goal::{Goal, Merged, Moment},
     report::RefusalReason,
 };
-use crate::engine::loss::ItemKind;
 use crate::{
-    engine::loss::{How, Loss, Losses, LostItem, Offer},
+    engine::loss::{How, ItemKind, Loss, Losses, LostItem, Offer},
     model::{Content, Location, Selection, State, Version, database},
     platform::base::text,
 };

@@ -12,10 +12,9 @@ use std::{
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::model::Class;
 use crate::{
     engine::history::Contents,
-    model::{FileKind, RepoPath, RepoPathBuf, SkipReason, State, Version},
+    model::{Class, FileKind, RepoPath, RepoPathBuf, SkipReason, State, Version},
     platform::{
         base::{files, paths},
         sys::{bytes, file, stamp::Stamp},

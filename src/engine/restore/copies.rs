@@ -7,14 +7,12 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::{goal::Goal, plan::Plan, report::RefusalReason};
-use crate::engine::history::Database;
-use crate::model::database;
 use crate::{
     engine::{
-        history::{Contents, MAX_READ_BYTES},
+        history::{Contents, Database, MAX_READ_BYTES},
         record::LockedTimeline,
     },
-    model::{Change, ContentId, Danger, Harm, Location, NoCopyReason, State, Version},
+    model::{Change, ContentId, Danger, Harm, Location, NoCopyReason, State, Version, database},
     platform::base::on_all_cores,
 };
 

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::goal::{Goal, Merged, Moment};
-use super::report::RefusalReason;
-use crate::model::database::LOG_INDEX;
-use crate::platform::base::files;
+use super::{
+    goal::{Goal, Merged, Moment},
+    report::RefusalReason,
+};
 use crate::{
     engine::history::Database,
     model::{
         Content, Location, Selection, Snapshot, State,
-        database::{self, FolderEngine},
+        database::{self, FolderEngine, LOG_INDEX},
     },
+    platform::base::files,
 };
 
 impl Goal<'_> {

@@ -10,12 +10,11 @@ use std::{
 use anyhow::Result;
 
 use super::report::{Conclusion, Refusal, RefusalReason};
-use crate::engine::history::DatabaseFolders;
-use crate::model::database::FolderEngine;
 use crate::{
-    engine::history::{Contents, History},
+    engine::history::{Contents, DatabaseFolders, History},
     model::{
-        Change, Content, ContentId, Location, NoCopy, Oid, State, Version, database, is_binary, merge_with_markers,
+        Change, Content, ContentId, Location, NoCopy, Oid, State, Version, database, database::FolderEngine, is_binary,
+        merge_with_markers,
     },
 };
 

@@ -1,7 +1,6 @@
 //! Restoring into the project itself, between two snapshots.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -15,32 +14,27 @@ use super::{
     request::{Options, Resolved, goal_for},
     trash::Trash,
 };
-use crate::model::database;
-use crate::platform::base::text;
-use crate::platform::sys::bytes;
-use crate::scan::capture::UNFINISHED_SUFFIX;
-use crate::scan::project::failures;
-use crate::storage::saved::LAST_RESERVE_BYTES;
 use crate::{
     engine::{
         history::{Contents, History},
         loss,
         record::{Draft, LockedTimeline, Recorder},
     },
-    model::{Base, Cause, Oid, RepoPath, Restoration},
+    model::{Base, Cause, Oid, RepoPath, Restoration, database},
     platform::{
         base::{
             error::{problem, retrying_after_damage},
             fail, files,
             lock::LOCK_TIMEOUT,
-            scratch,
+            scratch, text,
         },
-        sys::resources::release_free_memory,
+        sys::{bytes, resources::release_free_memory},
     },
     scan::{
-        capture::{Dirty, Leeway, Observer, Unobserved, is_restore_temporary},
-        project::Project,
+        capture::{Dirty, Leeway, Observer, UNFINISHED_SUFFIX, Unobserved, is_restore_temporary},
+        project::{Project, failures},
     },
+    storage::saved::LAST_RESERVE_BYTES,
 };
 
 pub fn in_place(project: &Project, resolved: &Resolved, options: &Options, observer: &dyn Observer) -> Result<Report> {

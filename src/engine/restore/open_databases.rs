@@ -1,12 +1,12 @@
 //! Databases that a process has open. New files would not reach it, and it would write its old log over them. So
 //! an SQLite database gets its rows through SQLite, and any other is refused.
 
-use std::time::Duration;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::Seek,
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -17,11 +17,10 @@ use super::{
     report::RefusalReason,
     trash::Trash,
 };
-use crate::platform::sys::stamp::Stamp;
 use crate::{
-    engine::history::Contents,
+    engine::history::{Contents, DatabaseChange},
     model::{
-        Change, Content, Digest, Location, Version,
+        Change, Content, Digest, Location, Secrecy, TableChanges, Version, database,
         database::{Engine, FolderEngine, LOG, LOG_INDEX},
     },
     platform::{
@@ -30,13 +29,10 @@ use crate::{
             file,
             openers::{self, Opener},
             process,
+            stamp::Stamp,
         },
     },
     storage::databases::{Reload, engine_at},
-};
-use crate::{
-    engine::history::DatabaseChange,
-    model::{Secrecy, TableChanges, database},
 };
 
 impl Plan {

@@ -14,14 +14,16 @@ use super::{
     report::{Refusal, RefusalReason, Report},
     repository::Mender,
 };
-use crate::engine::history::Database;
-use crate::model::NoCopy;
-use crate::model::database::{self, FolderEngine};
-use crate::platform::sys::openers::Opener;
 use crate::{
-    engine::history::{Contents, PatchStyle},
-    model::{Change, Content, Location, NoCopyReason, RepoPath, RepoPathBuf, Version},
-    platform::base::{files, fingerprint},
+    engine::history::{Contents, Database, PatchStyle},
+    model::{
+        Change, Content, Location, NoCopy, NoCopyReason, RepoPath, RepoPathBuf, Version,
+        database::{self, FolderEngine},
+    },
+    platform::{
+        base::{files, fingerprint},
+        sys::openers::Opener,
+    },
     scan::capture::is_safe_to_write,
 };
 

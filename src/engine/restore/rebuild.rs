@@ -1,12 +1,11 @@
 //! Mending a repository, or making it again, from its recorded files and its mirror.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
+    sync::atomic::AtomicBool,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -14,13 +13,11 @@ use bstr::ByteSlice;
 use tempfile::NamedTempFile;
 
 use super::trash::Trash;
-use crate::model::{HashKind, LFS_OBJECTS, RepoPathBuf};
-use crate::platform::base::scratch;
 use crate::{
     engine::history::Contents,
-    model::{GitState, Location, Oid, RepoPath, in_git_dir},
+    model::{GitState, HashKind, LFS_OBJECTS, Location, Oid, RepoPath, RepoPathBuf, in_git_dir},
     platform::{
-        base::{files, paths},
+        base::{files, paths, scratch},
         sys::{bytes, file, owner, stamp::Stamp},
     },
     scan::rescue::{Condition, Damage, repository_of},

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeSet, fmt, path::PathBuf};
 
-use crate::model::TableChanges;
-use crate::platform::sys::openers::Opener;
 use crate::{
     engine::loss::{Loss, Offers},
-    model::{Author, Content, Location, NoCopy, Oid, SkipReason, Snapshot},
+    model::{Author, Content, Location, NoCopy, Oid, SkipReason, Snapshot, TableChanges},
+    platform::sys::openers::Opener,
 };
 
 #[derive(Default)]

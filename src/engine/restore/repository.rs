@@ -1,7 +1,6 @@
 //! Giving git back what it had. Nothing that works in a repository is moved or replaced, but for its index.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, anyhow};
 use bstr::{BString, ByteSlice};
@@ -10,13 +9,11 @@ use super::{
     rebuild::{Rebuilder, link_from_mirror},
     trash::Trash,
 };
-use crate::model::{GitPlace, LFS_OBJECTS};
-use crate::scan::rescue::Condition;
 use crate::{
     engine::history::Contents,
-    model::{GitItem, GitPart, Location, Oid, RepoPath, Stash},
+    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Location, Oid, RepoPath, Stash},
     platform::sys::bytes,
-    scan::rescue::repository_of,
+    scan::rescue::{Condition, repository_of},
     storage::git::{Git, Repository},
 };
 

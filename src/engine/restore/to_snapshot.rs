@@ -8,10 +8,11 @@ use super::{
     goal::{Goal, Moment},
     report::{Refusal, RefusalReason},
 };
-use crate::model::Secrecy;
 use crate::{
     engine::history::missing_file,
-    model::{Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Selection, Snapshot, State, database},
+    model::{
+        Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Secrecy, Selection, Snapshot, State, database,
+    },
     platform::base::{error::is_damage, paths},
 };
 

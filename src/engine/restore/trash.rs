@@ -7,13 +7,11 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::model::Location;
-use crate::platform::sys::metadata;
 use crate::{
-    model::RepoPath,
+    model::{Location, RepoPath},
     platform::{
         base::{clock, files, random_hex},
-        sys::{file, owner, stamp::Stamp, sync},
+        sys::{file, metadata, owner, stamp::Stamp, sync},
     },
     storage::settings::Dirs,
 };

@@ -1,8 +1,10 @@
 //! Reversing steps on top of all that came after.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
-use std::rc::Rc;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashSet},
+    rc::Rc,
+};
 
 use anyhow::Result;
 use bstr::ByteSlice;

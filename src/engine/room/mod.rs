@@ -13,14 +13,16 @@ use anyhow::Result;
 
 pub use self::named::{GivenUp, gather};
 use self::old_versions::{OldVersion, Rank};
-use crate::platform::sys::metadata;
 use crate::{
     model::{ContentId, Digest},
-    platform::base::{
-        error::{self, damage},
-        files::{self, Durability},
-        lock::Lock,
-        scratch,
+    platform::{
+        base::{
+            error::{self, damage},
+            files::{self, Durability},
+            lock::Lock,
+            scratch,
+        },
+        sys::metadata,
     },
     scan::rescue::{Shortage, incidental_budget},
     storage::{

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use crate::model::ContentId;
 use crate::{
-    model::{Location, Selection, TimelineId},
+    model::{ContentId, Location, Selection, TimelineId},
     storage::{
         saved::{Present, References, SavedReader},
         store::Store,

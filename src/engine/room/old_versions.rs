@@ -9,11 +9,10 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
 use super::named::own_timelines;
-use crate::platform::sys::stamp::Stamp;
 use crate::{
     engine::{history::History, loss::Losses},
     model::{Class, Content, ContentId, GitPart, Location, RecordId, Selection, Snapshot, database},
-    platform::base::clock,
+    platform::{base::clock, sys::stamp::Stamp},
     storage::{
         saved::{Entry, Present, References, SavedReader},
         store::Store,

@@ -9,11 +9,10 @@ use super::{
     context::Context,
     output::{DIM, YELLOW, paint, say},
 };
-use crate::service::ops::blame::LineOrigin;
 use crate::{
     model::{Oid, Whitespace},
     platform::base::text,
-    service::ops::blame,
+    service::ops::{blame, blame::LineOrigin},
 };
 
 /// Show which call and prompt wrote each line of a file

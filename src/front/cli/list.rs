@@ -6,12 +6,11 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use regex_lite::Regex;
 
-use super::pager::is_for_terminal;
 use super::{
     Done,
     context::{Context, TimelineArg},
     output::{CYAN, DIM, RED, YELLOW, diffstat, note, paint, prompt_line, say, warn},
-    pager::terminal_width,
+    pager::{is_for_terminal, terminal_width},
     patches::{patch_style, print_patch, print_stats},
 };
 use crate::{

@@ -9,7 +9,6 @@ use super::{
     context::Context,
     output::{failure, note, warn},
 };
-use crate::platform::sys::child;
 use crate::{
     model::Trigger,
     platform::{
@@ -17,7 +16,7 @@ use crate::{
             error::{self, problem},
             text,
         },
-        sys::{interception, signals},
+        sys::{child, interception, signals},
     },
     service::{
         daemon::{self, Everywhere},

@@ -18,11 +18,13 @@ use super::{
     output::{self, DIM, Terminal, paint, print_json},
     spool::Spool,
 };
-use crate::platform::sys::bytes;
 use crate::{
     platform::{
         base::{clock, error::problem, paths, text},
-        sys::descriptors::{Inherited, close_inherited},
+        sys::{
+            bytes,
+            descriptors::{Inherited, close_inherited},
+        },
     },
     service::{
         daemon::{self, LEASH_FLAG, Note, Options, Role},

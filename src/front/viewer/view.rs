@@ -10,12 +10,11 @@ use super::{
     request::Request,
     search,
 };
-use crate::service::ops::DatabaseSummary;
 use crate::{
     model::{Change, Content, Kind, Location, Selection, SessionId, Snapshot, TurnId},
     platform::base::{error::problem, fingerprint, text},
     service::{
-        ops::Comparison,
+        ops::{Comparison, DatabaseSummary},
         types::{Stat, StepSet, missing_file},
     },
 };

@@ -13,10 +13,9 @@ use super::{
     error::{IfPresent, damage},
     scratch,
 };
-use crate::platform::sys::metadata;
 use crate::platform::sys::{
     file::{self, open_regular_target, options_with_mode},
-    owner, pointer,
+    metadata, owner, pointer,
     stamp::Stamp,
     sync,
 };

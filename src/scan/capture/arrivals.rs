@@ -7,11 +7,11 @@ use std::collections::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::index::Node;
-use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::RepoPathBuf,
     platform::sys::{
         identity::birth,
+        metadata::{self, Metadata},
         stamp::{FileId, Stamp},
     },
 };

@@ -6,11 +6,9 @@ use std::{
 };
 
 use super::{index::Skipped, patterns::Patterns};
-use crate::model::database;
-use crate::storage::databases::folder_engine_at;
 use crate::{
-    model::{Class, RepoPath, SkipReason},
-    storage::settings::Settings,
+    model::{Class, RepoPath, SkipReason, database},
+    storage::{databases::folder_engine_at, settings::Settings},
 };
 
 /// Folders that only a tool makes, in gitignore syntax.

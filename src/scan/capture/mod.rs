@@ -19,13 +19,13 @@ mod trees;
 mod twins;
 mod walk;
 
-use parking_lot::Mutex;
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 pub use self::{
     arrivals::{Arrival, existed_by},
@@ -38,12 +38,10 @@ pub use self::{
     twins::{MAX_COMPARED_BYTES, may_be_secret},
 };
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, twins::KnownSecrets, walk::Walk};
-use crate::platform::sys::metadata;
-use crate::storage::databases::Image;
 use crate::{
     model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
-    platform::sys::{file_clock, stamp::Stamp},
-    storage::{objects::Sink, settings::Settings},
+    platform::sys::{file_clock, metadata, stamp::Stamp},
+    storage::{databases::Image, objects::Sink, settings::Settings},
 };
 
 /// One project's scratch index, with the rules that shape it.

@@ -1,6 +1,5 @@
 //! Reading the files that a walk marked stale, and storing what is new.
 
-use parking_lot::Mutex;
 use std::{
     io,
     path::Path,
@@ -9,26 +8,28 @@ use std::{
 };
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::twins::KnownSecrets;
 use super::{
     git_rules::GitRulesCache,
     index::{Basis, Content, Dir, File, Node, Skip, Trust},
     names,
     observer::Observer,
     rules::{Rules, log_left_out},
+    twins::KnownSecrets,
 };
-use crate::model::database::{self, Engine};
-use crate::platform::sys::metadata;
-use crate::storage::databases::Image;
 use crate::{
-    model::{ObjectKind, PrivateKey, RepoPath, RepoPathBuf, SkipReason, count_lines, find_private_key},
+    model::{
+        ObjectKind, PrivateKey, RepoPath, RepoPathBuf, SkipReason, count_lines,
+        database::{self, Engine},
+        find_private_key,
+    },
     platform::{
         base::{error::IfPresent, on_all_cores},
-        sys::{file, file_clock, folder::Folder, resources::is_exhaustion, stamp::Stamp},
+        sys::{file, file_clock, folder::Folder, metadata, resources::is_exhaustion, stamp::Stamp},
     },
-    storage::objects::Sink,
+    storage::{databases::Image, objects::Sink},
 };
 
 /// Fewer files than this are read sooner than threads are started.

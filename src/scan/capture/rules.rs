@@ -9,9 +9,8 @@ use super::{
     names::{self, EntryKind},
     patterns::Patterns,
 };
-use crate::model::database;
 use crate::{
-    model::{RepoPath, RepoPathBuf, SkipReason, has_secret_name},
+    model::{RepoPath, RepoPathBuf, SkipReason, database, has_secret_name},
     platform::base::{fingerprint, text},
     storage::settings::{OWN_ENTRIES, Settings},
 };

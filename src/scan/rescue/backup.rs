@@ -1,8 +1,7 @@
 //! Copying large files while they are still on the disk, since neither holding nor linking one survives a write to it.
 
-use std::path::Path;
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 

@@ -15,7 +15,6 @@ use super::{
     search::Search,
     secrecy::{is_folder_of_secrets, is_secret_place},
 };
-use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::{
         FileVersionKey, Location, MAX_KEY_BYTES, NoCopyReason, RecordId, RepoPath, SkipReason, database,
@@ -27,6 +26,7 @@ use crate::{
             bytes, file, file_clock,
             identity::birth,
             interception::{Act, Touch},
+            metadata::{self, Metadata},
             stamp::Stamp,
         },
     },

@@ -5,7 +5,6 @@ use std::{collections::HashSet, fs};
 use anyhow::Result;
 
 use super::{jobs::CopyJob, recorder::RescueRecorder, secrecy::Sealing};
-use crate::platform::sys::metadata;
 use crate::{
     model::{
         Class, ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, RecordId, SavedFolder, SavedVersion,
@@ -13,7 +12,7 @@ use crate::{
     },
     platform::{
         base::{files, scratch},
-        sys::{file, stamp::Stamp},
+        sys::{file, metadata, stamp::Stamp},
     },
     scan::capture::Scanner,
     storage::saved::{Caught, ChunkWriter, Deed, Edits, Entry, Keeping, Key, SavedFile, Spool},

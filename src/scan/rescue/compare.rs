@@ -6,9 +6,10 @@ use super::{
     calls::Threats,
     search::{Findings, Found, Search},
 };
-use crate::model::{Class, Secrecy};
 use crate::{
-    model::{ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, SavedFolder, SavedVersion},
+    model::{
+        Class, ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, SavedFolder, SavedVersion, Secrecy,
+    },
     platform::sys::{file_clock, stamp::Stamp},
     storage::saved::{Edits, Entries, Entry, SavedFile, entries_within},
 };

@@ -8,31 +8,27 @@ use std::{
 
 use tracing::debug;
 
-use super::databases::MAX_GUARDED_BYTES;
 use super::{
     compare::Update,
+    databases::MAX_GUARDED_BYTES,
     holding::{Descriptor, HeldFiles},
     jobs::CopyJob,
     search::{Found, Search},
     secrecy::Sealing,
 };
-use crate::model::database::Engine;
-use crate::model::{Class, Digest, FileVersionKey, Secrecy, lfs_path};
-use crate::platform::sys::file_clock;
-use crate::storage::databases::engine_at;
-use crate::storage::saved::{Entry, OpenVersion, SavedFile};
 use crate::{
     model::{
-        ContentLocation, Danger, Extent, Harm, Location, NoCopyReason, ObjectKind, Oid, RepoPath, SavedVersion,
-        database,
+        Class, ContentLocation, Danger, Digest, Extent, FileVersionKey, Harm, Location, NoCopyReason, ObjectKind, Oid,
+        RepoPath, SavedVersion, Secrecy, database, database::Engine, lfs_path,
     },
     platform::{
         base::files,
-        sys::{bytes, file, stamp::Stamp},
+        sys::{bytes, file, file_clock, stamp::Stamp},
     },
     storage::{
+        databases::engine_at,
         git::{Committed, Repository, clean_id},
-        saved::ChunkWriter,
+        saved::{ChunkWriter, Entry, OpenVersion, SavedFile},
     },
 };
 

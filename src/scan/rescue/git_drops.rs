@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use bstr::{BString, ByteSlice};
 
 use super::{git_damage::Damage, git_state};
-use crate::storage::git::Move;
 use crate::{
     model::{GitItem, GitPart, GitPlace, GitState, Oid, RepoPath, Stash},
     storage::{
-        git::{Committed, Repository, parse_index, read_index},
+        git::{Committed, Move, Repository, parse_index, read_index},
         saved::ChunkStore,
     },
 };

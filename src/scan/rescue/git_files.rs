@@ -5,9 +5,9 @@ use std::{fs, path::Path};
 use bstr::ByteSlice;
 use gix::config::{File as Config, Source};
 
-use crate::platform::sys::bytes;
 use crate::{
     model::{HashKind, Oid, RepoPath},
+    platform::sys::bytes,
     storage::git::{Git, Repository, packed_lines, parse_index},
 };
 

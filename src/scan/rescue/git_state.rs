@@ -1,8 +1,7 @@
 //! A repository's own files, read without git and without its locks.
 
-use std::collections::BTreeSet;
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs,
     path::Path,
 };
@@ -11,17 +10,20 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::secrecy::in_git_dir_secrecy;
-use crate::model::{Secrecy, StoredCopy, in_git_dir};
-use crate::storage::store::{CHECKPOINT_REFS, SNAPSHOT_REFS};
 use crate::{
     model::{
-        ALTERNATES, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Stash, looks_secret,
+        ALTERNATES, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Secrecy, Stash,
+        StoredCopy, in_git_dir, looks_secret,
     },
     platform::{
         base::{error::IfPresent, files},
         sys::{bytes, file_clock, stamp::Stamp},
     },
-    storage::{git::Repository, saved::ChunkWriter},
+    storage::{
+        git::Repository,
+        saved::ChunkWriter,
+        store::{CHECKPOINT_REFS, SNAPSHOT_REFS},
+    },
 };
 
 /// A larger file in a git directory is not kept, which is said.

@@ -4,28 +4,27 @@ use std::{collections::BTreeMap, time::Instant};
 
 use anyhow::Result;
 
-use super::compare::Update;
-use super::databases::{self, MAX_GUARDED_BYTES};
-use super::search::MAX_FOLLOWED_ENTRIES;
 use super::{
     calls::{CallContext, Threats},
-    compare::edits_of,
+    compare::{Update, edits_of},
     copier::{Copier, Means, Threat},
+    databases::{self, MAX_GUARDED_BYTES},
     incidental::{incidental_budget, ration},
     jobs::CopyJob,
     recorder::RescueRecorder,
-    search::{Bounds, Findings, Found},
+    search::{Bounds, Findings, Found, MAX_FOLLOWED_ENTRIES},
 };
-use crate::model::{Class, RepoPathBuf, Secrecy};
-use crate::platform::sys::metadata;
-use crate::platform::sys::resources::raise_descriptor_limit;
-use crate::scan::capture::Unobserved;
-use crate::storage::saved::{ChunkWriter, Entries, KeyedCopy, OpenVersion};
 use crate::{
-    model::{Danger, Extent, Harm, Listing, Location, NoCopyReason, RepoPath, SavedFolder, SkipReason},
-    platform::base::scratch,
-    scan::capture::{Index, Scanner},
-    storage::saved::{Awaited, Edits, Entry, Urgency, entries_within},
+    model::{
+        Class, Danger, Extent, Harm, Listing, Location, NoCopyReason, RepoPath, RepoPathBuf, SavedFolder, Secrecy,
+        SkipReason,
+    },
+    platform::{
+        base::scratch,
+        sys::{metadata, resources::raise_descriptor_limit},
+    },
+    scan::capture::{Index, Scanner, Unobserved},
+    storage::saved::{Awaited, ChunkWriter, Edits, Entries, Entry, KeyedCopy, OpenVersion, Urgency, entries_within},
 };
 
 /// A call that names more is guarded in part, and the rest is said to be missing.

@@ -10,13 +10,10 @@ use std::{
 
 use tracing::debug;
 
-use crate::model::NoCopyReason;
-use crate::platform::sys::metadata;
-use crate::storage::saved::OpenVersion;
 use crate::{
-    model::{FileVersionKey, Location, SavedVersion},
-    platform::sys::{file, resources::descriptor_limit, stamp::Stamp},
-    storage::saved::ChunkStore,
+    model::{FileVersionKey, Location, NoCopyReason, SavedVersion},
+    platform::sys::{file, metadata, resources::descriptor_limit, stamp::Stamp},
+    storage::saved::{ChunkStore, OpenVersion},
 };
 
 /// A file on a filesystem that may be unmounted is held for this long after the project was last active.

@@ -1,11 +1,12 @@
 //! The budget of the files that are only likely to be a tool's outputs.
 
+use std::collections::HashSet;
+
 use super::search::Found;
 use crate::{
     model::{Class, Location, NoCopyReason},
     storage::saved::Entries,
 };
-use std::collections::HashSet;
 
 /// What those on the disk may take. Their old versions may take as much again.
 const BUDGET_BYTES: u64 = 20 << 20;

@@ -5,13 +5,13 @@ use std::{fs::File, path::PathBuf};
 use anyhow::{Result, anyhow};
 
 use super::{holding::Descriptor, space::Space};
-use crate::platform::base::scratch;
-use crate::platform::sys::resources::raise_descriptor_limit;
-use crate::storage::saved::ChunkStore;
 use crate::{
     model::{FileVersionKey, NoCopyReason, Secrecy, StoredCopy},
-    platform::base::lock::Lock,
-    storage::saved::{ChunkWriter, KeyedCopy, OpenVersion},
+    platform::{
+        base::{lock::Lock, scratch},
+        sys::resources::raise_descriptor_limit,
+    },
+    storage::saved::{ChunkStore, ChunkWriter, KeyedCopy, OpenVersion},
 };
 
 /// So many jobs share their syncs.

@@ -6,7 +6,13 @@ use bstr::BString;
 use super::recorder::{End, RescueRecorder, SingledOut};
 use crate::{
     model::{NoCopyReason, RecordId, SavedVersion, Secrecy},
-    platform::{base::error::is_damage, sys::{bytes, stamp::{Identity, Stamp}}},
+    platform::{
+        base::error::is_damage,
+        sys::{
+            bytes,
+            stamp::{Identity, Stamp},
+        },
+    },
     storage::saved::{Entries, Entry, Present, SavedReader, WrittenOff},
 };
 

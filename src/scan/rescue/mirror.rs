@@ -9,9 +9,8 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
 use super::jobs::CopyJob;
-use crate::model::{LFS_OBJECTS, RepoPath, in_mirror};
 use crate::{
-    model::{GitState, NoCopyReason},
+    model::{GitState, LFS_OBJECTS, NoCopyReason, RepoPath, in_mirror},
     platform::{
         base::{error::IfPresent, files},
         sys::{file, stamp::Stamp},

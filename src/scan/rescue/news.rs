@@ -6,12 +6,10 @@ use super::{
     calls::Threats,
     compare::{Comparer, Update},
 };
-use crate::model::Class;
-use crate::storage::saved::Unkept;
 use crate::{
-    model::{Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, database},
+    model::{Class, Handling, Harm, Listing, Location, RepoPath, RepoPathBuf, SavedFolder, StepNotes, database},
     platform::{base::paths, sys::stamp::Identity},
-    storage::saved::{Entry, SavedFile, Urgency},
+    storage::saved::{Entry, SavedFile, Unkept, Urgency},
 };
 
 #[derive(Default)]

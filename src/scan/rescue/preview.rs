@@ -9,9 +9,8 @@ use super::{
     recorder::{End, Recorded, RescueRecorder},
     secrecy::Sealing,
 };
-use crate::model::Secrecy;
 use crate::{
-    model::{ContentLocation, GitItem, Location, NoCopyReason, RecordId},
+    model::{ContentLocation, GitItem, Location, NoCopyReason, RecordId, Secrecy},
     scan::capture::{Index, Scanner, Unobserved},
     storage::saved::{SavedReader, Urgency},
 };

@@ -8,13 +8,12 @@ use std::{
 
 use anyhow::Result;
 
-use super::databases::MAX_GUARDED_BYTES;
-use super::databases::{self, Settler};
 use super::{
     backup::Backups,
     calls::{CallContext, Threats},
     compare::{Comparer, Update, carry_over_renames, edits_of},
     copier::Copier,
+    databases::{self, MAX_GUARDED_BYTES, Settler},
     holding::HeldFiles,
     incidental::{incidental_budget, ration, sizes_beyond},
     jobs::{CopyJob, CopyJobs},
@@ -24,19 +23,15 @@ use super::{
     secrecy::Sealing,
     space::{MakeRoom, Shortage, Space},
 };
-use crate::model::{Class, Content, Danger, Harm, SavedVersion};
-use crate::storage::databases::Image;
 use crate::{
-    model::{Digest, Location, NoCopyReason, RecordId, RepoPathBuf, StepNotes, Version},
-    platform::{
-        sys::{file, stamp::Stamp},
+    model::{
+        Class, Content, Danger, Digest, Harm, Location, NoCopyReason, RecordId, RepoPathBuf, SavedVersion, Version,
     },
+    platform::sys::{file, stamp::Stamp},
     scan::capture::{Dirty, Index, Observer, Scanner},
     storage::{
-        saved::{
-            Awaited, ChunkStore, ChunkWriter, Deed, Entries, Entry, Present, SavedReader, Terms,
-            Urgency,
-        },
+        databases::Image,
+        saved::{Awaited, ChunkStore, ChunkWriter, Deed, Entries, Entry, Present, SavedReader, Terms, Urgency},
         settings::Settings,
         timeline::Timeline,
     },

@@ -10,16 +10,18 @@ use std::{
 
 use anyhow::Result;
 
-use super::git_damage::{Condition, Depth};
-use super::git_files;
-use super::{git_drops, git_state, jobs::CopyJob, mirror::update_mirror};
-use crate::storage::saved::ChunkStore;
+use super::{
+    git_damage::{Condition, Depth},
+    git_drops, git_files, git_state,
+    jobs::CopyJob,
+    mirror::update_mirror,
+};
 use crate::{
     model::{Digest, GitItem, GitState, RecordId, RepoPath, RepoPathBuf},
     platform::base::files::{self, Durability},
     storage::{
         git::Repository,
-        saved::{ChunkWriter, Entry, GitEntry, SavedReader},
+        saved::{ChunkStore, ChunkWriter, Entry, GitEntry, SavedReader},
         timeline::Timeline,
     },
 };

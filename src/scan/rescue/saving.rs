@@ -7,7 +7,10 @@ use anyhow::Result;
 use super::{compare::Update, jobs::CopyJob, recorder::RescueRecorder};
 use crate::{
     model::{Digest, Location, NoCopyReason, RecordId, StepNotes},
-    platform::{base::{fail, scratch}, sys::{bytes, metadata, stamp::Stamp}},
+    platform::{
+        base::{fail, scratch},
+        sys::{bytes, metadata, stamp::Stamp},
+    },
     storage::saved::{Awaited, ChunkWriter, Edits, Entry, KeyedCopy, OpenVersion, Present, Urgency},
 };
 

@@ -11,21 +11,21 @@ use std::{
 use rayon::prelude::*;
 
 use super::clones::{Clones, NestedRepository};
-use crate::model::database;
-use crate::model::{Class, SavedVersion};
-use crate::platform::sys::metadata::{self, Metadata};
-use crate::scan::capture::is_restore_temporary;
-use crate::storage::saved::Unkept;
 use crate::{
-    model::{Location, NoCopyReason, RepoPath, SkipReason},
+    model::{Class, Location, NoCopyReason, RepoPath, SavedVersion, SkipReason, database},
     platform::{
         base::on_all_cores,
-        sys::{bytes, identity::birth, stamp::Stamp},
+        sys::{
+            bytes,
+            identity::birth,
+            metadata::{self, Metadata},
+            stamp::Stamp,
+        },
     },
-    scan::capture::{Classes, Index, Observer, Skipped, existed_by, is_proved_output},
+    scan::capture::{Classes, Index, Observer, Skipped, existed_by, is_proved_output, is_restore_temporary},
     storage::{
         git::Repository,
-        saved::{Entries, Entry, entries_within},
+        saved::{Entries, Entry, Unkept, entries_within},
         settings::Settings,
     },
 };

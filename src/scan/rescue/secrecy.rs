@@ -8,13 +8,17 @@ use std::{
 
 use bstr::ByteSlice;
 
-use crate::model::{has_secret_name, is_template_name};
-use crate::platform::sys::bytes;
 use crate::{
-    model::{Digest, FileKind, Location, NoCopyReason, RepoPath, SavedVersion, Secrecy, SkipReason},
+    model::{
+        Digest, FileKind, Location, NoCopyReason, RepoPath, SavedVersion, Secrecy, SkipReason, has_secret_name,
+        is_template_name,
+    },
     platform::{
         base::{files, paths},
-        sys::stamp::{FileId, Stamp},
+        sys::{
+            bytes,
+            stamp::{FileId, Stamp},
+        },
     },
     scan::capture::{MAX_COMPARED_BYTES, Scanner, may_be_secret},
 };

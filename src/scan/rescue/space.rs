@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::storage::saved::LAST_RESERVE_BYTES;
-use crate::storage::saved::{ChunkStore, ChunkWriter, Terms};
+use crate::storage::saved::{ChunkStore, ChunkWriter, LAST_RESERVE_BYTES, Terms};
 
 /// How many bytes are lacking.
 #[derive(Clone, Copy)]

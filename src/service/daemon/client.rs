@@ -15,7 +15,6 @@ use super::{
     protocol::{self, Request, Response, WatcherInfo},
     screening::screened,
 };
-use crate::platform::sys::resources::yield_to_other_processes;
 use crate::{
     engine::{
         maintain::prune,
@@ -31,6 +30,7 @@ use crate::{
         sys::{
             identity::DirId,
             process::{self, Detached, Waiter},
+            resources::yield_to_other_processes,
         },
     },
     scan::{

@@ -23,7 +23,6 @@ use super::{
     snapshot,
     step::Step,
 };
-use crate::platform::sys::child;
 use crate::{
     engine::{
         history::{Contents, History},
@@ -32,7 +31,7 @@ use crate::{
     model::{Kind, Location, Oid, RepoPathBuf, Selection, Snapshot, Trigger},
     platform::{
         base::{error::problem, text},
-        sys::signals,
+        sys::{child, signals},
     },
     scan::{
         capture::Leeway,

@@ -6,13 +6,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::json;
-use crate::model::SkipReason;
-use crate::scan::rescue::MAX_BACKUP_BYTES;
 use crate::{
     engine::history::{Contents, last_scanned},
-    model::{Location, NoCopy, NoCopyReason, RepoPath, Selection},
+    model::{Location, NoCopy, NoCopyReason, RepoPath, Selection, SkipReason},
     platform::sys::stamp::Stamp,
-    scan::project::Project,
+    scan::{project::Project, rescue::MAX_BACKUP_BYTES},
     storage::timeline::Timeline,
 };
 

@@ -14,23 +14,24 @@ use super::{
     guard::{threat_to_own_data, threat_to_unsaved},
     telling::{notice, of_removed_worktrees},
 };
-use crate::model::database;
-use crate::scan::capture::secret_paths;
-use crate::scan::rescue::is_private_place;
-use crate::storage::databases::engine_at;
 use crate::{
     agents::{
         profiles::{self, Hook, Meaning, ShellCommand},
         shell::{self, Reading, ThisMachine, Worktrees},
     },
-    model::{Action, AgentEvent, Danger, Extent, Harm, RepoPath, Trigger},
+    model::{Action, AgentEvent, Danger, Extent, Harm, RepoPath, Trigger, database},
     platform::{
         base::{clock, error, fail, log, paths, random_number, text},
         sys::{bytes, file_clock, signals::ExitTimer, stamp::Stamp},
     },
-    scan::project::{Project, failures},
+    scan::{
+        capture::secret_paths,
+        project::{Project, failures},
+        rescue::is_private_place,
+    },
     service::daemon,
     storage::{
+        databases::engine_at,
         git::Repository,
         settings::{Dirs, LoadedSettings},
         timeline::Visit,

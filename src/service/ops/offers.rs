@@ -6,15 +6,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::json;
-use crate::platform::sys::platform::is_windows;
-use crate::scan::project::{
-    Project,
-    failures::{self, Failure, Source},
-};
 use crate::{
     engine::loss::{How, LostItem, Offer, Offers, WayBack},
     model::{Location, Oid},
-    platform::base::text,
+    platform::{base::text, sys::platform::is_windows},
+    scan::project::{
+        Project,
+        failures::{self, Failure, Source},
+    },
 };
 
 /// A reply lists so many of a step's files.

@@ -6,13 +6,12 @@ use anyhow::Result;
 use serde::{Serialize, Serializer};
 
 use super::{caller::Caller, json, offers::Offered};
-use crate::model::TableChanges;
 use crate::{
     engine::{
         history::{History, Hunk},
         restore::{self, Conclusion, Refusal, RefusalReason, Report, Steps, Undoing},
     },
-    model::{Location, NoCopy, Oid},
+    model::{Location, NoCopy, Oid, TableChanges},
     scan::project::Project,
     service::daemon,
 };

@@ -3,18 +3,15 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::json;
-use super::step::Step;
-use crate::engine::history::DatabaseChange;
-use crate::model::{Secrecy, TableChanges};
+use super::{json, step::Step};
 use crate::{
     engine::{
-        history::{History, Hunk, PatchStyle, Row, Stat},
+        history::{DatabaseChange, History, Hunk, PatchStyle, Row, Stat},
         loss::{Loss, Losses},
     },
     model::{
-        Change, Content, FileKind, Location, RepoPath, Selection, SkipReason, Snapshot, State, TimelineId, Version,
-        looks_secret,
+        Change, Content, FileKind, Location, RepoPath, Secrecy, Selection, SkipReason, Snapshot, State, TableChanges,
+        TimelineId, Version, looks_secret,
     },
     platform::base::error::problem,
     scan::project::Project,

@@ -20,11 +20,13 @@ use crate::{
     model::{
         Conversation, ConversationHome, Fork, Location, Oid, Prompt, Selection, SessionId, Snapshot, State, database,
     },
-    platform::base::{
-        error::{self, problem},
-        files, text,
+    platform::{
+        base::{
+            error::{self, problem},
+            files, text,
+        },
+        sys::bytes,
     },
-    platform::sys::bytes,
     scan::project::Project,
     storage::{git::Git, timeline::Timeline},
 };

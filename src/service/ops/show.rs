@@ -9,11 +9,10 @@ use serde::{
     ser::{Error as _, SerializeMap},
 };
 
-use super::review::DatabaseSummary;
 use super::{
     caller::Caller,
     json,
-    review::{Comparison, Review},
+    review::{Comparison, DatabaseSummary, Review},
     step::{CountedChange, Step},
 };
 use crate::{

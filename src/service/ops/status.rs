@@ -17,7 +17,6 @@ use super::{
     json,
     round_trip::mention_unfinished,
 };
-use crate::storage::saved::ChunkStore;
 use crate::{
     engine::{
         history::History,
@@ -39,6 +38,7 @@ use crate::{
     service::daemon::{self, WatcherInfo},
     storage::{
         objects::Preview,
+        saved::ChunkStore,
         store::{Deletion, Grounds, Store, check_free_space},
         timeline::Timeline,
     },

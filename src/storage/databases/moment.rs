@@ -13,13 +13,13 @@ use std::{
 };
 
 use super::pages::LOG_HEADER_BYTES;
-use crate::platform::sys::metadata;
 use crate::{
     model::database::{JOURNAL, LOG},
     platform::{
         base::{error::IfPresent, paths},
         sys::{
             file::{self, FileAt},
+            metadata,
             stamp::Stamp,
         },
     },

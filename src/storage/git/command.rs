@@ -1,11 +1,10 @@
 //! Running the `git` program, for the few jobs that gix cannot do. Never on the way to a snapshot.
 
-use std::process::Output;
 use std::{
     ffi::OsStr,
     io::{self, Seek, Write},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
     sync::mpsc,
     thread,
     time::Duration,

@@ -5,15 +5,13 @@ use std::{borrow::Cow, cell::OnceCell, collections::BTreeSet};
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::repository::Move;
 use super::{
     config::{GitSettings, Spelling},
-    repository::Repository,
+    repository::{Move, Repository},
     tracked::read_index,
 };
-use crate::model::Digest;
 use crate::{
-    model::{FileKind, HashKind, ObjectKind, Oid, RepoPath},
+    model::{Digest, FileKind, HashKind, ObjectKind, Oid, RepoPath},
     platform::{base::files::Sources, sys::stamp::Stamp},
     storage::objects::Objects,
 };

@@ -12,12 +12,11 @@ use bstr::{BStr, BString, ByteSlice};
 use gix::config::{File as Config, Source};
 
 use super::command::Git;
-use crate::platform::sys::names;
 use crate::{
     model::{HashKind, Head, ObjectKind, Oid},
     platform::{
         base::{files, paths},
-        sys::{bytes, stamp::Stamp},
+        sys::{bytes, names, stamp::Stamp},
     },
     storage::objects::Objects,
 };

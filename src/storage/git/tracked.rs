@@ -1,9 +1,11 @@
 //! The paths that git tracks in a worktree.
 
+use std::{fs, path::Path, time::UNIX_EPOCH};
+
+use gix::index::{decode::Options, entry::Flags};
+
 use super::repository::Repository;
 use crate::model::{HashKind, RepoPath};
-use gix::index::{decode::Options, entry::Flags};
-use std::{fs, path::Path, time::UNIX_EPOCH};
 
 /// The sorted paths in git's index, packed into one buffer because a watcher keeps them for good.
 #[derive(Default)]

@@ -11,7 +11,6 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::platform::sys::metadata;
 use crate::{
     model::{Digest, FileVersionKey, GitPlace},
     platform::{
@@ -21,7 +20,7 @@ use crate::{
             lock::{Access, Lock},
             paths,
         },
-        sys::{bytes, stamp::Stamp},
+        sys::{bytes, metadata, stamp::Stamp},
     },
     storage::store::Store,
 };

@@ -14,9 +14,11 @@ use super::{
     record::{Entry, GitEntry},
     tree::Node,
 };
-use crate::model::{ContentId, Version};
 use crate::{
-    model::{Digest, FileVersionKey, GitPart, GitState, Location, RecordId, SavedVersion, Snapshot, StepNotes},
+    model::{
+        ContentId, Digest, FileVersionKey, GitPart, GitState, Location, RecordId, SavedVersion, Snapshot, StepNotes,
+        Version,
+    },
     platform::base::{error::is_damage, files, lock::Lock, scratch},
 };
 

@@ -16,21 +16,20 @@ use anyhow::Result;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{chunks::ChunkStore, writer::ChunkWriter};
 use super::{
-    chunks::copy_checked,
+    chunks::{ChunkStore, copy_checked},
     open_version::{Edges, OpenVersion},
+    writer::ChunkWriter,
 };
-use crate::model::{Secrecy, StoredCopy};
-use crate::platform::base::lock::Access;
-use crate::platform::base::scratch;
-use crate::platform::sys::file::FileAt;
-use crate::platform::sys::metadata;
 use crate::{
-    model::{Digest, FileVersionKey, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
+    model::{Digest, FileVersionKey, MAX_KEY_BYTES, NoCopyReason, Secrecy, StoredCopy, looks_secret_inside},
     platform::{
-        base::{files, lock::Lock},
-        sys::{bytes, file, pointer, stamp::Stamp, sync},
+        base::{
+            files,
+            lock::{Access, Lock},
+            scratch,
+        },
+        sys::{bytes, file, file::FileAt, metadata, pointer, stamp::Stamp, sync},
     },
 };
 

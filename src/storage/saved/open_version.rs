@@ -2,11 +2,11 @@
 
 use std::{fs::File, io, path::Path};
 
-use crate::platform::sys::metadata;
 use crate::{
     model::{Digest, FileVersionKey, SavedVersion, Secrecy, is_binary},
     platform::sys::{
         file::{self, FileAt},
+        metadata,
         stamp::Stamp,
     },
 };

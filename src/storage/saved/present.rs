@@ -9,12 +9,14 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::spool::Deed;
-use crate::platform::sys::stamp::Identity;
 use crate::{
     model::{Digest, FileVersionKey, Location, RecordId},
-    platform::base::{
-        error::is_damage,
-        files::{self, Durability},
+    platform::{
+        base::{
+            error::is_damage,
+            files::{self, Durability},
+        },
+        sys::stamp::Identity,
     },
     storage::timeline::Timeline,
 };

@@ -1,8 +1,7 @@
 //! Reading the rescue store, and what is only on the disk so far as if it were in there.
 
-use std::cell::OnceCell;
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     collections::HashMap,
     fs,
     io::{self, Write},
@@ -14,18 +13,17 @@ use anyhow::{Result, ensure};
 use parking_lot::RwLock;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::sealing::Keys;
 use super::{
     chunks::ChunkStore,
     keyed::KeyedCopy,
     record::{Entries, Entry, GitEntry},
+    sealing::Keys,
     tree::{Edits, NodeCache, Put, RecordChange, Tree},
 };
-use crate::model::{ContentId, FileVersionKey, Secrecy, StoredCopy, Version};
 use crate::{
     model::{
-        ContentLocation, Digest, GitState, Location, NoCopyReason, RecordId, SavedVersion, Selection,
-        looks_secret_inside,
+        ContentId, ContentLocation, Digest, FileVersionKey, GitState, Location, NoCopyReason, RecordId, SavedVersion,
+        Secrecy, Selection, StoredCopy, Version, looks_secret_inside,
     },
     platform::{
         base::{

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Class;
 use crate::{
-    model::{Content, Digest, Location, SavedFolder, SavedVersion, SkipReason, Version},
+    model::{Class, Content, Digest, Location, SavedFolder, SavedVersion, SkipReason, Version},
     platform::sys::stamp::Stamp,
 };
 

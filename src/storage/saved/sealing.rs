@@ -3,24 +3,22 @@
 //! Each chunk is sealed by itself, with a nonce that is a keyed hash of its bytes. So equal chunks are still stored
 //! once, and nothing else about them can be told without the key.
 
-use age::pq;
 use std::{
     fs,
     io::Write,
     path::{Path, PathBuf},
 };
 
+use age::pq;
 use anyhow::{Context, Result, anyhow, ensure};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce, aead::Aead};
 
 use super::chunks::{ChunkStore, damaged_copy};
-use crate::model::Digest;
-use crate::platform::base::text;
-use crate::platform::sys::pointer;
 use crate::{
+    model::Digest,
     platform::{
-        base::{files, random_hex, scratch},
-        sys::sync,
+        base::{files, random_hex, scratch, text},
+        sys::{pointer, sync},
     },
     storage::settings::{Dirs, LoadedSettings},
 };

@@ -1,27 +1,23 @@
 //! Putting content into the rescue store. A chunk gets its name only once it is synced, so one that exists is whole.
 
-use std::io::BufRead;
-use std::path::Path;
 use std::{
     collections::{BTreeSet, HashMap},
     fs::{self, File},
-    io::{self, Read, Seek, Write},
-    path::PathBuf,
+    io::{self, BufRead, Read, Seek, Write},
+    path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use serde::Serialize;
 use tempfile::TempPath;
 
-use super::chunks::ChunkStore;
-use super::{open_version::OpenVersion, sealing::Key};
-use crate::model::database::Engine;
-use crate::model::{Secrecy, StoredCopy, database};
+use super::{chunks::ChunkStore, open_version::OpenVersion, sealing::Key};
 use crate::{
-    model::{Digest, MAX_KEY_BYTES, NoCopyReason, looks_secret_inside},
+    model::{
+        Digest, MAX_KEY_BYTES, NoCopyReason, Secrecy, StoredCopy, database, database::Engine, looks_secret_inside,
+    },
     platform::{
         base::{
             fail, files,

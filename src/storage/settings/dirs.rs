@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::platform::base::{
-    error::problem,
-    files,
-    paths::{self, from_variable, user_home},
-    scratch,
+use crate::platform::{
+    base::{
+        error::problem,
+        files,
+        paths::{self, from_variable, user_home},
+        scratch,
+    },
+    sys::names::{UserFolder, default_folder},
 };
-use crate::platform::sys::names::{UserFolder, default_folder};
 
 const KEY_FILE: &str = "secrets.key";
 

@@ -8,11 +8,10 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 
 use super::Store;
-use crate::platform::sys::metadata;
 use crate::{
     platform::{
         base::{files, scratch},
-        sys::sync,
+        sys::{metadata, sync},
     },
     storage::git::Repository,
 };

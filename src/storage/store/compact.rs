@@ -20,7 +20,6 @@ use super::{
     pack::Packs,
     sync::Unsynced,
 };
-use crate::platform::sys::file;
 use crate::{
     model::{ObjectKind, Oid},
     platform::{
@@ -31,7 +30,7 @@ use crate::{
             lock::{Access, LOCK_TIMEOUT, Lock},
             scratch,
         },
-        sys::sync,
+        sys::{file, sync},
     },
     storage::git::{Git, GitVersion},
 };

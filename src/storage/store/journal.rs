@@ -14,10 +14,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::platform::sys::file;
 use crate::{
     model::TimelineId,
-    platform::base::{clock, error::IfPresent, lines, random_hex, scratch, text},
+    platform::{
+        base::{clock, error::IfPresent, lines, random_hex, scratch, text},
+        sys::file,
+    },
 };
 
 const MAX_LOG_BYTES: u64 = 1 << 20;

@@ -8,14 +8,13 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{Store, access::Modes};
-use crate::platform::sys::metadata;
 use crate::{
     platform::{
         base::{
             files::{self, Durability},
             place::Place,
         },
-        sys::stamp::Stamp,
+        sys::{metadata, stamp::Stamp},
     },
     storage::{git::Repository, settings::StoreKind},
 };

@@ -16,10 +16,12 @@ use parking_lot::Mutex;
 use tempfile::TempPath;
 
 use super::{Store, journal::Warrant};
-use crate::platform::sys::file;
 use crate::{
     model::{ObjectKind, Oid},
-    platform::base::{error::IfPresent, fail, files, random_hex, scratch},
+    platform::{
+        base::{error::IfPresent, fail, files, random_hex, scratch},
+        sys::file,
+    },
 };
 
 /// Git removes empty directories as it packs, so one may vanish again just after it is made.

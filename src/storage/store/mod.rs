@@ -34,8 +34,6 @@ pub use self::{
     sync::Unsynced,
     writer::{ObjectWriter, WriterCache, check_free_space},
 };
-use crate::platform::base::scratch;
-use crate::platform::sys::pointer;
 use crate::{
     model::{FORMAT_VERSION, HashKind},
     platform::{
@@ -45,8 +43,9 @@ use crate::{
             lock::{Access, Lock},
             paths,
             place::Place,
+            scratch,
         },
-        sys::file,
+        sys::{file, pointer},
     },
     storage::{
         git::Repository,

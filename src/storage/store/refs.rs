@@ -3,7 +3,6 @@
 //! gix's ref store stops at a damaged line of `packed-refs`. Here damage costs one ref and is seen, which
 //! deleting relies on, and the newest refs are found by bisection without reading the rest.
 
-use crate::platform::sys::file;
 use std::{
     fs::{self, File},
     io,
@@ -17,7 +16,10 @@ use bstr::ByteSlice;
 use super::Store;
 use crate::{
     model::Oid,
-    platform::{base::error::IfPresent, sys::file::FileAt},
+    platform::{
+        base::error::IfPresent,
+        sys::{file, file::FileAt},
+    },
     storage::git::{packed_lines, read_packed_refs},
 };
 

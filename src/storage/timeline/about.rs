@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::platform::sys::metadata;
 use crate::{
     model::TimelineId,
     platform::{
         base::{files, paths, place::Place},
-        sys::{identity::DirId, mounts::is_mount_point, owner::Owner, process},
+        sys::{identity::DirId, metadata, mounts::is_mount_point, owner::Owner, process},
     },
     storage::git::Repository,
 };

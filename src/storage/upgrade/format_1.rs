@@ -7,11 +7,10 @@ use bstr::BString;
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::model::StoredCopy;
 use crate::{
     model::{
         self, Digest, GitItem, GitPart, Location, NoCopyReason, Oid, OutsidePath, RepoPath, RepoPathBuf, SkipReason,
-        Stash,
+        Stash, StoredCopy,
     },
     platform::{
         base::{error::is_damage, files},

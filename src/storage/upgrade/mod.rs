@@ -12,10 +12,8 @@ use std::{fs, time::Duration};
 
 use anyhow::Result;
 
-use crate::model::StoredCopy;
-use crate::storage::saved::write_link;
 use crate::{
-    model::{Digest, FORMAT_VERSION},
+    model::{Digest, FORMAT_VERSION, StoredCopy},
     platform::{
         base::{
             error::with_hint,
@@ -27,7 +25,7 @@ use crate::{
         sys::sync,
     },
     storage::{
-        saved::ChunkStore,
+        saved::{ChunkStore, write_link},
         store::{Deleted, Grounds, Store},
         timeline::Timeline,
     },

@@ -8,7 +8,6 @@ use super::{
     format_1::{self, Fate, Look, Turnover},
     versions::Versions,
 };
-use crate::storage::settings::Settings;
 use crate::{
     model::{
         Base, Cause, Digest, FORMAT_VERSION, GitState, Handling, Kind, Location, RecordId, Snapshot, State, StepNotes,
@@ -17,6 +16,7 @@ use crate::{
     platform::base::{clock, fail, lock::LOCK_TIMEOUT},
     storage::{
         saved::{ChunkStore, ChunkWriter, Edits, Entry, GitEntry, Present, SavedReader, Terms},
+        settings::Settings,
         store::{ObjectWriter, WriterCache},
         timeline::{
             AddedRecords, Records, Timeline,

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format_1::{Backing, Kept, Records, Turnover};
-use crate::model::{Class, Secrecy};
 use crate::{
-    model::{ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, SavedFolder, SavedVersion},
+    model::{
+        Class, ContentLocation, FileVersionKey, Listing, Location, NoCopyReason, SavedFolder, SavedVersion, Secrecy,
+    },
     storage::saved::{Entry, SavedFile},
 };
 

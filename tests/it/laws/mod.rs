@@ -10,13 +10,17 @@ mod steps;
 mod twin;
 mod writer;
 
-use fastrand::Rng;
 use std::time::Duration;
 
-use self::files::LIVE;
-use self::{files::Author, oracle::Oracle, steps::Day, writer::Writer};
-use crate::support::sqlite;
-use crate::support::{Project, Via, agent::Agent, has_program, is_under_wine, seeds};
+use fastrand::Rng;
+
+use self::{
+    files::{Author, LIVE},
+    oracle::Oracle,
+    steps::Day,
+    writer::Writer,
+};
+use crate::support::{Project, Via, agent::Agent, has_program, is_under_wine, seeds, sqlite};
 
 const STEPS: usize = 24;
 

@@ -1,12 +1,12 @@
 //! Plain copies of the disk, and what wipsnap must say if it is to agree with them.
 
-use aho_corasick::AhoCorasick;
-use std::path::Path;
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::Path,
     rc::Rc,
 };
 
+use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 use fastrand::Rng;
 

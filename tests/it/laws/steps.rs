@@ -5,20 +5,18 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::files::LIVE;
 use super::{
-    files::{APPENDED, Author, DATABASE, OUTSIDE, SECRET, TEXTS},
+    files::{
+        APPENDED, Author, COPIED_SECRET, DATABASE, LARGE, LARGE_OUTSIDE, LIVE, OUTPUT, OUTSIDE, OUTSIDE_SECRET, SECRET,
+        TEXTS,
+    },
     oracle::{Copy, Moment, Oracle, copy_of, differences, is_outside},
-};
-use super::{
-    files::{COPIED_SECRET, LARGE, LARGE_OUTSIDE, OUTPUT, OUTSIDE_SECRET},
     twin::{self, Twin},
 };
-use crate::support::sqlite;
 use crate::support::{
     Project, Run,
     agent::{Agent, shell_call, write_call},
-    column, items, text,
+    column, items, sqlite, text,
 };
 
 pub struct Day<'a> {

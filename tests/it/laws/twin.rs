@@ -1,7 +1,9 @@
 //! Law 5: a sandbox without wipsnap, in which each command is tried first.
 
-use super::files::LIVE;
-use super::oracle::{Copy, copy_of, differences};
+use super::{
+    files::LIVE,
+    oracle::{Copy, copy_of, differences},
+};
 use crate::support::{Project, Run, Sandbox};
 
 pub struct Twin(Project);

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, agent::Agent};
-use crate::support::{assert_contains, text};
+use crate::support::{Project, agent::Agent, assert_contains, text};
 
 fn with_outputs() -> Project {
     let project = Project::with(&[(".gitignore", "out/\nnode_modules/\n"), ("package.json", "{}\n")]);

@@ -20,12 +20,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Agent, redact};
-use crate::platform::sys::child;
 use crate::{
     model::{Conversation, Prompt, SessionId},
-    platform::base::{
-        files::{self, Durability},
-        text,
+    platform::{
+        base::{
+            files::{self, Durability},
+            text,
+        },
+        sys::child,
     },
 };
 

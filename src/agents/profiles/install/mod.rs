@@ -23,7 +23,6 @@ pub use self::{
     layout::{Scope, files_in_effect, is_in_use, next_step, server_file, settings_files},
 };
 use super::Agent;
-use crate::platform::sys::platform::is_windows;
 use crate::{
     agents::profiles::profile::{Format, HookLine},
     platform::{
@@ -36,6 +35,7 @@ use crate::{
         sys::{
             file,
             owner::{self, Owner},
+            platform::is_windows,
             sync,
         },
     },

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::platform::sys::platform::is_windows;
 use crate::{
     agents::profiles::{
         fork,
         profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools},
     },
     model::SessionId,
+    platform::sys::platform::is_windows,
 };
 
 pub const PROFILE: Profile = Profile {

@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use crate::agents::profiles::profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools};
-use crate::platform::sys::platform::is_windows;
+use crate::{
+    agents::profiles::profile::{Answer, Format, Layout, Profile, TIMEOUT_SECONDS, Tools},
+    platform::sys::platform::is_windows,
+};
 
 pub const PROFILE: Profile = Profile {
     name: "cursor",

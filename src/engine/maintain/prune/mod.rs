@@ -22,9 +22,11 @@ pub use self::{
     schedule::{Chore, chore_due},
 };
 use super::{delete::Deleter, transfer, verify};
-use crate::engine::room::{self, Collector, GivenUp};
 use crate::{
-    engine::loss::cache_folder,
+    engine::{
+        loss::cache_folder,
+        room::{self, Collector, GivenUp},
+    },
     model::Selection,
     platform::base::{error, lock::LOCK_TIMEOUT, scratch, text},
     scan::project::{Project, failures},

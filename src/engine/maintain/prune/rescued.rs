@@ -9,18 +9,15 @@ use anyhow::{Context, Result};
 use jiff::SignedDuration;
 
 use super::grace::Notices;
-use crate::engine::room::Demand;
-use crate::model::{RepoPath, in_git_dir};
-use crate::scan::rescue::Shortage;
 use crate::{
-    engine::maintain::delete::Deleter,
-    model::GitState,
+    engine::{maintain::delete::Deleter, room::Demand},
+    model::{GitState, RepoPath, in_git_dir},
     platform::base::{
         clock,
         files::{self, Durability},
         fingerprint,
     },
-    scan::rescue::is_current,
+    scan::rescue::{Shortage, is_current},
     storage::{
         saved::{ChunkStore, Present, SavedReader},
         store::{Grounds, Store},

@@ -3,14 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::rescued::is_crowded;
-use crate::scan::rescue::incidental_budget;
 use crate::{
     model::Snapshot,
     platform::base::{
         clock,
         files::{self, Durability},
     },
-    scan::project::Project,
+    scan::{project::Project, rescue::incidental_budget},
     storage::{saved::ChunkStore, store::Store},
 };
 

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
-use crate::platform::sys::metadata;
 use crate::{
     platform::{
         base::{
             error::{IfPresent, problem},
             paths,
         },
-        sys::owner::Owner,
+        sys::{metadata, owner::Owner},
     },
     scan::project::Project,
     storage::git::{Git, Repository},

@@ -4,11 +4,12 @@ use std::{
     time::Instant,
 };
 
-use super::Inherited;
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
 };
+
+use super::Inherited;
 
 pub const NULL_DEVICE: &str = "/dev/null";
 

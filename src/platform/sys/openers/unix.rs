@@ -13,8 +13,7 @@ pub fn among(_: &[PathBuf]) -> Vec<Opener> {
 fn all() -> Vec<Opener> {
     use std::fs;
 
-    use crate::platform::base::files;
-    use crate::platform::sys::bytes;
+    use crate::platform::{base::files, sys::bytes};
 
     let name_of = |process: &Path| Some(fs::read_to_string(process.join("comm")).ok()?.trim_end().to_owned());
     let (own, mut all) = (name_of(Path::new("/proc/self")), Vec::new());

@@ -1,10 +1,13 @@
 //! Deciding from its path and its stamp what one file's entry should be.
 
 use super::{Shelter, Site, Walk, skip};
-use crate::platform::sys::metadata::{self, Metadata};
 use crate::{
     model::{RepoPath, SkipReason},
-    platform::sys::{file_clock::FILE_TIME_LAG, stamp::Stamp},
+    platform::sys::{
+        file_clock::FILE_TIME_LAG,
+        metadata::{self, Metadata},
+        stamp::Stamp,
+    },
     scan::capture::{
         index::{Basis, File, Node, Skip, Trust},
         names::EntryKind,

@@ -21,13 +21,17 @@ use super::{
     observer::Observer,
     rules::{Rules, Ruling, Scope, log_left_out},
 };
-use crate::platform::sys::metadata::{self, Metadata};
-use crate::platform::sys::platform::is_windows;
 use crate::{
     model::{RepoPath, RepoPathBuf, SkipReason},
     platform::{
         base::{error::IfPresent, on_all_cores, paths},
-        sys::{bytes, resources::is_exhaustion, stamp::Stamp},
+        sys::{
+            bytes,
+            metadata::{self, Metadata},
+            platform::is_windows,
+            resources::is_exhaustion,
+            stamp::Stamp,
+        },
     },
 };
 
