@@ -16,7 +16,7 @@ use super::{
 use crate::support::{
     Project, Run,
     agent::{Agent, shell_call, write_call},
-    column, items, sqlite, text,
+    column, is_under_wine, items, sqlite, text,
 };
 
 pub struct Day<'a> {
@@ -192,6 +192,19 @@ impl Day<'_> {
         }
     }
 
+    /// Only the kernel can tell what it destroys outside the project.
+    fn agent_runs_a_script_everywhere(&mut self) {
+        let script = std::iter::repeat_with(|| self.script()).find(|it| !it.named.is_empty()).unwrap().text;
+        eprintln!("an agent with no hooks runs under --everywhere: {script}");
+        let script = format!("sh -c {} 2>/dev/null", shlex::try_quote(&script).unwrap());
+        let expected = self.twin.run(self.project, &script);
+        let watched = format!("wipsnap run --everywhere -- {script}");
+        let before = self.oracle.observe(&[], || drop(self.project.run("snapshot")));
+        let after = self.oracle.observe(&[], || expected.assert_met_by(self.project, &watched));
+        let id = text(&self.project.json("show latest")["id"]);
+        self.calls.push(Call { id, before, after });
+    }
+
     fn agent_copies_a_secret(&mut self) {
         let line = self.author.line();
         let copy_and_change = format!("test -s {SECRET} && cp {SECRET} {COPIED_SECRET} && printf '{line}' >> {SECRET}");
@@ -326,10 +339,10 @@ impl Day<'_> {
         // What earlier steps lost would come first.
         self.oracle.dismiss_losses();
         let count = self.calls.len();
-        if self.random.bool() {
-            self.agent_runs_a_command()
-        } else {
-            self.agent_runs_a_script()
+        match self.random.u8(..5) {
+            0 if cfg!(target_os = "linux") && !is_under_wine() => self.agent_runs_a_script_everywhere(),
+            0..3 => self.agent_runs_a_command(),
+            _ => self.agent_runs_a_script(),
         }
         let Some(Call { id, before, after }) = self.calls.drain(count..).next() else { return };
         let (mut named, mut now, reply) = self.put_back("recover");
