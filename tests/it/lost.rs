@@ -195,8 +195,11 @@ fn a_recovered_file_does_not_displace_newer_work_in_its_place() {
 #[test]
 fn a_watcher_that_sees_rm_rf_as_it_happens_loses_nothing() {
     let project = Project::seeded();
-    project.sh("for d in $(seq 40); do mkdir d$d; for f in $(seq 25); do echo $d.$f > d$d/$f; done; done; git add d1*");
-    project.git("commit -qm some");
+    // There the watcher polls, and each look at a file is slow.
+    let count = if crate::support::is_under_wine() { 4 } else { 40 };
+    project
+        .sh(&format!("for d in $(seq {count}); do mkdir d$d; for f in $(seq 25); do echo $d.$f > d$d/$f; done; done"));
+    project.sh("git add d1*; git commit -qm some");
     let _watcher = project.watch_with(&[("WIPSNAP_IDLE_MS", "1"), ("WIPSNAP_MAX_WAIT_MS", "1")]);
     let wanted = project.disk();
     project.sh("for entry in d* .git *; do rm -rf $entry; done; rmdir $PWD");

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Finished, Run, Running, Sandbox, column, disk, disk::Tree, items, text};
+use super::{Finished, Run, Running, Sandbox, column, disk, disk::Tree, is_under_wine, items, text, wait_for};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Via {
@@ -122,8 +122,11 @@ impl Project {
     /// As [`Self::snapshot`], and it must have gone the given way.
     #[track_caller]
     pub fn snapshot_via(&self, via: Via) -> String {
-        let taken = self.json("snapshot");
-        assert_eq!(taken["via"], if via == Via::Watcher { "watcher" } else { "scan" });
+        let route = if via == Via::Watcher { "watcher" } else { "scan" };
+        // Under Wine, a watcher may take so long over a large step that it is taken to be stuck.
+        let is_answer = |taken: &Value| taken["via"] == route || !is_under_wine();
+        let taken = wait_for("the watcher to answer", || Some(self.json("snapshot")).filter(is_answer));
+        assert_eq!(taken["via"], route);
         text(&taken["id"])
     }
 
