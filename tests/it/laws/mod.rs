@@ -59,6 +59,7 @@ fn live_a_day(mut random: Rng) {
         twin: twin::Twin::new(),
         server: server.as_ref(),
         calls: Vec::new(),
+        changed_by_calls: Default::default(),
         caller: None,
     };
     for _ in 0..STEPS {

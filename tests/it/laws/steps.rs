@@ -29,6 +29,8 @@ pub struct Day<'a> {
     pub server: Option<&'a sqlite::Writer>,
     /// The calls that changed something, oldest first.
     pub calls: Vec<Call>,
+    /// What calls have changed since the last prompt that is rewound, with a row or without.
+    pub changed_by_calls: BTreeSet<String>,
     /// The agent that makes all calls for now, if one does.
     pub caller: Option<usize>,
 }
@@ -373,6 +375,7 @@ impl Day<'_> {
         agent.end_turn();
         let began = self.oracle.observe(&[], || agent.prompt("try this"));
         self.caller = Some(which);
+        self.changed_by_calls.clear();
         for _ in 0..3 {
             match self.random.u8(..5) {
                 0 => self.person_works(),
@@ -408,7 +411,7 @@ impl Day<'_> {
         // An edit is undone under the name that a person has given its file since.
         let is_renamed = |path: &String| by_others.contains(path) && !by_calls.is_disjoint(&by_others);
         let mut strangers = differences(&was, &now.files);
-        strangers.retain(|path| !by_calls.contains(path) && !is_renamed(path));
+        strangers.retain(|path| !self.changed_by_calls.contains(path) && !is_renamed(path));
         assert_eq!(strangers, BTreeSet::new(), "the rewind changed what the calls had not");
 
         if let Some(id) = reply["id"].as_str().filter(|_| self.random.bool()) {
