@@ -165,8 +165,8 @@ fn of_two_hooks_keys_the_one_that_agents_read_is_edited() {
 #[test]
 fn the_hooks_that_uninstalling_removes_are_no_lost_work() {
     let project = Project::seeded();
-    project.sh("wipsnap install claude --no-watcher; wipsnap uninstall claude");
-    assert_eq!(project.lost(), [""; 0]);
+    project.sh("seq 30 > notes; wipsnap install claude --no-watcher; rm notes; wipsnap uninstall claude");
+    assert_eq!(project.lost(), ["notes"]);
     project.sh("wipsnap recover; test ! -e .claude/settings.local.json");
 }
 

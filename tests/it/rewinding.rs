@@ -299,3 +299,16 @@ fn taking_back_a_move_twice_leaves_the_file() {
         }
     }
 }
+
+#[test]
+fn outputs_that_do_not_come_back_are_named() {
+    let project = Project::with(&[(".gitignore", "out/\n")]);
+    project.sh("mkdir out; echo 1 > out/results.csv");
+    let agent = Agent::new(&project, "s");
+    agent.prompt("tidy up");
+    agent.shell("rm -r out");
+    assert_contains!(project.run("rewind 1 --files-only").stderr, "out/results.csv");
+    agent.shell("echo x > new");
+    assert_contains!(project.run("rewind 1 --files-only").stderr, "out/results.csv");
+    project.sh("wipsnap recover out/results.csv; test -f out/results.csv");
+}

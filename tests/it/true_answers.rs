@@ -701,11 +701,25 @@ fn a_worktree_comes_back_whose_name_the_command_only_works_out() {
 
 #[test]
 fn later_work_stays_in_a_worktree_that_was_made_again_unseen() {
-    let project = with_a_removed_worktree("seq 50 >> ../wt/a.txt");
-    Agent::new(&project, "s").shell("git worktree remove --force ../wt");
-    project.sh("git worktree add -q ../wt wt; seq -f 'later %g' 30 > ../wt/one");
-    assert_contains!(project.wipsnap("recover").exits(3).said(), "later work is in its place");
-    project.sh("cd ../wt; seq -f 'later %g' 30 | cmp - one; seq 40 | cmp - two; tail -n 1 a.txt | grep -x 50");
+    for recover in ["recover", "recover -C ../wt"] {
+        let project = with_a_removed_worktree("seq 50 >> ../wt/a.txt");
+        project
+            .sh("echo d.db >> .git/info/exclude; sqlite3 ../wt/d.db 'create table old(a); insert into old values (1)'");
+        Agent::new(&project, "s").shell("git worktree remove --force ../wt");
+        project.sh("git worktree add -q ../wt wt; cd ../wt; seq -f 'later %g' 30 > one");
+        project.sh("sqlite3 ../wt/d.db 'create table later(a); insert into later values (1)'");
+        assert_contains!(project.wipsnap(recover).exits(3).said(), "later work is in its place");
+        project.sh("cd ../wt; seq -f 'later %g' 30 | cmp - one; seq 40 | cmp - two; tail -n 1 a.txt | grep -x 50");
+        project.sh("sqlite3 ../wt/d.db 'select * from later'");
+    }
+}
+
+#[test]
+fn what_one_call_put_in_the_place_of_the_whole_project_gives_way() {
+    let project = Project::seeded();
+    project.sh("seq 40 > notes");
+    Agent::new(&project, "s").shell("cd ..; rm -rf project; mkdir project; echo template > project/notes");
+    project.sh("wipsnap recover; seq 40 | cmp - notes");
 }
 
 #[test]

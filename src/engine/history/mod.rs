@@ -52,7 +52,7 @@ use crate::{
     storage::{
         settings::StoreKind,
         store::Store,
-        timeline::{Memo, Pin, Timeline},
+        timeline::{About, Memo, Pin, Timeline},
     },
 };
 
@@ -68,6 +68,7 @@ pub struct History {
     /// By position, oldest first. `None` is one that cannot be read.
     snapshots: Vec<OnceCell<Box<Option<Snapshot>>>>,
     foreign: OnceCell<Vec<Snapshot>>,
+    about: OnceCell<Option<About>>,
     stat_memo: OnceCell<Memo>,
     change_index: OnceCell<ChangeIndex>,
     conversations: RefCell<HashMap<SessionId, Option<Arc<Conversation>>>>,
@@ -123,10 +124,15 @@ impl History {
             first: 0,
             pins,
             foreign: OnceCell::new(),
+            about: OnceCell::new(),
             stat_memo: OnceCell::new(),
             change_index: OnceCell::new(),
             conversations: RefCell::default(),
         }
+    }
+
+    pub fn about(&self) -> Option<&About> {
+        self.about.get_or_init(|| self.timeline.as_ref()?.about()).as_ref()
     }
 
     pub(super) fn stat_memo(&self) -> &Memo {

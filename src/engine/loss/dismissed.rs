@@ -23,9 +23,13 @@ pub fn dismissed_steps(timeline: &Timeline) -> Result<BTreeSet<u64>> {
 
 /// Stops reporting `loss`, and keeping its snapshots.
 pub fn dismiss(timeline: &Timeline, loss: &Loss) -> Result<()> {
+    let hiding = loss.items.iter().filter_map(|item| item.hidden_at);
+    dismiss_steps(timeline, loss.steps.iter().map(|step| step.sequence).chain(hiding))
+}
+
+pub fn dismiss_steps(timeline: &Timeline, sequences: impl IntoIterator<Item = u64>) -> Result<()> {
     let _lock = timeline.lock(LOCK_TIMEOUT)?;
     let mut steps = dismissed_steps(timeline)?;
-    steps.extend(loss.steps.iter().map(|step| step.sequence));
-    steps.extend(loss.items.iter().filter_map(|item| item.hidden_at));
+    steps.extend(sequences);
     files::write_json(&timeline.dismissed_file(), &steps, Durability::Synced)
 }

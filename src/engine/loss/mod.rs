@@ -27,7 +27,7 @@ mod upkeep;
 
 pub use self::{
     cache::cache_folder,
-    dismissed::dismiss,
+    dismissed::{dismiss, dismiss_steps},
     item::{ItemKind, LostItem},
     missing::Loss,
     offers::{Offer, Offers, WayBack},

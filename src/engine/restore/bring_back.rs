@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::loss::{How, ItemKind, Loss, Losses, LostItem, Offer},
-    model::{Content, Location, Selection, State, Version, database},
+    model::{Content, Location, Selection, Snapshot, State, Version, database},
     platform::base::text,
 };
 
@@ -103,12 +103,12 @@ impl Goal<'_> {
     ) -> Result<()> {
         let (at, ours) = (&item.at, self.present(&item.at)?.file());
         let moment = self.moment_of(item);
-        let span = left.zip(moment).filter(|_| ours.is_some()).map(|(left, moment)| [left, moment.state]);
-        let replacement = item.replacement.filter(|_| !self.follows_removal || item.how == How::Reverted);
+        let is_replaced = ours.is_some() && (item.how == How::Reverted || !self.went_with_directory(item));
+        let span = left.zip(moment).filter(|_| is_replaced).map(|(left, moment)| [left, moment.state]);
         let merged = match span.and_then(|span| self.merge_database(at, &[span])) {
             Some(merged) => merged,
             // Where a file is missing or left out, there is no later edit to keep.
-            None => self.merge(at, [ours.and(replacement), ours, Some(version)])?,
+            None => self.merge(at, [item.replacement.filter(|_| is_replaced), ours, Some(version)])?,
         };
         let wanted = match merged {
             Merged::Into(merged) => Content::of_file(merged),
@@ -140,6 +140,15 @@ impl Goal<'_> {
         self.recovers.insert(item.holder.id);
         self.conclusion.recovered.insert(at.clone());
         Ok(())
+    }
+
+    /// Whether the project was removed and made again before the next snapshot, and by no one call. What then seems to
+    /// have replaced `item` is later work.
+    fn went_with_directory(&self, item: &LostItem) -> bool {
+        let call = || self.history.call_during(self.history.position_from(item.holder.sequence + 1));
+        self.history.about().is_some_and(|about| about.remade_after.contains(&item.holder.sequence))
+            && !item.at.is_outside()
+            && call().is_none_or(Snapshot::is_approximate)
     }
 
     /// Whether the file at `at` is empty, or is a database without a row, as a program makes one that it finds missing.

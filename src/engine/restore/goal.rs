@@ -39,8 +39,6 @@ pub struct Goal<'a> {
     pub is_all_or_nothing: bool,
     /// Text whose changes overlap gets conflict markers, and is no conflict.
     pub marks_conflicts: bool,
-    /// The directory was removed and made again unseen, so what is there is later work, unless git has put it there.
-    pub follows_removal: bool,
     pub refused: BTreeMap<Location, Refusal>,
     pub(super) known_folders: DatabaseFolders,
     /// The databases that are wished, by their main files or their folders.
@@ -94,7 +92,6 @@ impl<'a> Goal<'a> {
             target: None,
             is_all_or_nothing: false,
             marks_conflicts: false,
-            follows_removal: false,
             refused: BTreeMap::new(),
             known_folders: DatabaseFolders::default(),
             databases: BTreeMap::new(),

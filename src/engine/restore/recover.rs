@@ -24,13 +24,10 @@ pub struct Wanted {
     /// The snapshot that the first word names, and what that word is as a path.
     pub id: Option<(Oid, Option<Location>)>,
     pub selection: Selection,
-    /// The loss is the removal of a directory that has been made again.
-    pub is_removal: bool,
 }
 
 impl Goal<'_> {
     pub fn recover(&mut self, wanted: &Wanted) -> Result<()> {
-        self.follows_removal = wanted.is_removal;
         let mut all = Losses::of(self.history)?;
         let (outstanding, mut selection) = (all.outstanding()?, wanted.selection.clone());
         let mut id = wanted.id.as_ref().map(|(id, _)| *id);

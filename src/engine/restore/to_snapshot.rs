@@ -11,9 +11,13 @@ use super::{
 use crate::{
     engine::history::missing_file,
     model::{
-        Change, Content, Location, NoCopy, NoCopyReason, RepoPathBuf, Secrecy, Selection, Snapshot, State, database,
+        Change, Content, FileKind, Location, NoCopy, NoCopyReason, RepoPathBuf, Secrecy, Selection, Snapshot, State,
+        database,
     },
-    platform::base::{error::is_damage, paths},
+    platform::{
+        base::{error::is_damage, paths},
+        sys::stamp::Stamp,
+    },
 };
 
 impl Goal<'_> {
@@ -70,6 +74,15 @@ impl Goal<'_> {
     fn private_when_last_seen(&self, mut missing: HashSet<&Location>, sequence: u64) -> Result<HashSet<Location>> {
         let mut later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence >= sequence);
         let (mut private, mut newer) = (HashSet::new(), self.disk);
+        // Those that are missing from another directory may be in the project, with modes that no snapshot has seen.
+        if let Some(about) = self.history.about().filter(|about| about.fetched.is_none() && about.project != self.root)
+        {
+            missing.retain(|at| {
+                let stamp = at.on_disk(&about.project).ok().and_then(|path| Stamp::at(&path)).filter(Stamp::is_regular);
+                private.extend(stamp.filter(|it| FileKind::is_private(it.mode)).map(|_| (*at).clone()));
+                stamp.is_none()
+            });
+        }
         // Nothing else says that a file is private.
         let may_tell = |older: State, newer: State| (older.marks, older.record) != (newer.marks, newer.record);
         while !missing.is_empty()

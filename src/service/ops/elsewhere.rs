@@ -40,8 +40,6 @@ pub struct LossElsewhere {
     pub time: Timestamp,
     /// The project was a worktree of the same repository, and is gone.
     pub is_removal: bool,
-    /// It was, and its folder has been made again.
-    pub is_remade: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,10 +81,9 @@ fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<
         visits.iter().rfind(|it| it.removes && (before.time..=loss.time).contains(&it.time))
     };
     let of_a_visit = |(rank, mut loss): (usize, Loss)| {
-        let removal = removal_of(&loss).filter(|_| !is_removal);
         let (call, time) = match &loss.made_by {
             _ if is_removal => visits.last().filter(|_| rank == 0).map(call_of)?,
-            _ if let Some(visit) = removal => {
+            _ if let Some(visit) = removal_of(&loss) => {
                 loss.call = Some("the removal of this worktree".to_owned());
                 call_of(visit)
             }
@@ -96,7 +93,7 @@ fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<
             _ => return None,
         };
         loss.time = time;
-        Some(LossElsewhere { project: other.clone(), loss, call, time, is_removal, is_remade: removal.is_some() })
+        Some(LossElsewhere { project: other.clone(), loss, call, time, is_removal })
     };
     Ok(Losses::of(&history)?.outstanding()?.into_iter().enumerate().filter_map(of_a_visit).collect())
 }

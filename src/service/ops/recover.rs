@@ -65,7 +65,7 @@ impl Recover {
             replies.push(self.carry_out(
                 caller,
                 part.project.clone(),
-                Wanted { id, selection: Selection::default(), is_removal: part.is_remade },
+                Wanted { id, selection: Selection::default() },
             )?);
         }
         if let Some(other) = others.iter().find(|other| parts.iter().all(|part| part.call != other.call)) {
@@ -139,7 +139,7 @@ impl Recover {
                 .map(|word| Location::of(&other.project.root, &paths::canonical(&caller.dir.join(word))));
             let selection = Selection::of(places.collect());
             let is_its_own = selection.paths.iter().all(|at| !at.is_outside()) && other.loss.touches(&selection);
-            is_its_own.then_some((other, Wanted { selection, ..Wanted::default() }))
+            is_its_own.then_some((other, Wanted { id: None, selection }))
         })
     }
 
@@ -150,9 +150,9 @@ impl Recover {
             && let Ok(snapshot) = History::of_project(project)?.resolve(word)
         {
             let id = Some((snapshot.id, caller.location(project, first).ok()));
-            return Ok(Wanted { id, selection: caller.selection(project, rest)?, is_removal: false });
+            return Ok(Wanted { id, selection: caller.selection(project, rest)? });
         }
-        Ok(Wanted { selection: caller.selection(project, &self.words)?, ..Wanted::default() })
+        Ok(Wanted { id: None, selection: caller.selection(project, &self.words)? })
     }
 
     fn carry_out(&self, caller: &Caller, project: Project, wanted: Wanted) -> Result<Reply> {

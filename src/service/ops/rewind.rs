@@ -169,7 +169,22 @@ impl Target<'_> {
                 "add --worktree DIR for a new worktree of that moment, or --conversation-only",
             ));
         }
-        Undo { dry_run, expected, ..Undo::of(Steps::From(self.conversation.clone().into(), self.number)) }.run(caller)
+        let steps = Steps::From(self.conversation.clone().into(), self.number);
+        let mut reply = Undo { dry_run, expected, ..Undo::of(steps) }.run(caller)?;
+        reply.outputs_left.extend(self.outputs_gone()?.into_iter().filter(|at| !reply.written.contains(at)));
+        reply.outputs_left.sort();
+        reply.outputs_left.dedup();
+        Ok(reply)
+    }
+
+    /// A call that deletes nothing but likely outputs is no step, and so is not undone.
+    fn outputs_gone(&self) -> Result<Vec<Location>> {
+        let Some((then, now)) = self.history.numbered(self.prompt.sequence).zip(self.history.newest()) else {
+            return Ok(Vec::new());
+        };
+        let mut changes = self.history.contents.changes(&then.state, &now.state, &Selection::with_incidental())?;
+        changes.retain(|it| it.before.is_incidental() && it.before.file().is_some() && it.after.is_absent());
+        Ok(changes.into_iter().map(|change| change.at).collect())
     }
 
     /// Why undoing the steps that are known may not take back all that was done.

@@ -14,12 +14,8 @@ use crate::{
         Agent,
         install::{Edit, Effect, note_removal, server_file, settings_files},
     },
-    engine::{
-        history::History,
-        loss::{Loss, Losses, dismiss},
-        maintain::purge,
-    },
-    model::{Location, Trigger},
+    engine::{history::History, loss::dismiss_steps, maintain::purge},
+    model::{Location, Selection, Trigger},
     platform::base::{error, files, text},
     scan::{capture::Unobserved, project::Project},
     service::daemon,
@@ -56,13 +52,17 @@ impl Request {
             files.extend(Some(server_file(agent, &scope)?).filter(|it| !files.contains(it)));
             edits.extend(files.iter().map(|path| Edit::uninstall(agent, path, &caller.dirs)));
         }
+        let is_in_project = |edit: &Edit| edit.effect() != Effect::Unchanged && edit.path.starts_with(&project.root);
+        let makes_a_step = !target.dry_run && project.has_timeline() && edits.iter().flatten().any(is_in_project);
+        // What went before is no part of that step. Where nothing can be recorded, the hooks go all the same.
+        let makes_a_step = makes_a_step && daemon::record(&project, &Trigger::Idle, Unobserved).is_ok();
         let mut settings = target.carry_out(caller, &project, edits.into_iter());
         settings.files.retain(|file| file.action != Effect::Unchanged);
 
         let mut watchers_ended = 0;
         if !target.dry_run {
             settings.files.iter().try_for_each(|file| note_removal(&caller.dirs, file.agent))?;
-            if let Err(error) = dismiss_what_went(&project, &settings) {
+            if makes_a_step && let Err(error) = dismiss_what_went(&project, &settings) {
                 caller.audience.warn(&format!("the removed hooks may show as lost: {}", error::describe(&error)));
             }
             let has_hooks = |timeline: &Timeline| {
@@ -107,10 +107,12 @@ impl Request {
 /// Otherwise the next `recover` would install the hooks again.
 fn dismiss_what_went(project: &Project, settings: &install::Reply) -> Result<()> {
     let edited = Vec::from_iter(settings.files.iter().map(|file| Location::of(&project.root, &file.path)));
-    let timeline = project.find_timeline()?.filter(|it| !it.is_paused() && edited.iter().any(|at| !at.is_outside()));
-    let Some(timeline) = timeline else { return Ok(()) };
     daemon::record(project, &Trigger::Idle, Unobserved)?;
-    let history = History::of(&timeline)?;
-    let is_only_hooks = |loss: &&Loss| loss.items.iter().all(|item| edited.contains(&item.at));
-    Losses::of(&history)?.outstanding()?.iter().filter(is_only_hooks).try_for_each(|loss| dismiss(&timeline, loss))
+    let history = History::of_project(project)?;
+    let Some((timeline, step)) = history.timeline.as_ref().zip(history.newest()) else { return Ok(()) };
+    let changes = history.contents.files_changed_by(step, &Selection::default())?;
+    if changes.is_empty() || changes.iter().any(|change| !edited.contains(&change.at)) {
+        return Ok(());
+    }
+    dismiss_steps(timeline, [step.sequence])
 }

@@ -1,6 +1,9 @@
 //! What a timeline is of, and whether that directory is still there.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -32,6 +35,9 @@ pub struct About {
     /// Where the directory was before it was moved, oldest first.
     #[serde(default)]
     pub former_paths: Vec<StoredPath>,
+    /// The sequence numbers of the snapshots after which it was removed and made again.
+    #[serde(default)]
+    pub remade_after: BTreeSet<u64>,
     /// The timeline of another directory that had this path before.
     pub predecessor: Option<TimelineId>,
     /// The git directory that it shares with other worktrees, which it no longer names once it is removed.

@@ -141,6 +141,7 @@ impl Day<'_> {
         let after = self.oracle.observe(&[], || agent.end(&call));
 
         let mut changed = differences(&before.files, &after.files);
+        self.changed_by_calls.extend(changed.iter().cloned());
         // wipsnap keeps what is outside from being destroyed, and does not follow what is made there.
         changed.retain(|path| !is_outside(path) || before.files.contains_key(path));
         // A write to what is likely a tool's output is in no row, and its deletion makes none.

@@ -117,6 +117,13 @@ fn a_file_that_was_made_private_stays_so() {
 }
 
 #[test]
+fn a_file_that_is_private_now_is_so_in_another_directory() {
+    let project = Project::seeded();
+    project.sh("wipsnap snapshot; chmod 600 a.txt; wipsnap restore latest --to ../copy");
+    assert_eq!(project.sh("ls -l ../copy/a.txt | cut -c 1-10"), "-rw-------\n");
+}
+
+#[test]
 fn a_file_that_was_private_when_it_went_comes_back_so() {
     for then in ["", "wipsnap snapshot; echo more > other; wipsnap snapshot"] {
         let project = Project::with(&[(".gitignore", "data\n"), ("source", "one\n"), ("public", "two\n")]);
