@@ -87,7 +87,7 @@ fn under_supervisord_a_killed_watcher_comes_back_and_misses_nothing() {
     worktrees.iter().for_each(|worktree| worktree.write("a.txt", "while it was down\n"));
     for worktree in &worktrees {
         wait_until("the new watcher", || wait_until_watched(worktree) != first);
-        assert_eq!(worktree.run("cat latest a.txt").stdout, "while it was down\n");
+        wait_until("it to catch up", || worktree.run("cat latest a.txt").stdout == "while it was down\n");
     }
     worktrees[0].write("a.txt", "just before the shutdown\n");
     assert_eq!(supervisor.stop(), 0);

@@ -311,3 +311,13 @@ fn no_prune_takes_the_only_copy_of_what_has_gone_since_the_newest_snapshot() {
     assert_contains!(project.wipsnap("prune --path keys.json").exits(1).stderr, "--force");
     project.sh("wipsnap prune --unit u --keep 0; wipsnap recover; seq 40 | cmp - notes");
 }
+
+#[test]
+fn an_output_that_went_with_a_dismissed_loss_is_not_erased_with_it() {
+    let project = Project::with(&[(".gitignore", "out/\n*.db\n")]);
+    project.sh("mkdir out; seq 9 > out/results.csv; seq 40 > a.db");
+    let id = project.snapshot();
+    project.sh("git clean -qfdx; wipsnap snapshot; wipsnap lost --dismiss all; wipsnap prune");
+    project.wipsnap(&format!("cat {id} a.db")).exits(1);
+    project.sh(&format!("wipsnap restore {id} out/results.csv; seq 9 | cmp - out/results.csv"));
+}

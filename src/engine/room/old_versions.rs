@@ -83,7 +83,9 @@ fn given_up(losses: &mut Losses) -> Result<HashSet<(u64, Location)>> {
     let quiet = losses.quiet().collect::<Result<Vec<_>>>()?;
     let mut pairs = HashSet::new();
     for loss in quiet.iter().filter(|loss| loss.is_dismissed) {
-        let places = loss.items.iter().map(|item| database::main_file_of(&item.at)).chain([Location::root()]);
+        // Likely outputs come back with a loss, but nobody was shown them as part of it.
+        let shown = loss.items.iter().filter(|item| !item.content.is_incidental());
+        let places = shown.map(|item| database::main_file_of(&item.at)).chain([Location::root()]);
         pairs.extend(places.flat_map(|at| loss.steps.iter().map(move |step| (step.sequence, at.clone()))));
     }
     Ok(pairs)

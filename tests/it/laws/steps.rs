@@ -204,8 +204,9 @@ impl Day<'_> {
         let watched = format!("wipsnap run --everywhere -- {script}");
         let before = self.oracle.observe(&[], || drop(self.project.run("snapshot")));
         let after = self.oracle.observe(&[], || expected.assert_met_by(self.project, &watched));
-        let id = text(&self.project.json("show latest")["id"]);
-        self.calls.push(Call { id, before, after });
+        let rows = self.project.json("list -n 3");
+        let row = items(&rows).iter().find(|row| text(&row["subject"]).starts_with("[run]"));
+        self.calls.push(Call { id: row.map(|row| text(&row["id"])).unwrap_or_default(), before, after });
     }
 
     fn agent_copies_a_secret(&mut self) {
