@@ -108,8 +108,11 @@ impl Contents {
     /// Takes away the store's name for a file that is back in its place.
     pub fn note_moved_back(&self, version: Version) -> Result<()> {
         let ContentId::Key(key) = version.id() else { return Ok(()) };
-        self.saved.chunks.files_of_key(key).try_for_each(|file| scratch::discard(&file))?;
-        self.saved.chunks.note_failure(key, NoCopyReason::MovedBack)
+        let chunks = &self.saved.chunks;
+        chunks.files_of_key(key).try_for_each(|file| scratch::discard(&file))?;
+        // It may need that room again at once, when there is no time to count.
+        chunks.set_usage(chunks.usage().saturating_sub(key.size));
+        chunks.note_failure(key, NoCopyReason::MovedBack)
     }
 
     /// The engine of the database that `version` is, if it is one.

@@ -118,6 +118,7 @@ fn one_that_was_kept_by_moving_it_comes_back_on_a_full_disk() {
         hook() { echo '{"event":"'$1'-tool","tool":"Bash","call":"1","command":"rm big"}' | wipsnap hook; }
         hook before; rm big; hook after
         wipsnap recover; test "$(cksum < big)" = "$sum"; test $(stat -c %h big) = 1; wipsnap verify
+        test $(cat ../stores/rescue/*/usage) -lt 1000000
         wipsnap undo; test ! -e big"#;
     if project.sandbox.can_mount() {
         project.sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).current_dir(&project.root).ok();
