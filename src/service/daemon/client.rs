@@ -20,7 +20,7 @@ use crate::{
         maintain::prune,
         record::{Outcome, Recorder},
     },
-    model::{SkipReason, Trigger},
+    model::{Location, SkipReason, Trigger},
     platform::{
         base::{
             error, files,
@@ -31,6 +31,7 @@ use crate::{
             identity::DirId,
             process::{self, Detached, Waiter},
             resources::yield_to_other_processes,
+            stamp::Stamp,
         },
     },
     scan::{
@@ -161,6 +162,14 @@ pub fn secure_held_files(project: &Project) {
     if has_caught_files(project) {
         let recorded = record(project, &Trigger::Inquiry, Unobserved);
         report_copying(project, recorded.map(drop));
+    }
+}
+
+/// A large file that has just come back may have no other copy, so a watcher must not wait for an idle moment to hold it.
+pub fn have_large_files_held(project: &Project, written: &[Location]) {
+    let size_of = |at: &Location| Some(Stamp::at(&at.on_disk(&project.root).ok()?)?.size);
+    if written.iter().filter_map(size_of).any(|size| size > project.settings().rescue_file_bytes) {
+        ask_to_record(project, &Trigger::Idle, WATCHER_TIMEOUT);
     }
 }
 

@@ -167,7 +167,11 @@ pub(super) fn carry_out(
 ) -> Result<Reply> {
     caller.mention_other_store(&project, project.store()?.kind);
     daemon::secure_held_files(&project);
-    Ok(Reply::of(restore::run(&project, request, options, &*caller.audience)?, project))
+    let report = restore::run(&project, request, options, &*caller.audience)?;
+    if report.recorded.is_some() {
+        daemon::have_large_files_held(&project, &report.written);
+    }
+    Ok(Reply::of(report, project))
 }
 
 impl Reply {

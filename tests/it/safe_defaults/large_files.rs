@@ -126,6 +126,20 @@ fn one_that_was_kept_by_moving_it_comes_back_on_a_full_disk() {
 }
 
 #[test]
+fn one_that_has_come_back_is_held_before_recover_returns() {
+    not_under_wine!("nothing is held open on Windows");
+    let project = Project::seeded();
+    project.write(".git/info/exclude", "big\n");
+    project.sh("mkdir -p ~/.config/wipsnap; cd ~/.config/wipsnap
+        printf 'rescue_file_mb = 1\\nrescue_max_mb = 5\\nidle_ms = 3600000\\nmax_wait_ms = 3600000\\n' > config.toml");
+    project.sh("head -c 3M /dev/urandom > big");
+    let _watcher = project.watch();
+    Agent::new(&project, "s").shell("rm big");
+    project.run("recover");
+    assert_eq!(project.json("status")["rescue"]["held_files"], 1);
+}
+
+#[test]
 fn a_nearly_full_disk_still_has_room_for_what_is_about_to_go() {
     not_under_wine!("Wine does not see into a mount namespace");
     let project = Project::seeded();
