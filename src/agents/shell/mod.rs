@@ -14,6 +14,7 @@ mod launchers;
 mod machine;
 mod options;
 mod reading;
+mod running;
 mod scope;
 mod script;
 mod state;

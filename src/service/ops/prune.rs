@@ -12,7 +12,7 @@ use super::{caller::Caller, snapshot};
 use crate::{
     engine::{
         history::History,
-        maintain::prune::{Choice, Chore, LostWork, Overrun, Reason, Run, apply_retention, prune_timeline},
+        maintain::prune::{Choice, Chore, Overrun, Reason, Run, apply_retention, prune_timeline},
     },
     model::{Checkpoint, Location, Oid, Selection, Trigger},
     platform::{
@@ -63,7 +63,6 @@ impl Request {
     pub fn run(self, caller: &Caller) -> Result<Reply> {
         let project = caller.project_with_sound_settings()?;
         let erased = caller.selection(&project, &self.paths)?;
-        let lost_work = if self.drop_lost_work { LostWork::MayGo } else { LostWork::Stays };
         let choice = match (self.keep, self.unit) {
             (Some(count), Some(unit)) => Some(Choice::Unit { unit, count }),
             (Some(count), None) => Some(Choice::AllButNewest { count }),
@@ -78,7 +77,13 @@ impl Request {
             }
             Some(choice) => {
                 let none = || problem("this project has no snapshots", "`wipsnap projects` lists those that have some");
-                prune_timeline(&project, &project.find_timeline()?.ok_or_else(none)?, choice, lost_work, self.dry_run)?
+                prune_timeline(
+                    &project,
+                    &project.find_timeline()?.ok_or_else(none)?,
+                    choice,
+                    self.drop_lost_work,
+                    self.dry_run,
+                )?
             }
         };
         if matches!(choice, Some(Choice::Holding { .. })) && !self.dry_run && !report.deleted.is_empty() {

@@ -61,12 +61,6 @@ pub enum Choice {
     },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LostWork {
-    Stays,
-    MayGo,
-}
-
 /// How [`apply_retention`] was started.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Run {
@@ -125,7 +119,7 @@ pub fn prune_timeline(
     project: &Project,
     timeline: &Timeline,
     choice: &Choice,
-    lost_work: LostWork,
+    drop_lost_work: bool,
     dry_run: bool,
 ) -> Result<Report> {
     let store = &timeline.store;
@@ -134,16 +128,17 @@ pub fn prune_timeline(
     // Held throughout, so that no snapshot can slip in that holds what is to be erased.
     let lock = if dry_run { None } else { Some(timeline.lock_for_deleting(LOCK_TIMEOUT)?) };
     let mut plan = PrunePlan::new(timeline)?;
-    if lost_work == LostWork::Stays {
+    if !drop_lost_work {
         plan.look_at_disk(project)?;
     }
-    let drop_lost_work = lost_work == LostWork::MayGo;
     plan.verdicts = match choice {
         Choice::AllButNewest { count } => retention::by_count(&plan.facts()?, *count, drop_lost_work),
         Choice::Unit { unit, count } => plan.by_unit(unit, *count, drop_lost_work)?,
         Choice::Holding { paths } => plan.by_paths(paths)?,
     };
-    if let (Choice::Holding { paths }, LostWork::Stays) = (choice, lost_work) {
+    if let Choice::Holding { paths } = choice
+        && !drop_lost_work
+    {
         plan.refuse_to_drop_lost_work(paths)?;
     }
     let mut report = Report::default();
