@@ -708,7 +708,10 @@ fn later_work_stays_in_a_worktree_that_was_made_again_unseen() {
         Agent::new(&project, "s").shell("git worktree remove --force ../wt");
         project.sh("git worktree add -q ../wt wt; cd ../wt; seq -f 'later %g' 30 > one");
         project.sh("sqlite3 ../wt/d.db 'create table later(a); insert into later values (1)'");
-        assert_contains!(project.wipsnap(recover).exits(3).said(), "later work is in its place");
+        let said = project.wipsnap(recover).exits(3).said();
+        assert_contains!(said, "later work is in its place");
+        // Without its folder, that command would replace a file of this project.
+        assert_contains!(said, "/wt restore ");
         project.sh("cd ../wt; seq -f 'later %g' 30 | cmp - one; seq 40 | cmp - two; tail -n 1 a.txt | grep -x 50");
         project.sh("sqlite3 ../wt/d.db 'select * from later'");
     }

@@ -53,8 +53,12 @@ impl Context {
 
     /// `text` with each command in it made to run from the user's shell. They are written for the project's top.
     pub fn pasteable(&self, text: &str) -> String {
-        let root = Project::around(&self.caller.dirs, &self.caller.dir).root;
-        if root == self.shell_dir && root.exists() { text.to_owned() } else { text::with_commands_in(&root, text) }
+        self.pasteable_for(&Project::around(&self.caller.dirs, &self.caller.dir), text)
+    }
+
+    /// The same for a text about `project`, which a loss may have reached from this one.
+    pub fn pasteable_for(&self, Project { root, .. }: &Project, text: &str) -> String {
+        if *root == self.shell_dir && root.exists() { text.to_owned() } else { text::with_commands_in(root, text) }
     }
 
     pub fn with_pasteable_hint(&self, error: anyhow::Error) -> anyhow::Error {
