@@ -12,6 +12,7 @@ const STATE: &str =
 const WORK: &str = "git config user.signingkey own; git switch -qc topic; echo word topic > t; git add t; git commit -qm topic
     git tag -am v1 v1; echo one >> a.txt; git stash -q; echo two >> a.txt; git stash -q
     echo staged > word; git add word; echo more >> word; git update-ref refs/wip/own HEAD~; git update-ref refs/heads/lfs HEAD";
+const CLONE_ANEW: &str = "rm -rf .git; git clone -q ../origin ../fresh; mv ../fresh/.git .";
 const COLLECT: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
 
 /// How `../origin` is cloned, and what is done in the clone.
@@ -55,7 +56,7 @@ fn clone_as(options: &str, then: &str) -> Option<Project> {
 #[test]
 fn a_repository_comes_back_as_it_was_in_every_layout() {
     for (options, then) in LAYOUTS {
-        for ruin in ["rm -rf .git", "rm -rf .git && git init -q", "rm -rf \"$PWD\""] {
+        for ruin in ["rm -rf .git", "rm -rf .git && git init -q", "rm -rf \"$PWD\"", CLONE_ANEW] {
             eprintln!("clone {options}; {then}; {ruin}");
             let Some(project) = clone_as(options, then) else { continue };
             project.sh(WORK);

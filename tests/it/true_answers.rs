@@ -254,9 +254,69 @@ fn dismissing_a_step_leaves_what_went_after_it_and_names_what_prune_then_erases(
     agent.shell("rm first");
     let meant = text(&project.json("lost")[0]["step"]);
     agent.shell("rm second");
-    assert_contains!(project.run(&format!("lost --dismiss {meant}")).stdout, "with first.");
+    assert_contains!(project.run(&format!("lost --dismiss {meant}")).stdout, "  first\n");
     assert_contains!(project.run("prune").stdout, "dismissed: first.");
     project.sh("wipsnap recover; seq 90 | cmp - second");
+}
+
+#[test]
+fn dismissing_all_names_every_file_and_a_way_back() {
+    let project = Project::with(&[(".gitignore", "data/\n")]);
+    project.sh("mkdir data; for n in $(seq 30) unread; do echo work $n > data/$n; done; wipsnap snapshot");
+    let files = project.disk();
+    project.sh("rm data/[0-9]*; wipsnap snapshot; wipsnap lost; rm data/unread");
+    let printed = project.run("lost --dismiss all").stdout;
+    (1..=30).for_each(|number| assert_contains!(printed, &format!("data/{number}\n")));
+    assert_contains!(printed, "data/unread\n");
+    take_ways_back(&project, &printed);
+    assert_eq!(project.disk(), files);
+}
+
+fn take_ways_back(project: &Project, printed: &str) {
+    printed.lines().filter_map(|line| line.strip_prefix("  To bring it back: ")).for_each(|it| drop(project.sh(it)));
+}
+
+#[test]
+fn what_went_with_a_worktree_can_be_dismissed_and_hides_no_later_loss() {
+    for then in ["recover", "remake", "move back"] {
+        let project = Project::seeded();
+        project
+            .sh("git worktree add -q ../side; seq 30 > ../side/notes; wipsnap -C ../side snapshot; wipsnap snapshot");
+        match then {
+            "move back" => drop(project.sh("mkdir -p ../far/away/off; mv ../side ../far/away/off/other")),
+            _ => Agent::new(&project, "s").shell("git worktree remove --force ../side"),
+        }
+        let printed = project.run("lost --dismiss all").stdout;
+        assert_contains!(printed, "  notes\n");
+        assert_contains!(project.run("lost").stdout, "No loss stands.");
+        assert_contains!(project.run("recover").stdout, "No loss stands");
+        match then {
+            "recover" => take_ways_back(&project, &printed),
+            "remake" => drop(project.sh("git worktree add -q ../side side; wipsnap -C ../side snapshot")),
+            _ => drop(project.sh("mv ../far/away/off/other ../side")),
+        }
+        assert_eq!(
+            project.json("-C ../side lost").as_array().unwrap().iter().filter(|it| it["dismissed"] == false).count(),
+            0,
+            "{then}"
+        );
+        if then != "remake" {
+            project.sh("cd ../side; git status; rm notes; wipsnap recover; seq 30 | cmp - notes");
+        }
+    }
+}
+
+#[test]
+fn short_files_that_a_remade_project_has_anew_stay_lost_until_they_are_taken() {
+    let project = Project::with(&[(".gitignore", ".env\n")]);
+    project.sh("echo old notes > notes; echo KEY=old > .env; echo kept > other; wipsnap snapshot");
+    project
+        .sh(r#"top=$PWD; cd ..; rm -rf "$top"; mkdir "$top"; cd "$top"; echo new notes > notes; echo KEY=new > .env"#);
+    project.wipsnap("recover").exits(3);
+    assert_eq!(project.sh("cat notes .env other"), "new notes\nKEY=new\nkept\n");
+    assert_eq!(project.lost(), [".env", "notes"]);
+    project.run("recover notes .env");
+    assert_eq!(project.sh("cat notes .env"), "old notes\nKEY=old\n");
 }
 
 #[test]
@@ -291,7 +351,7 @@ fn a_loss_in_another_repository_is_dismissed_from_where_it_shows() {
         project.sh("seq 30 >> ../other/f; wipsnap snapshot");
         Agent::new(&project, "s").shell("git -C ../other checkout -- f");
         let word = if is_by_id { text(&project.json("lost")[0]["step"]) } else { "all".to_owned() };
-        assert_contains!(project.run(&format!("lost --dismiss {word}")).stdout, "other/f");
+        assert_contains!(project.run(&format!("lost --dismiss {word}")).stdout, "other:\n");
         assert_eq!((project.lost(), other.lost()), (vec![], vec![]));
     }
 }

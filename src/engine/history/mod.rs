@@ -135,6 +135,11 @@ impl History {
         self.about.get_or_init(|| self.timeline.as_ref()?.about()).as_ref()
     }
 
+    /// Whether the project's directory was removed and made again between the snapshot before `step` and that.
+    pub fn was_remade_in(&self, step: &Snapshot) -> bool {
+        step.previous.is_some_and(|previous| self.about().is_some_and(|about| about.remade_after.contains(&previous)))
+    }
+
     pub(super) fn stat_memo(&self) -> &Memo {
         self.stat_memo.get_or_init(|| Memo::open(self.timeline.as_ref(), "stats"))
     }

@@ -113,7 +113,7 @@ impl FileJudge<'_> {
 
     /// Asks the rule with the worst assumed, and looks further only for as long as it says that work is gone.
     fn apply_rule(&self, at: &Location, old: Version, new: Option<Version>) -> Result<Option<How>> {
-        let (step, handling) = (self.step, self.step.notes.named.get(at).copied());
+        let (step, handling) = (self.step, self.step.handling_of(at));
         if old.is_committed()
             || (old.is_empty() && !old.is_captured())
             || new.is_some_and(|new| self.is_everyday_write(old, new, handling))

@@ -38,6 +38,11 @@ impl Loss {
         self.id == Some(id) || self.steps.iter().any(|step| step.id == id)
     }
 
+    /// Whether some of it went since the last snapshot.
+    pub fn has_pending_step(&self) -> bool {
+        self.steps.iter().any(|step| step.recorded_id().is_none())
+    }
+
     /// The call that did it, in words.
     pub fn cause(&self) -> Option<String> {
         Some(format!("{}{}", self.call.as_ref()?, if self.began_earlier { " (and steps just before)" } else { "" }))

@@ -50,7 +50,7 @@ impl<'a> Losses<'a> {
         let judge =
             |(position, step): (usize, &Snapshot)| Judge::new(history, &cache.context, step.sequence).judge(position);
         let pending = history.pending().map(judge).transpose()?.flatten();
-        Ok(Self { history, cache: Some(cache), pending, dismissed: dismissed_steps(timeline)? })
+        Ok(Self { history, cache: Some(cache), pending, dismissed: dismissed_steps(timeline, history)? })
     }
 
     /// How many steps were too damaged to say what they lost.
@@ -89,7 +89,7 @@ impl<'a> Losses<'a> {
     fn open_records(&mut self) -> Result<Vec<Discarded>> {
         let open = self.cache.as_ref().map(|cache| &cache.summary.open - &self.dismissed).unwrap_or_default();
         let on_disk = Returns::after(self.history, self.history.pins().last().map_or(0, |pin| pin.sequence))?;
-        let mut records = Vec::from_iter(self.pending.clone().filter(|it| !it.is_tidy));
+        let mut records = Vec::from_iter(self.pending.clone().filter(|it| !self.is_quiet(it)));
         for sequence in open.into_iter().rev() {
             if let Some((mut record, cache)) = self.load(sequence)?.zip(self.cache.as_ref()) {
                 on_disk.take_off(&mut record, &cache.context);
@@ -147,7 +147,7 @@ impl<'a> Losses<'a> {
     /// The tidy-ups and the losses that were dismissed, newest first. Each is read when it is asked for.
     pub fn quiet(&mut self) -> impl Iterator<Item = Result<Loss>> {
         let summary = self.cache.as_ref().map(|cache| cache.summary.clone()).unwrap_or_default();
-        let pending = self.pending.clone().filter(|record| record.is_tidy);
+        let pending = self.pending.clone().filter(|record| self.is_quiet(record));
         let pending = pending.and_then(|record| self.still_missing(record));
         let sequences = Vec::from_iter(
             summary.open.intersection(&self.dismissed).chain(&summary.tidied).copied().collect::<BTreeSet<_>>(),
@@ -162,10 +162,13 @@ impl<'a> Losses<'a> {
             };
             record.items.retain(|item| item.tables.is_some() || !is_there(item));
             Returns::none(self.history).take_off(&mut record, &cache.context);
-            let is_dismissed = self.dismissed.contains(&sequence);
-            Ok(self.still_missing(record).map(|loss| Loss { is_dismissed, ..loss }))
+            Ok(self.still_missing(record))
         };
         pending.map(Ok).into_iter().chain(sequences.into_iter().rev().map(load).filter_map(Result::transpose))
+    }
+
+    fn is_quiet(&self, record: &Discarded) -> bool {
+        record.is_tidy || self.dismissed.contains(&record.step.sequence)
     }
 
     /// The tidy-up that the newest step was, if it was one.
@@ -176,6 +179,13 @@ impl<'a> Losses<'a> {
             loss.id.is_none() || newest_row.is_some_and(|row| loss.is_named_by(row.id))
         };
         Ok(self.quiet().next().transpose()?.filter(|loss| loss.is_tidy && !loss.is_dismissed && is_newest(loss)))
+    }
+
+    /// The removal of the project's directory, if that was dismissed.
+    pub fn dismissed_removal(&mut self) -> Result<Option<Loss>> {
+        let mut quiet = self.quiet();
+        let removal = quiet.next().transpose()?.filter(|loss| loss.is_dismissed && loss.has_pending_step());
+        removal.map(|removal| with_steps_dismissed_along(removal, quiet)).transpose()
     }
 
     /// Whether a restore has brought back a loss that came after `loss`.
@@ -324,7 +334,7 @@ impl<'a> Losses<'a> {
             began_earlier: false,
             items,
             is_tidy: record.is_tidy,
-            is_dismissed: false,
+            is_dismissed: self.dismissed.contains(&record.step.sequence),
             steps: vec![record.step],
             call_start: call.map_or(u64::MAX, |call| call.base.sequence.unwrap_or(0)),
             first_time: record.time,
@@ -428,15 +438,27 @@ pub fn forget(timeline: &Timeline, sequences: impl Iterator<Item = u64>) -> Resu
 
 /// The loss that `id` is a step of, else the newest whose files it holds.
 pub fn find_loss(all: &mut Losses, outstanding: Vec<Loss>, id: Oid) -> Result<Option<Loss>> {
-    let mut by_holder = None;
-    for loss in outstanding.into_iter().map(Ok).chain(all.quiet()) {
-        let loss = loss?;
+    let (mut losses, mut by_holder) = (outstanding.into_iter().map(Ok).chain(all.quiet()), None);
+    while let Some(loss) = losses.next().transpose()? {
         if loss.is_named_by(id) {
-            return Ok(Some(loss));
+            return with_steps_dismissed_along(loss, losses).map(Some);
         }
         if by_holder.is_none() && loss.listed().iter().any(|item| item.holder_id() == Some(id)) {
             by_holder = Some(loss);
         }
     }
     Ok(by_holder)
+}
+
+/// `loss`, with those of the `earlier` steps that belong to it, if it was dismissed.
+fn with_steps_dismissed_along(mut loss: Loss, mut earlier: impl Iterator<Item = Result<Loss>>) -> Result<Loss> {
+    while loss.is_dismissed
+        && let Some(step) = earlier.next().transpose()?.filter(|step| loss.goes_back_to(step))
+    {
+        if step.is_dismissed {
+            loss.absorb(step);
+        }
+    }
+    loss.sort();
+    Ok(loss)
 }

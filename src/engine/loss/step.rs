@@ -8,7 +8,10 @@ use bstr::ByteSlice;
 use super::{context::InGit, item::SnapshotRef};
 use crate::{
     engine::history::{Contents, History},
-    model::{Change, Content, ContentId, Location, Oid, SavedFolder, Selection, Snapshot, State, StepNotes, Version},
+    model::{
+        Change, Content, ContentId, Handling, Location, Oid, SavedFolder, Selection, Snapshot, State, StepNotes,
+        Version,
+    },
     platform::{base::error::damage, sys::stamp::FileId},
     storage::git::Move,
 };
@@ -22,6 +25,8 @@ pub struct Step<'a> {
     pub began_with: State,
     pub changes: Vec<Change>,
     pub notes: StepNotes,
+    /// The project's directory was removed and made again.
+    is_remade: bool,
     /// When `before` was taken, on the clock of file times.
     pub began: i64,
     /// The commits of the project's own repository that it began at, made and ended at.
@@ -65,6 +70,7 @@ impl<'a> Step<'a> {
             began_with,
             changes: contents.changes(&began_with, &after.state, &Selection::with_incidental())?,
             notes: contents.notes_of(after)?,
+            is_remade: history.was_remade_in(after),
             began: contents.objects.written_at(before.id).unwrap_or(before.time.as_nanosecond() as i64),
             commits: OnceCell::new(),
             arrivals: OnceCell::new(),
@@ -74,6 +80,11 @@ impl<'a> Step<'a> {
     /// The last snapshot at which what it discarded was there.
     pub fn holder(&self) -> SnapshotRef {
         SnapshotRef::of(self.before)
+    }
+
+    /// What it is known to have done with the file at `at`, whatever is there now.
+    pub fn handling_of(&self, at: &Location) -> Option<Handling> {
+        if self.is_remade && !at.is_outside() { Some(Handling::Removed) } else { self.notes.named.get(at).copied() }
     }
 
     /// The places at which it left the bytes of `version`.

@@ -145,10 +145,10 @@ impl Goal<'_> {
     /// Whether the project was removed and made again before the next snapshot, and by no one call. What then seems to
     /// have replaced `item` is later work.
     fn went_with_directory(&self, item: &LostItem) -> bool {
-        let call = || self.history.call_during(self.history.position_from(item.holder.sequence + 1));
-        self.history.about().is_some_and(|about| about.remade_after.contains(&item.holder.sequence))
+        let position = self.history.position_from(item.holder.sequence + 1);
+        self.history.at(position).is_some_and(|step| self.history.was_remade_in(step))
             && !item.at.is_outside()
-            && call().is_none_or(Snapshot::is_approximate)
+            && self.history.call_during(position).is_none_or(Snapshot::is_approximate)
     }
 
     /// Whether the file at `at` is empty, or is a database without a row, as a program makes one that it finds missing.

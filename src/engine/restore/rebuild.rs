@@ -51,7 +51,7 @@ impl Rebuilder<'_> {
                     self.mend(damage, &mut mended, trash)?
                 }
                 Condition::Replaced => bail!(
-                    "another repository with commits of its own is in its place, and gets its branches and stashes but not \
+                    "a repository with commits that it lacked is in its place, and gets its branches and stashes but not \
                      its settings and hooks; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
@@ -139,7 +139,7 @@ impl Rebuilder<'_> {
         write_if_missing(&head, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(format!("{then}\n").into()))
     }
 
-    /// Makes `.git` the file that it was, unless it leads to a repository with commits.
+    /// Makes `.git` the file that it was, unless it leads to a repository with commits of its own.
     fn write_pointer(&self, trash: &mut Trash) -> Result<()> {
         let (place, Some(pointer)) = (&self.state.place, &self.state.pointer) else { return Ok(()) };
         let (git_dir, dot_git) = (place.git_dir.on_disk(self.root)?, place.dot_git().on_disk(self.root)?);
@@ -147,7 +147,9 @@ impl Rebuilder<'_> {
         let is_free = fs::read(git_dir.join("gitdir")).ok().is_none_or(is_ours);
         ensure!(is_free, "another worktree has taken its name; `git worktree add` makes a new one");
         let has_commits = || Repository::at(&place.top.on_disk(self.root).ok()?)?.head().commit;
-        if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != Some(pointer) && has_commits().is_none() {
+        let has_nothing_of_its_own =
+            || has_commits().is_none() || matches!(self.contents.condition_of(self.state, self.root), Condition::Gone);
+        if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != Some(pointer) && has_nothing_of_its_own() {
             trash.take_from(&place.dot_git())?;
         }
         write_if_missing(&dot_git, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(pointer.to_vec()))

@@ -74,6 +74,8 @@ impl Goal<'_> {
     }
 
     fn recover_latest(&mut self, all: &mut Losses, mut outstanding: Vec<Loss>) -> Result<()> {
+        // In a project that is gone, nothing else can be meant.
+        outstanding.splice(..0, all.dismissed_removal()?);
         let (tidy_up, mut taken) = (all.newest_tidy_up()?, 0);
         // A loss whose changes have all been made again by hand is no reason to stop.
         while !self.has_anything_to_say() && taken < outstanding.len() {

@@ -57,7 +57,7 @@ impl Args {
         let Self { paths, since, all, dismiss, timeline: TimelineArg { timeline } } = self;
         if let Some(id) = dismiss {
             let reply = if id == "all" { Dismiss::All } else { Dismiss::One(id) }.run(&context.caller)?;
-            context.print(&reply, || print_dismissed(&reply))?;
+            context.print(&reply, || print_dismissed(context, &reply))?;
             return Ok(Done::Fully);
         }
         let is_filtered = since.is_some() || !paths.is_empty();
@@ -78,17 +78,23 @@ impl Args {
     }
 }
 
-fn print_dismissed(reply: &Dismissed) -> Result<()> {
-    let Some(id) = reply.dismissed else {
+/// It names every file, since `all` also takes what went after the losses were last listed.
+fn print_dismissed(context: &Context, reply: &Dismissed) -> Result<()> {
+    if reply.all.is_empty() {
         say!("No loss stands, so none was dismissed.");
         return Ok(());
-    };
-    let (what, each) = match reply.losses {
-        1 => (paint(YELLOW, id.short()).to_string(), "It"),
-        count => (format!("{count} losses"), "Each"),
-    };
-    say!("Dismissed {what}, with {}.", text::some_and_more(MAX_LINES, reply.paths.iter()).unwrap_or_default());
-    say!("{each} can be recovered by its id until `wipsnap prune` or retention removes it.");
+    }
+    let (listing, own) =
+        (Listing { is_unfolded: true, is_filtered: false, other_timeline: None }, context.caller.project());
+    for (project, loss) in &reply.all {
+        if project.root == own.root {
+            listing.print_loss(loss, &context.command(project), false)?;
+        } else {
+            say!("In {}:", text::path(&project.root));
+            listing.print_loss(loss, &text::command_in(&project.root), false)?;
+        }
+    }
+    say!("What you have dismissed can be brought back until `wipsnap prune` or retention removes it.");
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{
     caller::Caller,
-    elsewhere::{LossElsewhere, Reach, losses_elsewhere},
+    elsewhere::{Reach, losses_elsewhere, removed_worktrees},
     lost::with_disk,
     snapshot,
 };
@@ -14,8 +14,8 @@ use crate::{
         history::History,
         loss::{self, Loss, Losses},
     },
-    model::{Location, Oid, Trigger},
-    platform::base::{error::problem, text},
+    model::{Oid, Trigger},
+    platform::base::error::problem,
     scan::project::Project,
 };
 
@@ -24,48 +24,51 @@ pub enum Dismiss {
     All,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Dismissed {
-    /// The first of them. `None` if all were asked for, and there was none.
+    /// The first of them that has an id.
     pub dismissed: Option<Oid>,
     pub losses: usize,
     pub files: usize,
+    /// Each with the project that it fell in.
     #[serde(skip)]
-    pub paths: Vec<Location>,
+    pub all: Vec<(Project, Loss)>,
 }
 
 impl Dismiss {
     pub fn run(self, caller: &Caller) -> Result<Dismissed> {
         let project = caller.project();
-        let mut elsewhere = losses_elsewhere(&project, Reach::Everywhere);
-        for removed in elsewhere.extract_if(.., |it| it.is_removal).filter(|_| matches!(self, Self::All)) {
-            let place = text::path(&removed.project.root);
-            caller
-                .audience
-                .note(&format!("what went with the worktree {place} stays listed until its timeline expires"));
-        }
-        let losses = match self {
+        let elsewhere = losses_elsewhere(&project, Reach::Everywhere);
+        let mut all = Vec::new();
+        match self {
             Self::One(word) => {
-                let other = elsewhere.into_iter().find(|it| it.loss.has_id(&word)).map(|it| it.project);
-                let owner = other.unwrap_or_else(|| project.clone());
-                vec![(loss_named(&with_disk(caller, &owner, None)?, &word)?, owner)]
+                let owner = elsewhere.into_iter().find(|it| it.loss.has_id(&word)).map_or(project, |it| it.project);
+                let loss = loss_named(&with_disk(caller, &owner, None)?, &word)?;
+                all.push((owner, loss));
             }
             Self::All => {
-                let own = all_in(caller, &project)?.into_iter().map(|loss| (loss, project.clone()));
-                own.chain(elsewhere.into_iter().map(|LossElsewhere { loss, project, .. }| (loss, project))).collect()
+                let removed = removed_worktrees(&project, &project.store()?);
+                let removed = removed.iter().map(|it| Project::at(&caller.dirs, &it.project));
+                for owner in [project].into_iter().chain(removed) {
+                    all.extend(all_in(caller, &owner)?.into_iter().map(|loss| (owner.clone(), loss)));
+                }
+                all.extend(elsewhere.into_iter().filter(|it| !it.is_removal).map(|it| (it.project, it.loss)));
             }
-        };
-        if losses.iter().any(|(loss, _)| loss.id.is_none()) {
+        }
+        if all.iter().any(|(owner, loss)| loss.has_pending_step() && owner.root.exists()) {
             return Err(problem("that loss has not been recorded yet", "run `wipsnap snapshot`, then `wipsnap lost`"));
         }
 
-        let mut reply = Dismissed::default();
-        for (loss, owner) in &losses {
+        for (owner, loss) in &mut all {
             owner.find_timeline()?.map_or(Ok(()), |timeline| loss::dismiss(&timeline, loss))?;
-            reply.dismissed = reply.dismissed.or(loss.id);
-            reply.paths.extend(loss.listed().into_iter().map(|item| item.at.seen_from(&owner.root, &project.root)));
+            loss.is_dismissed = true;
         }
-        Ok(Dismissed { losses: losses.len(), files: reply.paths.len(), ..reply })
+        Ok(Dismissed {
+            dismissed: all.iter().find_map(|(_, loss)| loss.id),
+            losses: all.len(),
+            files: all.iter().map(|(_, loss)| loss.count()).sum(),
+            all,
+        })
     }
 }
 

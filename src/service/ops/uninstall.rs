@@ -15,7 +15,7 @@ use crate::{
         install::{Edit, Effect, note_removal, server_file, settings_files},
     },
     engine::{history::History, loss::dismiss_steps, maintain::purge},
-    model::{Location, Selection, Trigger},
+    model::{Location, Selection, Snapshot, Trigger},
     platform::base::{error, files, text},
     scan::{capture::Unobserved, project::Project},
     service::daemon,
@@ -55,14 +55,14 @@ impl Request {
         let is_in_project = |edit: &Edit| edit.effect() != Effect::Unchanged && edit.path.starts_with(&project.root);
         let makes_a_step = !target.dry_run && project.has_timeline() && edits.iter().flatten().any(is_in_project);
         // What went before is no part of that step. Where nothing can be recorded, the hooks go all the same.
-        let makes_a_step = makes_a_step && daemon::record(&project, &Trigger::Idle, Unobserved).is_ok();
+        let before = makes_a_step.then(|| record(&project).ok()?.newest().map(|it| it.sequence)).flatten();
         let mut settings = target.carry_out(caller, &project, edits.into_iter());
         settings.files.retain(|file| file.action != Effect::Unchanged);
 
         let mut watchers_ended = 0;
         if !target.dry_run {
             settings.files.iter().try_for_each(|file| note_removal(&caller.dirs, file.agent))?;
-            if makes_a_step && let Err(error) = dismiss_what_went(&project, &settings) {
+            if let Some(Err(error)) = before.map(|before| dismiss_what_went(&project, &settings, before)) {
                 caller.audience.warn(&format!("the removed hooks may show as lost: {}", error::describe(&error)));
             }
             let has_hooks = |timeline: &Timeline| {
@@ -104,15 +104,20 @@ impl Request {
     }
 }
 
-/// Otherwise the next `recover` would install the hooks again.
-fn dismiss_what_went(project: &Project, settings: &install::Reply) -> Result<()> {
-    let edited = Vec::from_iter(settings.files.iter().map(|file| Location::of(&project.root, &file.path)));
+fn record(project: &Project) -> Result<History> {
     daemon::record(project, &Trigger::Idle, Unobserved)?;
-    let history = History::of_project(project)?;
-    let Some((timeline, step)) = history.timeline.as_ref().zip(history.newest()) else { return Ok(()) };
-    let changes = history.contents.files_changed_by(step, &Selection::default())?;
-    if changes.is_empty() || changes.iter().any(|change| !edited.contains(&change.at)) {
-        return Ok(());
-    }
-    dismiss_steps(timeline, [step.sequence])
+    History::of_project(project)
+}
+
+/// Dismisses the steps after the snapshot `before` that changed only `settings`. Otherwise the next `recover` would
+/// install the hooks again.
+fn dismiss_what_went(project: &Project, settings: &install::Reply, before: u64) -> Result<()> {
+    let edited = Vec::from_iter(settings.files.iter().map(|file| Location::of(&project.root, &file.path)));
+    let history = record(project)?;
+    let is_own = |step: &&Snapshot| {
+        let changes = history.contents.files_changed_by(step, &Selection::default()).unwrap_or_default();
+        !changes.is_empty() && changes.iter().all(|change| edited.contains(&change.at))
+    };
+    let later = history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > before);
+    dismiss_steps(&project.open_timeline()?, later.filter(is_own).map(|step| step.sequence))
 }

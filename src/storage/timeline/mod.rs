@@ -190,6 +190,11 @@ impl Timeline {
         self.state("dismissed")
     }
 
+    /// The removal of the directory is a step that is recorded only if the directory is made again.
+    pub fn dismissed_removals_file(&self) -> PathBuf {
+        self.state("dismissed-removals")
+    }
+
     /// Which files are secrets though their names do not show it.
     pub fn secrets_file(&self) -> PathBuf {
         self.state("known-secrets")
