@@ -16,7 +16,7 @@ use crate::{
         objects::{Checker, Objects},
         store::{Deleted, Grounds, ObjectWriter},
         timeline::{
-            Pin, Timeline,
+            Ledger, Pin, Timeline,
             commit::{self, AlsoPinned},
         },
     },
@@ -25,7 +25,11 @@ use crate::{
 /// The newest snapshot is looked at even if it was synced, up to this many objects.
 const SPOT_CHECK_OBJECTS: usize = 64;
 
+/// An audit of a timeline's end goes back so far beyond what is in use, which takes it into the packed refs.
+const MARGIN: u64 = 512;
+
 pub struct Audit {
+    /// Oldest first. They may start anywhere before the snapshots that are in use.
     pub pins: Vec<Pin>,
     /// The newest snapshot that is fit to build on.
     pub newest: Option<Snapshot>,
@@ -36,13 +40,21 @@ pub struct Audit {
     cut_short: Vec<Pin>,
 }
 
-pub fn audit(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
+/// Costs the same however long the timeline is. Nothing builds on the older refs, and `prune` and `verify` check them.
+pub fn audit_end(timeline: &Timeline, ledger: &Ledger, writer: &ObjectWriter) -> Result<Audit> {
+    let synced = timeline.sync_marker().filter(|it| !it.is_from_before_restart()).map_or(0, |it| it.sequence);
+    let first = ledger.snapshots_in_use().fold(synced, u64::min).saturating_sub(MARGIN);
+    let end = audit_from(first, timeline, writer)?;
+    if end.newest.is_none() && first > 0 { audit_from(0, timeline, writer) } else { Ok(end) }
+}
+
+fn audit_from(first: u64, timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
     let marker = timeline.sync_marker();
     let synced = marker.as_ref().map_or(0, |marker| marker.sequence);
-    let (pins, damaged_refs) = timeline.pins_and_damage(0)?;
+    let (pins, damaged_refs) = timeline.pins_and_damage(first)?;
     let objects = timeline.store.objects();
     let first_unsynced = pins.partition_point(|pin| pin.sequence <= synced);
-    let mut found_damage = !damaged_refs.is_empty() || !timeline.gaps(synced, &pins).is_empty();
+    let mut found_damage = !damaged_refs.is_empty() || timeline.gaps(synced, &pins).overlaps(&(first..=u64::MAX));
     let (mut newest, mut cut_short) = (None, Vec::new());
 
     // Step back to a synced snapshot that passes a spot check. Nearly always, that is the first tried.
@@ -99,7 +111,7 @@ pub fn store_again(project: &Project, timeline: &Timeline, writer: &ObjectWriter
 /// Replaces each snapshot that a power cut left incomplete with what is sound in it.
 pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Audit> {
     timeline.mend_gaps(writer)?;
-    let found = audit(timeline, writer)?;
+    let found = audit_from(0, timeline, writer)?;
     let objects = timeline.store.objects();
     let mut checker = Checker::new(&objects, writer);
     for pin in &found.cut_short {
@@ -117,7 +129,7 @@ pub fn salvage_unsynced(timeline: &Timeline, writer: &ObjectWriter) -> Result<Au
             warrant.remove_file(&store.git_dir.join(timeline.ref_of(pin)))?;
         }
     }
-    Ok(Audit { last_sequence: found.last_sequence, ..audit(timeline, writer)? })
+    Ok(Audit { last_sequence: found.last_sequence, ..audit_from(0, timeline, writer)? })
 }
 
 /// Points `pin` at a copy of `snapshot` without its damaged files. If only a helper commit was

@@ -39,7 +39,8 @@ impl Tip {
             writer.forget_packs();
         }
 
-        let mut audit = heal::audit(timeline, writer)?;
+        let mut ledger = timeline.ledger();
+        let mut audit = heal::audit_end(timeline, &ledger, writer)?;
         if audit.found_damage || needs_check {
             tracing::warn!(timeline = %timeline.id, "mending the timeline");
             lock.renew_token()?;
@@ -58,7 +59,6 @@ impl Tip {
         if !index.anchor.is_some_and(still_pins) {
             index.forget_missing(|id| writer.holds(id));
         }
-        let mut ledger = timeline.ledger();
         ledger.reconcile(if needs_check { &[] } else { &audit.pins }, audit.newest.as_ref());
         Ok(Self { token: lock.token(), newest: audit.newest, last_sequence: audit.last_sequence, ledger })
     }

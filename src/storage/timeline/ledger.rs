@@ -90,6 +90,11 @@ impl Ledger {
         self.open.iter().filter(|open| open.is_alive()).filter_map(|open| open.base.sequence)
     }
 
+    /// The snapshots that [`Self::reconcile`] looks for.
+    pub fn snapshots_in_use(&self) -> impl Iterator<Item = u64> {
+        self.open_bases().chain(self.recorded.iter().map(|recorded| recorded.sequence))
+    }
+
     /// Moves calls whose base has been deleted onto the newest snapshot.
     pub fn reconcile(&mut self, pins: &[Pin], newest: Option<&Snapshot>) {
         let is_pinned = |sequence: u64| pins.binary_search_by_key(&sequence, |pin| pin.sequence).is_ok();
