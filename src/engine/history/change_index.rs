@@ -120,8 +120,10 @@ impl ChangeIndex {
 
         let mut batch = Batch::new();
         for (position, pin) in history.pins.iter().enumerate() {
+            if is_sound && index.rows[position].is_some() {
+                continue;
+            }
             match index.row(position) {
-                Some(_) if is_sound => {}
                 Some((offset, row)) => batch.push((pin, row.places, index.body(offset, &row).unwrap_or_default())),
                 None => batch.extend(work_out(history, position).map(|(places, body)| (pin, places, body))),
             }
@@ -145,15 +147,16 @@ impl ChangeIndex {
         self.bytes = file::bytes_of(&opened).ok()?;
         self.file = Some(opened);
 
+        let bytes: &[u8] = &self.bytes;
         let (mut offset, mut position, mut others) = (0, 0, 0);
-        while offset < self.bytes.len() {
-            let [table_bytes, body_bytes, checksum] = [0, 4, 8].map(|field| number_at(&self.bytes, offset + field));
+        while offset < bytes.len() {
+            let [table_bytes, body_bytes, checksum] = [0, 4, 8].map(|field| number_at(bytes, offset + field));
             let table = offset + HEADER_BYTES..offset + HEADER_BYTES + table_bytes? as usize;
-            self.bytes.get(table.clone()).filter(|table| Some(crc32fast::hash(table)) == checksum)?;
-            offset = Some(table.end + body_bytes? as usize).filter(|end| *end <= self.bytes.len())?;
+            bytes.get(table.clone()).filter(|table| Some(crc32fast::hash(table)) == checksum)?;
+            offset = Some(table.end + body_bytes? as usize).filter(|end| *end <= bytes.len())?;
 
             for place in table.step_by(ROW_BYTES) {
-                let name = Row::at(&self.bytes, place)?.name;
+                let name = Row::at(bytes, place)?.name;
                 let is_at = |position| pins.get(position).is_some_and(|pin| Row::name_of(pin) == name);
                 // Nearly always, it is the step after the last.
                 if !is_at(position) {
@@ -176,8 +179,16 @@ impl ChangeIndex {
         self.look_up(position, sought).is_some()
     }
 
+    /// The last position before `end` whose row does not rule out `sought`.
+    pub fn candidate_before(&self, end: usize, sought: &Sought) -> Option<usize> {
+        let bytes: &[u8] = &self.bytes;
+        self.rows[..end].iter().rposition(|offset| {
+            let row = offset.and_then(|offset| Row::at(bytes, offset.get() as usize));
+            row.is_none_or(|row| sought.0.iter().any(|(filter, _)| row.places.may_have(*filter)))
+        })
+    }
+
     /// `None` unless it [may have](Self::may_have) them, and else what [`Self::step`] gives.
-    #[inline]
     pub fn look_up(&self, position: usize, sought: &Sought) -> Option<Option<Indexed>> {
         let Some((offset, row)) = self.row(position) else { return Some(None) };
         let mut starts = sought.0.iter().filter(|(filter, _)| row.places.may_have(*filter)).peekable();

@@ -1,7 +1,7 @@
 //! The ways to name a snapshot on the command line.
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, civil::DateTime};
 
 use super::History;
 use crate::{
@@ -43,7 +43,7 @@ pub fn parse_time(text: &str) -> Option<Timestamp> {
 
 /// Reads `1 hour ago`, `today`, `yesterday`, `17:00` or `yesterday 17:00`. A checkpoint may have such a name, and wins.
 fn parse_spoken_time(text: &str) -> Option<Timestamp> {
-    let (now, day) = (clock::now().to_zoned_datetime(TimeZone::system()), jiff::Span::new().days(1));
+    let (now, day) = (clock::now().to_zoned_datetime(clock::zone()), jiff::Span::new().days(1));
     if text == "today" {
         return Some(now.start_of_day().ok()?.timestamp());
     }
@@ -77,7 +77,7 @@ fn parse_exact_time(text: &str) -> Option<Timestamp> {
     }
     text.parse()
         .ok()
-        .or_else(|| Some(text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?.timestamp()))
+        .or_else(|| Some(text.parse::<DateTime>().ok()?.to_zoned_datetime(clock::zone()).ok()?.timestamp()))
 }
 
 fn is_hex_id(text: &str) -> bool {

@@ -111,7 +111,8 @@ impl History {
     /// How many snapshots of `project` the store of this kind has, other tools' included.
     pub fn count_in(project: &Project, kind: StoreKind) -> Option<usize> {
         let store = project.store_of_kind(kind).ok().filter(|store| store.kind == kind)?;
-        let own = project.linked_timeline(kind).ok()?.and_then(|timeline| timeline.pins().ok()).unwrap_or_default();
+        let timeline = if store.folder.exists() { project.linked_timeline(kind).ok()? } else { None };
+        let own = timeline.and_then(|timeline| timeline.pins().ok()).unwrap_or_default();
         Some(own.len() + foreign::all_in(&store, &store.objects()).len())
     }
 

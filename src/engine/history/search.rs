@@ -117,39 +117,58 @@ impl History {
 
     /// The rows that changed one of `selection`, newest first, each with the paths as they were called then.
     pub fn rows_changing(&self, mut selection: Selection, all: bool) -> impl Iterator<Item = (Row<'_>, Selection)> {
-        let (index, mut sought) = (self.change_index(), Sought::of(&selection));
-        (0..self.pins.len()).rev().filter_map(move |position| {
-            let mut indexed = index.look_up(position, &sought)?;
-            if let Some(Indexed { commit, .. }) = &mut indexed {
-                self.contents.objects.remember_commit(self.pins[position].id, std::mem::take(commit).into());
-            }
-            let row = self.row_at(position, all)?;
-            let step = row.snapshot;
-            let is_edit = |(at, sides): &(Location, [Option<Version>; 2])| {
-                selection.contains(at) && sides[0].is_some() && step.ownership_of(at) != Ownership::Concurrent
-            };
-            // Most steps only edit the file, and then the index says it all.
-            if let Some(Ok([only])) = indexed.map(|indexed| <[_; 1]>::try_from(indexed.files))
-                && is_edit(&only)
-            {
-                return Some((Row { sole_file: Some(only.0), ..row }, selection.clone()));
-            }
-            let mut changes = self.changes(step, &selection).ok()?;
-            let mut then = selection.clone();
-            for added in changes.iter().filter(|it| it.before.is_absent() && it.after.file().is_some()) {
-                if let Some(path) = selection.paths.iter_mut().find(|path| **path == added.at)
-                    && let Ok(Some(former)) = self.contents.former_name(&step.base.state, &step.state, &added.at)
-                {
-                    then.paths.push(former.clone());
-                    *path = former;
-                    sought = Sought::of(&selection);
+        let (mut sought, mut position) = (Sought::of(&selection), self.pins.len());
+        std::iter::from_fn(move || {
+            loop {
+                position = self.change_index().candidate_before(position, &sought)?;
+                if let Some(found) = self.row_changing(position, &mut selection, &mut sought, all) {
+                    return Some(found);
                 }
             }
-            changes.retain(|change| {
-                (change.is_of_file() || change.before.git_item().is_some()) && !self.is_in_another_row(step, change)
-            });
-            (!changes.is_empty()).then_some((row, then))
         })
+    }
+
+    /// The row at `position`, if it changed one of `selection`. That and `sought` then get the names from before it.
+    fn row_changing(
+        &self,
+        position: usize,
+        selection: &mut Selection,
+        sought: &mut Sought,
+        all: bool,
+    ) -> Option<(Row<'_>, Selection)> {
+        let mut indexed = self.change_index().look_up(position, sought)?;
+        if let Some(Indexed { commit, .. }) = &mut indexed {
+            let (objects, id) = (&self.contents.objects, self.pins[position].id);
+            objects.remember_commit(id, std::mem::take(commit).into());
+            self.at(position);
+            objects.forget_preview(id);
+        }
+        let row = self.row_at(position, all)?;
+        let step = row.snapshot;
+        let is_edit = |(at, sides): &(Location, [Option<Version>; 2])| {
+            selection.contains(at) && sides[0].is_some() && step.ownership_of(at) != Ownership::Concurrent
+        };
+        // Most steps only edit the file, and then the index says it all.
+        if let Some(Ok([only])) = indexed.map(|indexed| <[_; 1]>::try_from(indexed.files))
+            && is_edit(&only)
+        {
+            return Some((Row { sole_file: Some(only.0), ..row }, selection.clone()));
+        }
+        let mut changes = self.changes(step, selection).ok()?;
+        let mut then = selection.clone();
+        for added in changes.iter().filter(|it| it.before.is_absent() && it.after.file().is_some()) {
+            if let Some(path) = selection.paths.iter_mut().find(|path| **path == added.at)
+                && let Ok(Some(former)) = self.contents.former_name(&step.base.state, &step.state, &added.at)
+            {
+                then.paths.push(former.clone());
+                *path = former;
+                *sought = Sought::of(selection);
+            }
+        }
+        changes.retain(|change| {
+            (change.is_of_file() || change.before.git_item().is_some()) && !self.is_in_another_row(step, change)
+        });
+        (!changes.is_empty()).then_some((row, then))
     }
 
     /// The last change to any of `selection` that replaced something, and that no restore made.

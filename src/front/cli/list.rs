@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use super::{
     Done,
     context::{Context, TimelineArg},
-    output::{CYAN, DIM, RED, YELLOW, diffstat, note, paint, prompt_line, say, warn},
+    output::{CYAN, DIM, RED, YELLOW, cut, diffstat, note, paint, prompt_line, say, warn},
     pager::{is_for_terminal, terminal_width},
     patches::{patch_style, print_patch, print_stats},
 };
@@ -225,12 +225,8 @@ fn fitted(Step { snapshot, stat, lost, .. }: &Step, files: &str, recover_command
     }
     let others = console::measure_text_width(&parts.join("  ")) - console::measure_text_width(&parts[subject_at]);
     let room = width.saturating_sub(others).max(MIN_SUBJECT_WIDTH);
-    let files = if files.is_empty() {
-        String::new()
-    } else {
-        format!(" {}", paint(DIM, console::truncate_str(files, room / 2, "…")))
-    };
-    let subject = console::truncate_str(&parts[subject_at], room - console::measure_text_width(&files), "…");
+    let files = if files.is_empty() { String::new() } else { format!(" {}", paint(DIM, cut(files, room / 2))) };
+    let subject = cut(&parts[subject_at], room - console::measure_text_width(&files));
     parts[subject_at] = format!("{subject}{files}");
     parts.join("  ")
 }

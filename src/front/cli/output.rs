@@ -1,12 +1,14 @@
 //! Writing to the terminal. Results go to stdout, and everything else to stderr.
 
 use std::{
+    borrow::Cow,
     fmt::Display,
     io::{self, IsTerminal, Write},
     process::ExitCode,
     sync::OnceLock,
 };
 
+use anstream::ColorChoice;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -35,11 +37,14 @@ macro_rules! say {
 }
 pub(super) use say;
 
+fn colours() -> ColorChoice {
+    static COLOURS: OnceLock<ColorChoice> = OnceLock::new();
+    *COLOURS.get_or_init(|| anstream::AutoStream::choice(&io::stdout()))
+}
+
 pub fn line(text: &str) -> io::Result<()> {
-    static COLOURS: OnceLock<anstream::ColorChoice> = OnceLock::new();
-    let colours = *COLOURS.get_or_init(|| anstream::AutoStream::choice(&io::stdout()));
     // In one piece, or each line of it would be a write of its own.
-    let mut adapted = anstream::AutoStream::new(Vec::with_capacity(text.len() + 1), colours);
+    let mut adapted = anstream::AutoStream::new(Vec::with_capacity(text.len() + 1), colours());
     writeln!(adapted, "{text}")?;
     io::stdout().lock().write_all(&adapted.into_inner())
 }
@@ -55,8 +60,9 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     Ok(io::stdout().lock().write_all(json.as_bytes())?)
 }
 
+/// For a part of the result.
 pub fn paint(style: Style, text: impl Display) -> String {
-    format!("{style}{text}{style:#}")
+    if colours() == ColorChoice::Never { text.to_string() } else { format!("{style}{text}{style:#}") }
 }
 
 pub fn warn(message: &str) {
@@ -70,7 +76,7 @@ pub fn note(message: &str) {
 fn labelled(style: Style, label: &str, message: &str) {
     let _ = anstream::stderr()
         .lock()
-        .write_all(format!("{}: {}\n", paint(style, label), text::printable_lines(message)).as_bytes());
+        .write_all(format!("{style}{label}{style:#}: {}\n", text::printable_lines(message)).as_bytes());
 }
 
 /// "3 files +12 -4".
@@ -159,5 +165,10 @@ impl Audience for Terminal {
 pub fn prompt_line(number: Option<usize>, prompt: Option<&str>, width: usize) -> String {
     let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
     let line = format!("» {number}{}", prompt.map_or("(no prompt recorded)".to_owned(), text::printable));
-    paint(BOLD, console::truncate_str(&line, width, "…"))
+    paint(BOLD, cut(&line, width))
+}
+
+/// `text` in at most `width` columns. No character is wider than it has bytes, so most texts need no measuring.
+pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
+    if text.len() <= width { text.into() } else { console::truncate_str(text, width, "…") }
 }

@@ -7,11 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{
-    output::{BOLD, paint},
-    pager::is_for_terminal,
-    patches::write_patch_to,
-};
+use super::{output::BOLD, pager::is_for_terminal, patches::write_patch_to};
 use crate::service::types::{History, Hunk};
 
 const HELP: &str = "\
@@ -50,7 +46,7 @@ pub fn pick(hunks: Vec<Hunk>, history: &History) -> Result<Vec<Hunk>> {
 
 fn ask(question: &str, keys: &str) -> Result<char> {
     loop {
-        write!(anstream::stderr(), "{}", paint(BOLD, question))?;
+        write!(anstream::stderr(), "{BOLD}{question}{BOLD:#}")?;
         let mut answer = String::new();
         if io::stdin().read_line(&mut answer)? == 0 {
             return Ok('q');
@@ -68,7 +64,7 @@ pub fn can_ask() -> bool {
 }
 
 pub fn ask_line(question: &str) -> Result<String> {
-    write!(anstream::stderr(), "{}", paint(BOLD, question))?;
+    write!(anstream::stderr(), "{BOLD}{question}{BOLD:#}")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim().to_owned())

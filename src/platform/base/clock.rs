@@ -1,13 +1,24 @@
 //! The time, which `WIPSNAP_NOW` can replace.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::error::problem;
 
 /// The time to stamp snapshots with and to measure ages from.
 pub fn now() -> Timestamp {
     replacement().ok().flatten().unwrap_or_else(Timestamp::now)
+}
+
+/// The user's time zone. To learn its name, which is never shown, jiff would list every zone that the system has.
+pub fn zone() -> TimeZone {
+    static ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+        let rules = std::env::var_os("TZ").is_none().then(|| std::fs::read("/etc/localtime").ok()).flatten();
+        rules.and_then(|rules| TimeZone::tzif("Local", &rules).ok()).unwrap_or_else(TimeZone::system)
+    });
+    ZONE.clone()
 }
 
 /// The value of `WIPSNAP_NOW`.

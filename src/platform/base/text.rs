@@ -3,7 +3,7 @@
 use std::{fmt::Write, path::Path};
 
 use bstr::ByteSlice;
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 
 use crate::platform::sys::{bytes, platform::is_windows};
 
@@ -140,7 +140,7 @@ pub fn clock(time: Timestamp) -> String {
 
 /// `time` in the user's time zone, in a `strftime` format.
 pub fn local_time(time: Timestamp, format: &str) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+    time.to_zoned_datetime(super::clock::zone()).strftime(format).to_string()
 }
 
 /// `text`, with each command in it made to run from anywhere. They are written for the top of the project at `root`.

@@ -5,7 +5,7 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Read},
     ops::Range,
     path::Path,
 };
@@ -55,12 +55,12 @@ impl Store {
     }
 
     /// Calls `visit` for each ref whose name is one of `prefixes` and a number from `first` on, with the position of
-    /// its prefix. A loose ref comes before the packed one that it overrides. A timeline has too many to keep their names.
+    /// its prefix. A loose ref comes after the packed one that it overrides. A timeline has too many to keep their names.
     pub fn for_each_numbered_ref(
         &self,
         prefixes: &[&str],
         first: u64,
-        mut visit: impl FnMut(usize, u64, Option<Oid>),
+        mut visit: impl FnMut(usize, u64, Option<&gix::ObjectId>),
     ) -> Result<()> {
         let first_name = if first > 0 { format!("{first:010}") } else { String::new() };
         let loose = self.loose_refs_from(prefixes, &first_name)?;
@@ -72,14 +72,17 @@ impl Store {
                 .find_map(|(position, prefix)| Some((position, name.strip_prefix(prefix.as_bytes())?)))?;
             Some((position, number_in(digits).filter(|number| *number >= first)?))
         };
-        for Ref { name, target } in loose {
-            numbered(name.as_bytes()).into_iter().for_each(|(position, number)| visit(position, number, target));
-        }
-        for (name, id) in packed_lines(&packed) {
+        for (name, hex) in packed_lines(&packed) {
+            // Moving an id out of its result takes longer than decoding it.
             if let Some((position, number)) = numbered(name)
-                && let Some(id) = Oid::from_hex(id)
+                && let Ok(id) = &gix::ObjectId::from_hex(hex)
             {
                 visit(position, number, Some(id));
+            }
+        }
+        for Ref { name, target } in &loose {
+            if let Some((position, number)) = numbered(name.as_bytes()) {
+                visit(position, number, target.as_ref().map(|id| &id.0));
             }
         }
         Ok(())
@@ -92,6 +95,7 @@ impl Store {
             self.loose_refs(prefix, &format!("{prefix}{first}"), &mut refs)
                 .with_context(|| format!("cannot list the refs in {}", self.git_dir.display()))?;
         }
+        refs.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(refs)
     }
 
@@ -124,13 +128,20 @@ impl Store {
                 self.loose_refs(&format!("{name}/"), first, refs)?;
             } else if !name.ends_with(".lock")
                 && *name >= *first
-                && let Some(content) = fs::read(entry.path()).if_present()?
+                && let Some(content) = read_ref_file(&entry.path()).if_present()?
             {
                 refs.push(Ref { name, target: Oid::from_hex(content.trim_end()) });
             }
         }
         Ok(())
     }
+}
+
+/// One read has all of a sound one, and a timeline may have hundreds.
+fn read_ref_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = [0; 128];
+    let length = File::open(path)?.read(&mut content)?;
+    Ok(content[..length].to_vec())
 }
 
 /// The lines of `packed-refs` from `first` to the end of each prefix, and some around them.

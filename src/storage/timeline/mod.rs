@@ -133,13 +133,21 @@ impl Timeline {
             &[&prefixes[0], &prefixes[1]],
             from,
             |prefix, sequence, target| match target {
-                Some(id) => pins.push(Pin { sequence, id, is_checkpoint: prefix == 1 }),
+                Some(id) => pins.push(Pin { sequence, id: Oid(*id), is_checkpoint: prefix == 1 }),
                 None => damaged.push((sequence, format!("{}{sequence:010}", prefixes[prefix]))),
             },
         )?;
-        // A checkpoint that is being deleted has both kinds of ref for a moment.
-        pins.sort_by_key(|pin| (pin.sequence, !pin.is_checkpoint));
-        pins.dedup_by_key(|pin| pin.sequence);
+        // The last of a number counts. A checkpoint that is being deleted has both kinds of ref for a moment.
+        if !pins.is_sorted_by(|a, b| a.sequence < b.sequence) {
+            pins.sort_by_key(|pin| (pin.sequence, pin.is_checkpoint));
+            pins.dedup_by(|later, kept| {
+                let is_same = later.sequence == kept.sequence;
+                if is_same {
+                    *kept = *later;
+                }
+                is_same
+            });
+        }
         damaged.retain(|(sequence, _)| pins.binary_search_by_key(sequence, |pin| pin.sequence).is_err());
         Ok((pins, damaged.into_iter().map(|(_, name)| name).collect()))
     }
