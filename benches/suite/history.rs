@@ -10,7 +10,8 @@ use crate::{
     samples::{Samples, megabytes, table, time},
 };
 
-const MARKS: [usize; 2] = [3000, 30_000];
+/// The calls just before either mark lie between two of the packings that start every 256 snapshots.
+const MARKS: [usize; 2] = [3030, 30_110];
 /// So many calls are timed before each mark, with a watcher and then without.
 const TIMED_CALLS: usize = 100;
 

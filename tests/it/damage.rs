@@ -2,7 +2,11 @@
 
 use std::{fs, path::PathBuf};
 
-use crate::support::{Project, Run, Sandbox, Via, assert_contains, column, disk, noise};
+use crate::support::{
+    Project, Run, Sandbox, Via,
+    agent::{Agent, shell_call},
+    assert_contains, column, disk, noise,
+};
 
 /// Snapshots that were reported as taken, each with the disk as it was then.
 #[derive(Default)]
@@ -204,4 +208,28 @@ fn doctor_says_how_to_mend_what_it_finds() {
     let checks = project.wipsnap("--json doctor").exits(3).json();
     let disk_check = crate::support::items(&checks).iter().find(|check| check["check"] == "disk").unwrap();
     assert_eq!((disk_check["status"].as_str(), disk_check["hint"].is_string()), (Some("problem"), true));
+}
+
+#[test]
+fn a_long_timeline_keeps_its_open_call_and_gets_lost_refs_back() {
+    let project = Project::seeded();
+    project.snapshot();
+    let agent = Agent::new(&project, "s");
+    let call = agent.begin(shell_call("sh long"));
+    project.sh("for n in $(seq 530); do echo $n > a.txt; wipsnap snapshot; done");
+    agent.end(&call);
+    let row = &project.json("list -n 1")[0];
+    assert_eq!((&row["kind"], &row["approximate"]), (&"tool".into(), &false.into()));
+
+    project.run("prune");
+    let all = || project.run("list --all --oneline").stdout;
+    for (sequence, mender) in [(520, "snapshot"), (2, "prune")] {
+        let (before, packed) = (all(), project.store().join("packed-refs"));
+        let lines = fs::read_to_string(&packed).unwrap();
+        let others = lines.split_inclusive('\n').filter(|line| !line.ends_with(&format!("/{sequence:010}\n")));
+        fs::write(&packed, others.collect::<String>()).unwrap();
+        assert_ne!(all(), before);
+        project.run(mender);
+        assert_eq!(all(), before, "{mender}");
+    }
 }

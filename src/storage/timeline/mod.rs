@@ -35,9 +35,12 @@ pub use self::{
 };
 use crate::{
     model::{Cause, Kind, Oid, Snapshot, TimelineId},
-    platform::base::{
-        files::{self, Durability},
-        lock::{LOCK_TIMEOUT, Lock},
+    platform::{
+        base::{
+            files::{self, Durability},
+            lock::{LOCK_TIMEOUT, Lock},
+        },
+        sys::resources,
     },
     storage::{
         objects::Objects,
@@ -129,6 +132,9 @@ impl Timeline {
     pub fn pins_and_damage(&self, from: u64) -> Result<(Vec<Pin>, Vec<String>)> {
         let prefixes = [SNAPSHOT_REFS, CHECKPOINT_REFS].map(|namespace| format!("{namespace}{}/", self.id));
         let (mut pins, mut damaged) = (Vec::new(), Vec::new());
+        if from == 0 {
+            resources::reserve_mapped(&mut pins, self.likely_length());
+        }
         self.store.for_each_numbered_ref(
             &[&prefixes[0], &prefixes[1]],
             from,

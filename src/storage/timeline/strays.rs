@@ -38,6 +38,12 @@ impl Timeline {
         files::write_json(&self.state("pruned"), &ranges, Durability::Synced)
     }
 
+    /// About how many snapshots it has. The limit keeps a damaged number from costing much.
+    pub(super) fn likely_length(&self) -> usize {
+        let gone = self.written_off().iter().map(|range| (range.end() - range.start()).saturating_add(1)).sum();
+        self.last_synced().saturating_sub(gone).min(1 << 17) as usize
+    }
+
     /// The highest number that must not be used again.
     pub fn last_sequence(&self, pins: &[Pin]) -> u64 {
         let last_pruned = self.written_off().last().map_or(0, |range| *range.end());

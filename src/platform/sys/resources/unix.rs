@@ -20,6 +20,18 @@ pub fn release_free_memory() {
     }
 }
 
+/// Makes room for `more` items that will surely come. Mapping the pages in one go takes half the time of a fault for each.
+pub fn reserve_mapped<T>(list: &mut Vec<T>, more: usize) {
+    list.reserve(more);
+    #[cfg(target_os = "linux")]
+    {
+        let room = list.spare_capacity_mut()[..more].as_mut_ptr_range();
+        let page = room.start.map_addr(|start| start & !(rustix::param::page_size() - 1));
+        // SAFETY: each page of the range has a part of the allocation, and this advice changes no byte.
+        unsafe { libc::madvise(page.cast(), room.end.addr() - page.addr(), libc::MADV_POPULATE_WRITE) };
+    }
+}
+
 /// Lowers this thread's priority. Elsewhere the same call would lower the whole process's.
 pub fn yield_to_other_threads() {
     #[cfg(target_os = "linux")]

@@ -37,3 +37,7 @@ pub fn is_exhaustion(error: &io::Error) -> bool {
 pub fn max_watches() -> Option<u64> {
     None
 }
+
+pub fn reserve_mapped<T>(list: &mut Vec<T>, more: usize) {
+    list.reserve(more);
+}
