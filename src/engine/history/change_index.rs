@@ -14,7 +14,10 @@ use crate::{
     model::{Change, Kind, Location, Selection, Version},
     platform::{
         base::files::{self, Durability},
-        sys::file::{self, FileAt},
+        sys::{
+            file::{self, FileAt},
+            resources,
+        },
     },
     storage::timeline::Pin,
 };
@@ -114,7 +117,9 @@ impl Row {
 impl ChangeIndex {
     /// Takes in the steps of `history` that are new.
     pub fn of(history: &History) -> Self {
-        let mut index = Self { bytes: Box::new(Vec::new()), file: None, rows: vec![None; history.pins.len()] };
+        let mut index = Self { bytes: Box::new(Vec::new()), file: None, rows: Vec::new() };
+        resources::reserve_mapped(&mut index.rows, history.pins.len());
+        index.rows.resize(history.pins.len(), None);
         let Some(path) = history.timeline.as_ref().map(|timeline| timeline.cache("changes")) else { return index };
         let is_sound = index.load(&path, &history.pins).is_some();
 

@@ -48,6 +48,7 @@ pub use self::{
 };
 use crate::{
     model::{Checkpoint, Conversation, Kind, SessionId, Snapshot},
+    platform::sys::resources,
     scan::project::Project,
     storage::{
         settings::StoreKind,
@@ -117,11 +118,14 @@ impl History {
     }
 
     fn new(store: Store, timeline: Option<Timeline>, pins: Vec<Pin>) -> Self {
+        let mut snapshots = Vec::new();
+        resources::reserve_mapped(&mut snapshots, pins.len());
+        snapshots.resize_with(pins.len(), OnceCell::new);
         Self {
             contents: Contents::of(&store),
             store,
             timeline,
-            snapshots: pins.iter().map(|_| OnceCell::new()).collect(),
+            snapshots,
             first: 0,
             pins,
             foreign: OnceCell::new(),

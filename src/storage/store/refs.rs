@@ -72,14 +72,14 @@ impl Store {
                 .find_map(|(position, prefix)| Some((position, name.strip_prefix(prefix.as_bytes())?)))?;
             Some((position, number_in(digits).filter(|number| *number >= first)?))
         };
-        for (name, hex) in packed_lines(&packed) {
+        packed_lines(&packed).for_each(|(name, hex)| {
             // Moving an id out of its result takes longer than decoding it.
             if let Some((position, number)) = numbered(name)
                 && let Ok(id) = &gix::ObjectId::from_hex(hex)
             {
                 visit(position, number, Some(id));
             }
-        }
+        });
         for Ref { name, target } in &loose {
             if let Some((position, number)) = numbered(name.as_bytes()) {
                 visit(position, number, target.as_ref().map(|id| &id.0));

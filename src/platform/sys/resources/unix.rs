@@ -24,7 +24,7 @@ pub fn release_free_memory() {
 pub fn reserve_mapped<T>(list: &mut Vec<T>, more: usize) {
     list.reserve(more);
     #[cfg(target_os = "linux")]
-    {
+    if more * size_of::<T>() >= 64 << 10 {
         let room = list.spare_capacity_mut()[..more].as_mut_ptr_range();
         let page = room.start.map_addr(|start| start & !(rustix::param::page_size() - 1));
         // SAFETY: each page of the range has a part of the allocation, and this advice changes no byte.
