@@ -42,8 +42,8 @@ pub use self::{
         Class, ContentLocation, FileVersionKey, Listing, NoCopyReason, SavedFolder, SavedVersion, Secrecy, StoredCopy,
     },
     secrets::{
-        MAX_KEY_BYTES, PrivateKey, find_private_key, has_secret_name, is_template_name, looks_secret,
-        looks_secret_inside,
+        MAX_KEY_BYTES, PrivateKey, find_private_key, has_git_credentials, has_secret_name, is_template_name,
+        looks_secret, looks_secret_inside,
     },
     selection::Selection,
     snapshot::{

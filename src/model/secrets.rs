@@ -42,6 +42,18 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
     find_private_key(content) != PrivateKey::None
 }
 
+/// Whether it is a copy of a repository's settings, as in `.git.bak`, with credentials in it.
+pub fn has_git_credentials(path: &RepoPath, content: &[u8]) -> bool {
+    let has_login = |line: &[u8]| {
+        let after_scheme = ["http://", "https://"].iter().find_map(|scheme| line.split_once_str(scheme));
+        after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
+    };
+    let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
+    path.name() == "config"
+        && content.contains_str("repositoryformatversion")
+        && content.to_ascii_lowercase().lines().any(has_some)
+}
+
 /// Where a file's content has a private key.
 #[derive(Debug, PartialEq, Eq)]
 pub enum PrivateKey {

@@ -368,3 +368,19 @@ fn a_ruined_file_is_not_taken_for_the_one_to_go_back_to() {
         assert_eq!(project.sh(STATE), state);
     }
 }
+
+#[test]
+fn a_repository_whose_copies_cannot_all_be_read_gives_its_commits_and_breaks_no_other() {
+    for ruin in ["rm -rf .git", "rm -rf .git; git init -q", CLONE_ANEW] {
+        for spoil in ["wipsnap lost --dismiss all; wipsnap prune", "rm ~/.local/state/wipsnap/secrets.key"] {
+            eprintln!("{ruin}; {spoil}");
+            let project = clone_as("", WORK).unwrap();
+            Agent::new(&project, "s").shell(ruin);
+            let step = project.ids().pop().unwrap();
+            project.sh(spoil);
+            let said = project.wipsnap(&format!("recover {step}")).exits(3).stderr;
+            assert_contains!(said, if ruin == "rm -rf .git" { "is back, but it lacks" } else { "in its place stays" });
+            assert_eq!(project.sh("git status >/dev/null; git fsck --no-dangling; git show topic:t"), "word topic\n");
+        }
+    }
+}

@@ -320,6 +320,51 @@ fn short_files_that_a_remade_project_has_anew_stay_lost_until_they_are_taken() {
 }
 
 #[test]
+fn a_step_of_another_worktree_is_taken_back_there_and_nowhere_else() {
+    for is_dismissed in [false, true] {
+        let project = Project::seeded();
+        project.sh("git worktree add -q ../side; cd ../side; seq 30 > new; seq 30 >> a.txt; echo K=1 > .env");
+        let (own, agent) = (project.disk(), Agent::new(&project, "s"));
+        agent.shell("cd ../side; git checkout -q .; rm new .env");
+        assert_contains!(project.run("lost").stdout, "git checkout -q .");
+        let step = text(&project.json("lost")[0]["step"]);
+        if is_dismissed {
+            project.run("lost --dismiss all");
+        }
+        assert_contains!(project.wipsnap(&format!("undo {step}")).exits(1).stderr, "another worktree");
+        project.run(&format!("recover {step}"));
+        assert_eq!(project.disk(), own);
+        project.sh("cd ../side; seq 30 | cmp - new; grep -x 30 a.txt; grep K=1 .env");
+    }
+}
+
+#[test]
+fn a_loss_is_charged_to_no_call_that_did_not_do_it() {
+    let project = Project::seeded();
+    project.sh("seq 30 > first; seq 40 > second; git worktree add -q ../side; seq 50 > ../side/third");
+    let agent = Agent::new(&project, "s");
+    agent.shell("rm first");
+    project.sh("rm second; wipsnap snapshot");
+    assert_contains!(project.run("lost").stdout, "rm first (and steps just after)");
+
+    ["git worktree remove --force ../side", "git worktree add -q ../side side"].iter().for_each(|it| agent.shell(it));
+    let listed = project.run("-C ../side lost").stdout;
+    assert!(listed.contains("third") && !listed.contains("worktree add"), "{listed}");
+}
+
+#[test]
+fn what_the_step_of_a_loss_added_to_another_file_stays_and_is_named() {
+    let project = Project::seeded();
+    project.sh("seq 30 > notes; wipsnap snapshot");
+    let before = project.disk();
+    Agent::new(&project, "s").shell("rm notes; echo added >> a.txt");
+    let reply = project.json("recover");
+    assert_contains!(project.read("a.txt"), "added");
+    project.sh(&text(&reply["offers"][0]["command"]));
+    assert_eq!(project.disk(), before);
+}
+
+#[test]
 fn pruning_two_dismissed_losses_erases_no_version_that_one_of_them_only_edited() {
     let project = Project::with(&[(".gitignore", "first\nsecond\n")]);
     project.sh("seq 100 > first; seq 90 > second");

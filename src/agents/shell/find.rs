@@ -4,7 +4,7 @@ use super::argument::Argument;
 use crate::model::Extent;
 
 /// What makes `find` print or test more of a file than its name, size and time.
-pub const MINDS_LINKS: &str = "-links -samefile -ls -fls -printf -fprintf -ctime -cmin -cnewer -ok -okdir";
+pub const MINDS_LINKS: &str = "-links -samefile -ls -fls -printf -fprintf -ctime -cmin -cnewer -newerca -newercB -newercc -newercm -newerct -used -ok -okdir";
 const RUNS: &str = "-exec -execdir -ok -okdir";
 /// With any other test, it may pass over whatever matters.
 const PLAIN: &str = "-name -iname -type -depth -mindepth -xdev -print -print0";

@@ -60,6 +60,10 @@ impl Contents {
         self.saved.copy_into(copy, &mut content).map(|()| content)
     }
 
+    pub fn has_git_file(&self, copy: StoredCopy) -> bool {
+        self.saved.has(copy.digest)
+    }
+
     /// The index of the project's repository in `state`, if there is a sound copy.
     pub fn git_index(&self, state: &State, hash: HashKind) -> Result<Option<gix::index::State>> {
         let record = state.record.filter(|record| self.saved.has_record(*record));

@@ -24,6 +24,7 @@ mod versions;
 use std::{
     cell::{OnceCell, RefCell},
     collections::HashMap,
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -143,6 +144,14 @@ impl History {
     /// Whether the project's directory was removed and made again between the snapshot before `step` and that.
     pub fn was_remade_in(&self, step: &Snapshot) -> bool {
         step.previous.is_some_and(|previous| self.about().is_some_and(|about| about.remade_after.contains(&previous)))
+    }
+
+    /// The worktree that `step` was taken in, if that is another one on this machine.
+    pub fn other_worktree_of(&self, step: &Snapshot) -> Option<PathBuf> {
+        let is_own = self.timeline.as_ref().is_some_and(|own| own.id == step.origin.timeline);
+        let theirs = (!is_own).then(|| Timeline::new(&self.store, step.origin.timeline).about()).flatten()?;
+        let has_same_path = self.about().is_some_and(|own| own.project == theirs.project);
+        (theirs.identity.is_some() && theirs.fetched.is_none() && !has_same_path).then_some(theirs.project)
     }
 
     pub(super) fn stat_memo(&self) -> &Memo {

@@ -33,6 +33,8 @@ pub struct Harm<'a> {
     start_commit: Option<Oid>,
     notes: StepNotes,
     changes: Vec<Change>,
+    /// A file that has only grown counts as edited.
+    counts_additions: bool,
 }
 
 impl<'a> Harm<'a> {
@@ -56,17 +58,18 @@ impl<'a> Harm<'a> {
             start_commit: start.and_then(Snapshot::head),
             notes: history.notes_of_row(step)?,
             changes,
+            counts_additions: false,
         })
     }
 
-    /// Leaves out what it did at these places.
+    /// What else it did, apart from these places. Beside a loss, even an addition is worth naming.
     pub fn besides(mut self, known: &HashSet<&Location>) -> Self {
         let is_known =
             |at: &Location| known.contains(at) || database::owner_of(at).is_some_and(|it| known.contains(&it));
         self.changes.retain(|change| !is_known(&change.at));
         self.changes.shrink_to_fit();
         self.notes.dropped.retain(|item| !known.contains(&item.location()));
-        self
+        Self { counts_additions: true, ..self }
     }
 
     /// Past `most_read` files that are still there, the others are taken to be edited.
@@ -179,7 +182,7 @@ impl<'a> Harm<'a> {
             Some((before, after)) if rule::has_only_grown(&before, &after) => {
                 // Cutting a file is work too, which git takes away by putting the rest back.
                 let is_uncut = self.was_committed(&change.at, new) || self.puts_back_a_cut(&change.at, &before, &after);
-                return is_uncut.then_some(How::Edited);
+                return (is_uncut || (self.counts_additions && old.is_captured())).then_some(How::Edited);
             }
             _ if old.is_empty() => return self.was_committed(&change.at, new).then_some(How::Edited),
             Some((old, new)) => rule::is_replaced(&old, &new),

@@ -21,6 +21,10 @@ pub struct Loss {
     pub made_by: Option<ToolCall>,
     /// Some of it went before that call began.
     pub began_earlier: bool,
+    /// Some went after it had ended.
+    pub(super) ended_later: bool,
+    /// The project's directory was made again in its last step.
+    pub(super) is_remaking: bool,
     /// What is git's comes first, then the rest by path.
     pub items: Vec<LostItem>,
     pub is_tidy: bool,
@@ -45,7 +49,13 @@ impl Loss {
 
     /// The call that did it, in words.
     pub fn cause(&self) -> Option<String> {
-        Some(format!("{}{}", self.call.as_ref()?, if self.began_earlier { " (and steps just before)" } else { "" }))
+        let others = match (self.began_earlier, self.ended_later) {
+            (false, false) => "",
+            (true, false) => " (and steps just before)",
+            (false, true) => " (and steps just after)",
+            (true, true) => " (and steps just before and after)",
+        };
+        Some(format!("{}{others}", self.call.as_ref()?))
     }
 
     /// Whether `word` is its id, or a start of it that is too long to be meant otherwise.
@@ -114,7 +124,7 @@ impl Loss {
     /// only tells of what another took.
     pub(super) fn goes_back_to(&self, earlier: &Self) -> bool {
         let is_in_same_call = earlier.newest_sequence() > self.call_start;
-        let is_soon_before = self.first_time.duration_since(earlier.time).abs() < SAME_LOSS;
+        let is_soon_before = self.first_time.duration_since(earlier.time).abs() < SAME_LOSS && !earlier.is_remaking;
         let own = HashMap::<_, _>::from_iter(self.lost_files());
         let went_twice = || earlier.lost_files().any(|(at, content)| own.get(at).is_some_and(|it| *it != content));
         let prompt =
@@ -134,6 +144,7 @@ impl Loss {
 
     pub(super) fn absorb(&mut self, earlier: Self) {
         self.began_earlier |= self.call.is_some() && earlier.newest_sequence() <= self.call_start;
+        self.ended_later |= self.call.is_none() && earlier.call.is_some();
         self.items.extend(earlier.items);
         self.steps.extend(earlier.steps);
         self.call = self.call.take().or(earlier.call);

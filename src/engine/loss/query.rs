@@ -326,12 +326,17 @@ impl<'a> Losses<'a> {
         let position = self.history.position_of(record.step.sequence);
         let maker = |position| self.history.maker_of(position, &first_lost.at).filter(|step| step.call().is_some());
         let call = position.and_then(|position| maker(position).or_else(|| self.history.call_during(position)));
+        let is_remaking = position.and_then(|it| self.history.at(it)).is_some_and(|it| self.history.was_remade_in(it));
+        // The call that made the directory again is only the first to have seen what went with it.
+        let cause = call.filter(|call| !(is_remaking && call.is_approximate()));
         Some(Loss {
             id: call.map(|call| call.id).or(record.step.recorded_id()),
             time: record.time,
-            call: call.map(|call| call.subject.clone()),
-            made_by: call.and_then(Snapshot::call).cloned(),
+            call: cause.map(|call| call.subject.clone()),
+            made_by: cause.and_then(Snapshot::call).cloned(),
             began_earlier: false,
+            ended_later: false,
+            is_remaking,
             items,
             is_tidy: record.is_tidy,
             is_dismissed: self.dismissed.contains(&record.step.sequence),

@@ -22,6 +22,7 @@ use crate::{
     },
     storage::{
         saved::LAST_RESERVE_BYTES,
+        saved::{ChunkStore, Keys},
         settings::LoadedSettings,
         store::{ObjectWriter, WriterCache},
         timeline::Timeline,
@@ -41,6 +42,11 @@ impl Recorder {
     pub fn open(project: Project) -> Result<Self> {
         let timeline = project.open_timeline()?;
         timeline.store.prepare()?;
+        if project.settings().key_file.is_none()
+            && let Err(cause) = Keys::take_along(&ChunkStore::beside(&timeline.store), &project.dirs)
+        {
+            tracing::warn!("the key cannot be copied to the stores: {}", error::describe(&cause));
+        }
         let mut rescue = RescueRecorder::new(&timeline, &project.root, project.settings());
         let store = timeline.store.clone();
         rescue.set_make_room(Some(Arc::new(move |shortage, max_bytes| room::make_room(&store, shortage, max_bytes))));

@@ -163,10 +163,13 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
     for (edit, item) in items {
-        if let Some(at) = mender.plan(item)
-            && done.note(&at, mender.bring_back(item, trash).map_err(Stopped::Failed))
-        {
-            done.edits.push(Change { at, ..edit.clone() });
+        let Some(at) = mender.plan(item) else { continue };
+        match mender.bring_back(item, trash) {
+            Ok(lack) => {
+                lack.into_iter().for_each(|lack| done.refuse(&at, RefusalReason::Incomplete, lack));
+                done.edits.push(Change { at, ..edit.clone() });
+            }
+            Err(error) => _ = done.note(&at, Err(Stopped::Failed(error))),
         }
     }
 }

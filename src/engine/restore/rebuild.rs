@@ -8,16 +8,18 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use tempfile::NamedTempFile;
 
 use super::trash::Trash;
 use crate::{
     engine::history::Contents,
-    model::{GitState, HashKind, LFS_OBJECTS, Location, Oid, RepoPath, RepoPathBuf, in_git_dir},
+    model::{
+        GitState, HashKind, LFS_OBJECTS, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, StoredCopy, in_git_dir,
+    },
     platform::{
-        base::{files, paths, scratch},
+        base::{files, paths, scratch, text},
         sys::{bytes, file, owner, stamp::Stamp},
     },
     scan::rescue::{Condition, Damage, repository_of},
@@ -34,12 +36,22 @@ pub struct Rebuilder<'a> {
 }
 
 impl Rebuilder<'_> {
-    pub fn run(&self, trash: &mut Trash) -> Result<()> {
+    /// Returns what it lacks now that it is back, if anything.
+    pub fn run(&self, trash: &mut Trash) -> Result<Option<String>> {
         let place = &self.state.place;
+        let is_in_use = || place.top.on_disk(self.root).is_ok_and(|top| Repository::at(&top).is_some());
+        if is_in_use()
+            && matches!(self.contents.condition_of(self.state, self.root), Condition::Gone)
+            && let Some(files) = self.unreadable_among(|_| true)
+        {
+            bail!(
+                "the lost repository would lack {files}, so the one in its place stays, and gets its branches and stashes"
+            );
+        }
         let is_removed_worktree = place.is_linked_worktree() && !place.dot_git().on_disk(self.root)?.exists();
         self.write_pointer(trash)?;
         // One ruin can hide another.
-        let (mut mended, mut is_rebuilt) = (BTreeSet::new(), false);
+        let (mut mended, mut is_rebuilt, mut is_whole) = (BTreeSet::new(), false, true);
         loop {
             match self.contents.condition_of(self.state, self.root) {
                 Condition::Whole => break,
@@ -55,20 +67,38 @@ impl Rebuilder<'_> {
                      its settings and hooks; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
-                    bail!("what is kept of it is back, but git finds it incomplete")
+                    is_whole = false;
+                    break;
                 }
             }
         }
-        let git_dir = self.state.place.git_dir.on_disk(self.root)?;
+        let (git_dir, common_dir) = (place.git_dir.on_disk(self.root)?, place.common_dir.on_disk(self.root)?);
+        let was_wanted = |path: &RepoPath| is_rebuilt || mended.iter().any(|ruin| path.is_within(ruin));
+        let unreadable = self.unreadable_among(|path| was_wanted(path) && !path.as_listed_in(&common_dir).exists());
+        ensure!(is_whole || unreadable.is_some(), "what is kept of it is back, but git finds it incomplete");
         if is_removed_worktree {
             self.leave_branch_in_use(&git_dir)?;
         }
         if is_rebuilt && self.state.head.is_some() && !git_dir.join("index").exists() {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
         }
-        self.state.gap.map_or(Ok(()), |gap| {
-            Err(anyhow!("it is back, but lacks a file of which there is no copy: {}", gap.explanation()))
-        })
+        let gap = || Some(format!("a file of which there is no copy: {}", self.state.gap?.explanation()));
+        Ok(unreadable.or_else(gap).map(|files| format!("it lacks {files}")))
+    }
+
+    /// Names the files whose copies cannot be read, with the reason.
+    fn unreadable_among(&self, is_meant: impl Fn(&RepoPath) -> bool) -> Option<String> {
+        let failure = |(path, (_, copy)): (_, &(Stamp, Option<StoredCopy>))| {
+            let copy = (*copy)?;
+            let reason = match self.contents.git_file(copy).err()? {
+                _ if !self.contents.has_git_file(copy) => NoCopyReason::Expired.explanation().to_owned(),
+                error => format!("{error:#}"),
+            };
+            Some((path, reason))
+        };
+        let failures = Vec::from_iter(self.state.entries.iter().filter(|(path, _)| is_meant(path)).filter_map(failure));
+        let names = text::first_and_more(failures.iter().map(|(path, _)| text::printable(path.as_bytes())))?;
+        Some(format!("{names} ({})", failures[0].1))
     }
 
     /// Replaces only what is ruined, so that whatever git has done since stays. Adds that to what has been `mended`.
@@ -98,7 +128,7 @@ impl Rebuilder<'_> {
         {
             let to = on_disk(&name);
             scratch::discard(&to)?;
-            write_if_missing(&to, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(format!("{tip}\n").into()))?;
+            point_at(&to, tip)?;
         }
         mended.append(&mut ruins);
         Ok(())
@@ -120,7 +150,9 @@ impl Rebuilder<'_> {
         // The repository that a worktree was part of has gone on since.
         let has_main = place.is_linked_worktree() && repository_of(place, self.root).is_some();
         let part = if has_main { place.own_dir() } else { RepoPath::root() };
-        self.fill(&common_dir, |path| path.is_within(part))
+        self.fill(&common_dir, |path| path.is_within(part))?;
+        // If its copy cannot be read, a detached one still lets git see the repository.
+        state.head.map_or(Ok(()), |head| point_at(&git_dir.join("HEAD"), head))
     }
 
     /// On a branch that has gone on without it or that another worktree has, its files would look like undoing that work.
@@ -136,7 +168,7 @@ impl Rebuilder<'_> {
         }
         let head = git_dir.join("HEAD");
         scratch::discard(&head)?;
-        write_if_missing(&head, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(format!("{then}\n").into()))
+        point_at(&head, then)
     }
 
     /// Makes `.git` the file that it was, unless it leads to a repository with commits of its own.
@@ -152,7 +184,7 @@ impl Rebuilder<'_> {
         if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != Some(pointer) && has_nothing_of_its_own() {
             trash.take_from(&place.dot_git())?;
         }
-        write_if_missing(&dot_git, Stamp { mode: 0o644, ..Stamp::default() }, || Ok(pointer.to_vec()))
+        write_if_missing(&dot_git, Stamp { mode: 0o644, ..Stamp::default() }, pointer.to_vec())
     }
 
     /// Gives `common_dir` the objects that it lacks, and those of its other files that are wanted. What makes git see
@@ -175,7 +207,11 @@ impl Rebuilder<'_> {
             let to = path.on_disk(common_dir)?;
             match copy {
                 None => create_dirs(&to)?,
-                Some(copy) => write_if_missing(&to, *stamp, || self.contents.git_file(*copy))?,
+                // One that cannot be read has been named, and must not cost the commits.
+                Some(copy) if let Ok(content) = self.contents.git_file(*copy) => {
+                    write_if_missing(&to, *stamp, content)?
+                }
+                Some(_) => {}
             }
         }
         Ok(())
@@ -231,13 +267,17 @@ fn logged_tips(repository: &Repository) -> Vec<(RepoPathBuf, Oid)> {
     files::descendants(&logs.join("refs")).filter_map(tip_in).filter(|(name, _)| name.name() != "HEAD").collect()
 }
 
-fn write_if_missing(to: &Path, stamp: Stamp, read: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+/// Writes a ref, unless it is there.
+fn point_at(file: &Path, commit: Oid) -> Result<()> {
+    write_if_missing(file, Stamp { mode: 0o644, ..Stamp::default() }, format!("{commit}\n").into())
+}
+
+fn write_if_missing(to: &Path, stamp: Stamp, content: Vec<u8>) -> Result<()> {
     if to.symlink_metadata().is_ok() {
         return Ok(());
     }
     let dir = to.parent().unwrap_or(to);
     create_dirs(dir)?;
-    let content = read().with_context(|| format!("cannot write {}", to.display()))?;
     if stamp.is_symlink() {
         return Ok(file::symlink(bytes::as_path(&content), to).and_then(|()| owner::inherit(to))?);
     }

@@ -93,6 +93,8 @@ pub enum RefusalReason {
     MovedIn,
     /// It is a database that a process has open.
     Open,
+    /// It is a repository that is back without some of its files.
+    Incomplete,
     Unsafe,
     Failed,
 }
@@ -126,6 +128,7 @@ impl fmt::Display for RefusalReason {
             Self::Approximate => "approximate",
             Self::MovedIn => "moved-in",
             Self::Open => "open",
+            Self::Incomplete => "incomplete",
             Self::Unsafe => "unsafe",
             Self::Failed => "failed",
         })

@@ -41,24 +41,28 @@ impl Mender<'_> {
         }
     }
 
-    pub fn bring_back(&self, GitItem { place, part }: &GitItem, trash: &mut Trash) -> Result<()> {
+    /// Returns what it lacks now that it is back, if anything.
+    pub fn bring_back(&self, GitItem { place, part }: &GitItem, trash: &mut Trash) -> Result<Option<String>> {
         let repository = || {
             repository_of(place, self.root)
-                .ok_or_else(|| anyhow!("its repository is gone; `wipsnap recover` brings that back too"))
+                .ok_or_else(|| anyhow!("its repository is gone; recover that first, or make one with `git init`"))
         };
         match part {
-            GitPart::Repository(state) => Rebuilder { contents: self.contents, root: self.root, state }.run(trash),
-            GitPart::Ref { name, tip } => self.add_ref(place, &repository()?, name, *tip),
+            GitPart::Repository(state) => {
+                return Rebuilder { contents: self.contents, root: self.root, state }.run(trash);
+            }
+            GitPart::Ref { name, tip } => self.add_ref(place, &repository()?, name, *tip)?,
             GitPart::Stash(Stash { id, message }) => {
                 let repository = repository()?;
                 self.copy_commit(place, &repository, *id)?;
                 let git = git_as_author(&repository)
                     .args(["update-ref", "--create-reflog", "-m"])
                     .args([bytes::as_path(message)]);
-                git.args(["refs/stash", &id.to_string()]).run().map(drop)
+                git.args(["refs/stash", &id.to_string()]).run()?;
             }
-            GitPart::Staged { .. } => Ok(()),
+            GitPart::Staged { .. } => {}
         }
+        Ok(None)
     }
 
     fn add_ref(&self, place: &GitPlace, repository: &Repository, name: &BString, tip: Oid) -> Result<()> {

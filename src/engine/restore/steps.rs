@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     engine::history::{History, StepSet, Undone},
     model::{Change, Content, Conversation, Kind, Selection, Snapshot},
-    platform::base::error::problem,
+    platform::base::{error::problem, text},
 };
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl Steps {
     pub fn resolve(&self, history: &History) -> Result<Vec<Snapshot>> {
         match self {
             Self::Next => Ok(vec![next_step(history)?]),
-            Self::One(id) => Ok(vec![check_undoable(history.resolve(id)?)?]),
+            Self::One(id) => Ok(vec![check_undoable(history.resolve(id)?, history)?]),
             Self::Set(set) => some_standing(history, history.steps_of(set)?),
             Self::Numbered(all) => some_standing(history, all.iter().filter_map(|it| history.numbered(*it)).collect()),
             Self::From(conversation, number) => Ok(standing(history, history.steps_from(conversation, *number))),
@@ -116,7 +116,14 @@ fn standing(history: &History, all: Vec<&Snapshot>) -> Vec<Snapshot> {
     all.into_iter().filter(|step| standing.contains(&step.id)).cloned().collect()
 }
 
-fn check_undoable(step: Snapshot) -> Result<Snapshot> {
+fn check_undoable(step: Snapshot, history: &History) -> Result<Snapshot> {
+    if let Some(root) = history.other_worktree_of(&step) {
+        let id = step.id.short();
+        return Err(problem(
+            format!("{id} is a step of another worktree, {}", text::path(&root)),
+            format!("`{} undo {id}` takes it back there", text::command_in(&root)),
+        ));
+    }
     if step.kind() == Kind::Baseline {
         return Err(problem(
             "a baseline is not a step: undoing it would delete the whole project",

@@ -10,7 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::named::own_timelines;
 use crate::{
-    engine::{history::History, loss::Losses},
+    engine::{
+        history::History,
+        loss::{ItemKind, Losses},
+    },
     model::{Class, Content, ContentId, GitPart, Location, RecordId, Selection, Snapshot, database},
     platform::{base::clock, sys::stamp::Stamp},
     storage::{
@@ -49,7 +52,8 @@ struct Survey<'a> {
     /// Nor does the newest lost version of each file.
     lost_last: HashSet<ContentId>,
     lost_before: HashSet<ContentId>,
-    old: HashMap<ContentId, OldVersion>,
+    /// The last time that some bytes left some place, with whether they were only moved on.
+    old: HashMap<(ContentId, PathBuf), (OldVersion, bool)>,
 }
 
 /// The least worth comes first.
@@ -73,9 +77,23 @@ pub fn of(store: &Store, reader: &SavedReader) -> Result<Vec<OldVersion>> {
     let ranked = |version: OldVersion| {
         if lost_before.contains(&version.id) { OldVersion { rank: Rank::Lost, ..version } } else { version }
     };
-    let mut old = Vec::from_iter(old.into_values().filter(may_go).map(ranked));
+    let mut old = Vec::from_iter(most_valued(old.into_values().collect()).filter(may_go).map(ranked));
     old.sort_by(|a, b| a.rank.cmp(&b.rank).then(a.worth.total_cmp(&b.worth)));
     Ok(old)
+}
+
+/// The same bytes may have stood in several places. A former name does not keep what was dismissed under a later one.
+fn most_valued(mut all: Vec<(OldVersion, bool)>) -> impl Iterator<Item = OldVersion> {
+    let dismissed =
+        HashSet::<_>::from_iter(all.iter().filter(|(it, _)| it.rank == Rank::Dismissed).map(|(it, _)| it.id));
+    all.retain(|(it, has_moved)| !has_moved || it.rank == Rank::Dismissed || !dismissed.contains(&it.id));
+    let mut best = HashMap::new();
+    for (version, _) in all {
+        if best.get(&version.id).is_none_or(|known| version > *known) {
+            best.insert(version.id, version);
+        }
+    }
+    best.into_values()
 }
 
 /// Each step of a dismissed loss, with each file or database of that loss. The root stands for git's state.
@@ -85,7 +103,8 @@ fn given_up(losses: &mut Losses) -> Result<HashSet<(u64, Location)>> {
     for loss in quiet.iter().filter(|loss| loss.is_dismissed) {
         // Likely outputs come back with a loss, but nobody was shown them as part of it.
         let shown = loss.items.iter().filter(|item| !item.content.is_incidental());
-        let places = shown.map(|item| database::main_file_of(&item.at)).chain([Location::root()]);
+        let has_repository = loss.items.iter().any(|item| item.is_lost() && item.kind() == ItemKind::Repository);
+        let places = shown.map(|item| database::main_file_of(&item.at)).chain(has_repository.then(Location::root));
         pairs.extend(places.flat_map(|at| loss.steps.iter().map(move |step| (step.sequence, at.clone()))));
     }
     Ok(pairs)
@@ -134,11 +153,14 @@ impl Survey<'_> {
             let base = step.base.state.record.filter(|record| !seen.contains(record));
             for record in base.into_iter().chain(step.state.record).filter(|record| self.reader.has_record(*record)) {
                 seen.insert(record);
-                for (at, [before, after]) in
-                    self.reader.changes([std::mem::replace(&mut last, record), record], &Selection::default())?
-                {
+                let changes =
+                    self.reader.changes([std::mem::replace(&mut last, record), record], &Selection::default())?;
+                let arrivals = changes.iter().filter_map(|(_, [_, after])| after.as_ref()?.version());
+                let arrivals = HashSet::<_>::from_iter(arrivals.map(|it| self.reader.id_of(it)));
+                for (at, [before, after]) in changes {
                     let Some((id, stamp, rank)) = before.and_then(|before| self.ended(before, after)) else { continue };
-                    let path = at.on_disk(&root).unwrap_or_default();
+                    let path =
+                        if at.is_root() { root.join(".git/index") } else { at.on_disk(&root).unwrap_or_default() };
                     // The same step may have replaced other files, of which nobody has said that they can go.
                     let is_given_up = given_up.contains(&(step.sequence, database::main_file_of(&at)));
                     let began = last_ends
@@ -148,10 +170,7 @@ impl Survey<'_> {
                         .map(|it| it.as_secs_f64().max(0.001));
                     let rank = if is_given_up { Rank::Dismissed } else { rank };
                     let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, path };
-                    // The same bytes may have stood in several places, and at several times.
-                    if self.old.get(&id).is_none_or(|known| version > *known) {
-                        self.old.insert(id, version);
-                    }
+                    self.old.insert((id, version.path.clone()), (version, arrivals.contains(&id)));
                 }
             }
         }

@@ -16,7 +16,7 @@ use crate::{
     platform::base::text,
     service::{
         ops::put_back::{self, Refused},
-        types::Conclusion,
+        types::{Conclusion, RefusalReason},
     },
 };
 
@@ -45,7 +45,11 @@ pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     let command = context.command(&reply.project);
     reply.tables.iter().for_each(|(path, tables)| note(&format!("{path}  {tables}")));
     for Refused { path, reason, detail, .. } in &reply.refused {
-        warn(&format!("{path} was left as it is ({reason}): {}", context.pasteable_for(&reply.project, detail)));
+        let detail = context.pasteable_for(&reply.project, detail);
+        warn(&match reason {
+            RefusalReason::Incomplete => format!("{path} is back, but {detail}"),
+            _ => format!("{path} was left as it is ({reason}): {detail}"),
+        });
     }
     let Conclusion { unrecoverable, left_out, other_losses, unjudged_steps, .. } = &reply.conclusion;
     for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is left out")] {

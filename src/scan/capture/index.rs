@@ -80,7 +80,7 @@ pub(super) struct File {
     /// It would be left out if git did not track it.
     pub needs_tracking: bool,
     /// It was let in despite its content, so a change of rules means reading it again.
-    pub has_private_key: bool,
+    pub has_credentials: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

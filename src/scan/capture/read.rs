@@ -23,7 +23,7 @@ use crate::{
     model::{
         ObjectKind, PrivateKey, RepoPath, RepoPathBuf, SkipReason, count_lines,
         database::{self, Engine},
-        find_private_key,
+        find_private_key, has_git_credentials,
     },
     platform::{
         base::{error::IfPresent, on_all_cores},
@@ -59,6 +59,10 @@ impl Reader<'_> {
                 && stamp.is_regular()
             {
                 secrets.note(self.root, dir.join(name), stamp);
+            } else if let Node::Skipped(Skip { reason: SkipReason::Secret, stamp, .. }) = *node
+                && stamp.is_symlink()
+            {
+                secrets.note_link(self.root, &dir.join(name));
             }
         });
         let (total, done) = (stale.len(), AtomicUsize::new(0));
@@ -128,7 +132,8 @@ impl Reader<'_> {
             }
             key = find_private_key(buffer);
         }
-        let is_secret = key != PrivateKey::None && !self.rules.allows_secret(path, false);
+        let has_credentials = key != PrivateKey::None || has_git_credentials(path, buffer);
+        let is_secret = has_credentials && !self.rules.allows_secret(path, false);
         if (is_secret && (key == PrivateKey::AtStart || !is_tracked())) || is_twin(path, stamp, buffer) {
             return left_out(SkipReason::Secret, by_content, stamp);
         }
@@ -137,7 +142,7 @@ impl Reader<'_> {
             content: Some(self.store(buffer, file.content)?),
             trust: if is_racy { Trust::Suspect } else { Trust::Settled },
             needs_tracking: file.needs_tracking || is_secret,
-            has_private_key: key != PrivateKey::None,
+            has_credentials,
         }))
     }
 

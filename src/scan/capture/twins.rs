@@ -16,6 +16,7 @@ use crate::{
         base::{
             clock,
             files::{self, Durability},
+            paths,
         },
         sys::stamp::Stamp,
     },
@@ -81,6 +82,16 @@ impl KnownSecrets {
         if self.named.get(&path) != Some(&stamp) {
             self.note_content(&path.as_listed_in(root));
             self.named.insert(path, stamp);
+        }
+    }
+
+    /// What a link with a secret's name leads to is that secret under another name.
+    pub(super) fn note_link(&mut self, root: &Path, link: &RepoPath) {
+        let target = paths::canonical(&link.as_listed_in(root));
+        if let Some((path, stamp)) = RepoPath::within(root, &target).zip(Stamp::at(&target).filter(Stamp::is_regular))
+            && self.twins.insert(path.to_owned(), stamp).is_none()
+        {
+            self.has_changed = true;
         }
     }
 

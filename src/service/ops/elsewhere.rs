@@ -78,7 +78,9 @@ fn losses_in(other: Project, visits: &[Visit], own_store: &Store) -> Result<Vec<
     let removal_of = |loss: &Loss| {
         let first = loss.steps.last().map_or(u64::MAX, |step| step.sequence);
         let before = history.at(history.position_from(first).checked_sub(1)?)?;
-        visits.iter().rfind(|it| it.removes && (before.time..=loss.time).contains(&it.time))
+        // A call that only might have removed it has a step of its own there.
+        let is_a_calls = loss.made_by.is_some() && history.numbered(first).is_none_or(|it| !history.was_remade_in(it));
+        visits.iter().rfind(|it| it.removes && !is_a_calls && (before.time..=loss.time).contains(&it.time))
     };
     let of_a_visit = |(rank, mut loss): (usize, Loss)| {
         let (call, time) = match &loss.made_by {

@@ -108,7 +108,7 @@ impl OfferedStep {
 }
 
 fn unseen(offers: &Offers, project: &Project) -> String {
-    let start = if is_windows() { "wipsnap" } else { "Without `run --everywhere`, wipsnap" };
+    let start = if is_windows() { "wipsnap" } else { "Except under `run --everywhere`, wipsnap" };
     let mut sentence = format!("{start} cannot see what programs did outside the project");
     for (folders, verb) in [(&offers.changed_unseen, "changed"), (&offers.gone_unseen, "went")] {
         if let Some(names) = text::some_and_more(5, folders.iter()) {

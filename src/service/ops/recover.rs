@@ -17,7 +17,7 @@ use crate::{
         loss::{Loss, Losses},
         restore::{self, Wanted},
     },
-    model::{Location, Selection},
+    model::{Location, Oid, Selection},
     platform::base::{paths, text},
     scan::project::Project,
     service::daemon,
@@ -70,13 +70,17 @@ impl Recover {
         }
         if let Some(other) = others.iter().find(|other| parts.iter().all(|part| part.call != other.call)) {
             let place = text::path(&other.project.root);
-            caller.audience.note(&format!("another call lost something in {place}; see `wipsnap lost`"));
+            caller.audience.note(&format!("something else is lost in {place}; see `wipsnap lost`"));
         }
         let elsewhere = replies.split_off(1);
         Ok(Reply { elsewhere, ..replies.swap_remove(0) })
     }
 
     fn run_in_own(&self, caller: &Caller, project: Project) -> Result<Reply> {
+        if let Some((root, id)) = self.step_of_another_worktree(caller, &project) {
+            let wanted = Wanted { id: Some((id, None)), selection: Selection::default() };
+            return self.carry_out(caller, Project::at(&caller.dirs, &root), wanted);
+        }
         let own = self.wanted(caller, &project).and_then(|wanted| self.carry_out(caller, project.clone(), wanted));
         if !own.as_ref().is_ok_and(has_found_a_loss)
             && let Ok(history) = History::of_project(&project)
@@ -119,11 +123,19 @@ impl Recover {
         let mut parts = Vec::from_iter(others.iter().filter(|other| Some(&other.call) == call.as_ref()));
         // Calls without ids cannot be told apart, so only each project's newest loss is taken.
         parts.dedup_by(|a, b| a.project.root == b.project.root);
-        let is_own_id =
-            || self.words.first().and_then(|word| word.to_str()).is_some_and(|word| history.resolve(word).is_ok());
+        let named_step = || history.resolve(self.words.first()?.to_str()?).ok();
+        let is_own_id = || named_step().is_some_and(|step| history.other_worktree_of(&step).is_none());
         let is_own_too =
             if self.words.is_empty() { own.first().is_some_and(|it| call_of(it) == call) } else { is_own_id() };
         Ok((is_own_too || parts.is_empty(), parts))
+    }
+
+    /// The step that the only word names, with its worktree, if that is not `project`.
+    fn step_of_another_worktree(&self, caller: &Caller, project: &Project) -> Option<(PathBuf, Oid)> {
+        let [word] = self.words.as_slice() else { return None };
+        let history = caller.dir.join(word).symlink_metadata().is_err().then(|| History::of_project(project))?.ok()?;
+        let step = history.resolve(word.to_str()?).ok()?;
+        Some((history.other_worktree_of(&step)?, step.id))
     }
 
     /// The other project that all the words are paths of lost files in.

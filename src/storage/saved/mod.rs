@@ -23,7 +23,7 @@ pub use self::{
     present::{Awaited, Present, Urgency},
     reader::{SavedReader, WrittenOff},
     record::{Entries, Entry, GitEntry, SavedFile, Unkept, entries_within},
-    sealing::Key,
+    sealing::{Key, Keys},
     spool::{Caught, Deed, Keeping, Spool, SpoolWriter},
     tree::Edits,
     writer::{ChunkWriter, Terms},

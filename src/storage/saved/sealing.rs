@@ -17,10 +17,13 @@ use super::chunks::{ChunkStore, damaged_copy};
 use crate::{
     model::Digest,
     platform::{
-        base::{files, random_hex, scratch, text},
+        base::{
+            files::{self, Durability},
+            random_hex, scratch, text,
+        },
         sys::{pointer, sync},
     },
-    storage::settings::{Dirs, LoadedSettings},
+    storage::settings::{Dirs, FORMER_KEYS, LoadedSettings},
 };
 
 const ID_BYTES: usize = 8;
@@ -110,6 +113,22 @@ impl Keys {
             places.extend(LoadedSettings::load(&dirs, None).settings.key_file.into_iter().chain(dirs.key_files()));
         }
         Self { found: places.iter().filter_map(|file| Key::read(file).ok()).collect(), used_at }
+    }
+
+    /// Copies the key that `chunks` has used to where it lasts as long as they do, if they have left it behind.
+    pub fn take_along(chunks: &ChunkStore, dirs: &Dirs) -> Result<()> {
+        let places = dirs.key_files();
+        let [best, former] = places.as_slice() else { return Ok(()) };
+        if !best.starts_with(&dirs.data) || !former.exists() {
+            return Ok(());
+        }
+        let links = files::children(&key_links(chunks));
+        for link in links.iter().filter(|link| pointer::read(link).is_ok_and(|target| target == *former)) {
+            let copy = dirs.create(FORMER_KEYS)?.join(link.file_name().unwrap_or_default());
+            files::replace(&copy, &fs::read(former)?, Durability::Synced)?;
+            files::point_link(link, &copy)?;
+        }
+        Ok(())
     }
 
     /// Writes what `chunks` has sealed under `digest` to `out`.

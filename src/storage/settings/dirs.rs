@@ -1,6 +1,6 @@
 //! Where wipsnap's own files live.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -15,10 +15,12 @@ use crate::platform::{
 };
 
 const KEY_FILE: &str = "secrets.key";
+pub const FORMER_KEYS: &str = "former-keys";
 
 /// All that wipsnap keeps at the top of `$WIPSNAP_HOME`.
-pub const OWN_ENTRIES: [&str; 13] = [
+pub const OWN_ENTRIES: [&str; 14] = [
     KEY_FILE,
+    FORMER_KEYS,
     "stores",
     "rescue",
     "projects",
@@ -67,10 +69,17 @@ impl Dirs {
     /// Where the key to sealed files is if no setting says, the best place first.
     pub fn key_files(&self) -> Vec<PathBuf> {
         let mut folders = Vec::from_iter(self.state.iter().chain([&self.data]));
-        if self.is_chosen {
+        if self.is_chosen || self.outlives_state() {
             folders.reverse();
         }
         folders.into_iter().map(|folder| folder.join(KEY_FILE)).collect()
+    }
+
+    /// Whether wiping the home directory would take `state` and leave `data`.
+    fn outlives_state(&self) -> bool {
+        let is_at_home = |dir: &Path, home: &Path| dir.starts_with(home) || dir.starts_with(paths::canonical(home));
+        let places = user_home().zip(self.state.as_ref());
+        places.is_some_and(|(home, state)| !is_at_home(&self.data, &home) && is_at_home(state, &home))
     }
 
     /// All that wipsnap has made in its folders.

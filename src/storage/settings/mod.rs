@@ -8,7 +8,7 @@ mod sources;
 mod values;
 
 pub use self::{
-    dirs::{Dirs, OWN_ENTRIES},
+    dirs::{Dirs, FORMER_KEYS, OWN_ENTRIES},
     edit::set_flag,
     environment::Environment,
     values::{LoadedSettings, PROJECT_SETTINGS_FILE, Retention, Settings, StoreKind},

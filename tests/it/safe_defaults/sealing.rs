@@ -97,6 +97,31 @@ fn the_key_outlives_whatever_the_stores_outlive() {
 }
 
 #[test]
+fn the_key_goes_with_stores_that_leave_the_home_directory() {
+    let away = r#"export XDG_DATA_HOME=$HOME/../away; wipsnap snapshot"#;
+    let moved = r#"wipsnap snapshot; export WIPSNAP_HOME=$HOME/../away; mv ~/.local/share/wipsnap "$WIPSNAP_HOME"; wipsnap snapshot"#;
+    for start in [away, moved] {
+        let project = ignoring_project();
+        project.write(".env", "KEY=1\n");
+        project.sh(&format!("{start}; rm -rf .env ~/.local; wipsnap recover; grep -x KEY=1 .env"));
+    }
+}
+
+#[test]
+fn a_copy_of_gits_settings_and_what_a_secret_links_to_stay_out_of_snapshots() {
+    let project = Project::seeded();
+    project.sh("git remote add origin https://me:hush@example.invalid/r; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    agent.shell("cp -r .git git-copy; ln -s dev.conf .env; printf KEY=%s%s hu sh > dev.conf");
+    let objects = format!("git --git-dir '{}' cat-file --batch-all-objects --batch", project.store().display());
+    assert_eq!(project.sh(&format!("{objects} | grep -ac hush || true")), "0\n");
+    let files = project.disk();
+    agent.shell("rm -r git-copy dev.conf");
+    project.run("recover");
+    assert_eq!(project.disk(), files);
+}
+
+#[test]
 fn what_is_still_there_is_sealed_again_when_the_key_has_gone() {
     let project = ignoring_project();
     project.write(".env", "KEY=1\n");

@@ -79,6 +79,16 @@ fn a_dismissed_loss_gives_its_space_back_and_all_space_is_counted() {
 }
 
 #[test]
+fn a_dismissed_file_gives_its_space_back_though_it_was_renamed_or_recovered_before() {
+    for before in ["mv data/big data/other", "rm data/big; wipsnap recover"] {
+        let project = project_with_budget(100);
+        project.write("data/big", noise(1, 4_000_000));
+        project.sh(&format!("wipsnap snapshot; {before}; wipsnap snapshot; rm data/*; wipsnap lost --dismiss all"));
+        assert!(project.json("prune")["bytes_freed"].as_u64().unwrap() >= 4_000_000, "{before}");
+    }
+}
+
+#[test]
 #[cfg(any(debug_assertions, feature = "failpoints"))]
 fn what_killed_commands_leave_is_cleared_away_by_the_next() {
     let project = project_with_budget(100);

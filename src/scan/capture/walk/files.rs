@@ -78,7 +78,7 @@ impl Walk<'_> {
             // Its content was let in on the strength of rules or of being tracked, and both still hold.
             Node::File(file)
                 if is_unchanged
-                    && (site.has_same_rules || !file.has_private_key)
+                    && (site.has_same_rules || !file.has_credentials)
                     && (!file.needs_tracking || is_tracked()) =>
             {
                 file.needs_tracking |= matches!(verdict, Ruling::Tracked(_));
@@ -101,7 +101,7 @@ impl Walk<'_> {
                     content: known.and_then(|file| file.content),
                     trust: Trust::Stale,
                     needs_tracking: matches!(verdict, Ruling::Tracked(_)),
-                    has_private_key: false,
+                    has_credentials: false,
                 }))
             }
         }
