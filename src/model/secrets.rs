@@ -43,13 +43,13 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
 }
 
 /// Whether it is a copy of a repository's settings, as in `.git.bak`, with credentials in it.
-pub fn has_git_credentials(path: &RepoPath, content: &[u8]) -> bool {
+pub fn has_git_credentials(content: &[u8]) -> bool {
     let has_login = |line: &[u8]| {
         let after_scheme = ["http://", "https://"].iter().find_map(|scheme| line.split_once_str(scheme));
         after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
     };
     let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
-    path.name() == "config"
+    content.starts_with(b"[core]")
         && content.contains_str("repositoryformatversion")
         && content.to_ascii_lowercase().lines().any(has_some)
 }

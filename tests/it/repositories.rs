@@ -56,7 +56,7 @@ fn clone_as(options: &str, then: &str) -> Option<Project> {
 #[test]
 fn a_repository_comes_back_as_it_was_in_every_layout() {
     for (options, then) in LAYOUTS {
-        for ruin in ["rm -rf .git", "rm -rf .git && git init -q", "rm -rf \"$PWD\"", CLONE_ANEW] {
+        for ruin in ["rm -rf .git", "rm -rf .git && git init -q", "rm -rf \"$PWD\""] {
             eprintln!("clone {options}; {then}; {ruin}");
             let Some(project) = clone_as(options, then) else { continue };
             project.sh(WORK);
@@ -379,8 +379,18 @@ fn a_repository_whose_copies_cannot_all_be_read_gives_its_commits_and_breaks_no_
             let step = project.ids().pop().unwrap();
             project.sh(spoil);
             let said = project.wipsnap(&format!("recover {step}")).exits(3).stderr;
-            assert_contains!(said, if ruin == "rm -rf .git" { "is back, but it lacks" } else { "in its place stays" });
+            assert_contains!(said, if ruin == "rm -rf .git" { "is back, but it lacks" } else { "in its place" });
+            assert!(!said.contains("is gone"), "{said}");
             assert_eq!(project.sh("git status >/dev/null; git fsck --no-dangling; git show topic:t"), "word topic\n");
         }
     }
+}
+
+#[test]
+fn a_fresh_clone_keeps_what_was_done_in_it_and_gets_the_lost_branches() {
+    let project = clone_as("", WORK).unwrap();
+    Agent::new(&project, "s").shell(CLONE_ANEW);
+    project.sh("git tag -am later later; git remote add up /up; git worktree add -q ../linked");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "another repository is in its place");
+    project.sh("git show later topic:t; git remote get-url up; git -C ../linked diff --quiet HEAD");
 }

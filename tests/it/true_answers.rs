@@ -331,7 +331,9 @@ fn a_step_of_another_worktree_is_taken_back_there_and_nowhere_else() {
         if is_dismissed {
             project.run("lost --dismiss all");
         }
-        assert_contains!(project.wipsnap(&format!("undo {step}")).exits(1).stderr, "another worktree");
+        for command in [format!("undo {step}"), format!("recover {step} a.txt")] {
+            assert_contains!(project.wipsnap(&command).exits(1).stderr, "another worktree");
+        }
         project.run(&format!("recover {step}"));
         assert_eq!(project.disk(), own);
         project.sh("cd ../side; seq 30 | cmp - new; grep -x 30 a.txt; grep K=1 .env");

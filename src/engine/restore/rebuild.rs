@@ -63,7 +63,7 @@ impl Rebuilder<'_> {
                     self.mend(damage, &mut mended, trash)?
                 }
                 Condition::Replaced => bail!(
-                    "a repository with commits that it lacked is in its place, and gets its branches and stashes but not \
+                    "another repository is in its place, and gets its branches and stashes but not \
                      its settings and hooks; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
@@ -150,9 +150,7 @@ impl Rebuilder<'_> {
         // The repository that a worktree was part of has gone on since.
         let has_main = place.is_linked_worktree() && repository_of(place, self.root).is_some();
         let part = if has_main { place.own_dir() } else { RepoPath::root() };
-        self.fill(&common_dir, |path| path.is_within(part))?;
-        // If its copy cannot be read, a detached one still lets git see the repository.
-        state.head.map_or(Ok(()), |head| point_at(&git_dir.join("HEAD"), head))
+        self.fill(&common_dir, |path| path.is_within(part))
     }
 
     /// On a branch that has gone on without it or that another worktree has, its files would look like undoing that work.
@@ -171,7 +169,7 @@ impl Rebuilder<'_> {
         point_at(&head, then)
     }
 
-    /// Makes `.git` the file that it was, unless it leads to a repository with commits of its own.
+    /// Makes `.git` the file that it was, unless it leads to a repository with commits.
     fn write_pointer(&self, trash: &mut Trash) -> Result<()> {
         let (place, Some(pointer)) = (&self.state.place, &self.state.pointer) else { return Ok(()) };
         let (git_dir, dot_git) = (place.git_dir.on_disk(self.root)?, place.dot_git().on_disk(self.root)?);
@@ -179,9 +177,7 @@ impl Rebuilder<'_> {
         let is_free = fs::read(git_dir.join("gitdir")).ok().is_none_or(is_ours);
         ensure!(is_free, "another worktree has taken its name; `git worktree add` makes a new one");
         let has_commits = || Repository::at(&place.top.on_disk(self.root).ok()?)?.head().commit;
-        let has_nothing_of_its_own =
-            || has_commits().is_none() || matches!(self.contents.condition_of(self.state, self.root), Condition::Gone);
-        if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != Some(pointer) && has_nothing_of_its_own() {
+        if dot_git.exists() && fs::read(&dot_git).ok().as_deref() != Some(pointer) && has_commits().is_none() {
             trash.take_from(&place.dot_git())?;
         }
         write_if_missing(&dot_git, Stamp { mode: 0o644, ..Stamp::default() }, pointer.to_vec())

@@ -170,7 +170,7 @@ impl Survey<'_> {
                         .map(|it| it.as_secs_f64().max(0.001));
                     let rank = if is_given_up { Rank::Dismissed } else { rank };
                     let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, path };
-                    self.old.insert((id, version.path.clone()), (version, arrivals.contains(&id)));
+                    self.old.insert((id, version.path.clone()), (version, after.is_none() && arrivals.contains(&id)));
                 }
             }
         }

@@ -55,7 +55,7 @@ pub struct Args {
     /// Only this work unit's checkpoints
     #[arg(long)]
     unit: Option<String>,
-    /// Also show the snapshots that were taken while a tool call ran
+    /// Also show quiet snapshots, and those that were taken while a tool call ran
     #[arg(long)]
     all: bool,
     #[command(flatten)]

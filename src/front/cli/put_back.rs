@@ -159,7 +159,9 @@ pub fn print_files(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, c
     }
     if let Some(recorded) = report.id.filter(|_| files > 0) {
         let what = if report.git.is_empty() { "this" } else { "the files" };
-        say!("To take {what} back: {command} undo {}", recorded.short());
+        let has_outside = report.written.iter().any(|at| at.is_outside());
+        let limit = if has_outside { ", though that deletes nothing outside the project" } else { "" };
+        say!("To take {what} back{limit}: {command} undo {}", recorded.short());
     }
     if let Some(former) = conclusion.former_index {
         say!("To take this back: {command} restore {} --staged", former.short());

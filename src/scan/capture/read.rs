@@ -55,14 +55,11 @@ impl Reader<'_> {
         root.for_each_leaf(RepoPath::root(), Dir::is_touched, &mut |dir, name, node| {
             if let Node::File(file @ File { trust: Trust::Stale, .. }) = *node {
                 stale.push((dir.join(name), file, node));
-            } else if let Node::Skipped(Skip { reason: SkipReason::Secret, tracked: false, stamp, .. }) = *node
-                && stamp.is_regular()
+            } else if let Node::Skipped(Skip { reason: SkipReason::Secret, tracked, stamp, .. }) = *node
+                && (stamp.is_symlink() || (stamp.is_regular() && !tracked))
             {
+                // What a link leads to is then told by its bytes, as a copy is.
                 secrets.note(self.root, dir.join(name), stamp);
-            } else if let Node::Skipped(Skip { reason: SkipReason::Secret, stamp, .. }) = *node
-                && stamp.is_symlink()
-            {
-                secrets.note_link(self.root, &dir.join(name));
             }
         });
         let (total, done) = (stale.len(), AtomicUsize::new(0));
@@ -132,7 +129,7 @@ impl Reader<'_> {
             }
             key = find_private_key(buffer);
         }
-        let has_credentials = key != PrivateKey::None || has_git_credentials(path, buffer);
+        let has_credentials = key != PrivateKey::None || has_git_credentials(buffer);
         let is_secret = has_credentials && !self.rules.allows_secret(path, false);
         if (is_secret && (key == PrivateKey::AtStart || !is_tracked())) || is_twin(path, stamp, buffer) {
             return left_out(SkipReason::Secret, by_content, stamp);

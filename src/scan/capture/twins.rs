@@ -16,7 +16,6 @@ use crate::{
         base::{
             clock,
             files::{self, Durability},
-            paths,
         },
         sys::stamp::Stamp,
     },
@@ -85,16 +84,6 @@ impl KnownSecrets {
         }
     }
 
-    /// What a link with a secret's name leads to is that secret under another name.
-    pub(super) fn note_link(&mut self, root: &Path, link: &RepoPath) {
-        let target = paths::canonical(&link.as_listed_in(root));
-        if let Some((path, stamp)) = RepoPath::within(root, &target).zip(Stamp::at(&target).filter(Stamp::is_regular))
-            && self.twins.insert(path.to_owned(), stamp).is_none()
-        {
-            self.has_changed = true;
-        }
-    }
-
     fn note_content(&mut self, file: &Path) {
         self.has_changed = true;
         if let Some(bytes) = files::read_limited(file, MAX_COMPARED_BYTES).ok().filter(|bytes| may_be_secret(bytes)) {
@@ -136,7 +125,7 @@ impl KnownSecrets {
                 self.twins.insert(path, stamp);
             }
         }
-        self.named.retain(|path, _| path.as_listed_in(root).exists());
+        self.named.retain(|path, _| path.as_listed_in(root).symlink_metadata().is_ok());
     }
 
     pub(super) fn finder<'a>(&'a self, root: &'a Path) -> TwinFinder<'a> {

@@ -38,7 +38,7 @@ pub enum Condition {
     Whole,
     /// Nothing is in its place, or a repository with nothing of its own.
     Gone,
-    /// Another repository is in its place, with other settings, and with commits that it lacked.
+    /// Another repository is in its place, with commits and other settings.
     Replaced,
     Damaged(Damage),
 }
@@ -129,7 +129,6 @@ impl Inspection<'_> {
                 Some(_) if is_blank() => Condition::Gone,
                 // Refs and stashes are missed one by one.
                 _ if recorded.tips().all(is_there) || !has_lost_settings() => Condition::Whole,
-                _ if self.has_only_recorded_commits() => Condition::Gone,
                 _ => Condition::Replaced,
             };
         }
@@ -185,14 +184,6 @@ impl Inspection<'_> {
             Role::Settings | Role::PackedRefs | Role::Other => !is_table(path),
         });
         Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: changed })
-    }
-
-    /// Whether what is in its place has no commit that it lacked, as a new clone of what it had pushed.
-    fn has_only_recorded_commits(&self) -> bool {
-        let known = String::from_iter(self.recorded.tips().map(|tip| format!("^{tip}\n")));
-        let git = self.git().borrowing_objects(std::slice::from_ref(&self.mirror));
-        let walk = git.args(["rev-list", "-1", "--all", "--reflog", "--stdin"]).input(known.as_bytes(), &self.mirror);
-        walk.and_then(Git::run).is_ok_and(|own| own.is_empty())
     }
 
     /// Whether `path` was the folder of all refs, of a worktree that still exists, or of a submodule with its own objects.

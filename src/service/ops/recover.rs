@@ -18,7 +18,7 @@ use crate::{
         restore::{self, Wanted},
     },
     model::{Location, Oid, Selection},
-    platform::base::{paths, text},
+    platform::base::{error::problem, paths, text},
     scan::project::Project,
     service::daemon,
 };
@@ -78,6 +78,13 @@ impl Recover {
 
     fn run_in_own(&self, caller: &Caller, project: Project) -> Result<Reply> {
         if let Some((root, id)) = self.step_of_another_worktree(caller, &project) {
+            if self.words.len() > 1 {
+                let (id, command) = (id.short(), text::command_in(&root));
+                return Err(problem(
+                    format!("{id} is a step of another worktree, {}", text::path(&root)),
+                    format!("`{command} recover {id} PATH` brings a file back there"),
+                ));
+            }
             let wanted = Wanted { id: Some((id, None)), selection: Selection::default() };
             return self.carry_out(caller, Project::at(&caller.dirs, &root), wanted);
         }
@@ -130,9 +137,9 @@ impl Recover {
         Ok((is_own_too || parts.is_empty(), parts))
     }
 
-    /// The step that the only word names, with its worktree, if that is not `project`.
+    /// The step that the first word names, with its worktree, if that is not `project`.
     fn step_of_another_worktree(&self, caller: &Caller, project: &Project) -> Option<(PathBuf, Oid)> {
-        let [word] = self.words.as_slice() else { return None };
+        let word = self.words.first()?;
         let history = caller.dir.join(word).symlink_metadata().is_err().then(|| History::of_project(project))?.ok()?;
         let step = history.resolve(word.to_str()?).ok()?;
         Some((history.other_worktree_of(&step)?, step.id))

@@ -113,6 +113,8 @@ fn a_copy_of_gits_settings_and_what_a_secret_links_to_stay_out_of_snapshots() {
     project.sh("git remote add origin https://me:hush@example.invalid/r; wipsnap snapshot");
     let agent = Agent::new(&project, "s");
     agent.shell("cp -r .git git-copy; ln -s dev.conf .env; printf KEY=%s%s hu sh > dev.conf");
+    project.sh("echo OTHER=hush > ~/far; ln -s ~/far .env.far");
+    agent.shell("cp .env.far backup; cp .git/config settings");
     let objects = format!("git --git-dir '{}' cat-file --batch-all-objects --batch", project.store().display());
     assert_eq!(project.sh(&format!("{objects} | grep -ac hush || true")), "0\n");
     let files = project.disk();

@@ -79,6 +79,15 @@ fn a_dismissed_loss_gives_its_space_back_and_all_space_is_counted() {
 }
 
 #[test]
+fn dismissing_a_backup_leaves_the_past_of_the_file_that_it_was_made_from() {
+    let project = project_with_budget(100);
+    project.sh("mkdir -p data; seq 100 > data/x; wipsnap snapshot");
+    let agent = Agent::new(&project, "s");
+    ["sed -i.bak 3d data/x", "rm data/x.bak"].iter().for_each(|script| agent.shell(script));
+    project.sh("wipsnap lost --dismiss all; wipsnap prune; wipsnap recover data/x; seq 100 | cmp - data/x");
+}
+
+#[test]
 fn a_dismissed_file_gives_its_space_back_though_it_was_renamed_or_recovered_before() {
     for before in ["mv data/big data/other", "rm data/big; wipsnap recover"] {
         let project = project_with_budget(100);
