@@ -121,8 +121,12 @@ impl Location {
             return None;
         }
         let top = dir.as_bytes();
+        // Comparing with an empty slice is slow on some processors, since it points nowhere.
+        if top.is_empty() {
+            return Some(RepoPath::new(self.as_bytes()));
+        }
         let rest = self.as_bytes().strip_prefix(top.as_bytes())?;
-        let is_whole_name = rest.is_empty() || top.is_empty() || top.ends_with(b"/");
+        let is_whole_name = rest.is_empty() || top.ends_with(b"/");
         if is_whole_name { Some(rest) } else { rest.strip_prefix(b"/") }.map(RepoPath::new)
     }
 

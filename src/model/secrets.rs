@@ -10,6 +10,9 @@ use crate::model::RepoPath;
 /// No key's block is longer.
 pub const MAX_KEY_BYTES: usize = 16 << 10;
 
+/// A larger file is not taken for a repository's settings.
+const MAX_SETTINGS_BYTES: usize = 256 << 10;
+
 pub fn has_secret_name(path: &RepoPath) -> bool {
     let (dir, name) = (path.parent(), path.name());
     let name = name.to_ascii_lowercase();
@@ -39,7 +42,7 @@ pub fn looks_secret(path: &RepoPath, content: &[u8]) -> bool {
 }
 
 pub fn looks_secret_inside(content: &[u8]) -> bool {
-    find_private_key(content) != PrivateKey::None
+    find_private_key(content) != PrivateKey::None || has_git_credentials(content)
 }
 
 /// Whether it is a copy of a repository's settings, as in `.git.bak`, with credentials in it.
@@ -49,8 +52,9 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
         after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
     };
     let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
-    content.starts_with(b"[core]")
-        && content.contains_str("repositoryformatversion")
+    content.len() <= MAX_SETTINGS_BYTES
+        && content.contains_str("	repositoryformatversion = ")
+        && content.lines().any(|line| line == b"[core]")
         && content.to_ascii_lowercase().lines().any(has_some)
 }
 

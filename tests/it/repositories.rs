@@ -370,20 +370,49 @@ fn a_ruined_file_is_not_taken_for_the_one_to_go_back_to() {
 }
 
 #[test]
-fn a_repository_whose_copies_cannot_all_be_read_gives_its_commits_and_breaks_no_other() {
+fn a_repository_whose_index_was_given_up_comes_back_without_it_and_says_so() {
     for ruin in ["rm -rf .git", "rm -rf .git; git init -q", CLONE_ANEW] {
-        for spoil in ["wipsnap lost --dismiss all; wipsnap prune", "rm ~/.local/state/wipsnap/secrets.key"] {
-            eprintln!("{ruin}; {spoil}");
-            let project = clone_as("", WORK).unwrap();
-            Agent::new(&project, "s").shell(ruin);
-            let step = project.ids().pop().unwrap();
-            project.sh(spoil);
-            let said = project.wipsnap(&format!("recover {step}")).exits(3).stderr;
-            assert_contains!(said, if ruin == "rm -rf .git" { "is back, but it lacks" } else { "in its place" });
-            assert!(!said.contains("is gone"), "{said}");
-            assert_eq!(project.sh("git status >/dev/null; git fsck --no-dangling; git show topic:t"), "word topic\n");
+        let project = clone_as("", WORK).unwrap();
+        Agent::new(&project, "s").shell(ruin);
+        let step = project.ids().pop().unwrap();
+        project.sh("wipsnap lost --dismiss all; wipsnap prune");
+        let said = project.wipsnap(&format!("recover {step}")).exits(3).stderr;
+        assert_contains!(said, if ruin == CLONE_ANEW { "in its place" } else { "is back, but it lacks index" });
+        assert_eq!(
+            project.sh("git status >/dev/null; git fsck --no-dangling; git show topic:t"),
+            "word topic
+"
+        );
+    }
+}
+
+#[test]
+fn without_the_key_no_repository_is_touched_and_with_it_all_comes_back() {
+    for (ruin, probe) in [("rm -rf .git", "test ! -e .git"), ("rm -rf .git; git init -q", "git show topic:t")] {
+        let project = clone_as("", &format!("{WORK}; git worktree add -q ../linked")).unwrap();
+        let (whole, key) =
+            (format!("{STATE}; git reflog; git -C ../linked status"), "~/.local/state/wipsnap/secrets.key");
+        let state = project.sh(&whole);
+        Agent::new(&project, "s").shell(ruin);
+        project.sh(&format!("mv {key} ~/away"));
+        assert_contains!(project.wipsnap("recover").exits(3).stderr, "the key that it was sealed with is missing");
+        project.sh(probe);
+        if !project.has(".git") {
+            project.sh(&format!("mv ~/away {key}; wipsnap recover"));
+            assert_eq!(project.sh(&whole), state);
         }
     }
+}
+
+#[test]
+fn settings_and_hooks_that_a_clone_of_all_commits_lacks_are_a_loss() {
+    let project = clone_as("", "git remote add other /other; echo true > .git/hooks/pre-commit").unwrap();
+    let state = project.sh(STATE);
+    Agent::new(&project, "s").shell(CLONE_ANEW);
+    let step = project.ids().pop().unwrap();
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "not its settings and hooks");
+    project.sh(&format!("mv .git ../new.git; wipsnap undo {step}; test -f .git/hooks/pre-commit"));
+    assert_eq!(project.sh(STATE), state);
 }
 
 #[test]

@@ -36,7 +36,6 @@ use crate::{
         },
     },
     scan::capture::{UNFINISHED_SUFFIX, restore_temporary_name},
-    scan::rescue::repository_of,
     storage::settings::Dirs,
 };
 
@@ -163,15 +162,12 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &
     let mender = Mender { contents: goal.contents, root: goal.root };
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
-    // Without its settings a repository is not worked in, and it has got its refs back as files.
-    let mut incomplete = Vec::new();
     for (edit, item) in items {
-        let Some(at) = mender.plan(item).filter(|_| !incomplete.contains(&&item.place)) else { continue };
+        let Some(at) = mender.plan(item) else { continue };
         match mender.bring_back(item, trash) {
             Ok(lack) => {
                 if let Some(lack) = lack {
                     done.refuse(&at, RefusalReason::Incomplete, lack);
-                    incomplete.extend(repository_of(&item.place, goal.root).is_none().then_some(&item.place));
                 }
                 done.edits.push(Change { at, ..edit.clone() });
             }

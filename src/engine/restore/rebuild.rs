@@ -39,15 +39,6 @@ impl Rebuilder<'_> {
     /// Returns what it lacks now that it is back, if anything.
     pub fn run(&self, trash: &mut Trash) -> Result<Option<String>> {
         let place = &self.state.place;
-        let is_in_use = || place.top.on_disk(self.root).is_ok_and(|top| Repository::at(&top).is_some());
-        if is_in_use()
-            && matches!(self.contents.condition_of(self.state, self.root), Condition::Gone)
-            && let Some(files) = self.unreadable_among(|_| true)
-        {
-            bail!(
-                "the lost repository would lack {files}, so the one in its place stays, and gets its branches and stashes"
-            );
-        }
         let is_removed_worktree = place.is_linked_worktree() && !place.dot_git().on_disk(self.root)?.exists();
         self.write_pointer(trash)?;
         // One ruin can hide another.
@@ -74,8 +65,8 @@ impl Rebuilder<'_> {
         }
         let (git_dir, common_dir) = (place.git_dir.on_disk(self.root)?, place.common_dir.on_disk(self.root)?);
         let was_wanted = |path: &RepoPath| is_rebuilt || mended.iter().any(|ruin| path.is_within(ruin));
-        let unreadable = self.unreadable_among(|path| was_wanted(path) && !path.as_listed_in(&common_dir).exists());
-        ensure!(is_whole || unreadable.is_some(), "what is kept of it is back, but git finds it incomplete");
+        let expired = self.expired_among(|path| was_wanted(path) && !path.as_listed_in(&common_dir).exists());
+        ensure!(is_whole || expired.is_some(), "what is kept of it is back, but git finds it incomplete");
         if is_removed_worktree {
             self.leave_branch_in_use(&git_dir)?;
         }
@@ -83,22 +74,28 @@ impl Rebuilder<'_> {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
         }
         let gap = || Some(format!("a file of which there is no copy: {}", self.state.gap?.explanation()));
-        Ok(unreadable.or_else(gap).map(|files| format!("it lacks {files}")))
+        Ok(expired.or_else(gap).map(|files| format!("it lacks {files}")))
     }
 
-    /// Names the files whose copies cannot be read, with the reason.
-    fn unreadable_among(&self, is_meant: impl Fn(&RepoPath) -> bool) -> Option<String> {
-        let failure = |(path, (_, copy)): (_, &(Stamp, Option<StoredCopy>))| {
-            let copy = (*copy)?;
-            let reason = match self.contents.git_file(copy).err()? {
-                _ if !self.contents.has_git_file(copy) => NoCopyReason::Expired.explanation().to_owned(),
-                error => format!("{error:#}"),
-            };
-            Some((path, reason))
-        };
-        let failures = Vec::from_iter(self.state.entries.iter().filter(|(path, _)| is_meant(path)).filter_map(failure));
-        let names = text::first_and_more(failures.iter().map(|(path, _)| text::printable(path.as_bytes())))?;
-        Some(format!("{names} ({})", failures[0].1))
+    fn copies_among(&self, is_meant: impl Fn(&RepoPath) -> bool) -> impl Iterator<Item = (&RepoPathBuf, StoredCopy)> {
+        let entries = self.state.entries.iter().filter(move |(path, _)| is_meant(path));
+        entries.filter_map(|(path, (_, copy))| Some((path, (*copy)?)))
+    }
+
+    /// Names the files that can never come back.
+    fn expired_among(&self, is_meant: impl Fn(&RepoPath) -> bool) -> Option<String> {
+        let expired = self.copies_among(is_meant).filter(|(_, copy)| !self.contents.has_git_file(*copy));
+        let names = Vec::from_iter(expired.map(|(path, _)| text::printable(path.as_bytes())));
+        Some(format!("{} ({})", text::first_and_more(names.iter())?, NoCopyReason::Expired.explanation()))
+    }
+
+    /// Comes before anything is touched, so that a key which is put back still gives all of it.
+    fn check_copies(&self, is_wanted: impl Fn(&RepoPath) -> bool) -> Result<()> {
+        for (path, copy) in self.copies_among(is_wanted).filter(|(_, copy)| self.contents.has_git_file(*copy)) {
+            let name = || format!("its {} cannot be read", text::printable(path.as_bytes()));
+            self.contents.git_file(copy).with_context(name)?;
+        }
+        Ok(())
     }
 
     /// Replaces only what is ruined, so that whatever git has done since stays. Adds that to what has been `mended`.
@@ -110,6 +107,7 @@ impl Rebuilder<'_> {
         // These raise no alarm by themselves, since git works without them.
         let lesser = ["hooks", "info", "logs"].map(RepoPath::new);
         ruins.extend(lesser.into_iter().filter(|path| !on_disk(path).exists()).map(ToOwned::to_owned));
+        self.check_copies(|path| ruins.iter().any(|ruin| path.is_within(ruin)))?;
         for path in ruins.iter().filter(|path| ***path != *RepoPath::new("objects") && on_disk(path).exists()) {
             trash.take_from(&Location::of(self.root, &on_disk(path)))?;
         }
@@ -138,6 +136,7 @@ impl Rebuilder<'_> {
     fn rebuild(&self, trash: &mut Trash) -> Result<()> {
         let (state, place) = (self.state, &self.state.place);
         let (common_dir, git_dir) = (place.common_dir.on_disk(self.root)?, place.git_dir.on_disk(self.root)?);
+        self.check_copies(|_| true)?;
         let is_mirrored = |head: Oid| Objects::at(self.contents.mirror_of(place), head.hash_kind()).contains(head);
         let can_be_whole = place.is_linked_worktree() || state.borrows_objects() || state.head.is_none_or(is_mirrored);
         // Submodules and other worktrees have gone on since, and are mended by themselves.
@@ -203,11 +202,9 @@ impl Rebuilder<'_> {
             let to = path.on_disk(common_dir)?;
             match copy {
                 None => create_dirs(&to)?,
-                // One that cannot be read has been named, and must not cost the commits.
-                Some(copy) if let Ok(content) = self.contents.git_file(*copy) => {
-                    write_if_missing(&to, *stamp, content)?
-                }
-                Some(_) => {}
+                // One that has expired is named, and must not cost the commits.
+                Some(copy) if !self.contents.has_git_file(*copy) => {}
+                Some(copy) => write_if_missing(&to, *stamp, self.contents.git_file(*copy)?)?,
             }
         }
         Ok(())

@@ -52,8 +52,8 @@ struct Survey<'a> {
     /// Nor does the newest lost version of each file.
     lost_last: HashSet<ContentId>,
     lost_before: HashSet<ContentId>,
-    /// The last time that some bytes left some place, with whether they were only moved on.
-    old: HashMap<(ContentId, PathBuf), (OldVersion, bool)>,
+    /// The last time that some bytes left some place.
+    old: HashMap<(ContentId, PathBuf), OldVersion>,
 }
 
 /// The least worth comes first.
@@ -77,18 +77,15 @@ pub fn of(store: &Store, reader: &SavedReader) -> Result<Vec<OldVersion>> {
     let ranked = |version: OldVersion| {
         if lost_before.contains(&version.id) { OldVersion { rank: Rank::Lost, ..version } } else { version }
     };
-    let mut old = Vec::from_iter(most_valued(old.into_values().collect()).filter(may_go).map(ranked));
+    let mut old = Vec::from_iter(most_valued(old.into_values()).filter(may_go).map(ranked));
     old.sort_by(|a, b| a.rank.cmp(&b.rank).then(a.worth.total_cmp(&b.worth)));
     Ok(old)
 }
 
-/// The same bytes may have stood in several places. A former name does not keep what was dismissed under a later one.
-fn most_valued(mut all: Vec<(OldVersion, bool)>) -> impl Iterator<Item = OldVersion> {
-    let dismissed =
-        HashSet::<_>::from_iter(all.iter().filter(|(it, _)| it.rank == Rank::Dismissed).map(|(it, _)| it.id));
-    all.retain(|(it, has_moved)| !has_moved || it.rank == Rank::Dismissed || !dismissed.contains(&it.id));
+/// The same bytes may have stood in several places.
+fn most_valued(all: impl Iterator<Item = OldVersion>) -> impl Iterator<Item = OldVersion> {
     let mut best = HashMap::new();
-    for (version, _) in all {
+    for version in all {
         if best.get(&version.id).is_none_or(|known| version > *known) {
             best.insert(version.id, version);
         }
@@ -155,8 +152,6 @@ impl Survey<'_> {
                 seen.insert(record);
                 let changes =
                     self.reader.changes([std::mem::replace(&mut last, record), record], &Selection::default())?;
-                let arrivals = changes.iter().filter_map(|(_, [_, after])| after.as_ref()?.version());
-                let arrivals = HashSet::<_>::from_iter(arrivals.map(|it| self.reader.id_of(it)));
                 for (at, [before, after]) in changes {
                     let Some((id, stamp, rank)) = before.and_then(|before| self.ended(before, after)) else { continue };
                     let path =
@@ -170,7 +165,7 @@ impl Survey<'_> {
                         .map(|it| it.as_secs_f64().max(0.001));
                     let rank = if is_given_up { Rank::Dismissed } else { rank };
                     let version = OldVersion { rank, worth: stood / (stood + age) / (stamp.size + 1) as f64, id, path };
-                    self.old.insert((id, version.path.clone()), (version, after.is_none() && arrivals.contains(&id)));
+                    self.old.insert((id, version.path.clone()), version);
                 }
             }
         }

@@ -76,7 +76,8 @@ impl Patterns {
 fn compile(patterns: &[String], any_case: bool) -> Vec<Gitignore> {
     const MAX_IN_ONE: usize = 1000;
     let build = || {
-        let mut builder = GitignoreBuilder::new("");
+        // With this root, none is stripped from each path.
+        let mut builder = GitignoreBuilder::new(".");
         builder.case_insensitive(any_case).ok()?;
         // The settings loader has already rejected patterns that do not parse or could not fit alone.
         patterns.iter().for_each(|pattern| drop(builder.add_line(None, pattern)));

@@ -26,7 +26,7 @@ use crate::{
         find_private_key, has_git_credentials,
     },
     platform::{
-        base::{error::IfPresent, on_all_cores},
+        base::{error::IfPresent, on_all_cores, paths},
         sys::{file, file_clock, folder::Folder, metadata, resources::is_exhaustion, stamp::Stamp},
     },
     storage::{databases::Image, objects::Sink},
@@ -56,7 +56,7 @@ impl Reader<'_> {
             if let Node::File(file @ File { trust: Trust::Stale, .. }) = *node {
                 stale.push((dir.join(name), file, node));
             } else if let Node::Skipped(Skip { reason: SkipReason::Secret, tracked, stamp, .. }) = *node
-                && (stamp.is_symlink() || (stamp.is_regular() && !tracked))
+                && ((stamp.is_regular() && !tracked) || (stamp.is_symlink() && !self.leads_to_tracked(&dir.join(name))))
             {
                 // What a link leads to is then told by its bytes, as a copy is.
                 secrets.note(self.root, dir.join(name), stamp);
@@ -87,6 +87,11 @@ impl Reader<'_> {
         }
         secrets.update(self.root, twins.into_inner());
         Ok(total)
+    }
+
+    fn leads_to_tracked(&self, link: &RepoPath) -> bool {
+        let target = paths::canonical(&link.as_listed_in(self.root));
+        RepoPath::within(self.root, &target).is_some_and(|path| self.git_rules.tracks(&path, false))
     }
 
     fn read(

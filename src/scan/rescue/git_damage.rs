@@ -26,7 +26,7 @@ use crate::{
     storage::{
         git::{Git, Repository},
         objects::Objects,
-        saved::ChunkStore,
+        saved::{ChunkStore, SavedReader},
     },
 };
 
@@ -118,17 +118,12 @@ impl Inspection<'_> {
                 found.head().commit.is_none()
                     && ["refs/heads/", "refs/tags/"].iter().all(|it| found.refs(it).is_empty())
             };
-            let has_lost_settings = || {
-                let config = RepoPath::new("config");
-                let sizes =
-                    recorded.entries.get(config).zip(changed.get(config)).map(|((then, _), now)| (then.size, now.size));
-                sizes.is_some_and(|(then, now)| then != now) || missing.iter().any(|path| path.starts_with(b"hooks/"))
-            };
+            let has_lost_settings = || missing.iter().any(|path| path.starts_with(b"hooks/")) || self.lacks_a_setting();
             return match recorded.tips().next() {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
                 // Refs and stashes are missed one by one.
-                _ if recorded.tips().all(is_there) || !has_lost_settings() => Condition::Whole,
+                _ if !has_lost_settings() => Condition::Whole,
                 _ => Condition::Replaced,
             };
         }
@@ -184,6 +179,15 @@ impl Inspection<'_> {
             Role::Settings | Role::PackedRefs | Role::Other => !is_table(path),
         });
         Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: changed })
+    }
+
+    /// Whether the recorded settings have a line that the present ones do not. If they cannot be read, they may.
+    fn lacks_a_setting(&self) -> bool {
+        let (config, mut then) = (RepoPath::new("config"), Vec::new());
+        let Some((_, Some(copy))) = self.recorded.entries.get(config) else { return false };
+        let now = fs::read(self.on_disk(config)).unwrap_or_default();
+        let is_read = SavedReader::new(self.chunks.clone()).copy_into(*copy, &mut then).is_ok();
+        !is_read || then.lines().any(|line| now.lines().all(|other| other != line))
     }
 
     /// Whether `path` was the folder of all refs, of a worktree that still exists, or of a submodule with its own objects.

@@ -12,8 +12,8 @@ use bstr::{BString, ByteSlice};
 use super::secrecy::in_git_dir_secrecy;
 use crate::{
     model::{
-        ALTERNATES, GitPlace, GitState, Head, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, Secrecy, Stash,
-        StoredCopy, in_git_dir, looks_secret,
+        ALTERNATES, GitPlace, GitState, Head, Location, NoCopyReason, Oid, PrivateKey, RepoPath, RepoPathBuf, Secrecy,
+        Stash, StoredCopy, find_private_key, has_secret_name, in_git_dir,
     },
     platform::{
         base::{error::IfPresent, files},
@@ -140,8 +140,10 @@ fn store(
         false => files::read_limited(on_disk, MAX_FILE_BYTES),
     };
     let Some(content) = content.if_present()? else { return Ok(None) };
+    // A repository needs its own settings, with their credentials, even where no secrets are kept.
+    let is_secret = || has_secret_name(path) || find_private_key(&content) != PrivateKey::None;
     let secrecy = match in_git_dir_secrecy(path) {
-        Secrecy::Precaution if !path.starts_with(b"logs/") && looks_secret(path, &content) => Secrecy::Secret,
+        Secrecy::Precaution if !path.starts_with(b"logs/") && is_secret() => Secrecy::Secret,
         secrecy => secrecy,
     };
     match writer.store_bytes(&content, secrecy) {

@@ -156,7 +156,6 @@ impl<'a> Sealing<'a> {
 pub fn in_git_dir_secrecy(path: &RepoPath) -> Secrecy {
     let is_plain = ["objects", "refs"].iter().any(|folder| path.is_within(RepoPath::new(folder)))
         || ["index", "packed-refs", "gitdir"].iter().any(|name| path.name() == *name)
-        || (path.name() == "HEAD" && !path.contains_str("logs/"))
         || path.name().starts_with(b"sharedindex.");
     if is_plain { Secrecy::None } else { Secrecy::Precaution }
 }

@@ -104,6 +104,6 @@ impl Entry {
 
 /// The files and folders of `entries` at and beneath `top`.
 pub fn entries_within<'a>(entries: &'a Entries, top: &'a Location) -> impl Iterator<Item = (&'a Location, &'a Entry)> {
-    let alike = entries.range(top..).take_while(|(at, _)| at.as_bytes().starts_with(top.as_bytes()));
+    let alike = entries.range(top..).take_while(|(at, _)| top.is_root() || at.as_bytes().starts_with(top.as_bytes()));
     alike.filter(|(at, _)| at.is_within(top) && !at.is_root())
 }

@@ -109,18 +109,27 @@ fn the_key_goes_with_stores_that_leave_the_home_directory() {
 
 #[test]
 fn a_copy_of_gits_settings_and_what_a_secret_links_to_stay_out_of_snapshots() {
-    let project = Project::seeded();
-    project.sh("git remote add origin https://me:hush@example.invalid/r; wipsnap snapshot");
+    let project = ignoring_project();
+    project
+        .sh("git remote add origin https://me:hush@example.invalid/r; sed -i '1i# mine' .git/config; wipsnap snapshot");
     let agent = Agent::new(&project, "s");
     agent.shell("cp -r .git git-copy; ln -s dev.conf .env; printf KEY=%s%s hu sh > dev.conf");
     project.sh("echo OTHER=hush > ~/far; ln -s ~/far .env.far");
-    agent.shell("cp .env.far backup; cp .git/config settings");
+    agent.shell("cp .env.far backup; cp .git/config settings; mkdir local; cp .git/config local/old");
+    assert!(!stored_anywhere(&project, "hush"));
     let objects = format!("git --git-dir '{}' cat-file --batch-all-objects --batch", project.store().display());
     assert_eq!(project.sh(&format!("{objects} | grep -ac hush || true")), "0\n");
     let files = project.disk();
     agent.shell("rm -r git-copy dev.conf");
     project.run("recover");
     assert_eq!(project.disk(), files);
+}
+
+#[test]
+fn a_copy_of_a_tracked_file_is_no_secret_because_one_links_to_that() {
+    let project = Project::with(&[("setup.sh", "echo set up\n")]);
+    project.sh("ln -s setup.sh .envrc; wipsnap snapshot; cp setup.sh ci.sh; wipsnap snapshot");
+    assert_eq!(project.run("cat latest ci.sh").stdout, "echo set up\n");
 }
 
 #[test]

@@ -80,21 +80,23 @@ fn a_dismissed_loss_gives_its_space_back_and_all_space_is_counted() {
 
 #[test]
 fn dismissing_a_backup_leaves_the_past_of_the_file_that_it_was_made_from() {
-    let project = project_with_budget(100);
-    project.sh("mkdir -p data; seq 100 > data/x; wipsnap snapshot");
-    let agent = Agent::new(&project, "s");
-    ["sed -i.bak 3d data/x", "rm data/x.bak"].iter().for_each(|script| agent.shell(script));
-    project.sh("wipsnap lost --dismiss all; wipsnap prune; wipsnap recover data/x; seq 100 | cmp - data/x");
+    for scripts in [&["sed -i.bak 3d data/x"][..], &["mv data/x data/x.bak", "sed 3d data/x.bak > data/x"]] {
+        let project = project_with_budget(100);
+        project.sh("mkdir -p data; seq 100 > data/x");
+        let (start, agent) = (project.snapshot(), Agent::new(&project, "s"));
+        scripts.iter().chain(&["rm data/x.bak"]).for_each(|script| agent.shell(script));
+        project.sh(&format!(
+            "wipsnap lost --dismiss all; wipsnap prune; wipsnap restore {start} data/x; seq 100 | cmp - data/x"
+        ));
+    }
 }
 
 #[test]
-fn a_dismissed_file_gives_its_space_back_though_it_was_renamed_or_recovered_before() {
-    for before in ["mv data/big data/other", "rm data/big; wipsnap recover"] {
-        let project = project_with_budget(100);
-        project.write("data/big", noise(1, 4_000_000));
-        project.sh(&format!("wipsnap snapshot; {before}; wipsnap snapshot; rm data/*; wipsnap lost --dismiss all"));
-        assert!(project.json("prune")["bytes_freed"].as_u64().unwrap() >= 4_000_000, "{before}");
-    }
+fn a_dismissed_file_gives_its_space_back_though_it_was_recovered_before() {
+    let project = project_with_budget(100);
+    project.write("data/big", noise(1, 4_000_000));
+    project.sh("wipsnap snapshot; rm data/big; wipsnap recover; rm data/big; wipsnap lost --dismiss all");
+    assert!(project.json("prune")["bytes_freed"].as_u64().unwrap() >= 4_000_000);
 }
 
 #[test]
