@@ -52,9 +52,10 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
         after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
     };
     let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
+    let is_no_comment = |line: &&[u8]| line.trim().first().is_some_and(|first| !b"#;".contains(first));
     content.len() <= MAX_SETTINGS_BYTES
         && content.contains_str("	repositoryformatversion = ")
-        && content.lines().any(|line| line == b"[core]")
+        && content.lines().find(is_no_comment).is_some_and(|first| first.starts_with(b"["))
         && content.to_ascii_lowercase().lines().any(has_some)
 }
 
@@ -117,6 +118,15 @@ mod tests {
         assert_eq!(find_private_key(format!("\u{feff}\n{}", block("\r\n")).as_bytes()), PrivateKey::AtStart);
         assert_eq!(find_private_key(format!(r#"{{"key": "{}"}}"#, block("\\n")).as_bytes()), PrivateKey::Embedded);
         assert_eq!(find_private_key(format!("key: |\n  {}", block("\n  ")).as_bytes()), PrivateKey::Embedded);
+    }
+
+    #[test]
+    fn gits_settings_are_a_secret_only_by_themselves_and_with_credentials() {
+        let settings =
+            |url: &str| format!("# mine\n[core]\n\trepositoryformatversion = 0\n[remote \"a\"]\n\turl = {url}\n");
+        assert!(has_git_credentials(settings("https://me:word@host/r").as_bytes()));
+        assert!(!has_git_credentials(settings("https://host/@me/r").as_bytes()));
+        assert!(!has_git_credentials(format!("password = '''\n{}'''", settings("/r")).as_bytes()));
     }
 
     #[test]

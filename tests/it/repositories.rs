@@ -423,3 +423,14 @@ fn a_fresh_clone_keeps_what_was_done_in_it_and_gets_the_lost_branches() {
     assert_contains!(project.wipsnap("recover").exits(3).stderr, "another repository is in its place");
     project.sh("git show later topic:t; git remote get-url up; git -C ../linked diff --quiet HEAD");
 }
+
+#[test]
+fn a_copy_of_a_repository_is_that_repository_whatever_is_set_in_it() {
+    let project = clone_as("", WORK).unwrap();
+    let agent = Agent::new(&project, "s");
+    for script in ["cp -r .git ../copy; rm -rf .git", "mv ../copy .git", "git config user.signingkey other"] {
+        agent.shell(script);
+    }
+    agent.shell("git remote set-url origin /other; find .git -type f -exec touch {} +");
+    assert_eq!(project.lost(), [""; 0]);
+}

@@ -13,7 +13,7 @@ use crate::{
     service::ops::snapshot::CheckpointRequest,
 };
 
-/// Take a named snapshot that retention never removes
+/// Take a named snapshot, which retention keeps unless it is --auto
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

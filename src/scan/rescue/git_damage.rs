@@ -123,7 +123,7 @@ impl Inspection<'_> {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
                 // Refs and stashes are missed one by one.
-                _ if !has_lost_settings() => Condition::Whole,
+                _ if self.has_same_log() || !has_lost_settings() => Condition::Whole,
                 _ => Condition::Replaced,
             };
         }
@@ -181,13 +181,25 @@ impl Inspection<'_> {
         Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: changed })
     }
 
+    /// Whether `HEAD` has come the same way, as in a copy and never in a clone.
+    fn has_same_log(&self) -> bool {
+        let versions = self.then_and_now(RepoPath::new("logs/HEAD"));
+        versions.is_some_and(|[then, now]| !then.is_empty() && now.starts_with(&then))
+    }
+
     /// Whether the recorded settings have a line that the present ones do not. If they cannot be read, they may.
     fn lacks_a_setting(&self) -> bool {
-        let (config, mut then) = (RepoPath::new("config"), Vec::new());
-        let Some((_, Some(copy))) = self.recorded.entries.get(config) else { return false };
-        let now = fs::read(self.on_disk(config)).unwrap_or_default();
-        let is_read = SavedReader::new(self.chunks.clone()).copy_into(*copy, &mut then).is_ok();
-        !is_read || then.lines().any(|line| now.lines().all(|other| other != line))
+        let versions = self.then_and_now(RepoPath::new("config"));
+        versions.is_none_or(|[then, now]| then.lines().any(|line| now.lines().all(|other| other != line)))
+    }
+
+    /// A file as it was recorded and as it is, each empty if there is none. `None` if its copy cannot be read.
+    fn then_and_now(&self, path: &RepoPath) -> Option<[Vec<u8>; 2]> {
+        let mut then = Vec::new();
+        if let Some((_, Some(copy))) = self.recorded.entries.get(path) {
+            SavedReader::new(self.chunks.clone()).copy_into(*copy, &mut then).ok()?;
+        }
+        Some([then, fs::read(self.on_disk(path)).unwrap_or_default()])
     }
 
     /// Whether `path` was the folder of all refs, of a worktree that still exists, or of a submodule with its own objects.
