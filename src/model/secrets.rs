@@ -54,7 +54,7 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
     let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
     let is_no_comment = |line: &&[u8]| line.trim().first().is_some_and(|first| !b"#;".contains(first));
     content.len() <= MAX_SETTINGS_BYTES
-        && content.contains_str("	repositoryformatversion = ")
+        && content.contains_str("\trepositoryformatversion = ")
         && content.lines().find(is_no_comment).is_some_and(|first| first.starts_with(b"["))
         && content.to_ascii_lowercase().lines().any(has_some)
 }
