@@ -21,8 +21,7 @@ use crate::{
         rescue::RescueRecorder,
     },
     storage::{
-        saved::LAST_RESERVE_BYTES,
-        saved::{ChunkStore, Keys},
+        saved::{ChunkStore, Keys, LAST_RESERVE_BYTES},
         settings::LoadedSettings,
         store::{ObjectWriter, WriterCache},
         timeline::Timeline,
