@@ -45,18 +45,17 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
     find_private_key(content) != PrivateKey::None || has_git_credentials(content)
 }
 
-/// Whether it is a copy of a repository's settings, as in `.git.bak`, with credentials in it.
+/// Whether it holds a copy of a repository's settings, as in `.git.bak`, with credentials in it.
 pub fn has_git_credentials(content: &[u8]) -> bool {
     let has_login = |line: &[u8]| {
         let after_scheme = ["http://", "https://"].iter().find_map(|scheme| line.split_once_str(scheme));
         after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
     };
     let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
-    let is_no_comment = |line: &&[u8]| line.trim().first().is_some_and(|first| !b"#;".contains(first));
+    let is_a_setting = |line: &&[u8]| line.first().is_some_and(u8::is_ascii_whitespace) && line.contains(&b'=');
     content.len() <= MAX_SETTINGS_BYTES
         && content.contains_str("\trepositoryformatversion = ")
-        && content.lines().find(is_no_comment).is_some_and(|first| first.starts_with(b"["))
-        && content.to_ascii_lowercase().lines().any(has_some)
+        && content.to_ascii_lowercase().lines().filter(is_a_setting).any(has_some)
 }
 
 /// Where a file's content has a private key.
@@ -121,10 +120,13 @@ mod tests {
     }
 
     #[test]
-    fn gits_settings_are_a_secret_only_by_themselves_and_with_credentials() {
+    fn gits_settings_are_a_secret_only_with_credentials() {
         let settings =
             |url: &str| format!("# mine\n[core]\n\trepositoryformatversion = 0\n[remote \"a\"]\n\turl = {url}\n");
         assert!(has_git_credentials(settings("https://me:word@host/r").as_bytes()));
+        for start in ["\u{feff}", "==> .git/config <==\n"] {
+            assert!(has_git_credentials(format!("{start}{}", settings("https://me:word@host/r")).as_bytes()));
+        }
         assert!(!has_git_credentials(settings("https://host/@me/r").as_bytes()));
         assert!(!has_git_credentials(format!("password = '''\n{}'''", settings("/r")).as_bytes()));
     }
