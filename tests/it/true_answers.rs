@@ -310,8 +310,9 @@ fn what_went_with_a_worktree_can_be_dismissed_and_hides_no_later_loss() {
 fn short_files_that_a_remade_project_has_anew_stay_lost_until_they_are_taken() {
     let project = Project::with(&[(".gitignore", ".env\n")]);
     project.sh("echo old notes > notes; echo KEY=old > .env; echo kept > other; wipsnap snapshot");
-    project
-        .sh(r#"top=$PWD; cd ..; rm -rf "$top"; mkdir "$top"; cd "$top"; echo new notes > notes; echo KEY=new > .env"#);
+    // Wine does not count the uses of a folder's number, so there the new one must not get the old one's.
+    let remake = if is_under_wine() { "mkdir new; rm -rf $top; mv new $top" } else { "rm -rf $top; mkdir $top" };
+    project.sh(&format!("top=${{PWD##*/}}; cd ..; {remake}; cd $top; echo new notes > notes; echo KEY=new > .env"));
     project.wipsnap("recover").exits(3);
     assert_eq!(project.sh("cat notes .env other"), "new notes\nKEY=new\nkept\n");
     assert_eq!(project.lost(), [".env", "notes"]);

@@ -223,8 +223,7 @@ impl Project {
         let mut old = timeline.about().unwrap_or_default();
         let Some(identity) = Identity::of(&self.root) else { return timeline.set_about(&old) };
         old.predecessor = self.last_at_path(store.kind).filter(|id| *id != timeline.id).or(old.predecessor);
-        let is_remade =
-            |then: &Identity| then.place == identity.place && !identity.dir.is_same_but_for_device(then.dir);
+        let is_remade = |then: &Identity| then.place == identity.place && identity.dir.is_other_than(then.dir);
         if old.identity.as_ref().is_some_and(is_remade) {
             old.remade_after.extend(timeline.pins()?.last().map(|pin| pin.sequence));
         }

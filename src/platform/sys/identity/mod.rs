@@ -32,7 +32,12 @@ impl DirId {
 
     /// Whether this is `other`, or would be if its filesystem had kept its device number.
     pub fn is_same_but_for_device(self, other: Self) -> bool {
-        self.born.is_some() && (self.inode, self.born) == (other.inode, other.born)
+        self.born.is_some() && !self.is_other_than(other)
+    }
+
+    /// Whether this cannot be `other`, whatever has become of the device's number.
+    pub fn is_other_than(self, other: Self) -> bool {
+        (self.inode, self.born) != (other.inode, other.born)
     }
 }
 
