@@ -88,6 +88,28 @@ pub enum GitPart {
         is_executable: bool,
         committed: Option<Oid>,
     },
+    Settings(Box<SettingsFile>),
+}
+
+/// A hook, or a file of settings or patterns, that has lost some of what it had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SettingsFile {
+    /// In the common directory.
+    pub path: RepoPathBuf,
+    pub stamp: Stamp,
+    pub had: StoredCopy,
+    pub left: Left,
+    /// It was not deleted, or replaced by an older one or by that of another repository.
+    pub is_edit: bool,
+}
+
+/// What a step left of a [`SettingsFile`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Left {
+    Nothing,
+    File(StoredCopy),
+    /// Whatever is there now, in which nothing counts as later work.
+    Present,
 }
 
 impl GitPlace {
@@ -142,7 +164,17 @@ impl GitItem {
             GitPart::Ref { name, .. } => self.place.dot_git().join(name),
             GitPart::Stash(_) => self.place.dot_git().join("refs/stash"),
             GitPart::Staged { path, .. } => self.place.top.join(path).into(),
+            GitPart::Settings(file) => self.place.dot_git().join(&file.path),
         }
+    }
+
+    /// Itself, if it is to come back in place of whatever has been set since.
+    pub fn over_later_settings(&self) -> Self {
+        let mut item = self.clone();
+        if let GitPart::Settings(file) = &mut item.part {
+            file.left = Left::Present;
+        }
+        item
     }
 
     pub fn is_repository(&self) -> bool {
@@ -158,6 +190,15 @@ impl GitItem {
         matches!(self.part, GitPart::Staged { .. })
     }
 
+    pub fn is_settings(&self) -> bool {
+        matches!(self.part, GitPart::Settings(_))
+    }
+
+    /// Whether it is a file of settings that is still there.
+    pub fn has_changed_settings(&self) -> bool {
+        matches!(&self.part, GitPart::Settings(file) if file.left != Left::Nothing)
+    }
+
     /// The object without which it cannot come back.
     pub fn object(&self) -> Option<Oid> {
         match &self.part {
@@ -165,7 +206,14 @@ impl GitItem {
             GitPart::Ref { tip, .. } => Some(*tip),
             GitPart::Stash(stash) => Some(stash.id),
             GitPart::Staged { blob, .. } => Some(*blob),
+            GitPart::Settings(_) => None,
         }
+    }
+}
+
+impl SettingsFile {
+    pub fn copies(&self) -> impl Iterator<Item = StoredCopy> {
+        std::iter::once(self.had).chain(if let Left::File(copy) = self.left { Some(copy) } else { None })
     }
 }
 

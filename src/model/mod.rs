@@ -7,6 +7,7 @@ mod danger;
 pub mod database;
 mod digest;
 mod event;
+mod git_settings;
 mod git_state;
 mod ids;
 mod lines;
@@ -29,8 +30,10 @@ pub use self::{
     danger::{Certainty, Danger, Extent, Harm},
     digest::{Digest, RecordId},
     event::{Action, AgentEvent, Call, Trigger},
+    git_settings::{SettingsForm, SettingsMerge, SettingsVersions},
     git_state::{
-        ALTERNATES, GitItem, GitPart, GitPlace, GitState, LFS_OBJECTS, Stash, in_git_dir, in_mirror, lfs_path,
+        ALTERNATES, GitItem, GitPart, GitPlace, GitState, LFS_OBJECTS, Left, SettingsFile, Stash, in_git_dir,
+        in_mirror, lfs_path,
     },
     ids::{CallId, SessionId, TimelineId, TurnId},
     lines::{Whitespace, count_lines, diff_lines, is_binary, merge_lines, merge_with_markers, split_lines},

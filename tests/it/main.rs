@@ -23,6 +23,7 @@ mod everyday;
 mod everywhere;
 mod fleet;
 mod formats;
+mod git_settings;
 mod hooks;
 mod identity;
 mod install;

@@ -339,7 +339,8 @@ fn a_repository_that_another_has_replaced_is_named_and_can_be_had_whole() {
     let state = project.sh(STATE);
     Agent::new(&project, "s").shell("rm -rf .git; git init -q; git commit -q --allow-empty -m new");
     let step = project.ids().pop().unwrap();
-    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "not its settings and hooks");
+    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "not its logs and other refs");
+    assert_eq!(project.git("config user.signingkey").trim(), "own");
     assert_eq!(project.git("show topic:t").trim(), "word topic");
     project.sh("mv .git ../new.git");
     project.run(&format!("undo {step}"));
@@ -402,17 +403,6 @@ fn without_the_key_no_repository_is_touched_and_with_it_all_comes_back() {
             assert_eq!(project.sh(&whole), state);
         }
     }
-}
-
-#[test]
-fn settings_and_hooks_that_a_clone_of_all_commits_lacks_are_a_loss() {
-    let project = clone_as("", "git remote add other /other; echo true > .git/hooks/pre-commit").unwrap();
-    let state = project.sh(STATE);
-    Agent::new(&project, "s").shell(CLONE_ANEW);
-    let step = project.ids().pop().unwrap();
-    assert_contains!(project.wipsnap("recover").exits(3).stderr, "not its settings and hooks");
-    project.sh(&format!("mv .git ../new.git; wipsnap undo {step}; test -f .git/hooks/pre-commit"));
-    assert_eq!(project.sh(STATE), state);
 }
 
 #[test]

@@ -9,12 +9,15 @@ use anyhow::Result;
 
 use super::{contents::Contents, versions::MAX_READ_BYTES};
 use crate::{
-    model::{Digest, GitItem, GitPlace, GitState, HashKind, ObjectKind, Oid, State, StoredCopy, in_mirror, lfs_path},
+    model::{
+        Digest, GitItem, GitPart, GitPlace, GitState, HashKind, NoCopyReason, ObjectKind, Oid, SettingsFile,
+        SettingsMerge, State, StoredCopy, in_mirror, lfs_path,
+    },
     platform::{
         base::{error::damage, files},
         sys::file,
     },
-    scan::rescue::{Condition, Depth},
+    scan::rescue::{Condition, Depth, merge_settings},
     storage::{
         git::{Git, Repository, parse_index},
         objects::Objects,
@@ -76,11 +79,25 @@ impl Contents {
         Ok(index.and_then(|index| parse_index(&index, hash, file_beside)))
     }
 
-    /// Whether the objects are still there that `item` needs, in the project at `root` or in a mirror.
-    pub fn has_objects_of(&self, item: &GitItem, root: &Path) -> bool {
+    /// Why `item` cannot come back to the project at `root`, if neither that nor the store has what it needs.
+    pub fn why_no_copy_of(&self, item: &GitItem, root: &Path) -> Option<NoCopyReason> {
+        if let GitPart::Settings(file) = &item.part {
+            return (!self.has_git_file(file.had)).then_some(NoCopyReason::Expired);
+        }
+        let id = item.object()?;
         let own = item.place.common_dir.on_disk(root).map(|dir| dir.join("objects"));
         let mut places = own.into_iter().chain([self.mirror_of(&item.place)]);
-        item.object().is_none_or(|id| places.any(|dir| Objects::at(dir, id.hash_kind()).contains(id)))
+        (!places.any(|dir| Objects::at(dir, id.hash_kind()).contains(id))).then_some(NoCopyReason::Collected)
+    }
+
+    /// How what `file` lost, in the repository at `place`, would come back into `repository`.
+    pub fn merge_settings(
+        &self,
+        file: &SettingsFile,
+        place: &GitPlace,
+        repository: &Repository,
+    ) -> Result<SettingsMerge> {
+        merge_settings(file, place, repository, &self.saved.chunks)
     }
 
     pub(super) fn has_committed(&self, blob: Oid) -> bool {

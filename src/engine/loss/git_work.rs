@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::history::Contents,
-    model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf},
+    model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf, SettingsMerge},
     scan::rescue::{Condition, repository_of},
     storage::git::{Committed, Repository},
 };
@@ -65,16 +65,19 @@ struct Search<'a> {
 
 pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, worktree: Worktree) -> Whereabouts {
     let GitItem { place, part: dropped } = item;
-    if let GitPart::Repository(state) = dropped
-        && matches!(contents.condition_of(state, context.root()), Condition::Whole)
-    {
-        return Whereabouts::Back;
+    if let GitPart::Repository(state) = dropped {
+        match contents.condition_of(state, context.root()) {
+            Condition::Whole => return Whereabouts::Back,
+            // Refs, stashes and settings are missed one by one.
+            Condition::Replaced(_) => return Whereabouts::Elsewhere,
+            Condition::Gone | Condition::Damaged(_) => {}
+        }
     }
     let Some(repository) = repository_of(place, context.root()) else {
         return without_repository(item, contents, worktree);
     };
     let changes = |search: &Search| match dropped {
-        GitPart::Repository(_) => Ok(Vec::new()),
+        GitPart::Repository(_) | GitPart::Settings(_) => Ok(Vec::new()),
         GitPart::Ref { tip, .. } => search.own_changes(*tip),
         GitPart::Stash(stash) => search.stashed_changes(stash.id),
         GitPart::Staged { path, blob, committed, .. } => {
@@ -92,6 +95,13 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
         GitPart::Ref { name, tip } => repository.resolve(name.as_ref()) == Some(*tip),
         GitPart::Stash(stash) => repository.stashes().contains(&stash.id),
         GitPart::Staged { .. } => false,
+        GitPart::Settings(file) => match contents.merge_settings(file, place, &repository) {
+            Ok(merge) if !merge.lacks_anything() => true,
+            // What somebody has set anew is not missed.
+            Ok(SettingsMerge { content: None, .. }) => false,
+            _ if file.is_edit => false,
+            _ => return Whereabouts::Nowhere(Vec::new()),
+        },
     };
     if is_back {
         return Whereabouts::Back;

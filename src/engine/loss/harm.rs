@@ -13,8 +13,7 @@ use super::{
 use crate::{
     engine::history::{Contents, DatabaseChange, History},
     model::{
-        Change, Content, GitPart, Handling, Location, NoCopyReason, Oid, Selection, Snapshot, StepNotes, Version,
-        database,
+        Change, Content, GitItem, GitPart, Handling, Location, Oid, Selection, Snapshot, StepNotes, Version, database,
     },
     scan::rescue::repository_of,
     storage::git::Committed,
@@ -124,24 +123,32 @@ impl<'a> Harm<'a> {
         for item in &mut items {
             item.no_copy = self.contents.check(&item.content).err();
         }
-        items.extend(self.dropped_refs());
+        items.extend(self.notes.dropped.iter().filter_map(|item| self.dropped_from_git(item)));
         items.sort_by(|a, b| a.at.cmp(&b.at));
         Ok(items)
     }
 
-    /// The branches and tags that it took away, unless git has their commits under another name.
-    fn dropped_refs(&self) -> impl Iterator<Item = LostItem> {
+    /// The settings that it took away, and the branches and tags whose commits git has under no other name.
+    fn dropped_from_git(&self, item: &GitItem) -> Option<LostItem> {
         let root = self.context.root();
-        self.notes.dropped.iter().filter_map(move |item| {
-            let GitPart::Ref { tip, .. } = item.part else { return None };
-            let git = Committed::open(repository_of(&item.place, root)?);
-            let on_head = git.repository.head().commit.into_iter().flat_map(|head| git.ancestors(head));
-            let is_kept = git.repository.refs("refs/").into_iter().map(|(_, id)| id).chain(on_head).any(|id| id == tip);
-            let no_copy = (!self.contents.has_objects_of(item, root)).then_some(NoCopyReason::Collected);
-            let lost =
-                LostItem::deleted(item.location(), Content::Git(item.clone().into()), Standing::Along, self.holder);
-            (!is_kept).then_some(LostItem { no_copy, ..lost })
-        })
+        let repository = repository_of(&item.place, root)?;
+        let how = match &item.part {
+            GitPart::Ref { name, tip } => {
+                let git = Committed::open(repository);
+                let on_head = git.repository.head().commit.into_iter().flat_map(|head| git.ancestors(head));
+                if git.repository.refs("refs/").into_iter().map(|(_, id)| id).chain(on_head).any(|id| id == *tip) {
+                    return None;
+                }
+                if git.repository.resolve(name.as_ref()).is_some() { How::Reverted } else { How::Deleted }
+            }
+            GitPart::Settings(file) => {
+                let merge = self.contents.merge_settings(file, &item.place, &repository);
+                merge.map_or(true, |it| it.lacks_anything()).then(|| How::of_settings(file))?
+            }
+            GitPart::Repository(_) | GitPart::Stash(_) | GitPart::Staged { .. } => return None,
+        };
+        let lost = LostItem::deleted(item.location(), Content::Git(item.clone().into()), Standing::Along, self.holder);
+        Some(LostItem { how, no_copy: self.contents.why_no_copy_of(item, root), ..lost })
     }
 
     /// Git changed it by moving `HEAD`, it is a file that git or SQLite looks after, or it has only been moved away.

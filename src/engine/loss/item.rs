@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::rule::How;
 use crate::{
-    model::{Content, GitPart, Location, NoCopy, NoCopyReason, Oid, Selection, Snapshot, TableChanges, Version},
+    model::{
+        Content, GitPart, Left, Location, NoCopy, NoCopyReason, Oid, Selection, SettingsFile, Snapshot, TableChanges,
+        Version,
+    },
     platform::base::text,
 };
 
@@ -69,6 +72,18 @@ pub enum ItemKind {
     Ref,
     Stash,
     Staged,
+    /// A hook of git, or a file of its settings or patterns.
+    Settings,
+}
+
+impl How {
+    pub fn of_settings(file: &SettingsFile) -> Self {
+        match file.left {
+            _ if file.is_edit => Self::Edited,
+            Left::Nothing => Self::Deleted,
+            Left::File(_) | Left::Present => Self::Overwritten,
+        }
+    }
 }
 
 impl SnapshotRef {
@@ -134,6 +149,7 @@ impl LostItem {
             Some(GitPart::Ref { .. }) => ItemKind::Ref,
             Some(GitPart::Stash(_)) => ItemKind::Stash,
             Some(GitPart::Staged { .. }) => ItemKind::Staged,
+            Some(GitPart::Settings(_)) => ItemKind::Settings,
             None => ItemKind::Rescued,
         }
     }
@@ -166,6 +182,7 @@ impl LostItem {
             GitPart::Ref { tip, .. } => format!("commits up to {}", tip.short()),
             GitPart::Stash(stash) => text::one_line(&stash.message.to_str_lossy(), 80),
             GitPart::Staged { .. } => "what was only staged".to_owned(),
+            GitPart::Settings(_) => return None,
         })
     }
 }

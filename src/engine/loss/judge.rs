@@ -13,6 +13,7 @@ use super::{
     file_work::FileJudge,
     git_work::{self, Whereabouts},
     item::{Discarded, LostItem, SnapshotRef, Standing},
+    rule::How,
     step::Step,
     table_work::judge_databases,
     tidy::is_tidy,
@@ -211,6 +212,7 @@ impl<'a> Judge<'a> {
             };
             let content = Content::Git(item.clone().into());
             items.push(LostItem {
+                how: if let GitPart::Settings(file) = &item.part { How::of_settings(file) } else { How::Deleted },
                 work: work.into(),
                 ..LostItem::deleted(item.location(), content, standing, step.holder())
             });

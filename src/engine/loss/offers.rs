@@ -83,15 +83,14 @@ impl Offer {
     /// `None` if nothing of it has a copy.
     pub fn way_back(&self) -> Option<WayBack> {
         let places = Vec::from_iter(self.items.iter().filter(|item| item.has_copy()).map(|item| &item.at));
-        let has_refs = self.items.iter().any(|item| item.content.git_item().is_some());
+        let has_part_of_git = self.items.iter().any(|item| item.content.git_item().is_some());
         let has_edits = self.items.iter().any(|item| item.has_copy() && item.how == How::Edited);
-        let named =
-            if places.len() <= MAX_NAMED && !has_refs { places.iter().copied().cloned().collect() } else { Vec::new() };
+        let named = if places.len() <= MAX_NAMED { places.iter().copied().cloned().collect() } else { Vec::new() };
         Some(match self.id {
             _ if places.is_empty() => return None,
             None if named.is_empty() => WayBack::RecoverPaths(vec![Location::root()]),
             None => WayBack::RecoverPaths(named),
-            Some(id) if self.has_conflict && !named.is_empty() => WayBack::Restore(id, named),
+            Some(id) if self.has_conflict && !named.is_empty() && !has_part_of_git => WayBack::Restore(id, named),
             Some(id) if has_edits => WayBack::Undo(id, named),
             Some(id) => WayBack::Recover(id),
         })

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     engine::history::{History, Row},
-    model::{Change, Content, GitPlace, Location, NoCopyReason, Oid, Selection, SkipReason, Snapshot},
+    model::{Change, Content, GitPlace, Location, Oid, Selection, SkipReason, Snapshot},
     platform::base::{error::damage, text},
     storage::{git::BlobIds, timeline::Timeline},
 };
@@ -361,8 +361,7 @@ impl<'a> Losses<'a> {
             return None;
         }
         if let Some(git) = item.content.git_item() {
-            let has_objects = borrowers.contains(&git.place) || contents.has_objects_of(git, context.root());
-            item.no_copy = (!has_objects).then_some(NoCopyReason::Collected);
+            item.no_copy = contents.why_no_copy_of(git, context.root()).filter(|_| !borrowers.contains(&git.place));
             return (item.has_copy() || item.is_lost()).then_some(item);
         }
         if let Err(reason) = contents.check(&item.content) {

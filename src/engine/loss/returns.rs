@@ -176,7 +176,7 @@ impl<'a> Returns<'a> {
                 Whereabouts::Elsewhere => {
                     item.standing = Standing::Along;
                     match git.part {
-                        GitPart::Repository(_) => true,
+                        GitPart::Repository(_) | GitPart::Settings(_) => true,
                         GitPart::Staged { .. } => false,
                         GitPart::Ref { .. } if !is_removal => true,
                         GitPart::Ref { .. } | GitPart::Stash(_) => context.is_missing(&git.place.dot_git()),

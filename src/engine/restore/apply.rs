@@ -157,11 +157,12 @@ fn write_all(writes: &[&Change], goal: &Goal, checked: &Checked) -> Result<Vec<R
     Ok(results.into_iter().flatten().collect())
 }
 
-/// A repository comes before what is in it, and then has most of its refs already.
+/// A repository comes before what is in it, and then has most of its refs already. A branch comes before its
+/// settings.
 fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &mut Plan) {
     let mender = Mender { contents: goal.contents, root: goal.root };
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
-    items.sort_by_key(|(_, item)| (!item.is_repository(), item.place.top.len()));
+    items.sort_by_key(|(_, item)| (!item.is_repository(), item.is_settings(), item.place.top.len()));
     for (edit, item) in items {
         let Some(at) = mender.plan(item) else { continue };
         match mender.bring_back(item, trash) {

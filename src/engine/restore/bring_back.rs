@@ -66,6 +66,9 @@ impl Goal<'_> {
                     self.bring_back_file(item, *version, left, selection.paths.contains(&item.at))?;
                 }
                 (Content::Folder(_), _) if !self.present(&item.at)?.is_absent() => {}
+                (Content::Git(git), _) if selection.paths.contains(&item.at) => {
+                    self.want(&item.at, Content::Git(git.over_later_settings().into()), None)
+                }
                 (content, _) => self.want(&item.at, content.clone(), None),
             }
         }

@@ -8,7 +8,7 @@ use crate::{
         history::{LastChange, nearest_path},
         loss::Losses,
     },
-    model::{Content, Location, NoCopyReason, Selection},
+    model::{Content, GitItem, Kind, Location, NoCopyReason, Selection},
     platform::base::{error::problem, text},
 };
 
@@ -18,6 +18,10 @@ const MAX_SEARCHED: usize = 200;
 impl Goal<'_> {
     /// Has what is at `at` be as it was before its last change that no restore made.
     pub(super) fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
+        if let Some(item) = self.last_dropped_at(at)? {
+            self.want(at, Content::Git(item.over_later_settings().into()), None);
+            return Ok(());
+        }
         let (step, state) = match self.history.last_change(&Selection::only(at).with_logs())? {
             Some(LastChange::By(step, state)) => (step, state),
             Some(LastChange::Recovery) => return Ok(()),
@@ -45,6 +49,19 @@ impl Goal<'_> {
         Ok(())
     }
 
+    /// The branch, stash or settings that a step other than a restore took last from the place `at` in a `.git`.
+    fn last_dropped_at(&self, at: &Location) -> Result<Option<GitItem>> {
+        if !at.parents().any(|folder| folder.name() == ".git") {
+            return Ok(None);
+        }
+        for (_, step) in self.history.newest_first().filter(|(_, step)| step.kind() != Kind::Restore) {
+            if let Some(item) = self.history.dropped_by(step)?.into_iter().rfind(|item| item.location() == *at) {
+                return Ok(Some(item));
+            }
+        }
+        Ok(None)
+    }
+
     /// Says what is known of a path that has no earlier version.
     fn nothing_earlier(&self, at: &Location) -> Result<anyhow::Error> {
         let (only, path) = (Selection::only(at), text::path_argument(at));
@@ -53,7 +70,7 @@ impl Goal<'_> {
         let has_had_it = self.history.has_ever_had(at)?;
         Ok(match left_out {
             _ if at.parents().chain([at.clone()]).any(|part| part.name() == ".git") => problem(
-                format!("no loss that stands has {at}, and what is git's comes back only with its step"),
+                format!("no step that is still kept took a branch, a stash, a hook or settings from {at}"),
                 "`wipsnap lost` offers the latest steps that took anything away",
             ),
             Some(Content::Unseen(reason)) if !has_had_it => problem(

@@ -53,9 +53,9 @@ impl Rebuilder<'_> {
                 Condition::Damaged(damage) if !damage.ruins.is_subset(&mended) => {
                     self.mend(damage, &mut mended, trash)?
                 }
-                Condition::Replaced => bail!(
-                    "another repository is in its place, and gets its branches and stashes but not \
-                     its settings and hooks; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
+                Condition::Replaced(_) => bail!(
+                    "another repository is in its place, which gets its branches, tags, stashes, settings and hooks but not its \
+                     logs and other refs; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
                     is_whole = false;
@@ -265,7 +265,7 @@ fn point_at(file: &Path, commit: Oid) -> Result<()> {
     write_if_missing(file, Stamp { mode: 0o644, ..Stamp::default() }, format!("{commit}\n").into())
 }
 
-fn write_if_missing(to: &Path, stamp: Stamp, content: Vec<u8>) -> Result<()> {
+pub fn write_if_missing(to: &Path, stamp: Stamp, content: Vec<u8>) -> Result<()> {
     if to.symlink_metadata().is_ok() {
         return Ok(());
     }

@@ -1,18 +1,22 @@
-//! Giving git back what it had. Nothing that works in a repository is moved or replaced, but for its index.
+//! Giving git back what it had. Nothing that works in a repository is moved or replaced, but for its index
+//! and for settings that are asked for.
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use bstr::{BString, ByteSlice};
 
 use super::{
-    rebuild::{Rebuilder, link_from_mirror},
+    rebuild::{Rebuilder, link_from_mirror, write_if_missing},
     trash::Trash,
 };
 use crate::{
     engine::history::Contents,
-    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Location, Oid, RepoPath, Stash},
-    platform::sys::bytes,
+    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Location, Oid, RepoPath, SettingsFile, Stash},
+    platform::{
+        base::text,
+        sys::{bytes, file_clock, stamp::Stamp},
+    },
     scan::rescue::{Condition, repository_of},
     storage::git::{Git, Repository},
 };
@@ -37,6 +41,11 @@ impl Mender<'_> {
                 Some(place.dot_git().join(free_name(&repository, name, *tip)?))
             }
             (GitPart::Stash(stash), Some(repository)) if repository.stashes().contains(&stash.id) => None,
+            (GitPart::Settings(file), Some(repository))
+                if self.contents.merge_settings(file, place, &repository).is_ok_and(|it| !it.lacks_anything()) =>
+            {
+                None
+            }
             _ => Some(item.location()),
         }
     }
@@ -60,9 +69,33 @@ impl Mender<'_> {
                     .args([bytes::as_path(message)]);
                 git.args(["refs/stash", &id.to_string()]).run()?;
             }
+            GitPart::Settings(file) => return self.put_back_settings(file, place, &repository()?, trash),
             GitPart::Staged { .. } => {}
         }
         Ok(None)
+    }
+
+    fn put_back_settings(
+        &self,
+        file: &SettingsFile,
+        place: &GitPlace,
+        repository: &Repository,
+        trash: &mut Trash,
+    ) -> Result<Option<String>> {
+        let path = text::path_argument(&place.dot_git().join(&file.path));
+        let conflict = format!("what has been set in it since stays; `wipsnap recover {path}` replaces that");
+        let merge = self.contents.merge_settings(file, place, repository)?;
+        let Some(content) = merge.content else { bail!(conflict) };
+        let on_disk = file.path.on_disk(&repository.common_dir)?;
+        let present = Stamp::of_entry(&on_disk);
+        if present.is_some() {
+            trash.take_from(&Location::of(self.root, &on_disk))?;
+        }
+        // What either version kept from others may be in the merged one.
+        let is_private = |stamp: Stamp| stamp.mode & 0o077 == 0;
+        let mode = file.stamp.mode & if present.is_some_and(is_private) { !0o077 } else { !0 };
+        write_if_missing(&on_disk, Stamp { mode, mtime: file_clock::file_time_floor(), ..file.stamp }, content)?;
+        Ok(merge.has_conflict.then_some(conflict))
     }
 
     fn add_ref(&self, place: &GitPlace, repository: &Repository, name: &BString, tip: Oid) -> Result<()> {

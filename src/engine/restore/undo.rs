@@ -134,7 +134,11 @@ impl Goal<'_> {
 
         let mut runs =
             own_runs(&undoing.with_partial_undos(&steps, self.history), self.history, &selection.with_logs())?;
-        if runs.is_empty() && self.refused.is_empty() && !selection.is_everything() {
+        if runs.is_empty()
+            && self.refused.is_empty()
+            && !selection.is_everything()
+            && !self.has_dropped(&steps, selection)?
+        {
             return Err(problem(
                 "none of those paths was changed there",
                 "`wipsnap show ID --stat` lists the files of a step",
@@ -160,8 +164,8 @@ impl Goal<'_> {
 
         for step in steps.into_iter().filter(|_| hunks.is_none()) {
             self.refuse_trashed(step, selection)?;
-            if step.kind() != Kind::Restore && selection.is_everything() {
-                self.give_back_to_git(step)?;
+            if step.kind() != Kind::Restore {
+                self.give_back_to_git(step, selection)?;
             }
         }
         Ok(())
@@ -177,14 +181,20 @@ impl Goal<'_> {
         Ok(())
     }
 
+    /// Whether a repository dropped something in `steps` that is selected.
+    fn has_dropped(&self, steps: &[&Snapshot], selection: &Selection) -> Result<bool> {
+        let dropped = steps.iter().map(|step| self.history.dropped_by(step)).collect::<Result<Vec<_>>>()?;
+        Ok(dropped.iter().flatten().any(|item| !item.is_staged() && selection.contains(&item.location())))
+    }
+
     /// A step that changed files too, as `git stash pop` does, gives back no stash.
-    fn give_back_to_git(&mut self, step: &Snapshot) -> Result<()> {
-        let changes = self.history.changes(step, &Selection::default())?;
+    fn give_back_to_git(&mut self, step: &Snapshot, selection: &Selection) -> Result<()> {
+        let changes = self.history.changes(step, selection)?;
         let has_changed_sources =
             changes.iter().any(|it| it.is_of_file() && it.is_captured() && self.wish_for(&it.at).is_some());
         for Change { at, before, .. } in changes {
             let is_wanted = |item: &GitItem| match item.part {
-                GitPart::Repository(_) | GitPart::Ref { .. } => true,
+                GitPart::Repository(_) | GitPart::Ref { .. } | GitPart::Settings(_) => true,
                 GitPart::Stash(_) => !has_changed_sources,
                 GitPart::Staged { .. } => false,
             };

@@ -132,6 +132,9 @@ impl Survey<'_> {
                     Content::Git(git) if let GitPart::Repository(state) = &git.part => {
                         state.index().map(ContentId::Digest)
                     }
+                    Content::Git(git) if let GitPart::Settings(file) = &git.part => {
+                        Some(ContentId::Digest(file.had.digest))
+                    }
                     _ => None,
                 };
                 if is_recent && places.insert(item.at.clone()) { &mut self.lost_last } else { &mut self.lost_before }

@@ -49,7 +49,7 @@ pub fn render(request: &Request, view: &View, report: &Markup) -> Markup {
             details.rescued open[losses::of_view(request, view).is_none()] {
                 summary { "Dropped from git" }
                 @let items = dropped.iter().map(|item| html! {
-                    span.badge.deleted { @if item.is_staged() { "unstaged" } @else { "dropped" } } code { (item.location()) }
+                    span.badge.deleted { @if item.is_staged() { "unstaged" } @else if item.has_changed_settings() { "modified" } @else { "dropped" } } code { (item.location()) }
                 });
                 ul.names { (bounded(items, dropped.len())) }
             }

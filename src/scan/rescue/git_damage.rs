@@ -26,7 +26,7 @@ use crate::{
     storage::{
         git::{Git, Repository},
         objects::Objects,
-        saved::{ChunkStore, SavedReader},
+        saved::ChunkStore,
     },
 };
 
@@ -38,8 +38,8 @@ pub enum Condition {
     Whole,
     /// Nothing is in its place, or a repository with nothing of its own.
     Gone,
-    /// Another repository is in its place, with commits and other settings.
-    Replaced,
+    /// Another repository with commits is in its place.
+    Replaced(Repository),
     Damaged(Damage),
 }
 
@@ -118,18 +118,15 @@ impl Inspection<'_> {
                 found.head().commit.is_none()
                     && ["refs/heads/", "refs/tags/"].iter().all(|it| found.refs(it).is_empty())
             };
-            let has_lost_settings = || missing.iter().any(|path| path.starts_with(b"hooks/")) || self.lacks_a_setting();
             return match recorded.tips().next() {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
-                // Refs and stashes are missed one by one.
-                _ if self.has_same_log() || !has_lost_settings() => Condition::Whole,
-                _ => Condition::Replaced,
+                _ if self.has_same_log() => Condition::Whole,
+                _ => Condition::Replaced(found.clone()),
             };
         }
 
-        let is_missed =
-            |path: &&&RepoPath| (check.is_missed(path) && !self.was_renamed(path)) || self.is_missed_folder(path);
+        let is_missed = |path: &&&RepoPath| check.is_missed(path) || self.is_missed_folder(path);
         ruins.extend(missing.iter().filter(is_missed).map(|path| (*path).to_owned()));
         let is_table = |path: &RepoPath| path.starts_with(b"reftable/");
         let has_other_tables = changed.keys().any(|path| is_table(path)) || missing.iter().any(|path| is_table(path));
@@ -181,25 +178,11 @@ impl Inspection<'_> {
         Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: changed })
     }
 
-    /// Whether `HEAD` has come the same way, as in a copy and never in a clone.
+    /// Whether `HEAD` has come the same way, as in a copy and never in a clone. With reftables, its log is in those.
     fn has_same_log(&self) -> bool {
-        let versions = self.then_and_now(RepoPath::new("logs/HEAD"));
-        versions.is_some_and(|[then, now]| !then.is_empty() && now.starts_with(&then))
-    }
-
-    /// Whether the recorded settings have a line that the present ones do not. If they cannot be read, they may.
-    fn lacks_a_setting(&self) -> bool {
-        let versions = self.then_and_now(RepoPath::new("config"));
-        versions.is_none_or(|[then, now]| then.lines().any(|line| now.lines().all(|other| other != line)))
-    }
-
-    /// A file as it was recorded and as it is, each empty if there is none. `None` if its copy cannot be read.
-    fn then_and_now(&self, path: &RepoPath) -> Option<[Vec<u8>; 2]> {
-        let mut then = Vec::new();
-        if let Some((_, Some(copy))) = self.recorded.entries.get(path) {
-            SavedReader::new(self.chunks.clone()).copy_into(*copy, &mut then).ok()?;
-        }
-        Some([then, fs::read(self.on_disk(path)).unwrap_or_default()])
+        let log = RepoPath::new(if self.found.uses_reftable() { "reftable/tables.list" } else { "logs/HEAD" });
+        let then = self.recorded.entries.get(log).and_then(|(_, copy)| git_state::bytes_of((*copy)?, self.chunks).ok());
+        then.is_some_and(|then| fs::read(self.on_disk(log)).is_ok_and(|now| now.starts_with(&then)))
     }
 
     /// Whether `path` was the folder of all refs, of a worktree that still exists, or of a submodule with its own objects.
@@ -229,13 +212,6 @@ impl Inspection<'_> {
         name.is_some_and(|name| {
             !self.recorded.refs.contains_key(&name) && self.found.moves_of(name.as_ref()).is_empty()
         })
-    }
-
-    /// Whether the hook at `path` is still in its folder, as when an installer has put it aside.
-    fn was_renamed(&self, path: &RepoPath) -> bool {
-        let is_it =
-            |file: &PathBuf| Stamp::of_entry(file).is_some_and(|now| now.inode == self.recorded.entries[path].0.inode);
-        path.starts_with(b"hooks/") && files::children(&self.on_disk(path.parent())).iter().any(is_it)
     }
 
     fn git(&self) -> Git {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bstr::{BString, ByteSlice};
 
-use super::{git_damage::Damage, git_state};
+use super::{git_damage::Damage, git_settings, git_state};
 use crate::{
     model::{GitItem, GitPart, GitPlace, GitState, Oid, RepoPath, Stash},
     storage::{
@@ -20,6 +20,8 @@ pub fn of_removal(before: GitState) -> Vec<GitItem> {
     let refs = before.refs.iter().filter(|(name, _)| is_affected(name));
     let mut dropped = Vec::from_iter(refs.map(|(name, tip)| GitPart::Ref { name: name.clone(), tip: *tip }));
     dropped.extend(before.stashes.iter().filter(|_| !before.place.is_linked_worktree()).cloned().map(GitPart::Stash));
+    let settings = git_settings::all_of(&before).filter(|_| !before.place.is_linked_worktree());
+    dropped.extend(settings.map(|file| GitPart::Settings(file.into())));
     let place = before.place.clone();
     dropped.insert(0, GitPart::Repository(Box::new(before)));
     items_in(&place, dropped)
@@ -28,8 +30,22 @@ pub fn of_removal(before: GitState) -> Vec<GitItem> {
 /// A repository that is damaged, and after it what it has dropped besides.
 pub fn of_damage(before: &GitState, damage: Damage, chunks: &ChunkStore) -> Vec<GitItem> {
     let now = git_state::of_refs(before.place.clone(), &damage.repository);
+    let is_mended = |path: &RepoPath| damage.ruins.contains(path) || damage.rewritten.contains_key(path);
+    let mut besides = between(before, &now, &damage.repository, chunks);
+    besides.retain(|item| !matches!(&item.part, GitPart::Settings(file) if is_mended(&file.path)));
     let whole = GitPart::Repository(Box::new(GitState { rewritten: damage.rewritten, ..before.clone() }));
-    [items_in(&before.place, vec![whole]), between(before, &now, &damage.repository, chunks)].concat()
+    [items_in(&before.place, vec![whole]), besides].concat()
+}
+
+/// A repository that `other` has replaced, and after it what that lacks.
+pub fn of_replacement(before: &GitState, other: &Repository, chunks: &ChunkStore) -> Vec<GitItem> {
+    let mut dropped = between(before, &git_state::of_refs(before.place.clone(), other), other, chunks);
+    for item in &mut dropped {
+        if let GitPart::Settings(file) = &mut item.part {
+            file.is_edit = false;
+        }
+    }
+    [items_in(&before.place, vec![GitPart::Repository(before.clone().into())]), dropped].concat()
 }
 
 /// `now` need not have its files.
@@ -68,6 +84,8 @@ pub fn between(before: &GitState, now: &GitState, repository: &Repository, chunk
     let has_other_index = before.index() != now.index();
     let former = has_other_index.then(|| parse_index(&read("index")?, repository.hash_kind(), read)).flatten();
     dropped.extend(former.and_then(|former| unstaged(&former, before.head, &git)).into_iter().flatten());
+    dropped
+        .extend(git_settings::dropped(before, repository, chunks).into_iter().map(|it| GitPart::Settings(it.into())));
     items_in(&now.place, dropped)
 }
 

@@ -88,7 +88,6 @@ impl FileCheck<'_> {
         match Role::of(path) {
             _ if *path == *RepoPath::new("logs/refs/stash") => has_stash(),
             _ if *path == *RepoPath::new("refs/stash") => !has_stash() && common_dir.join("logs/refs/stash").exists(),
-            _ if path.parent() == RepoPath::new("hooks") => true,
             // A worktree or a submodule that git removes takes its whole folder along.
             _ if !path.parent().is_root() && !folder.join("HEAD").exists() => false,
             Role::Settings | Role::Index | Role::Head => true,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    fs,
+    fs, io,
     path::Path,
 };
 
@@ -21,7 +21,7 @@ use crate::{
     },
     storage::{
         git::Repository,
-        saved::ChunkWriter,
+        saved::{ChunkStore, ChunkWriter, SavedReader},
         store::{CHECKPOINT_REFS, SNAPSHOT_REFS},
     },
 };
@@ -117,7 +117,7 @@ pub fn read(
             Some((_, digest)) => Ok(*digest),
             None if stamp.is_dir() => Ok(None),
             None if stamp.size > MAX_FILE_BYTES => Err(NoCopyReason::Large),
-            None => store(&path, stamp, &path.as_listed_in(&repository.common_dir), writer),
+            None => store(&path, &path.as_listed_in(&repository.common_dir), writer),
         };
         match digest {
             Ok(digest) if digest.is_some() || stamp.is_dir() => _ = state.entries.insert(path, (stamp, digest)),
@@ -128,18 +128,22 @@ pub fn read(
     state
 }
 
+pub fn bytes_of(copy: StoredCopy, chunks: &ChunkStore) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    SavedReader::new(chunks.clone()).copy_into(copy, &mut content).map(|()| content)
+}
+
+/// The bytes of a file, or the target of a symlink. `None` if it has gone.
+pub fn content_of(on_disk: &Path) -> io::Result<Option<Vec<u8>>> {
+    match on_disk.is_symlink() {
+        true => fs::read_link(on_disk).map(|target| bytes::of_path(&target).to_vec()).if_present(),
+        false => files::read_limited(on_disk, MAX_FILE_BYTES).if_present(),
+    }
+}
+
 /// `None` if the file has gone.
-fn store(
-    path: &RepoPath,
-    stamp: Stamp,
-    on_disk: &Path,
-    writer: &mut ChunkWriter,
-) -> Result<Option<StoredCopy>, NoCopyReason> {
-    let content = match stamp.is_symlink() {
-        true => fs::read_link(on_disk).map(|target| bytes::of_path(&target).to_vec()),
-        false => files::read_limited(on_disk, MAX_FILE_BYTES),
-    };
-    let Some(content) = content.if_present()? else { return Ok(None) };
+pub fn store(path: &RepoPath, on_disk: &Path, writer: &mut ChunkWriter) -> Result<Option<StoredCopy>, NoCopyReason> {
+    let Some(content) = content_of(on_disk)? else { return Ok(None) };
     // A repository needs its own settings, with their credentials, even where no secrets are kept.
     let is_secret = || has_secret_name(path) || find_private_key(&content) != PrivateKey::None;
     let secrecy = match in_git_dir_secrecy(path) {

@@ -14,6 +14,7 @@ mod databases;
 mod git_damage;
 mod git_drops;
 mod git_files;
+mod git_settings;
 mod git_state;
 mod guard;
 mod holding;
@@ -38,6 +39,7 @@ pub use self::{
     calls::CallContext,
     catcher::Catcher,
     git_damage::{Condition, Damage, Depth},
+    git_settings::merge_settings,
     git_state::{is_current, repository_of},
     guard::Coming,
     incidental::incidental_budget,

@@ -103,7 +103,9 @@ impl Comparer<'_> {
         threats.all().filter_map(|danger| {
             let Harm::Move(to) = &danger.harm else { return None };
             let [from, destination] = [&danger.path, to].map(|path| Location::of(&self.search.root, path));
-            let is_out_of_sight = |path: &RepoPath| self.search.classes.looks_like_output(path, false);
+            let is_out_of_sight = |path: &RepoPath| {
+                self.search.classes.looks_like_output(path, false) || path.components().any(|name| name == b".git")
+            };
             let has_happened = danger.path.symlink_metadata().is_err() && to.symlink_metadata().is_ok();
             let is_unseen = !self.is_followed(&destination) || destination.in_project().is_some_and(is_out_of_sight);
             (is_unseen && has_happened).then_some((from, destination))

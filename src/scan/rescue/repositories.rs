@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use super::{
     git_damage::{Condition, Depth},
-    git_drops, git_files, git_state,
+    git_drops, git_files, git_settings, git_state,
     jobs::CopyJob,
     mirror::update_mirror,
 };
@@ -97,6 +97,7 @@ impl Repositories {
             Condition::Damaged(damage) if !damage.ruins.is_empty() => {
                 Err(git_drops::of_damage(recorded, damage, chunks))
             }
+            Condition::Replaced(other) => Err(git_drops::of_replacement(recorded, &other, chunks)),
             Condition::Whole => working().ok_or_else(|| git_drops::of_removal(recorded.clone())),
             _ => Err(git_drops::of_removal(recorded.clone())),
         }
@@ -138,6 +139,7 @@ impl Repositories {
         let config = |state: &GitState| Some(state.entries.get(RepoPath::new("config"))?.0.identity());
         removed.retain(|(before, _)| self.states.iter().all(|moved| config(moved) != config(before)));
         dropped.extend(removed.into_iter().flat_map(|(_, items)| items));
+        git_settings::keep_what_is_left(&mut dropped, root, writer);
         Ok(dropped)
     }
 

@@ -164,6 +164,7 @@ impl RescuedChange {
         let [before, after] = [&change.before, &change.after].map(Content::file);
         let status = match (change.before.git_item(), before, after) {
             (Some(item), ..) if item.is_staged() => RescuedStatus::Unstaged,
+            (Some(item), ..) if item.has_changed_settings() => RescuedStatus::Modified,
             (Some(_), ..) => RescuedStatus::Dropped,
             _ if [before, after].iter().flatten().all(Version::is_captured) => return None,
             (_, None, _) => RescuedStatus::Added,

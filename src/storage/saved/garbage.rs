@@ -92,8 +92,12 @@ impl<'a> References<'a> {
         }
         for item in self.visit_value::<StepNotes>(notes)?.into_iter().flat_map(|notes| notes.dropped) {
             self.mirrors.insert(self.reader.chunks.mirror_of(&item.place));
-            if let GitPart::Repository(state) = &item.part {
-                self.add_repository(state, is_wanted);
+            match &item.part {
+                GitPart::Repository(state) => self.add_repository(state, is_wanted),
+                GitPart::Settings(file) => file
+                    .copies()
+                    .for_each(|copy| self.add_digest(item.place.common_dir.join(&file.path), copy.digest, is_wanted)),
+                GitPart::Ref { .. } | GitPart::Stash(_) | GitPart::Staged { .. } => {}
             }
         }
         Ok(())

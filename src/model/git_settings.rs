@@ -1,0 +1,163 @@
+//! What a person has set in a repository, and how what went from that is merged into what is set now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+use gix::config::{File as Config, file::SectionRef};
+
+/// These say how a repository is laid out, and would be untrue of another or of one that git has converted.
+const LAYOUT_NAMES: [&str; 12] = [
+    "repositoryformatversion",
+    "bare",
+    "worktree",
+    "filemode",
+    "symlinks",
+    "ignorecase",
+    "precomposeunicode",
+    "sparsecheckout",
+    "sparsecheckoutcone",
+    "sparse",
+    "promisor",
+    "partialclonefilter",
+];
+
+/// What the parts of a file of settings are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SettingsForm {
+    Keys,
+    Lines,
+    /// A hook or a symlink.
+    Whole,
+}
+
+/// One file at three moments. It is empty where it was missing.
+#[derive(Clone, Copy)]
+pub struct SettingsVersions<'a> {
+    pub had: &'a [u8],
+    /// As the step left it.
+    pub left: &'a [u8],
+    pub now: &'a [u8],
+}
+
+/// What can be done about the settings that a step took away.
+#[derive(Default)]
+pub struct SettingsMerge {
+    /// The file with those that can come back, if any can.
+    pub content: Option<Vec<u8>>,
+    /// Some have been given other values since, which stay.
+    pub has_conflict: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    section: String,
+    subsection: Option<BString>,
+    name: String,
+}
+
+impl SettingsMerge {
+    pub fn lacks_anything(&self) -> bool {
+        self.content.is_some() || self.has_conflict
+    }
+}
+
+impl SettingsVersions<'_> {
+    /// The settings of a branch count only while the repository `has_branch`, since git removes them with it.
+    pub fn merge(self, form: SettingsForm, has_branch: &dyn Fn(&[u8]) -> bool) -> Result<SettingsMerge> {
+        let Self { had, left, now } = self;
+        let content = match form {
+            SettingsForm::Keys => return self.merge_keys(has_branch),
+            SettingsForm::Whole if had.lines().all(|line| now.lines().any(|other| other == line)) => None,
+            SettingsForm::Whole if now.is_empty() || now == left => Some(had.to_vec()),
+            SettingsForm::Whole => return Ok(SettingsMerge { content: None, has_conflict: true }),
+            SettingsForm::Lines => self.merge_lines(),
+        };
+        Ok(SettingsMerge { content, has_conflict: false })
+    }
+
+    fn merge_lines(self) -> Option<Vec<u8>> {
+        let [had, left, now] = [self.had, self.left, self.now].map(|file| BTreeSet::from_iter(patterns(file)));
+        let missing = Vec::from_iter(patterns(self.had).filter(|line| !left.contains(line) && !now.contains(line)));
+        if missing.is_empty() {
+            return None;
+        }
+        // The order of patterns matters, and can be kept only if nothing else has changed.
+        if now == left && now.is_subset(&had) {
+            return Some(self.had.to_vec());
+        }
+        Some(self.now.lines().chain(missing).flat_map(|line| [line, b"\n"].concat()).collect())
+    }
+
+    fn merge_keys(self, has_branch: &dyn Fn(&[u8]) -> bool) -> Result<SettingsMerge> {
+        let mut merged = parse(self.now)?;
+        let (had, left, now) = (values_in(&parse(self.had)?), values_in(&parse(self.left)?), values_in(&merged));
+        let (mut is_changed, mut has_conflict) = (false, false);
+        for (key, values) in had.iter().filter(|(key, _)| key.is_a_choice(has_branch)) {
+            let has_all = |other: Option<&Vec<BString>>| other.is_some_and(|it| values.iter().all(|v| it.contains(v)));
+            match (left.get(key), now.get(key)) {
+                (left, now) if has_all(left) || has_all(now) => {}
+                (left, now) if now.is_some() && now != left => has_conflict = true,
+                _ => {
+                    key.set(values, &mut merged)?;
+                    is_changed = true;
+                }
+            }
+        }
+        Ok(SettingsMerge { content: is_changed.then(|| merged.to_bstring().into()), has_conflict })
+    }
+}
+
+impl Key {
+    fn of(section: &SectionRef, name: &str) -> Self {
+        Self {
+            section: section.header().name().to_str_lossy().to_ascii_lowercase(),
+            subsection: section.header().subsection_name().map(BString::from),
+            name: name.to_ascii_lowercase(),
+        }
+    }
+
+    fn is_a_choice(&self, has_branch: &dyn Fn(&[u8]) -> bool) -> bool {
+        match (self.section.as_str(), &self.subsection) {
+            ("extensions", _) => false,
+            ("core" | "index" | "remote", _) => !LAYOUT_NAMES.contains(&self.name.as_str()),
+            ("branch", Some(branch)) => has_branch(branch),
+            _ => true,
+        }
+    }
+
+    fn set(&self, values: &[BString], config: &mut Config) -> Result<()> {
+        let holders = config.sections().filter(|section| Self::of(section, &self.name) == *self);
+        for id in Vec::from_iter(holders.map(|section| section.id())) {
+            while config.section_mut_by_id(id).and_then(|mut section| section.remove(&self.name)).is_some() {}
+        }
+        let subsection = self.subsection.as_ref().map(|name| name.as_bstr());
+        let mut section = config.section_mut_or_create_new(&self.section, subsection)?;
+        for value in values {
+            section.push(&self.name, Some(value.as_bstr()))?;
+        }
+        Ok(())
+    }
+}
+
+fn patterns(file: &[u8]) -> impl Iterator<Item = &[u8]> {
+    file.lines().filter(|line| !line.trim().is_empty() && !line.starts_with(b"#"))
+}
+
+/// A last line without its end would be joined to what is added.
+fn parse(file: &[u8]) -> Result<Config> {
+    let file = [file.trim_end(), b"\n"].concat();
+    Ok(Config::from_bytes_no_includes(&file, gix::config::file::Metadata::api(), Default::default())?)
+}
+
+fn values_in(config: &Config) -> BTreeMap<Key, Vec<BString>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for section in config.sections() {
+        for (name, value) in section.body() {
+            // A name without `=` is true, and one with nothing after that is false.
+            let is_bare = value.is_empty() && section.value_implicit(&name) == Some(None);
+            all.entry(Key::of(&section, &name)).or_default().push(if is_bare { "true".into() } else { value });
+        }
+    }
+    all
+}

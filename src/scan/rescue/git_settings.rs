@@ -1,0 +1,90 @@
+//! Finding what a repository's hooks, settings and lists of patterns have lost.
+
+use std::path::Path;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::git_state::{self, bytes_of};
+use crate::{
+    model::{
+        GitItem, GitPart, GitPlace, GitState, Left, RepoPath, SettingsFile, SettingsForm, SettingsMerge,
+        SettingsVersions,
+    },
+    platform::{base::files, sys::stamp::Stamp},
+    storage::{
+        git::Repository,
+        saved::{ChunkStore, ChunkWriter},
+    },
+};
+
+/// All such files of a repository that is gone. Another may take its place that lacks what they had.
+pub fn all_of(state: &GitState) -> impl Iterator<Item = SettingsFile> {
+    state.entries.iter().filter(|(path, _)| form_of(path, &state.place).is_some()).filter_map(
+        |(path, &(stamp, copy))| {
+            Some(SettingsFile { path: path.clone(), stamp, had: copy?, left: Left::Nothing, is_edit: false })
+        },
+    )
+}
+
+/// Those of `before` that have lost something in `repository`.
+pub fn dropped(before: &GitState, repository: &Repository, chunks: &ChunkStore) -> Vec<SettingsFile> {
+    let as_changed = |file: SettingsFile| match git_state::stamp_of(&file.path, &repository.common_dir) {
+        None => (!was_put_aside(&file, repository)).then_some(file),
+        Some(now) if now == file.stamp && !now.is_racy(before.read_at) => None,
+        Some(now) => Some(SettingsFile { left: Left::Present, is_edit: now.mtime >= file.stamp.mtime, ..file }),
+    };
+    let has_lost = |file: &SettingsFile| {
+        merge_settings(file, &before.place, repository, chunks).is_ok_and(|it| it.lacks_anything())
+    };
+    all_of(before).filter_map(as_changed).filter(has_lost).collect()
+}
+
+/// Keeps what the step has left of those among `items`, by which later work is told from it.
+pub fn keep_what_is_left(items: &mut [GitItem], root: &Path, writer: &mut ChunkWriter) {
+    for GitItem { place, part } in items {
+        if let GitPart::Settings(file) = part
+            && file.left == Left::Present
+            && let Ok(on_disk) = place.common_dir.join(&file.path).on_disk(root)
+            && let Ok(Some(copy)) = git_state::store(&file.path, &on_disk, writer)
+        {
+            file.left = Left::File(copy);
+        }
+    }
+}
+
+/// How what `file` lost, in the repository at `place`, would come back into `repository`.
+pub fn merge_settings(
+    file: &SettingsFile,
+    place: &GitPlace,
+    repository: &Repository,
+    chunks: &ChunkStore,
+) -> Result<SettingsMerge> {
+    let on_disk = file.path.on_disk(&repository.common_dir)?;
+    let (had, now) = (bytes_of(file.had, chunks)?, git_state::content_of(&on_disk)?.unwrap_or_default());
+    let left = match file.left {
+        Left::Nothing => Vec::new(),
+        Left::File(copy) => bytes_of(copy, chunks).unwrap_or_default(),
+        Left::Present => now.clone(),
+    };
+    let is_link = file.stamp.is_symlink() || on_disk.is_symlink();
+    let form = form_of(&file.path, place).filter(|_| !is_link).unwrap_or(SettingsForm::Whole);
+    let has_branch = |name: &[u8]| repository.resolve([b"refs/heads/", name].concat().as_bstr()).is_some();
+    SettingsVersions { had: &had, left: &left, now: &now }.merge(form, &has_branch)
+}
+
+fn form_of(path: &RepoPath, place: &GitPlace) -> Option<SettingsForm> {
+    match path.as_bytes() {
+        b"config" => Some(SettingsForm::Keys),
+        b"info/exclude" | b"info/attributes" => Some(SettingsForm::Lines),
+        _ if path.starts_with(b"hooks/") => Some(SettingsForm::Whole),
+        _ => (path.name() == "config.worktree" && path.parent() == place.own_dir()).then_some(SettingsForm::Keys),
+    }
+}
+
+/// Whether it is still in its folder, as when an installer has renamed a hook.
+fn was_put_aside(file: &SettingsFile, repository: &Repository) -> bool {
+    let neighbours = files::children(&file.path.parent().as_listed_in(&repository.common_dir));
+    let is_it = |now: Stamp| (now.inode, now.mtime) == (file.stamp.inode, file.stamp.mtime);
+    neighbours.iter().any(|other| Stamp::of_entry(other).is_some_and(is_it))
+}

@@ -1,0 +1,114 @@
+//! What is set in a repository comes back like a file. Git's own listing is the judge.
+
+use crate::support::{Project, Run, Via, agent::Agent, assert_contains, with_and_without_watcher};
+
+with_and_without_watcher!(
+    what_a_copy_or_a_clone_in_the_place_of_git_lacks_comes_back,
+    settings_that_a_call_took_away_are_offered_and_are_no_loss
+);
+
+const SET: &str = r#"git remote add up https://me:hunter2@host.example/up; git config --add remote.up.fetch +refs/x:refs/x
+    git config user.signingkey new; git config alias.odd '!echo "a;b" \\ # c'; printf '[rerere]\n\tenabled\n' >> .git/config
+    printf 'mine/\n!mine/shown\n' >> .git/info/exclude; echo 'exit 0' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push"#;
+const SETTINGS: &str = "git config --local -l | grep -v -e ^rerere -e ^branch | sort; git config --bool rerere.enabled
+    grep -v '^#' .git/info/exclude; cat .git/hooks/pre-push; test -x .git/hooks/pre-push";
+
+/// A clone of `../origin`, with a backup of its `.git` from before `SET`.
+fn project_with_settings() -> Project {
+    let project = Project::seeded();
+    project.sh("git clone -q --bare . ../origin; git remote add origin ../origin; git config user.signingkey old");
+    project.sh(&format!("mkdir -p .git/info .git/hooks; cp -a .git ../backup; {SET}"));
+    project
+}
+
+/// Runs `recover`, and then the first command that it offers.
+fn recover_or_take_offer(project: &Project) -> String {
+    let done = project.wipsnap("recover").finish();
+    if let Some(offered) = done.stdout.lines().find(|line| line.starts_with("   wipsnap ")) {
+        project.sh(offered);
+    }
+    done.stdout + &done.stderr
+}
+
+fn what_a_copy_or_a_clone_in_the_place_of_git_lacks_comes_back(via: Via) {
+    let clone = "git clone -q -o origin ../origin ../fresh; git -C ../fresh remote set-url origin ../origin; mv ../fresh/.git .";
+    for put in ["cp -a ../backup .git", "cp -r ../backup .git", clone] {
+        let project = project_with_settings();
+        let (settings, _watcher) = (project.sh(SETTINGS), project.begin(via));
+        Agent::new(&project, "s").shell(&format!("rm -rf .git; {put}"));
+        assert!(project.lost().contains(&".git/hooks/pre-push".to_owned()), "{put}");
+        let said = recover_or_take_offer(&project);
+        assert!(!said.contains("hunter2"), "{said}");
+        // A watcher may have seen no repository at all, and then the other key is later work.
+        if said.contains("what has been set in it since stays") {
+            project.run("recover .git/config");
+        }
+        assert_eq!(project.sh(SETTINGS), settings, "{put}: {said}");
+        assert_eq!(project.lost(), [""; 0], "{put}");
+    }
+}
+
+fn settings_that_a_call_took_away_are_offered_and_are_no_loss(via: Via) {
+    for script in [
+        "git remote remove up",
+        "git config --unset rerere.enabled; git config --unset alias.odd; git config user.signingkey other",
+        "git config --replace-all remote.up.fetch +refs/y:refs/y",
+        "echo > .git/info/exclude",
+        "echo 'exit 1' > .git/hooks/pre-push",
+    ] {
+        let project = project_with_settings();
+        let (settings, _watcher) = (project.sh(SETTINGS), project.begin(via));
+        Agent::new(&project, "s").shell(script);
+        assert_eq!(project.lost(), [""; 0], "{script}");
+        assert_contains!(recover_or_take_offer(&project), "edited       .git/");
+        assert_eq!(project.sh(SETTINGS), settings, "{script}");
+        assert!(!project.run("lost").stdout.contains(".git/"), "{script}");
+    }
+}
+
+#[test]
+fn what_was_set_later_stays_unless_the_file_is_named() {
+    let project = project_with_settings();
+    let agent = Agent::new(&project, "s");
+    project.run("snapshot");
+    agent.shell("rm -rf .git");
+    agent.shell("cp -a ../backup .git; git config user.signingkey later; git remote add more /more; echo x >> .git/info/exclude");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "`wipsnap recover .git/config` replaces that");
+    let now = "git config user.signingkey; git remote; grep -v '^#' .git/info/exclude";
+    assert_eq!(project.sh(now), "later\nmore\norigin\nup\nx\nmine/\n!mine/shown\n");
+    assert_eq!(project.lost(), [""; 0]);
+    assert_contains!(project.run("lost").stdout, ".git/config");
+    for _ in 0..2 {
+        project.run("recover .git/config");
+        assert_eq!(project.sh(now), "new\nmore\norigin\nup\nx\nmine/\n!mine/shown\n");
+    }
+}
+
+#[test]
+fn how_a_repository_is_laid_out_and_what_git_tidies_are_not_taken_back() {
+    let project = project_with_settings();
+    let agent = Agent::new(&project, "s");
+    project.sh("git fetch -q origin; git branch -q --track t $(git branch -r --format='%(refname)' | tail -1); git sparse-checkout set src");
+    agent.shell("git branch -d t; git sparse-checkout disable; git config core.filemode false");
+    assert!(!project.run("lost").stdout.contains(".git/"));
+}
+
+#[test]
+fn a_clone_that_lacks_nothing_is_no_loss() {
+    for calls in [&["rm -rf .git; mv ../fresh/.git ."][..], &["rm -rf .git", "mv ../fresh/.git ."]] {
+        let project = Project::seeded();
+        project.sh("git clone -q . ../fresh; cp ../fresh/.git/config .git/config");
+        let agent = Agent::new(&project, "s");
+        calls.iter().for_each(|script| agent.shell(script));
+        assert_contains!(project.run("recover").stdout, "No loss stands");
+    }
+}
+
+#[test]
+fn a_branch_that_was_set_back_is_not_offered_as_deleted() {
+    let project = Project::seeded();
+    project.sh("git commit -q --allow-empty -m more");
+    Agent::new(&project, "s").shell("git reset -q --hard HEAD~");
+    assert_contains!(recover_or_take_offer(&project), "reverted     .git/refs/heads/");
+    assert_contains!(project.git("log --branches --format=%s"), "more");
+}
