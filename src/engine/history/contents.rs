@@ -35,6 +35,11 @@ impl Contents {
         }
     }
 
+    /// A reader that is quicker with the latest snapshots, and slower with the others.
+    pub fn of_latest(store: &Store) -> Self {
+        Self { objects: store.objects().expecting_loose(), ..Self::of(store) }
+    }
+
     /// A reader for another thread, which shares what this one has previewed.
     pub fn fork(&self) -> Self {
         Self {

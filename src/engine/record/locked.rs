@@ -143,7 +143,7 @@ impl<'a> LockedTimeline<'a> {
             own_call: OwnCall::default(),
             backlog,
             repository: project.repository(),
-            contents: contents.unwrap_or_else(|| Contents::of(&timeline.store)),
+            contents: contents.unwrap_or_else(|| Contents::of_latest(&timeline.store)),
             writer,
             scanner,
             tip,

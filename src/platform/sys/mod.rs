@@ -10,6 +10,8 @@ pub mod file_clock;
 pub mod folder;
 pub mod identity;
 pub mod interception;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+mod math;
 pub mod metadata;
 pub mod mounts;
 pub mod names;

@@ -143,22 +143,30 @@ impl Repository {
                 commit: self.resolve("HEAD".into()),
             };
         }
-        let name = self.follow_symbolic(name.as_bstr());
-        Head { branch: name.strip_prefix(b"refs/heads/").map(BString::from), commit: self.resolve(name.as_bstr()) }
+        let (name, commit) = self.follow_symbolic(name.into());
+        Head { branch: name.strip_prefix(b"refs/heads/").map(BString::from), commit }
     }
 
-    /// The ref that `name` stands for, which is itself unless it is symbolic.
-    fn follow_symbolic(&self, name: &BStr) -> BString {
-        let target = |name: &BString| {
-            let line = read_line(&self.common_dir.join(bytes::as_path(name))).filter(|_| name != "HEAD")?;
-            line.strip_prefix(b"ref: ").map(BString::from)
-        };
-        std::iter::successors(Some(name.to_owned()), target).take(MAX_SYMBOLIC_DEPTH).last().unwrap_or_default()
+    /// The ref that `name` stands for, which is itself unless it is symbolic, and its commit.
+    fn follow_symbolic(&self, mut name: BString) -> (BString, Option<Oid>) {
+        for _ in 1..MAX_SYMBOLIC_DEPTH {
+            let Some(line) = self.loose_ref(name.as_ref()) else { break };
+            match line.strip_prefix(b"ref: ") {
+                Some(target) => name = target.into(),
+                None => return (name, Oid::from_hex(&line)),
+            }
+        }
+        let commit = self.resolve(name.as_ref());
+        (name, commit)
+    }
+
+    fn loose_ref(&self, name: &BStr) -> Option<BString> {
+        read_line(&self.common_dir.join(bytes::as_path(name))).filter(|_| name != "HEAD")
     }
 
     /// The commit that the ref with this full name points at.
     pub fn resolve(&self, name: &BStr) -> Option<Oid> {
-        if let Some(line) = read_line(&self.common_dir.join(bytes::as_path(name))).filter(|_| name != "HEAD") {
+        if let Some(line) = self.loose_ref(name) {
             return Oid::from_hex(&line);
         }
         if self.uses_reftable() {

@@ -3,13 +3,15 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::HashMap,
-    fs::File,
+    fs::{self, File},
+    io::Read,
     path::PathBuf,
     sync::Arc,
 };
 
 use anyhow::{Context, Result};
 use bstr::BString;
+use flate2::bufread::ZlibDecoder;
 use gix::objs::{CommitRef, Exists, Find, FindHeader};
 use parking_lot::RwLock;
 
@@ -43,6 +45,7 @@ pub struct Objects {
     /// Objects that a preview computed and no store has.
     previewed: Arc<RwLock<HashMap<Oid, Vec<u8>>>>,
     trees: RefCell<(HashMap<Oid, Arc<Tree>>, usize)>,
+    expects_loose: bool,
 }
 
 /// What wipsnap needs of a commit.
@@ -55,7 +58,19 @@ pub struct Commit {
 
 impl Objects {
     pub fn at(dir: PathBuf, hash: HashKind) -> Self {
-        Self { dir, hash, database: OnceCell::new(), previewed: Arc::default(), trees: RefCell::default() }
+        Self {
+            dir,
+            hash,
+            database: OnceCell::new(),
+            previewed: Arc::default(),
+            trees: RefCell::default(),
+            expects_loose: false,
+        }
+    }
+
+    /// For reading what has just been written. gix would search the packs first, and then map each small file.
+    pub fn expecting_loose(self) -> Self {
+        Self { expects_loose: true, ..self }
     }
 
     /// Makes the objects of `preview` readable too.
@@ -254,6 +269,11 @@ impl Objects {
         if id.hash_kind() != self.hash {
             return Err(damaged(id, "is missing"));
         }
+        if self.expects_loose
+            && let Some(data) = self.read_loose(id)
+        {
+            return Ok(data);
+        }
         let mut buffer = Vec::new();
         let mut read_from = |database: &gix::odb::Handle| match database.try_find(&id.0, &mut buffer) {
             Ok(Some(object)) => Ok(object.data.to_vec()),
@@ -264,6 +284,14 @@ impl Objects {
         let read = read_from(self.database()?).or_else(|_| read_from(&self.open()?));
         // Damage is acted on, so a lack of permission or of descriptors must not pass for it.
         read.or_else(|error| self.check_access(Some(id)).and(Err(error)))
+    }
+
+    fn read_loose(&self, id: Oid) -> Option<Vec<u8>> {
+        let mut object = Vec::new();
+        ZlibDecoder::new(&fs::read(self.loose_path(id)).ok()?[..]).read_to_end(&mut object).ok()?;
+        let (_, size, header) = gix::objs::decode::loose_header(&object).ok()?;
+        object.drain(..header);
+        (object.len() as u64 == size).then_some(object)
     }
 
     fn database(&self) -> Result<&gix::odb::Handle> {
