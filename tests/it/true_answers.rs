@@ -110,6 +110,17 @@ fn a_worktree_that_a_later_line_removes_by_name_is_recovered_and_told_of() {
 }
 
 #[test]
+fn the_model_is_told_nothing_of_a_clean_worktree_that_was_removed() {
+    let project = Project::seeded();
+    let (agent, script) = (Agent::new(&project, "s"), "git worktree remove ../side");
+    agent.shell("git worktree add -q ../side");
+    let mut call = agent.begin(shell_call(script));
+    project.sh(script);
+    (call["event"], call["agent"], call["session"]) = (json!("after-tool"), json!("loop"), json!("s"));
+    assert_eq!(project.wipsnap("hook --tell").feed(call.to_string().as_bytes()).expect(0).stdout, "");
+}
+
+#[test]
 fn what_went_around_a_removed_project_comes_back_with_it() {
     let outer = Project::seeded();
     let project = outer.sandbox.repository("src/project", &[("a.txt", "a\n")]);

@@ -69,7 +69,7 @@ pub fn notice(project: &Project, event: &AgentEvent, defers_losses: bool) -> Res
     if !calls.is_empty() {
         let history = History::of(&timeline)?;
         let losses = Losses::of(&history)?.of_calls(&calls)?;
-        paragraphs.extend(losses.first().map(|loss| of_loss(loss, project, is_prompt)));
+        paragraphs.extend(losses.iter().find_map(|loss| of_loss(loss, project, is_prompt)));
     }
     heard.losses = newest.sequence;
     all.push_back(heard);
@@ -84,10 +84,11 @@ pub fn of_removed_worktrees(project: &Project, event: &AgentEvent) -> Vec<String
     let Action::AfterCall(call) = &event.action else { return Vec::new() };
     let is_its_own = |it: &LossElsewhere| it.is_removal && it.call == (event.session.clone(), call.id.clone());
     let removed = losses_elsewhere(project, Reach::RemovedWorktrees).into_iter().filter(is_its_own);
-    removed.map(|it| of_loss(&it.loss, &it.project, false)).collect()
+    removed.filter_map(|it| of_loss(&it.loss, &it.project, false)).collect()
 }
 
-fn of_loss(loss: &Loss, project: &Project, is_earlier: bool) -> String {
+/// `None` if git has all that went, as with a clean worktree.
+fn of_loss(loss: &Loss, project: &Project, is_earlier: bool) -> Option<String> {
     let (unsaved, saved): (Vec<_>, Vec<_>) = loss.listed().into_iter().partition(|item| !item.has_copy());
     let mut text =
         format!("wipsnap: {} discarded uncommitted work.", if is_earlier { "an earlier call" } else { "this call" });
@@ -108,7 +109,7 @@ fn of_loss(loss: &Loss, project: &Project, is_earlier: bool) -> String {
     if hooks_of(project, None).iter().any(|hooks| hooks.was_removed()) {
         text += " wipsnap's own hook settings are gone, so later sessions are not recorded until they are back.";
     }
-    text + " If that was intended, nothing needs doing."
+    (loss.count() > 0).then(|| text + " If that was intended, nothing needs doing.")
 }
 
 /// The restores that no call of the session made itself.
