@@ -38,6 +38,7 @@ pub struct SettingsVersions<'a> {
     /// As the step left it.
     pub left: &'a [u8],
     pub now: &'a [u8],
+    pub replaces_later_work: bool,
 }
 
 /// What can be done about the settings that a step took away.
@@ -47,6 +48,14 @@ pub struct SettingsMerge {
     pub content: Option<Vec<u8>>,
     /// Some have been given other values since, which stay.
     pub has_conflict: bool,
+}
+
+/// Which keys are to come back.
+#[derive(Clone, Copy)]
+pub enum SettingsScope<'a> {
+    /// All but those of branches that do not exist by this test, since git removes them with their branch.
+    All(&'a dyn Fn(&[u8]) -> bool),
+    Branch(&'a [u8]),
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -63,13 +72,12 @@ impl SettingsMerge {
 }
 
 impl SettingsVersions<'_> {
-    /// The settings of a branch count only while the repository `has_branch`, since git removes them with it.
-    pub fn merge(self, form: SettingsForm, has_branch: &dyn Fn(&[u8]) -> bool) -> Result<SettingsMerge> {
-        let Self { had, left, now } = self;
+    pub fn merge(self, form: SettingsForm, scope: SettingsScope) -> Result<SettingsMerge> {
+        let Self { had, left, now, replaces_later_work } = self;
         let content = match form {
-            SettingsForm::Keys => return self.merge_keys(has_branch),
-            SettingsForm::Whole if had.lines().all(|line| now.lines().any(|other| other == line)) => None,
-            SettingsForm::Whole if now.is_empty() || now == left => Some(had.to_vec()),
+            SettingsForm::Keys => return self.merge_keys(scope),
+            SettingsForm::Whole if had == now || had.is_empty() => None,
+            SettingsForm::Whole if now.is_empty() || now == left || replaces_later_work => Some(had.to_vec()),
             SettingsForm::Whole => return Ok(SettingsMerge { content: None, has_conflict: true }),
             SettingsForm::Lines => self.merge_lines(),
         };
@@ -89,15 +97,15 @@ impl SettingsVersions<'_> {
         Some(self.now.lines().chain(missing).flat_map(|line| [line, b"\n"].concat()).collect())
     }
 
-    fn merge_keys(self, has_branch: &dyn Fn(&[u8]) -> bool) -> Result<SettingsMerge> {
+    fn merge_keys(self, scope: SettingsScope) -> Result<SettingsMerge> {
         let mut merged = parse(self.now)?;
         let (had, left, now) = (values_in(&parse(self.had)?), values_in(&parse(self.left)?), values_in(&merged));
         let (mut is_changed, mut has_conflict) = (false, false);
-        for (key, values) in had.iter().filter(|(key, _)| key.is_a_choice(has_branch)) {
+        for (key, values) in had.iter().filter(|(key, _)| key.is_in(scope)) {
             let has_all = |other: Option<&Vec<BString>>| other.is_some_and(|it| values.iter().all(|v| it.contains(v)));
             match (left.get(key), now.get(key)) {
                 (left, now) if has_all(left) || has_all(now) => {}
-                (left, now) if now.is_some() && now != left => has_conflict = true,
+                (left, now) if now.is_some() && now != left && !self.replaces_later_work => has_conflict = true,
                 _ => {
                     key.set(values, &mut merged)?;
                     is_changed = true;
@@ -117,11 +125,12 @@ impl Key {
         }
     }
 
-    fn is_a_choice(&self, has_branch: &dyn Fn(&[u8]) -> bool) -> bool {
-        match (self.section.as_str(), &self.subsection) {
-            ("extensions", _) => false,
-            ("core" | "index" | "remote", _) => !LAYOUT_NAMES.contains(&self.name.as_str()),
-            ("branch", Some(branch)) => has_branch(branch),
+    fn is_in(&self, scope: SettingsScope) -> bool {
+        match (self.section.as_str(), &self.subsection, scope) {
+            ("branch", Some(branch), SettingsScope::All(exists)) => exists(branch),
+            ("branch", Some(branch), SettingsScope::Branch(wanted)) => branch == wanted,
+            (_, _, SettingsScope::Branch(_)) | ("extensions", ..) => false,
+            ("core" | "index" | "remote", ..) => !LAYOUT_NAMES.contains(&self.name.as_str()),
             _ => true,
         }
     }

@@ -101,6 +101,9 @@ pub struct SettingsFile {
     pub left: Left,
     /// It was not deleted, or replaced by an older one or by that of another repository.
     pub is_edit: bool,
+    /// It was asked for by name.
+    #[serde(skip)]
+    pub replaces_later_work: bool,
 }
 
 /// What a step left of a [`SettingsFile`].
@@ -108,7 +111,7 @@ pub struct SettingsFile {
 pub enum Left {
     Nothing,
     File(StoredCopy),
-    /// Whatever is there now, in which nothing counts as later work.
+    /// What is there now, since the step has not been recorded.
     Present,
 }
 
@@ -172,7 +175,7 @@ impl GitItem {
     pub fn over_later_settings(&self) -> Self {
         let mut item = self.clone();
         if let GitPart::Settings(file) = &mut item.part {
-            file.left = Left::Present;
+            file.replaces_later_work = true;
         }
         item
     }

@@ -30,7 +30,7 @@ pub use self::{
     danger::{Certainty, Danger, Extent, Harm},
     digest::{Digest, RecordId},
     event::{Action, AgentEvent, Call, Trigger},
-    git_settings::{SettingsForm, SettingsMerge, SettingsVersions},
+    git_settings::{SettingsForm, SettingsMerge, SettingsScope, SettingsVersions},
     git_state::{
         ALTERNATES, GitItem, GitPart, GitPlace, GitState, LFS_OBJECTS, Left, SettingsFile, Stash, in_git_dir,
         in_mirror, lfs_path,

@@ -30,6 +30,13 @@ fn recover_or_take_offer(project: &Project) -> String {
     done.stdout + &done.stderr
 }
 
+/// Runs the commands that wipsnap has `said` replace later work.
+fn replace_later_work(project: &Project, said: &str) {
+    for rest in said.split("later work in it stays; `").skip(1) {
+        project.sh(rest.split('`').next().unwrap());
+    }
+}
+
 fn what_a_copy_or_a_clone_in_the_place_of_git_lacks_comes_back(via: Via) {
     let clone = "git clone -q -o origin ../origin ../fresh; git -C ../fresh remote set-url origin ../origin; mv ../fresh/.git .";
     for put in ["cp -a ../backup .git", "cp -r ../backup .git", clone] {
@@ -40,9 +47,7 @@ fn what_a_copy_or_a_clone_in_the_place_of_git_lacks_comes_back(via: Via) {
         let said = recover_or_take_offer(&project);
         assert!(!said.contains("hunter2"), "{said}");
         // A watcher may have seen no repository at all, and then the other key is later work.
-        if said.contains("what has been set in it since stays") {
-            project.run("recover .git/config");
-        }
+        replace_later_work(&project, &said);
         assert_eq!(project.sh(SETTINGS), settings, "{put}: {said}");
         assert_eq!(project.lost(), [""; 0], "{put}");
     }
@@ -73,7 +78,7 @@ fn what_was_set_later_stays_unless_the_file_is_named() {
     project.run("snapshot");
     agent.shell("rm -rf .git");
     agent.shell("cp -a ../backup .git; git config user.signingkey later; git remote add more /more; echo x >> .git/info/exclude");
-    assert_contains!(project.wipsnap("recover").exits(3).stderr, "`wipsnap recover .git/config` replaces that");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "later work in it stays");
     let now = "git config user.signingkey; git remote; grep -v '^#' .git/info/exclude";
     assert_eq!(project.sh(now), "later\nmore\norigin\nup\nx\nmine/\n!mine/shown\n");
     assert_eq!(project.lost(), [""; 0]);
@@ -111,4 +116,51 @@ fn a_branch_that_was_set_back_is_not_offered_as_deleted() {
     Agent::new(&project, "s").shell("git reset -q --hard HEAD~");
     assert_contains!(recover_or_take_offer(&project), "reverted     .git/refs/heads/");
     assert_contains!(project.git("log --branches --format=%s"), "more");
+}
+
+#[test]
+fn the_command_that_a_conflict_prints_takes_back_that_step_and_no_other() {
+    let (project, script) = (project_with_settings(), "git remote remove origin; echo 1 > .git/hooks/pre-push");
+    let agent = Agent::new(&project, "s");
+    agent.shell(script);
+    let step = project.ids().pop().unwrap();
+    agent.shell("git remote add origin /new; echo 2 > .git/hooks/pre-push");
+    agent.shell("git config user.signingkey later");
+    let said = project.wipsnap(&format!("undo {step}")).exits(3).stderr;
+    let now = "git remote get-url origin; git config user.signingkey; cat .git/hooks/pre-push";
+    assert_eq!(project.sh(now), "/new\nlater\n2\n");
+    for _ in 0..2 {
+        replace_later_work(&project, &said);
+        assert_eq!(project.sh(now), "../origin\nlater\nexit 0\n");
+    }
+    project.run("undo");
+    assert_ne!(project.sh(now), "../origin\nlater\nexit 0\n");
+}
+
+#[test]
+fn a_bare_undo_takes_back_a_step_that_only_took_from_git() {
+    for script in
+        ["git remote remove up", "git branch -qD t", "git stash drop -q", "sed -i '1i exit 1' .git/hooks/pre-push"]
+    {
+        let project = project_with_settings();
+        project.sh("git branch t $(git commit-tree -m t -p HEAD HEAD^{tree}); git config branch.t.description mine; git config branch.t.remote up; echo s > a.txt; git stash -q");
+        let state = format!("{SETTINGS}; git config --get-regexp ^branch; git for-each-ref");
+        let (before, agent) = (project.sh(&state), Agent::new(&project, "s"));
+        agent.shell("echo good > good");
+        agent.shell(script);
+        project.run("undo");
+        assert_eq!((project.sh(&state), project.has("good")), (before, true), "{script}");
+        project.run("undo");
+        assert!(!project.has("good"), "{script}");
+    }
+}
+
+#[test]
+fn a_hook_that_came_back_is_offered_only_for_what_happened_to_it_since() {
+    let project = project_with_settings();
+    let agent = Agent::new(&project, "s");
+    agent.shell("rm -r .git/hooks");
+    project.run("recover");
+    agent.shell("echo other > .git/hooks/pre-push");
+    assert_eq!(project.run("lost").stdout.matches("       .git/hooks/pre-push").count(), 1);
 }

@@ -135,6 +135,16 @@ impl History {
         Ok(self.notes_of_row(step)?.dropped)
     }
 
+    /// The newest step other than a restore in which a repository dropped something that `is_meant`, and that.
+    pub fn last_dropped(&self, is_meant: impl Fn(&GitItem) -> bool) -> Result<Option<(&Snapshot, GitItem)>> {
+        for (_, step) in self.newest_first().filter(|(_, step)| step.kind() != Kind::Restore) {
+            if let Some(item) = self.dropped_by(step)?.into_iter().rfind(&is_meant) {
+                return Ok(Some((step, item)));
+            }
+        }
+        Ok(None)
+    }
+
     /// The notes of `step`, and of the snapshots that were taken while it ran.
     pub fn notes_of_row(&self, step: &Snapshot) -> Result<StepNotes> {
         let during = self.row_of(step).steps.into_iter().skip(1).rev().filter_map(|position| self.at(position));

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::history::{History, Undone},
-    model::{Kind, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
+    model::{Digest, GitPart, Kind, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
     platform::{base::error::is_damage, sys::stamp::Stamp},
 };
 
@@ -118,7 +118,7 @@ impl Offers {
         let rows = latest_rows(history, since);
         let returns =
             rows.last().map_or(Ok(Returns::none(history)), |oldest| Returns::after(history, oldest.sequence))?;
-        let (mut steps, mut offered) = (Vec::new(), HashSet::new());
+        let (mut steps, mut offered, mut offered_settings) = (Vec::new(), HashSet::new(), HashSet::new());
         // Undoing a recovery takes the lost work away again.
         let recoveries = history
             .newest_first()
@@ -140,6 +140,8 @@ impl Offers {
             items.retain(|item| item.has_copy() || item.how != How::Edited);
             // A program's own file is offered once, however often it was written.
             items.retain(|item| !step.is_quiet || offered.insert(item.at.clone()));
+            // A file of git's that a later step found as it was had come back.
+            items.retain(|item| settings_before(item).is_none_or(|version| offered_settings.insert(version)));
             if !items.is_empty() {
                 let has_conflict = items.iter().take(MAX_NAMED).any(|item| conflicts(item, step, history));
                 steps.push((step.is_quiet, Offer { has_conflict, ..Offer::of(step, items) }));
@@ -197,6 +199,11 @@ pub fn still_missing(step: &Snapshot, items: Vec<LostItem>, returns: &Returns, c
     returns.take_off(&mut discarded, context);
     discarded.items.retain(|item| !context.has_back_outside(item, &returns.history.contents));
     discarded.items
+}
+
+fn settings_before(item: &LostItem) -> Option<(Location, Digest)> {
+    let GitPart::Settings(file) = &item.content.git_item()?.part else { return None };
+    Some((item.at.clone(), file.had.digest))
 }
 
 /// Whether bringing back `item`, which `step` took, would run into later work.

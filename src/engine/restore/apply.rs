@@ -160,7 +160,7 @@ fn write_all(writes: &[&Change], goal: &Goal, checked: &Checked) -> Result<Vec<R
 /// A repository comes before what is in it, and then has most of its refs already. A branch comes before its
 /// settings.
 fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &mut Plan) {
-    let mender = Mender { contents: goal.contents, root: goal.root };
+    let mender = Mender { history: goal.history, root: goal.root };
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.is_settings(), item.place.top.len()));
     for (edit, item) in items {

@@ -34,8 +34,11 @@ impl Goal<'_> {
         let left = steps.first().map(|step| step.left);
         for mut step in steps {
             step.items.retain(|item| !known.contains(&item.at));
-            let is_destroyed =
-                |item: &mut LostItem| item.how != How::Edited && !step.committed_since.contains(&item.at);
+            let is_named_setting =
+                |item: &LostItem| item.kind() == ItemKind::Settings && selection.paths.contains(&item.at);
+            let is_destroyed = |item: &mut LostItem| {
+                (item.how != How::Edited && !step.committed_since.contains(&item.at)) || is_named_setting(item)
+            };
             items.extend(step.items.extract_if(.., is_destroyed).inspect(|it| _ = known.insert(it.at.clone())));
             // A database may differ in its log alone.
             let is_back = |item: &LostItem| {

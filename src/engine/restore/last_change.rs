@@ -8,7 +8,7 @@ use crate::{
         history::{LastChange, nearest_path},
         loss::Losses,
     },
-    model::{Content, GitItem, Kind, Location, NoCopyReason, Selection},
+    model::{Content, Location, NoCopyReason, Selection},
     platform::base::{error::problem, text},
 };
 
@@ -18,7 +18,9 @@ const MAX_SEARCHED: usize = 200;
 impl Goal<'_> {
     /// Has what is at `at` be as it was before its last change that no restore made.
     pub(super) fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
-        if let Some(item) = self.last_dropped_at(at)? {
+        if at.parents().any(|folder| folder.name() == ".git")
+            && let Some((_, item)) = self.history.last_dropped(|item| item.location() == *at)?
+        {
             self.want(at, Content::Git(item.over_later_settings().into()), None);
             return Ok(());
         }
@@ -47,19 +49,6 @@ impl Goal<'_> {
         let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence));
         self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
         Ok(())
-    }
-
-    /// The branch, stash or settings that a step other than a restore took last from the place `at` in a `.git`.
-    fn last_dropped_at(&self, at: &Location) -> Result<Option<GitItem>> {
-        if !at.parents().any(|folder| folder.name() == ".git") {
-            return Ok(None);
-        }
-        for (_, step) in self.history.newest_first().filter(|(_, step)| step.kind() != Kind::Restore) {
-            if let Some(item) = self.history.dropped_by(step)?.into_iter().rfind(|item| item.location() == *at) {
-                return Ok(Some(item));
-            }
-        }
-        Ok(None)
     }
 
     /// Says what is known of a path that has no earlier version.

@@ -251,7 +251,7 @@ impl Planner<'_> {
             (Content::Git(item), Ok(_)) => {
                 self.plan
                     .edits
-                    .extend(Mender { contents: self.goal.contents, root: self.goal.root }.plan(item).map(make));
+                    .extend(Mender { history: self.goal.history, root: self.goal.root }.plan(item).map(make));
             }
         }
         Ok(())

@@ -20,7 +20,7 @@ use crate::{
     },
     platform::{
         base::{files, paths, scratch, text},
-        sys::{bytes, file, owner, stamp::Stamp},
+        sys::{bytes, file, owner, stamp::Stamp, sync},
     },
     scan::rescue::{Condition, Damage, repository_of},
     storage::{
@@ -265,20 +265,36 @@ fn point_at(file: &Path, commit: Oid) -> Result<()> {
     write_if_missing(file, Stamp { mode: 0o644, ..Stamp::default() }, format!("{commit}\n").into())
 }
 
-pub fn write_if_missing(to: &Path, stamp: Stamp, content: Vec<u8>) -> Result<()> {
+fn write_if_missing(to: &Path, stamp: Stamp, content: Vec<u8>) -> Result<()> {
     if to.symlink_metadata().is_ok() {
         return Ok(());
     }
-    let dir = to.parent().unwrap_or(to);
-    create_dirs(dir)?;
-    if stamp.is_symlink() {
-        return Ok(file::symlink(bytes::as_path(&content), to).and_then(|()| owner::inherit(to))?);
-    }
-    let mut new = NamedTempFile::with_suffix_in(".lock", dir)?;
-    new.write_all(&content)?;
+    let Some(new) = prepare(to, stamp, content)? else { return Ok(()) };
     // Git tells by the time of its index which files it has to read again.
     new.as_file().set_modified(stamp.modified())?;
     finish(new, stamp.mode & 0o777, to)
+}
+
+/// Replaces what is at `to` in one go, so that git never misses it.
+pub fn write_git_file(to: &Path, mode: u32, content: Vec<u8>) -> Result<()> {
+    let Some(new) = prepare(to, Stamp { mode, ..Stamp::default() }, content)? else { return Ok(()) };
+    let _ = file::set_mode(new.as_file(), mode & 0o777);
+    owner::inherit(new.path())?;
+    sync::file(new.as_file())?;
+    Ok(new.persist(to).map(drop)?)
+}
+
+/// A file beside `to` with `content`. `None` for a symlink, which is made at once.
+fn prepare(to: &Path, stamp: Stamp, content: Vec<u8>) -> Result<Option<NamedTempFile>> {
+    let dir = to.parent().unwrap_or(to);
+    create_dirs(dir)?;
+    if stamp.is_symlink() {
+        file::symlink(bytes::as_path(&content), to).and_then(|()| owner::inherit(to))?;
+        return Ok(None);
+    }
+    let mut new = NamedTempFile::with_suffix_in(".lock", dir)?;
+    new.write_all(&content)?;
+    Ok(Some(new))
 }
 
 fn finish(new: NamedTempFile, mode: u32, to: &Path) -> Result<()> {

@@ -1,29 +1,29 @@
 //! Giving git back what it had. Nothing that works in a repository is moved or replaced, but for its index
 //! and for settings that are asked for.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fs::File, path::Path};
 
 use anyhow::{Result, anyhow, bail};
 use bstr::{BString, ByteSlice};
 
 use super::{
-    rebuild::{Rebuilder, link_from_mirror, write_if_missing},
+    rebuild::{Rebuilder, link_from_mirror, write_git_file},
     trash::Trash,
 };
 use crate::{
-    engine::history::Contents,
-    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Location, Oid, RepoPath, SettingsFile, Stash},
+    engine::history::History,
+    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Left, Location, Oid, RepoPath, SettingsFile, Stash},
     platform::{
         base::text,
-        sys::{bytes, file_clock, stamp::Stamp},
+        sys::{bytes, stamp::Stamp},
     },
-    scan::rescue::{Condition, repository_of},
+    scan::rescue::{Condition, repository_of, with_settings_of_branch},
     storage::git::{Git, Repository},
 };
 
 /// Works on the repositories of one project.
 pub struct Mender<'a> {
-    pub contents: &'a Contents,
+    pub history: &'a History,
     pub root: &'a Path,
 }
 
@@ -35,14 +35,19 @@ impl Mender<'_> {
         match (part, repository_of(place, self.root)) {
             (GitPart::Staged { .. }, _) => None,
             (GitPart::Repository(state), _) => {
-                (!matches!(self.contents.condition_of(state, self.root), Condition::Whole)).then(|| item.location())
+                (!matches!(self.history.contents.condition_of(state, self.root), Condition::Whole))
+                    .then(|| item.location())
             }
             (GitPart::Ref { name, tip }, Some(repository)) => {
                 Some(place.dot_git().join(free_name(&repository, name, *tip)?))
             }
             (GitPart::Stash(stash), Some(repository)) if repository.stashes().contains(&stash.id) => None,
             (GitPart::Settings(file), Some(repository))
-                if self.contents.merge_settings(file, place, &repository).is_ok_and(|it| !it.lacks_anything()) =>
+                if self
+                    .history
+                    .contents
+                    .merge_settings(file, place, &repository)
+                    .is_ok_and(|it| !it.lacks_anything()) =>
             {
                 None
             }
@@ -51,16 +56,28 @@ impl Mender<'_> {
     }
 
     /// Returns what it lacks now that it is back, if anything.
-    pub fn bring_back(&self, GitItem { place, part }: &GitItem, trash: &mut Trash) -> Result<Option<String>> {
+    pub fn bring_back(&self, item: &GitItem, trash: &mut Trash) -> Result<Option<String>> {
+        let GitItem { place, part } = item;
         let repository = || {
             repository_of(place, self.root)
                 .ok_or_else(|| anyhow!("its repository is gone; recover that first, or make one with `git init`"))
         };
         match part {
             GitPart::Repository(state) => {
-                return Rebuilder { contents: self.contents, root: self.root, state }.run(trash);
+                return Rebuilder { contents: &self.history.contents, root: self.root, state }.run(trash);
             }
-            GitPart::Ref { name, tip } => self.add_ref(place, &repository()?, name, *tip)?,
+            GitPart::Ref { name, tip } => {
+                let repository = repository()?;
+                self.add_ref(place, &repository, name, *tip)?;
+                if let Some(branch) =
+                    name.strip_prefix(b"refs/heads/").filter(|_| repository.resolve(name.as_ref()) == Some(*tip))
+                {
+                    return Ok(self
+                        .add_settings_of(branch, item, &repository)
+                        .err()
+                        .map(|error| format!("it lacks its settings: {error:#}")));
+                }
+            }
             GitPart::Stash(Stash { id, message }) => {
                 let repository = repository()?;
                 self.copy_commit(place, &repository, *id)?;
@@ -69,7 +86,7 @@ impl Mender<'_> {
                     .args([bytes::as_path(message)]);
                 git.args(["refs/stash", &id.to_string()]).run()?;
             }
-            GitPart::Settings(file) => return self.put_back_settings(file, place, &repository()?, trash),
+            GitPart::Settings(file) => return self.put_back_settings(file, item, &repository()?, trash),
             GitPart::Staged { .. } => {}
         }
         Ok(None)
@@ -78,24 +95,44 @@ impl Mender<'_> {
     fn put_back_settings(
         &self,
         file: &SettingsFile,
-        place: &GitPlace,
+        item: &GitItem,
         repository: &Repository,
         trash: &mut Trash,
     ) -> Result<Option<String>> {
-        let path = text::path_argument(&place.dot_git().join(&file.path));
-        let conflict = format!("what has been set in it since stays; `wipsnap recover {path}` replaces that");
-        let merge = self.contents.merge_settings(file, place, repository)?;
-        let Some(content) = merge.content else { bail!(conflict) };
+        let merge = self.history.contents.merge_settings(file, &item.place, repository)?;
+        let conflict = || {
+            let step = self.history.last_dropped(|other| other == item).ok().flatten();
+            let id = step.map(|(step, _)| step.id.short() + " ").unwrap_or_default();
+            format!(
+                "later work in it stays; `wipsnap recover {id}{}` replaces that",
+                text::path_argument(&item.location())
+            )
+        };
+        let Some(content) = merge.content else { bail!(conflict()) };
         let on_disk = file.path.on_disk(&repository.common_dir)?;
-        let present = Stamp::of_entry(&on_disk);
-        if present.is_some() {
-            trash.take_from(&Location::of(self.root, &on_disk))?;
+        let (at, present) = (Location::of(self.root, &on_disk), Stamp::of_entry(&on_disk));
+        match present {
+            Some(now) if now.is_symlink() || file.stamp.is_symlink() => trash.take_from(&at)?,
+            // Where the step left nothing, the merge only adds.
+            Some(_) if file.left != Left::Nothing || file.replaces_later_work => {
+                trash.copy(&at, &mut File::open(&on_disk)?)?
+            }
+            _ => {}
         }
         // What either version kept from others may be in the merged one.
-        let is_private = |stamp: Stamp| stamp.mode & 0o077 == 0;
-        let mode = file.stamp.mode & if present.is_some_and(is_private) { !0o077 } else { !0 };
-        write_if_missing(&on_disk, Stamp { mode, mtime: file_clock::file_time_floor(), ..file.stamp }, content)?;
-        Ok(merge.has_conflict.then_some(conflict))
+        let is_private = present.is_some_and(|now| now.mode & 0o077 == 0);
+        write_git_file(&on_disk, if is_private { file.stamp.mode & !0o077 } else { file.stamp.mode }, content)?;
+        Ok(merge.has_conflict.then(conflict))
+    }
+
+    /// Git removes a branch's upstream and description along with it.
+    fn add_settings_of(&self, branch: &[u8], item: &GitItem, repository: &Repository) -> Result<()> {
+        let Some((step, _)) = self.history.last_dropped(|other| other == item)? else { return Ok(()) };
+        let (contents, config) = (&self.history.contents, repository.common_dir.join("config"));
+        let before = contents.repositories(&step.base.state)?.into_iter().find(|it| it.place == item.place);
+        let Some((before, now)) = before.zip(Stamp::of_entry(&config)) else { return Ok(()) };
+        let merged = with_settings_of_branch(branch, &before, repository, &contents.saved.chunks)?;
+        merged.filter(|_| now.is_regular()).map_or(Ok(()), |merged| write_git_file(&config, now.mode, merged))
     }
 
     fn add_ref(&self, place: &GitPlace, repository: &Repository, name: &BString, tip: Oid) -> Result<()> {
@@ -108,7 +145,7 @@ impl Mender<'_> {
 
     /// Gives `repository` all that `commit` needs. Which of the LFS files those are, only LFS can tell.
     fn copy_commit(&self, place: &GitPlace, repository: &Repository, commit: Oid) -> Result<()> {
-        link_from_mirror(&self.contents.mirror_of(place), &repository.common_dir, |path| {
+        link_from_mirror(&self.history.contents.mirror_of(place), &repository.common_dir, |path| {
             path.is_within(RepoPath::new(LFS_OBJECTS))
         })?;
         self.copy_objects(repository, &[commit], &["--revs"])
@@ -130,8 +167,12 @@ impl Mender<'_> {
                 "^",
             );
         }
-        let git =
-            self.contents.git_in(&repository.git_dir).args(["pack-objects", "--quiet", "--non-empty"]).args(options);
+        let git = self
+            .history
+            .contents
+            .git_in(&repository.git_dir)
+            .args(["pack-objects", "--quiet", "--non-empty"])
+            .args(options);
         git.args([repository.common_dir.join("objects/pack/pack")])
             .input(wanted.as_bytes(), &repository.common_dir)?
             .run()

@@ -185,7 +185,7 @@ pub fn restore_index(
                 ..Draft::new(Cause::PreRestore)
             })?;
             locked.sync()?;
-            restaging.apply(&Mender { contents: &history.contents, root: &project.root })?;
+            restaging.apply(&Mender { history: &history, root: &project.root })?;
             conclusion.former_index = Some(before.id);
             locked.capture(Dirty::everything(), observer)?;
             let subject = Some(format!("Restore the index of {}", target.id.short()));

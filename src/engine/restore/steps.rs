@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::repository::Mender;
 use crate::{
     engine::history::{History, StepSet, Undone},
     model::{Change, Content, Conversation, Kind, Selection, Snapshot},
@@ -59,7 +60,7 @@ fn next_step(history: &History) -> Result<Snapshot> {
         }
         let mut changes = history.contents.own_changes_of(step, &Selection::default())?;
         changes.retain(|change| is_reversible(change) && (change.is_of_file() || change.before.is_folder()));
-        if step.kind() != Kind::Restore && changes.is_empty() {
+        if step.kind() != Kind::Restore && changes.is_empty() && !git_still_lacks_something(step, history)? {
             continue;
         }
         if let Some(first) =
@@ -91,6 +92,12 @@ fn next_step(history: &History) -> Result<Snapshot> {
         "there is nothing to undo",
         "`wipsnap list` shows the timeline, and `wipsnap undo ID` takes back any step",
     ))
+}
+
+fn git_still_lacks_something(step: &Snapshot, history: &History) -> Result<bool> {
+    let Some(about) = history.about() else { return Ok(false) };
+    let mender = Mender { history, root: &about.project };
+    Ok(history.dropped_by(step)?.iter().any(|item| !item.is_repository() && mender.plan(item).is_some()))
 }
 
 fn some_standing(history: &History, all: Vec<&Snapshot>) -> Result<Vec<Snapshot>> {

@@ -164,9 +164,7 @@ impl Goal<'_> {
 
         for step in steps.into_iter().filter(|_| hunks.is_none()) {
             self.refuse_trashed(step, selection)?;
-            if step.kind() != Kind::Restore {
-                self.give_back_to_git(step, selection)?;
-            }
+            self.give_back_to_git(step, selection)?;
         }
         Ok(())
     }
@@ -194,7 +192,9 @@ impl Goal<'_> {
             changes.iter().any(|it| it.is_of_file() && it.is_captured() && self.wish_for(&it.at).is_some());
         for Change { at, before, .. } in changes {
             let is_wanted = |item: &GitItem| match item.part {
-                GitPart::Repository(_) | GitPart::Ref { .. } | GitPart::Settings(_) => true,
+                GitPart::Settings(_) => true,
+                _ if step.kind() == Kind::Restore => false,
+                GitPart::Repository(_) | GitPart::Ref { .. } => true,
                 GitPart::Stash(_) => !has_changed_sources,
                 GitPart::Staged { .. } => false,
             };

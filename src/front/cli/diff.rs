@@ -243,7 +243,7 @@ fn print_rescued(changes: &[RescuedChange]) -> Result<()> {
     let notable =
         Vec::from_iter(changes.iter().filter(|it| it.saved != Some(true) && it.status != RescuedStatus::Added));
     if !notable.is_empty() {
-        say!("\n Gone from git, or changed with no copy of what was there:");
+        say!("\n Taken from git, or changed with no copy of what was there:");
     }
     for RescuedChange { path, status, saved } in notable {
         say!(" {status:<8}  {path}{}", paint(DIM, if saved.is_some() { "  no copy" } else { "" }));

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use super::git_state::{self, bytes_of};
 use crate::{
     model::{
-        GitItem, GitPart, GitPlace, GitState, Left, RepoPath, SettingsFile, SettingsForm, SettingsMerge,
+        GitItem, GitPart, GitPlace, GitState, Left, RepoPath, SettingsFile, SettingsForm, SettingsMerge, SettingsScope,
         SettingsVersions,
     },
     platform::{base::files, sys::stamp::Stamp},
@@ -22,7 +22,14 @@ use crate::{
 pub fn all_of(state: &GitState) -> impl Iterator<Item = SettingsFile> {
     state.entries.iter().filter(|(path, _)| form_of(path, &state.place).is_some()).filter_map(
         |(path, &(stamp, copy))| {
-            Some(SettingsFile { path: path.clone(), stamp, had: copy?, left: Left::Nothing, is_edit: false })
+            Some(SettingsFile {
+                path: path.clone(),
+                stamp,
+                had: copy?,
+                left: Left::Nothing,
+                is_edit: false,
+                replaces_later_work: false,
+            })
         },
     )
 }
@@ -53,12 +60,34 @@ pub fn keep_what_is_left(items: &mut [GitItem], root: &Path, writer: &mut ChunkW
     }
 }
 
+/// The settings of `repository` with those that its `branch` had in `before`, if it lacks any.
+pub fn with_settings_of_branch(
+    branch: &[u8],
+    before: &GitState,
+    repository: &Repository,
+    chunks: &ChunkStore,
+) -> Result<Option<Vec<u8>>> {
+    let Some(file) = all_of(before).find(|file| file.path.as_bytes() == b"config") else { return Ok(None) };
+    Ok(merge(&file, &before.place, repository, chunks, SettingsScope::Branch(branch))?.content)
+}
+
 /// How what `file` lost, in the repository at `place`, would come back into `repository`.
 pub fn merge_settings(
     file: &SettingsFile,
     place: &GitPlace,
     repository: &Repository,
     chunks: &ChunkStore,
+) -> Result<SettingsMerge> {
+    let has_branch = |name: &[u8]| repository.resolve([b"refs/heads/", name].concat().as_bstr()).is_some();
+    merge(file, place, repository, chunks, SettingsScope::All(&has_branch))
+}
+
+fn merge(
+    file: &SettingsFile,
+    place: &GitPlace,
+    repository: &Repository,
+    chunks: &ChunkStore,
+    scope: SettingsScope,
 ) -> Result<SettingsMerge> {
     let on_disk = file.path.on_disk(&repository.common_dir)?;
     let (had, now) = (bytes_of(file.had, chunks)?, git_state::content_of(&on_disk)?.unwrap_or_default());
@@ -69,8 +98,8 @@ pub fn merge_settings(
     };
     let is_link = file.stamp.is_symlink() || on_disk.is_symlink();
     let form = form_of(&file.path, place).filter(|_| !is_link).unwrap_or(SettingsForm::Whole);
-    let has_branch = |name: &[u8]| repository.resolve([b"refs/heads/", name].concat().as_bstr()).is_some();
-    SettingsVersions { had: &had, left: &left, now: &now }.merge(form, &has_branch)
+    SettingsVersions { had: &had, left: &left, now: &now, replaces_later_work: file.replaces_later_work }
+        .merge(form, scope)
 }
 
 fn form_of(path: &RepoPath, place: &GitPlace) -> Option<SettingsForm> {
