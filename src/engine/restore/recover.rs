@@ -61,6 +61,7 @@ impl Goal<'_> {
             None => self.bring_back_items(Vec::new(), Vec::from_iter(harm), selection)?,
         }
         self.note_left_over(&step, selection)?;
+        let dropped = self.history.dropped_by(&step)?;
         let is_answered = |path: &Location| {
             let mut places = self
                 .wishes()
@@ -68,6 +69,7 @@ impl Goal<'_> {
                 .chain(self.refused.keys())
                 .chain(self.conclusion.unrecoverable.iter().map(|it| &it.at));
             places.any(|at| at.is_within(path) || path.is_within(at))
+                || dropped.iter().any(|item| item.location() == *path)
                 || self.held(path).is_ok_and(|held| !held.is_absent())
         };
         selection.paths.iter().find(|path| !is_answered(path)).map_or(Ok(()), |path| Err(not_lost(path)))
