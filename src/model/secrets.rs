@@ -51,11 +51,22 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
         let after_scheme = ["http://", "https://"].iter().find_map(|scheme| line.split_once_str(scheme));
         after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
     };
-    let has_some = |line: &[u8]| has_login(line) || ["extraheader", "password"].iter().any(|it| line.contains_str(it));
-    let is_a_setting = |line: &&[u8]| line.first().is_some_and(u8::is_ascii_whitespace) && line.contains(&b'=');
+    let has_some = |line: &[u8]| match line.split_once_str("=") {
+        _ if line.starts_with(b"[") => has_login(line),
+        Some((name, value)) if name.first().is_some_and(u8::is_ascii_whitespace) => {
+            has_login(value)
+                || value.contains_str("password")
+                || (name.contains_str("proxy") && value.contains(&b'@'))
+                || ["extraheader", "pass", "token", "secret", "apikey"]
+                    .iter()
+                    .any(|end| name.trim_end().ends_with_str(end))
+                || name.contains_str("password")
+        }
+        _ => false,
+    };
     content.len() <= MAX_SETTINGS_BYTES
         && content.contains_str("\trepositoryformatversion = ")
-        && content.to_ascii_lowercase().lines().filter(is_a_setting).any(has_some)
+        && content.to_ascii_lowercase().lines().any(has_some)
 }
 
 /// Where a file's content has a private key.
@@ -126,6 +137,11 @@ mod tests {
         assert!(has_git_credentials(settings("https://me:word@host/r").as_bytes()));
         for start in ["\u{feff}", "==> .git/config <==\n"] {
             assert!(has_git_credentials(format!("{start}{}", settings("https://me:word@host/r")).as_bytes()));
+        }
+        for more in
+            ["[url \"https://x:word@host/\"]", "\tsmtpPass = word", "\ttoken = word", "\tproxy = me:word@host:1"]
+        {
+            assert!(has_git_credentials(format!("{}\n{more}\n", settings("/r")).as_bytes()), "{more}");
         }
         assert!(!has_git_credentials(settings("https://host/@me/r").as_bytes()));
         assert!(!has_git_credentials(format!("password = '''\n{}'''", settings("/r")).as_bytes()));
