@@ -85,16 +85,20 @@ impl SettingsVersions<'_> {
     }
 
     fn merge_lines(self) -> Option<Vec<u8>> {
-        let [had, left, now] = [self.had, self.left, self.now].map(|file| BTreeSet::from_iter(patterns(file)));
-        let missing = Vec::from_iter(patterns(self.had).filter(|line| !left.contains(line) && !now.contains(line)));
-        if missing.is_empty() {
-            return None;
+        let (had, mut lines) = (Vec::from_iter(self.had.lines().filter(is_pattern)), Vec::from_iter(self.now.lines()));
+        let (left, count) = (BTreeSet::from_iter(self.left.lines()), lines.len());
+        // The last pattern that matches counts, so each goes before the one that followed it.
+        let mut place = lines.len();
+        for line in had.into_iter().rev() {
+            match lines.iter().position(|other| *other == line) {
+                Some(found) => place = found,
+                None if left.contains(line) => {}
+                None => lines.insert(place, line),
+            }
         }
-        // The order of patterns matters, and can be kept only if nothing else has changed.
-        if now == left && now.is_subset(&had) {
-            return Some(self.had.to_vec());
-        }
-        Some(self.now.lines().chain(missing).flat_map(|line| [line, b"\n"].concat()).collect())
+        let merged = Vec::from_iter(lines.iter().flat_map(|line| [line, b"\n".as_slice()].concat()));
+        let is_as_it_was = merged.lines().filter(is_pattern).eq(self.had.lines().filter(is_pattern));
+        (lines.len() > count).then(|| if is_as_it_was && self.now == self.left { self.had.to_vec() } else { merged })
     }
 
     fn merge_keys(self, scope: SettingsScope) -> Result<SettingsMerge> {
@@ -112,7 +116,10 @@ impl SettingsVersions<'_> {
                 }
             }
         }
-        Ok(SettingsMerge { content: is_changed.then(|| merged.to_bstring().into()), has_conflict })
+        // The file as it was has its comments too, and its order, which matters around an `include`.
+        let is_as_it_was = self.now == self.left && values_in(&merged) == had;
+        let content = || if is_as_it_was { self.had.to_vec() } else { merged.to_bstring().into() };
+        Ok(SettingsMerge { content: is_changed.then(content), has_conflict })
     }
 }
 
@@ -149,8 +156,8 @@ impl Key {
     }
 }
 
-fn patterns(file: &[u8]) -> impl Iterator<Item = &[u8]> {
-    file.lines().filter(|line| !line.trim().is_empty() && !line.starts_with(b"#"))
+fn is_pattern(line: &&[u8]) -> bool {
+    !line.trim().is_empty() && !line.starts_with(b"#")
 }
 
 /// A last line without its end would be joined to what is added.

@@ -95,7 +95,7 @@ fn how_a_repository_is_laid_out_and_what_git_tidies_are_not_taken_back() {
     let agent = Agent::new(&project, "s");
     project.sh("git fetch -q origin; git branch -q --track t $(git branch -r --format='%(refname)' | tail -1); git sparse-checkout set src");
     agent.shell("git branch -d t; git sparse-checkout disable; git config core.filemode false");
-    assert!(!project.run("lost").stdout.contains(".git/"));
+    assert!(!project.run("lost").stdout.contains(".git/config"));
 }
 
 #[test]
@@ -139,12 +139,18 @@ fn the_command_that_a_conflict_prints_takes_back_that_step_and_no_other() {
 
 #[test]
 fn a_bare_undo_takes_back_a_step_that_only_took_from_git() {
-    for script in
-        ["git remote remove up", "git branch -qD t", "git stash drop -q", "sed -i '1i exit 1' .git/hooks/pre-push"]
-    {
+    for script in [
+        "git remote remove up",
+        "git branch -qD t",
+        "git stash drop -q",
+        "git stash pop -q",
+        "git branch -qd merged; git tag -d light",
+        "sed -i '1i exit 1' .git/hooks/pre-push",
+    ] {
         let project = project_with_settings();
+        project.sh("git tag light; git branch merged; git config branch.merged.description old");
         project.sh("git branch t $(git commit-tree -m t -p HEAD HEAD^{tree}); git config branch.t.description mine; git config branch.t.remote up; echo s > a.txt; git stash -q");
-        let state = format!("{SETTINGS}; git config --get-regexp ^branch; git for-each-ref");
+        let state = format!("{SETTINGS}; git config --get-regexp ^branch | sort; git for-each-ref");
         let (before, agent) = (project.sh(&state), Agent::new(&project, "s"));
         agent.shell("echo good > good");
         agent.shell(script);
@@ -163,4 +169,27 @@ fn a_hook_that_came_back_is_offered_only_for_what_happened_to_it_since() {
     project.run("recover");
     agent.shell("echo other > .git/hooks/pre-push");
     assert_eq!(project.run("lost").stdout.matches("       .git/hooks/pre-push").count(), 1);
+}
+
+#[test]
+fn undoing_a_turn_gives_git_what_it_had_at_its_start() {
+    let project = project_with_settings();
+    project
+        .sh("printf '[include]\n\tpath = more\n' >> .git/config; printf '[user]\n\tsigningkey = more\n' > .git/more");
+    let state = format!("{SETTINGS}; git for-each-ref; git stash list; git status -s");
+    let (before, agent) = (project.sh(&state), Agent::new(&project, "s"));
+    agent.prompt("tidy");
+    for script in [
+        "git config --remove-section user",
+        "git config alias.odd other",
+        r#"git config alias.odd '!echo "a;b" \\ # c'"#,
+        "sed -i '/^mine/d' .git/info/exclude",
+        "git branch temporary; echo more >> a.txt; git stash -q",
+        "git branch -qD temporary; git stash pop -q",
+    ] {
+        agent.shell(script);
+    }
+    project.run("undo --turn latest");
+    assert_eq!(project.sh("git config user.signingkey; grep -rl hunter2 ~ | grep -v project || true"), "more\n");
+    assert_eq!(project.sh(&state), before);
 }

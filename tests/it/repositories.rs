@@ -339,7 +339,7 @@ fn a_repository_that_another_has_replaced_is_named_and_can_be_had_whole() {
     let state = project.sh(STATE);
     Agent::new(&project, "s").shell("rm -rf .git; git init -q; git commit -q --allow-empty -m new");
     let step = project.ids().pop().unwrap();
-    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "not its logs and other refs");
+    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "not its other refs");
     assert_eq!(project.git("config user.signingkey").trim(), "own");
     assert_eq!(project.git("show topic:t").trim(), "word topic");
     project.sh("mv .git ../new.git");
@@ -423,4 +423,15 @@ fn a_copy_of_a_repository_is_that_repository_whatever_is_set_in_it() {
     }
     agent.shell("git remote set-url origin /other; find .git -type f -exec touch {} +");
     assert_eq!(project.lost(), [""; 0]);
+}
+
+#[test]
+fn emptying_a_submodule_loses_only_what_was_not_committed_in_it() {
+    for (work, lost) in [("", vec![]), ("seq 9 > sub/new", vec!["sub/new"])] {
+        let project = clone_as("", &format!("git submodule -q add ../origin sub; git commit -qm sub; {work}")).unwrap();
+        Agent::new(&project, "s").shell("git submodule -q deinit -f sub");
+        assert_eq!(project.lost(), lost);
+        project.run(if lost.is_empty() { "undo" } else { "recover" });
+        assert_eq!(project.sh("git -C sub status -s"), if lost.is_empty() { "" } else { "?? new\n" });
+    }
 }

@@ -63,8 +63,7 @@ fn what_git_dropped_and_collected_comes_back(via: Via) {
         Agent::new(&project, "s").shell(&format!("{destroy}; {COLLECT}"));
         assert_eq!(column(&project.json("lost"), "kind").first(), Some(&kind), "{destroy}");
         let branches = project.git("for-each-ref refs/heads");
-        // A new repository does not get the old one's logs.
-        project.wipsnap("recover").exits(if destroy.contains("git init") { 3 } else { 0 });
+        project.run("recover");
         assert!(branches.lines().all(|line| project.git("for-each-ref").contains(line)), "a ref was moved");
         assert_contains!(project.run("lost").stdout, "No loss stands");
         assert_eq!(project.sh(&format!("git fsck --strict --no-dangling; {read}")), project.sh("seq 9"), "{destroy}");

@@ -161,9 +161,14 @@ impl LossContext {
 
     /// That of a worktree which has been removed is found through one that is left.
     fn repository_at(&self, top: &RepoPath) -> Option<Repository> {
-        let found = Repository::at(&top.on_disk(self.root()).ok()?);
-        if found.is_some() || !top.is_root() {
-            return found;
+        let folder = top.on_disk(self.root()).ok()?;
+        if let Some(found) = Repository::at(&folder) {
+            return Some(found);
+        }
+        if !top.is_root() {
+            // Git keeps the repository of a submodule whose folder it has emptied.
+            let kept = top.on_disk(&Repository::at(self.root())?.git_dir.join("modules")).ok()?;
+            return Repository::in_git_dir(&kept).filter(|_| files::children(&folder).is_empty());
         }
         let of_sibling = self.siblings().filter(About::exists).find_map(|about| Repository::at(&about.project));
         let as_recorded = || Repository::in_git_dir(&self.about.shared_git_dir.as_ref()?.0);

@@ -67,10 +67,9 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
     let GitItem { place, part: dropped } = item;
     if let GitPart::Repository(state) = dropped {
         match contents.condition_of(state, context.root()) {
-            Condition::Whole => return Whereabouts::Back,
-            // Refs, stashes and settings are missed one by one.
-            Condition::Replaced(_) => return Whereabouts::Elsewhere,
-            Condition::Gone | Condition::Damaged(_) => {}
+            condition if condition.needs_no_mending() => return Whereabouts::Back,
+            Condition::Replaced { .. } => return Whereabouts::Elsewhere,
+            _ => {}
         }
     }
     let Some(repository) = repository_of(place, context.root()) else {
@@ -107,6 +106,9 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
         return Whereabouts::Back;
     }
     let search = Search { place, git: Committed::open(repository), contents, worktree };
+    if matches!(dropped, GitPart::Ref { tip, .. } if search.git.has_named(*tip)) {
+        return Whereabouts::Elsewhere;
+    }
     let Ok(changes) = changes(&search) else { return Whereabouts::Nowhere(Vec::new()) };
     let mut commits = search.git.safe_commits().to_vec();
     commits.extend(search.git.repository.head().commit.into_iter().flat_map(|head| search.git.ancestors(head)));

@@ -128,19 +128,15 @@ impl<'a> Harm<'a> {
         Ok(items)
     }
 
-    /// The settings that it took away, and the branches and tags whose commits git has under no other name.
+    /// The settings, branches and tags that it took away. A branch that it set back counts if its commits have no name.
     fn dropped_from_git(&self, item: &GitItem) -> Option<LostItem> {
         let root = self.context.root();
         let repository = repository_of(&item.place, root)?;
         let how = match &item.part {
-            GitPart::Ref { name, tip } => {
-                let git = Committed::open(repository);
-                let on_head = git.repository.head().commit.into_iter().flat_map(|head| git.ancestors(head));
-                if git.repository.refs("refs/").into_iter().map(|(_, id)| id).chain(on_head).any(|id| id == *tip) {
-                    return None;
-                }
-                if git.repository.resolve(name.as_ref()).is_some() { How::Reverted } else { How::Deleted }
-            }
+            GitPart::Ref { name, tip } => match repository.resolve(name.as_ref()) {
+                None => repository.free_name(name, *tip).map(|_| How::Deleted)?,
+                Some(_) => (!Committed::open(repository).has_named(*tip)).then_some(How::Reverted)?,
+            },
             GitPart::Settings(file) => {
                 let merge = self.contents.merge_settings(file, &item.place, &repository);
                 merge.map_or(true, |it| it.lacks_anything()).then(|| How::of_settings(file))?

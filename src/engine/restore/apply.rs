@@ -163,14 +163,18 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &
     let mender = Mender { history: goal.history, root: goal.root };
     let mut items = Vec::from_iter(edits.into_iter().filter_map(|edit| Some((edit, edit.after.git_item()?))));
     items.sort_by_key(|(_, item)| (!item.is_repository(), item.is_settings(), item.place.top.len()));
+    let mut touched = HashSet::new();
     for (edit, item) in items {
         let Some(at) = mender.plan(item) else { continue };
-        match mender.bring_back(item, trash) {
+        // What is there the second time is only the first one's result.
+        let is_first = touched.insert(at.clone());
+        let kept = if is_first { mender.keep_present(item, &goal.disk, trash) } else { Ok(()) };
+        match kept.and_then(|()| mender.bring_back(item, trash)) {
             Ok(lack) => {
                 if let Some(lack) = lack {
                     done.refuse(&at, RefusalReason::Incomplete, lack);
                 }
-                done.edits.push(Change { at, ..edit.clone() });
+                done.edits.extend((is_first || !item.is_settings()).then(|| Change { at, ..edit.clone() }));
             }
             Err(error) => _ = done.note(&at, Err(Stopped::Failed(error))),
         }

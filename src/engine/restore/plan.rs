@@ -249,9 +249,11 @@ impl Planner<'_> {
                 self.plan.edits.extend(is_free.then(|| make(at.clone())));
             }
             (Content::Git(item), Ok(_)) => {
-                self.plan
-                    .edits
-                    .extend(Mender { history: self.goal.history, root: self.goal.root }.plan(item).map(make));
+                let mender = Mender { history: self.goal.history, root: self.goal.root };
+                // Taking a later step back may take away again what this one needs.
+                let follows_another = || item.is_settings() && self.plan.edits.iter().any(|edit| edit.at == *at);
+                let place = mender.plan(item).or_else(|| follows_another().then(|| at.clone()));
+                self.plan.edits.extend(place.map(make));
             }
         }
         Ok(())

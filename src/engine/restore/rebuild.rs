@@ -53,9 +53,9 @@ impl Rebuilder<'_> {
                 Condition::Damaged(damage) if !damage.ruins.is_subset(&mended) => {
                     self.mend(damage, &mut mended, trash)?
                 }
-                Condition::Replaced(_) => bail!(
+                Condition::Replaced { .. } => bail!(
                     "another repository is in its place, which gets its branches, tags, stashes, settings and hooks but not its \
-                     logs and other refs; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
+                     other refs, such as notes; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
                     is_whole = false;

@@ -1,10 +1,13 @@
 //! Giving git back what it had. Nothing that works in a repository is moved or replaced, but for its index
 //! and for settings that are asked for.
 
-use std::{collections::BTreeMap, fs::File, path::Path};
+use std::{
+    fs::{self, File},
+    path::Path,
+};
 
 use anyhow::{Result, anyhow, bail};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 use super::{
     rebuild::{Rebuilder, link_from_mirror, write_git_file},
@@ -12,12 +15,12 @@ use super::{
 };
 use crate::{
     engine::history::History,
-    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Left, Location, Oid, RepoPath, SettingsFile, Stash},
+    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Location, Oid, RepoPath, SettingsFile, Stash, State},
     platform::{
-        base::text,
+        base::{error::IfPresent, text},
         sys::{bytes, stamp::Stamp},
     },
-    scan::rescue::{Condition, repository_of, with_settings_of_branch},
+    scan::rescue::{repository_of, with_settings_of_branch},
     storage::git::{Git, Repository},
 };
 
@@ -35,11 +38,10 @@ impl Mender<'_> {
         match (part, repository_of(place, self.root)) {
             (GitPart::Staged { .. }, _) => None,
             (GitPart::Repository(state), _) => {
-                (!matches!(self.history.contents.condition_of(state, self.root), Condition::Whole))
-                    .then(|| item.location())
+                (!self.history.contents.condition_of(state, self.root).needs_no_mending()).then(|| item.location())
             }
             (GitPart::Ref { name, tip }, Some(repository)) => {
-                Some(place.dot_git().join(free_name(&repository, name, *tip)?))
+                Some(place.dot_git().join(repository.free_name(name, *tip)?))
             }
             (GitPart::Stash(stash), Some(repository)) if repository.stashes().contains(&stash.id) => None,
             (GitPart::Settings(file), Some(repository))
@@ -52,6 +54,22 @@ impl Mender<'_> {
                 None
             }
             _ => Some(item.location()),
+        }
+    }
+
+    /// Copies the file of settings that `item` is to change to the trash, unless `disk` has a sound copy of it.
+    pub fn keep_present(&self, item: &GitItem, disk: &State, trash: &mut Trash) -> Result<()> {
+        let (GitPart::Settings(file), Some(repository)) = (&item.part, repository_of(&item.place, self.root)) else {
+            return Ok(());
+        };
+        let (contents, on_disk) = (&self.history.contents, file.path.on_disk(&repository.common_dir)?);
+        let Some(present) = fs::read(&on_disk).if_present()?.filter(|_| !on_disk.is_symlink()) else { return Ok(()) };
+        let recorded = contents.repositories(disk).unwrap_or_default().into_iter().find(|it| it.place == item.place);
+        let copy = recorded.and_then(|state| contents.git_file(state.entries.get(&file.path)?.1?).ok());
+        if copy == Some(present) {
+            Ok(())
+        } else {
+            trash.copy(&Location::of(self.root, &on_disk), &mut File::open(&on_disk)?)
         }
     }
 
@@ -110,14 +128,9 @@ impl Mender<'_> {
         };
         let Some(content) = merge.content else { bail!(conflict()) };
         let on_disk = file.path.on_disk(&repository.common_dir)?;
-        let (at, present) = (Location::of(self.root, &on_disk), Stamp::of_entry(&on_disk));
-        match present {
-            Some(now) if now.is_symlink() || file.stamp.is_symlink() => trash.take_from(&at)?,
-            // Where the step left nothing, the merge only adds.
-            Some(_) if file.left != Left::Nothing || file.replaces_later_work => {
-                trash.copy(&at, &mut File::open(&on_disk)?)?
-            }
-            _ => {}
+        let present = Stamp::of_entry(&on_disk);
+        if present.is_some_and(|now| now.is_symlink() || file.stamp.is_symlink()) {
+            trash.take_from(&Location::of(self.root, &on_disk))?;
         }
         // What either version kept from others may be in the merged one.
         let is_private = present.is_some_and(|now| now.mode & 0o077 == 0);
@@ -136,7 +149,7 @@ impl Mender<'_> {
     }
 
     fn add_ref(&self, place: &GitPlace, repository: &Repository, name: &BString, tip: Oid) -> Result<()> {
-        let Some(name) = free_name(repository, name, tip) else { return Ok(()) };
+        let Some(name) = repository.free_name(name, tip) else { return Ok(()) };
         self.copy_commit(place, repository, tip)?;
         // The empty old value has git refuse if the name was taken just now.
         let arguments = [bytes::as_path(&name).as_os_str().to_owned(), tip.to_string().into(), "".into()];
@@ -178,24 +191,6 @@ impl Mender<'_> {
             .run()
             .map(drop)
     }
-}
-
-/// `name`, or one like it if another ref is in the way of that. `None` if `tip` has such a name already.
-fn free_name(repository: &Repository, name: &BString, tip: Oid) -> Option<BString> {
-    let taken = BTreeMap::from_iter(repository.refs("refs/"));
-    // No ref can be named as if another were its folder.
-    let name = match RepoPath::new(name).parents().find(|folder| taken.contains_key(folder.as_bstr())) {
-        Some(folder) => [folder.as_bytes(), &name[folder.len()..].replace("/", "-")].concat().into(),
-        None => name.clone(),
-    };
-    let is_a_folder =
-        |name: &BString| taken.keys().any(|other| other != name && RepoPath::new(other).is_within(RepoPath::new(name)));
-    let suffixes =
-        [String::new(), "-recovered".to_owned()].into_iter().chain((2..).map(|number| format!("-recovered-{number}")));
-    let mut names = suffixes.map(|suffix| BString::from([&name, suffix.as_bytes()].concat()));
-    names
-        .find(|name| taken.get(name).is_none_or(|it| *it == tip) && !is_a_folder(name))
-        .filter(|name| !taken.contains_key(name))
 }
 
 /// A ref's log names who moved it, and the user's own configuration is not read.

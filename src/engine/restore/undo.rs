@@ -18,7 +18,9 @@ use super::{
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, Undone, own_runs},
-    model::{Change, Content, GitItem, GitPart, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database},
+    model::{
+        Change, Content, GitPart, GitState, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database,
+    },
     platform::base::{error::problem, text},
 };
 
@@ -162,9 +164,10 @@ impl Goal<'_> {
             self.reverse(&run, &mut root)?;
         }
 
+        let at_start = steps.last().and_then(|first| contents.repositories(&first.base.state).ok()).unwrap_or_default();
         for step in steps.into_iter().filter(|_| hunks.is_none()) {
             self.refuse_trashed(step, selection)?;
-            self.give_back_to_git(step, selection)?;
+            self.give_back_to_git(step, selection, &at_start)?;
         }
         Ok(())
     }
@@ -185,21 +188,22 @@ impl Goal<'_> {
         Ok(dropped.iter().flatten().any(|item| !item.is_staged() && selection.contains(&item.location())))
     }
 
-    /// A step that changed files too, as `git stash pop` does, gives back no stash.
-    fn give_back_to_git(&mut self, step: &Snapshot, selection: &Selection) -> Result<()> {
-        let changes = self.history.changes(step, selection)?;
-        let has_changed_sources =
-            changes.iter().any(|it| it.is_of_file() && it.is_captured() && self.wish_for(&it.at).is_some());
-        for Change { at, before, .. } in changes {
-            let is_wanted = |item: &GitItem| match item.part {
+    /// Gives back what `step` took, but no branch or stash that was made after the repositories were as `at_start`.
+    fn give_back_to_git(&mut self, step: &Snapshot, selection: &Selection, at_start: &[GitState]) -> Result<()> {
+        for item in self.history.dropped_by(step)?.into_iter().filter(|item| selection.contains(&item.location())) {
+            let start = at_start.iter().find(|state| state.place == item.place);
+            let is_wanted = match &item.part {
                 GitPart::Settings(_) => true,
                 _ if step.kind() == Kind::Restore => false,
-                GitPart::Repository(_) | GitPart::Ref { .. } => true,
-                GitPart::Stash(_) => !has_changed_sources,
+                GitPart::Repository(_) => true,
+                GitPart::Ref { name, tip } => {
+                    start.is_none_or(|it| it.refs.contains_key(name) || (it.branch.is_none() && it.head == Some(*tip)))
+                }
+                GitPart::Stash(stash) => start.is_none_or(|it| it.stashes.contains(stash)),
                 GitPart::Staged { .. } => false,
             };
-            if before.git_item().is_some_and(is_wanted) {
-                self.want(&at, before, None);
+            if is_wanted {
+                self.want(&item.location(), Content::Git(item.into()), None);
             }
         }
         Ok(())

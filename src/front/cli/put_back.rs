@@ -137,6 +137,11 @@ pub fn print_files(report: &put_back::Reply, dry_run: bool, to: Option<&Path>, c
             say!("Nothing could be brought back.")
         }
         None if is_idle && conclusion.unjudged_steps > 0 => say!("No loss was found to recover."),
+        None if is_idle && conclusion.is_selective && conclusion.offers.iter().any(|it| !it.steps.is_empty()) => {
+            say!(
+                "Nothing that was deleted or replaced is missing, so nothing was changed. Edits are taken back with `undo`."
+            )
+        }
         None if is_idle && conclusion.is_selective => say!("Nothing of that is missing, so nothing was changed."),
         None if is_idle => say!("No loss stands, so nothing was changed."),
         Some(source) if is_idle => {

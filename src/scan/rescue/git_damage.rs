@@ -24,7 +24,7 @@ use crate::{
         sys::{bytes, stamp::Stamp},
     },
     storage::{
-        git::{Git, Repository},
+        git::{Git, Repository, packed_lines},
         objects::Objects,
         saved::ChunkStore,
     },
@@ -39,7 +39,11 @@ pub enum Condition {
     /// Nothing is in its place, or a repository with nothing of its own.
     Gone,
     /// Another repository with commits is in its place.
-    Replaced(Repository),
+    Replaced {
+        other: Repository,
+        /// It lacks refs such as notes, which do not come back one by one.
+        lacks_refs: bool,
+    },
     Damaged(Damage),
 }
 
@@ -68,6 +72,11 @@ struct Inspection<'a> {
 }
 
 impl Condition {
+    /// Whether nothing is missing but what comes back by itself: branches, tags, stashes and settings.
+    pub fn needs_no_mending(&self) -> bool {
+        matches!(self, Self::Whole | Self::Replaced { lacks_refs: false, .. })
+    }
+
     /// Of the repository that was `recorded` in the project at `root`.
     pub fn of(recorded: &GitState, root: &Path, chunks: &ChunkStore, depth: Depth) -> Self {
         let place = &recorded.place;
@@ -122,7 +131,7 @@ impl Inspection<'_> {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
                 _ if self.has_same_log() => Condition::Whole,
-                _ => Condition::Replaced(found.clone()),
+                _ => Condition::Replaced { other: found.clone(), lacks_refs: self.lacks_other_refs() },
             };
         }
 
@@ -181,8 +190,23 @@ impl Inspection<'_> {
     /// Whether `HEAD` has come the same way, as in a copy and never in a clone. With reftables, its log is in those.
     fn has_same_log(&self) -> bool {
         let log = RepoPath::new(if self.found.uses_reftable() { "reftable/tables.list" } else { "logs/HEAD" });
-        let then = self.recorded.entries.get(log).and_then(|(_, copy)| git_state::bytes_of((*copy)?, self.chunks).ok());
-        then.is_some_and(|then| fs::read(self.on_disk(log)).is_ok_and(|now| now.starts_with(&then)))
+        self.recorded_bytes(log).is_some_and(|then| fs::read(self.on_disk(log)).is_ok_and(|now| now.starts_with(&then)))
+    }
+
+    fn lacks_other_refs(&self) -> bool {
+        let packed = self.recorded_bytes(RepoPath::new("packed-refs")).unwrap_or_default();
+        let loose =
+            self.recorded.entries.iter().filter(|(_, (_, copy))| copy.is_some()).map(|(path, _)| path.as_bytes());
+        let is_other = |name: &&[u8]| {
+            name.strip_prefix(b"refs/")
+                .is_some_and(|rest| !["heads/", "tags/", "remotes/", "stash"].iter().any(|it| rest.starts_with_str(it)))
+        };
+        let names = loose.chain(packed_lines(&packed).map(|(name, _)| name));
+        names.filter(is_other).any(|name| self.found.resolve(name.as_bstr()).is_none())
+    }
+
+    fn recorded_bytes(&self, path: &RepoPath) -> Option<Vec<u8>> {
+        git_state::bytes_of(self.recorded.entries.get(path)?.1?, self.chunks).ok()
     }
 
     /// Whether `path` was the folder of all refs, of a worktree that still exists, or of a submodule with its own objects.

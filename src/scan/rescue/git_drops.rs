@@ -54,14 +54,19 @@ pub fn between(before: &GitState, now: &GitState, repository: &Repository, chunk
     let mut dropped = Vec::new();
     for (name, &tip) in before.refs.iter().filter(|(name, tip)| now.refs.get(*name) != Some(tip)) {
         let leads_to = |from: Oid, to: Oid| git.ancestors(from).any(|it| it == to);
-        // A branch that was amended or rebased has gone on, and one that was set back has not.
-        let has_gone_on = now.refs.get(name).is_some_and(|&new| {
-            git.contains(tip) && !leads_to(tip, new) && !has_jumped(&repository.moves_of(name.as_ref()), tip)
-        });
-        if !has_gone_on && !now.refs.values().any(|it| *it == tip) && !now.head.is_some_and(|head| leads_to(head, tip))
-        {
-            dropped.push(GitPart::Ref { name: name.clone(), tip });
-        }
+        let is_dropped = match now.refs.get(name) {
+            // It has only been renamed if a new name has its commit.
+            None => !now.refs.iter().any(|(other, id)| *id == tip && !before.refs.contains_key(other)),
+            Some(&new) => {
+                // A branch that was amended or rebased has gone on, and one that was set back has not.
+                let has_gone_on =
+                    git.contains(tip) && !leads_to(tip, new) && !has_jumped(&repository.moves_of(name.as_ref()), tip);
+                !has_gone_on
+                    && !now.refs.values().any(|it| *it == tip)
+                    && !now.head.is_some_and(|head| leads_to(head, tip))
+            }
+        };
+        dropped.extend(is_dropped.then(|| GitPart::Ref { name: name.clone(), tip }));
     }
 
     let is_left_behind = |tip: &Oid| {

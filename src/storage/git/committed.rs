@@ -167,6 +167,12 @@ impl Committed {
         std::iter::successors(Some(tip), parent).take(MAX_ANCESTORS)
     }
 
+    /// Whether `commit` is the tip of some ref, or is among the nearest ancestors of `HEAD`.
+    pub fn has_named(&self, commit: Oid) -> bool {
+        let on_head = self.repository.head().commit.into_iter().flat_map(|head| self.ancestors(head));
+        self.repository.refs("refs/").into_iter().map(|(_, id)| id).chain(on_head).any(|id| id == commit)
+    }
+
     /// `tip`, and the commits that lead to it from `start` if a few do.
     pub fn since(&self, start: Option<Oid>, tip: Oid) -> Vec<Oid> {
         let mut line = Vec::new();

@@ -4,6 +4,7 @@
 //! on a bad configuration, a damaged line of `packed-refs` or a half-deleted `.git`, when snapshots matter most.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
@@ -13,7 +14,7 @@ use gix::config::{File as Config, Source};
 
 use super::command::Git;
 use crate::{
-    model::{HashKind, Head, ObjectKind, Oid},
+    model::{HashKind, Head, ObjectKind, Oid, RepoPath},
     platform::{
         base::{files, paths},
         sys::{bytes, names, stamp::Stamp},
@@ -183,7 +184,7 @@ impl Repository {
                 self.ask_git(&["for-each-ref", "--format=%(objectname) %(refname)", prefix]).unwrap_or_default();
             return read_packed_refs(&listed, prefix).map(|(name, id)| (name.into(), id)).collect();
         }
-        let mut refs: std::collections::BTreeMap<_, _> = files::descendants(&self.common_dir.join(prefix))
+        let mut refs: BTreeMap<_, _> = files::descendants(&self.common_dir.join(prefix))
             .filter_map(|entry| {
                 let name = bytes::of_path(entry.path().strip_prefix(&self.common_dir).ok()?).to_owned();
                 Some((name, Oid::from_hex(&read_line(entry.path())?)?))
@@ -194,6 +195,26 @@ impl Repository {
             refs.entry(name.into()).or_insert(id);
         }
         refs.into_iter().collect()
+    }
+
+    /// `name`, or one like it if another ref is in the way of that. `None` if `tip` has such a name already.
+    pub fn free_name(&self, name: &BString, tip: Oid) -> Option<BString> {
+        let taken = BTreeMap::from_iter(self.refs("refs/"));
+        // No ref can be named as if another were its folder.
+        let name = match RepoPath::new(name).parents().find(|folder| taken.contains_key(folder.as_bstr())) {
+            Some(folder) => [folder.as_bytes(), &name[folder.len()..].replace("/", "-")].concat().into(),
+            None => name.clone(),
+        };
+        let is_a_folder = |name: &BString| {
+            taken.keys().any(|other| other != name && RepoPath::new(other).is_within(RepoPath::new(name)))
+        };
+        let suffixes = [String::new(), "-recovered".to_owned()]
+            .into_iter()
+            .chain((2..).map(|number| format!("-recovered-{number}")));
+        let mut names = suffixes.map(|suffix| BString::from([&name, suffix.as_bytes()].concat()));
+        names
+            .find(|name| taken.get(name).is_none_or(|it| *it == tip) && !is_a_folder(name))
+            .filter(|name| !taken.contains_key(name))
     }
 
     /// The commit of every stash entry, oldest first.
