@@ -46,7 +46,7 @@ impl ManualArgs {
         let mut cli = Cli::command().term_width(100).disable_help_subcommand(true);
         cli.build();
         say!(
-            "# Commands\n\nThis is each command's `-h`, as `wipsnap manual` prints it; `--help` sometimes says more. \
+            "# Commands\n\n`wipsnap manual` prints this page, which has each other command's `-h`; `--help` sometimes says more. \
              [Scripting](scripting.md) has the JSON and exit codes."
         );
         for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {

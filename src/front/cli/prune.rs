@@ -24,7 +24,7 @@ Examples:
   wipsnap prune --keep 100
   wipsnap prune --path config/keys.json   after a secret slipped in")]
 pub struct Args {
-    /// Keep just this timeline's newest N snapshots
+    /// Keep this timeline's newest N snapshots, its checkpoints and its lost work
     #[arg(long, value_name = "N")]
     keep: Option<u64>,
     /// With --keep: prune only this unit's checkpoints

@@ -42,7 +42,7 @@ pub struct RestoreArgs {
     /// Only these files or folders
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Also remove captured files that the snapshot lacks, and put saved files back
+    /// Also remove captured files that the snapshot lacks, and put back the project's saved files
     #[arg(long)]
     exact: bool,
     /// Put git's index back as it was then, and leave the files alone

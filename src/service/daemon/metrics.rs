@@ -67,7 +67,7 @@ fn render(watched: &Watched, latency: &Histogram) -> Result<String> {
     gauge("last_snapshot_age_seconds", "Time since the newest snapshot", &mut each(age));
     gauge(
         "skipped_files",
-        "Files that are not protected, ignored ones aside",
+        "Files that snapshots leave out, ignored ones aside",
         &mut each(|health| Some(health.skipped as f64)),
     );
     gauge("suspended", "1 while snapshots fail", &mut each(|health| Some(health.is_suspended.into())));
