@@ -192,3 +192,15 @@ fn what_a_compressor_is_forced_to_replace_comes_back() {
     project.run("recover ../o/a.txt");
     assert_eq!(project.read("../o/a.txt"), before);
 }
+
+#[test]
+fn a_file_that_was_recovered_in_a_turn_is_none_of_its_scratch_files() {
+    let project = Project::seeded();
+    let agent = Agent::new(&project, "s");
+    project.sh("echo mine > ~/notes; touch -d yesterday ~/notes");
+    agent.prompt("work");
+    agent.shell("rm ~/notes");
+    project.run("recover");
+    ["echo more >> ~/notes", "rm ~/notes"].iter().for_each(|script| agent.shell(script));
+    assert_eq!(project.lost().len(), 1);
+}

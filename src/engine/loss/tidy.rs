@@ -8,7 +8,7 @@ use super::{
     rule::How,
     step::Step,
 };
-use crate::model::{Class, Location, RepoPath, Snapshot, Version};
+use crate::model::{Class, Kind, Location, RepoPath, Snapshot, Version};
 
 struct Tidying<'a> {
     step: &'a Step<'a>,
@@ -23,7 +23,7 @@ pub fn is_tidy(step: &Step, items: &[LostItem], earlier: &Earlier) -> Result<boo
             Standing::Along => true,
             Standing::OutOfSight => false,
             Standing::Lost if item.content.git_item().is_some() || tidying.is_back_to_git(item) => false,
-            Standing::Lost => step.notes.scratch.contains(&item.at) || tidying.has_tidied(item)?,
+            Standing::Lost => tidying.is_scratch(&item.at)? || tidying.has_tidied(item)?,
         };
         if !is_tidied {
             return Ok(false);
@@ -33,6 +33,13 @@ pub fn is_tidy(step: &Step, items: &[LostItem], earlier: &Earlier) -> Result<boo
 }
 
 impl Tidying<'_> {
+    /// A file that has been put back is young on the disk, and was wanted.
+    fn is_scratch(&self, at: &Location) -> Result<bool> {
+        let is_restore = |(step, _): (&Snapshot, _)| step.kind() == Kind::Restore;
+        Ok(self.step.notes.scratch.contains(at)
+            && !self.earlier.changes_of(at, self.step.after.sequence)?.any(is_restore))
+    }
+
     fn has_tidied(&self, LostItem { at, content, .. }: &LostItem) -> Result<bool> {
         match self.earlier.doer(self.step.after, at)? {
             Some(doer) if doer.discards_with_git => Ok(false),
