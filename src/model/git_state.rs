@@ -47,7 +47,7 @@ pub struct GitState {
     pub rewritten: BTreeMap<RepoPathBuf, Stamp>,
     pub branch: Option<BString>,
     pub head: Option<Oid>,
-    /// Branches and tags.
+    /// Branches, tags and notes.
     pub refs: BTreeMap<BString, Oid>,
     pub stashes: Vec<Stash>,
     /// Some branch or stash is not known to be on a remote.
@@ -193,13 +193,17 @@ impl GitItem {
         matches!(self.part, GitPart::Staged { .. })
     }
 
+    pub fn settings(&self) -> Option<&SettingsFile> {
+        if let GitPart::Settings(file) = &self.part { Some(file) } else { None }
+    }
+
     pub fn is_settings(&self) -> bool {
-        matches!(self.part, GitPart::Settings(_))
+        self.settings().is_some()
     }
 
     /// Whether it is a file of settings that is still there.
     pub fn has_changed_settings(&self) -> bool {
-        matches!(&self.part, GitPart::Settings(file) if file.left != Left::Nothing)
+        self.settings().is_some_and(|file| file.left != Left::Nothing)
     }
 
     /// The object without which it cannot come back.

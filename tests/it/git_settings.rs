@@ -176,10 +176,14 @@ fn undoing_a_turn_gives_git_what_it_had_at_its_start() {
     let project = project_with_settings();
     project
         .sh("printf '[include]\n\tpath = more\n' >> .git/config; printf '[user]\n\tsigningkey = more\n' > .git/more");
-    let state = format!("{SETTINGS}; git for-each-ref; git stash list; git status -s");
+    let state = format!("{SETTINGS}; ls .git/hooks; git for-each-ref; git stash list; git status -s");
     let (before, agent) = (project.sh(&state), Agent::new(&project, "s"));
     agent.prompt("tidy");
     for script in [
+        "git config core.hooksPath /dev/null; git remote add temporary /t; echo 'exit 1' > .git/hooks/pre-commit",
+        "git config --unset core.hooksPath; git remote remove temporary; rm .git/hooks/pre-commit",
+        "git remote remove origin",
+        "git remote add origin /other",
         "git config --remove-section user",
         "git config alias.odd other",
         r#"git config alias.odd '!echo "a;b" \\ # c'"#,
@@ -192,4 +196,39 @@ fn undoing_a_turn_gives_git_what_it_had_at_its_start() {
     project.run("undo --turn latest");
     assert_eq!(project.sh("git config user.signingkey; grep -rl hunter2 ~ | grep -v project || true"), "more\n");
     assert_eq!(project.sh(&state), before);
+}
+
+#[test]
+fn undoing_a_call_gives_back_nothing_that_was_seen_in_the_middle_of_it() {
+    let project = project_with_settings();
+    let (settings, _watcher) = (project.sh(SETTINGS), project.begin(Via::Watcher));
+    Agent::new(&project, "s").shell(
+        "git config user.signingkey one; git config core.hooksPath /dev/null; git remote set-url origin /one; wipsnap snapshot
+        git config user.signingkey two; git config --unset core.hooksPath; git remote set-url origin ../origin",
+    );
+    project.run("undo");
+    assert_eq!(project.sh(SETTINGS), settings);
+}
+
+#[test]
+fn a_fresh_clone_gets_the_notes_and_worktrees_of_the_repository_that_it_replaced() {
+    for (work, read) in [
+        ("git notes add -m mine", "git notes show"),
+        ("git worktree add -q ../side; cd ../side; echo mine > new; git add new", "git -C ../side show :new"),
+    ] {
+        let project = Project::seeded();
+        project.sh(&format!("git clone -q . ../fresh; {work}"));
+        Agent::new(&project, "s").shell("rm -rf .git; mv ../fresh/.git .");
+        project.run("recover");
+        assert_eq!(project.sh(&format!("git fsck --no-dangling; {read}")), "mine\n");
+    }
+}
+
+#[test]
+fn a_tag_that_was_moved_comes_back_under_another_name() {
+    let project = Project::seeded();
+    project.sh("git tag v1; git commit -q --allow-empty -m more");
+    Agent::new(&project, "s").shell("git tag -f v1");
+    project.run("undo");
+    assert_eq!(project.git("rev-parse v1-recovered v1"), project.git("rev-parse HEAD~ HEAD"));
 }

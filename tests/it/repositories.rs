@@ -431,7 +431,10 @@ fn emptying_a_submodule_loses_only_what_was_not_committed_in_it() {
         let project = clone_as("", &format!("git submodule -q add ../origin sub; git commit -qm sub; {work}")).unwrap();
         Agent::new(&project, "s").shell("git submodule -q deinit -f sub");
         assert_eq!(project.lost(), lost);
-        project.run(if lost.is_empty() { "undo" } else { "recover" });
+        if let Some(offered) = project.run("recover").stdout.lines().find(|line| line.starts_with("   wipsnap ")) {
+            project.sh(offered);
+        }
+        assert!(project.has("sub/.git") && project.git("submodule status").starts_with(' '));
         assert_eq!(project.sh("git -C sub status -s"), if lost.is_empty() { "" } else { "?? new\n" });
     }
 }

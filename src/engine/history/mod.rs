@@ -10,6 +10,7 @@ mod databases;
 mod disk;
 mod foreign;
 mod git_objects;
+mod git_settings;
 mod hunks;
 mod id;
 mod own;

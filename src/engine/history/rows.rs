@@ -152,6 +152,6 @@ impl History {
         for snapshot in during.chain([step]) {
             notes.absorb(self.contents.notes_of(snapshot)?);
         }
-        Ok(notes)
+        Ok(StepNotes { dropped: self.with_net_settings(notes.dropped, step), ..notes })
     }
 }

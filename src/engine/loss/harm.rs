@@ -128,7 +128,7 @@ impl<'a> Harm<'a> {
         Ok(items)
     }
 
-    /// The settings, branches and tags that it took away. A branch that it set back counts if its commits have no name.
+    /// What it took from a repository that is still there. A branch that it set back counts if its commits have no name.
     fn dropped_from_git(&self, item: &GitItem) -> Option<LostItem> {
         let root = self.context.root();
         let repository = repository_of(&item.place, root)?;
@@ -141,7 +141,10 @@ impl<'a> Harm<'a> {
                 let merge = self.contents.merge_settings(file, &item.place, &repository);
                 merge.map_or(true, |it| it.lacks_anything()).then(|| How::of_settings(file))?
             }
-            GitPart::Repository(_) | GitPart::Stash(_) | GitPart::Staged { .. } => return None,
+            GitPart::Repository(state) => {
+                (!self.contents.condition_of(state, root).needs_no_mending()).then_some(How::Deleted)?
+            }
+            GitPart::Stash(_) | GitPart::Staged { .. } => return None,
         };
         let lost = LostItem::deleted(item.location(), Content::Git(item.clone().into()), Standing::Along, self.holder);
         Some(LostItem { how, no_copy: self.contents.why_no_copy_of(item, root), ..lost })

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::history::{History, Undone},
-    model::{Digest, GitPart, Kind, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
+    model::{Digest, Kind, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
     platform::{base::error::is_damage, sys::stamp::Stamp},
 };
 
@@ -202,8 +202,7 @@ pub fn still_missing(step: &Snapshot, items: Vec<LostItem>, returns: &Returns, c
 }
 
 fn settings_before(item: &LostItem) -> Option<(Location, Digest)> {
-    let GitPart::Settings(file) = &item.content.git_item()?.part else { return None };
-    Some((item.at.clone(), file.had.digest))
+    Some((item.at.clone(), item.content.git_item()?.settings()?.had.digest))
 }
 
 /// Whether bringing back `item`, which `step` took, would run into later work.

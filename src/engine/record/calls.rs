@@ -81,7 +81,7 @@ impl LockedTimeline<'_> {
             began_on_disk: file_clock::file_time_floor(),
             moved_in: BTreeSet::new(),
             dangers: event.dangers.clone(),
-            has_dropped_from_git: false,
+            has_changed_git: false,
             allows_links: event.allows_links,
             approximate,
             superseded: false,
@@ -175,7 +175,7 @@ impl LockedTimeline<'_> {
         self.tip.ledger.open.extend(superseded.into_iter().map(|open| OpenCall {
             base,
             superseded: true,
-            has_dropped_from_git: false,
+            has_changed_git: false,
             ..open
         }));
         Ok(base)
@@ -272,7 +272,7 @@ impl LockedTimeline<'_> {
         };
         let overlapping = Vec::from_iter(self.rivals().filter(may_write));
 
-        let (mut others, mut has_own) = (Others::default(), open.has_dropped_from_git);
+        let (mut others, mut has_own) = (Others::default(), open.has_changed_git);
         for change in self.changes_since(&open.base)? {
             let at = &change.at;
             let owner = match recorded.get(at) {

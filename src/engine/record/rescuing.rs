@@ -41,9 +41,9 @@ impl LockedTimeline<'_> {
         }
         self.state.record = self.rescue.recorded().record;
 
-        if scanned.has_dropped_from_git {
+        if scanned.has_changed_git {
             let shell_calls = self.tip.ledger.open.iter_mut().filter(|open| open.call.targets.is_none());
-            shell_calls.for_each(|open| open.has_dropped_from_git = true);
+            shell_calls.for_each(|open| open.has_changed_git = true);
             self.save_ledger()?;
         }
         Ok(scanned)

@@ -55,7 +55,7 @@ impl Rebuilder<'_> {
                 }
                 Condition::Replaced { .. } => bail!(
                     "another repository is in its place, which gets its branches, tags, stashes, settings and hooks but not its \
-                     other refs, such as notes; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
+                     other refs; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
                     is_whole = false;

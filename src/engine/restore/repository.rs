@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     engine::history::History,
-    model::{GitItem, GitPart, GitPlace, LFS_OBJECTS, Location, Oid, RepoPath, SettingsFile, Stash, State},
+    model::{
+        GitItem, GitPart, GitPlace, Kind, LFS_OBJECTS, Location, Oid, RepoPath, Selection, SettingsFile, Snapshot,
+        Stash, State,
+    },
     platform::{
         base::{error::IfPresent, text},
         sys::{bytes, stamp::Stamp},
@@ -119,7 +122,9 @@ impl Mender<'_> {
     ) -> Result<Option<String>> {
         let merge = self.history.contents.merge_settings(file, &item.place, repository)?;
         let conflict = || {
-            let step = self.history.last_dropped(|other| other == item).ok().flatten();
+            let began_it =
+                |other: &GitItem| other.settings().is_some_and(|it| (&it.path, it.had) == (&file.path, file.had));
+            let step = self.history.last_dropped(began_it).ok().flatten();
             let id = step.map(|(step, _)| step.id.short() + " ").unwrap_or_default();
             format!(
                 "later work in it stays; `wipsnap recover {id}{}` replaces that",
@@ -191,6 +196,29 @@ impl Mender<'_> {
             .run()
             .map(drop)
     }
+}
+
+/// What undoing `steps`, which come newest first, gives back to git. A branch or stash that they made stays gone.
+pub fn taken_from_git(steps: &[&Snapshot], selection: &Selection, history: &History) -> Result<Vec<GitItem>> {
+    let mut taken = history.settings_taken_by(steps)?;
+    let at_start =
+        steps.last().and_then(|first| history.contents.repositories(&first.base.state).ok()).unwrap_or_default();
+    let was_there = |item: &GitItem| {
+        let start = at_start.iter().find(|state| state.place == item.place);
+        match &item.part {
+            GitPart::Repository(_) => true,
+            GitPart::Ref { name, tip } => {
+                start.is_none_or(|it| it.refs.contains_key(name) || (it.branch.is_none() && it.head == Some(*tip)))
+            }
+            GitPart::Stash(stash) => start.is_none_or(|it| it.stashes.contains(stash)),
+            GitPart::Staged { .. } | GitPart::Settings(_) => false,
+        }
+    };
+    for step in steps.iter().filter(|step| step.kind() != Kind::Restore) {
+        taken.extend(history.dropped_by(step)?.into_iter().filter(was_there));
+    }
+    taken.retain(|item| selection.contains(&item.location()));
+    Ok(taken)
 }
 
 /// A ref's log names who moved it, and the user's own configuration is not read.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::repository::Mender;
+use super::repository::{Mender, taken_from_git};
 use crate::{
     engine::history::{History, StepSet, Undone},
     model::{Change, Content, Conversation, Kind, Selection, Snapshot},
@@ -97,7 +97,9 @@ fn next_step(history: &History) -> Result<Snapshot> {
 fn git_still_lacks_something(step: &Snapshot, history: &History) -> Result<bool> {
     let Some(about) = history.about() else { return Ok(false) };
     let mender = Mender { history, root: &about.project };
-    Ok(history.dropped_by(step)?.iter().any(|item| !item.is_repository() && mender.plan(item).is_some()))
+    Ok(taken_from_git(&[step], &Selection::default(), history)?
+        .iter()
+        .any(|item| !item.is_repository() && mender.plan(item).is_some()))
 }
 
 fn some_standing(history: &History, all: Vec<&Snapshot>) -> Result<Vec<Snapshot>> {

@@ -13,14 +13,13 @@ use super::{
     disk::{Entry, Root},
     goal::{Goal, Merged, Moment, Wish},
     report::{Refusal, RefusalReason},
+    repository::taken_from_git,
     steps::{Steps, is_reversible},
     to_snapshot::moved_in,
 };
 use crate::{
     engine::history::{Contents, History, Hunk, Run, Undone, own_runs},
-    model::{
-        Change, Content, GitPart, GitState, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database,
-    },
+    model::{Change, Content, Kind, Location, NoCopy, Selection, Snapshot, State, Version, database},
     platform::base::{error::problem, text},
 };
 
@@ -136,11 +135,8 @@ impl Goal<'_> {
 
         let mut runs =
             own_runs(&undoing.with_partial_undos(&steps, self.history), self.history, &selection.with_logs())?;
-        if runs.is_empty()
-            && self.refused.is_empty()
-            && !selection.is_everything()
-            && !self.has_dropped(&steps, selection)?
-        {
+        let taken_from_git = taken_from_git(&steps, selection, self.history)?;
+        if runs.is_empty() && taken_from_git.is_empty() && self.refused.is_empty() && !selection.is_everything() {
             return Err(problem(
                 "none of those paths was changed there",
                 "`wipsnap show ID --stat` lists the files of a step",
@@ -164,10 +160,9 @@ impl Goal<'_> {
             self.reverse(&run, &mut root)?;
         }
 
-        let at_start = steps.last().and_then(|first| contents.repositories(&first.base.state).ok()).unwrap_or_default();
-        for step in steps.into_iter().filter(|_| hunks.is_none()) {
-            self.refuse_trashed(step, selection)?;
-            self.give_back_to_git(step, selection, &at_start)?;
+        if hunks.is_none() {
+            steps.iter().try_for_each(|step| self.refuse_trashed(step, selection))?;
+            taken_from_git.into_iter().for_each(|item| self.want(&item.location(), Content::Git(item.into()), None));
         }
         Ok(())
     }
@@ -178,33 +173,6 @@ impl Goal<'_> {
             let reason = RefusalReason::unheld(&self.contents.at(&step.base.state, &at)?);
             self.conclusion.unrecoverable.retain(|it| it.at != at);
             self.refuse(&at, reason, "no snapshot holds what was there; --force moved that to wipsnap's trash folder");
-        }
-        Ok(())
-    }
-
-    /// Whether a repository dropped something in `steps` that is selected.
-    fn has_dropped(&self, steps: &[&Snapshot], selection: &Selection) -> Result<bool> {
-        let dropped = steps.iter().map(|step| self.history.dropped_by(step)).collect::<Result<Vec<_>>>()?;
-        Ok(dropped.iter().flatten().any(|item| !item.is_staged() && selection.contains(&item.location())))
-    }
-
-    /// Gives back what `step` took, but no branch or stash that was made after the repositories were as `at_start`.
-    fn give_back_to_git(&mut self, step: &Snapshot, selection: &Selection, at_start: &[GitState]) -> Result<()> {
-        for item in self.history.dropped_by(step)?.into_iter().filter(|item| selection.contains(&item.location())) {
-            let start = at_start.iter().find(|state| state.place == item.place);
-            let is_wanted = match &item.part {
-                GitPart::Settings(_) => true,
-                _ if step.kind() == Kind::Restore => false,
-                GitPart::Repository(_) => true,
-                GitPart::Ref { name, tip } => {
-                    start.is_none_or(|it| it.refs.contains_key(name) || (it.branch.is_none() && it.head == Some(*tip)))
-                }
-                GitPart::Stash(stash) => start.is_none_or(|it| it.stashes.contains(stash)),
-                GitPart::Staged { .. } => false,
-            };
-            if is_wanted {
-                self.want(&item.location(), Content::Git(item.into()), None);
-            }
         }
         Ok(())
     }

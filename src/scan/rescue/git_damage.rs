@@ -41,7 +41,7 @@ pub enum Condition {
     /// Another repository with commits is in its place.
     Replaced {
         other: Repository,
-        /// It lacks refs such as notes, which do not come back one by one.
+        /// It lacks refs such as those of `git replace`, which do not come back one by one.
         lacks_refs: bool,
     },
     Damaged(Damage),
@@ -127,9 +127,20 @@ impl Inspection<'_> {
                 found.head().commit.is_none()
                     && ["refs/heads/", "refs/tags/"].iter().all(|it| found.refs(it).is_empty())
             };
+            let missed_folders = || {
+                BTreeSet::from_iter(
+                    missing.iter().filter(|path| self.is_missed_folder(path)).map(|path| (*path).to_owned()),
+                )
+            };
             return match recorded.tips().next() {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
+                // The worktrees and submodules of one that was replaced are of no use without their folders in it.
+                _ if let ruins = missed_folders()
+                    && !ruins.is_empty() =>
+                {
+                    Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: BTreeMap::new() })
+                }
                 _ if self.has_same_log() => Condition::Whole,
                 _ => Condition::Replaced { other: found.clone(), lacks_refs: self.lacks_other_refs() },
             };
@@ -198,8 +209,9 @@ impl Inspection<'_> {
         let loose =
             self.recorded.entries.iter().filter(|(_, (_, copy))| copy.is_some()).map(|(path, _)| path.as_bytes());
         let is_other = |name: &&[u8]| {
-            name.strip_prefix(b"refs/")
-                .is_some_and(|rest| !["heads/", "tags/", "remotes/", "stash"].iter().any(|it| rest.starts_with_str(it)))
+            name.strip_prefix(b"refs/").is_some_and(|rest| {
+                !["heads/", "tags/", "notes/", "remotes/", "stash"].iter().any(|it| rest.starts_with_str(it))
+            })
         };
         let names = loose.chain(packed_lines(&packed).map(|(name, _)| name));
         names.filter(is_other).any(|name| self.found.resolve(name.as_bstr()).is_none())

@@ -34,6 +34,11 @@ pub fn all_of(state: &GitState) -> impl Iterator<Item = SettingsFile> {
     )
 }
 
+pub fn differ(a: &GitState, b: &GitState) -> bool {
+    let version = |file: SettingsFile| (file.path, file.had);
+    all_of(a).map(version).ne(all_of(b).map(version))
+}
+
 /// Those of `before` that have lost something in `repository`.
 pub fn dropped(before: &GitState, repository: &Repository, chunks: &ChunkStore) -> Vec<SettingsFile> {
     let as_changed = |file: SettingsFile| match git_state::stamp_of(&file.path, &repository.common_dir) {

@@ -72,7 +72,7 @@ pub fn stamp_of(path: &RepoPath, common_dir: &Path) -> Option<Stamp> {
 pub fn of_refs(place: GitPlace, repository: &Repository) -> GitState {
     let read_at = file_clock::file_time_floor();
     let refs: BTreeMap<_, _> =
-        ["refs/heads/", "refs/tags/"].iter().flat_map(|prefix| repository.refs(prefix)).collect();
+        ["refs/heads/", "refs/tags/", "refs/notes/"].iter().flat_map(|prefix| repository.refs(prefix)).collect();
     let stashes = repository.moves_of("refs/stash".into()).into_iter();
     let stashes = Vec::from_iter(stashes.map(|it| Stash { id: it.to, message: it.message }));
     let on_remotes: HashSet<_> = repository.refs("refs/remotes/").into_iter().map(|(_, tip)| tip).collect();

@@ -98,7 +98,7 @@ pub struct Visit<'a> {
 
 #[derive(Default)]
 pub struct Scanned {
-    pub has_dropped_from_git: bool,
+    pub has_changed_git: bool,
     /// A file has turned up that may be another name of a captured one, which then got no event.
     pub found_new_hard_link: bool,
     /// The files that are new to the record, each with a time by which it existed on the disk.
@@ -240,7 +240,7 @@ impl RescueRecorder {
             let sizes = updates.iter().filter_map(|update| Some(update.after?.version()?.stamp));
             let sizes = sizes.filter(|stamp| !self.search.is_large(*stamp)).map(|stamp| stamp.size);
             let mut writer = self.space.writer_for(sizes.chain(stale.iter().map(|_| GIT_STATE_BYTES)))?;
-            let dropped = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
+            let git = self.repositories.read(&self.search.root, stale, &mut writer, &mut self.jobs)?;
             writer.deadline = Some(Instant::now() + COPYING_TIME);
             self.copy(&mut updates, &visit, &mut writer);
             let max_bytes = self.search.settings.rescue_file_bytes.max(MAX_GUARDED_BYTES);
@@ -253,11 +253,13 @@ impl RescueRecorder {
             // A file that a restore has moved back is old, but is no stranger.
             arrivals.retain(|(path, _)| !visit.restored.contains_key(&Location::from(&**path)));
             let found_new_hard_link = updates.iter().any(Update::is_new_hard_link);
-            scanned = Scanned { has_dropped_from_git: !dropped.is_empty(), found_new_hard_link, arrivals, substitutes };
-            if scanned.has_dropped_from_git {
+            // Undoing a turn has to know which settings were there before it.
+            let has_changed_git = !git.dropped.is_empty() || git.has_other_settings;
+            scanned = Scanned { has_changed_git, found_new_hard_link, arrivals, substitutes };
+            if !git.dropped.is_empty() {
                 urgency = Urgency::Notable;
             }
-            notes.dropped = dropped;
+            notes.dropped = git.dropped;
             notes.moves.extend(moves);
             if self.present.record.is_none() {
                 scanned.arrivals.clear();

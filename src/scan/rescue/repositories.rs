@@ -36,6 +36,13 @@ pub struct Repositories {
     has_mirror: bool,
 }
 
+/// What has happened in repositories since they were last read.
+#[derive(Default)]
+pub struct GitNews {
+    pub dropped: Vec<GitItem>,
+    pub has_other_settings: bool,
+}
+
 impl Repositories {
     pub fn of(timeline: &Timeline) -> Self {
         Self {
@@ -103,15 +110,15 @@ impl Repositories {
         }
     }
 
-    /// Reads the repositories at `tops` again, and returns what they have dropped.
+    /// Reads the repositories at `tops` again.
     pub fn read(
         &mut self,
         root: &Path,
         tops: BTreeSet<RepoPathBuf>,
         writer: &mut ChunkWriter,
         jobs: &mut Vec<CopyJob>,
-    ) -> Result<Vec<GitItem>> {
-        let (mut dropped, mut removed) = (Vec::new(), Vec::new());
+    ) -> Result<GitNews> {
+        let (mut news, mut removed) = (GitNews::default(), Vec::new());
         for top in tops {
             self.has_fresh_stamps = true;
             let before = self.states.extract_if(.., |it| it.place.top == top).next();
@@ -131,16 +138,17 @@ impl Repositories {
                 self.recorded = None;
             }
             if let Some(before) = &before {
-                dropped.extend(git_drops::between(before, &now, &repository, &writer.chunks));
+                news.dropped.extend(git_drops::between(before, &now, &repository, &writer.chunks));
+                news.has_other_settings |= git_settings::differ(before, &now);
             }
             self.states.push(now);
         }
 
         let config = |state: &GitState| Some(state.entries.get(RepoPath::new("config"))?.0.identity());
         removed.retain(|(before, _)| self.states.iter().all(|moved| config(moved) != config(before)));
-        dropped.extend(removed.into_iter().flat_map(|(_, items)| items));
-        git_settings::keep_what_is_left(&mut dropped, root, writer);
-        Ok(dropped)
+        news.dropped.extend(removed.into_iter().flat_map(|(_, items)| items));
+        git_settings::keep_what_is_left(&mut news.dropped, root, writer);
+        Ok(news)
     }
 
     /// The entry that a record needs for them, unless the present one has it.

@@ -68,8 +68,9 @@ pub struct OpenCall {
     /// The files that it has brought into view, and that are older than it.
     pub moved_in: BTreeSet<RepoPathBuf>,
     pub dangers: Vec<Danger>,
-    /// A repository has dropped something while it ran.
-    pub has_dropped_from_git: bool,
+    /// A repository has dropped something, or got other settings, while it ran.
+    #[serde(rename = "has_dropped_from_git")]
+    pub has_changed_git: bool,
     /// As in its event. A call of format 1 does not say.
     #[serde(default)]
     pub allows_links: bool,
