@@ -30,7 +30,7 @@ pub struct Args {
     /// With --keep: prune only this unit's checkpoints
     #[arg(long, requires = "keep")]
     unit: Option<String>,
-    /// Drop every snapshot of this timeline that holds or removes PATH, checkpoints included
+    /// Drop every snapshot of this timeline that holds or removes PATH, checkpoints included. Of a saved file, erase only the copies
     #[arg(long = "path", value_name = "PATH", conflicts_with = "keep")]
     paths: Vec<PathBuf>,
     /// Say what would go, and delete nothing
