@@ -46,7 +46,7 @@ pub struct SettingsVersions<'a> {
 pub struct SettingsMerge {
     /// The file with those that can come back, if any can.
     pub content: Option<Vec<u8>>,
-    /// Some have been given other values since, which stay.
+    /// Some have been changed or removed again since, which stands.
     pub has_conflict: bool,
 }
 
@@ -77,7 +77,7 @@ impl SettingsVersions<'_> {
         let content = match form {
             SettingsForm::Keys => return self.merge_keys(scope),
             SettingsForm::Whole if had == now || had.is_empty() => None,
-            SettingsForm::Whole if now.is_empty() || now == left || replaces_later_work => Some(had.to_vec()),
+            SettingsForm::Whole if now == left || replaces_later_work => Some(had.to_vec()),
             SettingsForm::Whole => return Ok(SettingsMerge { content: None, has_conflict: true }),
             SettingsForm::Lines => self.merge_lines(),
         };
@@ -109,7 +109,7 @@ impl SettingsVersions<'_> {
             let has_all = |other: Option<&Vec<BString>>| other.is_some_and(|it| values.iter().all(|v| it.contains(v)));
             match (left.get(key), now.get(key)) {
                 (left, now) if has_all(left) || has_all(now) => {}
-                (left, now) if now.is_some() && now != left && !self.replaces_later_work => has_conflict = true,
+                (left, now) if now != left && !self.replaces_later_work => has_conflict = true,
                 _ => {
                     key.set(values, &mut merged)?;
                     is_changed = true;

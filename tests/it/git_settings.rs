@@ -60,12 +60,13 @@ fn settings_that_a_call_took_away_are_offered_and_are_no_loss(via: Via) {
         "git config --replace-all remote.up.fetch +refs/y:refs/y",
         "echo > .git/info/exclude",
         "echo 'exit 1' > .git/hooks/pre-push",
+        "mv .git/hooks/pre-push .git/hooks/pre-push.off",
     ] {
         let project = project_with_settings();
         let (settings, _watcher) = (project.sh(SETTINGS), project.begin(via));
         Agent::new(&project, "s").shell(script);
         assert_eq!(project.lost(), [""; 0], "{script}");
-        assert_contains!(recover_or_take_offer(&project), "edited       .git/");
+        assert_contains!(recover_or_take_offer(&project), "      .git/");
         assert_eq!(project.sh(SETTINGS), settings, "{script}");
         assert!(!project.run("lost").stdout.contains(".git/"), "{script}");
     }
@@ -231,4 +232,39 @@ fn a_tag_that_was_moved_comes_back_under_another_name() {
     Agent::new(&project, "s").shell("git tag -f v1");
     project.run("undo");
     assert_eq!(project.git("rev-parse v1-recovered v1"), project.git("rev-parse HEAD~ HEAD"));
+}
+
+#[test]
+fn a_worktree_whose_branch_or_name_a_fresh_clone_has_is_detached_or_named() {
+    let project = Project::seeded();
+    project.sh("git clone -q . ../fresh; git switch -qc dev; git worktree add -q ../side main; git -C ../side commit -q --allow-empty -m own");
+    let agent = Agent::new(&project, "s");
+    agent.shell("rm -rf .git; cp -r ../fresh/.git .");
+    project.run("recover");
+    assert_eq!(project.sh("cd ../side; git status -sb; git log -1 --format=%s"), "## HEAD (no branch)\nown\n");
+    agent.shell("rm -rf .git; git clone -q ../fresh ../again; mv ../again/.git .; git worktree add -q ../other/side");
+    let step = project.ids().pop().unwrap();
+    assert_contains!(project.wipsnap(&format!("recover {step}")).exits(3).stderr, "a worktree whose name it has taken");
+}
+
+#[test]
+fn a_setting_that_a_person_has_removed_since_stays_removed() {
+    let project = project_with_settings();
+    Agent::new(&project, "s").shell("git remote set-url origin /other");
+    let step = project.ids().pop().unwrap();
+    project.sh("git remote remove origin");
+    project.wipsnap(&format!("undo {step}")).exits(3);
+    assert_eq!(project.git("remote"), "up\n");
+}
+
+#[test]
+fn a_hook_that_one_turn_made_and_deleted_is_no_loss() {
+    let project = project_with_settings();
+    let agent = Agent::new(&project, "s");
+    agent.prompt("work");
+    agent.shell("echo 'exit 1' | tee .git/hooks/pre-commit >> .git/hooks/pre-push");
+    agent.shell("rm .git/hooks/pre-commit");
+    assert_contains!(project.run("lost").stdout, "No loss stands");
+    agent.shell("rm .git/hooks/pre-push");
+    assert_contains!(project.run("lost").stdout, "  deleted      .git/hooks/pre-push\n  To bring it back");
 }

@@ -44,6 +44,12 @@ impl History {
         Ok(taken)
     }
 
+    /// Whether `step` made the file of settings that `item` is of.
+    pub fn has_made(&self, step: &Snapshot, item: &GitItem) -> bool {
+        self.recorded(item, &step.base.state) == Recorded::Absent
+            && matches!(self.recorded(item, &step.state), Recorded::File(_))
+    }
+
     fn net_settings(&self, oldest_first: Vec<GitItem>, [start, end]: [&State; 2]) -> Vec<GitItem> {
         let net = |first: &GitItem| {
             let parts = oldest_first.iter().filter(|it| it.location() == first.location());

@@ -79,8 +79,8 @@ pub enum ItemKind {
 impl How {
     pub fn of_settings(file: &SettingsFile) -> Self {
         match file.left {
-            _ if file.is_edit => Self::Edited,
             Left::Nothing => Self::Deleted,
+            _ if file.is_edit => Self::Edited,
             Left::File(_) | Left::Present => Self::Overwritten,
         }
     }

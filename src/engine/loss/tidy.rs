@@ -8,7 +8,7 @@ use super::{
     rule::How,
     step::Step,
 };
-use crate::model::{Class, Kind, Location, RepoPath, Snapshot, Version};
+use crate::model::{Class, GitItem, Kind, Location, RepoPath, Snapshot, Version};
 
 struct Tidying<'a> {
     step: &'a Step<'a>,
@@ -22,7 +22,10 @@ pub fn is_tidy(step: &Step, items: &[LostItem], earlier: &Earlier) -> Result<boo
         let is_tidied = match item.standing {
             Standing::Along => true,
             Standing::OutOfSight => false,
-            Standing::Lost if item.content.git_item().is_some() || tidying.is_back_to_git(item) => false,
+            Standing::Lost if let Some(git) = item.content.git_item() => {
+                git.is_settings() && tidying.has_made_on_its_turn(git)?
+            }
+            Standing::Lost if tidying.is_back_to_git(item) => false,
             Standing::Lost => tidying.is_scratch(&item.at)? || tidying.has_tidied(item)?,
         };
         if !is_tidied {
@@ -38,6 +41,15 @@ impl Tidying<'_> {
         let is_restore = |(step, _): (&Snapshot, _)| step.kind() == Kind::Restore;
         Ok(self.step.notes.scratch.contains(at)
             && !self.earlier.changes_of(at, self.step.after.sequence)?.any(is_restore))
+    }
+
+    fn has_made_on_its_turn(&self, item: &GitItem) -> Result<bool> {
+        let (history, at) = (self.earlier.history()?, item.location());
+        let Some(doer) = self.earlier.doer(self.step.after, &at)? else { return Ok(false) };
+        let mut earlier =
+            history.newest_first().map(|(_, step)| step).filter(|step| step.sequence < self.step.after.sequence);
+        let making = earlier.find(|step| step.call().is_some() && history.has_made(step, item));
+        making.map_or(Ok(false), |step| self.is_of_the_turn(&doer, step, &at))
     }
 
     fn has_tidied(&self, LostItem { at, content, .. }: &LostItem) -> Result<bool> {

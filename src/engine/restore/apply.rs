@@ -174,7 +174,7 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &
                 if let Some(lack) = lack {
                     done.refuse(&at, RefusalReason::Incomplete, lack);
                 }
-                done.edits.extend((is_first || !item.is_settings()).then(|| Change { at, ..edit.clone() }));
+                done.edits.push(Change { at, ..edit.clone() });
             }
             Err(error) => _ = done.note(&at, Err(Stopped::Failed(error))),
         }

@@ -146,6 +146,7 @@ impl Plan {
             match (before, after) {
                 (_, Content::File(_)) => _ = written.insert(at),
                 (_, Content::Folder(_)) => report.folders.push(at),
+                (_, Content::Git(item)) if item.is_settings() && report.in_git.contains(&at) => {}
                 (_, Content::Git(_)) => report.in_git.push(at),
                 (Content::File(_), _) => report.removed.push(at),
                 _ => {}

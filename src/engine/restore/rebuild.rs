@@ -16,7 +16,8 @@ use super::trash::Trash;
 use crate::{
     engine::history::Contents,
     model::{
-        GitState, HashKind, LFS_OBJECTS, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, StoredCopy, in_git_dir,
+        GitState, HashKind, Head, LFS_OBJECTS, Location, NoCopyReason, Oid, RepoPath, RepoPathBuf, StoredCopy,
+        in_git_dir,
     },
     platform::{
         base::{files, paths, scratch, text},
@@ -55,7 +56,7 @@ impl Rebuilder<'_> {
                 }
                 Condition::Replaced { .. } => bail!(
                     "another repository is in its place, which gets its branches, tags, stashes, settings and hooks but not its \
-                     other refs; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
+                     other refs, or a worktree whose name it has taken; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
                 ),
                 Condition::Gone | Condition::Damaged(_) => {
                     is_whole = false;
@@ -68,7 +69,11 @@ impl Rebuilder<'_> {
         let expired = self.expired_among(|path| was_wanted(path) && !path.as_listed_in(&common_dir).exists());
         ensure!(is_whole || expired.is_some(), "what is kept of it is back, but git finds it incomplete");
         if is_removed_worktree {
-            self.leave_branch_in_use(&git_dir)?;
+            Self::leave_branch_in_use(git_dir.clone(), &common_dir, |_| self.state.head)?;
+        }
+        for folder in mended.iter().filter(|path| path.parent() == RepoPath::new("worktrees")) {
+            let tip_of = |branch: &[u8]| self.state.refs.get([b"refs/heads/", branch].concat().as_bstr()).copied();
+            Self::leave_branch_in_use(folder.on_disk(&common_dir)?, &common_dir, |head| tip_of(head.branch.as_ref()?))?;
         }
         if is_rebuilt && self.state.head.is_some() && !git_dir.join("index").exists() {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
@@ -153,17 +158,20 @@ impl Rebuilder<'_> {
     }
 
     /// On a branch that has gone on without it or that another worktree has, its files would look like undoing that work.
-    fn leave_branch_in_use(&self, git_dir: &Path) -> Result<()> {
-        let Some((repository, then)) = repository_of(&self.state.place, self.root).zip(self.state.head) else {
-            return Ok(());
-        };
+    fn leave_branch_in_use(
+        git_dir: PathBuf,
+        common_dir: &Path,
+        former_commit: impl Fn(&Head) -> Option<Oid>,
+    ) -> Result<()> {
+        let repository = Repository { git_dir, common_dir: common_dir.to_owned() };
         let now = repository.head();
+        let Some(then) = former_commit(&now) else { return Ok(()) };
         let worktrees = repository.worktrees().into_iter().filter_map(|top| Repository::at(&top));
         let is_shared = now.branch.is_some() && worktrees.filter(|it| it.head().branch == now.branch).count() > 1;
         if !is_shared && now.commit.is_none_or(|now| now == then) {
             return Ok(());
         }
-        let head = git_dir.join("HEAD");
+        let head = repository.git_dir.join("HEAD");
         scratch::discard(&head)?;
         point_at(&head, then)
     }

@@ -41,8 +41,8 @@ pub enum Condition {
     /// Another repository with commits is in its place.
     Replaced {
         other: Repository,
-        /// It lacks refs such as those of `git replace`, which do not come back one by one.
-        lacks_refs: bool,
+        /// It lacks something that does not come back by itself, such as the refs of `git replace`.
+        is_lacking: bool,
     },
     Damaged(Damage),
 }
@@ -74,7 +74,7 @@ struct Inspection<'a> {
 impl Condition {
     /// Whether nothing is missing but what comes back by itself: branches, tags, stashes and settings.
     pub fn needs_no_mending(&self) -> bool {
-        matches!(self, Self::Whole | Self::Replaced { lacks_refs: false, .. })
+        matches!(self, Self::Whole | Self::Replaced { is_lacking: false, .. })
     }
 
     /// Of the repository that was `recorded` in the project at `root`.
@@ -142,7 +142,10 @@ impl Inspection<'_> {
                     Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: BTreeMap::new() })
                 }
                 _ if self.has_same_log() => Condition::Whole,
-                _ => Condition::Replaced { other: found.clone(), lacks_refs: self.lacks_other_refs() },
+                _ => Condition::Replaced {
+                    other: found.clone(),
+                    is_lacking: self.lacks_other_refs() || self.has_taken_a_worktrees_name(),
+                },
             };
         }
 
@@ -215,6 +218,12 @@ impl Inspection<'_> {
         };
         let names = loose.chain(packed_lines(&packed).map(|(name, _)| name));
         names.filter(is_other).any(|name| self.found.resolve(name.as_bstr()).is_none())
+    }
+
+    fn has_taken_a_worktrees_name(&self) -> bool {
+        let is_of_another = |link: RepoPathBuf| self.recorded_bytes(&link) != fs::read(self.on_disk(&link)).ok();
+        let mut folders = self.recorded.entries.keys().filter(|path| path.parent() == RepoPath::new("worktrees"));
+        folders.any(|folder| self.is_missed_folder(folder) && is_of_another(folder.join("gitdir")))
     }
 
     fn recorded_bytes(&self, path: &RepoPath) -> Option<Vec<u8>> {

@@ -55,8 +55,7 @@ pub fn between(before: &GitState, now: &GitState, repository: &Repository, chunk
     for (name, &tip) in before.refs.iter().filter(|(name, tip)| now.refs.get(*name) != Some(tip)) {
         let leads_to = |from: Oid, to: Oid| git.ancestors(from).any(|it| it == to);
         let is_dropped = match now.refs.get(name) {
-            // It has only been renamed if a new name has its commit.
-            None => !now.refs.iter().any(|(other, id)| *id == tip && !before.refs.contains_key(other)),
+            None => true,
             Some(_) if name.starts_with(b"refs/tags/") => true,
             Some(&new) => {
                 // A branch that was amended or rebased has gone on, and one that was set back has not.

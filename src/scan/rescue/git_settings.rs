@@ -42,7 +42,7 @@ pub fn differ(a: &GitState, b: &GitState) -> bool {
 /// Those of `before` that have lost something in `repository`.
 pub fn dropped(before: &GitState, repository: &Repository, chunks: &ChunkStore) -> Vec<SettingsFile> {
     let as_changed = |file: SettingsFile| match git_state::stamp_of(&file.path, &repository.common_dir) {
-        None => (!was_put_aside(&file, repository)).then_some(file),
+        None => Some(SettingsFile { is_edit: was_put_aside(&file, repository), ..file }),
         Some(now) if now == file.stamp && !now.is_racy(before.read_at) => None,
         Some(now) => Some(SettingsFile { left: Left::Present, is_edit: now.mtime >= file.stamp.mtime, ..file }),
     };
