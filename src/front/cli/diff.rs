@@ -39,7 +39,7 @@ pub struct ShowArgs {
     /// Only these files or folders
     #[arg(value_name = "PATH")]
     files: Vec<PathBuf>,
-    /// Show this turn's net change: its prompt's number, the start of its id, or latest
+    /// Show this turn's net change: its prompt's number, the start of its id, or latest (the newest with steps)
     #[arg(long, value_name = "N|ID", conflicts_with = "id")]
     turn: Option<TurnId>,
     /// The session of that turn, if not the latest
@@ -72,7 +72,7 @@ pub struct DiffArgs {
 /// The options that name an agent's turn or session.
 #[derive(clap::Args)]
 pub struct StepSetArg {
-    /// All that this turn did: its prompt's number, the start of its id, or latest
+    /// All that this turn did: its prompt's number, the start of its id, or latest (the newest with steps)
     #[arg(long, value_name = "N|ID")]
     turn: Option<TurnId>,
     /// All that this agent session did; the start of its id, or latest, will do

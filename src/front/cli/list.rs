@@ -38,7 +38,7 @@ pub struct Args {
     /// Only this agent session's rows; the start of its id, or latest, will do
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
-    /// Only this turn's rows: its prompt's number, the start of its id, or latest
+    /// Only this turn's rows: its prompt's number, the start of its id, or latest (the newest with steps)
     #[arg(long, value_name = "N|ID")]
     turn: Option<TurnId>,
     /// Only rows that added or removed TEXT

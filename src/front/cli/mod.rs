@@ -77,7 +77,7 @@ struct Cli {
     /// Run as if started in DIR, which may have been deleted
     #[arg(short = 'C', global = true, value_name = "DIR", display_order = 100)]
     directory: Option<PathBuf>,
-    /// Print the result as JSON, unless it is a file or a script
+    /// Print the result as JSON, unless it is a file, a script or an address
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     /// Do not send long results through a pager
