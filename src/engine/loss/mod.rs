@@ -16,6 +16,7 @@ mod judge;
 mod missing;
 mod offers;
 mod query;
+mod quiet;
 mod returns;
 mod risks;
 mod rule;
@@ -31,7 +32,8 @@ pub use self::{
     item::{ItemKind, LostItem},
     missing::Loss,
     offers::{Offer, Offers, WayBack},
-    query::{Losses, LostCount, catch_up, find_loss, forget, review},
+    query::{Losses, LostCount, catch_up, forget, review},
+    quiet::find_loss,
     risks::{Risk, RiskKind, risks_of_deleting},
     rule::{How, lacks_work_of},
     screen::may_have_discarded,
