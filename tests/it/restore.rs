@@ -251,3 +251,11 @@ fn dismissing_a_loss_gives_up_nothing_else_that_its_step_replaced() {
     project.sh("rm data; sed -i 1d other; wipsnap snapshot; wipsnap lost --dismiss all; wipsnap prune");
     assert_eq!(project.run(&format!("cat {id} other")).stdout, before);
 }
+
+#[test]
+fn an_exact_restore_names_the_likely_outputs_that_it_leaves() {
+    let project = Project::with(&[(".gitignore", "out/\n")]);
+    project.sh("mkdir out; echo result > out/r; wipsnap checkpoint good; rm -r out");
+    assert_eq!(project.json("restore good --exact")["outputs_left"], serde_json::json!(["out/r"]));
+    assert_eq!(project.sh("wipsnap restore good out/r >&2; cat out/r"), "result\n");
+}

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{goal::Goal, steps::is_reversible};
 use crate::{
     engine::history::{Run, own_runs},
-    model::{Location, Selection, Snapshot, database},
+    model::{Content, Location, Selection, Snapshot, State, database},
 };
 
 impl Goal<'_> {
@@ -38,14 +38,21 @@ impl Goal<'_> {
         gone.retain(|at| selection.reaches(at) && is_missing(at) && !database::is_log_index(at.name()));
         self.conclusion.not_kept.extend(gone);
 
-        for change in self.contents.own_changes_of(step, &Selection { has_incidental: true, ..selection.clone() })? {
-            let is_output = change.before.is_incidental() && change.before.file().is_some();
-            if is_output
-                && self.wish_for(&change.at).is_none()
-                && !self.contents.are_the_same(&change.before, &self.held(&change.at)?)
-            {
-                self.conclusion.outputs_left.insert(change.at);
-            }
+        let changes = self.contents.own_changes_of(step, &Selection { has_incidental: true, ..selection.clone() })?;
+        changes.into_iter().try_for_each(|change| self.note_output(change.at, &change.before))
+    }
+
+    /// Comes after the wishes for `target` have been made.
+    pub(super) fn note_outputs_unlike(&mut self, target: &State, selection: &Selection) -> Result<()> {
+        let changes =
+            self.contents.changes(&self.disk, target, &Selection { has_incidental: true, ..selection.clone() })?;
+        changes.into_iter().try_for_each(|change| self.note_output(change.at, &change.after))
+    }
+
+    fn note_output(&mut self, at: Location, former: &Content) -> Result<()> {
+        let is_output = former.is_incidental() && former.file().is_some();
+        if is_output && self.wish_for(&at).is_none() && !self.contents.are_the_same(former, &self.held(&at)?) {
+            self.conclusion.outputs_left.insert(at);
         }
         Ok(())
     }

@@ -63,6 +63,9 @@ impl Goal<'_> {
                 _ => {}
             }
         }
+        if exact {
+            self.note_outputs_unlike(&target.state, selection)?;
+        }
         self.displaces = true;
         self.target = Some(target.state);
         self.subject = format!("Restore {}: {}", target.id.short(), target.subject);
@@ -111,6 +114,7 @@ impl Goal<'_> {
             !is_source || !contents.at(home, at).is_ok_and(|it| it.skip_reason().is_none())
         });
         self.conclusion.unrecoverable.clear();
+        self.conclusion.outputs_left.clear();
         self.target = None;
         Ok(())
     }

@@ -33,7 +33,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  wipsnap restore before-rewrite --exact   everything, as a checkpoint has it
+  wipsnap restore before-rewrite --exact   the project, as a checkpoint has it
   wipsnap restore 10m src/parser.rs        one file, as it was ten minutes ago
   wipsnap restore 2h --to ../earlier       a copy of the project, as it was")]
 pub struct RestoreArgs {
@@ -42,7 +42,7 @@ pub struct RestoreArgs {
     /// Only these files or folders
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Also remove captured files that the snapshot lacks, and put back the project's saved files
+    /// Also remove captured files that the snapshot lacks, and put back the project's saved files, but for logs and likely outputs
     #[arg(long)]
     exact: bool,
     /// Put git's index back as it was then, and leave the files alone
