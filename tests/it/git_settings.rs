@@ -238,13 +238,19 @@ fn a_tag_that_was_moved_comes_back_under_another_name() {
 fn a_worktree_whose_branch_or_name_a_fresh_clone_has_is_detached_or_named() {
     let project = Project::seeded();
     project.sh("git clone -q . ../fresh; git switch -qc dev; git worktree add -q ../side main; git -C ../side commit -q --allow-empty -m own");
+    project.sh("git worktree add -q ../third; git config user.signingkey own");
     let agent = Agent::new(&project, "s");
     agent.shell("rm -rf .git; cp -r ../fresh/.git .");
     project.run("recover");
+    assert_eq!(project.git("config user.signingkey"), "own\n");
     assert_eq!(project.sh("cd ../side; git status -sb; git log -1 --format=%s"), "## HEAD (no branch)\nown\n");
     agent.shell("rm -rf .git; git clone -q ../fresh ../again; mv ../again/.git .; git worktree add -q ../other/side");
     let step = project.ids().pop().unwrap();
-    assert_contains!(project.wipsnap(&format!("recover {step}")).exits(3).stderr, "a worktree whose name it has taken");
+    assert_contains!(
+        project.wipsnap(&format!("recover {step}")).exits(3).stderr,
+        "side, whose name it has given to another"
+    );
+    project.sh("git -C ../third diff --quiet HEAD");
 }
 
 #[test]
@@ -253,7 +259,9 @@ fn a_setting_that_a_person_has_removed_since_stays_removed() {
     Agent::new(&project, "s").shell("git remote set-url origin /other");
     let step = project.ids().pop().unwrap();
     project.sh("git remote remove origin");
-    project.wipsnap(&format!("undo {step}")).exits(3);
+    for option in ["--dry-run", ""] {
+        assert_eq!(project.wipsnap(&format!("undo {step} {option}")).exits(3).stderr.matches("later work").count(), 1);
+    }
     assert_eq!(project.git("remote"), "up\n");
 }
 
@@ -265,6 +273,6 @@ fn a_hook_that_one_turn_made_and_deleted_is_no_loss() {
     agent.shell("echo 'exit 1' | tee .git/hooks/pre-commit >> .git/hooks/pre-push");
     agent.shell("rm .git/hooks/pre-commit");
     assert_contains!(project.run("lost").stdout, "No loss stands");
-    agent.shell("rm .git/hooks/pre-push");
-    assert_contains!(project.run("lost").stdout, "  deleted      .git/hooks/pre-push\n  To bring it back");
+    ["mv .git/hooks/pre-push .git/hooks/off", "rm .git/hooks/off"].iter().for_each(|script| agent.shell(script));
+    assert_contains!(project.run("lost").stdout, "  deleted      .git/hooks/off\n  To bring it back");
 }

@@ -339,7 +339,7 @@ fn a_repository_that_another_has_replaced_is_named_and_can_be_had_whole() {
     let state = project.sh(STATE);
     Agent::new(&project, "s").shell("rm -rf .git; git init -q; git commit -q --allow-empty -m new");
     let step = project.ids().pop().unwrap();
-    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "not its other refs");
+    assert_contains!(project.wipsnap("recover").finish().expect(3).stderr, "cannot be given refs/wip/own");
     assert_eq!(project.git("config user.signingkey").trim(), "own");
     assert_eq!(project.git("show topic:t").trim(), "word topic");
     project.sh("mv .git ../new.git");

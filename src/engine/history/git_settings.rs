@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::History;
-use crate::model::{GitItem, GitPart, Left, Snapshot, State, StoredCopy};
+use crate::model::{GitItem, GitPart, GitState, Left, Snapshot, State, StoredCopy};
 
 /// What a record has of a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,10 +44,15 @@ impl History {
         Ok(taken)
     }
 
-    /// Whether `step` made the file of settings that `item` is of.
+    /// Whether `step` made the file of settings that `item` is of, just as it went, and not by renaming another.
     pub fn has_made(&self, step: &Snapshot, item: &GitItem) -> bool {
+        let Some(had) = item.settings().map(|file| file.had) else { return false };
+        let is_new = |states: Vec<GitState>| {
+            states.iter().flat_map(|it| it.entries.values()).all(|(_, copy)| *copy != Some(had))
+        };
         self.recorded(item, &step.base.state) == Recorded::Absent
-            && matches!(self.recorded(item, &step.state), Recorded::File(_))
+            && self.recorded(item, &step.state) == Recorded::File(had)
+            && self.contents.repositories(&step.base.state).is_ok_and(is_new)
     }
 
     fn net_settings(&self, oldest_first: Vec<GitItem>, [start, end]: [&State; 2]) -> Vec<GitItem> {

@@ -68,7 +68,7 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
     if let GitPart::Repository(state) = dropped {
         match contents.condition_of(state, context.root()) {
             condition if condition.needs_no_mending() => return Whereabouts::Back,
-            Condition::Replaced { .. } => return Whereabouts::Elsewhere,
+            Condition::Replaced { other, .. } if other.ruins.is_empty() => return Whereabouts::Elsewhere,
             _ => {}
         }
     }

@@ -171,7 +171,7 @@ fn give_back_to_git(edits: Vec<&Change>, goal: &Goal, trash: &mut Trash, done: &
         let kept = if is_first { mender.keep_present(item, &goal.disk, trash) } else { Ok(()) };
         match kept.and_then(|()| mender.bring_back(item, trash)) {
             Ok(lack) => {
-                if let Some(lack) = lack {
+                if let Some(lack) = lack.filter(|lack| done.refused.iter().all(|told| told.detail != *lack)) {
                     done.refuse(&at, RefusalReason::Incomplete, lack);
                 }
                 done.edits.push(Change { at, ..edit.clone() });

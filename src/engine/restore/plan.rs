@@ -251,10 +251,20 @@ impl Planner<'_> {
             }
             (Content::Git(item), Ok(_)) => {
                 let mender = Mender { history: self.goal.history, root: self.goal.root };
+                let is_mended_first = || self.goal.wishes().any(|(other, _)| *other == item.place.dot_git());
                 // Taking a later step back may take away again what this one needs.
-                let follows_another = || item.is_settings() && self.plan.edits.iter().any(|edit| edit.at == *at);
-                let place = mender.plan(item).or_else(|| follows_another().then(|| at.clone()));
-                self.plan.edits.extend(place.map(make));
+                if item.is_settings() && self.plan.edits.iter().any(|edit| edit.at == *at) {
+                    self.plan.edits.push(make(at.clone()));
+                } else if let Some((detail, has_rest)) = mender.conflict_in(item).filter(|_| !is_mended_first()) {
+                    self.plan.refuse(
+                        at,
+                        if has_rest { RefusalReason::Incomplete } else { RefusalReason::Exists },
+                        detail,
+                    );
+                    self.plan.edits.extend(has_rest.then(|| make(at.clone())));
+                } else {
+                    self.plan.edits.extend(mender.plan(item).map(make));
+                }
             }
         }
         Ok(())

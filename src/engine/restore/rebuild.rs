@@ -8,7 +8,7 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bstr::ByteSlice;
 use tempfile::NamedTempFile;
 
@@ -44,6 +44,7 @@ impl Rebuilder<'_> {
         self.write_pointer(trash)?;
         // One ruin can hide another.
         let (mut mended, mut is_rebuilt, mut is_whole) = (BTreeSet::new(), false, true);
+        let mut left_out = None;
         loop {
             match self.contents.condition_of(self.state, self.root) {
                 Condition::Whole => break,
@@ -51,14 +52,16 @@ impl Rebuilder<'_> {
                     self.rebuild(trash)?;
                     is_rebuilt = true;
                 }
-                Condition::Damaged(damage) if !damage.ruins.is_subset(&mended) => {
+                Condition::Damaged(damage) | Condition::Replaced { other: damage, .. }
+                    if !damage.ruins.is_subset(&mended) =>
+                {
                     self.mend(damage, &mut mended, trash)?
                 }
-                Condition::Replaced { .. } => bail!(
-                    "another repository is in its place, which gets its branches, tags, stashes, settings and hooks but not its \
-                     other refs, or a worktree whose name it has taken; to have it back whole, move that .git away and `wipsnap undo` the step that lost it"
-                ),
-                Condition::Gone | Condition::Damaged(_) => {
+                Condition::Replaced { other, lack } if other.ruins.is_empty() => {
+                    left_out = lack;
+                    break;
+                }
+                Condition::Gone | Condition::Damaged(_) | Condition::Replaced { .. } => {
                     is_whole = false;
                     break;
                 }
@@ -77,6 +80,13 @@ impl Rebuilder<'_> {
         }
         if is_rebuilt && self.state.head.is_some() && !git_dir.join("index").exists() {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
+        }
+        if let Some(lack) = left_out {
+            let why = format!(
+                "another repository is in its place, and cannot be given {lack}; to have it back whole, \
+                 move that .git away and `wipsnap undo` the step that lost it"
+            );
+            return if mended.is_empty() { Err(anyhow!(why)) } else { Ok(Some(why)) };
         }
         let gap = || Some(format!("a file of which there is no copy: {}", self.state.gap?.explanation()));
         Ok(expired.or_else(gap).map(|files| format!("it lacks {files}")))

@@ -113,6 +113,20 @@ impl Mender<'_> {
         Ok(None)
     }
 
+    /// What to say if later work stands in the way of some of `item`, and whether the rest can come back all the same.
+    pub fn conflict_in(&self, item: &GitItem) -> Option<(String, bool)> {
+        let repository = repository_of(&item.place, self.root)?;
+        let merge = self.history.contents.merge_settings(item.settings()?, &item.place, &repository).ok()?;
+        merge.has_conflict.then(|| (self.way_over_later_work(item), merge.content.is_some()))
+    }
+
+    fn way_over_later_work(&self, item: &GitItem) -> String {
+        let had = |item: &GitItem| item.settings().map(|file| (item.location(), file.had));
+        let step = self.history.last_dropped(|other| had(other) == had(item)).ok().flatten();
+        let id = step.map(|(step, _)| step.id.short() + " ").unwrap_or_default();
+        format!("later work in it stays; `wipsnap recover {id}{}` replaces that", text::path_argument(&item.location()))
+    }
+
     fn put_back_settings(
         &self,
         file: &SettingsFile,
@@ -121,17 +135,7 @@ impl Mender<'_> {
         trash: &mut Trash,
     ) -> Result<Option<String>> {
         let merge = self.history.contents.merge_settings(file, &item.place, repository)?;
-        let conflict = || {
-            let began_it =
-                |other: &GitItem| other.settings().is_some_and(|it| (&it.path, it.had) == (&file.path, file.had));
-            let step = self.history.last_dropped(began_it).ok().flatten();
-            let id = step.map(|(step, _)| step.id.short() + " ").unwrap_or_default();
-            format!(
-                "later work in it stays; `wipsnap recover {id}{}` replaces that",
-                text::path_argument(&item.location())
-            )
-        };
-        let Some(content) = merge.content else { bail!(conflict()) };
+        let Some(content) = merge.content else { bail!(self.way_over_later_work(item)) };
         let on_disk = file.path.on_disk(&repository.common_dir)?;
         let present = Stamp::of_entry(&on_disk);
         if present.is_some_and(|now| now.is_symlink() || file.stamp.is_symlink()) {
@@ -140,7 +144,7 @@ impl Mender<'_> {
         // What either version kept from others may be in the merged one.
         let is_private = present.is_some_and(|now| now.mode & 0o077 == 0);
         write_git_file(&on_disk, if is_private { file.stamp.mode & !0o077 } else { file.stamp.mode }, content)?;
-        Ok(merge.has_conflict.then(conflict))
+        Ok(merge.has_conflict.then(|| self.way_over_later_work(item)))
     }
 
     /// Git removes a branch's upstream and description along with it.

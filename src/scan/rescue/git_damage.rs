@@ -20,7 +20,7 @@ use crate::{
         in_git_dir, in_mirror, lfs_path,
     },
     platform::{
-        base::{files, paths},
+        base::{files, paths, text},
         sys::{bytes, stamp::Stamp},
     },
     storage::{
@@ -40,9 +40,10 @@ pub enum Condition {
     Gone,
     /// Another repository with commits is in its place.
     Replaced {
-        other: Repository,
-        /// It lacks something that does not come back by itself, such as the refs of `git replace`.
-        is_lacking: bool,
+        /// Its ruins are the folders of worktrees and submodules, which are of no use without them.
+        other: Damage,
+        /// What the other cannot be given, in words.
+        lack: Option<String>,
     },
     Damaged(Damage),
 }
@@ -74,7 +75,11 @@ struct Inspection<'a> {
 impl Condition {
     /// Whether nothing is missing but what comes back by itself: branches, tags, stashes and settings.
     pub fn needs_no_mending(&self) -> bool {
-        matches!(self, Self::Whole | Self::Replaced { is_lacking: false, .. })
+        match self {
+            Self::Whole => true,
+            Self::Replaced { other, lack } => other.ruins.is_empty() && lack.is_none(),
+            Self::Gone | Self::Damaged(_) => false,
+        }
     }
 
     /// Of the repository that was `recorded` in the project at `root`.
@@ -112,7 +117,10 @@ impl Inspection<'_> {
                 None => missing.push(&**path),
                 Some(_) if !then.is_regular() => {}
                 // A file that wipsnap puts back gets its time again.
-                Some(now) if (now.size, now.mtime) == (then.size, then.mtime) => is_the_same = true,
+                Some(now) if (now.size, now.mtime) == (then.size, then.mtime) => {
+                    // Another repository may have been given those of worktrees and submodules.
+                    is_the_same |= !["worktrees/", "modules/"].iter().any(|folder| path.starts_with_str(folder))
+                }
                 Some(now) => _ = changed.insert(path.clone(), now),
             }
         }
@@ -127,25 +135,11 @@ impl Inspection<'_> {
                 found.head().commit.is_none()
                     && ["refs/heads/", "refs/tags/"].iter().all(|it| found.refs(it).is_empty())
             };
-            let missed_folders = || {
-                BTreeSet::from_iter(
-                    missing.iter().filter(|path| self.is_missed_folder(path)).map(|path| (*path).to_owned()),
-                )
-            };
             return match recorded.tips().next() {
                 _ if !git_state::is_sound(found) => Condition::Gone,
                 Some(_) if is_blank() => Condition::Gone,
-                // The worktrees and submodules of one that was replaced are of no use without their folders in it.
-                _ if let ruins = missed_folders()
-                    && !ruins.is_empty() =>
-                {
-                    Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: BTreeMap::new() })
-                }
-                _ if self.has_same_log() => Condition::Whole,
-                _ => Condition::Replaced {
-                    other: found.clone(),
-                    is_lacking: self.lacks_other_refs() || self.has_taken_a_worktrees_name(),
-                },
+                _ if self.has_same_log() && !missing.iter().any(|path| self.is_missed_folder(path)) => Condition::Whole,
+                _ => self.replaced(&missing),
             };
         }
 
@@ -201,13 +195,19 @@ impl Inspection<'_> {
         Condition::Damaged(Damage { repository: found.clone(), ruins, rewritten: changed })
     }
 
+    fn replaced(&self, missing: &[&RepoPath]) -> Condition {
+        let ruins = missing.iter().filter(|path| self.is_missed_folder(path)).map(|path| (*path).to_owned()).collect();
+        let other = Damage { repository: self.found.clone(), ruins, rewritten: BTreeMap::new() };
+        Condition::Replaced { other, lack: self.displaced_worktree().or_else(|| self.missing_other_refs()) }
+    }
+
     /// Whether `HEAD` has come the same way, as in a copy and never in a clone. With reftables, its log is in those.
     fn has_same_log(&self) -> bool {
         let log = RepoPath::new(if self.found.uses_reftable() { "reftable/tables.list" } else { "logs/HEAD" });
         self.recorded_bytes(log).is_some_and(|then| fs::read(self.on_disk(log)).is_ok_and(|now| now.starts_with(&then)))
     }
 
-    fn lacks_other_refs(&self) -> bool {
+    fn missing_other_refs(&self) -> Option<String> {
         let packed = self.recorded_bytes(RepoPath::new("packed-refs")).unwrap_or_default();
         let loose =
             self.recorded.entries.iter().filter(|(_, (_, copy))| copy.is_some()).map(|(path, _)| path.as_bytes());
@@ -217,13 +217,18 @@ impl Inspection<'_> {
             })
         };
         let names = loose.chain(packed_lines(&packed).map(|(name, _)| name));
-        names.filter(is_other).any(|name| self.found.resolve(name.as_bstr()).is_none())
+        let missing = names.filter(is_other).filter(|name| self.found.resolve(name.as_bstr()).is_none());
+        text::first_and_more(Vec::from_iter(missing.map(text::printable)).iter())
     }
 
-    fn has_taken_a_worktrees_name(&self) -> bool {
-        let is_of_another = |link: RepoPathBuf| self.recorded_bytes(&link) != fs::read(self.on_disk(&link)).ok();
-        let mut folders = self.recorded.entries.keys().filter(|path| path.parent() == RepoPath::new("worktrees"));
-        folders.any(|folder| self.is_missed_folder(folder) && is_of_another(folder.join("gitdir")))
+    fn displaced_worktree(&self) -> Option<String> {
+        let folders = self.recorded.entries.keys().filter(|path| path.parent() == RepoPath::new("worktrees"));
+        folders.filter(|folder| self.is_missed_folder(folder)).find_map(|folder| {
+            let link = folder.join("gitdir");
+            let (then, now) = (self.recorded_bytes(&link)?, fs::read(self.on_disk(&link)).ok()?);
+            let top = text::path(bytes::as_path(then.trim_end()).parent()?);
+            (then != now).then(|| format!("the worktree {top}, whose name it has given to another"))
+        })
     }
 
     fn recorded_bytes(&self, path: &RepoPath) -> Option<Vec<u8>> {

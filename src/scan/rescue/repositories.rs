@@ -104,7 +104,7 @@ impl Repositories {
             Condition::Damaged(damage) if !damage.ruins.is_empty() => {
                 Err(git_drops::of_damage(recorded, damage, chunks))
             }
-            Condition::Replaced { other, .. } => Err(git_drops::of_replacement(recorded, &other, chunks)),
+            Condition::Replaced { other, .. } => Err(git_drops::of_replacement(recorded, &other.repository, chunks)),
             Condition::Whole => working().ok_or_else(|| git_drops::of_removal(recorded.clone())),
             _ => Err(git_drops::of_removal(recorded.clone())),
         }
