@@ -136,7 +136,9 @@ impl Key {
         match (self.section.as_str(), &self.subsection, scope) {
             ("branch", Some(branch), SettingsScope::All(exists)) => exists(branch),
             ("branch", Some(branch), SettingsScope::Branch(wanted)) => branch == wanted,
-            (_, _, SettingsScope::Branch(_)) | ("extensions", ..) => false,
+            (_, _, SettingsScope::Branch(_)) => false,
+            // Without this one, git passes over the settings that a worktree has for itself.
+            ("extensions", ..) => self.name == "worktreeconfig",
             ("core" | "index" | "remote", ..) => !LAYOUT_NAMES.contains(&self.name.as_str()),
             _ => true,
         }

@@ -99,7 +99,7 @@ pub struct SettingsFile {
     pub stamp: Stamp,
     pub had: StoredCopy,
     pub left: Left,
-    /// It was edited or renamed, as opposed to deleted, or replaced by an older one or by that of another repository.
+    /// It was edited or has a twin, as opposed to being lost by deletion or replaced by an older one or by that of another repository.
     pub is_edit: bool,
     /// It was asked for by name.
     #[serde(skip)]

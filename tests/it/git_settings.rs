@@ -61,6 +61,7 @@ fn settings_that_a_call_took_away_are_offered_and_are_no_loss(via: Via) {
         "echo > .git/info/exclude",
         "echo 'exit 1' > .git/hooks/pre-push",
         "mv .git/hooks/pre-push .git/hooks/pre-push.off",
+        "mkdir .githooks; mv .git/hooks/pre-push .githooks",
     ] {
         let project = project_with_settings();
         let (settings, _watcher) = (project.sh(SETTINGS), project.begin(via));
@@ -216,6 +217,10 @@ fn a_fresh_clone_gets_the_notes_and_worktrees_of_the_repository_that_it_replaced
     for (work, read) in [
         ("git notes add -m mine", "git notes show"),
         ("git worktree add -q ../side; cd ../side; echo mine > new; git add new", "git -C ../side show :new"),
+        (
+            "git worktree add -q ../side; git config extensions.worktreeConfig true; git -C ../side config --worktree a.b mine",
+            "git -C ../side config a.b",
+        ),
     ] {
         let project = Project::seeded();
         project.sh(&format!("git clone -q . ../fresh; {work}"));
@@ -245,11 +250,12 @@ fn a_worktree_whose_branch_or_name_a_fresh_clone_has_is_detached_or_named() {
     assert_eq!(project.git("config user.signingkey"), "own\n");
     assert_eq!(project.sh("cd ../side; git status -sb; git log -1 --format=%s"), "## HEAD (no branch)\nown\n");
     agent.shell("rm -rf .git; git clone -q ../fresh ../again; mv ../again/.git .; git worktree add -q ../other/side");
-    let step = project.ids().pop().unwrap();
-    assert_contains!(
-        project.wipsnap(&format!("recover {step}")).exits(3).stderr,
-        "side, whose name it has given to another"
-    );
+    for command in ["recover --dry-run", "recover"] {
+        assert_eq!(
+            project.wipsnap(command).exits(3).stderr.matches("side, whose name it has given to another").count(),
+            1
+        );
+    }
     project.sh("git -C ../third diff --quiet HEAD");
 }
 
@@ -272,7 +278,12 @@ fn a_hook_that_one_turn_made_and_deleted_is_no_loss() {
     agent.prompt("work");
     agent.shell("echo 'exit 1' | tee .git/hooks/pre-commit >> .git/hooks/pre-push");
     agent.shell("rm .git/hooks/pre-commit");
+    ["cp .git/hooks/pre-push .git/hooks/pre-push.bak", "rm .git/hooks/pre-push.bak"]
+        .iter()
+        .for_each(|script| agent.shell(script));
     assert_contains!(project.run("lost").stdout, "No loss stands");
-    ["mv .git/hooks/pre-push .git/hooks/off", "rm .git/hooks/off"].iter().for_each(|script| agent.shell(script));
-    assert_contains!(project.run("lost").stdout, "  deleted      .git/hooks/off\n  To bring it back");
+    ["mv .git/hooks/pre-push .git/hooks/pre-push.off", "rm .git/hooks/pre-push.off"]
+        .iter()
+        .for_each(|script| agent.shell(script));
+    assert_contains!(project.run("lost").stdout, "  deleted      .git/hooks/pre-push.off\n  To bring it back");
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     engine::history::Contents,
     model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf, SettingsMerge},
-    scan::rescue::{Condition, repository_of},
+    scan::rescue::repository_of,
     storage::git::{Committed, Repository},
 };
 
@@ -65,12 +65,10 @@ struct Search<'a> {
 
 pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, worktree: Worktree) -> Whereabouts {
     let GitItem { place, part: dropped } = item;
-    if let GitPart::Repository(state) = dropped {
-        match contents.condition_of(state, context.root()) {
-            condition if condition.needs_no_mending() => return Whereabouts::Back,
-            Condition::Replaced { other, .. } if other.ruins.is_empty() => return Whereabouts::Elsewhere,
-            _ => {}
-        }
+    if let GitPart::Repository(state) = dropped
+        && contents.condition_of(state, context.root()).needs_no_mending()
+    {
+        return Whereabouts::Back;
     }
     let Some(repository) = repository_of(place, context.root()) else {
         return without_repository(item, contents, worktree);

@@ -186,6 +186,14 @@ impl<'a> Judge<'a> {
         Ok(items)
     }
 
+    /// Whether `step` has moved a hook to a folder such as `.githooks`.
+    fn is_now_a_project_file(&self, item: &GitItem, step: &Step) -> bool {
+        let Some(had) = item.settings().and_then(|file| self.contents.git_file(file.had).ok()) else { return false };
+        let mut made =
+            step.changes.iter().filter(|change| change.before.is_absent()).filter_map(|change| change.after.file());
+        made.any(|new| self.contents.size(new) == had.len() as u64 && self.contents.read(new).is_ok_and(|it| it == had))
+    }
+
     fn dropped_from_git(&self, step: &Step) -> Vec<LostItem> {
         let as_left = |at: &Location| match self.contents.at(&step.after.state, at).ok()? {
             Content::File(version) if self.contents.is_readable(version) => self.contents.read(version).ok(),
@@ -204,6 +212,7 @@ impl<'a> Judge<'a> {
         for item in &step.notes.dropped {
             let (standing, work) = match git_work::whereabouts(item, self.contents, self.context, &as_left) {
                 _ if copies.contains(&&item.place) => (Standing::Along, Vec::new()),
+                Whereabouts::Nowhere(_) if self.is_now_a_project_file(item, step) => continue,
                 Whereabouts::Nowhere(work) => (Standing::Lost, work),
                 Whereabouts::Elsewhere if matches!(item.part, GitPart::Repository(_) | GitPart::Ref { .. }) => {
                     (Standing::Along, Vec::new())

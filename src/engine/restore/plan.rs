@@ -251,7 +251,7 @@ impl Planner<'_> {
             }
             (Content::Git(item), Ok(_)) => {
                 let mender = Mender { history: self.goal.history, root: self.goal.root };
-                let is_mended_first = || self.goal.wishes().any(|(other, _)| *other == item.place.dot_git());
+                let is_mended_first = || self.plan.edits.iter().any(|edit| edit.at == item.place.dot_git());
                 // Taking a later step back may take away again what this one needs.
                 if item.is_settings() && self.plan.edits.iter().any(|edit| edit.at == *at) {
                     self.plan.edits.push(make(at.clone()));

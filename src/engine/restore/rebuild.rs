@@ -8,7 +8,7 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use tempfile::NamedTempFile;
 
@@ -82,11 +82,7 @@ impl Rebuilder<'_> {
             Git::local(&git_dir).args(["read-tree", "HEAD"]).run()?;
         }
         if let Some(lack) = left_out {
-            let why = format!(
-                "another repository is in its place, and cannot be given {lack}; to have it back whole, \
-                 move that .git away and `wipsnap undo` the step that lost it"
-            );
-            return if mended.is_empty() { Err(anyhow!(why)) } else { Ok(Some(why)) };
+            return Ok(Some(why_not_whole(&lack)));
         }
         let gap = || Some(format!("a file of which there is no copy: {}", self.state.gap?.explanation()));
         Ok(expired.or_else(gap).map(|files| format!("it lacks {files}")))
@@ -227,6 +223,14 @@ impl Rebuilder<'_> {
         }
         Ok(())
     }
+}
+
+/// For a repository that another has replaced, which cannot be given the `lack`.
+pub fn why_not_whole(lack: &str) -> String {
+    format!(
+        "another repository is in its place, and cannot be given {lack}; to have it back whole, move that .git away and \
+         `wipsnap undo` the step that lost it"
+    )
 }
 
 /// Gives the git directory `common_dir` those files of `mirror` that it lacks, and for whose paths there `is_wanted`.

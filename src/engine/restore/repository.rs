@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use bstr::BString;
 
 use super::{
-    rebuild::{Rebuilder, link_from_mirror, write_git_file},
+    rebuild::{Rebuilder, link_from_mirror, why_not_whole, write_git_file},
     trash::Trash,
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
         base::{error::IfPresent, text},
         sys::{bytes, stamp::Stamp},
     },
-    scan::rescue::{repository_of, with_settings_of_branch},
+    scan::rescue::{Condition, repository_of, with_settings_of_branch},
     storage::git::{Git, Repository},
 };
 
@@ -113,8 +113,14 @@ impl Mender<'_> {
         Ok(None)
     }
 
-    /// What to say if later work stands in the way of some of `item`, and whether the rest can come back all the same.
+    /// What to say if something stands in the way of some of `item`, and whether the rest can come back all the same.
     pub fn conflict_in(&self, item: &GitItem) -> Option<(String, bool)> {
+        if let GitPart::Repository(state) = &item.part {
+            let Condition::Replaced { other, lack } = self.history.contents.condition_of(state, self.root) else {
+                return None;
+            };
+            return Some((why_not_whole(&lack?), !other.ruins.is_empty()));
+        }
         let repository = repository_of(&item.place, self.root)?;
         let merge = self.history.contents.merge_settings(item.settings()?, &item.place, &repository).ok()?;
         merge.has_conflict.then(|| (self.way_over_later_work(item), merge.content.is_some()))

@@ -198,7 +198,9 @@ impl Inspection<'_> {
     fn replaced(&self, missing: &[&RepoPath]) -> Condition {
         let ruins = missing.iter().filter(|path| self.is_missed_folder(path)).map(|path| (*path).to_owned()).collect();
         let other = Damage { repository: self.found.clone(), ruins, rewritten: BTreeMap::new() };
-        Condition::Replaced { other, lack: self.displaced_worktree().or_else(|| self.missing_other_refs()) }
+        // The main worktree tells of the refs that all share.
+        let refs = || self.missing_other_refs().filter(|_| !self.recorded.place.is_linked_worktree());
+        Condition::Replaced { other, lack: self.displaced_worktree().or_else(refs) }
     }
 
     /// Whether `HEAD` has come the same way, as in a copy and never in a clone. With reftables, its log is in those.
@@ -213,7 +215,9 @@ impl Inspection<'_> {
             self.recorded.entries.iter().filter(|(_, (_, copy))| copy.is_some()).map(|(path, _)| path.as_bytes());
         let is_other = |name: &&[u8]| {
             name.strip_prefix(b"refs/").is_some_and(|rest| {
-                !["heads/", "tags/", "notes/", "remotes/", "stash"].iter().any(|it| rest.starts_with_str(it))
+                !["heads/", "tags/", "notes/", "prefetch/", "remotes/", "stash"]
+                    .iter()
+                    .any(|it| rest.starts_with_str(it))
             })
         };
         let names = loose.chain(packed_lines(&packed).map(|(name, _)| name));

@@ -1,6 +1,6 @@
 //! Finding what a repository's hooks, settings and lists of patterns have lost.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -11,7 +11,7 @@ use crate::{
         GitItem, GitPart, GitPlace, GitState, Left, RepoPath, SettingsFile, SettingsForm, SettingsMerge, SettingsScope,
         SettingsVersions,
     },
-    platform::{base::files, sys::stamp::Stamp},
+    platform::base::files,
     storage::{
         git::Repository,
         saved::{ChunkStore, ChunkWriter},
@@ -42,7 +42,7 @@ pub fn differ(a: &GitState, b: &GitState) -> bool {
 /// Those of `before` that have lost something in `repository`.
 pub fn dropped(before: &GitState, repository: &Repository, chunks: &ChunkStore) -> Vec<SettingsFile> {
     let as_changed = |file: SettingsFile| match git_state::stamp_of(&file.path, &repository.common_dir) {
-        None => Some(SettingsFile { is_edit: was_put_aside(&file, repository), ..file }),
+        None => Some(SettingsFile { is_edit: has_twin(&file, repository, chunks), ..file }),
         Some(now) if now == file.stamp && !now.is_racy(before.read_at) => None,
         Some(now) => Some(SettingsFile { left: Left::Present, is_edit: now.mtime >= file.stamp.mtime, ..file }),
     };
@@ -116,9 +116,13 @@ fn form_of(path: &RepoPath, place: &GitPlace) -> Option<SettingsForm> {
     }
 }
 
-/// Whether it is still in its folder, as when an installer has renamed a hook.
-fn was_put_aside(file: &SettingsFile, repository: &Repository) -> bool {
-    let neighbours = files::children(&file.path.parent().as_listed_in(&repository.common_dir));
-    let is_it = |now: Stamp| (now.inode, now.mtime) == (file.stamp.inode, file.stamp.mtime);
-    neighbours.iter().any(|other| Stamp::of_entry(other).is_some_and(is_it))
+/// Whether its content is still there under its name with another suffix, as when an installer has put a hook aside.
+fn has_twin(file: &SettingsFile, repository: &Repository, chunks: &ChunkStore) -> bool {
+    let on_disk = file.path.as_listed_in(&repository.common_dir);
+    let Some((folder, had)) = on_disk.parent().zip(bytes_of(file.had, chunks).ok()) else { return false };
+    let is_twin = |other: &PathBuf| {
+        other.file_prefix() == on_disk.file_prefix()
+            && git_state::content_of(other).is_ok_and(|it| it.as_ref() == Some(&had))
+    };
+    files::children(folder).iter().any(is_twin)
 }
