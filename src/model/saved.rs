@@ -227,7 +227,7 @@ impl NoCopyReason {
             Self::Unseen(Some(SkipReason::TooLarge)) => "it was larger than max_file_kb",
             Self::Unseen(Some(SkipReason::Junk)) => "it is rebuildable, since only a tool makes such files",
             Self::Unseen(Some(SkipReason::Ignored)) => {
-                "it was ignored and taken for a tool's output, which a `!` pattern in `rebuildable` prevents"
+                "it was ignored, with `rescue` off or as a tool's output, which a `!` pattern in `rebuildable` prevents"
             }
             Self::Overtaken => "it was written to before its copy was finished",
             Self::MovedBack => "its copy has expired by being moved back to its place",

@@ -93,7 +93,7 @@ pub struct UndoArgs {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  wipsnap recover\n  wipsnap recover 1a2b3c4d\n  wipsnap recover docs/plan.md")]
 pub struct RecoverArgs {
-    /// A step's id, then the files or folders to take; without an id, each as it was lost or before its last change
+    /// A step's id, then the files or folders to take; without an id, each file as it was lost or before its last change
     #[arg(value_name = "ID|PATH")]
     words: Vec<PathBuf>,
     /// Say what would change, and change nothing
