@@ -55,7 +55,7 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
         _ if line.starts_with(b"[") => has_login(line),
         Some((name, value)) if name.first().is_some_and(u8::is_ascii_whitespace) => {
             has_login(value)
-                || value.contains_str("password")
+                || ["password", "extraheader", "authorization"].iter().any(|word| value.contains_str(word))
                 || (name.contains_str("proxy") && value.contains(&b'@'))
                 || ["extraheader", "pass", "token", "secret", "apikey"]
                     .iter()
@@ -138,9 +138,13 @@ mod tests {
         for start in ["\u{feff}", "==> .git/config <==\n"] {
             assert!(has_git_credentials(format!("{start}{}", settings("https://me:word@host/r")).as_bytes()));
         }
-        for more in
-            ["[url \"https://x:word@host/\"]", "\tsmtpPass = word", "\ttoken = word", "\tproxy = me:word@host:1"]
-        {
+        for more in [
+            "[url \"https://x:word@host/\"]",
+            "\tsmtpPass = word",
+            "\ttoken = word",
+            "\tup = !git -c http.extraHeader=word push",
+            "\tproxy = me:word@host:1",
+        ] {
             assert!(has_git_credentials(format!("{}\n{more}\n", settings("/r")).as_bytes()), "{more}");
         }
         assert!(!has_git_credentials(settings("https://host/@me/r").as_bytes()));

@@ -287,3 +287,15 @@ fn a_hook_that_one_turn_made_and_deleted_is_no_loss() {
         .for_each(|script| agent.shell(script));
     assert_contains!(project.run("lost").stdout, "  deleted      .git/hooks/pre-push.off\n  To bring it back");
 }
+
+#[test]
+fn no_hook_is_written_through_a_link_to_a_shared_folder() {
+    let project = project_with_settings();
+    project.sh("mkdir ../shared; echo shared > ../shared/pre-push; touch -d yesterday ../shared/pre-push");
+    Agent::new(&project, "s").shell("rm -r .git/hooks; ln -s ../../shared .git/hooks");
+    assert_contains!(project.wipsnap("recover").exits(3).stderr, "its folder has become a symlink");
+    assert_eq!(
+        project.sh("rm .git/hooks; wipsnap recover >&2; cat ../shared/pre-push .git/hooks/pre-push"),
+        "shared\nexit 0\n"
+    );
+}

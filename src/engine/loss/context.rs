@@ -13,9 +13,11 @@ use jiff::SignedDuration;
 use super::{item::LostItem, rule::How};
 use crate::{
     engine::history::{Contents, History, MAX_READ_BYTES},
-    model::{Base, Change, Content, Location, Oid, RepoPath, Selection, SessionId, Snapshot, TurnId, Version},
+    model::{
+        Base, Change, Content, GitPlace, Location, Oid, RepoPath, Selection, SessionId, Snapshot, TurnId, Version,
+    },
     platform::base::{clock, error::IfPresent, files},
-    scan::capture::Classes,
+    scan::{capture::Classes, rescue::repository_of},
     storage::{
         git::{Committed, Repository},
         timeline::{About, OpenCall, Timeline},
@@ -35,6 +37,8 @@ pub struct LossContext {
     open_calls: Vec<OpenCall>,
     /// The project's repository and those nested in it, by the project path of their tops.
     repositories: RefCell<BTreeMap<Location, Option<Rc<Committed>>>>,
+    /// Those that items of git belong in, by their recorded git directories.
+    homes: RefCell<BTreeMap<Location, Option<Rc<Committed>>>>,
     classes: OnceCell<Classes>,
 }
 
@@ -76,6 +80,7 @@ impl LossContext {
 
             open_calls,
             repositories: RefCell::default(),
+            homes: RefCell::default(),
             classes: OnceCell::new(),
         }
     }
@@ -147,6 +152,12 @@ impl LossContext {
             let git = repositories.entry(top.into()).or_insert_with(open).clone()?;
             Some(InGit { git, path: path.below(top), is_nested: !top.is_root() })
         })
+    }
+
+    /// The repository that is at `place` now.
+    pub fn git_at(&self, place: &GitPlace) -> Option<Rc<Committed>> {
+        let open = || repository_of(place, self.root()).map(Committed::open).map(Rc::new);
+        self.homes.borrow_mut().entry(place.git_dir.clone()).or_insert_with(open).clone()
     }
 
     /// As [`Self::in_git`], for a file outside the project.

@@ -12,7 +12,6 @@ use super::{
 use crate::{
     engine::history::Contents,
     model::{GitItem, GitPart, GitPlace, Location, Oid, RepoPath, RepoPathBuf, SettingsMerge},
-    scan::rescue::repository_of,
     storage::git::{Committed, Repository},
 };
 
@@ -58,7 +57,7 @@ impl Work {
 
 struct Search<'a> {
     place: &'a GitPlace,
-    git: Committed,
+    git: &'a Committed,
     contents: &'a Contents,
     worktree: Worktree<'a>,
 }
@@ -70,7 +69,7 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
     {
         return Whereabouts::Back;
     }
-    let Some(repository) = repository_of(place, context.root()) else {
+    let Some(git) = context.git_at(place) else {
         return without_repository(item, contents, worktree);
     };
     let changes = |search: &Search| match dropped {
@@ -89,10 +88,10 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
     let is_back = match dropped {
         GitPart::Repository(_) if !is_put_away() => return Whereabouts::Nowhere(Vec::new()),
         GitPart::Repository(_) => false,
-        GitPart::Ref { name, tip } => repository.resolve(name.as_ref()) == Some(*tip),
-        GitPart::Stash(stash) => repository.stashes().contains(&stash.id),
+        GitPart::Ref { name, tip } => git.refs().get(name) == Some(tip),
+        GitPart::Stash(stash) => git.repository.stashes().contains(&stash.id),
         GitPart::Staged { .. } => false,
-        GitPart::Settings(file) => match contents.merge_settings(file, place, &repository) {
+        GitPart::Settings(file) => match contents.merge_settings(file, place, &git.repository) {
             Ok(merge) if !merge.lacks_anything() => true,
             // What somebody has set anew is not missed.
             Ok(SettingsMerge { content: None, .. }) => false,
@@ -103,7 +102,7 @@ pub fn whereabouts(item: &GitItem, contents: &Contents, context: &LossContext, w
     if is_back {
         return Whereabouts::Back;
     }
-    let search = Search { place, git: Committed::open(repository), contents, worktree };
+    let search = Search { place, git: &git, contents, worktree };
     if matches!(dropped, GitPart::Ref { tip, .. } if search.git.has_named(*tip)) {
         return Whereabouts::Elsewhere;
     }

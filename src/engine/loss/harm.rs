@@ -15,8 +15,6 @@ use crate::{
     model::{
         Change, Content, GitItem, GitPart, Handling, Location, Oid, Selection, Snapshot, StepNotes, Version, database,
     },
-    scan::rescue::repository_of,
-    storage::git::Committed,
 };
 
 /// Larger versions are compared by their sizes alone.
@@ -131,14 +129,14 @@ impl<'a> Harm<'a> {
     /// What it took from a repository that is still there. A branch that it set back counts if its commits have no name.
     fn dropped_from_git(&self, item: &GitItem) -> Option<LostItem> {
         let root = self.context.root();
-        let repository = repository_of(&item.place, root)?;
+        let git = self.context.git_at(&item.place)?;
         let how = match &item.part {
-            GitPart::Ref { name, tip } => match repository.resolve(name.as_ref()) {
-                None => repository.free_name(name, *tip).map(|_| How::Deleted)?,
-                Some(_) => (!Committed::open(repository).has_named(*tip)).then_some(How::Reverted)?,
+            GitPart::Ref { name, tip } => match git.refs().get(name) {
+                None => git.free_name(name, *tip).map(|_| How::Deleted)?,
+                Some(_) => (!git.has_named(*tip)).then_some(How::Reverted)?,
             },
             GitPart::Settings(file) => {
-                let merge = self.contents.merge_settings(file, &item.place, &repository);
+                let merge = self.contents.merge_settings(file, &item.place, &git.repository);
                 merge.map_or(true, |it| it.lacks_anything()).then(|| How::of_settings(file))?
             }
             GitPart::Repository(state) => {

@@ -17,7 +17,6 @@ use crate::{
         Version, database, merge_lines,
     },
     platform::base::error::is_damage,
-    scan::rescue::repository_of,
 };
 
 /// Work that is merged into later work is looked for in so many of the file's next versions.
@@ -180,8 +179,9 @@ impl<'a> Returns<'a> {
                         GitPart::Repository(_) | GitPart::Settings(_) => true,
                         GitPart::Staged { .. } => false,
                         GitPart::Ref { .. } if !is_removal => true,
-                        GitPart::Ref { ref name, .. } => repository_of(&git.place, context.root())
-                            .is_none_or(|it| it.resolve(name.as_ref()).is_none()),
+                        GitPart::Ref { ref name, .. } => {
+                            context.git_at(&git.place).is_none_or(|it| !it.refs().contains_key(name))
+                        }
                         GitPart::Stash(_) => context.is_missing(&git.place.dot_git()),
                     }
                 }

@@ -3,10 +3,10 @@
 
 use std::{
     fs::{self, File},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use bstr::BString;
 
 use super::{
@@ -24,7 +24,7 @@ use crate::{
         sys::{bytes, stamp::Stamp},
     },
     scan::rescue::{Condition, repository_of, with_settings_of_branch},
-    storage::git::{Git, Repository},
+    storage::git::{Committed, Git, Repository},
 };
 
 /// Works on the repositories of one project.
@@ -44,7 +44,7 @@ impl Mender<'_> {
                 (!self.history.contents.condition_of(state, self.root).needs_no_mending()).then(|| item.location())
             }
             (GitPart::Ref { name, tip }, Some(repository)) => {
-                Some(place.dot_git().join(repository.free_name(name, *tip)?))
+                Some(place.dot_git().join(Committed::open(repository).free_name(name, *tip)?))
             }
             (GitPart::Stash(stash), Some(repository)) if repository.stashes().contains(&stash.id) => None,
             (GitPart::Settings(file), Some(repository))
@@ -65,7 +65,7 @@ impl Mender<'_> {
         let (GitPart::Settings(file), Some(repository)) = (&item.part, repository_of(&item.place, self.root)) else {
             return Ok(());
         };
-        let (contents, on_disk) = (&self.history.contents, file.path.on_disk(&repository.common_dir)?);
+        let (contents, on_disk) = (&self.history.contents, own_path(file, &repository)?);
         let Some(present) = fs::read(&on_disk).if_present()?.filter(|_| !on_disk.is_symlink()) else { return Ok(()) };
         let recorded = contents.repositories(disk).unwrap_or_default().into_iter().find(|it| it.place == item.place);
         let copy = recorded.and_then(|state| contents.git_file(state.entries.get(&file.path)?.1?).ok());
@@ -142,7 +142,7 @@ impl Mender<'_> {
     ) -> Result<Option<String>> {
         let merge = self.history.contents.merge_settings(file, &item.place, repository)?;
         let Some(content) = merge.content else { bail!(self.way_over_later_work(item)) };
-        let on_disk = file.path.on_disk(&repository.common_dir)?;
+        let on_disk = own_path(file, repository)?;
         let present = Stamp::of_entry(&on_disk);
         if present.is_some_and(|now| now.is_symlink() || file.stamp.is_symlink()) {
             trash.take_from(&Location::of(self.root, &on_disk))?;
@@ -164,7 +164,7 @@ impl Mender<'_> {
     }
 
     fn add_ref(&self, place: &GitPlace, repository: &Repository, name: &BString, tip: Oid) -> Result<()> {
-        let Some(name) = repository.free_name(name, tip) else { return Ok(()) };
+        let Some(name) = Committed::open(repository.clone()).free_name(name, tip) else { return Ok(()) };
         self.copy_commit(place, repository, tip)?;
         // The empty old value has git refuse if the name was taken just now.
         let arguments = [bytes::as_path(&name).as_os_str().to_owned(), tip.to_string().into(), "".into()];
@@ -229,6 +229,13 @@ pub fn taken_from_git(steps: &[&Snapshot], selection: &Selection, history: &Hist
     }
     taken.retain(|item| selection.contains(&item.location()));
     Ok(taken)
+}
+
+/// Where `file` belongs in `repository`. What lies behind a link is not the repository's to change.
+fn own_path(file: &SettingsFile, repository: &Repository) -> Result<PathBuf> {
+    let is_link = |folder: &RepoPath| folder.as_listed_in(&repository.common_dir).is_symlink();
+    ensure!(!file.path.parents().any(is_link), "its folder has become a symlink; remove that and run this again");
+    Ok(file.path.on_disk(&repository.common_dir)?)
 }
 
 /// A ref's log names who moved it, and the user's own configuration is not read.

@@ -1,9 +1,13 @@
 //! Asking the user's repository which versions of a file it has.
 
-use std::{borrow::Cow, cell::OnceCell, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet, HashSet},
+};
 
 use anyhow::Result;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::{
     config::{GitSettings, Spelling},
@@ -25,6 +29,8 @@ pub struct Committed {
     pub repository: Repository,
     objects: Objects,
     safe_commits: OnceCell<Vec<Oid>>,
+    refs: OnceCell<BTreeMap<BString, Oid>>,
+    named: OnceCell<HashSet<Oid>>,
     moves: OnceCell<Vec<Move>>,
     index: OnceCell<Option<gix::index::File>>,
     spelling: OnceCell<Spelling>,
@@ -46,6 +52,8 @@ impl Committed {
             repository,
             objects,
             safe_commits: OnceCell::new(),
+            refs: OnceCell::new(),
+            named: OnceCell::new(),
             moves: OnceCell::new(),
             index: OnceCell::new(),
             spelling: OnceCell::new(),
@@ -167,10 +175,36 @@ impl Committed {
         std::iter::successors(Some(tip), parent).take(MAX_ANCESTORS)
     }
 
+    /// All refs, as they were when this was first asked.
+    pub fn refs(&self) -> &BTreeMap<BString, Oid> {
+        self.refs.get_or_init(|| self.repository.refs("refs/").into_iter().collect())
+    }
+
     /// Whether `commit` is the tip of some ref, or is among the nearest ancestors of `HEAD`.
     pub fn has_named(&self, commit: Oid) -> bool {
-        let on_head = self.repository.head().commit.into_iter().flat_map(|head| self.ancestors(head));
-        self.repository.refs("refs/").into_iter().map(|(_, id)| id).chain(on_head).any(|id| id == commit)
+        let on_head = || self.repository.head().commit.into_iter().flat_map(|head| self.ancestors(head));
+        self.named.get_or_init(|| self.refs().values().copied().chain(on_head()).collect()).contains(&commit)
+    }
+
+    /// `name`, or one like it if another ref is in the way of that. `None` if `tip` has such a name already.
+    pub fn free_name(&self, name: &BString, tip: Oid) -> Option<BString> {
+        let taken = self.refs();
+        // No ref can be named as if another were its folder.
+        let name = match RepoPath::new(name).parents().find(|folder| taken.contains_key(folder.as_bstr())) {
+            Some(folder) => [folder.as_bytes(), &name[folder.len()..].replace("/", "-")].concat().into(),
+            None => name.clone(),
+        };
+        let is_a_folder = |name: &BString| {
+            let folder = BString::from([name, b"/".as_slice()].concat());
+            taken.range(folder.clone()..).next().is_some_and(|(other, _)| other.starts_with(&folder))
+        };
+        let suffixes = [String::new(), "-recovered".to_owned()]
+            .into_iter()
+            .chain((2..).map(|number| format!("-recovered-{number}")));
+        let mut names = suffixes.map(|suffix| BString::from([&name, suffix.as_bytes()].concat()));
+        names
+            .find(|name| taken.get(name).is_none_or(|it| *it == tip) && !is_a_folder(name))
+            .filter(|name| !taken.contains_key(name))
     }
 
     /// `tip`, and the commits that lead to it from `start` if a few do.

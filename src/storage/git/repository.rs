@@ -14,7 +14,7 @@ use gix::config::{File as Config, Source};
 
 use super::command::Git;
 use crate::{
-    model::{HashKind, Head, ObjectKind, Oid, RepoPath},
+    model::{HashKind, Head, ObjectKind, Oid},
     platform::{
         base::{files, paths},
         sys::{bytes, names, stamp::Stamp},
@@ -195,26 +195,6 @@ impl Repository {
             refs.entry(name.into()).or_insert(id);
         }
         refs.into_iter().collect()
-    }
-
-    /// `name`, or one like it if another ref is in the way of that. `None` if `tip` has such a name already.
-    pub fn free_name(&self, name: &BString, tip: Oid) -> Option<BString> {
-        let taken = BTreeMap::from_iter(self.refs("refs/"));
-        // No ref can be named as if another were its folder.
-        let name = match RepoPath::new(name).parents().find(|folder| taken.contains_key(folder.as_bstr())) {
-            Some(folder) => [folder.as_bytes(), &name[folder.len()..].replace("/", "-")].concat().into(),
-            None => name.clone(),
-        };
-        let is_a_folder = |name: &BString| {
-            taken.keys().any(|other| other != name && RepoPath::new(other).is_within(RepoPath::new(name)))
-        };
-        let suffixes = [String::new(), "-recovered".to_owned()]
-            .into_iter()
-            .chain((2..).map(|number| format!("-recovered-{number}")));
-        let mut names = suffixes.map(|suffix| BString::from([&name, suffix.as_bytes()].concat()));
-        names
-            .find(|name| taken.get(name).is_none_or(|it| *it == tip) && !is_a_folder(name))
-            .filter(|name| !taken.contains_key(name))
     }
 
     /// The commit of every stash entry, oldest first.
