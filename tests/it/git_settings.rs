@@ -293,9 +293,8 @@ fn no_hook_is_written_through_a_link_to_a_shared_folder() {
     let project = project_with_settings();
     project.sh("mkdir ../shared; echo shared > ../shared/pre-push; touch -d yesterday ../shared/pre-push");
     Agent::new(&project, "s").shell("rm -r .git/hooks; ln -s ../../shared .git/hooks");
-    assert_contains!(project.wipsnap("recover").exits(3).stderr, "its folder has become a symlink");
-    assert_eq!(
-        project.sh("rm .git/hooks; wipsnap recover >&2; cat ../shared/pre-push .git/hooks/pre-push"),
-        "shared\nexit 0\n"
-    );
+    let command = "recover .git/hooks/pre-push";
+    assert_contains!(project.wipsnap(command).exits(3).stderr, "its folder has become a symlink");
+    project.sh(&format!("rm .git/hooks; wipsnap {command}"));
+    assert_eq!(project.sh("cat ../shared/pre-push .git/hooks/pre-push"), "shared\nexit 0\n");
 }

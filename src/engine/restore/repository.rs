@@ -23,7 +23,7 @@ use crate::{
         base::{error::IfPresent, text},
         sys::{bytes, stamp::Stamp},
     },
-    scan::rescue::{Condition, repository_of, with_settings_of_branch},
+    scan::rescue::{Condition, is_behind_link, repository_of, with_settings_of_branch},
     storage::git::{Committed, Git, Repository},
 };
 
@@ -231,10 +231,8 @@ pub fn taken_from_git(steps: &[&Snapshot], selection: &Selection, history: &Hist
     Ok(taken)
 }
 
-/// Where `file` belongs in `repository`. What lies behind a link is not the repository's to change.
 fn own_path(file: &SettingsFile, repository: &Repository) -> Result<PathBuf> {
-    let is_link = |folder: &RepoPath| folder.as_listed_in(&repository.common_dir).is_symlink();
-    ensure!(!file.path.parents().any(is_link), "its folder has become a symlink; remove that and run this again");
+    ensure!(!is_behind_link(file, repository), "its folder has become a symlink; remove that and run this again");
     Ok(file.path.on_disk(&repository.common_dir)?)
 }
 

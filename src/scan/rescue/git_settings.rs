@@ -41,7 +41,9 @@ pub fn differ(a: &GitState, b: &GitState) -> bool {
 
 /// Those of `before` that have lost something in `repository`.
 pub fn dropped(before: &GitState, repository: &Repository, chunks: &ChunkStore) -> Vec<SettingsFile> {
-    let as_changed = |file: SettingsFile| match git_state::stamp_of(&file.path, &repository.common_dir) {
+    let as_changed = |file: SettingsFile| match git_state::stamp_of(&file.path, &repository.common_dir)
+        .filter(|_| !is_behind_link(&file, repository))
+    {
         None => Some(SettingsFile { is_edit: has_twin(&file, repository, chunks), ..file }),
         Some(now) if now == file.stamp && !now.is_racy(before.read_at) => None,
         Some(now) => Some(SettingsFile { left: Left::Present, is_edit: now.mtime >= file.stamp.mtime, ..file }),
@@ -105,6 +107,11 @@ fn merge(
     let form = form_of(&file.path, place).filter(|_| !is_link).unwrap_or(SettingsForm::Whole);
     SettingsVersions { had: &had, left: &left, now: &now, replaces_later_work: file.replaces_later_work }
         .merge(form, scope)
+}
+
+/// Whether its folder has become a symlink. What lies behind that is not the repository's own.
+pub fn is_behind_link(file: &SettingsFile, repository: &Repository) -> bool {
+    file.path.parents().any(|folder| folder.as_listed_in(&repository.common_dir).is_symlink())
 }
 
 fn form_of(path: &RepoPath, place: &GitPlace) -> Option<SettingsForm> {

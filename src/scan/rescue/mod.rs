@@ -39,7 +39,7 @@ pub use self::{
     calls::CallContext,
     catcher::Catcher,
     git_damage::{Condition, Damage, Depth},
-    git_settings::{merge_settings, with_settings_of_branch},
+    git_settings::{is_behind_link, merge_settings, with_settings_of_branch},
     git_state::{is_current, repository_of},
     guard::Coming,
     incidental::incidental_budget,
