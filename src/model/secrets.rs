@@ -45,22 +45,22 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
     find_private_key(content) != PrivateKey::None || has_git_credentials(content)
 }
 
+/// A setting with one of these in its name or its value is taken to be a credential.
+const CREDENTIAL_WORDS: [&str; 7] = ["pass", "token", "secret", "apikey", "api_key", "extraheader", "authorization"];
+
 /// Whether it holds a copy of a repository's settings, as in `.git.bak`, with credentials in it.
 pub fn has_git_credentials(content: &[u8]) -> bool {
     let has_login = |line: &[u8]| {
-        let after_scheme = ["http://", "https://"].iter().find_map(|scheme| line.split_once_str(scheme));
-        after_scheme.is_some_and(|(_, rest)| rest.split_str("/").next().is_some_and(|host| host.contains(&b'@')))
+        let urls = ["http://", "https://"].into_iter().flat_map(|scheme| line.split_str(scheme).skip(1));
+        urls.filter_map(|rest| rest.split_str("/").next()).any(|host| host.contains(&b'@'))
     };
     let has_some = |line: &[u8]| match line.split_once_str("=") {
         _ if line.starts_with(b"[") => has_login(line),
         Some((name, value)) if name.first().is_some_and(u8::is_ascii_whitespace) => {
+            let takes_a_login = name.contains_str("proxy") || value.contains_str("curl ");
             has_login(value)
-                || ["password", "extraheader", "authorization"].iter().any(|word| value.contains_str(word))
-                || (name.contains_str("proxy") && value.contains(&b'@'))
-                || ["extraheader", "pass", "token", "secret", "apikey"]
-                    .iter()
-                    .any(|end| name.trim_end().ends_with_str(end))
-                || name.contains_str("password")
+                || (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
+                || CREDENTIAL_WORDS.iter().any(|word| line.contains_str(word))
         }
         _ => false,
     };
@@ -142,6 +142,9 @@ mod tests {
             "[url \"https://x:word@host/\"]",
             "\tsmtpPass = word",
             "\ttoken = word",
+            "\tup = !GH_TOKEN=word gh pr create",
+            "\tup = !curl -u me:word host",
+            "\tup = !git fetch https://host/a && git push https://me:word@host/b",
             "\tup = !git -c http.extraHeader=word push",
             "\tproxy = me:word@host:1",
         ] {

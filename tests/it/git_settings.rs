@@ -293,8 +293,8 @@ fn no_hook_is_written_through_a_link_to_a_shared_folder() {
     let project = project_with_settings();
     project.sh("mkdir ../shared; echo shared > ../shared/pre-push; touch -d yesterday ../shared/pre-push");
     Agent::new(&project, "s").shell("rm -r .git/hooks; ln -s ../../shared .git/hooks");
-    let command = "recover .git/hooks/pre-push";
-    assert_contains!(project.wipsnap(command).exits(3).stderr, "its folder has become a symlink");
-    project.sh(&format!("rm .git/hooks; wipsnap {command}"));
+    project.wipsnap("recover --dry-run").exits(3);
+    let said = project.wipsnap("recover").exits(3).stderr;
+    project.sh(&format!("rm .git/hooks; {}", said.split('`').nth(1).unwrap()));
     assert_eq!(project.sh("cat ../shared/pre-push .git/hooks/pre-push"), "shared\nexit 0\n");
 }

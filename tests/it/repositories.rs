@@ -438,3 +438,17 @@ fn emptying_a_submodule_loses_only_what_was_not_committed_in_it() {
         assert_eq!(project.sh("git -C sub status -s"), if lost.is_empty() { "" } else { "?? new\n" });
     }
 }
+
+#[test]
+fn neither_a_dangling_link_nor_a_symbolic_ref_is_in_the_way() {
+    for (ruin, branch) in [
+        ("rm -r .git/hooks .git/refs .git/objects; ln -s ../nowhere .git/hooks", "topic"),
+        ("git branch -qD topic; git symbolic-ref refs/heads/topic refs/heads/main", "topic-recovered"),
+    ] {
+        let project =
+            clone_as("", "git switch -qc topic; seq 9 > t; git add t; git commit -qm t; git switch -q -").unwrap();
+        Agent::new(&project, "s").shell(ruin);
+        project.run("recover");
+        assert_eq!(project.git(&format!("show {branch}:t")), project.sh("seq 9"), "{ruin}");
+    }
+}

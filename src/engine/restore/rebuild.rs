@@ -117,7 +117,8 @@ impl Rebuilder<'_> {
         ruins.extend(self.state.rewritten.iter().filter(is_as_left).map(|(path, _)| path.clone()));
         // These raise no alarm by themselves, since git works without them.
         let lesser = ["hooks", "info", "logs"].map(RepoPath::new);
-        ruins.extend(lesser.into_iter().filter(|path| !on_disk(path).exists()).map(ToOwned::to_owned));
+        ruins
+            .extend(lesser.into_iter().filter(|path| on_disk(path).symlink_metadata().is_err()).map(ToOwned::to_owned));
         self.check_copies(|path| ruins.iter().any(|ruin| path.is_within(ruin)))?;
         for path in ruins.iter().filter(|path| ***path != *RepoPath::new("objects") && on_disk(path).exists()) {
             trash.take_from(&Location::of(self.root, &on_disk(path)))?;

@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -65,8 +65,9 @@ impl Mender<'_> {
         let (GitPart::Settings(file), Some(repository)) = (&item.part, repository_of(&item.place, self.root)) else {
             return Ok(());
         };
-        let (contents, on_disk) = (&self.history.contents, own_path(file, &repository)?);
-        let Some(present) = fs::read(&on_disk).if_present()?.filter(|_| !on_disk.is_symlink()) else { return Ok(()) };
+        let (contents, on_disk) = (&self.history.contents, file.path.on_disk(&repository.common_dir)?);
+        let is_own = !on_disk.is_symlink() && !is_behind_link(file, &repository);
+        let Some(present) = fs::read(&on_disk).if_present()?.filter(|_| is_own) else { return Ok(()) };
         let recorded = contents.repositories(disk).unwrap_or_default().into_iter().find(|it| it.place == item.place);
         let copy = recorded.and_then(|state| contents.git_file(state.entries.get(&file.path)?.1?).ok());
         if copy == Some(present) {
@@ -122,15 +123,28 @@ impl Mender<'_> {
             return Some((why_not_whole(&lack?), !other.ruins.is_empty()));
         }
         let repository = repository_of(&item.place, self.root)?;
-        let merge = self.history.contents.merge_settings(item.settings()?, &item.place, &repository).ok()?;
+        let file = item.settings()?;
+        let merge = self.history.contents.merge_settings(file, &item.place, &repository).ok()?;
+        if merge.lacks_anything() && is_behind_link(file, &repository) {
+            return Some((self.way_around_link(item), false));
+        }
         merge.has_conflict.then(|| (self.way_over_later_work(item), merge.content.is_some()))
     }
 
     fn way_over_later_work(&self, item: &GitItem) -> String {
+        format!("later work in it stays; `{}` replaces that", self.command_for(item))
+    }
+
+    fn way_around_link(&self, item: &GitItem) -> String {
+        format!("its folder has become a symlink; remove that link, and run `{}`", self.command_for(item))
+    }
+
+    /// The command that brings back just these settings.
+    fn command_for(&self, item: &GitItem) -> String {
         let had = |item: &GitItem| item.settings().map(|file| (item.location(), file.had));
         let step = self.history.last_dropped(|other| had(other) == had(item)).ok().flatten();
         let id = step.map(|(step, _)| step.id.short() + " ").unwrap_or_default();
-        format!("later work in it stays; `wipsnap recover {id}{}` replaces that", text::path_argument(&item.location()))
+        format!("wipsnap recover {id}{}", text::path_argument(&item.location()))
     }
 
     fn put_back_settings(
@@ -142,7 +156,8 @@ impl Mender<'_> {
     ) -> Result<Option<String>> {
         let merge = self.history.contents.merge_settings(file, &item.place, repository)?;
         let Some(content) = merge.content else { bail!(self.way_over_later_work(item)) };
-        let on_disk = own_path(file, repository)?;
+        ensure!(!is_behind_link(file, repository), self.way_around_link(item));
+        let on_disk = file.path.on_disk(&repository.common_dir)?;
         let present = Stamp::of_entry(&on_disk);
         if present.is_some_and(|now| now.is_symlink() || file.stamp.is_symlink()) {
             trash.take_from(&Location::of(self.root, &on_disk))?;
@@ -229,11 +244,6 @@ pub fn taken_from_git(steps: &[&Snapshot], selection: &Selection, history: &Hist
     }
     taken.retain(|item| selection.contains(&item.location()));
     Ok(taken)
-}
-
-fn own_path(file: &SettingsFile, repository: &Repository) -> Result<PathBuf> {
-    ensure!(!is_behind_link(file, repository), "its folder has become a symlink; remove that and run this again");
-    Ok(file.path.on_disk(&repository.common_dir)?)
 }
 
 /// A ref's log names who moved it, and the user's own configuration is not read.

@@ -98,6 +98,7 @@ fn merge(
 ) -> Result<SettingsMerge> {
     let on_disk = file.path.on_disk(&repository.common_dir)?;
     let (had, now) = (bytes_of(file.had, chunks)?, git_state::content_of(&on_disk)?.unwrap_or_default());
+    let now = if now != had && is_behind_link(file, repository) { Vec::new() } else { now };
     let left = match file.left {
         Left::Nothing => Vec::new(),
         Left::File(copy) => bytes_of(copy, chunks).unwrap_or_default(),

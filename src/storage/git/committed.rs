@@ -202,8 +202,10 @@ impl Committed {
             .into_iter()
             .chain((2..).map(|number| format!("-recovered-{number}")));
         let mut names = suffixes.map(|suffix| BString::from([&name, suffix.as_bytes()].concat()));
+        // A symbolic ref is a file too, and is not listed.
+        let is_unused = |name: &BString| !RepoPath::new(name).as_listed_in(&self.repository.common_dir).is_file();
         names
-            .find(|name| taken.get(name).is_none_or(|it| *it == tip) && !is_a_folder(name))
+            .find(|name| taken.get(name).map_or_else(|| is_unused(name), |it| *it == tip) && !is_a_folder(name))
             .filter(|name| !taken.contains_key(name))
     }
 
