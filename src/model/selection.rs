@@ -6,7 +6,7 @@ use gix::glob::wildmatch;
 use super::{database, location::Location, path::RepoPath};
 
 /// None at all means everything.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Selection {
     pub paths: Vec<Location>,
     /// As in git's pathspecs, `*` also matches a slash.

@@ -392,6 +392,22 @@ fn pruning_two_dismissed_losses_erases_no_version_that_one_of_them_only_edited()
 }
 
 #[test]
+fn content_that_had_two_names_is_erased_with_the_second_unless_it_has_come_again() {
+    for has_come_again in [false, true] {
+        let project = Project::with(&[(".gitignore", "first\nsecond\n")]);
+        project.sh("seq 100 | tee first > second");
+        let start = project.snapshot();
+        project.sh("rm first second; wipsnap snapshot; wipsnap prune --path first --force");
+        assert_eq!(project.run(&format!("cat {start} second")).stdout, project.sh("seq 100"));
+        if has_come_again {
+            project.sh("seq 100 > first; wipsnap snapshot; rm first; wipsnap snapshot");
+        }
+        project.run("prune --path second --force");
+        project.wipsnap(&format!("cat {start} first")).exits(if has_come_again { 0 } else { 1 });
+    }
+}
+
+#[test]
 fn a_database_that_a_clean_spares_and_that_is_written_meanwhile_is_not_lost() {
     let project = Project::with(&[(".gitignore", "live.db*\n")]);
     project.sh("sqlite3 live.db 'create table t(a); insert into t values (1)'; wipsnap snapshot");

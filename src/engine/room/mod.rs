@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 
-pub use self::named::{GivenUp, gather};
+pub use self::named::{GivenUp, gather, note_erased};
 use self::old_versions::{OldVersion, Rank};
 use crate::{
     model::{ContentId, Digest},

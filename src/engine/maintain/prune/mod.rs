@@ -151,6 +151,9 @@ pub fn prune_timeline(
             |collector: Option<Collector>| collector.map(|it| it.collect(given_up, Grounds::Requested)).transpose();
         let is_collected = deleter.collector().and_then(collect).map(|done| done.is_some() || !chunks.dir.is_dir());
         Present::request_check(timeline)?;
+        if let Choice::Holding { paths } = choice {
+            room::note_erased(timeline, paths)?;
+        }
         drop(lock);
         deleter.compact_thoroughly()?;
         anyhow::ensure!(is_collected?, "the rescue store is busy, so its copies stay until this is run again");
