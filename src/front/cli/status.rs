@@ -28,7 +28,7 @@ Examples:
   wipsnap status
   wipsnap status --check -C \"$tree\" && git worktree remove --force \"$tree\"")]
 pub struct Args {
-    /// Take a snapshot, and exit 3 if deleting this directory would lose anything
+    /// Take a snapshot, and exit 3 if deleting this directory would lose any work
     #[arg(long)]
     check: bool,
 }
@@ -108,7 +108,13 @@ fn print_sections(status: &status::Reply) -> Result<()> {
         |it: &AtRisk| it.path.iter().map(|path| format!("{path}: ")).collect::<String>() + &text::printable(&it.detail);
     section("Not safe to delete, since this would be lost", status.at_risk.iter().flatten().map(risk))?;
     if status.safe_to_delete == Some(true) {
-        say!("\n{}", paint(GREEN, "Safe to delete: nothing that is only here would be lost."));
+        say!(
+            "\n{}",
+            paint(
+                GREEN,
+                "Safe to delete: nothing that is only here would be lost, but for logs and likely build outputs."
+            )
+        );
     }
     Ok(())
 }
