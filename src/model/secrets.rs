@@ -45,7 +45,7 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
     find_private_key(content) != PrivateKey::None || has_git_credentials(content)
 }
 
-/// A setting with one of these in its name or its value is taken to be a credential.
+/// A setting is taken for a credential if its name ends in one of these, or it is a shell command with one.
 const CREDENTIAL_WORDS: [&str; 7] = ["pass", "token", "secret", "apikey", "api_key", "extraheader", "authorization"];
 
 /// Whether it holds a copy of a repository's settings, as in `.git.bak`, with credentials in it.
@@ -57,10 +57,14 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
     let has_some = |line: &[u8]| match line.split_once_str("=") {
         _ if line.starts_with(b"[") => has_login(line),
         Some((name, value)) if name.first().is_some_and(u8::is_ascii_whitespace) => {
-            let takes_a_login = name.contains_str("proxy") || value.contains_str("curl ");
+            let is_command = value.trim_start_with(|c| c == ' ' || c == '"').starts_with(b"!");
+            let takes_a_login = name.contains_str("proxy") || (is_command && value.contains_str("curl "));
             has_login(value)
                 || (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
-                || CREDENTIAL_WORDS.iter().any(|word| line.contains_str(word))
+                || line.contains_str("password")
+                || CREDENTIAL_WORDS
+                    .iter()
+                    .any(|word| name.trim_end().ends_with_str(word) || (is_command && value.contains_str(word)))
         }
         _ => false,
     };
@@ -150,6 +154,7 @@ mod tests {
         ] {
             assert!(has_git_credentials(format!("{}\n{more}\n", settings("/r")).as_bytes()), "{more}");
         }
+        assert!(!has_git_credentials(format!("{}\n\tgot := tokenize(passed)\n", settings("/tokenizers")).as_bytes()));
         assert!(!has_git_credentials(settings("https://host/@me/r").as_bytes()));
         assert!(!has_git_credentials(format!("password = '''\n{}'''", settings("/r")).as_bytes()));
     }
