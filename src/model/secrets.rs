@@ -45,7 +45,7 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
     find_private_key(content) != PrivateKey::None || has_git_credentials(content)
 }
 
-/// A setting is taken for a credential if its name ends in one of these, or it is a shell command with one.
+/// A setting with one of these in its name or its value is taken to be a credential.
 const CREDENTIAL_WORDS: [&str; 7] = ["pass", "token", "secret", "apikey", "api_key", "extraheader", "authorization"];
 
 /// Whether it holds a copy of a repository's settings, as in `.git.bak`, with credentials in it.
@@ -54,17 +54,21 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
         let urls = ["http://", "https://"].into_iter().flat_map(|scheme| line.split_str(scheme).skip(1));
         urls.filter_map(|rest| rest.split_str("/").next()).any(|host| host.contains(&b'@'))
     };
+    let is_credential = |name: &[u8], value: &[u8]| {
+        // A repository or a branch may be named for anything.
+        let is_a_place = ["url", "pushurl", "merge", "fetch", "path"].iter().any(|it| name == it.as_bytes());
+        let is_in_value =
+            |word: &str| value.contains_str(if is_a_place { format!("{word}=") } else { word.to_owned() });
+        let takes_a_login = name.contains_str("proxy") || value.contains_str("curl ");
+        has_login(value)
+            || (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
+            || CREDENTIAL_WORDS.iter().any(|word| name.contains_str(word) || is_in_value(word))
+    };
+    let is_a_key = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
     let has_some = |line: &[u8]| match line.split_once_str("=") {
         _ if line.starts_with(b"[") => has_login(line),
         Some((name, value)) if name.first().is_some_and(u8::is_ascii_whitespace) => {
-            let is_command = value.trim_start_with(|c| c == ' ' || c == '"').starts_with(b"!");
-            let takes_a_login = name.contains_str("proxy") || (is_command && value.contains_str("curl "));
-            has_login(value)
-                || (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
-                || line.contains_str("password")
-                || CREDENTIAL_WORDS
-                    .iter()
-                    .any(|word| name.trim_end().ends_with_str(word) || (is_command && value.contains_str(word)))
+            is_a_key(name.trim()) && is_credential(name.trim(), value)
         }
         _ => false,
     };
@@ -146,6 +150,10 @@ mod tests {
             "[url \"https://x:word@host/\"]",
             "\tsmtpPass = word",
             "\ttoken = word",
+            "\tpassphrase = word",
+            "\tsecret-access-key = word",
+            "\tclean = openssl enc -pass pass:word",
+            "\turl = https://host/r?private_token=word",
             "\tup = !GH_TOKEN=word gh pr create",
             "\tup = !curl -u me:word host",
             "\tup = !git fetch https://host/a && git push https://me:word@host/b",
