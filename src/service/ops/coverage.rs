@@ -81,7 +81,7 @@ impl Coverage {
             }
         }
         for path in contents.over_budget(&state)?.into_iter().filter(|at| !at.is_outside()) {
-            let detail = "it is likely to be a tool's output, and the budget for those has no room for it";
+            let detail = "it is likely to be a tool's output, and is past the size or the number of entries that is kept of those";
             coverage.uncovered.push(Uncovered { path, reason: SkipReason::Ignored.name(), detail });
         }
         for repository in contents.repositories(&state)?.into_iter().filter(|_| !timeline.store.is_guest()) {
