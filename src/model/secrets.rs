@@ -46,13 +46,17 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
 }
 
 /// A setting with one of these in its name or its value is taken to be a credential.
-const CREDENTIAL_WORDS: [&str; 7] = ["pass", "token", "secret", "apikey", "api_key", "extraheader", "authorization"];
+const CREDENTIAL_WORDS: [&str; 8] =
+    ["pass", "token", "secret", "apikey", "api-key", "api_key", "extraheader", "authorization"];
 
 /// Whether it holds a copy of a repository's settings, as in `.git.bak`, with credentials in it.
 pub fn has_git_credentials(content: &[u8]) -> bool {
     let has_login = |line: &[u8]| {
-        let urls = ["http://", "https://"].into_iter().flat_map(|scheme| line.split_str(scheme).skip(1));
-        urls.filter_map(|rest| rest.split_str("/").next()).any(|host| host.contains(&b'@'))
+        line.split_str("://").zip(line.split_str("://").skip(1)).any(|(start, rest)| {
+            let login = rest.split_str("/").next().and_then(|host| Some(host.split_once_str("@")?.0));
+            // Over HTTP, a name alone may be a token.
+            login.is_some_and(|login| login.contains(&b':') || start.ends_with(b"http") || start.ends_with(b"https"))
+        })
     };
     let is_credential = |name: &[u8], value: &[u8]| {
         // A repository or a branch may be named for anything.
@@ -60,15 +64,14 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
         let is_in_value =
             |word: &str| value.contains_str(if is_a_place { format!("{word}=") } else { word.to_owned() });
         let takes_a_login = name.contains_str("proxy") || value.contains_str("curl ");
-        has_login(value)
-            || (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
+        (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
             || CREDENTIAL_WORDS.iter().any(|word| name.contains_str(word) || is_in_value(word))
     };
-    let is_a_key = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
+    // A line may also be a comment, or the rest of the one before. With `:=` it is a program's.
     let has_some = |line: &[u8]| match line.split_once_str("=") {
-        _ if line.starts_with(b"[") => has_login(line),
-        Some((name, value)) if name.first().is_some_and(u8::is_ascii_whitespace) => {
-            is_a_key(name.trim()) && is_credential(name.trim(), value)
+        _ if has_login(line) => true,
+        Some((name, value)) if line.first().is_some_and(|first| b" \t#;".contains(first)) => {
+            !name.ends_with(b":") && is_credential(name.trim(), value)
         }
         _ => false,
     };
@@ -150,6 +153,11 @@ mod tests {
             "[url \"https://x:word@host/\"]",
             "\tsmtpPass = word",
             "\ttoken = word",
+            "\t# url = https://me:word@host/r",
+            "; token = word",
+            "\t\techo password=word; }; f",
+            "\tapi-key = word",
+            "url = ftp://me:word@host/r",
             "\tpassphrase = word",
             "\tsecret-access-key = word",
             "\tclean = openssl enc -pass pass:word",
@@ -163,6 +171,7 @@ mod tests {
             assert!(has_git_credentials(format!("{}\n{more}\n", settings("/r")).as_bytes()), "{more}");
         }
         assert!(!has_git_credentials(format!("{}\n\tgot := tokenize(passed)\n", settings("/tokenizers")).as_bytes()));
+        assert!(!has_git_credentials(settings("ssh://git@host/r").as_bytes()));
         assert!(!has_git_credentials(settings("https://host/@me/r").as_bytes()));
         assert!(!has_git_credentials(format!("password = '''\n{}'''", settings("/r")).as_bytes()));
     }
