@@ -46,8 +46,8 @@ pub fn looks_secret_inside(content: &[u8]) -> bool {
 }
 
 /// A setting with one of these in its name or its value is taken to be a credential.
-const CREDENTIAL_WORDS: [&str; 8] =
-    ["pass", "token", "secret", "apikey", "api-key", "api_key", "extraheader", "authorization"];
+const CREDENTIAL_WORDS: [&str; 9] =
+    ["pass", "password", "token", "secret", "apikey", "api-key", "api_key", "extraheader", "authorization"];
 
 /// Whether it holds a copy of a repository's settings, as in `.git.bak`, with credentials in it.
 pub fn has_git_credentials(content: &[u8]) -> bool {
@@ -60,7 +60,8 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
     };
     let is_credential = |name: &[u8], value: &[u8]| {
         // A repository or a branch may be named for anything.
-        let is_a_place = ["url", "pushurl", "merge", "fetch", "path"].iter().any(|it| name == it.as_bytes());
+        let is_a_place = ["url", "pushurl", "merge", "fetch", "path"].iter().any(|it| name == it.as_bytes())
+            && !value.trim().contains(&b' ');
         let is_in_value =
             |word: &str| value.contains_str(if is_a_place { format!("{word}=") } else { word.to_owned() });
         let takes_a_login = name.contains_str("proxy") || value.contains_str("curl ");
@@ -153,6 +154,8 @@ mod tests {
             "[url \"https://x:word@host/\"]",
             "\tsmtpPass = word",
             "\ttoken = word",
+            "\turl = https://host/r?password=word",
+            "\turl = https://host/r # password: word",
             "\t# url = https://me:word@host/r",
             "; token = word",
             "\t\techo password=word; }; f",
