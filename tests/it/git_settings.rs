@@ -291,10 +291,10 @@ fn a_hook_that_one_turn_made_and_deleted_is_no_loss() {
 #[test]
 fn no_hook_is_written_through_a_link_to_a_shared_folder() {
     let project = project_with_settings();
-    project.sh("mkdir ../shared; echo shared > ../shared/pre-push; touch -d yesterday ../shared/pre-push");
-    Agent::new(&project, "s").shell("rm -r .git/hooks; ln -s ../../shared .git/hooks");
+    project.sh("mkdir ../team-hooks; echo shared > ../team-hooks/pre-push; touch -d yesterday ../team-hooks/pre-push");
+    Agent::new(&project, "s").shell("rm -r .git/hooks; ln -s ../../team-hooks .git/hooks");
     project.wipsnap("recover --dry-run").exits(3);
     let said = project.wipsnap("recover").exits(3).stderr;
     project.sh(&format!("rm .git/hooks; {}", said.split('`').nth(1).unwrap()));
-    assert_eq!(project.sh("cat ../shared/pre-push .git/hooks/pre-push"), "shared\nexit 0\n");
+    assert_eq!(project.sh("cat ../team-hooks/pre-push .git/hooks/pre-push"), "shared\nexit 0\n");
 }
