@@ -57,6 +57,11 @@ impl Contents {
             .or_else(|| read(Objects::at(self.mirror_of(place), blob.hash_kind())))
     }
 
+    /// The repository that `state` records at `place`.
+    pub fn repository_in(&self, state: &State, place: &GitPlace) -> Result<Option<GitState>> {
+        Ok(self.repositories(state)?.into_iter().find(|it| it.place == *place))
+    }
+
     /// One of the files of a recorded git directory.
     pub fn git_file(&self, copy: StoredCopy) -> Result<Vec<u8>> {
         let mut content = Vec::new();

@@ -79,8 +79,8 @@ impl History {
     }
 
     fn recorded(&self, item: &GitItem, state: &State) -> Recorded {
-        let states = self.contents.repositories(state).unwrap_or_default();
-        let Some((repository, file)) = states.iter().find(|it| it.place == item.place).zip(item.settings()) else {
+        let repository = self.contents.repository_in(state, &item.place).unwrap_or_default();
+        let Some((repository, file)) = repository.zip(item.settings()) else {
             return Recorded::Unknown;
         };
         repository.entries.get(&file.path).and_then(|(_, copy)| *copy).map_or(Recorded::Absent, Recorded::File)

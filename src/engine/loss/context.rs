@@ -178,8 +178,7 @@ impl LossContext {
         }
         if !top.is_root() {
             // Git keeps the repository of a submodule whose folder it has emptied.
-            let kept = top.on_disk(&Repository::at(self.root())?.git_dir.join("modules")).ok()?;
-            return Repository::in_git_dir(&kept).filter(|_| files::children(&folder).is_empty());
+            return Repository::at(self.root())?.submodule(top).filter(|_| files::children(&folder).is_empty());
         }
         let of_sibling = self.siblings().filter(About::exists).find_map(|about| Repository::at(&about.project));
         let as_recorded = || Repository::in_git_dir(&self.about.shared_git_dir.as_ref()?.0);

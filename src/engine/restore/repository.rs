@@ -68,7 +68,7 @@ impl Mender<'_> {
         let (contents, on_disk) = (&self.history.contents, file.path.on_disk(&repository.common_dir)?);
         let is_own = !on_disk.is_symlink() && !is_behind_link(file, &repository);
         let Some(present) = fs::read(&on_disk).if_present()?.filter(|_| is_own) else { return Ok(()) };
-        let recorded = contents.repositories(disk).unwrap_or_default().into_iter().find(|it| it.place == item.place);
+        let recorded = contents.repository_in(disk, &item.place).unwrap_or_default();
         let copy = recorded.and_then(|state| contents.git_file(state.entries.get(&file.path)?.1?).ok());
         if copy == Some(present) {
             Ok(())
@@ -122,8 +122,8 @@ impl Mender<'_> {
             };
             return Some((why_not_whole(&lack?), !other.ruins.is_empty()));
         }
-        let repository = repository_of(&item.place, self.root)?;
         let file = item.settings()?;
+        let repository = repository_of(&item.place, self.root)?;
         let merge = self.history.contents.merge_settings(file, &item.place, &repository).ok()?;
         if merge.lacks_anything() && is_behind_link(file, &repository) {
             return Some((self.way_around_link(item), false));
@@ -172,7 +172,7 @@ impl Mender<'_> {
     fn add_settings_of(&self, branch: &[u8], item: &GitItem, repository: &Repository) -> Result<()> {
         let Some((step, _)) = self.history.last_dropped(|other| other == item)? else { return Ok(()) };
         let (contents, config) = (&self.history.contents, repository.common_dir.join("config"));
-        let before = contents.repositories(&step.base.state)?.into_iter().find(|it| it.place == item.place);
+        let before = contents.repository_in(&step.base.state, &item.place)?;
         let Some((before, now)) = before.zip(Stamp::of_entry(&config)) else { return Ok(()) };
         let merged = with_settings_of_branch(branch, &before, repository, &contents.saved.chunks)?;
         merged.filter(|_| now.is_regular()).map_or(Ok(()), |merged| write_git_file(&config, now.mode, merged))

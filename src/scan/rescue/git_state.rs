@@ -36,7 +36,7 @@ const PASSED_OVER: [&str; 5] = ["objects", "lfs", "FETCH_HEAD", "gc.pid", "gc.lo
 /// submodule which is not checked out is where git keeps it.
 pub fn repository_of(place: &GitPlace, root: &Path) -> Option<Repository> {
     let shared = || Repository::in_git_dir(&place.common_dir.on_disk(root).ok()?);
-    let absorbed = || Repository::in_git_dir(&place.top.on_disk(&Repository::at(root)?.git_dir.join("modules")).ok()?);
+    let absorbed = || Repository::at(root)?.submodule(&place.top);
     Repository::at(&place.top.on_disk(root).ok()?).or_else(shared).or_else(absorbed).filter(is_sound)
 }
 

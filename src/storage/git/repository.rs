@@ -14,7 +14,7 @@ use gix::config::{File as Config, Source};
 
 use super::command::Git;
 use crate::{
-    model::{HashKind, Head, ObjectKind, Oid},
+    model::{HashKind, Head, ObjectKind, Oid, RepoPath},
     platform::{
         base::{files, paths},
         sys::{bytes, names, stamp::Stamp},
@@ -195,6 +195,11 @@ impl Repository {
             refs.entry(name.into()).or_insert(id);
         }
         refs.into_iter().collect()
+    }
+
+    /// The repository that git keeps for the submodule at `top`, also while that is not checked out.
+    pub fn submodule(&self, top: &RepoPath) -> Option<Self> {
+        Self::in_git_dir(&top.on_disk(&self.git_dir.join("modules")).ok()?)
     }
 
     /// The commit of every stash entry, oldest first.
