@@ -66,6 +66,7 @@ pub fn has_git_credentials(content: &[u8]) -> bool {
             |word: &str| value.contains_str(if is_a_place { format!("{word}=") } else { word.to_owned() });
         let takes_a_login = name.contains_str("proxy") || value.contains_str("curl ");
         (takes_a_login && ["@", " -u", " --user"].iter().any(|sign| value.contains_str(sign)))
+            || ["pat", "pwd"].iter().any(|short| name == short.as_bytes())
             || CREDENTIAL_WORDS.iter().any(|word| name.contains_str(word) || is_in_value(word))
     };
     // A line may also be a comment, or the rest of the one before. With `:=` it is a program's.
@@ -154,6 +155,8 @@ mod tests {
             "[url \"https://x:word@host/\"]",
             "\tsmtpPass = word",
             "\ttoken = word",
+            "\tpat = word",
+            "\tpwd = word",
             "\turl = https://host/r?password=word",
             "\turl = https://host/r # password: word",
             "\t# url = https://me:word@host/r",

@@ -220,6 +220,8 @@ fn a_folder_too_big_to_follow_is_saved_for_a_command_that_would_take_it() {
     Agent::new(&project, "s").shell("git clean -qfdX");
     project.run("recover");
     assert_eq!((project.read("data/7"), disk::children(&project.path("data")).len()), ("kept\n".to_owned(), 20010));
+    assert_eq!(project.lost(), [""; 0]);
+    assert_eq!(column(&project.json("recover")["offers"], "subject"), [""; 0]);
 }
 
 #[test]

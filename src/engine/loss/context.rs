@@ -108,15 +108,23 @@ impl LossContext {
         at.parents().find(|dir| dir.name() == ".git").is_some_and(|dir| !self.is_missing(&dir))
     }
 
-    /// Whether `item` is outside the project and is there again, which no step would have seen.
-    pub fn has_back_outside(&self, item: &LostItem, contents: &Contents) -> bool {
+    /// Whether `item` is there again in a place where no step would have seen that, such as outside the project.
+    pub fn has_back_unseen(&self, item: &LostItem, history: &History) -> bool {
+        let contents = &history.contents;
+        let is_in_unfollowed_folder = || {
+            let is_seen_on_demand = |step: &Snapshot| contents.is_seen_on_demand(&step.state, &item.at);
+            let is_saved = !item.content.is_captured() && item.content.git_item().is_none();
+            is_saved && history.newest_first().next().is_some_and(|(_, step)| is_seen_on_demand(step))
+        };
         let is_there = |version| self.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
         // A database may have changed in its log alone.
         let is_whole = item
             .replacement
             .zip(item.content.file())
             .is_none_or(|(new, old)| item.how == How::Mode || new.id() != old.id());
-        item.at.is_outside() && is_whole && item.content.file().map_or_else(|| self.is_on_disk(&item.at), is_there)
+        (item.at.is_outside() || is_in_unfollowed_folder())
+            && is_whole
+            && item.content.file().map_or_else(|| self.is_on_disk(&item.at), is_there)
     }
 
     /// Whether `commit` has `version` at `at`.

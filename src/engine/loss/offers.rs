@@ -197,7 +197,7 @@ impl Offers {
 pub fn still_missing(step: &Snapshot, items: Vec<LostItem>, returns: &Returns, context: &LossContext) -> Vec<LostItem> {
     let mut discarded = Discarded { items, ..Discarded::nothing_by(step) };
     returns.take_off(&mut discarded, context);
-    discarded.items.retain(|item| !context.has_back_outside(item, &returns.history.contents));
+    discarded.items.retain(|item| !context.has_back_unseen(item, returns.history));
     discarded.items
 }
 

@@ -306,7 +306,7 @@ impl<'a> Losses<'a> {
     ) -> Option<LostItem> {
         let contents = &self.history.contents;
         let is_there = |version| context.on_disk(&item.at).is_some_and(|path| contents.is_on_disk(version, &path));
-        if context.has_back_outside(&item, contents) || item.standing == Standing::OutOfSight {
+        if context.has_back_unseen(&item, self.history) || item.standing == Standing::OutOfSight {
             return None;
         }
         if let Some(git) = item.content.git_item() {

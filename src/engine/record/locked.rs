@@ -130,7 +130,10 @@ impl<'a> LockedTimeline<'a> {
         (lock, mut writer): (TimelineLock, ObjectWriter),
         carried: Carried,
     ) -> Result<Self> {
-        let mut scanner = carried.scanner.unwrap_or_else(|| project.scanner(Index::load(&timeline.index_file())));
+        let mut scanner = match carried.scanner {
+            Some(scanner) => scanner,
+            None => project.scanner(Index::default()).with_index_at(&timeline.index_file())?,
+        };
         scanner.secrets.refresh(timeline);
         let (tip, contents) = match carried.tip.filter(|tip| tip.is_current(&lock, &writer)) {
             Some(tip) => (tip, carried.contents),

@@ -64,7 +64,7 @@ pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
         note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
     }
     if let Some(names) = text::some_and_more(5, reply.not_kept.iter()) {
-        note(&format!("wipsnap keeps nothing of {names}, which went too"));
+        note(&format!("wipsnap does not normally keep {names}, which went too"));
     }
     if let Some(names) = text::some_and_more(5, reply.outputs_left.iter()) {
         note(&format!("likely outputs stay as they are unless they are named: {names}"));

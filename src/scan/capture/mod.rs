@@ -40,9 +40,15 @@ pub use self::{
 use self::{git_rules::GitRulesCache, read::Reader, rules::Rules, twins::KnownSecrets, walk::Walk};
 use crate::{
     model::{Layer, Oid, RepoPath, RepoPathBuf, SkipReason, State},
-    platform::sys::{file_clock, metadata, stamp::Stamp},
+    platform::{
+        base::on_all_cores,
+        sys::{file_clock, metadata, stamp::Stamp},
+    },
     storage::{databases::Image, objects::Sink, settings::Settings},
 };
+
+/// An index of about 5,000 files, which takes longer to read than threads take to start.
+const LARGE_INDEX_BYTES: u64 = 400 << 10;
 
 /// One project's scratch index, with the rules that shape it.
 pub struct Scanner {
@@ -85,6 +91,17 @@ impl Scanner {
             secrets: KnownSecrets::default(),
             database_files: Vec::new(),
         }
+    }
+
+    /// Goes on from the index that is saved at `path`.
+    pub fn with_index_at(mut self, path: &Path) -> Result<Self> {
+        if Stamp::at(path).is_none_or(|it| it.size < LARGE_INDEX_BYTES) {
+            return Ok(Self { index: Index::load(path), ..self });
+        }
+        // A walk would otherwise start by waiting for git's index, on one core.
+        let read_gits_index = || self.git_rules.at(&self.root, RepoPath::root()).tracks(RepoPath::root(), true);
+        (self.index, _) = on_all_cores(|| rayon::join(|| Index::load(path), read_gits_index))?;
+        Ok(self)
     }
 
     /// Brings the index up to date with the disk. After an error, the index must be dropped: it may

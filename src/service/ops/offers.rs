@@ -112,7 +112,7 @@ fn unseen(offers: &Offers, project: &Project) -> String {
     let mut sentence = format!("{start} cannot see what programs did outside the project");
     for (folders, verb) in [(&offers.changed_unseen, "changed"), (&offers.gone_unseen, "went")] {
         if let Some(names) = text::some_and_more(5, folders.iter()) {
-            sentence += &format!(", and keeps nothing of {names}, which {verb}");
+            sentence += &format!(", and does not normally keep {names}, which {verb}");
         }
     }
     if project.is_paused() {

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use bstr::BString;
 use flate2::bufread::ZlibDecoder;
 use gix::objs::{CommitRef, Exists, Find, FindHeader};
+use gix::odb::pack::cache::lru::MemoryCappedHashmap;
 use parking_lot::RwLock;
 
 use super::{
@@ -34,6 +35,8 @@ use crate::{
 const CACHED_TREE_ENTRIES: usize = 10_000;
 /// A packed object is rebuilt from a chain of others, which is cut short where one of them is still at hand.
 const CACHED_DELTA_BYTES: usize = 8 << 20;
+/// The same for a reader of the latest snapshots, which follows few chains and lives as long as a watcher is busy.
+const CACHED_LATEST_DELTA_BYTES: usize = 1 << 20;
 /// Deeper than any path that the system can open, so only a forged tree gets here.
 pub(super) const MAX_PATH_BYTES: usize = 4096;
 
@@ -307,8 +310,8 @@ impl Objects {
         let options = gix::odb::store::init::Options { current_dir: Some("/".into()), ..Default::default() };
         let database = gix::odb::at_opts(&self.dir, self.hash, [], options)
             .with_context(|| format!("cannot open {}", self.dir.display()))?;
-        Ok(database
-            .with_pack_cache(|| Box::new(gix::odb::pack::cache::lru::MemoryCappedHashmap::new(CACHED_DELTA_BYTES))))
+        let cached_bytes = if self.expects_loose { CACHED_LATEST_DELTA_BYTES } else { CACHED_DELTA_BYTES };
+        Ok(database.with_pack_cache(move || Box::new(MemoryCappedHashmap::new(cached_bytes))))
     }
 }
 

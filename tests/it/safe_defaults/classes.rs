@@ -89,7 +89,10 @@ fn only_what_is_proved_rebuildable_has_no_copy_and_it_is_named() {
         assert_contains!(project.run("recover").stdout, "which went");
     }
     project.sh("! grep -rq made-by-a-tool ~/.local/share/wipsnap");
-    assert_contains!(text(&project.json("recover")["unseen"]), "keeps nothing of build, data/env, data/node_modules, ");
+    assert_contains!(
+        text(&project.json("recover")["unseen"]),
+        "does not normally keep build, data/env, data/node_modules, "
+    );
 }
 
 #[test]
@@ -147,4 +150,5 @@ fn a_crowded_folder_of_outputs_is_saved_for_a_command_that_names_it() {
     assert_eq!(project.lost(), [""; 0]);
     project.wipsnap("recover out").ok();
     assert!(project.disk() == before);
+    assert_eq!(column(&project.json("recover")["offers"], "subject"), [""; 0]);
 }
