@@ -1,13 +1,15 @@
 use std::io;
 
 /// Makes glibc give back large blocks as they are freed. By default it learns from the first snapshot
-/// that blocks are large, and keeps up to 64 MB of them for each thread.
+/// that blocks are large, and keeps up to 64 MB of them for each thread. It would also make eight heaps
+/// for each core, none of which fills the gaps of another.
 pub fn keep_heaps_small() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `mallopt` takes no pointers, and may be called at any time.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 19);
+        libc::mallopt(libc::M_ARENA_MAX, std::thread::available_parallelism().map_or(1, usize::from) as libc::c_int);
     }
 }
 
