@@ -219,16 +219,20 @@ impl<'a> Walk<'a> {
     }
 
     fn visit_dirty_entries(&self, dir: &mut Dir, site: &Site, on_disk: &Path, dirty: &Dirty) -> bool {
-        let known = dir.entries.len();
-        let unknown: Vec<_> = dirty.children().keys().filter(|name| dir.position(name).is_err()).cloned().collect();
-        dir.entries.extend(unknown.into_iter().map(|name| Entry { name, node: Node::Absent }));
-        if dir.entries.len() > known {
+        let look = |name: &BString| metadata::of_entry(&on_disk.join(bytes::as_path(name))).if_present();
+        let found = Vec::from_iter(dirty.children().iter().map(|(name, dirty)| (name, look(name), dirty)));
+        // Temporary files have mostly gone again, and room that is made for them would stay for the watcher's life.
+        let new = found.iter().filter(|(name, found, _)| !matches!(found, Ok(None)) && dir.position(name).is_err());
+        let new = Vec::from_iter(new.map(|&(name, ..)| Entry { name: name.clone(), node: Node::Absent }));
+        if !new.is_empty() {
+            dir.entries.reserve_exact(new.len());
+            dir.entries.extend(new);
             dir.entries.sort_by(|a, b| a.name.cmp(&b.name));
         }
-        let found: Vec<_> =
-            dirty.children().iter().filter_map(|(name, dirty)| Some((dir.position(name).ok()?, name, dirty))).collect();
-        let look = |name: &BString| metadata::of_entry(&on_disk.join(bytes::as_path(name))).if_present();
-        self.update(dir, site, found.into_iter().map(|(position, name, dirty)| (position, look(name), Some(dirty))))
+        let placed =
+            found.into_iter().filter_map(|(name, found, dirty)| Some((dir.position(name).ok()?, found, Some(dirty))));
+        let placed = Vec::from_iter(placed);
+        self.update(dir, site, placed)
     }
 
     fn visit_all_entries(&self, dir: &mut Dir, site: &Site, mut listing: Vec<(BString, Found)>) -> bool {
@@ -258,7 +262,7 @@ impl<'a> Walk<'a> {
         &self,
         dir: &mut Dir,
         site: &Site,
-        found: impl Iterator<Item = (usize, Found, Option<&'d Dirty>)>,
+        found: impl IntoIterator<Item = (usize, Found, Option<&'d Dirty>)>,
     ) -> bool {
         let mut changed = false;
         let mut descents = Vec::new();
