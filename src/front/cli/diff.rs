@@ -36,7 +36,7 @@ pub struct ShowArgs {
     /// An id, latest, latest~N, a time like 10m, or a checkpoint's name; ID:path prints that file
     #[arg(default_value = "latest")]
     id: String,
-    /// Only these files or folders
+    /// Only these files or folders, which need no `--` before them
     #[arg(value_name = "PATH")]
     files: Vec<PathBuf>,
     /// Show this turn's net change: its prompt's number, the start of its id, or latest (the newest with steps)

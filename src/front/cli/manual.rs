@@ -43,17 +43,24 @@ impl ManualArgs {
             clap_mangen::generate_to(Cli::command().disable_help_subcommand(true), dir)?;
             return Ok(Done::Fully);
         }
-        let mut cli = Cli::command().term_width(100).disable_help_subcommand(true);
-        cli.build();
+        let cli = Cli::command().term_width(100).disable_help_subcommand(true);
         say!(
-            "# Commands\n\n`wipsnap manual` prints this page, which has each other command's `-h`; `--help` sometimes says more. \
-             [Scripting](scripting.md) has the JSON and exit codes."
+            "# Commands\n\n`wipsnap manual` prints this page. `wipsnap COMMAND --help` sometimes says more, and\n\
+             [Scripting](scripting.md) has the JSON and exit codes. Every command also takes these options:\n"
         );
+        print_help(cli.clone().disable_version_flag(true).help_template("{options}"))?;
+        // Until `cli` is built, its commands have only their own options.
         for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
-            let help = command.clone().render_help().to_string();
-            let help: Vec<_> = help.lines().map(str::trim_end).collect();
-            say!("\n## {}\n\n```\n{}\n```", command.get_name(), help.join("\n"));
+            let name = command.get_name();
+            say!("\n## {name}\n");
+            print_help(command.clone().bin_name(format!("wipsnap {name}")).term_width(100).disable_help_flag(true))?;
         }
         Ok(Done::Fully)
     }
+}
+
+fn print_help(mut command: clap::Command) -> Result<()> {
+    let help = command.render_help().to_string();
+    say!("```\n{}\n```", Vec::from_iter(help.lines().map(str::trim_end)).join("\n"));
+    Ok(())
 }
