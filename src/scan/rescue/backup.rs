@@ -15,6 +15,8 @@ use crate::{
 };
 
 pub const MAX_BACKUP_BYTES: u64 = 1 << 30;
+/// A reader that asks whether a copy is being made takes its turn for less than this.
+const GLANCE: Duration = Duration::from_millis(20);
 
 /// What a second copy of a large file leaves free on the disk that has `path`.
 pub fn reserve_on_disk(path: &Path) -> u64 {
@@ -66,8 +68,7 @@ impl Backups {
             let Some(opened) = OpenVersion::open(path, *version).ok().flatten() else { continue };
             // A file that is being written to is given up at once, and tried again when it rests.
             let opened = OpenVersion { edges: None, ..opened };
-            let patience =
-                deadline.map_or(Duration::ZERO, |deadline| deadline.saturating_duration_since(Instant::now()));
+            let patience = deadline.map_or(GLANCE, |deadline| deadline.saturating_duration_since(Instant::now()));
             let Some(_turn) = chunks.turn_to_copy(opened.key, patience)? else { break };
             if !opened.is_intact() || matches!(chunks.copy_under(opened.key), Some(KeyedCopy::Stored(_))) {
                 continue;

@@ -122,6 +122,11 @@ impl ChunkStore {
         Lock::try_for(&self.note_file(key, TURN), Access::Exclusive, timeout)
     }
 
+    /// Whether some process has that turn. It has the file open, so it finishes even if the file is deleted meanwhile.
+    pub(super) fn is_being_copied(&self, key: FileVersionKey) -> bool {
+        Lock::is_held(&self.note_file(key, TURN))
+    }
+
     pub fn copy_under(&self, key: FileVersionKey) -> Option<KeyedCopy> {
         let place = self.keyed_file(key);
         if Lock::is_held(&place) && place.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
@@ -139,7 +144,11 @@ impl ChunkStore {
     /// As [`Self::copy_under`], after waiting for a copy that is being made.
     pub(super) fn finished_copy_under(&self, key: FileVersionKey) -> Option<KeyedCopy> {
         let started = Instant::now();
-        while matches!(self.copy_under(key), Some(KeyedCopy::Coming)) && started.elapsed() < COPY_TIMEOUT {
+        let is_under_way = || match self.copy_under(key) {
+            Some(copy) => matches!(copy, KeyedCopy::Coming),
+            None => self.is_being_copied(key),
+        };
+        while is_under_way() && started.elapsed() < COPY_TIMEOUT {
             thread::sleep(Duration::from_millis(20));
         }
         self.copy_under(key)

@@ -1,6 +1,6 @@
 //! Files over `rescue_file_mb` get a copy too, and no program can tell how they are kept.
 
-use std::{fs::File, io::Write};
+use std::{fs::File, io::Write, process::Stdio};
 
 use super::run_unread;
 use crate::support::{
@@ -171,4 +171,28 @@ fn no_link_is_left_on_another_name_nor_made_for_what_git_or_a_script_may_run() {
         ["rm data/other", command].iter().for_each(|script| agent.shell(script));
         assert_eq!(project.sh("zcat data/big.csv.gz | cksum"), sum, "{command}");
     }
+}
+
+#[test]
+fn one_that_is_deleted_while_its_copy_is_being_made_comes_back() {
+    not_under_wine!("its locks are not Linux's");
+    let (project, sum) = project_with_large_file(100);
+    project.snapshot();
+    wait_until("the copy", || project.json("status")["rescue"]["files"] == 1);
+    // This test stands in for the process that is making the copy, and has not filed it yet.
+    let turn = project.sh("ls ~/.local/share/wipsnap/rescue/*/parked/*.turn");
+    let (filed, turn) = (turn.trim().trim_end_matches(".turn"), File::open(turn.trim()).unwrap());
+    turn.lock().unwrap();
+    project.sh(&format!("mv '{filed}' ../unfiled"));
+    assert_eq!(project.json("status")["rescue"]["large_files"], 1);
+
+    project.sh("rm data/big.csv");
+    assert_eq!(project.json("lost --all")[0]["recoverable"], true);
+    let mut recovery = project.wipsnap("recover").stdout(Stdio::null()).spawn().unwrap();
+    let lock = project.timeline_dir().join("run/lock");
+    wait_until("the recovery to begin", || File::open(&lock).unwrap().try_lock_shared().is_err());
+    project.sh(&format!("mv ../unfiled '{filed}'"));
+    drop(turn);
+    assert!(recovery.wait().unwrap().success());
+    assert_eq!(project.sh("cksum < data/big.csv"), sum);
 }
