@@ -8,7 +8,7 @@ use crate::{
         history::{LastChange, nearest_path},
         loss::Losses,
     },
-    model::{Content, Location, NoCopyReason, Selection},
+    model::{Change, Content, Location, NoCopyReason, Oid, Selection},
     platform::base::{error::problem, text},
 };
 
@@ -24,11 +24,21 @@ impl Goal<'_> {
             self.want(at, Content::Git(item.over_later_settings().into()), None);
             return Ok(());
         }
-        let (step, state) = match self.history.last_change(&Selection::only(at).with_logs())? {
-            Some(LastChange::By(step, state)) => (step, state),
-            Some(LastChange::Recovery) => return Ok(()),
-            None => return Err(self.nothing_earlier(at)?),
-        };
+        let (step, state) =
+            match (self.history.last_change(&Selection::only(at).with_logs())?, self.last_restore_of(at)) {
+                (Some(LastChange::Recovery), _) => return Ok(()),
+                (Some(LastChange::By(step, state)), restore) => {
+                    self.conclusion.last_restores.extend(restore.map(|id| (at.clone(), id)));
+                    (step, state)
+                }
+                (None, Some(restore)) => {
+                    return Err(problem(
+                        format!("{at} was last changed by wipsnap, and `recover` does not take back its own changes"),
+                        format!("`wipsnap undo {} -- {}` does", restore.short(), text::path_argument(at)),
+                    ));
+                }
+                (None, None) => return Err(self.nothing_earlier(at)?),
+            };
         let earlier = self.contents.at(&state, at)?;
         let versions = match earlier.file() {
             Some(_) => vec![(at.clone(), earlier)],
@@ -49,6 +59,15 @@ impl Goal<'_> {
         let holder = step.base.sequence.and_then(|sequence| self.history.position_of(sequence));
         self.recovers.extend(holder.map(|position| self.history.pins()[position].id).or(Some(step.id)));
         Ok(())
+    }
+
+    /// The newest row that changed `at`, if that is an undo, a rewind or a restore that took something away.
+    fn last_restore_of(&self, at: &Location) -> Option<Oid> {
+        let (row, _) = self.history.rows_changing(Selection::only(at), true).next()?;
+        let (step, selection) = (row.snapshot, Selection::only(at));
+        let has_taken = |changes: Vec<Change>| changes.iter().any(|change| change.before.file().is_some());
+        (step.restoration().is_some() && self.contents.changes_of(step, &selection).is_ok_and(has_taken))
+            .then_some(step.id)
     }
 
     /// Says what is known of a path that has no earlier version.

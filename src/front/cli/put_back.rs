@@ -63,8 +63,19 @@ pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
         let id = loss.id.map(|id| format!(" {}", id.short())).unwrap_or_default();
         note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
     }
-    if let Some(names) = text::some_and_more(5, reply.not_kept.iter()) {
+    for (path, id) in &reply.conclusion.last_restores {
+        let (before, argument) = (text::shell_word(id.short() + "^"), text::path_argument(path));
+        note(&format!(
+            "wipsnap itself had changed {path} last; `{command} restore {before} {argument}` gives what was there before"
+        ));
+    }
+    let (partly_kept, not_kept): (Vec<_>, Vec<_>) =
+        reply.not_kept.iter().partition(|folder| reply.written.iter().any(|file| file.is_within(folder)));
+    if let Some(names) = text::some_and_more(5, not_kept.into_iter()) {
         note(&format!("wipsnap does not normally keep {names}, which went too"));
+    }
+    if let Some(names) = text::some_and_more(5, partly_kept.into_iter()) {
+        note(&format!("wipsnap keeps only what a call names in {names}, so other files may be missing there"));
     }
     if let Some(names) = text::some_and_more(5, reply.outputs_left.iter()) {
         note(&format!("likely outputs stay as they are unless they are named: {names}"));

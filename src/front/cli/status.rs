@@ -42,7 +42,7 @@ impl Args {
 }
 
 fn print_summary(status: &status::Reply) -> Result<()> {
-    let is_gone = !status.exists && status.timeline.is_some();
+    let is_gone = !status.exists && status.snapshots > 0;
     let gone = paint(RED, format_args!(" (gone; bring it back with `{} recover`)", command_in(&status.project)));
     say!("Project   {}{}", text::path(&status.project), if is_gone { &gone } else { "" });
     if status.paused {

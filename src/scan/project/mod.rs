@@ -63,7 +63,7 @@ impl Project {
         let shown = text::path(&self.root);
         if !self.root.is_dir() {
             let hint = if self.has_timeline() {
-                "bring it back with `wipsnap recover -C` and that path"
+                "`wipsnap recover -C` with that path brings back what its snapshots have"
             } else {
                 "check the path"
             };

@@ -78,6 +78,15 @@ enum Stage<'a> {
     InPlace(Box<RoundTrip<'a>>),
 }
 
+impl Stage<'_> {
+    fn other_way(&self) -> &'static str {
+        match self {
+            Self::Scratch(_) => "add --in-place if the command needs the project's own path or its .git",
+            Self::InPlace(_) => "leave out --in-place if ignored files such as a database have to go back too",
+        }
+    }
+}
+
 struct Trials<'a> {
     caller: &'a Caller,
     project: &'a Project,
@@ -215,13 +224,12 @@ impl Trials<'_> {
             return Err(problem(cause, "name a snapshot at which it fails with --bad"));
         }
         if at_bad_end == TestResult::Good {
-            let hint =
-                "name a later snapshot with --bad, or add --in-place if the failure needs the project's own path";
+            let hint = format!("name a later snapshot with --bad, or {}", self.stage.other_way());
             return Err(problem(format!("the command does not fail at the bad end, {}", steps[bad].id.short()), hint));
         }
         progress(&steps[good], 1, expected);
         if self.verdict(&steps[good])? != TestResult::Good {
-            let hint = "name a snapshot that works with --good, or add --in-place if the command needs the project's own path or its .git";
+            let hint = format!("name a snapshot that works with --good, or {}", self.stage.other_way());
             return Err(problem(
                 format!("the command does not pass at the good end, {}:\n{}", steps[good].id.short(), self.output),
                 hint,

@@ -180,7 +180,8 @@ impl Caller {
 
     /// Says so if another directory's snapshots were taken at this path, as in an earlier container.
     pub(super) fn mention_predecessor(&self, project: &Project, own: Option<&Timeline>) {
-        if let Some(other) = project.predecessor(own) {
+        let has_snapshots = |other: &Timeline| other.pins().is_ok_and(|pins| !pins.is_empty());
+        if let Some(other) = project.predecessor(own).filter(has_snapshots) {
             let command = format!("wipsnap list --timeline {}", other.id.short());
             self.audience.note(&format!("another directory was recorded at this path; see `{command}`"));
         }
