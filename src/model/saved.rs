@@ -212,7 +212,7 @@ impl NoCopyReason {
             Self::Secret => "it is a secret, and keep_secrets was off",
             Self::Unseen(Some(SkipReason::Secret)) => "it is a secret, of which the rescue store had no sealed copy",
             Self::Unrecorded => "only a rescue store keeps such files, and that was off or is on another machine",
-            Self::Large => "it is larger than rescue_file_mb, and had not been copied, held or saved for a command",
+            Self::Large => "it is larger than rescue_file_mb, and no copy of it was finished in time",
             Self::Unfollowed => "the folder is too big to follow, and is saved only for a command that names it",
             Self::Pending => "it had not been copied yet",
             Self::Late => "it could not be saved within hook_timeout_ms",

@@ -189,3 +189,13 @@ fn uninstalling_ends_the_watchers_that_hooks_started_and_purging_leaves_nothing(
     project.run("uninstall --user --purge --yes");
     assert_eq!(project.sh("find ~ -name '*wipsnap*'"), "");
 }
+
+#[test]
+fn uninstalling_in_a_project_leaves_the_server_of_an_install_for_the_user() {
+    let project = Project::seeded();
+    project.run("install cline --user --mcp");
+    let before = disk::read(&project.sandbox.home().join(".cline"));
+    project.run("install cline --mcp");
+    project.run("uninstall cline");
+    assert_eq!(disk::read(&project.sandbox.home().join(".cline")), before);
+}

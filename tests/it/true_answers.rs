@@ -909,3 +909,13 @@ fn recover_names_the_way_back_from_what_an_undo_took() {
         assert_eq!(project.read(path), precious);
     }
 }
+
+#[test]
+fn a_recovery_that_merges_an_unrecorded_edit_offers_no_command_that_does_nothing() {
+    let project = Project::seeded();
+    project.sh("seq 20 > f; git add f; git commit -qm f; sed -i 2s/.*/two/ f");
+    Agent::new(&project, "s").shell("git checkout -q f");
+    project.sh("sed -i 19s/.*/nineteen/ f");
+    assert_eq!(column(&project.json("recover")["offers"], "command"), [""; 0]);
+    assert_eq!(project.sh("grep -c -e two -e nineteen f"), "2\n");
+}

@@ -154,6 +154,11 @@ impl Offers {
 
     /// Takes note that other versions are about to be written at some places.
     pub fn expect_writes(&mut self, is_written: impl Fn(&Location) -> bool) {
+        // What is not recorded yet is offered by its path, which will soon mean the version that is being written.
+        for pending in self.steps.iter_mut().filter(|step| step.id.is_none()) {
+            pending.items.retain(|item| !is_written(&item.at));
+        }
+        self.steps.retain(|step| !step.items.is_empty());
         self.steps.iter_mut().for_each(|step| step.has_conflict |= step.items.iter().any(|item| is_written(&item.at)));
     }
 

@@ -39,7 +39,7 @@ pub struct InstallArgs {
     /// Also register `wipsnap mcp`, so that the agent can read the timeline and recover from its sandbox
     #[arg(long)]
     mcp: bool,
-    /// Keep no copies of secrets such as .env, by setting keep_secrets to false
+    /// Keep no copies of secrets such as .env, in any project, by setting keep_secrets to false
     #[arg(long)]
     no_secrets: bool,
     /// Keep sealed copies of secrets again, as is the default
@@ -101,6 +101,9 @@ impl InstallArgs {
         match keeps_secrets.filter(|_| !context.json) {
             Some(true) => {
                 note("secrets such as .env are kept, sealed and only on this machine; --no-secrets turns that off")
+            }
+            Some(false) if self.no_secrets => {
+                note("secrets such as .env are now kept in no project; --keep-secrets takes that back")
             }
             Some(false) => note("secrets such as .env are not kept; --keep-secrets keeps sealed copies of them"),
             None => {}

@@ -53,7 +53,10 @@ pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     }
     let Conclusion { unrecoverable, left_out, other_losses, unjudged_steps, .. } = &reply.conclusion;
     for (all, fate) in [(unrecoverable, "cannot be brought back"), (left_out, "is left out")] {
-        all.iter().take(MAX_LISTED).for_each(|it| warn(&format!("{} {fate}: {}", it.at, it.why.explanation())));
+        for it in all.iter().take(MAX_LISTED) {
+            let which = if reply.written.contains(&it.at) { "another version of " } else { "" };
+            warn(&format!("{which}{} {fate}: {}", it.at, it.why.explanation()));
+        }
         if all.len() > MAX_LISTED {
             warn(&format!("the same goes for {} more", all.len() - MAX_LISTED));
         }

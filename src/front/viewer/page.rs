@@ -32,7 +32,7 @@ const KEYS: [(&str, &str); 16] = [
     ("↓ ↑", "next and previous line, from there"),
     ("Enter", "comment on that line"),
     ("u", "undo that change, or else the file"),
-    ("v V", "mark the file as seen, or all"),
+    ("v V", "mark the file as seen, or a whole prompt"),
     ("y", "copy the comments"),
     ("r", "recover what is lost"),
     ("w", "rewind to this prompt"),

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     agents::profiles::{
         Agent,
-        install::{Edit, Effect, note_removal, server_file, settings_files},
+        install::{Edit, Effect, Scope, has_hooks, note_removal, server_file, settings_files},
     },
     engine::{history::History, loss::dismiss_steps, maintain::purge},
     model::{Location, Selection, Snapshot, Trigger},
@@ -49,7 +49,13 @@ impl Request {
         let mut edits = Vec::new();
         for agent in agents {
             let mut files = settings_files(agent, &scope)?;
-            files.extend(Some(server_file(agent, &scope)?).filter(|it| !files.contains(it)));
+            let server = server_file(agent, &scope)?;
+            // Some agents have one list of servers for all projects, which the user's own install may still need.
+            let stays_for_user =
+                settings_files(agent, &Scope::User)?.iter().any(|it| !files.contains(it) && has_hooks(it));
+            if !(files.contains(&server) || (stays_for_user && server == server_file(agent, &Scope::User)?)) {
+                files.push(server);
+            }
             edits.extend(files.iter().map(|path| Edit::uninstall(agent, path, &caller.dirs)));
         }
         let is_in_project = |edit: &Edit| edit.effect() != Effect::Unchanged && edit.path.starts_with(&project.root);
@@ -65,11 +71,11 @@ impl Request {
             if let Some(Err(error)) = before.map(|before| dismiss_what_went(&project, &settings, before)) {
                 caller.audience.warn(&format!("the removed hooks may show as lost: {}", error::describe(&error)));
             }
-            let has_hooks = |timeline: &Timeline| {
+            let is_hooked = |timeline: &Timeline| {
                 let project = timeline.about().map(|about| Project::at(&caller.dirs, &about.project));
                 project.is_some_and(|project| hooks_of(&project, None).iter().any(|hooks| hooks.installed))
             };
-            let unhooked = self.timelines(caller)?.into_iter().filter(|it| it.is_watched() && !has_hooks(it));
+            let unhooked = self.timelines(caller)?.into_iter().filter(|it| it.is_watched() && !is_hooked(it));
             watchers_ended = unhooked.filter(daemon::end_background_watcher).count();
         }
         Ok(Reply { settings, watchers_ended, left: self.left(caller)? })
