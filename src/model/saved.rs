@@ -236,7 +236,7 @@ impl NoCopyReason {
             Self::Unseen(Some(SkipReason::Unreadable)) => "wipsnap was not allowed to read it",
             Self::Unseen(Some(SkipReason::Special | SkipReason::Unrepresentable)) => "git cannot store it",
             Self::Unseen(None) => {
-                "it is outside the project, where wipsnap keeps only what a call is seen to edit, replace or remove"
+                "it is outside the project, where a snapshot has only what its own call was seen to edit, replace or remove"
             }
         }
     }

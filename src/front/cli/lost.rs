@@ -94,7 +94,7 @@ fn print_dismissed(context: &Context, reply: &Dismissed) -> Result<()> {
             listing.print_loss(loss, &text::command_in(&project.root), false)?;
         }
     }
-    say!("What you have dismissed can be brought back until `wipsnap prune` or retention removes it.");
+    say!("What has a copy can still be brought back, until `wipsnap prune` or retention removes it.");
     Ok(())
 }
 

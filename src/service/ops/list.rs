@@ -114,7 +114,15 @@ impl Reply {
         };
         let mut counter = self.review.counter();
         let rows = rows.filter(|(row, _)| self.is_wanted(row.snapshot)).take(self.request.limit.unwrap_or(usize::MAX));
-        rows.map(move |(row, paths)| (counter.step(&row), paths))
+        rows.map(move |(row, paths)| {
+            let mut step = counter.step(&row);
+            // A row's own figures pass over likely outputs, and it may have been found for nothing else.
+            if step.stat.is_some_and(|stat| stat.files == 0) && !paths.is_everything() {
+                let count = |changes: Vec<Change>| changes.iter().map(|it| history.contents.stat(it)).sum();
+                step.stat = self.changes(row.snapshot, &paths).and_then(count).ok();
+            }
+            (step, paths)
+        })
     }
 
     pub fn changes(&self, step: &Snapshot, paths: &Selection) -> Result<Vec<Change>> {

@@ -152,3 +152,12 @@ fn a_crowded_folder_of_outputs_is_saved_for_a_command_that_names_it() {
     assert!(project.disk() == before);
     assert_eq!(column(&project.json("recover")["offers"], "subject"), [""; 0]);
 }
+
+#[test]
+fn a_row_that_is_listed_for_a_likely_output_counts_it() {
+    let project = project_with_outputs();
+    project.sh("echo 1 > out/report; wipsnap snapshot");
+    Agent::new(&project, "s").shell("echo 2 > out/report");
+    let row = &project.json("list -- out/report")[0];
+    assert_eq!([&row["files_changed"], &row["added"], &row["removed"]], [1, 1, 1]);
+}
