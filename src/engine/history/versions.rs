@@ -46,14 +46,6 @@ impl Contents {
         }
     }
 
-    /// As [`Self::check`], for what is still on the disk. A write to that would spoil a copy that is being made.
-    pub fn check_safe(&self, content: &Content) -> Result<(), NoCopyReason> {
-        match content {
-            Content::File(Version::Saved(version)) if version.key().is_some() => self.saved.check_safe(*version),
-            _ => self.check(content),
-        }
-    }
-
     pub fn has_copy(&self, version: Version) -> bool {
         self.check(&Content::File(version)).is_ok()
     }

@@ -69,7 +69,7 @@ impl Backups {
             // A file that is being written to is given up at once, and tried again when it rests.
             let opened = OpenVersion { edges: None, ..opened };
             let patience = deadline.map_or(GLANCE, |deadline| deadline.saturating_duration_since(Instant::now()));
-            let Some(_turn) = chunks.turn_to_copy(opened.key, patience)? else { break };
+            let Some(_turn) = chunks.turn_to_copy(opened.key, path, patience)? else { break };
             if !opened.is_intact() || matches!(chunks.copy_under(opened.key), Some(KeyedCopy::Stored(_))) {
                 continue;
             }

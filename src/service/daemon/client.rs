@@ -38,7 +38,7 @@ use crate::{
         capture::{Dirty, Observer, Skipped, Unobserved},
         project::{Project, failures},
     },
-    storage::{saved::Spool, settings::Dirs, timeline::Timeline},
+    storage::{saved::ChunkStore, saved::Spool, settings::Dirs, timeline::Timeline},
 };
 
 /// A watcher that takes longer is taken to be stuck.
@@ -156,9 +156,16 @@ fn scan_for_hook(project: &Project, trigger: &Trigger, start_watcher: bool, mut 
 
 /// Has whoever holds or has caught files that have gone begin to save them, since those may be the only copies.
 pub fn secure_held_files(project: &Project) {
+    const COPY_TIMEOUT: Duration = Duration::from_secs(60);
+    secure_held_files_by(project, Instant::now() + COPY_TIMEOUT);
+}
+
+/// As [`secure_held_files`]. A copy that had been begun before its file went is waited for until `deadline`.
+pub fn secure_held_files_by(project: &Project, deadline: Instant) {
     let Ok(Some(timeline)) = project.find_timeline() else { return };
     let _ = protocol::ask(&timeline.dir, &Request::Tend, WATCHER_TIMEOUT);
     wait_for_holders(&timeline, WATCHER_TIMEOUT);
+    ChunkStore::beside(&timeline.store).wait_for_copies_of_what_went(deadline);
     if has_caught_files(project) {
         let recorded = record(project, &Trigger::Inquiry, Unobserved);
         report_copying(project, recorded.map(drop));

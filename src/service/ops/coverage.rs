@@ -58,7 +58,7 @@ impl Coverage {
             contents.all_in(&state, &Selection::default())?.into_iter().filter(|(at, _)| !at.is_outside())
         {
             let Some(stamp) = Stamp::of_entry(&at.on_disk(&project.root)?) else { continue };
-            match contents.check_safe(&content) {
+            match contents.check(&content) {
                 Ok(()) | Err(NoCopyReason::Filtered) => coverage.files += usize::from(!content.is_folder()),
                 Err(NoCopyReason::Large | NoCopyReason::MovedBack) => {
                     coverage.large_files += 1;

@@ -83,7 +83,7 @@ pub fn threat_to_unsaved(project: &Project, dangers: &[Danger]) -> Result<Option
         };
         let is_empty = content.file().is_some_and(|version| version.is_empty());
         let why = contents
-            .check_safe(&content)
+            .check(&content)
             .err()
             .filter(|why| !matches!(why, NoCopyReason::Unfollowed | NoCopyReason::Filtered) && !is_empty);
         if let Some(why) = why.filter(|_| dangers.iter().any(reaches) && on_disk.symlink_metadata().is_ok()) {

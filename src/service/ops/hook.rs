@@ -131,7 +131,8 @@ impl Request {
                 let is_cleared = matches!(event.action, Action::AfterCall(_)) && is_harmless;
                 if self.tells && !is_cleared {
                     if matches!(event.action, Action::AfterCall(_)) {
-                        daemon::secure_held_files(project);
+                        // The rest of the time is for the notice.
+                        daemon::secure_held_files_by(project, started + timeout.mul_f32(0.8));
                     }
                     notices.extend(notice(project, event, !hook.hears_after_calls()).unwrap_or_default());
                 }

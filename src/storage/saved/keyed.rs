@@ -14,6 +14,7 @@ use std::{
 
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use bstr::BString;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -29,7 +30,13 @@ use crate::{
             lock::{Access, Lock},
             scratch,
         },
-        sys::{bytes, file, file::FileAt, metadata, pointer, stamp::Stamp, sync},
+        sys::{
+            bytes, file,
+            file::FileAt,
+            metadata, pointer,
+            stamp::{FileId, Stamp},
+            sync,
+        },
     },
 };
 
@@ -116,15 +123,30 @@ impl ChunkStore {
         Lock::try_for(&self.keyed_file(key), Access::Exclusive, Duration::ZERO)
     }
 
-    /// The turn to copy `key` while its file is still there, which promises nothing.
-    pub fn turn_to_copy(&self, key: FileVersionKey, timeout: Duration) -> Result<Option<Lock>> {
+    /// The turn to copy `key` while its file is still at `path`, which promises nothing.
+    pub fn turn_to_copy(&self, key: FileVersionKey, path: &Path, timeout: Duration) -> Result<Option<Lock>> {
         files::create_private_dir(&self.keyed_folder())?;
-        Lock::try_for(&self.note_file(key, TURN), Access::Exclusive, timeout)
+        let turn = Lock::try_for(&self.note_file(key, TURN), Access::Exclusive, timeout)?;
+        if let Some(turn) = &turn {
+            turn.file().set_len(0)?;
+            turn.file().write_all(&postcard::to_stdvec(&(key.file, bytes::of_path(path)))?)?;
+        }
+        Ok(turn)
     }
 
-    /// Whether some process has that turn. It has the file open, so it finishes even if the file is deleted meanwhile.
-    pub(super) fn is_being_copied(&self, key: FileVersionKey) -> bool {
-        Lock::is_held(&self.note_file(key, TURN))
+    /// Waits for each copy that is being made of a file that has gone meanwhile. Its maker has it open, and finishes.
+    pub fn wait_for_copies_of_what_went(&self, deadline: Instant) {
+        let has_gone = |turn: &Path| {
+            let (file, path): (FileId, BString) = postcard::from_bytes(&fs::read(turn).ok()?).ok()?;
+            Some(Stamp::of_entry(bytes::as_path(&path)).is_none_or(|it| it.inode != file))
+        };
+        let notes = files::children(&self.keyed_folder()).into_iter();
+        for turn in notes.filter(|it| it.extension().is_some_and(|kind| kind == TURN)) {
+            if Lock::is_held(&turn) && has_gone(&turn) == Some(true) {
+                tracing::debug!("waiting for the copy of a large file that has gone");
+                let _ = Lock::try_for(&turn, Access::Shared, deadline.saturating_duration_since(Instant::now()));
+            }
+        }
     }
 
     pub fn copy_under(&self, key: FileVersionKey) -> Option<KeyedCopy> {
@@ -144,11 +166,7 @@ impl ChunkStore {
     /// As [`Self::copy_under`], after waiting for a copy that is being made.
     pub(super) fn finished_copy_under(&self, key: FileVersionKey) -> Option<KeyedCopy> {
         let started = Instant::now();
-        let is_under_way = || match self.copy_under(key) {
-            Some(copy) => matches!(copy, KeyedCopy::Coming),
-            None => self.is_being_copied(key),
-        };
-        while is_under_way() && started.elapsed() < COPY_TIMEOUT {
+        while matches!(self.copy_under(key), Some(KeyedCopy::Coming)) && started.elapsed() < COPY_TIMEOUT {
             thread::sleep(Duration::from_millis(20));
         }
         self.copy_under(key)

@@ -151,16 +151,8 @@ impl SavedReader {
         Version::Saved(self.resolve(version)).id()
     }
 
-    /// Fails if the rescue store should have a copy of `version`, has none and is making none. This reads none of it.
+    /// Fails if the rescue store should have a copy of `version` and has none. This reads none of it.
     pub fn check(&self, version: SavedVersion) -> Result<(), NoCopyReason> {
-        if version.key().is_some_and(|key| self.chunks.is_being_copied(key)) {
-            return Ok(());
-        }
-        self.check_safe(version)
-    }
-
-    /// As [`Self::check`], for a file that could still be overwritten before it has been read to its end.
-    pub fn check_safe(&self, version: SavedVersion) -> Result<(), NoCopyReason> {
         match self.resolve(version).location {
             ContentLocation::Stored(digest) if !self.has(digest) => Err(NoCopyReason::Expired),
             ContentLocation::Keyed(key, reason) if self.chunks.copy_under(key).is_none() => {

@@ -1,6 +1,10 @@
 //! Files over `rescue_file_mb` get a copy too, and no program can tell how they are kept.
 
-use std::{fs::File, io::Write, process::Stdio};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
 
 use super::run_unread;
 use crate::support::{
@@ -186,13 +190,22 @@ fn one_that_is_deleted_while_its_copy_is_being_made_comes_back() {
     project.sh(&format!("mv '{filed}' ../unfiled"));
     assert_eq!(project.json("status")["rescue"]["large_files"], 1);
 
+    // While the file is there, nothing waits for the copy or relies on it.
+    assert_eq!(project.lost(), [""; 0]);
+
     project.sh("rm data/big.csv");
-    assert_eq!(project.json("lost --all")[0]["recoverable"], true);
-    let mut recovery = project.wipsnap("recover").stdout(Stdio::null()).spawn().unwrap();
-    let lock = project.timeline_dir().join("run/lock");
-    wait_until("the recovery to begin", || File::open(&lock).unwrap().try_lock_shared().is_err());
+    let mut recovery = project
+        .wipsnap("recover")
+        .env("WIPSNAP_LOG", "debug")
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(recovery.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains("waiting for the copy")));
     project.sh(&format!("mv ../unfiled '{filed}'"));
     drop(turn);
+    log.for_each(drop);
     assert!(recovery.wait().unwrap().success());
     assert_eq!(project.sh("cksum < data/big.csv"), sum);
 }
