@@ -284,6 +284,10 @@ impl Snapshot {
         if let Cause::Restore(restoration) = &self.cause { Some(restoration) } else { None }
     }
 
+    pub fn is_recovery(&self) -> bool {
+        self.restoration().is_some_and(|it| !it.recovers.is_empty())
+    }
+
     /// The steps that it took back, newest first.
     pub fn undoes(&self) -> &[Oid] {
         self.restoration().map_or(&[], |restoration| &restoration.undoes)

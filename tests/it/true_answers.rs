@@ -919,3 +919,26 @@ fn a_recovery_that_merges_an_unrecorded_edit_offers_no_command_that_does_nothing
     assert_eq!(column(&project.json("recover")["offers"], "command"), [""; 0]);
     assert_eq!(project.sh("grep -c -e two -e nineteen f"), "2\n");
 }
+
+#[test]
+fn recovering_again_after_undoing_a_recovery_gives_the_same_version() {
+    let project = Project::with(&[(".gitignore", "data\n")]);
+    let original = project.sh("seq 500 | tee data; wipsnap snapshot > /dev/null");
+    let agent = Agent::new(&project, "s");
+    agent.shell(": > data");
+    agent.shell("echo later >> data");
+    for _ in 0..2 {
+        project.run("recover data");
+        assert_eq!(project.read("data"), original);
+        project.run("undo");
+        assert_eq!(project.read("data"), "later\n");
+    }
+}
+
+#[test]
+fn diff_does_not_pass_an_outside_file_off_as_unchanged() {
+    let project = Project::seeded();
+    project.sh("echo 1 > ../beside");
+    Agent::new(&project, "s").shell("echo 2 > ../beside");
+    assert_contains!(project.wipsnap("diff latest~1 -- ../beside").exits(1).stderr, "list -p");
+}

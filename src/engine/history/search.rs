@@ -171,7 +171,7 @@ impl History {
         (!changes.is_empty()).then_some((row, then))
     }
 
-    /// The last change to any of `selection` that replaced something, and that no restore made.
+    /// The last change to any of `selection` that replaced something. A restore's counts only if it undid a recovery.
     pub fn last_change(&self, selection: &Selection) -> Result<Option<LastChange<'_>>> {
         let (index, sought) = (self.change_index(), Sought::of(selection));
         let mut is_newest = true;
@@ -181,11 +181,10 @@ impl History {
             if changes.is_empty() {
                 continue;
             }
-            let is_recovery = step.restoration().is_some_and(|it| !it.recovers.is_empty());
-            if std::mem::take(&mut is_newest) && is_recovery {
+            if std::mem::take(&mut is_newest) && step.is_recovery() {
                 return Ok(Some(LastChange::Recovery));
             }
-            if matches!(step.kind(), Kind::Restore | Kind::Baseline) {
+            if matches!(step.kind(), Kind::Restore | Kind::Baseline) && !self.undoes_a_recovery(step) {
                 continue;
             }
             // A new log changes its database.
@@ -202,6 +201,12 @@ impl History {
             }
         }
         Ok(None)
+    }
+
+    /// Whether `step` took recovered work away again.
+    pub fn undoes_a_recovery(&self, step: &Snapshot) -> bool {
+        let undone = step.restoration().into_iter().flat_map(|it| it.undoes.iter().chain(&it.undoes_in_part));
+        undone.filter_map(|id| self.resolve(&id.to_string()).ok()).any(|undone| undone.is_recovery())
     }
 
     /// What the file that was at `at` after the snapshot `sequence` is called now, if it has been renamed.

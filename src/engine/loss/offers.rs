@@ -119,17 +119,8 @@ impl Offers {
         let returns =
             rows.last().map_or(Ok(Returns::none(history)), |oldest| Returns::after(history, oldest.sequence))?;
         let (mut steps, mut offered, mut offered_settings) = (Vec::new(), HashSet::new(), HashSet::new());
-        // Undoing a recovery takes the lost work away again.
-        let recoveries = history
-            .newest_first()
-            .take(MAX_SNAPSHOTS)
-            .map(|(_, step)| step)
-            .filter(|step| step.restoration().is_some_and(|it| !it.recovers.is_empty()));
-        let recoveries = LazyCell::new(|| Vec::from_iter(recoveries.map(|step| step.id)));
-        let may_harm = |step: &Snapshot| match step.restoration() {
-            Some(restoration) => restoration.undoes.iter().any(|id| recoveries.contains(id)),
-            None => step.kind() != Kind::Baseline,
-        };
+        let may_harm =
+            |step: &Snapshot| !matches!(step.kind(), Kind::Restore | Kind::Baseline) || history.undoes_a_recovery(step);
         for step in rows.iter().filter(|step| may_harm(step) && !passed_over(step)) {
             let items = match Harm::of(step, history, context, true).and_then(|harm| harm.items(MAX_READ)) {
                 // Steps that cannot be read are counted and reported with the losses.

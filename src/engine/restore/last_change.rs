@@ -16,7 +16,7 @@ use crate::{
 const MAX_SEARCHED: usize = 200;
 
 impl Goal<'_> {
-    /// Has what is at `at` be as it was before its last change that no restore made.
+    /// Has what is at `at` be as it was before its last change.
     pub(super) fn go_back_one_change(&mut self, all: &Losses, at: &Location) -> Result<()> {
         if at.parents().any(|folder| folder.name() == ".git")
             && let Some((_, item)) = self.history.last_dropped(|item| item.location() == *at)?
@@ -28,7 +28,9 @@ impl Goal<'_> {
             match (self.history.last_change(&Selection::only(at).with_logs())?, self.last_restore_of(at)) {
                 (Some(LastChange::Recovery), _) => return Ok(()),
                 (Some(LastChange::By(step, state)), restore) => {
-                    self.conclusion.last_restores.extend(restore.map(|id| (at.clone(), id)));
+                    self.conclusion
+                        .last_restores
+                        .extend(restore.filter(|id| *id != step.id).map(|id| (at.clone(), id)));
                     (step, state)
                 }
                 (None, Some(restore)) => {
@@ -63,7 +65,7 @@ impl Goal<'_> {
 
     /// The newest row that changed `at`, if that is an undo, a rewind or a restore that took something away.
     fn last_restore_of(&self, at: &Location) -> Option<Oid> {
-        let (row, _) = self.history.rows_changing(Selection::only(at), true).next()?;
+        let (row, _) = self.history.rows_changing(Selection::only(at), true).next().filter(|_| !at.is_root())?;
         let (step, selection) = (row.snapshot, Selection::only(at));
         let has_taken = |changes: Vec<Change>| changes.iter().any(|change| change.before.file().is_some());
         (step.restoration().is_some() && self.contents.changes_of(step, &selection).is_ok_and(has_taken))

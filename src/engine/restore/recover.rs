@@ -165,7 +165,7 @@ impl Goal<'_> {
     fn recovered_since(&self, sequence: u64) -> Result<HashSet<Location>> {
         let later = self.history.newest_first().map(|(_, step)| step).take_while(|step| step.sequence > sequence);
         let mut recovered = HashSet::new();
-        for recovery in later.filter(|step| step.restoration().is_some_and(|it| !it.recovers.is_empty())) {
+        for recovery in later.filter(|step| step.is_recovery()) {
             for change in self.contents.changes_of(recovery, &Selection::default())? {
                 if change.after.file().is_some() && self.contents.are_the_same(&change.after, &self.held(&change.at)?) {
                     recovered.insert(change.at);

@@ -102,9 +102,9 @@ impl InstallArgs {
             Some(true) => {
                 note("secrets such as .env are kept, sealed and only on this machine; --no-secrets turns that off")
             }
-            Some(false) if self.no_secrets => {
-                note("secrets such as .env are now kept in no project; --keep-secrets takes that back")
-            }
+            Some(false) if self.no_secrets => note(
+                "secrets such as .env are not kept, here or by default in other projects; --keep-secrets takes that back",
+            ),
             Some(false) => note("secrets such as .env are not kept; --keep-secrets keeps sealed copies of them"),
             None => {}
         }

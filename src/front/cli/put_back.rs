@@ -67,10 +67,9 @@ pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
         note(&format!("another loss{id}, {age}, is still missing {files}; `{command} recover{id}` takes that one"));
     }
     for (path, id) in &reply.conclusion.last_restores {
-        let (before, argument) = (text::shell_word(id.short() + "^"), text::path_argument(path));
-        note(&format!(
-            "wipsnap itself had changed {path} last; `{command} restore {before} {argument}` gives what was there before"
-        ));
+        let (start, before) = (text::command_in(&reply.project.root), text::shell_word(id.short() + "^"));
+        let way_back = format!("{start} restore {before} {}", text::path_argument(path));
+        note(&format!("wipsnap itself had changed {path} last; `{way_back}` gives what was there before"));
     }
     let (partly_kept, not_kept): (Vec<_>, Vec<_>) =
         reply.not_kept.iter().partition(|folder| reply.written.iter().any(|file| file.is_within(folder)));

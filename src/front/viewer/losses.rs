@@ -99,7 +99,8 @@ fn everything(request: &Request) -> Markup {
 
 fn cause_of(loss: &Loss) -> Markup {
     html! { @match (loss.cause(), loss.id) {
-        (_, None) => "since the last snapshot",
+        (None, None) => "since the last snapshot",
+        (Some(call), None) => { (call) ", and since the last snapshot" },
         (Some(call), _) => { (call) ", " (text::age(loss.time)) },
         (None, _) => (text::age(loss.time)),
     } }

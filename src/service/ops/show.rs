@@ -194,7 +194,15 @@ impl Diff {
                 let [from, to] = match (history.resolve_range(from).filter(|_| to.is_none()).transpose()?, to) {
                     (Some((from, to)), _) => [from.state, to.state],
                     (None, Some(to)) => [history.resolve(from)?.state, history.resolve(to)?.state],
-                    (None, None) => [history.resolve(from)?.state, history.add_disk(&project, &*caller.audience)?],
+                    (None, None) => {
+                        if let Some(outside) = selection.paths.iter().find(|at| at.is_outside()) {
+                            return Err(error::problem(
+                                format!("{outside} is outside the project, and is not compared with the disk"),
+                                format!("`wipsnap list -p -- {}` has its changes", text::path_argument(outside)),
+                            ));
+                        }
+                        [history.resolve(from)?.state, history.add_disk(&project, &*caller.audience)?]
+                    }
                 };
                 (history.contents.files_changed_between(&from, &to, &selection)?, [from, to])
             }

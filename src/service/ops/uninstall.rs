@@ -51,11 +51,10 @@ impl Request {
             let mut files = settings_files(agent, &scope)?;
             let server = server_file(agent, &scope)?;
             // Some agents have one list of servers for all projects, which the user's own install may still need.
-            let stays_for_user =
-                settings_files(agent, &Scope::User)?.iter().any(|it| !files.contains(it) && has_hooks(it));
-            if !(files.contains(&server) || (stays_for_user && server == server_file(agent, &Scope::User)?)) {
-                files.push(server);
-            }
+            let user_files = settings_files(agent, &Scope::User)?;
+            let keeps_user_hooks = user_files.iter().any(|it| !files.contains(it) && has_hooks(it));
+            let is_still_needed = keeps_user_hooks && server == server_file(agent, &Scope::User)?;
+            files.extend(Some(server).filter(|it| !is_still_needed && !files.contains(it)));
             edits.extend(files.iter().map(|path| Edit::uninstall(agent, path, &caller.dirs)));
         }
         let is_in_project = |edit: &Edit| edit.effect() != Effect::Unchanged && edit.path.starts_with(&project.root);
