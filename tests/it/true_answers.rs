@@ -907,6 +907,8 @@ fn recover_names_the_way_back_from_what_an_undo_took() {
         let said = project.sh(&format!("wipsnap recover {path} 2>&1 || true"));
         project.sh(said.split('`').find(|part| part.starts_with("wipsnap ")).expect(&said));
         assert_eq!(project.read(path), precious);
+        let said = project.sh(&format!("echo mine > {path}; wipsnap recover {path} 2>&1"));
+        assert!(!said.contains("wipsnap itself"), "{said}");
     }
 }
 

@@ -63,13 +63,14 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// The newest row that changed `at`, if that is an undo, a rewind or a restore that took something away.
+    /// The undo, rewind or restore that has left `at` as it is now, if that took something away.
     fn last_restore_of(&self, at: &Location) -> Option<Oid> {
         let (row, _) = self.history.rows_changing(Selection::only(at), true).next().filter(|_| !at.is_root())?;
         let (step, selection) = (row.snapshot, Selection::only(at));
-        let has_taken = |changes: Vec<Change>| changes.iter().any(|change| change.before.file().is_some());
-        (step.restoration().is_some() && self.contents.changes_of(step, &selection).is_ok_and(has_taken))
-            .then_some(step.id)
+        let had_a_file = |changes: Vec<Change>| changes.iter().any(|change| change.before.file().is_some());
+        let is_still_so = || self.contents.changes(&step.state, &self.disk, &selection).is_ok_and(|it| it.is_empty());
+        let has_taken = || self.contents.changes_of(step, &selection).is_ok_and(had_a_file);
+        (step.restoration().is_some() && has_taken() && is_still_so()).then_some(step.id)
     }
 
     /// Says what is known of a path that has no earlier version.

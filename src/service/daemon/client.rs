@@ -43,6 +43,8 @@ use crate::{
 
 /// A watcher that takes longer is taken to be stuck.
 const WATCHER_TIMEOUT: Duration = Duration::from_secs(3);
+/// A person's command waits this long for the background copy of a file that has gone meanwhile.
+pub const COPY_PATIENCE: Duration = Duration::from_secs(60);
 /// How long a hook's detached remainder waits for its turn, as behind a large first snapshot.
 const DETACHED_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -156,8 +158,7 @@ fn scan_for_hook(project: &Project, trigger: &Trigger, start_watcher: bool, mut 
 
 /// Has whoever holds or has caught files that have gone begin to save them, since those may be the only copies.
 pub fn secure_held_files(project: &Project) {
-    const COPY_TIMEOUT: Duration = Duration::from_secs(60);
-    secure_held_files_by(project, Instant::now() + COPY_TIMEOUT);
+    secure_held_files_by(project, Instant::now() + COPY_PATIENCE);
 }
 
 /// As [`secure_held_files`]. A copy that had been begun before its file went is waited for until `deadline`.

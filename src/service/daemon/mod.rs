@@ -24,8 +24,8 @@ mod worker_loop;
 pub use self::{
     background::{LEASH_FLAG, STAND_IN_FLAG, TAKE_OVER_FLAG, spawn_leashed_watcher},
     client::{
-        Via, end_background_watcher, has_caught_files, have_large_files_held, record, record_durably, record_for_hook,
-        secure_held_files, secure_held_files_by, take_over_from_hook,
+        COPY_PATIENCE, Via, end_background_watcher, has_caught_files, have_large_files_held, record, record_durably,
+        record_for_hook, secure_held_files, secure_held_files_by, take_over_from_hook,
     },
     everywhere::Everywhere,
     note::Note,

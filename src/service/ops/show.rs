@@ -1,6 +1,6 @@
 //! What one snapshot changed, how two differ, and one file as a snapshot has it.
 
-use std::{collections::BTreeSet, io, path::PathBuf};
+use std::{collections::BTreeSet, io, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -20,6 +20,7 @@ use crate::{
     model::{Change, Content, Location, Version},
     platform::base::{error, text},
     scan::{capture::secret_paths, project::Project},
+    service::daemon,
     storage::git::Committed,
 };
 
@@ -270,6 +271,7 @@ impl Cat {
             (newest.map_or_else(|| history.resolve(&self.id), Ok)?, caller.location(&project, &self.path)?);
         caller.reveal(std::slice::from_ref(&at), &mut history);
         let contents = history.contents;
+        contents.saved.chunks.wait_for_copies_of_what_went(Instant::now() + daemon::COPY_PATIENCE);
         match contents.at(&snapshot.state, &at)?.file() {
             Some(version) if contents.why_hidden(&at, version).is_none() && contents.has_copy(version) => {
                 Ok(FileContent { contents, version })

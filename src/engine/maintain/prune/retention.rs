@@ -61,7 +61,7 @@ impl Reason {
             Self::AmongNewest => "among the latest",
             Self::Young => "as too young to go",
             Self::OnNotice => "until tomorrow",
-            Self::NotSelected => "that were not asked for",
+            Self::NotSelected => "not asked for",
         }
     }
 
