@@ -899,16 +899,14 @@ fn a_loss_in_another_repository_ends_when_the_file_is_back_by_any_means() {
 
 #[test]
 fn recover_names_the_way_back_from_what_an_undo_took() {
-    for path in ["a.txt", "new.txt"] {
+    for (path, later) in [("a.txt", ":"), ("new.txt", ":"), ("a.txt", "echo mine >"), ("new.txt", "echo mine >")] {
         let project = Project::seeded();
         Agent::new(&project, "s").shell(&format!("echo precious >> {path}"));
         let precious = project.read(path);
         project.run("undo");
-        let said = project.sh(&format!("wipsnap recover {path} 2>&1 || true"));
-        project.sh(said.split('`').find(|part| part.starts_with("wipsnap ")).expect(&said));
+        let said = project.sh(&format!("{later} {path}; wipsnap recover {path} 2>&1 || true"));
+        project.sh(said.split('`').find(|part| part.contains("restore ") && part.contains('^')).expect(&said));
         assert_eq!(project.read(path), precious);
-        let said = project.sh(&format!("echo mine > {path}; wipsnap recover {path} 2>&1"));
-        assert!(!said.contains("wipsnap itself"), "{said}");
     }
 }
 

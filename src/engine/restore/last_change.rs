@@ -35,8 +35,12 @@ impl Goal<'_> {
                 }
                 (None, Some(restore)) => {
                     return Err(problem(
-                        format!("{at} was last changed by wipsnap, and `recover` does not take back its own changes"),
-                        format!("`wipsnap undo {} -- {}` does", restore.short(), text::path_argument(at)),
+                        format!("an undo or a restore took {at} away, and `recover` does not take those back"),
+                        format!(
+                            "`wipsnap restore {} {}` gives it",
+                            text::shell_word(restore.short() + "^"),
+                            text::path_argument(at)
+                        ),
                     ));
                 }
                 (None, None) => return Err(self.nothing_earlier(at)?),
@@ -63,14 +67,13 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// The undo, rewind or restore that has left `at` as it is now, if that took something away.
+    /// The newest recorded row that changed `at`, if that is an undo, a rewind or a restore that took something away.
     fn last_restore_of(&self, at: &Location) -> Option<Oid> {
         let (row, _) = self.history.rows_changing(Selection::only(at), true).next().filter(|_| !at.is_root())?;
         let (step, selection) = (row.snapshot, Selection::only(at));
         let had_a_file = |changes: Vec<Change>| changes.iter().any(|change| change.before.file().is_some());
-        let is_still_so = || self.contents.changes(&step.state, &self.disk, &selection).is_ok_and(|it| it.is_empty());
         let has_taken = || self.contents.changes_of(step, &selection).is_ok_and(had_a_file);
-        (step.restoration().is_some() && has_taken() && is_still_so()).then_some(step.id)
+        (step.restoration().is_some() && has_taken()).then_some(step.id)
     }
 
     /// Says what is known of a path that has no earlier version.
@@ -89,7 +92,9 @@ impl Goal<'_> {
                 "`wipsnap status` says what is kept",
             ),
             _ if has_had_it || self.history.rows_changing(only, true).next().is_some() => problem(
-                format!("{at} has no earlier version: no step that is still kept has changed or removed it"),
+                format!(
+                    "{at} has no earlier version: no step that is still kept has changed or removed it, undos and restores aside"
+                ),
                 format!("`wipsnap list -- {path}` shows what is known of it"),
             ),
             _ => problem(

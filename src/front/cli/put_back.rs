@@ -69,7 +69,7 @@ pub fn warn_of_what_stayed(context: &Context, reply: &put_back::Reply) -> bool {
     for (path, id) in &reply.conclusion.last_restores {
         let (start, before) = (text::command_in(&reply.project.root), text::shell_word(id.short() + "^"));
         let way_back = format!("{start} restore {before} {}", text::path_argument(path));
-        note(&format!("wipsnap itself had changed {path} last; `{way_back}` gives what was there before"));
+        note(&format!("an earlier undo or restore took away a version of {path}; `{way_back}` gives it"));
     }
     let (partly_kept, not_kept): (Vec<_>, Vec<_>) =
         reply.not_kept.iter().partition(|folder| reply.written.iter().any(|file| file.is_within(folder)));

@@ -271,8 +271,11 @@ impl Cat {
             (newest.map_or_else(|| history.resolve(&self.id), Ok)?, caller.location(&project, &self.path)?);
         caller.reveal(std::slice::from_ref(&at), &mut history);
         let contents = history.contents;
-        contents.saved.chunks.wait_for_copies_of_what_went(Instant::now() + daemon::COPY_PATIENCE);
-        match contents.at(&snapshot.state, &at)?.file() {
+        let version = contents.at(&snapshot.state, &at)?.file();
+        if version.is_some_and(|it| !contents.has_copy(it)) {
+            contents.saved.chunks.wait_for_copies_of_what_went(Instant::now() + daemon::COPY_PATIENCE);
+        }
+        match version {
             Some(version) if contents.why_hidden(&at, version).is_none() && contents.has_copy(version) => {
                 Ok(FileContent { contents, version })
             }
