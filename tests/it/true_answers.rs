@@ -942,3 +942,12 @@ fn diff_does_not_pass_an_outside_file_off_as_unchanged() {
     Agent::new(&project, "s").shell("echo 2 > ../beside");
     assert_contains!(project.wipsnap("diff latest~1 -- ../beside").exits(1).stderr, "list -p");
 }
+
+#[test]
+fn recover_suggests_no_restore_of_a_whole_folder() {
+    let project = Project::seeded();
+    Agent::new(&project, "s").shell("echo new > src/new");
+    project.run("undo");
+    let said = project.sh("wipsnap recover src 2>&1 || true");
+    assert!(!said.contains('^'), "{said}");
+}

@@ -67,11 +67,12 @@ impl Goal<'_> {
         Ok(())
     }
 
-    /// The newest recorded row that changed `at`, if that is an undo, a rewind or a restore that took something away.
+    /// The newest recorded row that changed `at`, if that is an undo, a rewind or a restore that took that file away.
+    /// A folder gets none, since restoring all of it would replace later work.
     fn last_restore_of(&self, at: &Location) -> Option<Oid> {
-        let (row, _) = self.history.rows_changing(Selection::only(at), true).next().filter(|_| !at.is_root())?;
+        let (row, _) = self.history.rows_changing(Selection::only(at), true).next()?;
         let (step, selection) = (row.snapshot, Selection::only(at));
-        let had_a_file = |changes: Vec<Change>| changes.iter().any(|change| change.before.file().is_some());
+        let had_a_file = |changes: Vec<Change>| changes.iter().any(|it| it.at == *at && it.before.file().is_some());
         let has_taken = || self.contents.changes_of(step, &selection).is_ok_and(had_a_file);
         (step.restoration().is_some() && has_taken()).then_some(step.id)
     }
@@ -93,7 +94,7 @@ impl Goal<'_> {
             ),
             _ if has_had_it || self.history.rows_changing(only, true).next().is_some() => problem(
                 format!(
-                    "{at} has no earlier version: no step that is still kept has changed or removed it, undos and restores aside"
+                    "{at} has no earlier version that `recover` takes: no step that is still kept has changed or removed it, undos and restores aside"
                 ),
                 format!("`wipsnap list -- {path}` shows what is known of it"),
             ),
