@@ -184,7 +184,7 @@ impl History {
             if std::mem::take(&mut is_newest) && step.is_recovery() {
                 return Ok(Some(LastChange::Recovery));
             }
-            if matches!(step.kind(), Kind::Restore | Kind::Baseline) && !self.undoes_a_recovery(step) {
+            if !self.may_take_work(step) {
                 continue;
             }
             // A new log changes its database.
@@ -203,9 +203,10 @@ impl History {
         Ok(None)
     }
 
-    /// Whether `step` took recovered work away again.
-    pub fn undoes_a_recovery(&self, step: &Snapshot) -> bool {
-        let undone = step.restoration().into_iter().flat_map(|it| it.undoes.iter().chain(&it.undoes_in_part));
+    /// A baseline takes nothing, and what a restore takes is meant, unless it takes recovered work away again.
+    pub fn may_take_work(&self, step: &Snapshot) -> bool {
+        let Some(restoration) = step.restoration() else { return step.kind() != Kind::Baseline };
+        let undone = restoration.undoes.iter().chain(&restoration.undoes_in_part);
         undone.filter_map(|id| self.resolve(&id.to_string()).ok()).any(|undone| undone.is_recovery())
     }
 

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::history::{History, Undone},
-    model::{Digest, Kind, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
+    model::{Digest, Location, Oid, RepoPath, Snapshot, State, database, is_binary, merge_lines},
     platform::{base::error::is_damage, sys::stamp::Stamp},
 };
 
@@ -119,9 +119,7 @@ impl Offers {
         let returns =
             rows.last().map_or(Ok(Returns::none(history)), |oldest| Returns::after(history, oldest.sequence))?;
         let (mut steps, mut offered, mut offered_settings) = (Vec::new(), HashSet::new(), HashSet::new());
-        let may_harm =
-            |step: &Snapshot| !matches!(step.kind(), Kind::Restore | Kind::Baseline) || history.undoes_a_recovery(step);
-        for step in rows.iter().filter(|step| may_harm(step) && !passed_over(step)) {
+        for step in rows.iter().filter(|step| history.may_take_work(step) && !passed_over(step)) {
             let items = match Harm::of(step, history, context, true).and_then(|harm| harm.items(MAX_READ)) {
                 // Steps that cannot be read are counted and reported with the losses.
                 Err(error) if is_damage(&error) => continue,

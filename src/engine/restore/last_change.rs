@@ -24,27 +24,14 @@ impl Goal<'_> {
             self.want(at, Content::Git(item.over_later_settings().into()), None);
             return Ok(());
         }
-        let (step, state) =
-            match (self.history.last_change(&Selection::only(at).with_logs())?, self.last_restore_of(at)) {
-                (Some(LastChange::Recovery), _) => return Ok(()),
-                (Some(LastChange::By(step, state)), restore) => {
-                    self.conclusion
-                        .last_restores
-                        .extend(restore.filter(|id| *id != step.id).map(|id| (at.clone(), id)));
-                    (step, state)
-                }
-                (None, Some(restore)) => {
-                    return Err(problem(
-                        format!("an undo or a restore took {at} away, and `recover` does not take those back"),
-                        format!(
-                            "`wipsnap restore {} {}` gives it",
-                            text::shell_word(restore.short() + "^"),
-                            text::path_argument(at)
-                        ),
-                    ));
-                }
-                (None, None) => return Err(self.nothing_earlier(at)?),
-            };
+        let (step, state) = match self.history.last_change(&Selection::only(at).with_logs())? {
+            Some(LastChange::By(step, state)) => (step, state),
+            Some(LastChange::Recovery) => return Ok(()),
+            None => return Err(self.nothing_earlier(at)?),
+        };
+        if let Some(restore) = self.last_restore_of(at).filter(|id| *id != step.id) {
+            self.conclusion.last_restores.push((at.clone(), restore));
+        }
         let earlier = self.contents.at(&state, at)?;
         let versions = match earlier.file() {
             Some(_) => vec![(at.clone(), earlier)],
@@ -80,6 +67,12 @@ impl Goal<'_> {
     /// Says what is known of a path that has no earlier version.
     fn nothing_earlier(&self, at: &Location) -> Result<anyhow::Error> {
         let (only, path) = (Selection::only(at), text::path_argument(at));
+        if let Some(restore) = self.last_restore_of(at) {
+            return Ok(problem(
+                format!("an undo or a restore took {at} away, and `recover` does not take those back"),
+                format!("`wipsnap restore {} {path}` gives it", text::shell_word(restore.short() + "^")),
+            ));
+        }
         let mut states = self.history.newest_first().map(|(_, step)| step.state).take(MAX_SEARCHED);
         let left_out = states.find_map(|state| self.contents.at(&state, at).ok().filter(Content::is_unseen));
         let has_had_it = self.history.has_ever_had(at)?;

@@ -58,7 +58,7 @@ pub struct Conclusion {
     pub not_kept: BTreeSet<Location>,
     /// The likely outputs that those steps changed, and that stay as they are.
     pub outputs_left: BTreeSet<Location>,
-    /// The paths that were asked for and that wipsnap itself had changed last, each with that step.
+    /// The files that were asked for and of which an undo or a restore took a version, each with that step.
     pub last_restores: Vec<(Location, Oid)>,
     /// The losses that were left alone, newest first.
     pub other_losses: Vec<Loss>,

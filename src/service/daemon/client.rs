@@ -38,7 +38,11 @@ use crate::{
         capture::{Dirty, Observer, Skipped, Unobserved},
         project::{Project, failures},
     },
-    storage::{saved::ChunkStore, saved::Spool, settings::Dirs, timeline::Timeline},
+    storage::{
+        saved::{ChunkStore, Spool},
+        settings::Dirs,
+        timeline::Timeline,
+    },
 };
 
 /// A watcher that takes longer is taken to be stuck.

@@ -12,8 +12,10 @@ use std::{
 use anyhow::{Context, Result};
 use bstr::BString;
 use flate2::bufread::ZlibDecoder;
-use gix::objs::{CommitRef, Exists, Find, FindHeader};
-use gix::odb::pack::cache::lru::MemoryCappedHashmap;
+use gix::{
+    objs::{CommitRef, Exists, Find, FindHeader},
+    odb::pack::cache::lru::MemoryCappedHashmap,
+};
 use parking_lot::RwLock;
 
 use super::{
